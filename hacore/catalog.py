@@ -1,0 +1,112 @@
+"""Everything that the cluster manages: the config's resources and the groups' instances, with rules resolved."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from hashlib import sha256
+from itertools import pairwise
+
+import msgspec
+from msgspec.structs import replace
+
+from hacore.config.model import (
+    Affinity,
+    Config,
+    Group,
+    Ip,
+    NodeAffinity,
+    Resource,
+    ResourceAffinity,
+    Stack,
+    SystemdUnit,
+    Vm,
+)
+from hacore.records.cluster import Instance
+
+PlacementRule = NodeAffinity | ResourceAffinity
+
+
+@dataclass(frozen=True)
+class Catalog:
+    resources: Mapping[str, Resource]  # `requires` includes what stacks add
+    rules: Mapping[str, PlacementRule]  # the enabled ones, naming resources only; a stack is a strict positive rule
+    followers: Mapping[str, list[str]]  # for each resource, those that require it or come after it
+    partners: Mapping[str, list[tuple[str, ...]]]  # for each resource, the sets it is strictly kept with on one node
+
+
+def catalog_of(config: Config, instances: Mapping[str, Instance]) -> Catalog:
+    """`instances` is keyed by GROUP/INDEX."""
+    resources = dict(config.resources)
+    members: dict[str, list[str]] = {name: [] for name in config.groups}
+    for key in sorted(instances):
+        for member in instances[key].members:
+            resources[member.name] = member
+            members.setdefault(key.partition("/")[0], []).append(member.name)
+
+    rules: dict[str, PlacementRule] = {}
+    for name, rule in config.rules.items():
+        if not rule.enabled:
+            continue
+        named = tuple(each for item in rule.resources for each in members.get(item, (item,)) if each in resources)
+        if isinstance(rule, Stack):
+            rules[name] = ResourceAffinity(named, Affinity.POSITIVE)
+            for below, above in pairwise(named):
+                resources[above] = replace(resources[above], requires=(*resources[above].requires, below))
+        else:
+            rules[name] = rule if named == rule.resources else replace(rule, resources=named)
+    for name, group in config.groups.items():
+        rules.update(_group_rules(name, group, instances))
+    return Catalog(resources, rules, _followers(resources), _partners(rules))
+
+
+def _group_rules(name: str, group: Group, instances: Mapping[str, Instance]) -> Iterator[tuple[str, PlacementRule]]:
+    firsts = []
+    for key in sorted(key for key in instances if key.partition("/")[0] == name):
+        present = [member.name for member in instances[key].members]
+        sets = [present] if group.together is None else [[f"{key}/{m}" for m in each] for each in group.together]
+        for number, each in enumerate(sets):
+            if len(kept := tuple(member for member in each if member in present)) > 1:
+                yield f"{key}/together-{number}", ResourceAffinity(kept, Affinity.POSITIVE)
+        firsts += present[:1]
+    if group.spread != "none" and len(firsts) > 1:
+        topology = None if group.spread == "node" else group.spread
+        yield f"{name}/spread", ResourceAffinity(tuple(firsts), Affinity.NEGATIVE, strict=False, topology=topology)
+
+
+def _followers(resources: Mapping[str, Resource]) -> dict[str, list[str]]:
+    followers = defaultdict(list)
+    for resource in resources.values():
+        for name in resource.requires + resource.after:
+            followers[name].append(resource.name)
+    return dict(followers)
+
+
+def _partners(rules: Mapping[str, PlacementRule]) -> dict[str, list[tuple[str, ...]]]:
+    partners = defaultdict(list)
+    for rule in rules.values():
+        if (
+            isinstance(rule, ResourceAffinity)
+            and rule.affinity is Affinity.POSITIVE
+            and rule.strict
+            and not rule.topology
+        ):
+            for name in rule.resources:
+                partners[name].append(rule.resources)
+    return dict(partners)
+
+
+def claim_of(resource: Resource) -> str | None:
+    """The thing that it needs for itself, whatever its name is."""
+    match resource.run:
+        case Ip(address=address):
+            return f"address {address.partition('/')[0]}"
+        case SystemdUnit(unit=unit):
+            return f"unit {unit}"
+        case Vm(domain=domain):
+            return f"domain {domain}"
+    return None
+
+
+def digest_of(resource: Resource) -> str:
+    """Changes when the way it runs does."""
+    return sha256(msgspec.json.encode(resource.run, order="sorted")).hexdigest()[:12]

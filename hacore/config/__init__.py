@@ -1,0 +1,1 @@
+"""The config files: their types, how they are read, and how they reach the store."""

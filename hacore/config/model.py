@@ -1,0 +1,209 @@
+"""The cluster's config once it has been read and checked. Times are seconds, sizes are bytes."""
+
+from enum import StrEnum
+
+from hacore.frozen import Frozen
+
+
+class Wanted(StrEnum):
+    STARTED = "started"
+    STOPPED = "stopped"
+    IGNORED = "ignored"
+
+
+class OnStopFailure(StrEnum):
+    BLOCK = "block"
+    FENCE = "fence"
+
+
+class ShutdownPolicy(StrEnum):
+    MIGRATE = "migrate"
+    FAILOVER = "failover"
+    FREEZE = "freeze"
+    CONDITIONAL = "conditional"
+
+
+class Scheduler(StrEnum):
+    BASIC = "basic"
+    STATIC = "static"
+    DYNAMIC = "dynamic"
+
+
+class Affinity(StrEnum):
+    POSITIVE = "positive"
+    NEGATIVE = "negative"
+
+
+class FenceAction(StrEnum):
+    REBOOT = "reboot"
+    OFF = "off"
+
+
+class Process(Frozen, frozen=True, tag="process"):
+    command: tuple[str, ...]
+    user: str | None = None
+    directory: str | None = None
+    env: dict[str, str] = {}
+
+
+class SystemdUnit(Frozen, frozen=True, tag="systemd"):
+    unit: str
+
+
+class Ip(Frozen, frozen=True, tag="ip"):
+    address: str  # with its prefix length, in canonical form
+    interface: str | None = None
+
+
+class Ocf(Frozen, frozen=True, tag="ocf"):
+    agent: str  # PROVIDER:TYPE
+    params: dict[str, str] = {}
+
+
+class Vm(Frozen, frozen=True, tag="vm"):
+    domain: str
+    uri: str = "qemu:///system"
+    destination_uri: str = "qemu+ssh://{{node}}/system"
+    xml: str | None = None  # the definition itself, not a file name
+
+
+Run = Process | SystemdUnit | Ip | Ocf | Vm
+
+
+class Check(Frozen, frozen=True):
+    """With none of `http`, `tcp` and `command`, this only times the type's own monitor."""
+
+    http: str | None = None
+    tcp: str | None = None  # HOST:PORT
+    command: tuple[str, ...] | None = None
+    interval: float = 10.0
+    timeout: float = 20.0
+    failures: int = 3
+
+    @property
+    def tests_health(self) -> bool:
+        return (self.http, self.tcp, self.command) != (None, None, None)
+
+
+class Resource(Frozen, frozen=True):
+    """`run` says how it runs, and changing it restarts the resource. The rest is policy."""
+
+    name: str
+    run: Run
+    uid: str = ""  # given when the name is first committed
+    state: Wanted = Wanted.STARTED
+    state_revision: int = 0  # the config revision that last changed `state`
+    priority: int = 0
+    failback: bool = True
+    max_restart: int = 1
+    max_relocate: int = 1
+    failure_window: float = 600.0
+    on_stop_failure: OnStopFailure = OnStopFailure.BLOCK
+    start_timeout: float = 60.0
+    stop_timeout: float = 60.0
+    migrate_timeout: float = 600.0
+    unknown_timeout: float = 60.0
+    cpu: float = 0.0
+    memory: int = 0
+    after: tuple[str, ...] = ()
+    requires: tuple[str, ...] = ()
+    check: Check = Check()
+
+
+class NodeAffinity(Frozen, frozen=True, tag="node-affinity"):
+    resources: tuple[str, ...]
+    strict: bool
+    nodes: dict[str, int] = {}  # higher is better, and any listed node beats one that is not listed
+    selector: tuple[str, ...] = ()  # instead of nodes; any one of them may match
+    enabled: bool = True
+
+
+class ResourceAffinity(Frozen, frozen=True, tag="resource-affinity"):
+    resources: tuple[str, ...]
+    affinity: Affinity
+    strict: bool = True
+    topology: str | None = None
+    enabled: bool = True
+
+
+class Stack(Frozen, frozen=True, tag="stack"):
+    resources: tuple[str, ...]
+    enabled: bool = True
+
+
+Rule = NodeAffinity | ResourceAffinity | Stack
+
+
+class FenceDevice(Frozen, frozen=True):
+    agent: str
+    params: dict[str, str] = {}
+    secrets: dict[str, str] = {}  # parameter to the name of the file that holds its value
+    action: FenceAction = FenceAction.REBOOT
+    delay: float = 0.0
+
+
+class NodeEntry(Frozen, frozen=True):
+    labels: dict[str, str] = {}
+    cpu: float | None = None
+    memory: int | None = None
+    fence: FenceDevice | None = None
+
+
+class Rebalance(Frozen, frozen=True):
+    enabled: bool = False
+    threshold: float = 0.3
+    hold: float = 30.0
+    margin: float = 0.1
+
+
+class Overcommit(Frozen, frozen=True):
+    """None is no limit: `inf` in the file."""
+
+    cpu: float | None = None
+    memory: float | None = 1.0
+
+
+class Settings(Frozen, frozen=True):
+    lock_timeout: float = 8.0
+    stop_grace: float = 2.0
+    join_wait: float = 10.0
+    reboot_wait: float = 600.0
+    shutdown_timeout: float = 600.0
+    max_migrations: int = 2
+    shutdown_policy: ShutdownPolicy = ShutdownPolicy.MIGRATE
+    scheduler: Scheduler = Scheduler.BASIC
+    rebalance_on_start: bool = False
+    rebalance: Rebalance = Rebalance()
+    overcommit: Overcommit = Overcommit()
+    managers: tuple[str, ...] = ()  # selectors; none means every node
+
+
+class Autoscale(Frozen, frozen=True):
+    metric: str
+    above: float
+    below: float
+    member: str | None = None
+    window: float = 30.0
+    cooldown: float = 60.0
+    step: int = 1
+
+
+class Group(Frozen, frozen=True):
+    members: dict[str, Resource]  # templates: their text still holds placeholders
+    instances: int
+    min: int
+    max: int
+    uid: str = ""
+    instances_revision: int = 0  # the config revision that last changed `instances`
+    spread: str = "node"
+    pools: dict[str, tuple[str, ...]] = {}  # ranges are written out, as far as `max` needs
+    together: tuple[tuple[str, ...], ...] | None = None  # None: all members
+    autoscale: Autoscale | None = None
+
+
+class Config(Frozen, frozen=True):
+    cluster: Settings = Settings()
+    nodes: dict[str, NodeEntry] = {}
+    resources: dict[str, Resource] = {}
+    rules: dict[str, Rule] = {}
+    groups: dict[str, Group] = {}

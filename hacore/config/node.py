@@ -1,0 +1,56 @@
+"""One host's config once it has been read and checked. File names are absolute."""
+
+from hacore.frozen import Frozen
+
+
+class StoreConfig(Frozen, frozen=True):
+    endpoints: tuple[str, ...] = ()
+    ca: str | None = None
+    cert: str | None = None
+    key: str | None = None
+    path: str | None = None  # SQLite, instead of endpoints
+
+
+class WatchdogConfig(Frozen, frozen=True):
+    device: str = "/dev/watchdog"
+    timeout: float = 2.0
+    reset_command: tuple[str, ...] | None = None  # instead of the device
+
+
+class PeersConfig(Frozen, frozen=True):
+    listen: str
+    key_file: str
+
+
+class MqttConfig(Frozen, frozen=True):
+    url: str
+    username: str | None = None
+    password_file: str | None = None
+    ca: str | None = None
+
+
+class HttpConfig(Frozen, frozen=True):
+    listen: str
+
+
+class NotifyConfig(Frozen, frozen=True):
+    command: tuple[str, ...]
+    timeout: float = 30.0
+    events: tuple[str, ...] | None = None  # kinds of event; None: every warning and error
+
+
+class NodeConfig(Frozen, frozen=True):
+    name: str
+    store: StoreConfig
+    directory: str = "/etc/hacrm"  # where node.toml lies, and so cluster.toml
+    cluster: str = "default"
+    state_dir: str = "/var/lib/hacrm"
+    run_dir: str = "/run/hacrm"
+    mac: str | None = None
+    max_workers: int = 8
+    sync_files: bool = True
+    watchdog: WatchdogConfig = WatchdogConfig()
+    peers: PeersConfig | None = None
+    mqtt: MqttConfig | None = None
+    http: HttpConfig | None = None
+    notify: NotifyConfig | None = None

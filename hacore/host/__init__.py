@@ -1,0 +1,1 @@
+"""What a daemon may ask of the machine it runs on."""

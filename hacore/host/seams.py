@@ -1,0 +1,92 @@
+"""The seams that every daemon and command shares.
+
+Waiting goes through the running event loop (`asyncio.sleep`, `asyncio.timeout`), which the simulator replaces too.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+from hacore.config.node import NodeConfig
+from hacore.frozen import Frozen
+from hacore.records.events import Event
+from hacore.records.locks import Leaving, Plea
+from hacore.records.nodes import Use
+from hacore.store.base import Store
+
+T = TypeVar("T")
+
+
+class Clock(Protocol):
+    def now(self) -> float:
+        """CLOCK_BOOTTIME. Never compared with another host's."""
+
+    def wall(self) -> float:
+        """For people only."""
+
+
+class Files(Protocol):
+    """Small files, by absolute path. Every method may raise OSError."""
+
+    def read(self, path: str, limit: int | None = None) -> bytes | None:
+        """None if there is no such file. At most `limit` bytes."""
+
+    def write(self, path: str, data: bytes, *, durable: bool = False) -> None:
+        """Replace the file in one step, making its folder if need be. A durable write survives a power cut."""
+
+    def remove(self, path: str) -> None:
+        """Does nothing if there is no such file."""
+
+    def names(self, folder: str) -> list[str]:
+        """The files in a folder, sorted. Empty if there is no such folder."""
+
+
+class Facts(Frozen, frozen=True):
+    cpu: float
+    memory: int
+    mac: str | None
+
+
+class Machine(Protocol):
+    def new_id(self) -> str:
+        """Twelve random hex digits."""
+
+    def boot_id(self) -> str: ...
+
+    def facts(self) -> Facts: ...
+
+    def use(self) -> Use:
+        """The whole host's use, as a mean since the last call."""
+
+    async def leaving(self) -> Leaving:
+        """Why the daemon has been told to stop."""
+
+    def announce(self, status: str) -> None:
+        """Tell the service manager that the daemon is up, and its state in one line. Never blocks."""
+
+    async def offload(self, work: Callable[[], T]) -> T:
+        """Run something slow or blocking without holding up the heartbeat."""
+
+
+Log = Callable[[Event], None]  # never blocks and never raises
+
+
+class Peers(Protocol):
+    """The authenticated channel between nodes and managers, for when the store is away."""
+
+    async def ask(self, address: str, plea: Plea, timeout: float) -> bool:
+        """True only if that manager granted this very request."""
+
+    async def serve(self, grant: Callable[[Plea], bool]) -> None:
+        """Answer pleas until cancelled."""
+
+
+@dataclass(frozen=True)
+class Host:
+    config: NodeConfig
+    store: Store
+    clock: Clock
+    files: Files
+    machine: Machine
+    log: Log
+    peers: Peers | None = None

@@ -1,0 +1,1 @@
+"""What is kept in the store, and under which key."""

@@ -1,0 +1,33 @@
+"""Every key in the store. A resource's name may hold slashes, so it always comes last."""
+
+LIVE = "live/"  # what managers watch
+SHARED = "live/all/"  # what every node watches, in one stream, so that it sees these in order
+
+IDENTITY = SHARED + "identity"
+CONFIG = SHARED + "config"
+DIRECTIVE = SHARED + "directive"
+INSTANCES = SHARED + "instances/"  # GROUP/INDEX
+
+LEADER = LIVE + "leader"
+LEDGER = LIVE + "ledger"
+CANDIDATES = LIVE + "candidates/"  # NODE
+LOCKS = LIVE + "locks/"  # NODE
+ENROLMENTS = LIVE + "enrolments/"  # NODE
+SURVEYS = LIVE + "surveys/"  # NODE
+USAGE = LIVE + "usage/"  # NODE
+NODES = LIVE + "nodes/"  # NODE
+RESOURCES = LIVE + "resources/"  # RESOURCE
+ORDERS = LIVE + "orders/"  # NODE/RESOURCE
+REPORTS = LIVE + "reports/"  # NODE/RESOURCE
+REQUESTS = LIVE + "requests/"  # ID
+ANSWERS = LIVE + "answers/"  # ID
+
+EVENTS = "events/"  # the ledger's step, padded
+HISTORY = "history/"  # the config's revision, padded
+BLOBS = "blobs/"  # the config's content, in chunks
+CANARIES = "canaries/"  # NODE; put only to learn whether the store commits
+
+
+def numbered(prefix: str, number: int) -> str:
+    """A key that sorts by its number."""
+    return f"{prefix}{number:012d}"

@@ -1,0 +1,53 @@
+"""Records about one node."""
+
+from enum import StrEnum
+
+from hacore.frozen import Frozen
+
+
+class Enrolment(Frozen, frozen=True):
+    """What a node says about itself."""
+
+    uid: str
+    version: tuple[int, ...]
+    format: int  # the newest stored format that it reads
+    vocabulary: int  # the newest set of config keys that it understands
+    mac: str | None = None
+    cpu: float = 0.0
+    memory: int = 0
+    watchdog: str = ""  # the device's path, or "reset_command"
+    watchdog_problem: str = ""  # why it makes no promise
+    last_reset: str = ""  # why the host was last reset, if its watchdog left a note
+    boot: str = ""
+
+
+class Use(Frozen, frozen=True):
+    cpu: float = 0.0  # cores
+    memory: int = 0
+    net_rx: float = 0.0  # bytes a second
+    net_tx: float = 0.0
+
+
+class Usage(Frozen, frozen=True):
+    """A node's measured use. Written only while a scheduler or a group needs it."""
+
+    host: Use  # all of it, ours or not
+    resources: dict[str, Use] = {}
+
+
+class NodeState(StrEnum):
+    ONLINE = "online"
+    MAINTENANCE = "maintenance"
+    UNKNOWN = "unknown"
+    OFFLINE = "offline"
+
+
+class NodeRecord(Frozen, frozen=True):
+    """What the manager holds about a node."""
+
+    state: NodeState = NodeState.OFFLINE
+    reason: str = ""
+    maintenance: bool = False  # wished
+    fence: str | None = None  # the epoch for which a fence was asked for
+    fence_problem: str = ""  # why the device last failed, in a test or in earnest
+    told_boot: str = ""  # the boot whose reset note is in the history

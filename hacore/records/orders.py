@@ -1,0 +1,55 @@
+"""What the manager tells a node, and what the node answers. An order's existence is what makes a node an owner."""
+
+from enum import StrEnum
+
+from hacore.config.model import Resource
+from hacore.frozen import Frozen
+
+
+class Action(StrEnum):
+    START = "start"
+    ADOPT = "adopt"  # keep it running if it runs, but do not start it
+    STOP = "stop"
+    RECEIVE = "receive"
+    MIGRATE = "migrate"
+    WATCH = "watch"  # only say whether it runs
+
+
+class Order(Frozen, frozen=True):
+    """Policy and the flags may change under one id; the action and `resource.run` never do."""
+
+    id: int
+    epoch: str
+    action: Action
+    resource: Resource
+    target: str | None = None  # of a migration
+    restart: bool = False  # the node may restart it in place without asking
+    loose: bool = False  # a copy that no promise covers yet, so that the end of the epoch does not free it
+
+
+class Status(StrEnum):
+    BUSY = "busy"
+    READY = "ready"  # to receive
+    RUNNING = "running"
+    STOPPED = "stopped"
+    FAILED = "failed"  # and not cleaned up
+    STOP_FAILED = "stop-failed"
+    UNKNOWN = "unknown"
+
+
+class Report(Frozen, frozen=True):
+    epoch: str
+    order: int  # 0: found by a probe, without an order
+    status: Status
+    detail: str = ""
+    restarts: int = 0  # in place, under this order
+    spent: bool = False  # it failed more often than it may be restarted here
+    covered: bool = False  # the node's promise covers this copy
+
+
+class Survey(Frozen, frozen=True):
+    """Rewritten with every commit of a node's reports, so that a late commit fails its guard."""
+
+    epoch: str
+    round: int | None = None  # the last round of probes whose findings are all reported
+    unfit: dict[str, str] = {}  # resources that cannot run on this node, and why

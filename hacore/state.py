@@ -1,0 +1,121 @@
+"""Everything under `live/`, decoded into tables."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from hacore.catalog import Catalog, catalog_of
+from hacore.config.model import Config
+from hacore.records import keys
+from hacore.records.cluster import ConfigHead, Directive, Identity, Instance, Ledger
+from hacore.records.codec import Damaged, decode
+from hacore.records.locks import Candidate, Leader, Lock
+from hacore.records.nodes import Enrolment, NodeRecord, Usage
+from hacore.records.orders import Order, Report, Survey
+from hacore.records.requests import Answer, Request
+from hacore.records.resources import ResourceRecord
+from hacore.store.base import Entry
+
+# The attribute that holds each kind of record, the record's type, and for a single key its value when absent.
+_SINGLES: dict[str, tuple[str, type, object]] = {
+    keys.IDENTITY: ("identity", Identity, None),
+    keys.CONFIG: ("head", ConfigHead, None),
+    keys.DIRECTIVE: ("directive", Directive, Directive()),
+    keys.LEADER: ("leader", Leader, None),
+    keys.LEDGER: ("ledger", Ledger, Ledger()),
+}
+_TABLES: dict[str, tuple[str, type]] = {
+    keys.LOCKS: ("locks", Lock),
+    keys.REPORTS: ("reports", Report),
+    keys.ORDERS: ("orders", Order),
+    keys.RESOURCES: ("resources", ResourceRecord),
+    keys.SURVEYS: ("surveys", Survey),
+    keys.USAGE: ("usage", Usage),
+    keys.NODES: ("nodes", NodeRecord),
+    keys.ENROLMENTS: ("enrolments", Enrolment),
+    keys.CANDIDATES: ("candidates", Candidate),
+    keys.REQUESTS: ("requests", Request),
+    keys.ANSWERS: ("answers", Answer),
+    keys.INSTANCES: ("instances", Instance),
+}
+
+
+@dataclass
+class State:
+    """Only `apply` and `use_config` change it. A record that cannot be read is absent, and listed in `damaged`."""
+
+    identity: Identity | None = None
+    head: ConfigHead | None = None
+    directive: Directive = field(default_factory=Directive)
+    leader: Leader | None = None
+    ledger: Ledger = field(default_factory=Ledger)
+
+    locks: dict[str, Lock] = field(default_factory=dict)
+    surveys: dict[str, Survey] = field(default_factory=dict)
+    usage: dict[str, Usage] = field(default_factory=dict)
+    nodes: dict[str, NodeRecord] = field(default_factory=dict)
+    enrolments: dict[str, Enrolment] = field(default_factory=dict)
+    candidates: dict[str, Candidate] = field(default_factory=dict)
+    requests: dict[str, Request] = field(default_factory=dict)
+    answers: dict[str, Answer] = field(default_factory=dict)
+    instances: dict[str, Instance] = field(default_factory=dict)
+    resources: dict[str, ResourceRecord] = field(default_factory=dict)
+    orders: dict[str, dict[str, Order]] = field(default_factory=dict)  # by resource, then by node
+    reports: dict[str, dict[str, Report]] = field(default_factory=dict)  # likewise
+
+    revisions: dict[str, int] = field(default_factory=dict)  # by key
+    damaged: dict[str, str] = field(default_factory=dict)  # by key, what is wrong with it
+
+    config: Config = field(default_factory=Config)
+    config_head: ConfigHead | None = None  # the head that `config` was loaded for
+    _catalog: Catalog | None = None
+
+    @classmethod
+    def of(cls, entries: Mapping[str, Entry]) -> "State":
+        state = cls()
+        for key in sorted(entries):
+            state.apply(key, entries[key])
+        return state
+
+    @property
+    def catalog(self) -> Catalog:
+        if self._catalog is None:
+            self._catalog = catalog_of(self.config, self.instances)
+        return self._catalog
+
+    def use_config(self, head: ConfigHead | None, config: Config) -> None:
+        self.config, self.config_head, self._catalog = config, head, None
+
+    def apply(self, key: str, entry: Entry | None) -> None:
+        self.damaged.pop(key, None)
+        if entry is None:
+            self.revisions.pop(key, None)
+        else:
+            self.revisions[key] = entry.revision
+        if key in _SINGLES:
+            attribute, kind, absent = _SINGLES[key]
+            setattr(self, attribute, self._decode(key, entry, kind) or absent)
+            return
+        for prefix, (attribute, kind) in _TABLES.items():
+            if key.startswith(prefix):
+                self._file(prefix, getattr(self, attribute), key[len(prefix) :], self._decode(key, entry, kind))
+                return
+
+    def _decode(self, key: str, entry: Entry | None, kind: type) -> object:
+        try:
+            return None if entry is None else decode(entry.value, kind)
+        except Damaged as error:
+            self.damaged[key] = str(error)
+            return None
+
+    def _file(self, prefix: str, table: dict[str, Any], name: str, record: object) -> None:
+        if prefix in (keys.ORDERS, keys.REPORTS):
+            node, _, name = name.partition("/")
+            by_node = {each: old for each, old in table.get(name, {}).items() if each != node}
+            record = (by_node if record is None else by_node | {node: record}) or None
+        elif prefix == keys.INSTANCES:
+            self._catalog = None
+        if record is None:
+            table.pop(name, None)
+        else:
+            table[name] = record

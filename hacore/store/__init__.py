@@ -1,0 +1,1 @@
+"""The store's interface and its back ends."""

@@ -1,0 +1,61 @@
+"""A copy of one prefix that follows the store, through outages and compactions."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import aclosing
+
+from hacore.store.base import Entry, Snapshot, Store, StoreError
+
+Changes = Sequence[tuple[str, Entry | None]]
+
+FIRST_RETRY = 0.05
+LAST_RETRY = 1.0
+
+
+class Mirror:
+    def __init__(self, store: Store, prefix: str, on_change: Callable[[Changes], None]) -> None:
+        """`on_change` gets whole commits, after `entries` has taken them in. It is also called after every read."""
+        self._store = store
+        self._prefix = prefix
+        self._on_change = on_change
+        self._moved = asyncio.Event()
+        self.entries: dict[str, Entry] = {}
+        self.revision = 0
+        self.loaded = False
+        self.error: StoreError | None = None  # why it is behind
+
+    async def run(self) -> None:
+        delay = FIRST_RETRY
+        while True:
+            try:
+                self._load(await self._store.read(self._prefix))
+                async with aclosing(self._store.watch(self._prefix, self.revision)) as batches:
+                    async for batch in batches:
+                        delay = FIRST_RETRY
+                        self._take(batch.revision, batch.changes)
+            except StoreError as error:
+                self.error = error
+            await asyncio.sleep(delay)
+            delay = min(2 * delay, LAST_RETRY)
+
+    async def reach(self, revision: int) -> None:
+        """Wait for a revision that changed something under the prefix."""
+        while not self.loaded or self.revision < revision:
+            self._moved.clear()
+            await self._moved.wait()
+
+    def _load(self, snapshot: Snapshot) -> None:
+        changes: list[tuple[str, Entry | None]] = [(key, None) for key in self.entries if key not in snapshot.entries]
+        changes += [(key, entry) for key, entry in sorted(snapshot.entries.items()) if self.entries.get(key) != entry]
+        self.loaded, self.error = True, None
+        self._take(snapshot.revision, changes)
+
+    def _take(self, revision: int, changes: Changes) -> None:
+        for key, entry in changes:
+            if entry is None:
+                self.entries.pop(key, None)
+            else:
+                self.entries[key] = entry
+        self.revision = revision
+        self._moved.set()
+        self._on_change(changes)

@@ -1,0 +1,1 @@
+"""The manager: decides what runs where."""

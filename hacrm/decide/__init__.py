@@ -1,0 +1,1 @@
+"""From the store's state to orders, each with its reason. Pure."""

@@ -1,0 +1,1 @@
+"""Where resources go, and in which order they move. Pure."""

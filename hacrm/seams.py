@@ -1,0 +1,23 @@
+"""The seam that only the manager has: fence devices."""
+
+from enum import StrEnum
+from typing import Protocol
+
+from hacore.config.model import FenceDevice
+
+
+class FenceError(Exception):
+    """The device failed, or cannot tell. The text is for the operator, and holds no secret."""
+
+
+class Power(StrEnum):
+    ON = "on"
+    OFF = "off"
+
+
+class Fencer(Protocol):
+    """The caller sets time limits, by cancelling; a cancelled call leaves no agent running."""
+
+    async def switch(self, node: str, device: FenceDevice, power: Power) -> None: ...
+
+    async def status(self, node: str, device: FenceDevice) -> Power: ...

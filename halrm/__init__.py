@@ -1,0 +1,1 @@
+"""The node daemon: acts on one host."""

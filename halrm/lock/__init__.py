@@ -1,0 +1,1 @@
+"""The node lock: epochs, terms and heartbeats."""

@@ -1,0 +1,1 @@
+"""The watchdog daemon. It imports the standard library only."""

@@ -1,0 +1,1 @@
+"""Carrying out orders, and reporting on them."""
