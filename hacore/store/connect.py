@@ -1,0 +1,16 @@
+"""Choose the back end that a host's config names. Only that one is imported."""
+
+from hacore.config.node import NodeConfig
+from hacore.store.base import Store
+
+
+def connect(config: NodeConfig) -> Store:
+    """Does no I/O: a store that cannot be reached or opened raises StoreError from each call."""
+    if config.store.path is not None:
+        from hacore.store.sqlite import SqliteStore
+
+        return SqliteStore(config.store.path, config.cluster)
+
+    from hacore.store.etcd import EtcdStore
+
+    return EtcdStore(config.store, config.cluster)
