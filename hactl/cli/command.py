@@ -1,0 +1,111 @@
+"""How a command is declared.
+
+    @command(output=Greeting)
+    @click.argument("name")
+    async def greet(call: Call, name: str) -> Greeting:
+        '''The text of `hactl greet --help`.'''
+        host = await call.host()
+        call.out.line("Hello, ", Styled(name, Tone.GOOD))
+        return Greeting(name)
+
+It also needs a row in `table.py`. What it returns is the document that `--json` prints, and exit status 0. To fail it
+raises `Failure`, or lets `StoreError`, `InvalidConfig` or `Damaged` pass. A command that is a plain function runs
+outside any event loop, so it may start its own.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import click
+
+from hactl.cli.call import Call
+
+
+class Printed(Exception):
+    """Parsing is over, and this text is the answer: help, or the version."""
+
+
+class Command(click.Command):
+    """Invoking it runs nothing, because click keeps its context in a global: it only returns a `Job`."""
+
+    output: Any  # the type of its JSON document
+    simulated: bool  # it keeps to the host's seams, so a scenario may run it
+
+    def invoke(self, ctx: click.Context) -> "Job":
+        assert self.callback is not None
+        return Job(self, self.callback, ctx.params, ctx.meta.get("config"), ctx.meta.get("json", False))
+
+
+@dataclass(frozen=True)
+class Job:
+    """A command line that has been parsed."""
+
+    command: Command
+    function: Callable[..., Any]
+    arguments: dict[str, Any]
+    config_path: str | None
+    json: bool
+
+    def begin(self, call: Call) -> Any:
+        """The document, or a coroutine that returns it."""
+        return self.function(call, **self.arguments)
+
+
+def command(*, output: Any, simulated: bool = True) -> Callable[[Callable[..., Any]], Command]:
+    def declare(function: Callable[..., Any]) -> Command:
+        made = click.command(cls=Command, add_help_option=False)(function)
+        made.output, made.simulated = output, simulated
+        made.params += common_options()
+        return made
+
+    return declare
+
+
+def common_options() -> list[click.Parameter]:
+    """These are taken before the command's name too."""
+    return [
+        click.Option(
+            ["--config"],
+            metavar="FILE",
+            type=click.Path(readable=False),
+            expose_value=False,
+            callback=_remember,
+            help="This host's node.toml. Default: $HACRM_CONFIG, else /etc/hacrm/node.toml.",
+        ),
+        click.Option(["--json"], is_flag=True, expose_value=False, callback=_remember, help="Print JSON."),
+        click.Option(
+            ["-h", "--help"], is_flag=True, is_eager=True, expose_value=False, callback=_help, help="Show this help."
+        ),
+    ]
+
+
+def _remember(ctx: click.Context, option: click.Parameter, value: object) -> None:
+    if value not in (None, False):
+        ctx.meta[option.opts[0].removeprefix("--")] = value
+
+
+def _help(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
+    if wanted and not ctx.resilient_parsing:
+        raise Printed(ctx.get_help())
+
+
+class Duration(click.ParamType[float]):
+    """As in the config: 500ms, 5s, 10m, 1h, or a number of seconds."""
+
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        from hacore.config.quantities import parse_duration
+
+        try:
+            return parse_duration(_number_or_text(value))
+        except ValueError as error:
+            self.fail(f"{str(error).rstrip('.')}.", param, ctx)
+
+
+def _number_or_text(value: str) -> float | str:
+    try:
+        return float(value)
+    except ValueError:
+        return value

@@ -1,0 +1,72 @@
+"""What the user is told about each kind of exception."""
+
+import click
+import msgspec
+
+from hacore.config.mistakes import InvalidConfig, Mistake
+from hacore.records.codec import Damaged
+from hacore.store.base import StoreError, StoreFull
+from hactl.cli.failure import Exit, Failure
+from hactl.cli.output import Output
+
+EXPECTED = (Failure, click.ClickException, InvalidConfig, StoreError, Damaged)
+
+
+class ConfigMistake(msgspec.Struct):
+    file: str
+    line: int | None
+    key: str
+    message: str
+    fix: str
+
+    @classmethod
+    def of(cls, mistake: Mistake) -> "ConfigMistake":
+        return cls(mistake.file, mistake.line or None, mistake.key or "", mistake.message, mistake.fix or "")
+
+
+class ErrorDocument(msgspec.Struct):
+    """What any command prints when it has no result of its own to give."""
+
+    ok: bool
+    exit: int
+    error: str
+    mistakes: list[ConfigMistake] = []
+
+
+def report(error: Exception, out: Output) -> int:
+    """Print the error, and return the exit status."""
+    failure = _failure_of(error)
+    mistakes = error.mistakes if isinstance(error, InvalidConfig) else ()
+    for mistake in mistakes:
+        out.complain(str(mistake))
+    if failure.message:
+        out.complain(failure.message, label="error")
+    plain = ErrorDocument(False, int(failure.status), failure.message, [ConfigMistake.of(each) for each in mistakes])
+    out.document(plain if failure.document is None else failure.document)
+    return int(failure.status)
+
+
+def unreachable(error: StoreError) -> str:
+    return f"The store cannot be reached: {' '.join(str(error).split()).rstrip('.')}."
+
+
+def _failure_of(error: Exception) -> Failure:
+    match error:
+        case Failure():
+            return error
+        case click.UsageError(ctx=click.Context(command_path=path)):
+            return Failure(f"{error.format_message()} See `{path} --help`.", Exit.USAGE)
+        case click.ClickException():
+            return Failure(error.format_message(), Exit.USAGE)
+        case InvalidConfig():
+            count = len(error.mistakes)
+            return Failure(f"The config has {count} mistake{'s' * (count != 1)}. Nothing was changed.", Exit.USAGE)
+        case StoreFull():
+            return Failure(f"The store is full, and takes no changes: {error}. `hactl doctor` says how to mend it.")
+        case StoreError():
+            return Failure(unreachable(error), Exit.UNREACHABLE)
+        case Damaged():
+            return Failure(f"A record in the store cannot be read: {error}")
+        case OSError():
+            return Failure(str(error))
+    return Failure(f"This is a bug in hactl: {error!r}. Run it again with HACRM_DEBUG=1 to see where.")

@@ -1,0 +1,42 @@
+"""How a command ends badly."""
+
+from collections.abc import Iterable
+from enum import IntEnum
+
+
+class Exit(IntEnum):
+    DONE = 0
+    FAILED = 1  # or refused
+    USAGE = 2  # or an invalid config
+    UNREACHABLE = 3
+    UNDER_WAY = 4
+    INTERRUPTED = 130  # as the shell reports SIGINT
+    PIPE_CLOSED = 141  # and SIGPIPE
+
+
+class Failure(Exception):
+    """Ends the command. People get the message on standard error, unless it is empty.
+
+    `--json` prints `document`, which is of the command's own output type, or without one an `ErrorDocument`.
+    """
+
+    def __init__(self, message: str, status: Exit = Exit.FAILED, *, document: object = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.status = status
+        self.document = document
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence to append to a message, with its leading space, or nothing."""
+    from difflib import get_close_matches
+
+    names = sorted(known)
+    if close := get_close_matches(name, names, n=1):
+        return f" Did you mean {close[0]}?"
+    return f" Choose from: {', '.join(names)}." if 0 < len(names) <= 8 else ""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> Failure:
+    """The refusal of a name that the cluster does not have."""
+    return Failure(f"There is no {kind} named {name!r}.{did_you_mean(name, known)}")

@@ -1,0 +1,40 @@
+"""Every command, in the order of `hactl --help`. Its module is imported only when it is run."""
+
+from typing import NamedTuple
+
+
+class Row(NamedTuple):
+    section: str
+    target: str  # MODULE:ATTRIBUTE
+    summary: str
+
+
+LOOK = "See what is going on"
+ACT = "Act on resources"
+WORK = "Nodes and planned work"
+CONFIG = "Configure"
+SETUP = "Set up and try out"
+
+# A name of two words is a command in a family, as in `hactl node fence`.
+COMMANDS = {
+    "status": Row(LOOK, "hactl.commands.status:status", "Show nodes and resources, and why they are as they are."),
+    "events": Row(LOOK, "hactl.commands.events:events", "Show what happened, and why."),
+    "doctor": Row(LOOK, "hactl.commands.doctor:doctor", "Find what would stop a failover."),
+    "start": Row(ACT, "hactl.commands.resources:start", "Start resources, or manage ignored ones again."),
+    "stop": Row(ACT, "hactl.commands.resources:stop", "Stop resources, and keep them stopped."),
+    "move": Row(ACT, "hactl.commands.resources:move", "Move a resource to another node."),
+    "ignore": Row(ACT, "hactl.commands.resources:ignore", "Leave resources alone, as they are."),
+    "clear": Row(ACT, "hactl.commands.resources:clear", "Forget resources' failures, and try again."),
+    "node maintenance": Row(WORK, "hactl.commands.node:maintenance", "Drain a node, or bring it back."),
+    "node fence": Row(WORK, "hactl.commands.node:fence", "Cut a node's power with its fence device."),
+    "node confirm-off": Row(WORK, "hactl.commands.node:confirm_off", "Vouch that a silent node is powered off."),
+    "disarm": Row(WORK, "hactl.commands.cluster:disarm", "Release every watchdog, to work on the network or etcd."),
+    "arm": Row(WORK, "hactl.commands.cluster:arm", "Protect the resources again, after `disarm`."),
+    "cluster stop": Row(WORK, "hactl.commands.cluster:stop", "Stop every resource, until `cluster start`."),
+    "cluster start": Row(WORK, "hactl.commands.cluster:start", "Start the resources again, after `cluster stop`."),
+    "check": Row(CONFIG, "hactl.commands.check:check", "Validate the config files, offline."),
+    "apply": Row(CONFIG, "hactl.commands.config:apply", "Commit this host's config files to the cluster."),
+    "config history": Row(CONFIG, "hactl.commands.config:history", "List the committed configs."),
+    "config rollback": Row(CONFIG, "hactl.commands.config:rollback", "Commit an earlier config again."),
+    "schema": Row(CONFIG, "hactl.commands.schema:schema", "Print the JSON Schema of the config, or of an output."),
+}

@@ -1,0 +1,98 @@
+"""The tree of commands, built from the table."""
+
+from collections.abc import Sequence
+from importlib import import_module
+
+import click
+
+from hacore import __version__
+from hactl.cli.command import Command, Job, Printed, common_options
+from hactl.cli.failure import did_you_mean
+from hactl.cli.table import COMMANDS
+
+ABOUT = """Operate a hacrm cluster, which keeps services running and never runs one twice.
+
+A command that changes something waits until it has happened. Exit status: 0 done; 1 refused or failed; 2 bad usage or
+an invalid config; 3 the store cannot be reached; 4 still under way at the timeout."""
+
+
+def load(name: str) -> Command:
+    module, _, attribute = COMMANDS[name].target.partition(":")
+    found: Command = getattr(import_module(module), attribute)
+    return found
+
+
+class Family(click.Group):
+    """The commands whose names start with a prefix. Its help comes from the table, and so imports none of them."""
+
+    def __init__(self, name: str, prefix: str, about: str | None = None) -> None:
+        super().__init__(name, help=about, params=common_options(), add_help_option=False, no_args_is_help=False)
+        self._prefix = prefix
+        self._rows = {full.removeprefix(prefix): row for full, row in COMMANDS.items() if full.startswith(prefix)}
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(dict.fromkeys(name.split()[0] for name in self._rows))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        full = self._prefix + cmd_name
+        return load(full) if full in COMMANDS else Family(cmd_name, f"{full} ")
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, *rest = args
+        found = self.get_command(ctx, name)
+        if found is None and not ctx.resilient_parsing:
+            ctx.fail(f"There is no command {self._prefix + name!r}.{self._suggest(name)}")
+        return name, found, rest
+
+    def _suggest(self, name: str) -> str:
+        inside = [each for each in self._rows if each.endswith(f" {name}")]
+        families = [each.split()[0] for each in self._rows]
+        return did_you_mean(inside[0] if inside else name, {*self._rows, *families})
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if not args and not ctx.resilient_parsing:
+            if not self._prefix:
+                raise Printed(ctx.get_help())
+            ctx.fail(f"Say which: {', '.join(self._rows)}.")
+        return super().parse_args(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self._rows))
+        for section in dict.fromkeys(row.section for row in self._rows.values()):
+            rows = [(name.ljust(width), row.summary) for name, row in self._rows.items() if row.section == section]
+            with formatter.section(section):
+                formatter.write_dl(rows)
+
+
+def root() -> Family:
+    tree = Family("hactl", "", ABOUT)
+    version = click.Option(
+        ["--version"], is_flag=True, is_eager=True, expose_value=False, callback=_version, help="Show the version."
+    )
+    tree.params.insert(-1, version)
+    return tree
+
+
+def _version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
+    if wanted and not ctx.resilient_parsing:
+        raise Printed(f"hactl {__version__}")
+
+
+def parse(argv: Sequence[str], width: int | None = None) -> Job:
+    """Raises `Printed` or click's errors. Help is wrapped to `width`, by default the terminal's."""
+    for word in argv:
+        if any("\ud800" <= letter <= "\udfff" for letter in word):
+            raise click.UsageError(f"The argument {word!a} is not valid UTF-8.")
+    tree = root()
+    with tree.make_context("hactl", list(argv), terminal_width=width, max_content_width=110) as ctx:
+        job: Job = tree.invoke(ctx)
+    return job
+
+
+def asks_for_json(argv: Sequence[str]) -> bool:
+    """For a command line that could not be parsed."""
+    return "--json" in (argv[: argv.index("--")] if "--" in argv else argv)

@@ -1,0 +1,76 @@
+"""The `hactl` program: runs a command line on the real host."""
+
+import io
+import os
+import sys
+from collections.abc import Coroutine, Sequence
+from typing import Any
+
+from hactl.cli import tree
+from hactl.cli.call import Call
+from hactl.cli.command import Printed
+from hactl.cli.failure import Exit
+from hactl.cli.output import Output
+
+COMPLETE = "_HACTL_COMPLETE"
+
+
+def main() -> int:
+    if instruction := os.environ.get(COMPLETE):
+        from click.shell_completion import shell_complete
+
+        return shell_complete(tree.root(), {}, "hactl", COMPLETE, instruction)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        return _run(sys.argv[1:])
+    except KeyboardInterrupt:
+        return Exit.INTERRUPTED
+    except OSError as error:
+        # Nothing more can be printed, and Python would try again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            return Exit.PIPE_CLOSED
+        print(f"error: The output cannot be written: {error.strerror}.", file=sys.stderr)
+        return Exit.FAILED
+
+
+def _run(argv: Sequence[str]) -> int:
+    output = Output(sys.stdout, sys.stderr, json=tree.asks_for_json(argv))
+    try:
+        job = tree.parse(argv)
+        output.json = job.json
+        call = Call(output, job.config_path)
+        result = job.begin(call)
+        output.document(_finish(result, call) if isinstance(result, Coroutine) else result)
+    except Printed as printed:
+        print(printed, flush=True)
+    except BrokenPipeError:
+        raise
+    except Exception as error:
+        from hactl.cli import errors
+
+        if os.environ.get("HACRM_DEBUG") and not isinstance(error, errors.EXPECTED):
+            import traceback
+
+            traceback.print_exception(error)
+        status = errors.report(error, output)
+        sys.stdout.flush()
+        return status
+    return Exit.DONE
+
+
+def _finish(work: Coroutine[Any, Any, object], call: Call) -> object:
+    import asyncio
+
+    async def then_close() -> object:
+        try:
+            return await work
+        finally:
+            await call.close()
+
+    return asyncio.run(then_close())
+
+
+if __name__ == "__main__":
+    sys.exit(main())
