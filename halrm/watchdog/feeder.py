@@ -1,0 +1,237 @@
+"""The watchdog daemon's logic, with no I/O of its own.
+
+The owner calls `tick` at the start, whenever the time that it returned has come, and after every `set_deadline`.
+"""
+
+import math
+from collections.abc import Callable
+from enum import Enum, auto
+
+from halrm.watchdog.seams import Armed, Command, Device, Level, Memory, Receipt, Refusal, Settings
+
+PINGS_PER_TIMEOUT = 4
+RETRY = 2.0  # between tries of a refused device
+
+
+class Stage(Enum):
+    CLOSED = auto()
+    OPENED = auto()
+    VETTED = auto()
+    READY = auto()
+    TOO_SLOW = auto()  # its timeout is longer than the acknowledged one, so any ping could break the promise
+
+
+class Feeder:
+    def __init__(
+        self,
+        settings: Settings,
+        now: Callable[[], float],
+        device: Device,
+        command: Command,
+        memory: Memory,
+        log: Callable[[Level, str], None],
+    ) -> None:
+        self._configured = settings
+        self._now = now
+        self._device = device
+        self._command = command
+        self._memory = memory
+        self._log = log
+        armed = memory.load()
+        self._deadline = armed.deadline if armed else None
+        # The promise rests on the acknowledged settings, so an edit of node.toml waits for a release.
+        self._settings = armed.settings if armed else settings
+        self._inherited = armed is not None
+        self._stage = Stage.CLOSED
+        self._problem = ""
+        self._due = -math.inf  # the next ping, or the next try
+        self._starving = False
+        self._launched = False
+        if not self._passed():
+            memory.leave_note(None)
+
+    @property
+    def armed(self) -> bool:
+        return self._deadline is not None
+
+    @property
+    def status(self) -> str:
+        if self._starving:
+            return "the deadline has passed: the host is about to be reset"
+        return self._problem or f"{'armed' if self.armed else 'released'}; {self._describe()}"
+
+    def tick(self) -> float:
+        """Do what is due. Returns the time at which to call again, which may be infinite."""
+        if self._now() >= self._due:
+            self._feed()
+        if self._deadline is None:
+            return self._due
+        if self._passed():
+            return self._starve(self._deadline)
+        return min(self._due, self._deadline)
+
+    def set_deadline(self, deadline: float | None) -> Receipt:
+        """Raises Refusal unless the host will be reset after this deadline. A release takes effect even then.
+
+        A deadline that has passed may still be replaced: halrm sends a later one only on the strength of a heartbeat,
+        and a release only when every stop is confirmed.
+        """
+        if deadline is None:
+            self._release()
+        else:
+            self._arm(deadline)
+        if self._starving and not self._passed():
+            self._reprieve()
+        self.tick()
+        return self._receipt()
+
+    def stop(self) -> bool:
+        """Disarm the device, unless a deadline is set. True if the daemon may now exit."""
+        if self.armed:
+            return False
+        self._close()
+        return True
+
+    def abandon(self) -> None:
+        """The daemon exits with a deadline set. Unless another takes over in time, the device resets the host."""
+        if not self._starving and not self._settings.reset_command:
+            self._memory.leave_note("halrm-watchdog was stopped while resources ran, and did not come back in time")
+
+    def _passed(self) -> bool:
+        return self._deadline is not None and self._now() >= self._deadline
+
+    def _arm(self, deadline: float) -> None:
+        if not self.armed:
+            self.tick()
+            self._receipt()  # a first deadline is kept only if something will enforce it
+        try:
+            self._memory.save(Armed(deadline, self._settings))
+        except OSError as error:
+            raise Refusal(f"halrm-watchdog cannot save its deadline in run_dir: {error}") from error
+        self._deadline = deadline
+
+    def _release(self) -> None:
+        was_armed, self._deadline = self.armed, None
+        if self._inherited:
+            self._adopt_configured()
+        try:
+            self._memory.save(None)
+        except OSError as error:
+            if was_armed:
+                self._log("warning", f"The release was not saved, so a restart of halrm-watchdog may reset: {error}")
+
+    def _adopt_configured(self) -> None:
+        if self._configured.reset_command or self._configured.device != self._settings.device:
+            self._close()
+        elif self._settings.reset_command:
+            self._stage = Stage.CLOSED
+        elif self._stage in (Stage.READY, Stage.TOO_SLOW):
+            self._stage = Stage.VETTED
+        self._settings, self._inherited, self._due = self._configured, False, -math.inf
+
+    def _receipt(self) -> Receipt:
+        if self._problem or self._stage is not Stage.READY:
+            raise Refusal(self._problem or self.status)
+        note = self._memory.last_reset()
+        if self._settings.reset_command:
+            return Receipt(self._settings.timeout, "reset_command", note)
+        if not note and self._device.caused_boot():
+            note = "the watchdog device fired and no note was left: the kernel or halrm-watchdog had hung or died"
+        return Receipt(self._settings.timeout, self._settings.device, note)
+
+    def _feed(self) -> None:
+        try:
+            while not self._passed():  # checked before every step, since each may be a ping
+                if self._step():
+                    self._problem = ""
+                    return
+        except Refusal as refusal:
+            self._refuse(str(refusal))
+
+    def _step(self) -> bool:
+        """Make one call to the device. True once it has been fed."""
+        if self._settings.reset_command:
+            self._command.vet(self._settings.reset_command)
+            self._become_ready()
+            self._due = math.inf
+            return True
+        match self._stage:
+            case Stage.CLOSED:
+                self._device.open(self._settings.device)
+                self._stage = Stage.OPENED
+            case Stage.OPENED:
+                self._device.vet()
+                self._stage = Stage.VETTED
+            case Stage.VETTED:
+                self._accept_timeout(self._device.set_timeout(self._settings.timeout))
+            case Stage.TOO_SLOW:
+                raise Refusal(self._problem)
+            case Stage.READY:
+                self._due = self._now() + self._settings.timeout / PINGS_PER_TIMEOUT
+                self._device.ping()
+                return True
+        return False
+
+    def _accept_timeout(self, timeout: float) -> None:
+        if self.armed and timeout > self._settings.timeout:
+            self._stage = Stage.TOO_SLOW
+            raise Refusal(
+                f"{self._settings.device} now has a timeout of {timeout:g} s, but the node's promise rests on "
+                f"{self._settings.timeout:g} s. It is not fed until this node's resources have stopped"
+            )
+        self._settings = self._settings._replace(timeout=timeout)
+        self._become_ready()
+
+    def _become_ready(self) -> None:
+        self._stage = Stage.READY
+        self._log("info", f"The watchdog is ready: {self._describe()}.")
+
+    def _describe(self) -> str:
+        if self._settings.reset_command:
+            return f"reset_command runs {self._settings.timeout:g} s after a deadline; it cannot cover a kernel hang"
+        return f"{self._settings.device} has a timeout of {self._settings.timeout:g} s"
+
+    def _refuse(self, problem: str) -> None:
+        if problem != self._problem:
+            self._log("error", f"There is no working watchdog: {problem}.")
+        self._problem = problem
+        if self.armed:
+            self._due = self._now() + self._settings.timeout / PINGS_PER_TIMEOUT
+        else:
+            self._close()
+            self._due = self._now() + RETRY
+
+    def _close(self) -> None:
+        if self._stage is not Stage.CLOSED and not self._settings.reset_command:
+            self._device.disarm()
+        self._stage = Stage.CLOSED
+
+    def _starve(self, deadline: float) -> float:
+        if not self._starving:
+            self._starving = True
+            self._memory.leave_note("halrm had neither renewed its lock nor confirmed its stops by the deadline")
+            self._log("error", "The deadline has passed. The host is reset unless halrm confirms its stops at once.")
+        if not self._settings.reset_command:
+            return math.inf
+        if self._now() < deadline + self._settings.timeout:
+            return deadline + self._settings.timeout
+        self._reset(self._settings.reset_command)
+        return self._now() + self._settings.timeout / PINGS_PER_TIMEOUT
+
+    def _reset(self, argv: tuple[str, ...]) -> None:
+        if not self._launched:
+            self._log("error", "Resetting the host with reset_command.")
+        elif failure := self._command.failure():
+            if failure != self._problem:
+                self._log("error", f"The host was not reset: {failure}. Trying again; power it off by hand now.")
+            self._problem = failure
+        else:
+            return
+        self._launched = True
+        self._command.launch(argv)
+
+    def _reprieve(self) -> None:
+        self._starving = self._launched = False
+        self._due = -math.inf
+        self._memory.leave_note(None)
+        self._log("warning", "halrm answered after the deadline, and the reset is called off.")
