@@ -1,0 +1,71 @@
+"""The root file system of the nspawn hosts: this machine's Debian release, built once and cached."""
+
+import fcntl
+import hashlib
+import os
+import platform
+import shutil
+import subprocess
+from pathlib import Path
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "hacrm-tests"
+PACKAGES = """
+    systemd systemd-sysv dbus python3 iproute2 procps curl kmod e2fsprogs psmisc bash-completion
+    openssh-client openssh-server etcd-server etcd-client nginx resource-agents fence-agents ipmitool
+    libvirt-daemon-system libvirt-clients qemu-system-x86 netcat-openbsd
+""".split()  # noqa: SIM905
+# These would reach the kernel, which the hosts share with this machine, or only waste time.
+MASKED = """
+    systemd-udevd.service systemd-udev-trigger.service systemd-sysctl.service systemd-modules-load.service
+    systemd-binfmt.service proc-sys-fs-binfmt_misc.automount systemd-timesyncd.service systemd-pstore.service
+    console-getty.service getty@.service e2scrub_reap.service timers.target
+""".split()  # noqa: SIM905
+# A test starts these when it wants them. libvirt starts on demand, from its socket.
+DISABLED = ["etcd.service", "nginx.service", "ssh.service"]
+
+
+def debian_sources():
+    """The machine's own apt sources, as one-line entries."""
+    fields = "deb $(REPO_URI) $(RELEASE) $(COMPONENT)"
+    query = ["apt-get", "indextargets", "--format", fields, "Origin: Debian", "Created-By: Packages"]
+    sources = sorted(set(subprocess.check_output(query, text=True).splitlines()))
+    assert sources, "apt knows no Debian source: run `apt-get update`"
+    return sources
+
+
+def image():
+    """The image's folder. Never write to it: hosts get overlays."""
+    recipe = hashlib.sha256(repr((PACKAGES, MASKED, DISABLED)).encode()).hexdigest()[:12]
+    folder = CACHE / f"nspawn-{recipe}"
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with open(CACHE / "nspawn.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.exists():
+            _build(folder)
+    return folder
+
+
+def _build(folder):
+    partial = CACHE / "nspawn-partial"
+    shutil.rmtree(partial, ignore_errors=True)
+    hooks = [
+        f'systemctl --root="$1" --quiet mask {" ".join(MASKED)}',
+        f'systemctl --root="$1" --quiet disable {" ".join(DISABLED)}',
+        'rm -f "$1"/etc/systemd/system/multi-user.target.wants/libvirt* "$1"/etc/hostname "$1"/etc/resolv.conf',
+        'rm -f "$1"/var/lib/dbus/machine-id && : > "$1"/etc/machine-id',
+    ]
+    command = [
+        # Its own mount namespace, so that an interrupted build leaves no /dev or /proc mounted in the cache.
+        *("unshare", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child"),
+        *("mmdebstrap", "--quiet", "--variant=apt", "--dpkgopt=force-unsafe-io"),
+        "--dpkgopt=path-exclude=/usr/share/locale/*",
+        f"--include={','.join(PACKAGES)}",
+        *(f"--customize-hook={hook}" for hook in hooks),
+        *(platform.freedesktop_os_release()["VERSION_CODENAME"], str(partial), *debian_sources()),
+    ]
+    subprocess.run(command, check=True)
+    partial.rename(folder)
+
+
+if __name__ == "__main__":
+    print(image())
