@@ -1,0 +1,194 @@
+"""Which endpoint to talk to.
+
+All calls and watches share one link, to an endpoint that has shown that it can serve. When any of them fails there, the
+link is dropped for all, and the next one goes to the endpoint that is first to answer a linearizable read. So no time is
+spent waiting on a dead member, and no commit is sent into an election.
+"""
+
+import asyncio
+import ipaddress
+import socket
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from hacore.store.base import StoreError
+from hacore.store.etcd import wire
+from hacore.store.etcd.gateway import Failed, Failure, Gateway
+
+HEAD_START = 0.05  # of each endpoint over the next
+RETRY = 0.1
+STALE_CONNECTIONS = 3  # a member that restarted has left this many broken ones in the pool, at a guess
+QUIET = 1.0  # this long without an answer, and whoever waits on the link has it probed
+PROBE_TIMEOUT = 1.0
+LOOK = 0.25
+HOMESICK = 10.0  # this often, see whether the host's own member is back
+
+Causes = dict[str, str]  # why each endpoint did not serve
+
+
+@dataclass(eq=False)
+class Link:
+    url: str
+    answered: float
+    next_look_home: float
+    lost: str | None = None  # why
+    waits: set[asyncio.Timeout] = field(default_factory=set)
+    sentry: asyncio.Task[None] | None = None
+
+
+class Endpoints:
+    def __init__(self, gateway: Gateway, urls: Sequence[str], root: str) -> None:
+        self._gateway = gateway
+        self._probe_key = root.encode()
+        self.urls = tuple(dict.fromkeys(url.rstrip("/") for url in urls))
+        self._home = next((url for url in self.urls if is_local(url)), None)
+        self._order = sorted(self.urls, key=lambda url: url != self._home)
+        self._link: Link | None = None
+        self._sentries: set[asyncio.Task[None]] = set()
+
+    @property
+    def current(self) -> str | None:
+        return self._link.url if self._link else None
+
+    async def link(self, causes: Causes) -> Link:
+        """Waits for as long as some endpoint may yet serve, so the caller sets a time limit."""
+        if self._link is None:
+            url = await self._search(causes)
+            now = _now()
+            self._link = self._link or Link(url, now, now + HOMESICK)
+        return self._link
+
+    def drop(self, link: Link, cause: str) -> None:
+        """Calls that fail together drop the same link, so the endpoints rotate once."""
+        if link.lost is None:
+            link.lost, self._link = cause, None
+            self._order.sort(key=lambda url: url == link.url)
+            for wait in link.waits:
+                wait.reschedule(0)
+
+    @asynccontextmanager
+    async def while_alive(self, link: Link) -> AsyncIterator[None]:
+        """Wait for an answer for as long as the endpoint is seen to serve. Raises Failed when the link is dropped."""
+        if link.lost is not None:
+            raise Failed(Failure.BUSY, link.lost)
+        if link.sentry is None or link.sentry.done():
+            link.sentry = asyncio.create_task(self._stand_guard(link))
+            self._sentries.add(link.sentry)
+            link.sentry.add_done_callback(self._sentries.discard)
+        try:
+            async with asyncio.timeout(None) as wait:
+                link.waits.add(wait)
+                try:
+                    yield
+                finally:
+                    link.waits.discard(wait)
+        except TimeoutError:
+            raise Failed(Failure.BUSY, link.lost or "no answer") from None
+        link.answered = _now()
+
+    async def probe(self, url: str, timeout: float | None = None) -> wire.Header:
+        """Only a member that is in touch with a majority, and has caught up, answers this."""
+        request: wire.Request = {"key": self._probe_key, "count_only": True}
+        try:
+            async with asyncio.timeout(timeout):
+                return (await self._gateway.call(url, "kv/range", request, wire.Reply)).header
+        except TimeoutError:
+            raise Failed(Failure.BUSY, "no answer") from None
+
+    def unreachable(self, causes: Causes) -> StoreError:
+        by_cause: dict[str, list[str]] = {}
+        for url in self.urls:
+            if url in causes:
+                by_cause.setdefault(causes[url], []).append(url)
+        parts = [f"{', '.join(urls)}: {cause}" for cause, urls in by_cause.items()]
+        return StoreError(f"cannot reach etcd at {'; at '.join(parts) or ', '.join(self.urls)}")
+
+    async def close(self) -> None:
+        if self._link is not None:
+            self.drop(self._link, "closed")
+        for sentry in self._sentries:
+            sentry.cancel()
+        await asyncio.gather(*self._sentries, return_exceptions=True)
+
+    async def _search(self, causes: Causes) -> str:
+        tries = [
+            asyncio.create_task(self._serves(url, place * HEAD_START, causes)) for place, url in enumerate(self._order)
+        ]
+        try:
+            while True:
+                for done in (task for task in tries if task.done()):
+                    if url := done.result():
+                        return url
+                if not (pending := [task for task in tries if not task.done()]):
+                    raise self.unreachable(causes)
+                await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in tries:
+                task.cancel()
+            await asyncio.gather(*tries, return_exceptions=True)
+
+    async def _serves(self, url: str, delay: float, causes: Causes) -> str | None:
+        await asyncio.sleep(delay)
+        causes.setdefault(url, "no answer")
+        broken, patience = 0, PROBE_TIMEOUT
+        while broken <= STALE_CONNECTIONS:
+            began = _now()
+            try:
+                await self.probe(url, patience)
+            except Failed as failed:
+                causes[url] = str(failed)
+                if failed.failure is Failure.BROKEN:
+                    broken += 1
+                elif failed.failure is not Failure.BUSY:
+                    break
+                elif _now() - began >= patience:
+                    patience *= 2  # it may be only slow
+                else:
+                    await asyncio.sleep(RETRY)
+            else:
+                return url
+        return None
+
+    async def _stand_guard(self, link: Link) -> None:
+        """A member that lost power, or is frozen, says nothing: ask it, unless other calls show that it serves."""
+        while True:
+            await asyncio.sleep(max(link.answered + QUIET - _now(), LOOK))
+            if link.lost is not None or not link.waits:
+                return
+            if _now() >= link.answered + QUIET:
+                try:
+                    await self.probe(link.url, PROBE_TIMEOUT)
+                except Failed as failed:
+                    return self.drop(link, str(failed))
+                link.answered = _now()
+            await self._go_home(link)
+
+    async def _go_home(self, link: Link) -> None:
+        """The host's own member is the one endpoint that cannot be lost together with another host."""
+        if self._home is None or link.url == self._home or _now() < link.next_look_home:
+            return
+        link.next_look_home = _now() + HOMESICK
+        with suppress(Failed):
+            await self.probe(self._home, LOOK)
+            self.drop(link, "this host's own member is back")
+            self._order.sort(key=lambda url: url != self._home)
+
+
+def is_local(url: str) -> bool:
+    """Looks up no name and sends no packet."""
+    try:
+        host = urlsplit(url).hostname or ""
+        if host.partition(".")[0] in ("localhost", socket.gethostname().lower().partition(".")[0]):
+            return True
+        address = ipaddress.ip_address(host)
+        with socket.socket(socket.AF_INET if address.version == 4 else socket.AF_INET6, socket.SOCK_DGRAM) as sock:
+            sock.connect((host, 9))  # binding would prove nothing where ip_nonlocal_bind is set
+            return address.is_loopback or ipaddress.ip_address(sock.getsockname()[0]) == address
+    except (ValueError, OSError):
+        return False
+
+
+def _now() -> float:
+    return asyncio.get_running_loop().time()

@@ -1,0 +1,169 @@
+"""One HTTP request to one endpoint, with every way it can fail put into words."""
+
+import os
+import socket
+import ssl
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import contextmanager
+from enum import Enum, auto
+from typing import TypeVar
+
+import aiohttp
+import msgspec
+
+from hacore.config.node import StoreConfig
+from hacore.store.base import StoreError
+from hacore.store.etcd import wire
+
+T = TypeVar("T")
+
+NEEDS_LEADER = {"Grpc-Metadata-hasleader": "true"}  # without it, a watch on an isolated member stays silent
+PASSING_CODES = {1, 2, 4, 14}  # gRPC's: cancelled, unknown, deadline exceeded, unavailable
+KEEPALIVE = {socket.TCP_KEEPIDLE: 2, socket.TCP_KEEPINTVL: 1, socket.TCP_KEEPCNT: 3}
+
+
+class Failure(Enum):
+    UNSENT = auto()  # no connection was made, so the request certainly had no effect
+    BROKEN = auto()  # the connection broke, or what answered is not etcd's gateway
+    BUSY = auto()  # the member cannot serve just now: it has no leader, say
+    REFUSED = auto()  # etcd understood and said no, as any other member would
+
+
+class Failed(Exception):
+    def __init__(self, failure: Failure, cause: str) -> None:
+        super().__init__(" ".join(cause.split())[:300])
+        self.failure = failure
+
+
+class Gateway:
+    def __init__(self, config: StoreConfig) -> None:
+        self._config = config
+        self._session: aiohttp.ClientSession | None = None
+        self._closed = False
+
+    async def call(self, url: str, method: str, request: wire.Request, kind: type[T], *, leader: bool = True) -> T:
+        with _explained():
+            async with await self._post(url, method, request, leader) as response:
+                return wire.decode(await response.read(), kind)
+
+    async def stream(self, url: str, request: wire.Request) -> AsyncGenerator[wire.WatchReply, None]:
+        """A watch's messages. It ends only by raising Failed."""
+        with _explained():
+            async with await self._post(url, "watch", request, leader=True) as response:
+                _keep_alive(response)
+                pending = bytearray()
+                async for chunk in response.content.iter_any():  # aiohttp's line iterator fails on long lines
+                    pending += chunk
+                    if b"\n" in chunk:
+                        *lines, pending = pending.split(b"\n")
+                        for line in lines:
+                            message = wire.decode(bytes(line), wire.WatchMessage)
+                            if message.error:
+                                raise _refusal(message.error)
+                            yield message.result
+        raise Failed(Failure.BROKEN, "it ended the watch")
+
+    async def metrics(self, url: str) -> str:
+        with _explained():
+            async with self._open().get(f"{url}/metrics", allow_redirects=False) as response:
+                return await response.text(errors="replace")
+
+    async def close(self) -> None:
+        self._closed = True
+        if self._session is not None:
+            await self._session.close()
+
+    async def _post(self, url: str, method: str, request: wire.Request, leader: bool) -> aiohttp.ClientResponse:
+        response = await self._open().post(
+            f"{url}/v3/{method}",
+            data=msgspec.json.encode(request),
+            headers=NEEDS_LEADER if leader else None,
+            allow_redirects=False,  # following one would send a commit twice
+        )
+        if response.status != 200:
+            async with response:
+                raise _http_failure(response.status, await response.read())
+        return response
+
+    def _open(self) -> aiohttp.ClientSession:
+        if self._closed:
+            raise StoreError("the connection to etcd is closed")
+        if self._session is None:
+            self._session = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(ssl=_tls(self._config), limit=0),
+                timeout=aiohttp.ClientTimeout(),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                headers={"Content-Type": "application/json", "Accept-Encoding": "identity"},
+            )
+        return self._session
+
+
+def _tls(config: StoreConfig) -> ssl.SSLContext | bool:
+    if config.ca is None and config.cert is None:
+        return True
+    loading = f"store.ca ({config.ca})"
+    try:
+        context = ssl.create_default_context(cafile=config.ca)
+        if config.cert is not None:
+            loading = f"store.cert ({config.cert}) with store.key ({config.key})"
+            context.load_cert_chain(config.cert, config.key, password="")  # never ask at a terminal
+    except OSError as error:
+        raise StoreError(f"cannot reach etcd: cannot load {loading}: {_cause(error)}") from None
+    return context
+
+
+def _keep_alive(response: aiohttp.ClientResponse) -> None:
+    """Have the kernel notice a connection that a firewall dropped while the endpoint still answers new ones."""
+    transport = response.connection and response.connection.transport
+    if transport and (sock := transport.get_extra_info("socket")):
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for option, value in KEEPALIVE.items():
+            sock.setsockopt(socket.IPPROTO_TCP, option, value)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except aiohttp.ClientConnectorError as error:
+        raise Failed(Failure.UNSENT, _cause(error.__cause__ or error)) from None
+    except aiohttp.InvalidURL:
+        raise Failed(Failure.UNSENT, "not a URL") from None
+    except (aiohttp.ServerDisconnectedError, aiohttp.ClientPayloadError):
+        raise Failed(Failure.BROKEN, "it closed the connection") from None
+    except (aiohttp.ClientResponseError, msgspec.DecodeError):
+        raise Failed(Failure.BROKEN, "the answer is not etcd's") from None
+    except (aiohttp.ClientError, OSError) as error:
+        raise Failed(Failure.BROKEN, _cause(error.__cause__ or error)) from None
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"its certificate is not trusted: {error.verify_message}"
+    if isinstance(error, ssl.SSLError):
+        return f"TLS: {(error.reason or 'not a PEM file').lower().replace('_', ' ')}"
+    if isinstance(error, socket.gaierror):
+        return "its name does not resolve"
+    if isinstance(error, OSError) and error.errno:
+        return os.strerror(error.errno).lower()
+    return str(error) or "the connection broke"
+
+
+def _http_failure(status: int, body: bytes) -> Failed:
+    for kind in (wire.Problem, wire.WatchMessage):
+        try:
+            answer = wire.decode(body, kind)
+        except msgspec.DecodeError:
+            continue
+        if problem := answer.error if isinstance(answer, wire.WatchMessage) else answer:
+            return _refusal(problem)
+    if status == 404:
+        return Failed(Failure.BROKEN, "it has no JSON gateway; set enable-grpc-gateway: true in etcd's config file")
+    if b"CommonName" in body:
+        return Failed(Failure.BROKEN, "with etcd's own auth on, its gateway refuses a store.cert that has a CommonName")
+    return Failed(Failure.BROKEN, f"HTTP {status} {body[:100].decode(errors='replace')!r}")
+
+
+def _refusal(problem: wire.Problem) -> Failed:
+    passing = (problem.code or problem.grpc_code) in PASSING_CODES
+    return Failed(Failure.BUSY if passing else Failure.REFUSED, problem.message.rpartition("etcdserver: ")[2])

@@ -1,0 +1,106 @@
+"""etcd's members, each asked for itself. This works without a majority, which is when it is most wanted."""
+
+import asyncio
+import re
+from contextlib import suppress
+from typing import TypeVar
+
+from hacore.frozen import Frozen
+from hacore.store.etcd import wire
+from hacore.store.etcd.client import Client
+from hacore.store.etcd.endpoints import Causes
+from hacore.store.etcd.gateway import Failed, Failure
+
+T = TypeVar("T")
+
+DEFAULT_QUOTA = 2 * 1024**3
+QUOTA_METRIC = re.compile(r"^etcd_server_quota_backend_bytes (\d[\d.]*(?:e\+\d+)?)$", re.MULTILINE)
+
+
+class Status(Frozen, frozen=True):
+    url: str  # where it answered
+    version: str
+    leader: int | None  # the id of the member that it follows
+    size: int  # of its file, which is what the quota limits
+    in_use: int  # what defragmenting would leave
+    quota: int
+
+
+class Member(Frozen, frozen=True):
+    id: int
+    name: str  # empty until it has first started
+    peer_urls: tuple[str, ...]
+    client_urls: tuple[str, ...]
+    learner: bool
+    status: Status | None  # None if it did not answer
+    problem: str | None = None  # why not
+    alarms: tuple[str, ...] = ()  # NOSPACE, CORRUPT. Known only while there is a majority
+
+    @property
+    def leads(self) -> bool:
+        return self.status is not None and self.status.leader == self.id
+
+
+async def members(client: Client, timeout: float) -> list[Member]:
+    """Each step takes at most `timeout`. Raises StoreError if no endpoint answers."""
+    causes: Causes = {}
+    found = dict(
+        filter(None, await asyncio.gather(*(_status(client, url, timeout, causes) for url in client.endpoints.urls)))
+    )
+    if not found:
+        raise client.endpoints.unreachable(causes)
+    best = next((status for status in found.values() if status.leader), next(iter(found.values())))
+    try:
+        listed = (await call(client, best.url, "cluster/member/list", {}, wire.MembersReply, timeout)).members
+    except Failed as failed:
+        raise client.endpoints.unreachable({**causes, best.url: str(failed)}) from None
+    untried = [url for entry in listed if entry.id not in found for url in entry.client_urls if url not in causes]
+    others = dict(filter(None, await asyncio.gather(*(_status(client, url, timeout, causes) for url in untried))))
+    alarms = await _alarms(client, best, timeout)
+    entries = sorted(listed, key=lambda entry: (entry.name, entry.id))
+    return [_member(entry, (others | found).get(entry.id), causes, alarms) for entry in entries]
+
+
+async def call(client: Client, url: str, method: str, request: wire.Request, kind: type[T], timeout: float) -> T:
+    """One try at one member, whether it has a leader or not."""
+    try:
+        async with asyncio.timeout(timeout):
+            return await client.gateway.call(url, method, request, kind, leader=False)
+    except TimeoutError:
+        raise Failed(Failure.BUSY, "no answer") from None
+
+
+def _member(entry: wire.MemberEntry, status: Status | None, causes: Causes, alarms: tuple[wire.Alarm, ...]) -> Member:
+    unknown = "no answer" if entry.client_urls else "it has never started"
+    problem = None if status else next((causes[url] for url in entry.client_urls if url in causes), unknown)
+    raised = tuple(sorted(alarm.alarm for alarm in alarms if alarm.member == entry.id))
+    return Member(entry.id, entry.name, entry.peer_urls, entry.client_urls, entry.learner, status, problem, raised)
+
+
+async def _status(client: Client, url: str, timeout: float, causes: Causes) -> tuple[int, Status] | None:
+    try:
+        reply = await call(client, url, "maintenance/status", {}, wire.StatusReply, timeout)
+    except Failed as failed:
+        causes[url] = str(failed)
+        return None
+    quota = await _quota(client, url, timeout)
+    status = Status(url, reply.version, reply.leader or None, reply.db_size, reply.db_size_in_use, quota)
+    return reply.header.member_id, status
+
+
+async def _quota(client: Client, url: str, timeout: float) -> int:
+    """Before 3.6, only the metrics say."""
+    with suppress(Failed, TimeoutError, ValueError):
+        async with asyncio.timeout(timeout):
+            if match := QUOTA_METRIC.search(await client.gateway.metrics(url)):
+                return int(float(match[1])) or DEFAULT_QUOTA
+    return DEFAULT_QUOTA
+
+
+async def _alarms(client: Client, at: Status, timeout: float) -> tuple[wire.Alarm, ...]:
+    if at.leader:
+        with suppress(Failed):
+            return (
+                await call(client, at.url, "maintenance/alarm", {"action": "GET"}, wire.AlarmsReply, timeout)
+            ).alarms
+    return ()

@@ -1,0 +1,50 @@
+"""The store's interface over etcd."""
+
+from collections.abc import AsyncGenerator, Sequence
+
+from hacore.config.node import StoreConfig
+from hacore.store import limits
+from hacore.store.base import Batch, Entry, Guard, Snapshot, Write
+from hacore.store.etcd import wire
+from hacore.store.etcd.client import Client, Refused
+from hacore.store.etcd.members import Member, members
+from hacore.store.etcd.upkeep import Upkeep
+from hacore.store.etcd.watch import Watch
+
+
+class EtcdStore:
+    def __init__(self, config: StoreConfig, cluster: str = "default") -> None:
+        self.client = Client(config, cluster)
+        self._root = self.client.root
+        self._upkeep = Upkeep(self.client)
+
+    async def read(self, prefix: str, timeout: float = 5.0) -> Snapshot:
+        reply = await self.client.ask("kv/range", wire.span(self._root, prefix), wire.RangeReply, timeout)
+        entries = {wire.relative(self._root, kv.key): Entry(kv.value, kv.mod_revision) for kv in reply.kvs}
+        return Snapshot(reply.header.revision, entries)
+
+    async def commit(self, guards: Sequence[Guard], writes: Sequence[Write], timeout: float = 5.0) -> int | None:
+        limits.check(guards, writes)
+        reply = await self.client.send("kv/txn", wire.transaction(self._root, guards, writes), wire.TxnReply, timeout)
+        return reply.header.revision if reply.succeeded else None
+
+    def watch(self, prefix: str, after: int) -> AsyncGenerator[Batch, None]:
+        return Watch(self.client, prefix, after).batches()
+
+    async def tend(self) -> list[str]:
+        return await self._upkeep.tend()
+
+    async def close(self) -> None:
+        await self.client.close()
+
+    async def members(self, timeout: float = 2.0) -> list[Member]:
+        """By name, with each one's own status and its alarms. Raises StoreError only if no endpoint answers."""
+        return await members(self.client, timeout)
+
+    async def remove_member(self, member_id: int, timeout: float = 5.0) -> None:
+        """Does nothing if there is no such member. etcd refuses if the rest would not be a healthy majority."""
+        try:
+            await self.client.ask("cluster/member/remove", {"ID": str(member_id)}, wire.Reply, timeout)
+        except Refused as error:
+            if "member not found" not in str(error):
+                raise
