@@ -1,0 +1,236 @@
+"""The cluster as `hactl status --json` and `/v1/status` describe it. Every field's name is public."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from hacore.config.model import Resource, Wanted
+from hacore.records import keys
+from hacore.records.cluster import Disarm
+from hacore.records.locks import Lock
+from hacore.records.nodes import NodeRecord, NodeState
+from hacore.records.resources import ResourceRecord, ResourceState
+from hacore.state import State
+
+BEATS_PER_LOCK_TIMEOUT = 10
+RESET_COMMAND = "reset_command"
+
+
+class Overview(Struct):
+    name: str
+    manager: str | None  # None also when the elected one is silent
+    manager_problem: str
+    armed: bool
+    disarm: Disarm | None  # the mode that was asked for. It has taken effect once `armed` is false
+    stopped: bool
+    moving: bool
+    config_revision: int  # committed
+    applied_revision: int  # the one that the manager has acted on
+    awaited: list[str]  # nodes that must report, or be confirmed off, before anything starts
+
+
+class NodeStatus(Struct):
+    state: NodeState
+    reason: str
+    maintenance: bool
+    resources: int
+    promise: float | None  # seconds
+    watchdog: str | None
+    watchdog_problem: str
+    fence_device: str | None  # its agent
+    fence_problem: str
+    last_reset: str
+    version: str | None
+    labels: dict[str, str]
+
+
+class ResourceStatus(Struct):
+    state: ResourceState
+    node: str | None
+    reason: str
+    type: str | None  # None once it has left the config
+    wanted: Wanted
+    wish: Wanted | None  # from `hactl start`, `stop` or `ignore`, while it outranks the file
+    target: str | None  # where it is headed, if that is not where it is
+    failed_on: list[str]
+    move_failure: str
+
+
+class GroupStatus(Struct):
+    instances: int
+    started: int  # instances of which every member is started
+    min: int
+    max: int
+
+
+class ClusterStatus(Struct):
+    cluster: Overview
+    nodes: dict[str, NodeStatus]
+    resources: dict[str, ResourceStatus]
+    groups: dict[str, GroupStatus]
+    warnings: list[str]
+    damaged: dict[str, str]  # records that cannot be read: the key, and what is wrong
+    stale: bool = False  # the store is away, and this is what one host last knew
+
+
+def status_of(state: State, *, name: str = "", silent: bool | None = None) -> ClusterStatus:
+    """`silent` says whether the manager is, for a caller that has listened for it. Otherwise revisions decide."""
+    overview = _overview(state, name, manager_lags(state) if silent is None else silent)
+    names = sorted({*state.catalog.resources, *state.resources})
+    resources = {name: resource_status(state, name) for name in names}
+    counts = dict.fromkeys(node_names(state), 0)
+    for resource in resources.values():
+        if resource.node in counts:
+            counts[resource.node] += 1
+    nodes = {name: _node(state, name, count) for name, count in counts.items()}
+    warnings = [*_cluster_warnings(state, overview), *_node_warnings(state, nodes)]
+    return ClusterStatus(overview, nodes, resources, _groups(state), warnings, dict(sorted(state.damaged.items())))
+
+
+def node_names(state: State) -> list[str]:
+    return sorted({*state.nodes, *state.enrolments, *state.locks})
+
+
+def live_locks(state: State) -> dict[str, Lock]:
+    return {name: lock for name, lock in sorted(state.locks.items()) if lock.ended is None}
+
+
+def manager_lags(state: State) -> bool:
+    """The nodes have had a lock timeout's worth of heartbeats since the manager's last.
+
+    This cannot see that every daemon is dead, and other busy users of the same etcd can make it true for a moment.
+    """
+    own = max(state.revisions.get(keys.LEADER, 0), state.revisions.get(keys.LEDGER, 0))
+    beats = [state.revisions.get(keys.LOCKS + name, 0) for name in live_locks(state)]
+    return max(beats, default=0) - own > BEATS_PER_LOCK_TIMEOUT * (len(beats) + 1)
+
+
+def wish_of(resource: Resource | None, record: ResourceRecord | None) -> Wanted | None:
+    if resource is None or record is None or record.wish is None:
+        return None
+    holds = record.wish.state_revision == resource.state_revision and record.wish.state is not resource.state
+    return record.wish.state if holds else None
+
+
+def resource_status(state: State, name: str) -> ResourceStatus:
+    resource = state.catalog.resources.get(name)
+    record = state.resources.get(name) or _unrecorded(state, name, resource)
+    wish = wish_of(resource, record)
+    return ResourceStatus(
+        state=record.state,
+        node=record.node,
+        reason=record.reason,
+        type=str(resource.run.__struct_config__.tag) if resource else None,
+        wanted=wish or (resource.state if resource else Wanted.STOPPED),
+        wish=wish,
+        target=record.target if record.target != record.node else None,
+        failed_on=[failure.node for failure in record.failures],
+        move_failure=record.move_failure,
+    )
+
+
+def _unrecorded(state: State, name: str, resource: Resource | None) -> ResourceRecord:
+    if keys.RESOURCES + name in state.damaged:
+        return ResourceRecord("", ResourceState.ERROR, reason="its record in the store cannot be read")
+    if resource is None:
+        return ResourceRecord("", reason="it has left the config")
+    shown = {Wanted.STOPPED: ResourceState.STOPPED, Wanted.IGNORED: ResourceState.IGNORED}
+    reason = "no manager has taken it up yet"
+    return ResourceRecord("", shown.get(resource.state, ResourceState.WAITING), reason=reason)
+
+
+def _overview(state: State, name: str, silent: bool) -> Overview:
+    manager, problem = None, ""
+    if state.leader is None:
+        problem = "no manager is running"
+    elif silent:
+        problem = f"the manager on {state.leader.node} is silent, and no other has taken over"
+    else:
+        manager = state.leader.node
+    return Overview(
+        name=name,
+        manager=manager,
+        manager_problem=problem,
+        armed=state.directive.disarmed is None,
+        disarm=state.ledger.disarm or state.directive.disarmed,
+        stopped=state.ledger.stopped,
+        moving=state.ledger.moving,
+        config_revision=state.head.revision if state.head else 0,
+        applied_revision=state.ledger.config_revision,
+        awaited=list(state.ledger.awaited),
+    )
+
+
+def _node(state: State, name: str, resources: int) -> NodeStatus:
+    record = state.nodes.get(name) or NodeRecord(NodeState.UNKNOWN, "no manager has seen it yet")
+    lock, enrolment, entry = state.locks.get(name), state.enrolments.get(name), state.config.nodes.get(name)
+    return NodeStatus(
+        state=record.state,
+        reason=record.reason,
+        maintenance=record.maintenance,
+        resources=resources,
+        promise=lock.terms.promise if lock and lock.ended is None else None,
+        watchdog=(enrolment.watchdog or None) if enrolment else None,
+        watchdog_problem=enrolment.watchdog_problem if enrolment else "",
+        fence_device=entry.fence.agent if entry and entry.fence else None,
+        fence_problem=record.fence_problem,
+        last_reset=enrolment.last_reset if enrolment else "",
+        version=".".join(map(str, enrolment.version)) if enrolment else None,
+        labels=dict(entry.labels) if entry else {},
+    )
+
+
+def _groups(state: State) -> dict[str, GroupStatus]:
+    groups = {name: GroupStatus(0, 0, group.min, group.max) for name, group in sorted(state.config.groups.items())}
+    for key, instance in sorted(state.instances.items()):
+        group = groups.setdefault(key.partition("/")[0], GroupStatus(0, 0, 0, 0))
+        records = [state.resources.get(member.name) for member in instance.members]
+        group.instances += 1
+        group.started += all(record and record.state is ResourceState.STARTED for record in records)
+    return groups
+
+
+def _cluster_warnings(state: State, overview: Overview) -> Iterator[str]:
+    if overview.manager_problem:
+        yield (
+            f"Nothing is recovered, and the states shown may be out of date: {overview.manager_problem}. "
+            "See `systemctl status hacrm` on the hosts."
+        )
+    if state.head is None:
+        yield "No config has been committed. Write cluster.toml, then run `hactl apply`."
+    elif state.config_head is None:
+        yield f"Config revision {state.head.revision} cannot be read. Commit it anew with `hactl apply --force`."
+    if not overview.armed:
+        yield f"The cluster is disarmed ({overview.disarm}): nothing is recovered until `hactl arm`."
+    elif overview.disarm:
+        yield f"The cluster is disarming ({overview.disarm}), once the moves and recoveries under way are finished."
+    if overview.stopped:
+        yield "The cluster is stopped until `hactl cluster start`."
+    if overview.awaited:
+        yield (
+            f"The store was restored or wiped. Nothing starts until each of {', '.join(overview.awaited)} has "
+            "reported, or is confirmed off with `hactl node confirm-off`."
+        )
+    for key, problem in sorted(state.damaged.items()):
+        yield f"The record {key} cannot be read: {problem}"
+
+
+def _node_warnings(state: State, nodes: dict[str, NodeStatus]) -> Iterator[str]:
+    present = {name: node for name, node in nodes.items() if node.state is not NodeState.OFFLINE}
+    for name, node in present.items():
+        if node.watchdog_problem:
+            yield f"{name} has no working watchdog, so it takes no resources: {node.watchdog_problem}"
+    if soft := [name for name, node in present.items() if node.watchdog == RESET_COMMAND]:
+        yield f"The watchdog of {', '.join(soft)} is a reset_command, which does not survive a kernel hang."
+    for name, node in nodes.items():
+        if node.fence_problem:
+            yield f"The fence device of {name} does not work: {node.fence_problem}"
+    if absent := sorted(set(state.config.nodes) - set(nodes)):
+        yield f"In the config, but not enrolled: {', '.join(absent)}. A node enrols when halrm starts on it."
+    versions: dict[str, list[str]] = {}
+    for name, node in nodes.items():
+        if node.version:
+            versions.setdefault(node.version, []).append(name)
+    if len(versions) > 1:
+        each = "; ".join(f"{version} on {', '.join(names)}" for version, names in versions.items())
+        yield f"The nodes run different versions of hacrm: {each}."

@@ -1,0 +1,193 @@
+"""When a command has happened, or has failed. Each goal is a pure function of the state."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from hacore.config.model import Wanted
+from hacore.records.nodes import NodeRecord, NodeState
+from hacore.records.resources import ResourceState
+from hacore.state import State
+from hacore.status import live_locks, resource_status
+from hactl.commands.names import listed
+
+IN_TRANSIT = (ResourceState.STARTING, ResourceState.STOPPING, ResourceState.MIGRATING, ResourceState.FENCE)
+AT_REST = {
+    Wanted.STARTED: ResourceState.STARTED,
+    Wanted.STOPPED: ResourceState.STOPPED,
+    Wanted.IGNORED: ResourceState.IGNORED,
+}
+
+
+@dataclass
+class Verdict:
+    """It is final once nothing is left in `busy` or `awaited`."""
+
+    busy: list[str] = field(default_factory=list)  # resources
+    awaited: list[str] = field(default_factory=list)  # anything else, to follow "Waiting for"
+    failures: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def final(self) -> bool:
+        return not self.busy and not self.awaited
+
+
+def describe(state: State, name: str) -> str:
+    status = resource_status(state, name)
+    words = {ResourceState.ERROR: "in error", ResourceState.FENCE: "waiting for a fence"}
+    where = f" on {status.node}" if status.node else ""
+    why = f": {status.reason.rstrip('.')}" if status.reason else ""
+    return f"{name} is {words.get(status.state, status.state)}{where}{why}."
+
+
+def in_transit(state: State, name: str) -> bool:
+    record = state.resources.get(name)
+    return record is not None and (record.state in IN_TRANSIT or record.pending)
+
+
+def reach(state: State, names: Iterable[str], wanted: Wanted) -> Verdict:
+    verdict = Verdict()
+    for name in names:
+        status = resource_status(state, name)
+        if status.state is AT_REST[wanted]:
+            continue
+        if status.wanted is not wanted and not (wanted is Wanted.STOPPED and state.ledger.stopped):
+            verdict.failures.append(f"{name} is now wanted {status.wanted}, by a later command or config.")
+        elif wanted is Wanted.STOPPED and (stuck := _stuck_follower(state, name)):
+            verdict.failures.append(f"{name} cannot stop before {stuck} has. {describe(state, stuck)}")
+        elif _is_stuck(state, name, wanted):
+            verdict.failures.append(describe(state, name))
+        else:
+            verdict.busy.append(name)
+    return verdict
+
+
+def _is_stuck(state: State, name: str, wanted: Wanted) -> bool:
+    record = state.resources.get(name)
+    if record is None or in_transit(state, name):
+        return False
+    if record.state is ResourceState.ERROR:
+        return True
+    held = record.state in (ResourceState.WAITING, ResourceState.FROZEN) or state.ledger.stopped
+    return wanted is Wanted.STARTED and held and not state.ledger.moving
+
+
+def _stuck_follower(state: State, name: str) -> str | None:
+    """A resource that needs this one, however indirectly, and whose stop has failed."""
+    found = [name]
+    for needed in found:
+        for follower in state.catalog.followers.get(needed, ()):
+            if follower in found or needed not in state.catalog.resources[follower].requires:
+                continue
+            record = state.resources.get(follower)
+            if record and record.state is ResourceState.ERROR and follower in state.orders:
+                return follower
+            found.append(follower)
+    return None
+
+
+def settle(state: State, names: Iterable[str]) -> Verdict:
+    """Each has come to rest, wherever that is. An error is a failure, and having to wait is a warning."""
+    verdict = Verdict()
+    for name in names:
+        record = state.resources.get(name)
+        if record is None:
+            continue
+        if record.state is ResourceState.ERROR and not record.pending:
+            verdict.failures.append(describe(state, name))
+        elif (in_transit(state, name) or record.halt) and (stuck := _stuck_follower(state, name)):
+            verdict.failures.append(f"{name} cannot stop before {stuck} has. {describe(state, stuck)}")
+        elif in_transit(state, name) or (record.state is ResourceState.WAITING and state.ledger.moving):
+            verdict.busy.append(name)
+        elif record.state in (ResourceState.WAITING, ResourceState.FROZEN):
+            verdict.warnings.append(describe(state, name))
+    return verdict
+
+
+def settle_all(state: State, names: Iterable[str]) -> Verdict:
+    """Likewise, once the manager has nothing more planned."""
+    verdict = settle(state, names)
+    if state.ledger.moving and not verdict.busy:
+        verdict.awaited.append("the planned moves to begin")
+    return verdict
+
+
+def moved(state: State, names: tuple[str, ...], resource: str, node: str) -> Verdict:
+    verdict = settle(state, names)
+    verdict.failures += verdict.warnings
+    verdict.warnings = []
+    failed = bool(verdict.failures)
+    verdict.busy += [name for name in names if name in state.resources and state.resources[name].asked and not failed]
+    status = resource_status(state, resource)
+    if status.state is not ResourceState.STARTED or status.node != node:
+        why = f": {status.move_failure.rstrip('.')}" if status.move_failure else ""
+        verdict.failures = [f"{resource} did not move to {node}{why}.", describe(state, resource), *verdict.failures]
+    return verdict
+
+
+def drained(state: State, names: tuple[str, ...], node: str, *, force: bool) -> Verdict:
+    verdict = settle_all(state, names)
+    if not state.nodes.get(node, NodeRecord()).maintenance:
+        return Verdict(failures=[f"A later command ended the maintenance of {node}."])
+    for name, record in sorted(state.resources.items()):
+        if record.node == node and record.state is ResourceState.STARTED:
+            why = record.move_failure or record.reason or record.why
+            (verdict.warnings if force else verdict.failures).append(f"{name} still runs on {node}: {why.rstrip('.')}.")
+    return verdict
+
+
+def disarmed(state: State) -> Verdict:
+    if state.ledger.disarm is None:
+        return Verdict(failures=["A later command armed the cluster again."])
+    if state.directive.disarmed is None:
+        busy = [name for name in sorted(state.resources) if in_transit(state, name)]
+        return Verdict(busy, ["the moves and recoveries under way to finish"])
+    promising = [name for name, lock in live_locks(state).items() if lock.terms.watchdog is not None]
+    silent = [name for name in promising if _is_silent(state, name)]
+    heard = [name for name in promising if name not in silent]
+    return Verdict(
+        awaited=[f"{listed(heard)} to release the watchdog"] if heard else [],
+        warnings=[f"{name} is silent, so its watchdog may still reset it." for name in silent],
+    )
+
+
+def armed(state: State) -> Verdict:
+    if state.ledger.disarm is not None:
+        return Verdict(failures=["A later command disarmed the cluster again."])
+    if state.directive.disarmed is not None:
+        return Verdict(awaited=["the manager to arm the cluster"])
+    verdict, slow = Verdict(), []
+    for name, lock in live_locks(state).items():
+        if lock.terms.watchdog is not None:
+            continue
+        if _is_silent(state, name):
+            verdict.warnings.append(
+                f"{name} is silent and has made no promise. If it is off: `hactl node confirm-off`."
+            )
+        elif name in state.enrolments and (problem := state.enrolments[name].watchdog_problem):
+            verdict.warnings.append(f"{name} has no working watchdog: {problem}")
+        else:
+            slow.append(name)
+    if slow:
+        verdict.awaited.append(f"{listed(slow)} to arm the watchdog")
+    return verdict
+
+
+def _is_silent(state: State, node: str) -> bool:
+    return node in state.nodes and state.nodes[node].state is NodeState.UNKNOWN
+
+
+def epoch_ended(state: State, node: str, epoch: str) -> Verdict:
+    lock = state.locks.get(node)
+    if lock is None or lock.epoch != epoch or lock.ended is not None:
+        return Verdict()
+    return Verdict(awaited=[f"the epoch of {node} to end"])
+
+
+def fenced(state: State, node: str, epoch: str) -> Verdict:
+    if epoch_ended(state, node, epoch).final:
+        return Verdict()
+    record = state.nodes.get(node, NodeRecord())
+    if record.fence is None:
+        return Verdict(failures=[f"{node} was not fenced: {record.fence_problem or 'the fence was called off'}"])
+    return Verdict(awaited=[f"the fence device to confirm that {node} is off"])

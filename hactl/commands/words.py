@@ -1,0 +1,41 @@
+"""How states look."""
+
+from hacore.records.nodes import NodeState
+from hacore.records.resources import ResourceState
+from hactl.cli.output import Styled, Tone
+
+_TONES = {
+    ResourceState.STARTED: Tone.GOOD,
+    ResourceState.STARTING: Tone.BUSY,
+    ResourceState.STOPPING: Tone.BUSY,
+    ResourceState.MIGRATING: Tone.BUSY,
+    ResourceState.STOPPED: Tone.FAINT,
+    ResourceState.IGNORED: Tone.FAINT,
+    ResourceState.WAITING: Tone.WARNING,
+    ResourceState.FROZEN: Tone.WARNING,
+    ResourceState.FENCE: Tone.BAD,
+    ResourceState.ERROR: Tone.BAD,
+    NodeState.ONLINE: Tone.GOOD,
+    NodeState.MAINTENANCE: Tone.WARNING,
+    NodeState.UNKNOWN: Tone.BAD,
+    NodeState.OFFLINE: Tone.WARNING,
+}
+
+
+def styled(state: ResourceState | NodeState) -> Styled:
+    return Styled(state.value, _TONES.get(state, Tone.PLAIN))
+
+
+def sentence(text: str) -> str:
+    """It may begin with a name, so its case is left alone."""
+    return text if not text or text.endswith((".", "?", "!")) else f"{text}."
+
+
+def moment(wall: float, *, local: bool) -> str:
+    """In the host's time zone, or in UTC where the output must not depend on the host."""
+    from datetime import UTC, datetime
+
+    try:
+        return datetime.fromtimestamp(wall, None if local else UTC).strftime("%Y-%m-%d %H:%M:%S")
+    except (OverflowError, OSError, ValueError):
+        return "(no time)"
