@@ -36,6 +36,9 @@ class Agent(Protocol):
     def belong_to(self, cluster_uid: str) -> None:
         """Called before anything else, with the uid to stamp things with."""
 
+    def know(self, resources: Mapping[str, Resource]) -> None:
+        """All that exist now, so that what a removed one left behind counts as stale. The mapping is kept."""
+
     async def probe(self, resource: Resource) -> Finding:
         """Changes nothing, except to mend what may be mended in place."""
 

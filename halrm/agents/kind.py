@@ -1,0 +1,75 @@
+"""The agent of one type of resource. The methods are those of `halrm.seams.Agent`, and may raise anything."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
+
+from hacore.config.model import Resource
+from halrm.agents.site import Site
+from halrm.seams import AgentError, Finding, Presence
+
+R = TypeVar("R")
+
+RUNNING = Finding(Presence.RUNNING)
+STOPPED = Finding(Presence.STOPPED)
+
+
+class Reading(NamedTuple):
+    """Counters since the resource started, but for `memory`."""
+
+    cpu: float = 0.0  # seconds
+    memory: int = 0
+    net_rx: int = 0
+    net_tx: int = 0
+
+
+class Kind(ABC):
+    def __init__(self, site: Site) -> None:
+        self.site = site
+
+    @abstractmethod
+    async def probe(self, resource: Resource) -> Finding: ...
+
+    @abstractmethod
+    async def survey(self, resources: Sequence[Resource]) -> dict[str, Finding]:
+        """May leave out those that are stopped."""
+
+    @abstractmethod
+    async def start(self, resource: Resource, token: int) -> None: ...
+
+    @abstractmethod
+    async def stop(self, resource: Resource) -> None: ...
+
+    async def kill(self, resource: Resource) -> None:
+        await self.stop(resource)
+
+    async def changed(self, resource: Resource) -> None:
+        await asyncio.Event().wait()
+
+    async def abort(self, resource: Resource) -> None:  # noqa: B027
+        """Nothing to do where no action outlives its call."""
+
+    async def migrate(self, resource: Resource, target: str) -> None:
+        raise AgentError("only a vm can migrate live")
+
+    async def measure(self, resources: Sequence[Resource]) -> dict[str, Reading]:
+        return {}
+
+
+def run_of(resource: Resource, kind: type[R]) -> R:
+    if not isinstance(resource.run, kind):
+        raise TypeError(f"{resource.name} is no {kind.__name__}")
+    return resource.run
+
+
+def reason_of(error: Exception) -> str:
+    if isinstance(error, AgentError | OSError) and str(error):
+        return str(error)
+    if isinstance(error, TimeoutError):
+        return "there was no answer in time"
+    return f"{type(error).__name__}: {error}"
+
+
+def unknown(error: Exception) -> Finding:
+    return Finding(Presence.UNKNOWN, reason_of(error))

@@ -1,0 +1,1 @@
+"""The parts of Linux and systemd that the agents are built from."""

@@ -1,0 +1,178 @@
+"""systemd's manager, over the system bus."""
+
+import asyncio
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from dbus_fast import BusType, Message, MessageType, Variant
+from dbus_fast.aio import MessageBus
+
+from halrm.agents.linux.shared import Shared
+from halrm.seams import AgentError
+
+_NAME = "org.freedesktop.systemd1"
+_ROOT = "/org/freedesktop/systemd1"
+_MANAGER = f"{_NAME}.Manager"
+_PROPERTIES = "org.freedesktop.DBus.Properties"
+_DAEMON = ("org.freedesktop.DBus", "/org/freedesktop/DBus", "org.freedesktop.DBus")
+_SIGNALS = (
+    f"type='signal',sender='{_NAME}',interface='{_MANAGER}',member='JobRemoved'",
+    f"type='signal',sender='{_NAME}',interface='{_PROPERTIES}',arg0='{_NAME}.Unit'",
+    f"type='signal',sender='{_DAEMON[0]}',member='NameOwnerChanged',arg0='{_NAME}'",
+)
+_IN_FLIGHT = 64  # the bus allows 128
+_CONNECT_WAIT = 10.0
+
+
+class Refused(AgentError):
+    def __init__(self, name: str, text: str) -> None:
+        super().__init__(f"systemd: {text}")
+        self.name = name.rpartition(".")[2]
+
+
+class Unit(NamedTuple):
+    name: str  # its main name, where an alias was asked for
+    description: str
+    load: str
+    active: str
+    sub: str
+    following: str
+    path: str
+    job: int
+    job_type: str
+    job_path: str
+
+
+class Systemd:
+    """Connects when needed, and again after the bus was lost."""
+
+    def __init__(self) -> None:
+        self._bus: MessageBus | None = None
+        self._connecting = Shared(self._connect)
+        self._slots = asyncio.Semaphore(_IN_FLIGHT)
+        self._listeners: dict[str, list[asyncio.Event]] = defaultdict(list)  # by the unit's path
+        self._job_lists: list[tuple[dict[str, str], asyncio.Event]] = []
+        self._closed: asyncio.Task[None] | None = None
+
+    async def call(self, member: str, signature: str = "", *body: object) -> Any:
+        return await self._ask(Message(_NAME, _ROOT, _MANAGER, member, signature=signature, body=list(body)))
+
+    async def units(self, names: list[str]) -> list[Unit]:
+        """In the order asked for, whether or not they exist."""
+        rows = await self.call("ListUnitsByNames", "as", names)
+        if len(rows) != len(names):
+            raise AgentError(f"systemd does not take {', '.join(names[:3])} for the name of a unit")
+        return [Unit(*row) for row in rows]
+
+    async def get(self, unit: Unit, name: str, interface: str | None = None) -> Any:
+        """A property, by default of the unit's own type. None if it has no such."""
+        body = [f"{_NAME}.{interface or unit.name.rpartition('.')[2].capitalize()}", name]
+        try:
+            return (await self._ask(Message(_NAME, unit.path, _PROPERTIES, "Get", signature="ss", body=body))).value
+        except Refused as error:
+            if error.name in ("UnknownProperty", "UnknownInterface"):
+                return None
+            raise
+
+    async def run_job(self, member: str, signature: str, *body: object) -> str:
+        """Queue a job, and return its result when it has ended."""
+        bus = await self._connected()
+        results: dict[str, str] = {}  # of every job: ours may end before we have learnt its name
+        news = asyncio.Event()
+        entry = results, news
+        self._job_lists.append(entry)
+        try:
+            job = await self.call(member, signature, *body)
+            while job not in results:
+                if bus is not self._bus:
+                    raise Refused("Disconnected", "the connection was lost")
+                await news.wait()
+                news.clear()
+            return results[job]
+        finally:
+            self._job_lists.remove(entry)
+
+    async def start_scope(self, name: str, description: str, pid: int, before: str) -> None:
+        """Units stop in the reverse of their order, so at shutdown the scope outlasts `before`."""
+        properties = [
+            ["Description", Variant("s", description)],
+            ["PIDs", Variant("au", [pid])],
+            ["Before", Variant("as", [before])],
+            ["CollectMode", Variant("s", "inactive-or-failed")],
+        ]
+        result = await self.run_job("StartTransientUnit", "ssa(sv)a(sa(sv))", name, "fail", properties, [])
+        if result != "done":
+            raise AgentError(f"systemd could not start {name}: {result}")
+
+    @contextlib.contextmanager
+    def listening(self, path: str) -> Iterator[asyncio.Event]:
+        """An event that is set when the unit changes, or when news of that may have been lost."""
+        news = asyncio.Event()
+        self._listeners[path].append(news)
+        try:
+            yield news
+        finally:
+            self._listeners[path].remove(news)
+            if not self._listeners[path]:
+                del self._listeners[path]
+
+    async def _ask(self, message: Message) -> Any:
+        async with self._slots:
+            return await _exchange(await self._connected(), message)
+
+    async def _connected(self) -> MessageBus:
+        return self._bus if self._bus and self._bus.connected else await self._connecting.fresh()
+
+    async def _connect(self) -> MessageBus:
+        if self._bus and self._bus.connected:
+            return self._bus
+        bus = None
+        try:
+            async with asyncio.timeout(_CONNECT_WAIT):
+                bus = MessageBus(bus_type=BusType.SYSTEM)
+                await bus.connect()
+                bus.add_message_handler(self._heard)
+                for rule in _SIGNALS:
+                    await _exchange(bus, Message(*_DAEMON, "AddMatch", signature="s", body=[rule]))
+                await _exchange(bus, Message(_NAME, _ROOT, _MANAGER, "Subscribe"))
+        except Exception as error:
+            if bus:
+                with contextlib.suppress(Exception):
+                    bus.disconnect()
+            raise AgentError(f"cannot reach systemd over D-Bus: {str(error) or 'no answer'}") from error
+        self._bus = bus
+        self._closed = asyncio.create_task(self._until_closed(bus))
+        return bus
+
+    async def _until_closed(self, bus: MessageBus) -> None:
+        with contextlib.suppress(Exception):
+            await bus.wait_for_disconnect()  # type: ignore[no-untyped-call]
+        if self._bus is bus:
+            self._bus = None
+        for news in [news for each in self._listeners.values() for news in each] + [n for _, n in self._job_lists]:
+            news.set()
+
+    def _heard(self, message: Message) -> None:
+        if message.message_type is not MessageType.SIGNAL:
+            return
+        if message.member == "JobRemoved":
+            for results, news in self._job_lists:
+                results[message.body[1]] = message.body[3]
+                news.set()
+        elif message.member == "PropertiesChanged":
+            for news in self._listeners.get(message.path or "", ()):
+                news.set()
+        elif message.member == "NameOwnerChanged" and self._bus:
+            self._bus.disconnect()  # systemd was executed anew, and may have signalled to nobody meanwhile
+
+
+async def _exchange(bus: MessageBus, message: Message) -> Any:
+    try:
+        reply = await bus.call(message)
+    except Exception as error:
+        raise Refused("Disconnected", "the connection was lost") from error
+    if reply.message_type is MessageType.ERROR:
+        raise Refused(reply.error_name or "", str(reply.body[0]) if reply.body else reply.error_name or "")
+    return reply.body[0] if reply.body else None

@@ -1,0 +1,61 @@
+"""Running a short command to its end."""
+
+import asyncio
+import contextlib
+import os
+import signal
+from dataclasses import dataclass
+from typing import Self
+
+from halrm.agents.linux.pidfd import ending_of
+from halrm.agents.linux.spawn import Prepare, Program, spawn
+
+_KEPT = 4 << 20
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: int | None
+    out: str
+    err: str
+
+    @property
+    def last_words(self) -> str:
+        return (self.err.strip() or self.out.strip()).rpartition("\n")[2][:300]
+
+    def __str__(self) -> str:
+        return ending_of(self.status) + (f": {self.last_words}" if self.last_words else "")
+
+
+async def run(program: Program, prepare: Prepare | None = None) -> Outcome:
+    """Does not wait for what the command leaves in the background. If cancelled, kills its whole process group."""
+    with _Capture() as out, _Capture() as err:
+        child = await spawn(program, out.inlet, err.inlet, prepare)
+        try:
+            await child.wait()
+        finally:
+            child.signal_group(signal.SIGKILL)
+        return Outcome(child.status, out.text(), err.text())
+
+
+class _Capture:
+    def __enter__(self) -> Self:
+        self._outlet, self.inlet = os.pipe()
+        self._data = bytearray()
+        os.set_blocking(self._outlet, False)
+        asyncio.get_running_loop().add_reader(self._outlet, self._read)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        asyncio.get_running_loop().remove_reader(self._outlet)
+        os.close(self._outlet)
+        os.close(self.inlet)
+
+    def text(self) -> str:
+        self._read()
+        return self._data.decode(errors="replace")
+
+    def _read(self) -> None:
+        with contextlib.suppress(BlockingIOError):
+            self._data += os.read(self._outlet, 1 << 20)
+            del self._data[:-_KEPT]

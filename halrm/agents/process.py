@@ -1,0 +1,188 @@
+"""`process` resources: a command, and everything that it spawns."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Sequence
+
+from hacore.catalog import digest_of
+from hacore.config.model import Process, Resource
+from hacore.frozen import Frozen
+from hacore.records.codec import Damaged
+from hacore.stamps import Stamp, Verdict, judge
+from halrm.agents.kind import RUNNING, STOPPED, Kind, Reading, run_of, unknown
+from halrm.agents.linux.pidfd import Watched, ending_of, send, until_gone
+from halrm.agents.linux.spawn import Program, account_of, spawn
+from halrm.agents.linux.table import TICKS, Entry, Table, mark_of
+from halrm.agents.linux.unit import cgroup_of, pids_in
+from halrm.agents.site import Site, file_name
+from halrm.seams import AgentError, Finding, Presence
+
+_RECORDS = "process"
+_ORPHAN_GRACE = 1.0  # what a crashed process left behind must not hold up its restart for long
+_PAGE = os.sysconf("SC_PAGE_SIZE")
+
+
+class Started(Frozen, frozen=True):
+    """Written before the command runs, and removed when nothing of it is left."""
+
+    stamp: Stamp
+    digest: str
+    boot: str
+    pid: int
+    born: int
+    cgroup: str | None = None
+
+
+class ProcessAgent(Kind):
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        self._boot = site.host.machine.boot_id()
+        self._started: dict[str, tuple[Started, Watched | None]] = {}
+        self._doomed: dict[str, list[Entry]] = {}  # a stop remembers them, for it cuts the ties by which it found them
+
+    async def probe(self, resource: Resource) -> Finding:
+        return self._while_alive(resource) or self._once_dead(resource, await self.site.table.fresh())
+
+    async def survey(self, resources: Sequence[Resource]) -> dict[str, Finding]:
+        table = await self.site.table.fresh()
+        recorded = set(self.site.host.files.names(self.site.folder(_RECORDS)))
+        findings = {}
+        for count, resource in enumerate(resources, 1):
+            if file_name(resource.name) in recorded or table.marked(self._mark(resource.name)):
+                try:
+                    findings[resource.name] = await self.probe(resource)
+                except Exception as error:
+                    findings[resource.name] = unknown(error)
+            if count % 500 == 0:
+                await asyncio.sleep(0)
+        return findings
+
+    async def changed(self, resource: Resource) -> None:
+        if main := self._recall(resource.name)[1]:
+            await main.wait()
+
+    async def start(self, resource: Resource, token: int) -> None:
+        name, how = resource.name, run_of(resource, Process)
+        if self._recall(name)[0]:
+            if self._while_alive(resource) == RUNNING:
+                return
+            await self.stop(resource)
+        account = await account_of(how.user)
+        env = how.env | self.site.variables(resource) | {"HA_TOKEN": str(token)}
+
+        async def record(child: Watched) -> None:
+            scope = await self.site.enclose(name, child.pid)
+            cgroup = cgroup_of(child.pid) if scope else ""
+            own = cgroup if scope and cgroup.endswith(scope) else None
+            started = Started(self.site.stamp(resource), digest_of(resource), self._boot, child.pid, child.born, own)
+            self.site.write(_RECORDS, name, started)
+            self._started[name] = started, child
+
+        with self.site.output(name).inlet(account.uid if account else None) as out:
+            await spawn(Program(how.command, env, how.directory, account, self._mark(name)), out, out, record)
+
+    async def stop(self, resource: Resource) -> None:
+        main = self._recall(resource.name)[1]
+        try:
+            async with asyncio.timeout(None if main and main.alive else _ORPHAN_GRACE):
+                await self._end(resource, signal.SIGTERM)
+        except TimeoutError:
+            await self.kill(resource)
+
+    async def kill(self, resource: Resource) -> None:
+        await self._end(resource, signal.SIGKILL)
+
+    async def measure(self, resources: Sequence[Resource]) -> dict[str, Reading]:
+        table = await self.site.table.fresh()
+        return {
+            resource.name: Reading(sum(e.ticks for e in family) / TICKS, sum(e.pages for e in family) * _PAGE)
+            for resource in resources
+            if (family := self._family(resource.name, table))
+        }
+
+    async def _end(self, resource: Resource, number: int) -> None:
+        name = resource.name
+        started, main = self._recall(name)
+        while True:
+            table = await self.site.table.fresh()
+            family = self._doomed[name] = self._family(name, table)
+            if not family and table.complete:
+                break
+            if started and self._verdict(started, resource) is Verdict.OTHER_CLUSTER:
+                raise AgentError(_foreign(started))
+            _signal(main, family, number)
+            await until_gone(family)
+        del self._doomed[name]
+        if main:
+            await main.wait()
+        self.site.close_output(name)
+        self.site.remove(_RECORDS, name)
+        self._started.pop(name, None)
+
+    def _while_alive(self, resource: Resource) -> Finding | None:
+        started, main = self._recall(resource.name)
+        if not (started and main and main.alive):
+            return None
+        match self._verdict(started, resource):
+            case Verdict.OTHER_CLUSTER:
+                return Finding(Presence.UNKNOWN, _foreign(started))
+            case Verdict.OURS if started.digest == digest_of(resource):
+                return RUNNING
+            case Verdict.OURS:
+                return Finding(Presence.BROKEN, f"process {started.pid} runs an earlier definition")
+        return Finding(Presence.BROKEN, f"process {started.pid} was left by an earlier resource of this name")
+
+    def _once_dead(self, resource: Resource, table: Table) -> Finding:
+        if finding := self._while_alive(resource):  # it was started during the scan
+            return finding
+        started, main = self._recall(resource.name)
+        left = len(self._family(resource.name, table))
+        if not started:
+            return Finding(Presence.BROKEN, f"{left} of its processes run with no record") if left else STOPPED
+        self.site.output(resource.name).drain()
+        ending = ending_of(main.status if main else None)
+        if left:
+            return Finding(Presence.BROKEN, f"{ending}, leaving {left} of its processes behind")
+        return Finding(Presence.STOPPED, ending)
+
+    def _verdict(self, started: Started, resource: Resource) -> Verdict:
+        # The record goes by name, and no two resources that exist share one.
+        return judge(started.stamp, self.site.stamp(resource), ())
+
+    def _recall(self, name: str) -> tuple[Started | None, Watched | None]:
+        if name not in self._started:
+            try:
+                started = self.site.read(_RECORDS, name, Started)
+            except Damaged:
+                started = None  # the mark still finds its processes
+            if started is None or started.boot != self._boot:
+                return None, None
+            self._started[name] = started, Watched.adopt(started.pid, started.born)
+            self.site.output(name).follow()
+        return self._started[name]
+
+    def _family(self, name: str, table: Table) -> list[Entry]:
+        started, main = self._recall(name)
+        pids = list(table.marked(self._mark(name)))
+        pids += [entry.pid for entry in self._doomed.get(name, ()) if table.holds(entry.pid, entry.born)]
+        if main:  # after its death, its number may come to stand for another's session
+            pids += [entry.pid for entry in table.in_session(main.pid) if main.alive or entry.born <= (main.died or 0)]
+        if started and started.cgroup:
+            pids += pids_in(started.cgroup)
+        return table.family(pids)
+
+    def _mark(self, name: str) -> int:
+        config = self.site.host.config
+        return mark_of(config.run_dir, config.cluster, config.name, name)
+
+
+def _signal(main: Watched | None, family: list[Entry], number: int) -> None:
+    if main and main.signal_group(number) and number != signal.SIGKILL:
+        main.signal_group(signal.SIGCONT)
+        family = [entry for entry in family if entry.group != main.pid]  # many take a second SIGTERM for "at once"
+    send(family, number, signal.SIGCONT)
+
+
+def _foreign(started: Started) -> str:
+    return f"process {started.pid} belongs to the cluster with uid {started.stamp.cluster}; end it by hand"
