@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from enum import Enum, auto
 
-from halrm.watchdog.seams import Armed, Command, Device, Level, Memory, Receipt, Refusal, Settings
+from halrm.watchdog.seams import Armed, Command, Device, Log, Memory, Receipt, Refusal, Settings
 
 PINGS_PER_TIMEOUT = 4
 RETRY = 2.0  # between tries of a refused device
@@ -29,7 +29,7 @@ class Feeder:
         device: Device,
         command: Command,
         memory: Memory,
-        log: Callable[[Level, str], None],
+        log: Log,
     ) -> None:
         self._configured = settings
         self._now = now

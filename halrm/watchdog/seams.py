@@ -1,8 +1,10 @@
 """What the feeder is given: its settings, the device, the reset command and its memory."""
 
+from collections.abc import Callable
 from typing import Literal, NamedTuple, Protocol
 
 Level = Literal["info", "warning", "error"]
+Log = Callable[[Level, str], None]  # never blocks and never raises
 
 
 class Refusal(Exception):

@@ -1,0 +1,86 @@
+"""The peers' messages as bytes.
+
+One attempt is four datagrams, which all carry the node's nonce and its plea:
+
+    node     HELLO                        manager
+             CHALLENGE   a fresh number, good for one plea
+             PLEA        repeats it
+             GRANT or DENIAL
+
+The nonce shows the node that an answer is to this very request. The challenge shows the manager that a plea is not a
+recording, with no clock and no long memory.
+"""
+
+import hmac
+import struct
+from enum import IntEnum, StrEnum
+from typing import NamedTuple
+
+import msgspec
+
+from hacore.records.locks import Plea
+
+MAX_DATAGRAM = 1200
+NUMBER_SIZE = 16
+_MAGIC = b"HAP1"
+_HEAD = struct.Struct(f"!4sBH{NUMBER_SIZE}s{NUMBER_SIZE}s")
+_TAG_SIZE = 32
+
+
+class Kind(IntEnum):
+    HELLO = 1
+    CHALLENGE = 2
+    PLEA = 3
+    GRANT = 4
+    DENIAL = 5
+
+
+class Fault(StrEnum):
+    TRUNCATED = "truncated"
+    OVERSIZED = "oversized"
+    MALFORMED = "malformed"
+    WRONG_KEY = "wrong_key"  # or altered, or meant for another cluster or manager
+    REPLAYED = "replayed"
+
+
+class Dropped(Exception):
+    def __init__(self, fault: Fault) -> None:
+        self.fault = fault
+
+
+class Message(NamedTuple):
+    kind: Kind
+    plea: Plea
+    nonce: bytes
+    challenge: bytes = bytes(NUMBER_SIZE)
+
+
+def key_for(secret: bytes, cluster: str, manager: str) -> bytes:
+    """Each manager's address has a key of its own, so one's grant cannot pass for another's."""
+    return hmac.digest(secret, msgspec.json.encode(["hacrm peers", cluster, manager]), "sha256")
+
+
+def seal(message: Message, key: bytes) -> bytes:
+    body = msgspec.json.encode(message.plea)
+    signed = _HEAD.pack(_MAGIC, message.kind, len(body), message.nonce, message.challenge) + body
+    return signed + hmac.digest(key, signed, "sha256")
+
+
+def unseal(datagram: bytes, key: bytes) -> Message:
+    """Raises Dropped. Nothing but the fixed head is parsed before the tag has been checked."""
+    if len(datagram) > MAX_DATAGRAM:
+        raise Dropped(Fault.OVERSIZED)
+    if len(datagram) < _HEAD.size:
+        raise Dropped(Fault.TRUNCATED)
+    magic, kind, length, nonce, challenge = _HEAD.unpack_from(datagram)
+    if magic != _MAGIC:
+        raise Dropped(Fault.MALFORMED)
+    end = _HEAD.size + length
+    if len(datagram) != end + _TAG_SIZE:
+        raise Dropped(Fault.TRUNCATED if len(datagram) < end + _TAG_SIZE else Fault.OVERSIZED)
+    if not hmac.compare_digest(datagram[end:], hmac.digest(key, datagram[:end], "sha256")):
+        raise Dropped(Fault.WRONG_KEY)
+    try:
+        return Message(Kind(kind), msgspec.json.decode(datagram[_HEAD.size : end], type=Plea), nonce, challenge)
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+        raise Dropped(Fault.MALFORMED) from error

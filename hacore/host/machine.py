@@ -1,0 +1,81 @@
+"""The real machine."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import cache
+from typing import TypeVar
+
+from hacore.config.node import NodeConfig
+from hacore.host import network, systemd
+from hacore.host.seams import Facts
+from hacore.records.locks import Leaving
+from hacore.records.nodes import Use
+
+T = TypeVar("T")
+
+LOOKUP_WAIT = 1.0
+
+
+class LinuxMachine:
+    def __init__(self, config: NodeConfig) -> None:
+        self._mac = config.mac
+        self._store_hosts = network.hosts_of(config.store.endpoints)
+        self._notifier = systemd.Notifier()
+        self._cpu_times = (0.0, 0.0)  # busy and total; the first mean is the one since boot
+
+    async def look_up_store(self) -> None:
+        """Resolve the store's names ahead of time, so that `facts` never waits for DNS."""
+        if self._mac is None and not all(map(network.address_of, self._store_hosts)):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(LOOKUP_WAIT):
+                    self._store_hosts = await self.offload(lambda: network.resolve(self._store_hosts))
+
+    def new_id(self) -> str:
+        return os.urandom(6).hex()
+
+    def boot_id(self) -> str:
+        return _boot_id()
+
+    def facts(self) -> Facts:
+        self._mac = self._mac or network.mac_towards(self._store_hosts)
+        return Facts(float(os.cpu_count() or 1), os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), self._mac)
+
+    def use(self) -> Use:
+        import psutil
+
+        times, memory = psutil.cpu_times(), psutil.virtual_memory()
+        total = sum(times) - times.guest - times.guest_nice  # guests' time is in `user` too
+        busy = total - times.idle - times.iowait
+        (busy_before, total_before), self._cpu_times = self._cpu_times, (busy, total)
+        share = (busy - busy_before) / (total - total_before) if total > total_before else 0.0
+        return Use(cpu=min(max(share, 0.0), 1.0) * (os.cpu_count() or 1), memory=memory.total - memory.available)
+
+    async def leaving(self) -> Leaving:
+        return await self.offload(systemd.why_leaving)
+
+    def announce(self, status: str) -> None:
+        self._notifier.announce(status)
+
+    async def offload(self, work: Callable[[], T]) -> T:
+        """A thread for each call, not a pool: work that is stuck on a dead mount holds up no other, nor the exit."""
+        outcome: Future[T] = Future()
+        threading.Thread(target=_carry_out, args=(work, outcome), daemon=True).start()
+        return await asyncio.wrap_future(outcome)
+
+
+def _carry_out(work: Callable[[], T], outcome: "Future[T]") -> None:
+    if outcome.set_running_or_notify_cancel():
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+
+@cache
+def _boot_id() -> str:
+    with open("/proc/sys/kernel/random/boot_id") as file:
+        return file.read().strip()

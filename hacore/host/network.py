@@ -1,0 +1,70 @@
+"""How this host reaches the store."""
+
+import ipaddress
+import socket
+from collections.abc import Iterable
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+
+def hosts_of(endpoints: Iterable[str]) -> list[str]:
+    return [urlsplit(endpoint).hostname or "" for endpoint in endpoints]
+
+
+def address_of(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    """None for a name."""
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None
+
+
+def resolve(hosts: Iterable[str]) -> list[str]:
+    """Blocks. Leaves out the names that have no address."""
+    addresses: list[str] = []
+    for host in hosts:
+        with suppress(OSError, UnicodeError):
+            addresses += [str(found[4][0]) for found in socket.getaddrinfo(host, None, type=socket.SOCK_DGRAM)]
+    return addresses
+
+
+def unprotected(endpoints: Iterable[str]) -> list[str]:
+    """The endpoints that are reached over a network without TLS."""
+    parts = [(endpoint, urlsplit(endpoint)) for endpoint in endpoints]
+    return [endpoint for endpoint, url in parts if url.scheme != "https" and not _is_loopback(url.hostname or "")]
+
+
+def mac_towards(hosts: Iterable[str]) -> str | None:
+    """That of the first interface that leads to one of these addresses and has one. Names are passed over."""
+    for host in hosts:
+        if address_of(host) and not _is_loopback(host) and (source := _source(host)) and (mac := _mac_of(source)):
+            return mac
+    return None
+
+
+def _is_loopback(host: str) -> bool:
+    address = address_of(host)
+    return address.is_loopback if address else host == "localhost"
+
+
+def _source(host: str) -> str | None:
+    """Connecting a datagram socket picks a route, and sends nothing."""
+    try:
+        with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_DGRAM) as probe:
+            probe.connect((host, 1))
+            return str(probe.getsockname()[0])
+    except OSError:
+        return None
+
+
+def _mac_of(source: str) -> str | None:
+    import psutil
+
+    interfaces = psutil.net_if_addrs()
+    for label, addresses in interfaces.items():
+        if any(entry.address.partition("%")[0] == source for entry in addresses):
+            for entry in interfaces.get(label.partition(":")[0], ()):
+                # Tunnels have none, or an address of another kind that is the same on every host.
+                if entry.family == socket.AF_PACKET and entry.address.count(":") == 5 and entry.address.strip("0:"):
+                    return entry.address.lower()
+    return None

@@ -1,0 +1,196 @@
+"""The channel on which nodes ask managers for time, over UDP."""
+
+import asyncio
+import os
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from hacore.config.node import PeersConfig
+from hacore.host import network
+from hacore.host.datagrams import MAX_DATAGRAM, NUMBER_SIZE, Dropped, Fault, Kind, Message, key_for, seal, unseal
+from hacore.host.seams import Files, Log
+from hacore.records.events import Event, Level
+from hacore.records.locks import Plea
+
+SHORTEST_KEY = 16
+ATTEMPTS = 8  # within one timeout
+REMEMBERED = 4096  # challenges
+RETRY = 2.0
+
+
+class _Unusable(Exception):
+    """The text is for the operator."""
+
+
+class Responder:
+    """The manager's side of the exchange. Forgetting a challenge can only make a plea fail."""
+
+    def __init__(self, grant: Callable[[Plea], bool]) -> None:
+        self._grant = grant
+        self._challenges: dict[bytes, bytes | None] = {}  # by nonce, oldest first; None once used
+
+    def answer(self, message: Message) -> Message:
+        if message.kind is Kind.HELLO and message.nonce not in self._challenges:
+            if len(self._challenges) >= REMEMBERED:
+                del self._challenges[next(iter(self._challenges))]
+            challenge = self._challenges[message.nonce] = os.urandom(NUMBER_SIZE)
+            return message._replace(kind=Kind.CHALLENGE, challenge=challenge)
+        if message.kind is Kind.PLEA and self._challenges.get(message.nonce) == message.challenge:
+            self._challenges[message.nonce] = None
+            return message._replace(kind=Kind.GRANT if self._grant(message.plea) else Kind.DENIAL)
+        raise Dropped(Fault.REPLAYED)
+
+
+class _Request:
+    """The node's side. Each attempt has a nonce of its own, so a resend never looks like a replay."""
+
+    def __init__(self, plea: Plea) -> None:
+        self._plea = plea
+        self._challenged: dict[bytes, bool] = {}  # by nonce
+
+    def hello(self) -> Message:
+        nonce = os.urandom(NUMBER_SIZE)
+        self._challenged[nonce] = False
+        return Message(Kind.HELLO, self._plea, nonce)
+
+    def hear(self, message: Message) -> Message | bool:
+        """The next message to send, or the verdict."""
+        challenged = self._challenged.get(message.nonce) if message.plea == self._plea else None
+        if message.kind is Kind.CHALLENGE and challenged is False:
+            self._challenged[message.nonce] = True
+            return message._replace(kind=Kind.PLEA)
+        if message.kind in (Kind.GRANT, Kind.DENIAL) and challenged:
+            return message.kind is Kind.GRANT
+        raise Dropped(Fault.REPLAYED)
+
+
+class UdpPeers:
+    """A fault in its set-up is logged and tried again. It costs the grants, and must not take the daemon down."""
+
+    def __init__(self, cluster: str, config: PeersConfig, files: Files, log: Log) -> None:
+        self.dropped = dict.fromkeys(Fault, 0)
+        self._cluster = cluster
+        self._config = config
+        self._files = files
+        self._log = log
+        self._secret = b""
+        self._complaints: set[str] = set()
+        try:
+            self._key(config.listen)
+        except _Unusable as problem:
+            self._complain(problem)
+
+    async def ask(self, address: str, plea: Plea, timeout: float) -> bool:
+        try:
+            key = self._key(address)
+            async with asyncio.timeout(timeout):
+                family, target = await _locate(address)
+                with socket.socket(family, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK) as channel:
+                    channel.connect(target)
+                    return await self._plead(channel, _Request(plea), key, timeout / ATTEMPTS)
+        except _Unusable as problem:
+            self._complain(problem)
+        except OSError:  # a timeout too
+            pass
+        return False
+
+    async def serve(self, grant: Callable[[Plea], bool]) -> None:
+        listen = self._config.listen
+        while True:
+            try:
+                key = self._key(listen)
+                family, target = await _locate(listen)
+                with socket.socket(family, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK) as channel:
+                    channel.bind(target)
+                    await self._respond(channel, Responder(grant), key)
+            except _Unusable as problem:
+                self._complain(problem)
+            except OSError as error:
+                self._complain(_Unusable(f"cannot listen on {listen} ({error.strerror}); check peers.listen"))
+            await asyncio.sleep(RETRY)
+
+    async def _plead(self, channel: socket.socket, request: _Request, key: bytes, interval: float) -> bool:
+        while True:
+            _send(channel, seal(request.hello(), key))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(interval):
+                    return await self._await_verdict(channel, request, key)
+
+    async def _await_verdict(self, channel: socket.socket, request: _Request, key: bytes) -> bool:
+        while True:
+            datagram, sender = await _receive(channel)
+            try:
+                step = request.hear(unseal(datagram, key))
+            except Dropped as dropped:
+                self._count(dropped.fault, sender)
+                continue
+            if isinstance(step, bool):
+                return step
+            _send(channel, seal(step, key))
+
+    async def _respond(self, channel: socket.socket, responder: Responder, key: bytes) -> None:
+        while True:
+            datagram, sender = await _receive(channel)
+            try:
+                _send(channel, seal(responder.answer(unseal(datagram, key)), key), sender)
+            except Dropped as dropped:
+                self._count(dropped.fault, sender)
+
+    def _key(self, manager: str) -> bytes:
+        if not self._secret:
+            path = self._config.key_file
+            fix = "copy it from another host of the cluster"
+            try:
+                secret = (self._files.read(path, 4096) or b"").strip()
+            except OSError as error:
+                raise _Unusable(f"peers.key_file {path} cannot be read ({error.strerror}); {fix}") from error
+            if len(secret) < SHORTEST_KEY:
+                raise _Unusable(f"peers.key_file {path} is missing, or shorter than {SHORTEST_KEY} bytes; {fix}")
+            self._secret = secret
+        return key_for(self._secret, self._cluster, manager)
+
+    def _complain(self, problem: _Unusable) -> None:
+        if str(problem) not in self._complaints:
+            self._complaints.add(str(problem))
+            self._log(Event("peers", f"A store outage cannot be ridden out: {problem}.", level=Level.ERROR))
+
+    def _count(self, fault: Fault, sender: Any) -> None:
+        count = self.dropped[fault] = self.dropped[fault] + 1
+        if str(count).rstrip("0") == "1":  # the first, the tenth, the hundredth...
+            hint = " Check that peers.key_file is the same on every host." if fault is Fault.WRONG_KEY else ""
+            text = f"Dropped a peer message from {sender[0]} ({fault.replace('_', ' ')}; {count} so far).{hint}"
+            self._log(Event("peers", text, level=Level.WARNING))
+
+
+async def _locate(address: str) -> tuple[int, Any]:
+    host, _, port = address.rpartition(":")
+    host = host.strip("[]")
+    numeric = network.address_of(host)
+    # A wildcard would lead every node to itself, and an isolated host would grant its own pleas.
+    if not host or (numeric and numeric.is_unspecified) or not (port.isdecimal() and 0 < int(port) < 65536):
+        raise _Unusable(f"{address} is not the address and port of one host; correct peers.listen there")
+    try:
+        if numeric:
+            found = socket.getaddrinfo(host, port, type=socket.SOCK_DGRAM, flags=socket.AI_NUMERICHOST)
+        else:
+            found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_DGRAM)
+    except UnicodeError as error:
+        raise _Unusable(f"{address} is not a host's name; correct peers.listen there") from error
+    return found[0][0], found[0][4]
+
+
+def _send(channel: socket.socket, datagram: bytes, to: Any = None) -> None:
+    with suppress(OSError):  # as good as lost
+        if to is None:
+            channel.send(datagram)
+        else:
+            channel.sendto(datagram, to)
+
+
+async def _receive(channel: socket.socket) -> tuple[bytes, Any]:
+    while True:
+        await asyncio.sleep(0)  # a read that need not wait does not yield, so a flood would hold up the heartbeat
+        with suppress(ConnectionRefusedError):  # the manager may be listening again by the next attempt
+            return await asyncio.get_running_loop().sock_recvfrom(channel, MAX_DATAGRAM + 1)

@@ -1,0 +1,24 @@
+"""The seams, filled with the real things."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from hacore.config.node import NodeConfig
+from hacore.host.clock import BootClock
+from hacore.host.files import DiskFiles
+from hacore.host.logging import QueuedLog, sink_for
+from hacore.host.machine import LinuxMachine
+from hacore.host.seams import Host, Log
+from hacore.store.connect import connect
+
+
+@asynccontextmanager
+async def open_host(config: NodeConfig, program: str, log: Log | None = None) -> AsyncIterator[Host]:
+    """A host without peers; `service.py` adds those for the daemons. A log that is passed in is left open."""
+    async with AsyncExitStack() as stack:
+        if log is None:
+            log = QueuedLog(sink_for(program))
+            stack.callback(log.close)
+        store = connect(config)
+        stack.push_async_callback(store.close)
+        yield Host(config, store, BootClock(), DiskFiles(), LinuxMachine(config), log)

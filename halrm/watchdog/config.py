@@ -1,0 +1,93 @@
+"""The few keys of node.toml that the watchdog daemon needs. The other daemons check the rest of the file."""
+
+import math
+import os
+import re
+import tomllib
+from typing import Any, NamedTuple
+
+from halrm.watchdog.seams import Settings
+
+DEFAULT_PATH = "/etc/hacrm/node.toml"
+DEFAULT_RUN_DIR = "/run/hacrm"
+DEFAULT_STATE_DIR = "/var/lib/hacrm"
+MAX_BYTES = 1 << 20
+_UNITS = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0}
+
+
+class Config(NamedTuple):
+    path: str
+    run_dir: str
+    state_dir: str
+    settings: Settings
+
+
+class BadConfig(Exception):
+    run_dir: str | None = None  # if that much could be read
+
+
+def find(path: str | None) -> str:
+    return os.path.abspath(path or os.environ.get("HACRM_CONFIG") or DEFAULT_PATH)
+
+
+def load(path: str) -> Config:
+    table = _read(path)
+    run_dir = _file_name(path, "run_dir", table.get("run_dir", DEFAULT_RUN_DIR))
+    try:
+        state_dir = _file_name(path, "state_dir", table.get("state_dir", DEFAULT_STATE_DIR))
+        return Config(path, run_dir, state_dir, _settings(path, table.get("watchdog", {})))
+    except BadConfig as error:
+        error.run_dir = run_dir
+        raise
+
+
+def _read(path: str) -> dict[str, Any]:
+    try:
+        with open(path, "rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise BadConfig(f"{path}: it is too large for a node.toml; check that this is the right file")
+        return tomllib.loads(data.decode("utf-8-sig"))
+    except OSError as error:
+        raise BadConfig(f"{path}: cannot be read ({error.strerror}); run `hactl join`, or pass --config") from error
+    except (ValueError, RecursionError) as error:
+        raise BadConfig(f"{path}: not valid TOML 1.0 in UTF-8: {error}") from error
+
+
+def _settings(path: str, table: object) -> Settings:
+    if not isinstance(table, dict):
+        raise BadConfig(f"{path}: watchdog: must be a table; write [watchdog] on a line of its own")
+    for key in table:
+        if key not in Settings._fields:
+            raise BadConfig(f"{path}: watchdog.{key}: unknown key; use one of {', '.join(Settings._fields)}")
+    if "device" in table and "reset_command" in table:
+        raise BadConfig(f"{path}: watchdog.reset_command: cannot be used with device; remove one of them")
+    default = Settings()
+    return Settings(
+        _file_name(path, "watchdog.device", table.get("device", default.device)),
+        _timeout(path, table.get("timeout", default.timeout)),
+        _command(path, table["reset_command"]) if "reset_command" in table else None,
+    )
+
+
+def _file_name(path: str, key: str, value: object) -> str:
+    if not isinstance(value, str) or not value or "\0" in value:
+        raise BadConfig(f"{path}: {key}: must be a file name, in quotes")
+    return os.path.normpath(os.path.join(os.path.dirname(path), value))
+
+
+def _timeout(path: str, value: object) -> float:
+    seconds = math.nan
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        seconds = value
+    elif isinstance(value, str) and (match := re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(ms|s|m|h)?\s*", value)):
+        seconds = float(match[1]) * _UNITS[match[2] or "s"]
+    if not 0 < seconds <= 3600:
+        raise BadConfig(f'{path}: watchdog.timeout: must be a duration above 0 and up to 1h, such as "2s"')
+    return float(seconds)
+
+
+def _command(path: str, value: object) -> tuple[str, ...]:
+    if not (isinstance(value, list) and value and all(isinstance(word, str) and "\0" not in word for word in value)):
+        raise BadConfig(f'{path}: watchdog.reset_command: must be a list of words, such as ["reboot", "-f"]')
+    return tuple(value)

@@ -1,0 +1,156 @@
+"""halrm-watchdog: holds the watchdog, and lets it reset the host when halrm's deadline passes."""
+
+import argparse
+import ctypes
+import fcntl
+import os
+import resource
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+
+from halrm.watchdog.command import ResetCommand
+from halrm.watchdog.config import DEFAULT_RUN_DIR, BadConfig, Config, find, load
+from halrm.watchdog.device import KernelDevice
+from halrm.watchdog.feeder import Feeder
+from halrm.watchdog.memory import FileMemory, read_saved
+from halrm.watchdog.server import Server
+from halrm.watchdog.voice import PROGRAM, Voice
+
+_MCL_CURRENT, _MCL_FUTURE, _MCL_ONFAULT = 1, 2, 4
+_LONGEST_SLEEP = 60.0
+
+
+def main() -> int:
+    path = find(_parse_arguments().config)
+    threading.stack_size(256 * 1024)
+    voice = Voice()
+    try:
+        return _run(_config(path, voice), voice)
+    except BadConfig as error:
+        voice.log("error", str(error))
+        return 2
+    except Exception as error:
+        import traceback
+
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        voice.log("error", f"Internal error at {place.filename}:{place.lineno}: {error!r}. Please report it.")
+        return 1
+    finally:
+        voice.flush()
+
+
+def _parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog=PROGRAM,
+        description="Hold the watchdog, and let it reset this host if halrm can no longer keep its promise.",
+        epilog="SIGTERM stops it as soon as no deadline is set. SIGUSR2 stops it at once, for a restart.",
+    )
+    parser.add_argument("--config", metavar="FILE", help="default: $HACRM_CONFIG, else /etc/hacrm/node.toml")
+    parser.add_argument("--version", action="store_true", help="show the version and exit")
+    arguments = parser.parse_args()
+    if arguments.version:
+        from importlib.metadata import version
+
+        print(PROGRAM, version("hacrm"))
+        sys.exit(0)
+    return arguments
+
+
+def _config(path: str, voice: Voice) -> Config:
+    """A bad edit must not keep a restarted daemon from a deadline that it has acknowledged."""
+    try:
+        return load(path)
+    except BadConfig as error:
+        with suppress(OSError, ValueError):
+            saved = read_saved(error.run_dir or DEFAULT_RUN_DIR)
+            if saved and saved.config.path == path:
+                voice.log("error", f"{error}. Resources are running, so the previous settings stay in use.")
+                return saved.config
+        raise
+
+
+def _run(config: Config, voice: Voice) -> int:
+    signals = _catch_signals()
+    memory = FileMemory(config, _now, voice.log)
+    try:
+        if not _claim(config.run_dir):
+            voice.log("error", f"Another {PROGRAM} is already running with run_dir {config.run_dir}.")
+            return 1
+        feeder = Feeder(config.settings, _now, KernelDevice(voice.log), ResetCommand(), memory, voice.log)
+        server = Server(config.run_dir, feeder.set_deadline)
+    except OSError as error:
+        voice.log("error", f"Cannot use {config.run_dir} ({error.strerror}). Run as root, or set run_dir in node.toml.")
+        return 1
+    memory.meanwhile = feeder.tick
+    feeder.tick()
+    if not _lock_memory() and not config.settings.reset_command:
+        voice.log("warning", "Memory cannot be locked, so swapping could cause a reset. Set LimitMEMLOCK=infinity.")
+    memory.settle(0.25)
+    _serve(feeder, server, signals, voice)
+    memory.settle(0.25)
+    return 0
+
+
+def _serve(feeder: Feeder, server: Server, signals: int, voice: Voice) -> None:
+    stopping = False
+    while not (stopping and feeder.stop()):
+        wake_at = feeder.tick()
+        voice.announce(feeder.status)
+        server.serve(max(0.0, min(wake_at - _now(), _LONGEST_SLEEP)), signals)
+        try:
+            caught = os.read(signals, 64)
+        except BlockingIOError:
+            continue
+        stopping = True
+        if feeder.armed and signal.SIGUSR2 in caught:
+            voice.log("info", "Leaving the deadline to the next halrm-watchdog.")
+            feeder.abandon()
+            return
+        if feeder.armed:
+            voice.log("warning", "Resources run here, so halrm-watchdog stays until halrm releases it. Stop halrm.")
+
+
+def _now() -> float:
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+def _catch_signals() -> int:
+    """A pipe that gets the number of each signal to stop."""
+    reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR2):
+        signal.signal(number, lambda *_: None)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it were ignored, reset_command's status would be lost
+    return reader
+
+
+def _claim(run_dir: str) -> bool:
+    os.makedirs(run_dir, 0o755, exist_ok=True)
+    fd = os.open(os.path.join(run_dir, f"{PROGRAM}.pid"), os.O_RDWR | os.O_CREAT, 0o600)
+    for _ in range(25):  # a predecessor that was just killed may take a moment to go
+        try:
+            fcntl.lockf(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            time.sleep(0.02)
+            continue
+        with suppress(OSError):
+            os.ftruncate(fd, os.write(fd, b"%d\n" % os.getpid()))
+        return True
+    return False
+
+
+def _lock_memory() -> bool:
+    unlimited = (resource.RLIM_INFINITY, resource.RLIM_INFINITY)
+    with suppress(OSError, ValueError):
+        resource.setrlimit(resource.RLIMIT_MEMLOCK, unlimited)
+    # Under a limit, locking future pages would turn an allocation into a crash.
+    future = _MCL_FUTURE if resource.getrlimit(resource.RLIMIT_MEMLOCK) == unlimited else 0
+    return bool(ctypes.CDLL(None).mlockall(_MCL_CURRENT | _MCL_ONFAULT | future) == 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
