@@ -1,0 +1,137 @@
+"""The graph searches that the checks need. None recurses, since a chain of rules may be thousands long."""
+
+from collections import defaultdict, deque
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+
+_CYCLE_STEPS = 200_000
+
+
+class Links:
+    """Resources, joined by the rules that keep them together."""
+
+    def __init__(self, rules: Mapping[str, Sequence[str]]) -> None:
+        self._members = rules
+        self._rules: dict[str, list[str]] = defaultdict(list)
+        for rule, members in rules.items():
+            for member in members:
+                self._rules[member].append(rule)
+        self._roots: dict[str, str] = {}
+        for member in self._rules:
+            if member not in self._roots:
+                self._roots[member] = member
+                self._roots.update((other, member) for _, _, other in self._spread([member], {member}))
+
+    def root(self, resource: str) -> str:
+        """The same for all that are joined."""
+        return self._roots.get(resource, resource)
+
+    def closest(self, resources: Sequence[str]) -> tuple[str, str, list[str]]:
+        """The two of these joined resources that the fewest rules join, and those rules."""
+        origin = {name: (name, 0) for name in resources}
+        back: dict[str, tuple[str, str]] = {}
+        for before, rule, after in self._spread(resources, set(resources)):
+            origin[after], back[after] = (origin[before][0], origin[before][1] + 1), (before, rule)
+        best: tuple[int, str, str, str] | None = None
+        for rule in dict.fromkeys(rule for name in origin for rule in self._rules[name]):
+            near = sorted(self._members[rule], key=lambda name: origin[name][1])
+            other = next((name for name in near if origin[name][0] != origin[near[0]][0]), None)
+            if other and (best is None or origin[near[0]][1] + origin[other][1] < best[0]):
+                best = (origin[near[0]][1] + origin[other][1], near[0], rule, other)
+        assert best, "the resources are joined"
+        _, one, rule, other = best
+        return origin[one][0], origin[other][0], [*reversed(_trail(one, back)), rule, *_trail(other, back)]
+
+    def joining(self, sets: Sequence[Collection[str]]) -> list[str]:
+        """Few rules that join one resource of each of these sets, which lie in one unit."""
+        reached, rules = list(sets[0]), []
+        for wanted in sets[1:]:
+            if common := [name for name in reached if name in wanted]:
+                reached = reached if rules else common
+                continue
+            back: dict[str, tuple[str, str]] = {}
+            for before, rule, after in self._spread(reached, set(reached)):
+                back[after] = (before, rule)
+                if after in wanted:
+                    rules += reversed(_trail(after, back))
+                    break
+            reached = list(dict.fromkeys(member for rule in rules for member in self._members[rule]))
+        return list(dict.fromkeys(rules))
+
+    def _spread(self, starts: Iterable[str], seen: set[str]) -> Iterator[tuple[str, str, str]]:
+        """Breadth first: from where, by which rule, and to which new resource."""
+        queue, used = deque(starts), set()
+        while queue:
+            before = queue.popleft()
+            for rule in self._rules.get(before, ()):
+                if rule not in used:
+                    used.add(rule)
+                    for after in self._members[rule]:
+                        if after not in seen:
+                            seen.add(after)
+                            queue.append(after)
+                            yield before, rule, after
+
+
+def _trail(name: str, back: Mapping[str, tuple[str, str]]) -> list[str]:
+    rules = []
+    while name in back:
+        name, rule = back[name]
+        rules.append(rule)
+    return rules
+
+
+def cycles(edges: Mapping[str, Collection[str]]) -> list[list[str]]:
+    """A shortest cycle from each tangle."""
+    try:
+        TopologicalSorter(edges).prepare()
+    except CycleError:
+        return [_shortest_cycle(edges, tangle) for tangle in _tangles(edges)]
+    return []
+
+
+def _tangles(edges: Mapping[str, Collection[str]]) -> Iterator[list[str]]:
+    """The strongly connected sets of more than one, by Kosaraju's method."""
+    backward = defaultdict(list)
+    for name, targets in edges.items():
+        for target in targets:
+            backward[target].append(name)
+    seen: set[str] = set()
+    finished = [name for start in edges for name in _depth_first(edges, start, seen)]
+    seen.clear()
+    for start in reversed(finished):
+        if len(tangle := list(_depth_first(backward, start, seen))) > 1:
+            yield tangle[::-1]
+
+
+def _depth_first(edges: Mapping[str, Collection[str]], start: str, seen: set[str]) -> Iterator[str]:
+    stack = [] if start in seen else [(start, iter(edges.get(start, ())))]
+    seen.add(start)
+    while stack:
+        if (target := next((name for name in stack[-1][1] if name not in seen), None)) is None:
+            yield stack.pop()[0]
+        else:
+            seen.add(target)
+            stack.append((target, iter(edges.get(target, ()))))
+
+
+def _shortest_cycle(edges: Mapping[str, Collection[str]], tangle: list[str]) -> list[str]:
+    """In a huge tangle, the shortest through one of its first resources."""
+    inside = set(tangle)
+    starts = tangle[: max(1, _CYCLE_STEPS // sum(len(edges[name]) for name in tangle))]
+    return min((_cycle_through(edges, inside, start) for start in starts), key=len)
+
+
+def _cycle_through(edges: Mapping[str, Collection[str]], inside: set[str], start: str) -> list[str]:
+    back: dict[str, str] = {}
+    queue = deque([start])
+    while start not in back:
+        name = queue.popleft()
+        for target in edges[name]:
+            if target in inside and target not in back:
+                back[target] = name
+                queue.append(target)
+    cycle = [back[start]]
+    while cycle[-1] != start:
+        cycle.append(back[cycle[-1]])
+    return cycle[::-1]

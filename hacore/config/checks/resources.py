@@ -1,0 +1,103 @@
+"""Checks on each resource as it will run, a group's instances included."""
+
+from collections.abc import Iterator
+
+from hacore.catalog import claim_of
+from hacore.config.groups import render_in_order
+from hacore.config.mistakes import Findings, Path, Wrong, show
+from hacore.config.model import Config, Ocf, Resource, Vm
+from hacore.config.placeholders import NODE, PLACEHOLDER
+from hacore.config.quantities import format_duration
+from hacore.config.syntax.forms import xml_name
+
+_ADDRESS_AGENTS = ("heartbeat:IPaddr", "heartbeat:IPaddr2")
+_OWN_UNITS = ("hacrm.service", "halrm.service", "halrm-watchdog.service", "hacrm-etcd.service")
+_SHARED_FIX = {
+    "address": 'give the group a pool of addresses, and write "{{address}}"',
+    "unit": 'use a template unit, like "app@{{index}}.service"',
+    "domain": 'write it like "{{group}}-{{index}}"',
+    "MAC": "give the group a pool of MAC addresses, and write {{mac}}",
+    "UUID": "leave <uuid> out, or take it from a pool",
+}
+
+
+def check_resources(config: Config, found: Findings) -> None:
+    owners: dict[str, tuple[Path, str]] = {}
+    reported: set[tuple[Path, Path]] = set()
+    for path, resource, first in _all(config):
+        for key, claim in _claims(resource):
+            owner_path, owner = owners.setdefault(claim, (path, resource.name))
+            if owner == resource.name or (path, key) in reported:
+                continue
+            reported.add((path, key))
+            if owner_path == path:
+                fix = f"{_SHARED_FIX[claim.split()[0]]}; or set max = 1"
+                found.error((*path, *key), f"two instances would share the {claim}", fix)
+            else:
+                found.error((*path, *key), f"the {claim} also belongs to {owner}", "give each its own, or remove one")
+        if first:
+            _check_one(resource, path, found)
+
+
+def _all(config: Config) -> Iterator[tuple[Path, Resource, bool]]:
+    """Each resource with its table, and whether it is the first from that table."""
+    for name, resource in config.resources.items():
+        yield ("resources", name), resource, True
+    for name, group in config.groups.items():
+        for index in range(group.max):
+            for member, resource in zip(group.members, render_in_order(name, group, index), strict=True):
+                yield ("groups", name, "members", member), resource, index == 0
+
+
+def _claims(resource: Resource) -> list[tuple[Path, str]]:
+    """What it needs for itself alone. Text that still holds a placeholder is another check's to report."""
+    run = resource.run
+    claims: list[tuple[Path, str]] = []
+    if claim := claim_of(resource):
+        claims.append(((claim.partition(" ")[0],), claim))
+    if isinstance(run, Ocf) and run.agent in _ADDRESS_AGENTS and "ip" in run.params:
+        claims.append((("params", "ip"), f"address {run.params['ip']}"))
+    if isinstance(run, Vm) and run.xml:
+        claims += [(("xml",), claim) for claim in _claims_in(run.xml)]
+    return [(key, claim) for key, claim in claims if "{{" not in claim]
+
+
+def _claims_in(xml: str) -> list[str]:
+    from xml.etree import ElementTree
+
+    try:
+        xml_name(xml)
+    except Wrong:
+        return []
+    root = ElementTree.fromstring(xml.strip())
+    macs = [f"MAC address {mac.get('address', '').lower()}" for mac in root.iterfind("devices/interface/mac[@address]")]
+    return macs + [f"UUID {uuid.text.strip().lower()}" for uuid in root.iterfind("uuid") if uuid.text]
+
+
+def _check_one(resource: Resource, path: Path, found: Findings) -> None:
+    if isinstance(resource.run, Vm):
+        _check_vm(resource.run, path, found)
+    elif getattr(resource.run, "unit", None) in _OWN_UNITS:
+        found.error((*path, "unit"), "this unit is part of hacrm, and must run on every host", "remove the resource")
+    if resource.check.tests_health:
+        noticed = resource.check.interval * (resource.check.failures - 1)
+        if resource.max_restart and noticed >= resource.failure_window:
+            message = (
+                f"bad checks take {format_duration(noticed)} to make a failure, by when the one before is forgotten,"
+                " so it would be restarted in place for ever"
+            )
+            found.warn((*path, "failure_window"), message, "lengthen failure_window, or check more often")
+
+
+def _check_vm(vm: Vm, path: Path, found: Findings) -> None:
+    names = PLACEHOLDER.findall(vm.destination_uri)
+    if f"{{{{{NODE}}}}}" not in vm.destination_uri or (path[0] == "resources" and set(names) != {NODE}):
+        message = "it must hold {{node}}, which stands for the target of a migration, and no other placeholder"
+        found.error((*path, "destination_uri"), message, 'write it like "qemu+ssh://{{node}}/system"')
+    try:
+        defined = xml_name(vm.xml) if vm.xml else vm.domain
+    except Wrong:
+        return
+    if defined != vm.domain:
+        message = f"the XML defines {show(defined)}, and domain is {show(vm.domain)}"
+        found.error((*path, "xml"), message, "make <name> the same as domain")

@@ -1,0 +1,56 @@
+"""Reads node.toml."""
+
+import os
+from typing import Any
+
+from msgspec.structs import replace
+
+from hacore.config.keys.node import FILE
+from hacore.config.mistakes import Findings, InvalidConfig, Mistake
+from hacore.config.node import NodeConfig
+from hacore.config.syntax.document import MAX_BYTES, Document, decode_text, in_order, locate
+from hacore.config.syntax.scalars import NAME
+
+DEFAULT_PATH = "/etc/hacrm/node.toml"
+
+_FILE_NAMES = {"store": ("ca", "cert", "key", "path"), "peers": ("key_file",), "mqtt": ("password_file", "ca")}
+
+
+def node_path(path: str | None) -> str:
+    return os.path.abspath(path or os.environ.get("HACRM_CONFIG") or DEFAULT_PATH)
+
+
+def load_node(path: str | None) -> NodeConfig:
+    """Raises InvalidConfig."""
+    path = node_path(path)
+    try:
+        with open(path, "rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        fix = "set this host up with `hactl init` or `hactl join`, or name the file with --config"
+        if isinstance(error, PermissionError):
+            fix = "run this as root"
+        raise InvalidConfig([Mistake(path, 0, "", f"cannot be read: {error.strerror}", fix)]) from None
+    return parse_node(path, decode_text(path, data), os.uname().nodename)
+
+
+def parse_node(path: str, text: str, host_name: str) -> NodeConfig:
+    """`path` is absolute, and relative file names start from its folder. Raises InvalidConfig."""
+    document, found = Document(path, text), Findings()
+    found.partial = bool(document.mistakes)
+    values = FILE.read(document.tables, (), found)
+    short_name = host_name.partition(".")[0]
+    if "name" not in document.tables and not found.partial and NAME.read(short_name, (), Findings()) is None:
+        found.error(("name",), "the host's own name cannot be a node's name", 'add name = "node1"')
+    if document.mistakes or found.errors:
+        raise InvalidConfig(in_order(document.mistakes + locate(found.errors, {path: document})))
+    directory = os.path.dirname(path)
+    config = NodeConfig(**{"name": short_name, "directory": directory} | values)
+    tables = {name: _anchored(values[name], keys, directory) for name, keys in _FILE_NAMES.items() if name in values}
+    anchored: NodeConfig = _anchored(replace(config, **tables), ("state_dir", "run_dir"), directory)
+    return anchored
+
+
+def _anchored(record: Any, keys: tuple[str, ...], directory: str) -> Any:
+    names = {key: name for key in keys if (name := getattr(record, key))}
+    return replace(record, **{key: os.path.normpath(os.path.join(directory, name)) for key, name in names.items()})

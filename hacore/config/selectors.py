@@ -1,0 +1,92 @@
+"""Label selectors, written as in Kubernetes."""
+
+import re
+from collections.abc import Mapping, Sequence
+from enum import StrEnum
+from functools import lru_cache
+from typing import NamedTuple
+
+from hacore.config.mistakes import Wrong, show
+
+_WORD = r"[A-Za-z0-9](?:[A-Za-z0-9_.-]*[A-Za-z0-9])?"
+KEY_PATTERN = rf"{_WORD}(?:/{_WORD})?"
+VALUE_PATTERN = rf"(?:{_WORD})?"
+
+_INTEGER = re.compile(r"-?[0-9]{1,18}")
+_REQUIREMENT = re.compile(
+    rf"""\s*+(?:
+        !\s*+(?P<absent>{KEY_PATTERN})
+      | (?P<key>{KEY_PATTERN})(?:
+            \s*+(?P<equality>==|=|!=)\s*+(?P<value>{VALUE_PATTERN})
+          | \s*+(?P<order>[<>])\s*+(?P<bound>{_INTEGER.pattern})
+          | \s++(?P<membership>in|notin)\s*+\((?P<values>[^()]*+)\)
+        )?
+    )\s*+(?P<end>,|\Z)""",
+    re.VERBOSE,
+)
+_FIX = "write k, !k, k=v, k!=v, k in (a,b), k notin (a,b), k>3 or k<3, with commas between them"
+
+
+class Operator(StrEnum):
+    EXISTS = "exists"
+    ABSENT = "!"
+    IN = "in"
+    NOT_IN = "notin"
+    ABOVE = ">"
+    BELOW = "<"
+
+
+class Requirement(NamedTuple):
+    key: str
+    operator: Operator
+    values: tuple[str, ...] = ()
+
+    def holds(self, labels: Mapping[str, str]) -> bool:
+        value = labels.get(self.key)
+        match self.operator:
+            case Operator.EXISTS:
+                return value is not None
+            case Operator.ABSENT:
+                return value is None
+            case Operator.IN:
+                return value in self.values
+            case Operator.NOT_IN:
+                return value not in self.values
+        if value is None or not _INTEGER.fullmatch(value):
+            return False
+        bound = int(self.values[0])
+        return int(value) > bound if self.operator is Operator.ABOVE else int(value) < bound
+
+
+def matches(selectors: Sequence[str], labels: Mapping[str, str]) -> bool:
+    """Whether any one of the selectors matches, so False if there are none."""
+    return any(all(each.holds(labels) for each in parse_selector(selector)) for selector in selectors)
+
+
+@lru_cache(maxsize=4096)
+def parse_selector(text: str) -> tuple[Requirement, ...]:
+    """Raises ValueError."""
+    requirements, position = [], 0
+    while match := _REQUIREMENT.match(text, position):
+        requirements.append(_requirement(match))
+        if not match["end"]:
+            return tuple(requirements)
+        position = match.end()
+    rest = text[position:].strip()
+    where = f" at {show(rest)}" if position and rest else ""
+    raise Wrong(f"the selector {show(text)} cannot be read{where}", _FIX)
+
+
+def _requirement(match: re.Match[str]) -> Requirement:
+    if match["absent"]:
+        return Requirement(match["absent"], Operator.ABSENT)
+    if match["equality"]:
+        return Requirement(match["key"], Operator.NOT_IN if match["equality"] == "!=" else Operator.IN, (match["value"],))
+    if match["order"]:
+        return Requirement(match["key"], Operator(match["order"]), (match["bound"],))
+    if match["membership"]:
+        values = tuple(value.strip() for value in match["values"].split(","))
+        if values == ("",) or not all(re.fullmatch(VALUE_PATTERN, value) for value in values):
+            raise Wrong(f"{show(match['values'])} is not a list of label values", "write it like zone in (a,b)")
+        return Requirement(match["key"], Operator(match["membership"]), values)
+    return Requirement(match["key"], Operator.EXISTS)

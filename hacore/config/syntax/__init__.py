@@ -1,0 +1,1 @@
+"""From text to values: TOML within limits, line numbers, and the shapes that a value may have."""

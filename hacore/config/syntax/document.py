@@ -1,0 +1,170 @@
+"""One TOML file: its bytes to text, its text to tables, and its findings to mistakes."""
+
+import re
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+import tomli
+
+from hacore.config.mistakes import Finding, InvalidConfig, Mistake, Path, show, spell
+from hacore.config.quantities import format_size
+from hacore.config.syntax.lines import STRING, Lines
+
+MAX_BYTES = 16 * 2**20
+MAX_NESTING = 32
+
+_RETRIES = 20  # syntax errors looked for in one file,
+_RETRY_BYTES = 4 * 2**20  # as far as parsing this much text again allows
+
+_PROSE = re.compile(rf"{STRING}|#.*")
+_DOTS = re.compile(rf"\.(?:[^.\n=,]*+\.){{{MAX_NESTING}}}")
+_BRACKET = re.compile(r"[\[\]{}]")
+_HEADER = re.compile(r"[ \t]*\[[^\n,=]*\][ \t]*(?:#.*)?|\[[A-Za-z].*")
+_UNQUOTED_TABLE = re.compile(r"\s*\[\s*((?:groups\.[\w-]+\.members)|\w+)\.([\w.-]*:[\w.:-]*?)(\.check|\.env|\.params)?\s*\]")
+_KEY_PART = re.compile(r"[\w.:/-]")
+
+
+class Document:
+    """`tables` holds what could be parsed, and `mistakes` says what could not."""
+
+    def __init__(self, name: str, text: str) -> None:
+        self.name = name
+        self.text = text.removeprefix("\ufeff").replace("\r\n", "\n")
+        self.tables: dict[str, Any] = {}
+        self.mistakes: list[Mistake] = []
+        if mistake := _past_limits(name, self.text):
+            self.mistakes.append(mistake)
+            self.text = ""
+        self._parse()
+
+    @cached_property
+    def lines(self) -> Lines:
+        return Lines(self.text)
+
+    def has(self, path: Path) -> bool:
+        value: object = self.tables
+        for key in path:
+            if not isinstance(value, dict) or key not in value:
+                return False
+            value = value[key]
+        return True
+
+    def _parse(self) -> None:
+        """tomli stops at the first error, so take out the table that holds it and go on."""
+        for _ in range(1 + min(_RETRIES, _RETRY_BYTES // (len(self.text) + 1))):
+            try:
+                self.tables = tomli.loads(self.text)
+                return
+            except tomli.TOMLDecodeError as error:
+                rows = self.text.split("\n")
+                mistake = _syntax_mistake(self.name, rows, str(error))
+            except (ValueError, RecursionError):
+                self.mistakes.append(Mistake(self.name, 0, "", "a value is too large to read", "shorten it"))
+                break
+            self.mistakes.append(mistake)
+            self.text = "\n".join(_without_table(rows, mistake.line - 1))
+            if "'''" in self.text or '"""' in self.text:  # the cut may have split a string, and later errors would mislead
+                try:
+                    self.tables = tomli.loads(self.text)
+                    return
+                except (ValueError, RecursionError):
+                    break
+        self.text = ""
+
+
+def decode_text(name: str, data: bytes) -> str:
+    """Give it one byte more than the limit, if there is one more. Raises InvalidConfig."""
+    if len(data) > MAX_BYTES:
+        raise InvalidConfig([too_large(name)])
+    try:
+        return data.decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InvalidConfig([Mistake(name, line, "", "this is not UTF-8 text", "save the file as UTF-8")]) from None
+
+
+def too_large(name: str) -> Mistake:
+    return Mistake(name, 0, "", f"the config is larger than {format_size(MAX_BYTES)}", "check that this file belongs here")
+
+
+def locate(findings: Iterable[Finding], documents: Mapping[str, Document]) -> list[Mistake]:
+    mistakes = []
+    for path, message, fix, file in findings:
+        holders = (each for depth in (2, 1, 0) for each in documents.values() if each.has(path[:depth]))
+        document = documents[file] if file else next(holders)
+        mistakes.append(Mistake(document.name, document.lines.of(path), spell(path), message, fix))
+    return in_order(mistakes)
+
+
+def in_order(mistakes: Iterable[Mistake]) -> list[Mistake]:
+    return sorted(dict.fromkeys(mistakes), key=lambda each: ("/" in each.file, each.file, each.line))
+
+
+def _past_limits(name: str, text: str) -> Mistake | None:
+    if len(text) > MAX_BYTES:
+        return too_large(name)
+    bare = _PROSE.sub("", text)
+    depths = accumulate(1 if bracket in "[{" else -1 for bracket in _BRACKET.findall(bare))
+    if not any(depth > MAX_NESTING for depth in depths) and not _DOTS.search(bare):
+        return None
+    bare = _PROSE.sub(lambda match: "\n" * match[0].count("\n"), text)
+    deep, depth = _DOTS.search(bare), 0
+    for bracket in () if deep else _BRACKET.finditer(bare):
+        depth += 1 if bracket[0] in "[{" else -1
+        if depth > MAX_NESTING:
+            deep = bracket
+            break
+    line = bare.count("\n", 0, deep.start()) + 1 if deep else 0
+    return Mistake(name, line, "", f"this is nested more than {MAX_NESTING} deep", "look for brackets that are not closed")
+
+
+def _syntax_mistake(name: str, rows: list[str], error: str) -> Mistake:
+    problem, _, place = error.rpartition(" (at ")
+    numbers = [int(number) for number in re.findall(r"\d+", place)]
+    line, column = numbers or (max((n for n, row in enumerate(rows, 1) if row.strip()), default=1), 1)
+    row = rows[line - 1]
+    key = re.match(r"\s*(?:\[+([^\]]{1,200})|([\w.:/-]{1,200})\s*=)", row)
+    message, fix = _advice(problem[:200], row, column - 1)
+    return Mistake(name, line, (key[1] or key[2]).strip() if key else "", message, fix)
+
+
+def _advice(problem: str, row: str, column: int) -> tuple[str, str]:
+    here = row[column : column + 1]
+    if table := _UNQUOTED_TABLE.match(row[:400]):
+        return 'a name with ":" or "." needs quotes', f"write [{table[1]}.{show(table[2])}{table[3] or ''}]"
+    if here in (":", "/") and "after a key" in problem and (word := _word_at(row, column))[-1] != here:
+        return f'a name with "{here}" needs quotes', f"write {show(word)}"
+    if problem.startswith(("Cannot overwrite", "Cannot declare", "Duplicate", "Cannot mutate", "Cannot redefine")):
+        return "this is defined twice", "remove or rename one of the two"
+    message = f"this is not valid TOML: {problem[:1].lower()}{problem[1:]} (column {column + 1})"
+    if here and not here.isascii():
+        return message, f"retype the character U+{ord(here):04X} as a plain quote, dash or space"
+    if "after a key" in problem:
+        return message, "write key = value, and start a comment with #"
+    if value := re.fullmatch(r"[\w -]+=\s*([^\s\"'\[{#][^\"#]*)(?:#.*)?", row[:200]):
+        word = value[1].strip()
+        if word.lower() in ("true", "false", "yes", "no", "on", "off"):
+            return message, "write true or false, in lower case"
+        return message, f"text needs quotes: write {show(word)}"
+    return message, "look for a missing quote, comma or bracket, here or just above"
+
+
+def _word_at(row: str, column: int) -> str:
+    start = end = column
+    while start and _KEY_PART.match(row[start - 1]):
+        start -= 1
+    while _KEY_PART.match(row[end : end + 1]):
+        end += 1
+    return row[start:end]
+
+
+def _without_table(rows: list[str], index: int) -> list[str]:
+    """Blanks the table around a row, and the one before if the row is a header that an open list ran into."""
+    start = next((n for n in range(index, -1, -1) if _HEADER.fullmatch(rows[n])), 0)
+    end = next((n for n in range(index + 1, len(rows)) if _HEADER.fullmatch(rows[n])), len(rows))
+    before = _PROSE.sub("", "\n".join(rows[:start]))
+    if start and before.count("[") + before.count("{") > before.count("]") + before.count("}"):
+        start = next((n for n in range(start - 1, -1, -1) if _HEADER.fullmatch(rows[n])), 0)
+    return [*rows[:start], *[""] * (end - start), *rows[end:]]

@@ -1,0 +1,97 @@
+"""Shapes of single values."""
+
+import math
+import re
+from collections.abc import Callable
+
+from hacore.config.mistakes import Wrong, show
+from hacore.config.quantities import DURATION_PATTERN, SIZE_PATTERN, format_duration, parse_duration, parse_size
+from hacore.config.syntax.shapes import Scalar
+
+MAX_NAME = 128
+NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.:-]*"
+_BILLION = 10**9
+
+
+def text(form: Callable[[str], str] | None = None) -> Scalar:
+    """`form` checks the text, and returns it as the model holds it."""
+
+    def convert(value: object) -> str:
+        if not isinstance(value, str):
+            raise Wrong(f"{show(value)} is not text", "write one value, in quotes")
+        if "\0" in value:
+            raise Wrong("the text holds a NUL character", "remove it")
+        return form(value) if form else value
+
+    return Scalar(convert, {"type": "string"})
+
+
+def matching(pattern: str, what: str, fix: str, longest: int = 255) -> Callable[[str], str]:
+    compiled = re.compile(pattern)
+
+    def form(value: str) -> str:
+        if len(value) > longest:
+            raise Wrong(f"{show(value)} is too long for {what}", f"use at most {longest} characters")
+        if not compiled.fullmatch(value):
+            raise Wrong(f"{show(value)} is not {what}", fix)
+        return value
+
+    return form
+
+
+def patterned(pattern: str, what: str, fix: str, longest: int = 255) -> Scalar:
+    described = {"type": "string", "pattern": f"^(?:{pattern})$", "maxLength": longest}
+    return Scalar(text(matching(pattern, what, fix, longest)).convert, described)
+
+
+def as_text(shape: Scalar) -> Scalar:
+    """Also takes numbers, true and false, and hands them on as text."""
+
+    def convert(value: object) -> object:
+        plain = isinstance(value, int | float) and -(2**64) < value < 2**64
+        return shape.convert(show(value) if plain else value)
+
+    return Scalar(convert, shape.described | {"type": ["string", "number", "boolean"]})
+
+
+def integer(least: int = -_BILLION, most: int = _BILLION) -> Scalar:
+    def convert(value: object) -> int:
+        if type(value) is not int:
+            raise Wrong(f"{show(value)} is not a whole number", f"write one like {max(least, 1)}, without quotes")
+        if not least <= value <= most:
+            raise Wrong(f"{show(value)} is out of range", f"use {least} or more" if value < least else f"use at most {most}")
+        return value
+
+    return Scalar(convert, {"type": "integer", "minimum": least, "maximum": most})
+
+
+def number(least: float = 0, most: float = 1e18) -> Scalar:
+    def convert(value: object) -> float:
+        if isinstance(value, bool) or not isinstance(value, int | float) or value != value:
+            raise Wrong(f"{show(value)} is not a number", "write one like 0.5, without quotes")
+        if not least <= value <= most:
+            fix = f"use {least:g} or more" if value < least else f"use at most {most:g}"
+            raise Wrong(f"{show(value)} is out of range", fix)
+        return float(value)
+
+    return Scalar(convert, {"type": "number", "minimum": least} | ({"maximum": most} if most < math.inf else {}))
+
+
+def duration(least: float = 0.001) -> Scalar:
+    def convert(value: object) -> float:
+        if (seconds := parse_duration(value)) < least:
+            raise Wrong(f"{show(value)} is too short to work", f'use "{format_duration(least)}" or more')
+        return seconds
+
+    return Scalar(convert, {"type": ["string", "number"], "pattern": f"^(?:{DURATION_PATTERN})$", "minimum": least})
+
+
+def _boolean(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise Wrong(f"{show(value)} is neither true nor false", "write true or false, without quotes")
+    return value
+
+
+BOOLEAN = Scalar(_boolean, {"type": "boolean"})
+SIZE = Scalar(parse_size, {"type": ["string", "integer"], "pattern": f"^{SIZE_PATTERN}$", "minimum": 0})
+NAME = patterned(NAME_PATTERN, "a name", "use letters, digits and _ . : - and start with a letter or digit", MAX_NAME)
