@@ -1,8 +1,8 @@
 """Which endpoint to talk to.
 
 All calls and watches share one link, to an endpoint that has shown that it can serve. When any of them fails there, the
-link is dropped for all, and the next one goes to the endpoint that is first to answer a linearizable read. So no time is
-spent waiting on a dead member, and no commit is sent into an election.
+link is dropped for all, and the next one goes to the endpoint that is first to answer a linearizable read. So no time
+is spent waiting on a dead member, and no commit is sent into an election.
 """
 
 import asyncio
@@ -161,7 +161,8 @@ class Endpoints:
                 try:
                     await self.probe(link.url, PROBE_TIMEOUT)
                 except Failed as failed:
-                    return self.drop(link, str(failed))
+                    self.drop(link, str(failed))
+                    return
                 link.answered = _now()
             await self._go_home(link)
 

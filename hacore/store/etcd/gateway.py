@@ -4,7 +4,7 @@ import os
 import socket
 import ssl
 from collections.abc import AsyncGenerator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from enum import Enum, auto
 from typing import TypeVar
 
@@ -57,10 +57,9 @@ class Gateway:
                     if b"\n" in chunk:
                         *lines, pending = pending.split(b"\n")
                         for line in lines:
-                            message = wire.decode(bytes(line), wire.WatchMessage)
-                            if message.error:
-                                raise _refusal(message.error)
-                            yield message.result
+                            yield _watch_reply(line)
+                if pending:  # 3.4 puts no newline after an error
+                    yield _watch_reply(pending)
         raise Failed(Failure.BROKEN, "it ended the watch")
 
     async def metrics(self, url: str) -> str:
@@ -96,6 +95,13 @@ class Gateway:
                 headers={"Content-Type": "application/json", "Accept-Encoding": "identity"},
             )
         return self._session
+
+
+def _watch_reply(line: bytearray) -> wire.WatchReply:
+    message = wire.decode(bytes(line), wire.WatchMessage)
+    if message.error:
+        raise _refusal(message.error)
+    return message.result
 
 
 def _tls(config: StoreConfig) -> ssl.SSLContext | bool:
@@ -150,12 +156,10 @@ def _cause(error: BaseException) -> str:
 
 
 def _http_failure(status: int, body: bytes) -> Failed:
-    for kind in (wire.Problem, wire.WatchMessage):
-        try:
-            answer = wire.decode(body, kind)
-        except msgspec.DecodeError:
-            continue
-        if problem := answer.error if isinstance(answer, wire.WatchMessage) else answer:
+    with suppress(msgspec.DecodeError):
+        return _refusal(wire.decode(body, wire.Problem))
+    with suppress(msgspec.DecodeError):
+        if problem := wire.decode(body, wire.WatchMessage).error:
             return _refusal(problem)
     if status == 404:
         return Failed(Failure.BROKEN, "it has no JSON gateway; set enable-grpc-gateway: true in etcd's config file")
