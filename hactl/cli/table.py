@@ -37,4 +37,8 @@ COMMANDS = {
     "config history": Row(CONFIG, "hactl.commands.config:history", "List the committed configs."),
     "config rollback": Row(CONFIG, "hactl.commands.config:rollback", "Commit an earlier config again."),
     "schema": Row(CONFIG, "hactl.commands.schema:schema", "Print the JSON Schema of the config, or of an output."),
+    "init": Row(SETUP, "hactl.setup.init:init", "Write a bundle for each host of a new cluster."),
+    "join": Row(SETUP, "hactl.setup.join:join", "Set this host up from its bundle, and start it."),
+    "invite": Row(SETUP, "hactl.setup.invite:invite", "Write a bundle that adds or replaces a host."),
+    "install-units": Row(SETUP, "hactl.setup.units:install_units", "Place the systemd units, after a pip install."),
 }

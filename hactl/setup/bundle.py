@@ -1,0 +1,90 @@
+"""A bundle: all that one host needs in order to join, in one secret file."""
+
+import hashlib
+from pathlib import Path
+
+import msgspec
+
+from hacore.frozen import Frozen
+from hactl.cli.failure import Exit, Failure
+from hactl.setup import disk
+from hactl.setup.roster import Role, Seat
+
+FORMAT = 1
+LARGEST = 2**20
+
+
+class Credentials(Frozen, frozen=True):
+    """PEM text, for talking to the store."""
+
+    ca: str | None = None
+    cert: str | None = None
+    key: str | None = None
+
+
+class Bundle(Frozen, frozen=True):
+    cluster: str
+    seat: Seat
+    endpoints: tuple[str, ...]
+    credentials: Credentials
+    etcd_port: int | None = None  # for clients; members talk on the next. None: the etcd is not ours
+    founders: tuple[Seat, ...] = ()  # the first etcd members. Empty in an invitation: its host must find a live store
+    authority_key: str | None = None
+    peers_port: int | None = None
+    peers_key: str | None = None
+
+    @property
+    def votes(self) -> bool:
+        return self.seat.role is not Role.CLIENT
+
+    @property
+    def client_url(self) -> str:
+        assert self.etcd_port
+        return self.seat.url(self.etcd_port)
+
+    def peer_url(self, seat: Seat) -> str:
+        assert self.etcd_port
+        return seat.url(self.etcd_port + 1)
+
+
+class Written(msgspec.Struct):
+    name: str
+    address: str
+    role: Role
+    file: str
+
+
+class _Envelope(msgspec.Struct):
+    hacrm_bundle: int
+    sha256: str
+    content: msgspec.Raw
+
+
+def path_for(folder: Path, seat: Seat) -> Path:
+    return folder / f"{seat.name}.bundle"
+
+
+def describe(bundle: Bundle, path: Path) -> Written:
+    return Written(bundle.seat.name, bundle.seat.address, bundle.seat.role, str(path))
+
+
+def save(bundle: Bundle, path: Path) -> None:
+    content = msgspec.json.encode(bundle)
+    envelope = _Envelope(FORMAT, hashlib.sha256(content).hexdigest(), msgspec.Raw(content))
+    disk.write(path, msgspec.json.encode(envelope).decode() + "\n", disk.SECRET)
+
+
+def load(path: Path) -> Bundle:
+    try:
+        with path.open("rb") as file:
+            envelope = msgspec.json.decode(file.read(LARGEST), type=_Envelope)
+        if envelope.hacrm_bundle > FORMAT:
+            raise Failure(f"{path} was made by a newer hacrm. Upgrade this host first.", Exit.USAGE)
+        if hashlib.sha256(envelope.content).hexdigest() != envelope.sha256:
+            raise ValueError
+        return msgspec.json.decode(envelope.content, type=Bundle)
+    except OSError as error:
+        raise Failure(f"{path} cannot be read: {error.strerror}.", Exit.USAGE) from None
+    except (msgspec.MsgspecError, ValueError, RecursionError):
+        message = f"{path} is not a bundle, or is damaged. Copy it again, or make a new one with `hactl invite`."
+        raise Failure(message, Exit.USAGE) from None

@@ -1,0 +1,133 @@
+"""hactl invite"""
+
+import ssl
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import click
+import msgspec
+
+from hacore.config.node import NodeConfig
+from hactl.cli.call import Call
+from hactl.cli.command import command
+from hactl.cli.failure import Exit, Failure
+from hactl.setup import bundle, disk, roster
+from hactl.setup.authority import Pair, issue
+from hactl.setup.bundle import Bundle, Credentials
+from hactl.setup.init import FOLDER, Bundles, announce, need_to_know, own_first, warnings_about
+from hactl.setup.layout import Layout
+from hactl.setup.members import Member, Members, NoAnswer, Refused
+from hactl.setup.roster import Role, Seat
+
+
+@command(output=Bundles, simulated=False)
+@click.argument("host", metavar="NAME=ADDRESS")
+@click.option(
+    "--member/--no-member",
+    default=None,
+    help="Whether it gets an etcd member. Default: if it had one, or the store is short of three or five.",
+)
+@click.option("--witness", is_flag=True, help="It only votes: it gets an etcd member and runs no resources.")
+@click.option("--output-dir", type=FOLDER, default=".", help="Where to write the bundle. Default: here.")
+def invite(call: Call, host: str, member: bool | None, witness: bool, output_dir: Path) -> Bundles:
+    """Write a bundle that adds a host, replaces a reinstalled one, or renews a host's certificate.
+
+    Run it on any node. The cluster does not change until that host runs `hactl join NAME.bundle`.
+    """
+    if witness and member is False:
+        raise Failure("A witness is an etcd member. Leave out --no-member.", Exit.USAGE)
+    seat = roster.parse_seat(host)
+    config = call.node_config()
+    made = _like_this_host(config, seat)
+    warnings = []
+    if authority_key := disk.read(Layout(Path(config.directory)).authority_key):
+        members = _members(made)
+        role = Role.WITNESS if witness else choose_role(seat, members, member)
+        made = _with_own_certificate(made, seat.having(role), authority_key, members)
+        warnings = _membership_warnings(made, members)
+    elif member or witness or Layout(Path(config.directory)).etcd_settings.exists():
+        raise Failure(
+            "This host does not hold the key of the store's certificate authority. On a witness, run this on a node "
+            "instead. If the etcd was not set up by `hactl init`, add members with its own tools."
+        )
+    path = bundle.path_for(output_dir, seat)
+    bundle.save(made, path)
+    return announce(call.out, Bundles(config.cluster, [bundle.describe(made, path)], warnings + warnings_about(made)))
+
+
+def choose_role(seat: Seat, members: Sequence[Member], wanted: bool | None) -> Role:
+    has_one = any(each.name == seat.name for each in members)
+    for each in members:
+        if each.name not in ("", seat.name) and urlsplit(each.peer_urls[0]).hostname == seat.address:
+            raise Failure(f"{seat.address} is the address of {each.name}. First run: hactl node remove {each.name}")
+    if has_one and wanted is False:
+        raise Failure(f"{seat.name} has an etcd member. To take that away, first run: hactl node remove {seat.name}")
+    if wanted is None:
+        wanted = has_one or len(members) in (1, 2, 4)
+    return Role.MEMBER if wanted else Role.CLIENT
+
+
+def _like_this_host(config: NodeConfig, seat: Seat) -> Bundle:
+    store, peers = config.store, config.peers
+    if not store.endpoints:
+        raise Failure("This host's store is a SQLite file, which no other host can share. Start with `hactl init`.")
+    return Bundle(
+        cluster=config.cluster,
+        seat=seat,
+        endpoints=store.endpoints,
+        credentials=Credentials(*(name and _text(name) for name in (store.ca, store.cert, store.key))),
+        peers_port=int(peers.listen.rpartition(":")[2]) if peers else None,
+        peers_key=_text(peers.key_file) if peers else None,
+    )
+
+
+def _text(name: str) -> str:
+    text = disk.read(Path(name))
+    if text is None:
+        raise Failure(f"{name} is named in node.toml, but is missing. Run this on another node.")
+    if "\N{REPLACEMENT CHARACTER}" in text:
+        raise Failure(f"{name} is not text, so it cannot go into a bundle. Set up the new host by hand, as this one.")
+    return text
+
+
+def _members(made: Bundle) -> list[Member]:
+    try:
+        return Members(made.endpoints, made.credentials).current()
+    except ssl.SSLError as error:
+        raise Failure(f"This host's certificate or key cannot be used ({error}). Run this on another node.") from None
+    except (NoAnswer, Refused) as error:
+        raise Failure(f"The store cannot be reached: {error}.", Exit.UNREACHABLE) from None
+
+
+def _with_own_certificate(made: Bundle, seat: Seat, authority_key: str, members: Sequence[Member]) -> Bundle:
+    try:
+        pair = issue(Pair(made.credentials.ca or "", authority_key), seat)
+    except (ValueError, TypeError) as error:
+        raise Failure(f"This host's ca.crt and ca.key cannot be used ({error}). Run this on another node.") from None
+    port = urlsplit(made.endpoints[0]).port or 2379
+    others = [seat_of(each).url(port) for each in members if each.name != seat.name]
+    own = [] if seat.role is Role.CLIENT else [seat.url(port)]
+    return need_to_know(
+        msgspec.structs.replace(
+            made,
+            seat=seat,
+            endpoints=own_first(sorted({*others, *own}), seat.url(port)),
+            credentials=Credentials(made.credentials.ca, *pair),
+            etcd_port=port,
+            authority_key=authority_key,
+        )
+    )
+
+
+def seat_of(member: Member) -> Seat:
+    return Seat(member.name, urlsplit(member.peer_urls[0]).hostname or "", Role.MEMBER)
+
+
+def _membership_warnings(made: Bundle, members: Sequence[Member]) -> list[str]:
+    if not made.votes or made.peer_url(made.seat) in (url for each in members for url in each.peer_urls):
+        return []
+    warnings = [f'Once it has joined, add "{made.client_url}" to store.endpoints in the other hosts\' node.toml.']
+    if (count := len(made.endpoints)) % 2 == 0:
+        warnings.append(f"{count} etcd members survive no more failures than {count - 1}. Add another.")
+    return warnings

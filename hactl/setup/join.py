@@ -1,0 +1,194 @@
+"""hactl join"""
+
+import os
+import socket
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import click
+import msgspec
+
+from hacore.config.node import NodeConfig
+from hactl.cli.call import Call
+from hactl.cli.command import Duration, command
+from hactl.cli.failure import Exit, Failure
+from hactl.setup import bundle as bundles
+from hactl.setup import disk, preflight, seating, units, watchdog
+from hactl.setup.authority import validity
+from hactl.setup.bundle import Bundle
+from hactl.setup.init import warnings_about
+from hactl.setup.layout import Layout, node_toml, secret_files
+from hactl.setup.members import Members, NoAnswer, Refused
+from hactl.setup.roster import Role
+
+
+class Joined(msgspec.Struct):
+    name: str
+    cluster: str
+    role: Role
+    units: list[str]
+    waiting_for: list[str]  # the etcd members that have yet to join, while the store has no majority
+    warnings: list[str]
+
+
+@command(output=Joined, simulated=False)
+@click.argument("path", metavar="BUNDLE", type=click.Path(readable=False, path_type=Path))
+@click.option("--watchdog", "device", metavar="DEVICE", help="The watchdog device. Default: /dev/watchdog.")
+@click.option("--softdog", is_flag=True, help="Load the kernel's software watchdog, now and at every boot.")
+@click.option(
+    "--reset-command",
+    metavar="COMMAND",
+    envvar="HACRM_RESET_COMMAND",
+    help="For containers: run this to reset the host, instead of using a device. Default: $HACRM_RESET_COMMAND.",
+)
+@click.option("--timeout", type=Duration(), default="30s", show_default=True, help="How long to wait for the store.")
+def join(
+    call: Call, path: Path, device: str | None, softdog: bool, reset_command: str | None, timeout: float
+) -> Joined:
+    """Set this host up from its bundle, and start it.
+
+    It writes /etc/hacrm/node.toml and the keys, and enables the units. It is safe to run again. On a host that has
+    joined, it keeps node.toml, and takes a newer certificate if the bundle has one.
+    """
+    layout = Layout()
+    bundle = bundles.load(path)
+    _check_host(call, bundle, layout)
+    present = preflight.present_setup(bundle, layout)
+    _check_network(bundle, fresh=present is None)
+    choice = None
+    if present is None and bundle.seat.role is not Role.WITNESS:
+        choice = watchdog.choose(device, softdog, reset_command)
+        call.out.line(f"The watchdog is {choice.description}.")
+
+    renewed = _write_files(bundle, layout, present, choice, call.out.line)
+    started = _start(bundle, choice, renewed=renewed)
+    call.out.line(f"Started {', '.join(started)}.")
+
+    warnings = [*warnings_about(bundle), *([choice.warning] if choice and choice.warning else [])]
+    if present:
+        warnings += _not_taken(bundle, present, asked_for_watchdog=bool(device or softdog))
+    for warning in warnings:
+        call.out.warn(warning)
+    waiting_for = _await_store(bundle, timeout)
+    if waiting_for:
+        call.out.line(
+            f"{bundle.seat.name} is ready. The cluster starts when more have joined: {', '.join(waiting_for)}."
+        )
+    else:
+        call.out.line(f"{bundle.seat.name} has joined, and the store is up. See `hactl status`.")
+    return Joined(bundle.seat.name, bundle.cluster, bundle.seat.role, started, waiting_for, warnings)
+
+
+def _check_host(call: Call, bundle: Bundle, layout: Layout) -> None:
+    if Path(call.config_path or os.environ.get("HACRM_CONFIG") or layout.node_config) != layout.node_config:
+        raise Failure(f"The units read {layout.node_config}. Leave out --config and unset HACRM_CONFIG.", Exit.USAGE)
+    if os.geteuid() != 0:
+        raise Failure("Joining installs keys and starts services. Run this as root.")
+    if not units.booted():
+        raise Failure("Joining needs systemd, and this host does not run it. For a trial, use `hactl demo`.")
+    if bundle.votes and not units.etcd_installed():
+        raise Failure("This host is to run an etcd member, but has no etcd. Run: apt install etcd-server")
+    preflight.check_clock(bundle)
+
+
+def _check_network(bundle: Bundle, *, fresh: bool) -> None:
+    preflight.check_address(bundle)
+    if bundle.votes and units.show(units.ETCD, "ActiveState") != "active":
+        preflight.check_etcd_ports(bundle)
+    if fresh:
+        preflight.check_peers_port(bundle)
+    if fresh and not bundle.founders:
+        # The store is said to exist, so a wrong address or certificate can be caught before anything is written.
+        try:
+            Members(bundle.endpoints, bundle.credentials).current()
+        except (NoAnswer, Refused) as error:
+            raise Failure(f"The store cannot be reached: {error}. Nothing was changed.", Exit.UNREACHABLE) from None
+
+
+def _write_files(
+    bundle: Bundle,
+    layout: Layout,
+    present: NodeConfig | None,
+    choice: watchdog.Choice | None,
+    tell: Callable[..., None],
+) -> bool:
+    """Returns whether a host that had joined got other keys. node.toml comes last: it marks the host as set up."""
+    files = {path: text for path, text in secret_files(bundle, layout).items() if disk.read(path) != text}
+    if present and not bundle.etcd_port and layout.peers_key.exists() and layout.peers_key in files:
+        raise Failure("This bundle's peers key is not the cluster's. Make one with `hactl invite`, not `hactl init`.")
+    if present and bundle.etcd_port and _has_later_certificate(bundle, layout):
+        files = {path: text for path, text in files.items() if not path.exists()}
+    layout.folder.mkdir(0o755, parents=True, exist_ok=True)
+    for path, text in files.items():
+        disk.write(path, text, disk.SECRET)
+    if bundle.votes and (settings := seating.take_seat(bundle, layout, tell)):
+        disk.write(layout.etcd_settings, settings, disk.PUBLIC)
+    if present is None:
+        disk.write(layout.node_config, node_toml(bundle, layout, choice.config if choice else None), disk.PUBLIC)
+        tell(f"Wrote {layout.node_config} and the keys.")
+    elif files:
+        tell("Took the bundle's keys. The daemons restart to use them, which disturbs no resource.")
+    return bool(present and files)
+
+
+def _has_later_certificate(bundle: Bundle, layout: Layout) -> bool:
+    with suppress(ValueError):
+        later = validity(disk.read(layout.cert) or "") > validity(bundle.credentials.cert or "")
+        return later and layout.key.exists()
+    return False
+
+
+def _start(bundle: Bundle, choice: watchdog.Choice | None, *, renewed: bool) -> list[str]:
+    names = [*([units.ETCD] if bundle.votes else []), *(units.DAEMONS if bundle.seat.role is not Role.WITNESS else [])]
+    if any(units.show(name, "LoadState") == "not-found" for name in names):
+        units.place()
+    if choice and choice.softdog:
+        disk.write(units.LOCAL / f"{units.WATCHDOG}.d/softdog.conf", watchdog.LOAD_SOFTDOG, disk.PUBLIC)
+    units.systemctl("enable", *names)
+    if renewed:
+        units.systemctl("try-restart", *(name for name in names if name != units.WATCHDOG))
+    units.systemctl("start", *names)
+    return names
+
+
+def _not_taken(bundle: Bundle, present: NodeConfig, *, asked_for_watchdog: bool) -> list[str]:
+    warnings = []
+    if {*bundle.endpoints} != {*present.store.endpoints}:
+        endpoints = msgspec.json.encode(bundle.endpoints).decode()
+        warnings.append(f"node.toml was kept. The bundle has other store endpoints: {endpoints}")
+    if asked_for_watchdog:
+        warnings.append("node.toml was kept. To change the watchdog, edit its [watchdog] table.")
+    return warnings
+
+
+def _await_store(bundle: Bundle, timeout: float) -> list[str]:
+    """Wait until the store works. Returns at once, with their names, if too few founders have joined for that."""
+    store = Members(bundle.endpoints, bundle.credentials)
+    port = bundle.etcd_port or 0
+    absent = [seat.name for seat in bundle.founders if seat != bundle.seat and not _listens(seat.address, port)]
+    if len(absent) * 2 > len(bundle.founders):
+        return absent
+    own = Members([bundle.client_url], bundle.credentials) if bundle.votes else store
+    give_up = time.monotonic() + timeout
+    while True:
+        try:
+            own.current()
+            return []
+        except (NoAnswer, Refused) as error:
+            if time.monotonic() > give_up:
+                raise Failure(
+                    f"This host is set up, but the store does not work yet: {error}. Check that all bundles come from "
+                    "one `hactl init`, that no firewall is in the way, and `journalctl -u hacrm-etcd`.",
+                    Exit.UNDER_WAY,
+                ) from None
+        time.sleep(0.1)
+
+
+def _listens(address: str, port: int) -> bool:
+    try:
+        socket.create_connection((address, port), timeout=2).close()
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,120 @@
+"""Where a joined host keeps its files, and what is in them."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import tomli_w
+
+from hacore.config.node import WatchdogConfig
+from hactl.setup.bundle import Bundle
+
+
+@dataclass(frozen=True)
+class Layout:
+    folder: Path = Path("/etc/hacrm")
+    etcd_data: Path = Path("/var/lib/hacrm-etcd")
+
+    @property
+    def node_config(self) -> Path:
+        return self.folder / "node.toml"
+
+    @property
+    def etcd_settings(self) -> Path:
+        return self.folder / "etcd.env"
+
+    @property
+    def peers_key(self) -> Path:
+        return self.folder / "peers.key"
+
+    @property
+    def authority_key(self) -> Path:
+        return self.folder / "tls/ca.key"
+
+    @property
+    def ca(self) -> Path:
+        return self.folder / "tls/ca.crt"
+
+    @property
+    def cert(self) -> Path:
+        return self.folder / "tls/node.crt"
+
+    @property
+    def key(self) -> Path:
+        return self.folder / "tls/node.key"
+
+
+def secret_files(bundle: Bundle, layout: Layout) -> dict[Path, str]:
+    files = {
+        layout.ca: bundle.credentials.ca,
+        layout.cert: bundle.credentials.cert,
+        layout.key: bundle.credentials.key,
+        layout.authority_key: bundle.authority_key,
+        layout.peers_key: bundle.peers_key,
+    }
+    return {path: text for path, text in files.items() if text is not None}
+
+
+def node_toml(bundle: Bundle, layout: Layout, watchdog: WatchdogConfig | None) -> str:
+    files = secret_files(bundle, layout)
+    tls = {"ca": layout.ca, "cert": layout.cert, "key": layout.key}
+    document: dict[str, object] = {
+        "name": bundle.seat.name,
+        "cluster": bundle.cluster,
+        "store": {"endpoints": bundle.endpoints} | {key: str(path) for key, path in tls.items() if path in files},
+    }
+    if watchdog:
+        command = watchdog.reset_command
+        document["watchdog"] = {"reset_command": command} if command else {"device": watchdog.device}
+    if bundle.peers_port:
+        document["peers"] = {"listen": bundle.seat.at(bundle.peers_port), "key_file": str(layout.peers_key)}
+    note = "Resources go in cluster.toml." if watchdog else "It is a witness: hacrm and halrm stay off."
+    return f"# This host's own settings. {note}\n\n{tomli_w.dumps(document)}"
+
+
+def etcd_settings(bundle: Bundle, layout: Layout, members: Mapping[str, str], *, founding: bool) -> str:
+    """`members` maps names to peer URLs. etcd looks at it only while it has no data."""
+    own, authority = bundle.peer_url(bundle.seat), bundle.credentials.ca or ""
+    return f"""\
+# This host's etcd member. After a change: systemctl restart hacrm-etcd, on one host at a time.
+ETCD_NAME={bundle.seat.name}
+ETCD_DATA_DIR={layout.etcd_data}
+
+# Not on localhost, which is left to the distribution's own etcd.service.
+ETCD_LISTEN_CLIENT_URLS={bundle.client_url}
+ETCD_ADVERTISE_CLIENT_URLS={bundle.client_url}
+ETCD_LISTEN_PEER_URLS={own}
+ETCD_INITIAL_ADVERTISE_PEER_URLS={own}
+
+# These count only at the first start.
+ETCD_INITIAL_CLUSTER={",".join(f"{name}={url}" for name, url in members.items())}
+ETCD_INITIAL_CLUSTER_STATE={"new" if founding else "existing"}
+ETCD_INITIAL_CLUSTER_TOKEN=hacrm-{hashlib.sha256(authority.encode()).hexdigest()[:16]}
+
+ETCD_CLIENT_CERT_AUTH=true
+ETCD_TRUSTED_CA_FILE={layout.ca}
+ETCD_CERT_FILE={layout.cert}
+ETCD_KEY_FILE={layout.key}
+ETCD_PEER_CLIENT_CERT_AUTH=true
+ETCD_PEER_TRUSTED_CA_FILE={layout.ca}
+ETCD_PEER_CERT_FILE={layout.cert}
+ETCD_PEER_KEY_FILE={layout.key}
+# The kernel may give a member's connections a floating address as their source.
+ETCD_EXPERIMENTAL_PEER_SKIP_CLIENT_SAN_VERIFICATION=true
+
+# In milliseconds, for a local network. Keep them the same on all members.
+ETCD_HEARTBEAT_INTERVAL=50
+ETCD_ELECTION_TIMEOUT=500
+# A member that comes back does not force an election.
+ETCD_PRE_VOTE=true
+
+# Without compaction, the nodes' heartbeats would fill the store.
+ETCD_AUTO_COMPACTION_MODE=periodic
+ETCD_AUTO_COMPACTION_RETENTION=15m
+ETCD_SNAPSHOT_COUNT=10000
+
+ETCD_ENABLE_GRPC_GATEWAY=true
+ETCD_LOGGER=zap
+ETCD_LOG_LEVEL=warn
+"""

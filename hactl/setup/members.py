@@ -1,0 +1,128 @@
+"""etcd's list of members, through its JSON gateway."""
+
+import http.client
+import ssl
+import tempfile
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+import msgspec
+
+from hactl.setup.bundle import Credentials
+
+T = TypeVar("T")
+
+ASKING = 3.0
+CHANGING = 15.0
+# etcd refuses a change until its members have been connected for five seconds.
+SETTLING = 20.0
+
+
+class NoAnswer(Exception):
+    """No member that is part of a majority answers."""
+
+
+class Refused(Exception):
+    """etcd says no."""
+
+
+class Member(msgspec.Struct, frozen=True, rename={"id": "ID", "peer_urls": "peerURLs", "client_urls": "clientURLs"}):
+    id: str
+    name: str = ""
+    peer_urls: tuple[str, ...] = ()
+    client_urls: tuple[str, ...] = ()  # empty until its first start
+
+
+class _Listing(msgspec.Struct):
+    members: list[Member] = []
+
+
+class _Error(msgspec.Struct):
+    message: str
+
+
+def tls_context(credentials: Credentials) -> ssl.SSLContext:
+    """Raises ssl.SSLError if they are not what they should be."""
+    context = ssl.create_default_context(cadata=credentials.ca)
+    if credentials.cert:
+        with tempfile.TemporaryDirectory() as folder:  # ssl takes a key only from a file
+            chain = Path(folder, "chain.pem")
+            chain.write_text(f"{credentials.cert}\n{credentials.key}")
+            context.load_cert_chain(chain, password="")
+    return context
+
+
+class Members:
+    def __init__(self, endpoints: Sequence[str], credentials: Credentials) -> None:
+        self._endpoints = endpoints
+        self._context = tls_context(credentials)
+
+    def current(self) -> list[Member]:
+        return self._listing(self._find_majority())
+
+    def answers(self, endpoint: str) -> bool:
+        """Whether a member runs there, with or without a majority."""
+        try:
+            self._listing(endpoint)
+        except (NoAnswer, Refused):
+            return False
+        return True
+
+    def add(self, peer_url: str) -> list[Member]:
+        """Returns the new list. With one member before, there is no majority to ask until the new one runs."""
+        return self._change("add", {"peerURLs": [peer_url]})
+
+    def remove(self, member: Member) -> None:
+        self._change("remove", {"ID": member.id})
+
+    def _listing(self, endpoint: str) -> list[Member]:
+        return self._post(endpoint, "cluster/member/list", {}, _Listing, ASKING).members
+
+    def _change(self, verb: str, request: object) -> list[Member]:
+        give_up = time.monotonic() + SETTLING
+        while True:
+            try:
+                return self._post(self._find_majority(), f"cluster/member/{verb}", request, _Listing, CHANGING).members
+            except Refused as refusal:
+                if "unhealthy cluster" not in str(refusal) or time.monotonic() > give_up:
+                    raise
+            time.sleep(0.5)
+
+    def _find_majority(self) -> str:
+        """A member lists what it alone knows. That is up to date only after a read that a majority has confirmed."""
+        with ThreadPoolExecutor(len(self._endpoints)) as pool:
+            problems = list(pool.map(self._problem, self._endpoints))
+        if None in problems:
+            return self._endpoints[problems.index(None)]
+        raise NoAnswer("; ".join(filter(None, problems)))
+
+    def _problem(self, endpoint: str) -> str | None:
+        try:
+            self._post(endpoint, "kv/range", {"key": "AA==", "count_only": True}, _Listing, ASKING)
+        except (NoAnswer, Refused) as error:
+            return f"{endpoint}: {error}"
+        return None
+
+    def _post(self, endpoint: str, method: str, request: object, kind: type[T], timeout: float) -> T:
+        url = urlsplit(endpoint)
+        connection = (
+            http.client.HTTPSConnection(url.netloc, timeout=timeout, context=self._context)
+            if url.scheme == "https"
+            else http.client.HTTPConnection(url.netloc, timeout=timeout)
+        )
+        try:
+            with closing(connection):
+                connection.request("POST", f"/v3/{method}", msgspec.json.encode(request))
+                response = connection.getresponse()
+                if response.status != http.HTTPStatus.OK:
+                    raise Refused(msgspec.json.decode(response.read(), type=_Error).message)
+                return msgspec.json.decode(response.read(), type=kind)
+        except (OSError, http.client.HTTPException) as error:
+            raise NoAnswer(getattr(error, "strerror", None) or str(error)) from None
+        except msgspec.MsgspecError:
+            raise NoAnswer("the answer is not that of etcd's JSON gateway") from None

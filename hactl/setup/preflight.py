@@ -1,0 +1,93 @@
+"""What must hold before `join` changes anything."""
+
+import errno
+import socket
+from datetime import UTC, datetime
+
+from hacore.config.node import NodeConfig
+from hacore.config.node_reader import load_node
+from hactl.cli.failure import Failure
+from hactl.setup import disk
+from hactl.setup.authority import validity
+from hactl.setup.bundle import Bundle
+from hactl.setup.layout import Layout
+from hactl.setup.seating import has_data
+
+LEAVING = 'To start afresh, follow "Leaving a cluster" in the manual\'s install.md.'
+
+
+def present_setup(bundle: Bundle, layout: Layout) -> NodeConfig | None:
+    """This host's config, if it has joined already as the bundle's host. Any other set-up is refused."""
+    same_authority = disk.read(layout.ca) == bundle.credentials.ca
+    if not layout.node_config.exists():
+        if bundle.votes and has_data(layout) and not same_authority:
+            raise Failure(f"{layout.etcd_data} holds the data of an earlier etcd member. Move it away first.")
+        return None
+    config = load_node(str(layout.node_config))
+    same_store = same_authority if bundle.etcd_port else bool({*config.store.endpoints} & {*bundle.endpoints})
+    if config.cluster != bundle.cluster or not same_store:
+        raise Failure(f"This host belongs to another cluster, by {layout.node_config}. Nothing was changed. {LEAVING}")
+    if config.name != bundle.seat.name:
+        raise Failure(f"This host has joined as {config.name}, but the bundle is for {bundle.seat.name}.")
+    if (config.peers is None) != (bundle.peers_key is None) and bundle.etcd_port:
+        was = "a node" if config.peers else "a witness"
+        hint = "" if config.peers else " To renew its certificate, give `hactl invite` the option --witness."
+        raise Failure(f"This host has joined as {was}, but the bundle makes it something else.{hint} {LEAVING}")
+    if (address := _member_address(layout)) and bundle.seat.at(0).removesuffix(":0") != address:
+        raise Failure(f"This host has joined at {address}, but the bundle says {bundle.seat.address}. {LEAVING}")
+    return config
+
+
+def check_clock(bundle: Bundle) -> None:
+    if bundle.etcd_port and bundle.credentials.cert:
+        first, last = validity(bundle.credentials.cert)
+        if not first <= (now := datetime.now(UTC)) <= last:
+            raise Failure(
+                f"The bundle's certificate is valid from {first:%F} to {last:%F}, but this host's clock says "
+                f"{now:%F}. Set the clock, or make a new bundle with `hactl invite`."
+            )
+
+
+def check_address(bundle: Bundle) -> None:
+    if _bind(bundle.seat.address, 0, socket.SOCK_STREAM):
+        raise Failure(
+            f"This bundle is for {bundle.seat.name} at {bundle.seat.address}, and this host does not have that "
+            "address. Use this host's own bundle."
+        )
+
+
+def check_etcd_ports(bundle: Bundle) -> None:
+    assert bundle.etcd_port
+    for port in (bundle.etcd_port, bundle.etcd_port + 1):
+        _check_port(bundle, port, socket.SOCK_STREAM, "--etcd-port")
+
+
+def check_peers_port(bundle: Bundle) -> None:
+    if bundle.peers_port:
+        _check_port(bundle, bundle.peers_port, socket.SOCK_DGRAM, "--peers-port")
+
+
+def _check_port(bundle: Bundle, port: int, kind: socket.SocketKind, option: str) -> None:
+    if _bind(bundle.seat.address, port, kind) == errno.EADDRINUSE:
+        raise Failure(
+            f"Another program listens on {bundle.seat.at(port)}; `ss -tulpn` names it. Stop it, or make the "
+            f"cluster's bundles again with `hactl init {option} PORT`."
+        )
+
+
+def _bind(address: str, port: int, kind: socket.SocketKind) -> int | None:
+    """The number of the error, if any."""
+    try:
+        with socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, kind) as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, kind == socket.SOCK_STREAM)
+            probe.bind((address, port))
+    except OSError as error:
+        return error.errno
+    return None
+
+
+def _member_address(layout: Layout) -> str | None:
+    for line in (disk.read(layout.etcd_settings) or "").splitlines():
+        if line.startswith("ETCD_INITIAL_ADVERTISE_PEER_URLS=https://"):
+            return line.partition("//")[2].rpartition(":")[0]
+    return None

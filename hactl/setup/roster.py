@@ -1,0 +1,104 @@
+"""Who is in a new cluster, and which hosts get an etcd member."""
+
+import ipaddress
+import re
+from collections.abc import Sequence
+from enum import StrEnum
+
+import msgspec
+
+from hacore.frozen import Frozen
+from hactl.cli.failure import Exit, Failure, did_you_mean
+
+NAME = r"[A-Za-z0-9][A-Za-z0-9_.:-]{0,62}"
+
+
+class Role(StrEnum):
+    MEMBER = "member"  # a node with an etcd member
+    CLIENT = "client"  # a node without one
+    WITNESS = "witness"  # an etcd member, and no node
+
+
+class Seat(Frozen, frozen=True):
+    name: str
+    address: str
+    role: Role = Role.CLIENT
+
+    def at(self, port: int) -> str:
+        return f"[{self.address}]:{port}" if ":" in self.address else f"{self.address}:{port}"
+
+    def url(self, port: int) -> str:
+        return f"https://{self.at(port)}"
+
+    def having(self, role: Role) -> "Seat":
+        return msgspec.structs.replace(self, role=role)
+
+
+def check_name(name: str) -> str:
+    if not re.fullmatch(NAME, name):
+        raise _usage(
+            f"{name!r} is not a valid name. Use up to 63 letters, digits and _.:-, the first a letter or digit."
+        )
+    return name
+
+
+def parse_seat(text: str) -> Seat:
+    name, equals, written = text.partition("=")
+    if not equals:
+        raise _usage(f"{text!r} has no address. Write NAME=ADDRESS, as in node1=192.0.2.1.")
+    try:
+        address = ipaddress.ip_address(written.removeprefix("[").removesuffix("]"))
+    except ValueError:
+        raise _usage(
+            f"{written!r} is not an IP address. Give {name}'s own, with no port or prefix length, as in 192.0.2.1; "
+            "a cluster must not depend on DNS."
+        ) from None
+    if address.is_unspecified or address.is_multicast or address.is_link_local or "%" in written:
+        raise _usage(f"{address} cannot be a host's address. Give the fixed one at which the others reach {name}.")
+    return Seat(check_name(name), str(address))
+
+
+def parse_seats(texts: Sequence[str]) -> list[Seat]:
+    seats: list[Seat] = []
+    for seat in map(parse_seat, texts):
+        for other in seats:
+            if seat.name == other.name:
+                raise _usage(f"{seat.name} is named twice. Give each host once.")
+            if seat.address == other.address:
+                raise _usage(f"{other.name} and {seat.name} both have the address {seat.address}.")
+            if _reach(seat) != _reach(other):
+                raise _usage(
+                    f"{other.name} has {_reach(other)} address and {seat.name} {_reach(seat)} one, "
+                    "so they could not reach each other. Give all hosts the same kind."
+                )
+        seats.append(seat)
+    return seats
+
+
+def assign_roles(seats: Sequence[Seat], witness: str | None, members: int | None) -> list[Seat]:
+    """The witness and the first hosts named get the etcd members."""
+    names = [seat.name for seat in seats]
+    if witness is not None and witness not in names:
+        raise _usage(f"The witness {witness!r} is not among the hosts.{did_you_mean(witness, names)}")
+    if witness is not None and len(seats) < 3:
+        raise _usage("A witness needs two other hosts.")
+    if len(seats) == 2:
+        raise _usage(
+            "Two hosts cannot tell a dead partner from a broken cable, so neither could ever take over. Add a third "
+            "NAME=ADDRESS; with --witness NAME it only votes, and any small machine will do."
+        )
+    count = members or max(size for size in (1, 3, 5) if size <= len(seats))
+    if count > len(seats):
+        raise _usage(f"{count} etcd members need {count} hosts. Name more, or leave out --members.")
+    voters = sorted(names, key=lambda name: name != witness)[:count]
+    roles = {name: Role.WITNESS if name == witness else Role.MEMBER for name in voters}
+    return [seat.having(roles.get(seat.name, Role.CLIENT)) for seat in seats]
+
+
+def _reach(seat: Seat) -> str:
+    address = ipaddress.ip_address(seat.address)
+    return "a loopback" if address.is_loopback else f"an IPv{address.version}"
+
+
+def _usage(message: str) -> Failure:
+    return Failure(message, Exit.USAGE)
