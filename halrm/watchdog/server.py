@@ -41,9 +41,10 @@ class Server:
         self._listener.listen()
 
     def serve(self, timeout: float, wake: int) -> None:
-        """Wait until something arrives, here or on `wake`, and handle at most one read, so that pings get their turn."""
-        channels = [connection.channel for connection in self._connections]
-        ready, _, _ = select.select([wake, self._listener, *channels], [], [], timeout)
+        """Wait for something to arrive, here or on `wake`. One read at most, so that pings get their turn."""
+        channels: list[socket.socket | int] = [connection.channel for connection in self._connections]
+        channels += [wake, self._listener]
+        ready, _, _ = select.select(channels, [], [], timeout)
         if self._listener in ready:
             self._accept()
         for connection in reversed(self._connections):

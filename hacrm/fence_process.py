@@ -1,0 +1,75 @@
+"""Running a fence agent so that nothing of it outlives the call, or the manager."""
+
+import asyncio
+import os
+import signal
+from contextlib import suppress
+from subprocess import DEVNULL, PIPE
+from typing import NamedTuple, cast
+
+MAX_OUTPUT = 256 * 1024
+# It leads the agent's process group and reads a pipe of ours, which closes however the manager dies.
+_GUARD = ("/bin/sh", "-c", "read line; kill -9 0")
+_LINGER = 1.0
+
+
+class Outcome(NamedTuple):
+    status: int
+    stdout: bytes
+    stderr: bytes
+
+
+class _Child(asyncio.SubprocessProtocol):
+    """`Process.wait` will not do: on Python 3.11 it also waits for whoever inherited the pipes."""
+
+    def __init__(self) -> None:
+        self.output = {1: b"", 2: b""}
+        self.exited = asyncio.Event()
+        self.finished = asyncio.Event()
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if len(self.output[fd]) < MAX_OUTPUT:
+            self.output[fd] += data
+
+    def process_exited(self) -> None:
+        self.exited.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.finished.set()
+
+    def whole_lines(self, fd: int) -> bytes:
+        """Half a secret could not be recognised, so a line that was cut short is left out."""
+        output = self.output[fd]
+        return output if len(output) < MAX_OUTPUT else output.rpartition(b"\n")[0]
+
+
+async def run(program: str, stdin: bytes) -> Outcome:
+    """Raises OSError if it cannot be started."""
+    loop = asyncio.get_running_loop()
+    guard, _ = await loop.subprocess_exec(_Child, *_GUARD, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, process_group=0)
+    group = guard.get_pid()
+    agent = None
+    try:
+        environment = {**os.environ, "PYTHONWARNINGS": "ignore"}
+        agent, child = await loop.subprocess_exec(_Child, program, process_group=group, env=environment)
+        pipe = cast(asyncio.WriteTransport, agent.get_pipe_transport(0))
+        pipe.write(stdin)
+        pipe.close()
+        await child.exited.wait()
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(group, signal.SIGKILL)
+        await _close(guard, agent)
+    return Outcome(cast(int, agent.get_returncode()), child.whole_lines(1), child.whole_lines(2))
+
+
+async def _close(*transports: asyncio.SubprocessTransport | None) -> None:
+    started = [transport for transport in transports if transport]
+    try:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LINGER):
+                for transport in started:
+                    await cast(_Child, transport.get_protocol()).finished.wait()
+    finally:
+        for transport in started:
+            transport.close()
