@@ -125,7 +125,9 @@ def _names(files: Files, directory: str) -> list[str]:
     if len(names) > MAX_FILES:
         raise InvalidConfig([Mistake(FOLDER, 0, "", f"holds more than {MAX_FILES} files", "join some of them")])
     if odd := [name for name in names if not is_config_file(name)]:
-        raise InvalidConfig(Mistake(ascii(name), 0, "", "the file's name is not plain text", "rename it") for name in odd)
+        raise InvalidConfig(
+            Mistake(ascii(name), 0, "", "the file's name is not plain text", "rename it") for name in odd
+        )
     return [MAIN, *names]
 
 

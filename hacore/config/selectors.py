@@ -81,7 +81,9 @@ def _requirement(match: re.Match[str]) -> Requirement:
     if match["absent"]:
         return Requirement(match["absent"], Operator.ABSENT)
     if match["equality"]:
-        return Requirement(match["key"], Operator.NOT_IN if match["equality"] == "!=" else Operator.IN, (match["value"],))
+        return Requirement(
+            match["key"], Operator.NOT_IN if match["equality"] == "!=" else Operator.IN, (match["value"],)
+        )
     if match["order"]:
         return Requirement(match["key"], Operator(match["order"]), (match["bound"],))
     if match["membership"]:

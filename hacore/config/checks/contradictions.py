@@ -88,7 +88,9 @@ def _check_order(relations: Relations, found: Findings) -> None:
         reported.add(frozenset(sources))
         ring = " -> ".join([*cycle[:30], *["..."] * (len(cycle) > 30), cycle[0]])
         by = listed(list(dict.fromkeys(map(spell, sources))))
-        found.error(sources[0], f"an ordering cycle, in which each waits for the next: {ring}, by {by}", "remove one link")
+        found.error(
+            sources[0], f"an ordering cycle, in which each waits for the next: {ring}, by {by}", "remove one link"
+        )
 
 
 def _spelled(rules: Iterable[str]) -> str:

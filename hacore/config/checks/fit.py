@@ -22,7 +22,9 @@ def check_fit(config: Config, relations: Relations, enrolled: Collection[str] | 
         if known := [nodes for name in names if (nodes := allowed[name]) is not None]:
             room[root] = set.intersection(*known)
             if not room[root] and all(known):
-                message = f"with the present labels, {listed([f'rules.{name}' for name in names])} leave no node for {root}"
+                message = (
+                    f"with the present labels, {listed([f'rules.{name}' for name in names])} leave no node for {root}"
+                )
                 found.warn(source_of(names[-1]), message, "label another node, or change a rule")
     for name, rule in relations.apart.items():
         rooms = [room.get(relations.units.root(each), set(labels) if enrolled else None) for each in rule.resources]
@@ -60,7 +62,9 @@ def _check_labels(config: Config, labels: Labels, found: Findings) -> None:
     known = dict.fromkeys(key for each in labels.values() for key in each)
     for path, key in keys:
         if key not in known:
-            found.warn(path, f"no node has the label {show(key)}", found.suggest(key, known, "add it under [nodes.NAME]"))
+            found.warn(
+                path, f"no node has the label {show(key)}", found.suggest(key, known, "add it under [nodes.NAME]")
+            )
 
 
 def _allowed(rule: NodeAffinity, labels: Labels) -> set[str] | None:
@@ -71,7 +75,9 @@ def _allowed(rule: NodeAffinity, labels: Labels) -> set[str] | None:
     return {node for node, each in labels.items() if matches(rule.selector, each)}
 
 
-def _check_room(name: str, rule: ResourceAffinity, rooms: list[set[str] | None], labels: Labels, found: Findings) -> None:
+def _check_room(
+    name: str, rule: ResourceAffinity, rooms: list[set[str] | None], labels: Labels, found: Findings
+) -> None:
     if rule.topology:
         valued = {node: each[rule.topology] for node, each in labels.items() if rule.topology in each}
         if not valued:
@@ -81,7 +87,13 @@ def _check_room(name: str, rule: ResourceAffinity, rooms: list[set[str] | None],
     for count, room in enumerate(sorted((room for room in rooms if room), key=len), 1):
         places |= room
         if len(places) < count:
-            kind = f"value{'s' * (len(places) != 1)} of {rule.topology}" if rule.topology else f"node{'s' * (len(places) != 1)}"
-            message = f"too few nodes: {count} resources are kept apart on {len(places)} {kind} ({listed(sorted(places))})"
+            kind = (
+                f"value{'s' * (len(places) != 1)} of {rule.topology}"
+                if rule.topology
+                else f"node{'s' * (len(places) != 1)}"
+            )
+            message = (
+                f"too few nodes: {count} resources are kept apart on {len(places)} {kind} ({listed(sorted(places))})"
+            )
             found.warn(source_of(name), message, "one will wait until you add a node or set strict = false")
             return

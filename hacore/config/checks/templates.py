@@ -22,7 +22,10 @@ def check_templates(config: Config, written: Mapping[str, Any], found: Findings)
 def check_pools(config: Config, pools: Mapping[str, Mapping[str, tuple[Span, ...]]], found: Findings) -> None:
     """No value is in two places, so no two instances can ever hold it."""
     spans: list[tuple[Span, Path]] = [
-        (span, ("groups", group, "pools", name)) for group in pools for name, pool in pools[group].items() for span in pool
+        (span, ("groups", group, "pools", name))
+        for group in pools
+        for name, pool in pools[group].items()
+        for span in pool
     ]
     if not spans:
         return

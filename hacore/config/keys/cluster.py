@@ -77,7 +77,9 @@ def _secret_file(value: str) -> str:
 
 _FENCE = {
     "agent": Key(
-        patterned(r"/[^\n]*[^\n/]|\w[\w.+-]*", "a fence agent", 'write a name like "fence_ipmilan", or a full path', 4096),
+        patterned(
+            r"/[^\n]*[^\n/]|\w[\w.+-]*", "a fence agent", 'write a name like "fence_ipmilan", or a full path', 4096
+        ),
         "The fence agent's name or path.",
         '"fence_ipmilan"',
     ),
@@ -135,7 +137,9 @@ _ANY_RULE = {
 _NODE_AFFINITY = {
     "nodes": Key(_Priorities(), "Nodes with priorities, of which higher is better; or a plain list."),
     "selector": Key(_SELECTORS, "A selector, instead of nodes; of a list, any one may match."),
-    "strict": Key(BOOLEAN, "Whether it must run there, or only should.", "true (it must run there) or false (it should)"),
+    "strict": Key(
+        BOOLEAN, "Whether it must run there, or only should.", "true (it must run there) or false (it should)"
+    ),
 }
 _RESOURCE_AFFINITY = {
     "affinity": Key(one_of(model.Affinity), "Together or apart.", '"positive" (together) or "negative" (apart)'),

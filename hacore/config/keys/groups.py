@@ -21,7 +21,9 @@ _LEVEL = Scalar(
     lambda value: float(parse_size(value)) if isinstance(value, str) else _NUMBER.convert(value),
     {"anyOf": [_NUMBER.schema(), SIZE.schema()]},
 )
-_POOL_NAME = patterned(placeholders.NAME_PATTERN, "a pool's name", "use letters, digits, _ and -, and start with a letter")
+_POOL_NAME = patterned(
+    placeholders.NAME_PATTERN, "a pool's name", "use letters, digits, _ and -, and start with a letter"
+)
 _POOL = ListOf(Scalar(parse_span, {"type": ["string", "integer"]}), '["8000-8009", 9000]', filled=True, or_one=True)
 _TOGETHER = ListOf(ListOf(NAME, '["vm1", "port1"]', filled=True, unique=True), '[["vm1", "port1"], ["vm2", "port2"]]')
 

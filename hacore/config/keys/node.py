@@ -22,7 +22,9 @@ def _store(values: dict[str, Any], written: dict[str, Any], path: Path, found: F
     elif "endpoints" not in written:
         found.missing((*path, "endpoints"), 'add endpoints = ["https://192.0.2.1:2379"], or path for SQLite')
     elif tls and any(endpoint.startswith("http:") for endpoint in store.endpoints):
-        found.error((*path, "endpoints"), f"{tls[0]} is set, and an endpoint does not use TLS", "start each with https://")
+        found.error(
+            (*path, "endpoints"), f"{tls[0]} is set, and an endpoint does not use TLS", "start each with https://"
+        )
     if ("cert" in written) != ("key" in written):
         found.missing((*path, "key" if "cert" in written else "cert"), "give both cert and key, or neither")
     return store
@@ -62,7 +64,9 @@ _MQTT = {
 _NOTIFY = {
     "command": Key(Command(), "A command to run on events.", '["/usr/local/bin/page-me"]'),
     "timeout": Key(duration(), "Time that it may take."),
-    "events": Key(ListOf(NAME, '["fence"]', filled=True, unique=True), "Kinds of event; by default warnings and errors."),
+    "events": Key(
+        ListOf(NAME, '["fence"]', filled=True, unique=True), "Kinds of event; by default warnings and errors."
+    ),
 }
 
 FILE = Table(
@@ -74,7 +78,9 @@ FILE = Table(
         "mac": Key(text(forms.mac), "By default, that of the interface that reaches etcd."),
         "max_workers": Key(integer(1, 10_000), "Starts and stops under way at once."),
         "sync_files": Key(BOOLEAN, "Whether the local files follow the committed config."),
-        "store": Key(Table(_STORE, _store), "Where the cluster's state is.", '{ endpoints = ["https://192.0.2.1:2379"] }'),
+        "store": Key(
+            Table(_STORE, _store), "Where the cluster's state is.", '{ endpoints = ["https://192.0.2.1:2379"] }'
+        ),
         "watchdog": Key(Table(_WATCHDOG, _watchdog), "What resets this host."),
         "peers": Key(Table(_PEERS, record(node.PeersConfig)), "The channel for riding out a store outage."),
         "mqtt": Key(Table(_MQTT, record(node.MqttConfig), {"password": "use password_file"}), "Events and metrics."),

@@ -27,7 +27,9 @@ class Command:
     def read(self, value: Any, path: Path, found: Findings) -> tuple[str, ...] | None:
         if isinstance(value, str) and value.split():
             words = ", ".join(map(show, value.split()[:8]))
-            found.error(path, "a command is a list, and runs without a shell", f'write [{words}], or ["sh", "-c", "..."]')
+            found.error(
+                path, "a command is a list, and runs without a shell", f'write [{words}], or ["sh", "-c", "..."]'
+            )
             return None
         command = _ARGUMENTS.read(value, path, found)
         if command and not command[0].strip():

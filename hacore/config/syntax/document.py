@@ -22,7 +22,9 @@ _PROSE = re.compile(rf"{STRING}|#.*")
 _DOTS = re.compile(rf"\.(?:[^.\n=,]*+\.){{{MAX_NESTING}}}")
 _BRACKET = re.compile(r"[\[\]{}]")
 _HEADER = re.compile(r"[ \t]*\[[^\n,=]*\][ \t]*(?:#.*)?|\[[A-Za-z].*")
-_UNQUOTED_TABLE = re.compile(r"\s*\[\s*((?:groups\.[\w-]+\.members)|\w+)\.([\w.-]*:[\w.:-]*?)(\.check|\.env|\.params)?\s*\]")
+_UNQUOTED_TABLE = re.compile(
+    r"\s*\[\s*((?:groups\.[\w-]+\.members)|\w+)\.([\w.-]*:[\w.:-]*?)(\.check|\.env|\.params)?\s*\]"
+)
 _KEY_PART = re.compile(r"[\w.:/-]")
 
 
@@ -65,7 +67,9 @@ class Document:
                 break
             self.mistakes.append(mistake)
             self.text = "\n".join(_without_table(rows, mistake.line - 1))
-            if "'''" in self.text or '"""' in self.text:  # the cut may have split a string, and later errors would mislead
+            if (
+                "'''" in self.text or '"""' in self.text
+            ):  # the cut may have split a string, and later errors would mislead
                 try:
                     self.tables = tomli.loads(self.text)
                     return
@@ -86,7 +90,9 @@ def decode_text(name: str, data: bytes) -> str:
 
 
 def too_large(name: str) -> Mistake:
-    return Mistake(name, 0, "", f"the config is larger than {format_size(MAX_BYTES)}", "check that this file belongs here")
+    return Mistake(
+        name, 0, "", f"the config is larger than {format_size(MAX_BYTES)}", "check that this file belongs here"
+    )
 
 
 def locate(findings: Iterable[Finding], documents: Mapping[str, Document]) -> list[Mistake]:
@@ -117,7 +123,9 @@ def _past_limits(name: str, text: str) -> Mistake | None:
             deep = bracket
             break
     line = bare.count("\n", 0, deep.start()) + 1 if deep else 0
-    return Mistake(name, line, "", f"this is nested more than {MAX_NESTING} deep", "look for brackets that are not closed")
+    return Mistake(
+        name, line, "", f"this is nested more than {MAX_NESTING} deep", "look for brackets that are not closed"
+    )
 
 
 def _syntax_mistake(name: str, rows: list[str], error: str) -> Mistake:

@@ -18,7 +18,9 @@ domain = matching(r"[^\s/-](?:[^\x00-\x1f/]*[^\s/])?", "a domain's name", "write
 absolute = matching(r"/[^\n]*", "an absolute path", "start it with /", 4096)
 libvirt_uri = matching(r"[a-z][a-z0-9+.-]*://\S*", "a libvirt URI", 'write it like "qemu:///system"', 2048)
 _mac = matching(MAC_PATTERN, "a MAC address", 'write it like "52:54:00:00:00:01"')
-_unit = matching(r"[A-Za-z0-9:_.\\][A-Za-z0-9:_.\\-]*(?:@[A-Za-z0-9:_.@\\-]+)?", "a unit", 'write it like "nginx.service"')
+_unit = matching(
+    r"[A-Za-z0-9:_.\\][A-Za-z0-9:_.\\-]*(?:@[A-Za-z0-9:_.@\\-]+)?", "a unit", 'write it like "nginx.service"'
+)
 _agent = matching(r"\w[\w.-]*:\w[\w.-]*", "an OCF agent", 'write PROVIDER:TYPE, like "heartbeat:Filesystem"')
 
 

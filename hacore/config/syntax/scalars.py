@@ -59,7 +59,9 @@ def integer(least: int = -_BILLION, most: int = _BILLION) -> Scalar:
         if type(value) is not int:
             raise Wrong(f"{show(value)} is not a whole number", f"write one like {max(least, 1)}, without quotes")
         if not least <= value <= most:
-            raise Wrong(f"{show(value)} is out of range", f"use {least} or more" if value < least else f"use at most {most}")
+            raise Wrong(
+                f"{show(value)} is out of range", f"use {least} or more" if value < least else f"use at most {most}"
+            )
         return value
 
     return Scalar(convert, {"type": "integer", "minimum": least, "maximum": most})
