@@ -62,14 +62,22 @@ def _run(argv: Sequence[str]) -> int:
 
 def _finish(work: Coroutine[Any, Any, object], call: Call) -> object:
     import asyncio
+    import signal
 
     async def then_close() -> object:
+        # Like Ctrl-C, SIGTERM lets a command withdraw its request and give the terminal back.
+        task = asyncio.current_task()
+        assert task is not None
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
         try:
             return await work
         finally:
             await call.close()
 
-    return asyncio.run(then_close())
+    try:
+        return asyncio.run(then_close())
+    except asyncio.CancelledError:
+        raise SystemExit(Exit.TERMINATED) from None
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ class Printed(Exception):
 class Command(click.Command):
     """Invoking it runs nothing, because click keeps its context in a global: it only returns a `Job`."""
 
-    output: Any  # the type of its JSON document
+    output: Any  # the type of its JSON document, or a tuple of the types that it may have
     simulated: bool  # it keeps to the host's seams, so a scenario may run it
 
     def invoke(self, ctx: click.Context) -> "Job":
@@ -99,13 +99,6 @@ class Duration(click.ParamType[float]):
         from hacore.config.quantities import parse_duration
 
         try:
-            return parse_duration(_number_or_text(value))
+            return parse_duration(value)
         except ValueError as error:
             self.fail(f"{str(error).rstrip('.')}.", param, ctx)
-
-
-def _number_or_text(value: str) -> float | str:
-    try:
-        return float(value)
-    except ValueError:
-        return value

@@ -60,7 +60,7 @@ def _failure_of(error: Exception) -> Failure:
             return Failure(error.format_message(), Exit.USAGE)
         case InvalidConfig():
             count = len(error.mistakes)
-            return Failure(f"The config has {count} mistake{'s' * (count != 1)}. Nothing was changed.", Exit.USAGE)
+            return Failure(f"The config has {count} mistake{'s' * (count != 1)}.", Exit.USAGE)
         case StoreFull():
             return Failure(f"The store is full, and takes no changes: {error}. `hactl doctor` says how to mend it.")
         case StoreError():

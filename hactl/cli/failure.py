@@ -11,7 +11,8 @@ class Exit(IntEnum):
     UNREACHABLE = 3
     UNDER_WAY = 4
     INTERRUPTED = 130  # as the shell reports SIGINT
-    PIPE_CLOSED = 141  # and SIGPIPE
+    PIPE_CLOSED = 141  # SIGPIPE
+    TERMINATED = 143  # and SIGTERM
 
 
 class Failure(Exception):

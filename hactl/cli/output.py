@@ -2,8 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from enum import StrEnum
+from io import StringIO
+from shutil import get_terminal_size
 from typing import NamedTuple, TextIO
 
 import click
@@ -11,6 +14,8 @@ import click
 # Laying out a table to the terminal's width costs about a millisecond a row.
 MOST_WRAPPED_ROWS = 200
 
+_ENTER_SCREEN, _LEAVE_SCREEN = "\x1b[?1049h\x1b[?25l", "\x1b[?25h\x1b[?1049l"
+_HOME, _CLEAR_LINE, _CLEAR_BELOW = "\x1b[H", "\x1b[2K", "\x1b[J"
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -73,9 +78,35 @@ class Output:
         cells = [[Styled(header.upper(), Tone.FAINT) for header in headers]]
         cells += [[_cell(part) for part in row] for row in rows]
         if self.terminal and len(cells) <= MOST_WRAPPED_ROWS:
-            _write(self._out, _wrapped(cells, self._out, self._colour))
+            _write(self._out, _wrapped(cells, self._colour))
         else:
             _write(self._out, _aligned(cells, self._colour))
+
+    @contextmanager
+    def screen(self) -> Iterator[None]:
+        """On a terminal, a blank screen for pictures. Afterwards the terminal is as it was."""
+        if self.json or not self.terminal:
+            yield
+            return
+        _write(self._out, _ENTER_SCREEN)
+        try:
+            yield
+        finally:
+            _write(self._out, _LEAVE_SCREEN)
+
+    @contextmanager
+    def picture(self) -> Iterator[None]:
+        """On a terminal, what is printed meanwhile replaces the last picture, as far as it fits."""
+        if self.json or not self.terminal:
+            yield
+            return
+        terminal, self._out = self._out, StringIO()
+        try:
+            yield
+            text = self._out.getvalue()
+        finally:
+            self._out = terminal
+        _write(terminal, _over_screen(text))
 
     def document(self, value: object) -> None:
         """A command's one JSON document. Commands return it, and do not call this."""
@@ -96,6 +127,21 @@ class Output:
 def _write(file: TextIO, text: str) -> None:
     file.write(text)
     file.flush()
+
+
+def _over_screen(text: str) -> str:
+    from rich.console import Console
+    from rich.text import Text
+
+    columns, height = get_terminal_size()
+    console = Console(file=StringIO(), width=columns, color_system="standard")
+    whole = text.rstrip("\n").split("\n")
+    with console.capture() as capture:
+        console.print(Text.from_ansi("\n".join(whole[: height + 1])))
+    lines = capture.get().splitlines()
+    if len(lines) > height:
+        lines[height - 1 :] = ["(more below)"]
+    return _HOME + "\n".join(_CLEAR_BELOW * (n == len(lines) - 1) + _CLEAR_LINE + line for n, line in enumerate(lines))
 
 
 def _json_text(data: bytes) -> str:
@@ -141,9 +187,7 @@ def _aligned(cells: list[list[Styled]], colour: bool) -> str:
     return "".join(line.rstrip() + "\n" for line in lines)
 
 
-def _wrapped(cells: list[list[Styled]], file: TextIO, colour: bool) -> str:
-    from shutil import get_terminal_size
-
+def _wrapped(cells: list[list[Styled]], colour: bool) -> str:
     columns = get_terminal_size().columns
     *fixed, last = (width + 2 for width in _widths(cells))
     room = columns - sum(fixed)
@@ -160,7 +204,7 @@ def _wrapped(cells: list[list[Styled]], file: TextIO, colour: bool) -> str:
     table.add_column(overflow="fold")
     for row in cells:
         table.add_row(*(Text(cell.text, cell.tone.value) for cell in row))
-    console = Console(file=file, width=columns, color_system="standard" if colour else None)
+    console = Console(file=StringIO(), width=columns, color_system="standard" if colour else None)
     with console.capture() as capture:
         console.print(table)
     return capture.get()

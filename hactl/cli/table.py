@@ -19,7 +19,7 @@ SETUP = "Set up and try out"
 COMMANDS = {
     "status": Row(LOOK, "hactl.commands.status:status", "Show nodes and resources, and why they are as they are."),
     "events": Row(LOOK, "hactl.commands.events:events", "Show what happened, and why."),
-    "doctor": Row(LOOK, "hactl.commands.doctor:doctor", "Find what would stop a failover."),
+    "doctor": Row(LOOK, "hactl.commands.doctor.command:doctor", "Find what would stop a failover."),
     "start": Row(ACT, "hactl.commands.resources:start", "Start resources, or manage ignored ones again."),
     "stop": Row(ACT, "hactl.commands.resources:stop", "Stop resources, and keep them stopped."),
     "move": Row(ACT, "hactl.commands.resources:move", "Move a resource to another node."),

@@ -1,6 +1,6 @@
 """What every command that changes something does: ask, wait until it has happened, and say how it went."""
 
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from enum import StrEnum
 from typing import Any, TypeVar
@@ -27,6 +27,7 @@ from hactl.commands.words import sentence, styled
 
 F = TypeVar("F", bound=Callable[..., Any])
 Goal = Callable[[State], Verdict]
+Names = Callable[[State], Sequence[str]]
 
 MANAGER_WAIT = 60.0
 SLACK = 60.0
@@ -35,6 +36,7 @@ MOST_FAILURES = 10
 
 class Result(StrEnum):
     DONE = "done"
+    UNCHANGED = "unchanged"
     ACCEPTED = "accepted"  # and not waited for
     REFUSED = "refused"
     FAILED = "failed"
@@ -68,11 +70,12 @@ def waits(function: F) -> F:
 class Change:
     def __init__(self, call: Call, host: Host, view: View, timeout: float | None, no_wait: bool) -> None:
         self.view = view
+        self.waits = not no_wait
+        self.revision: int | None = None  # of the config, if this change committed one
         self._call = call
         self._clock = host.clock
         self._began = host.clock.now()
         self._timeout = timeout
-        self._no_wait = no_wait
         self._message = ""
         self._shown: dict[str, object] = {}
         self._awaited: list[str] = []
@@ -99,11 +102,11 @@ class Change:
         self.say(answer.text)
         return answer
 
-    async def wait(self, goal: Goal, watched: Iterable[str] = (), done: str = "Done.") -> Outcome:
+    async def wait(self, goal: Goal, watched: Sequence[str] | Names = (), done: str = "Done.") -> Outcome:
         """Show what happens to the watched resources until the goal's verdict is final."""
-        names = tuple(dict.fromkeys(watched))
-        if self._no_wait:
-            return self.outcome(Result.ACCEPTED, names)
+        names: Names = watched if callable(watched) else lambda _: watched
+        if not self.waits:
+            return self.outcome(Result.ACCEPTED, names(self.state))
         try:
             verdict = await self._follow(goal, names)
         except StoreError as error:
@@ -111,38 +114,43 @@ class Change:
             raise Failure(message, Exit.UNREACHABLE) from error
         if not verdict.final:
             text = self._still(verdict)
-            raise Failure(text, Exit.UNDER_WAY, document=self.outcome(Result.UNDER_WAY, names, text))
+            raise Failure(text, Exit.UNDER_WAY, document=self.outcome(Result.UNDER_WAY, names(self.state), text))
         for warning in verdict.warnings:
             self.warn(warning)
         if failures := [sentence(each) for each in dict.fromkeys(verdict.failures)]:
             more = [f"And {len(failures) - MOST_FAILURES} more: see `hactl status`."] * (len(failures) > MOST_FAILURES)
             text = "\n".join(failures[:MOST_FAILURES] + more)
-            raise Failure(text, document=self.outcome(Result.FAILED, names, text))
+            raise Failure(text, document=self.outcome(Result.FAILED, names(self.state), text))
         self._call.out.line(Styled(done, Tone.GOOD))
-        return self.outcome(Result.DONE, names)
+        return self.outcome(Result.DONE, names(self.state))
 
     def outcome(self, result: Result, names: Iterable[str], error: str | None = None) -> Outcome:
         resources = {name: resource_status(self.state, name) for name in names}
-        revision = self.state.head.revision if self.state.head else 0
+        revision = self.revision or (self.state.head.revision if self.state.head else 0)
         return Outcome(error is None, result, self._message, error, self._warnings, resources, revision)
 
-    async def _follow(self, goal: Goal, names: tuple[str, ...]) -> Verdict:
+    async def _follow(self, goal: Goal, names: Names) -> Verdict:
         """Without --timeout, it gives up only when nothing that matters has moved for longer than any step may take."""
-        related = _related(self.state, names)
-        longest, progress, deadline = _longest_step(self.state, related), None, 0.0
+        progress, deadline = None, 0.0
         while True:
             verdict = goal(self.state)
-            self._show(names, verdict)
-            records = map(self.state.resources.get, [*related, *verdict.busy])
-            if progress != (progress := [(record.state, record.node) for record in records if record]):
-                deadline = self._clock.now() + longest if self._timeout is None else self._began + self._timeout
-            if verdict.final or self._clock.now() >= deadline:
+            watched = [*names(self.state), *verdict.busy]
+            self._show(watched, verdict)
+            if verdict.final:
                 return verdict
-            await self.view.advance(deadline - self._clock.now())
+            related = _related(self.state, watched)
+            now = [(record.state, record.node) for record in map(self.state.resources.get, related) if record]
+            if self._timeout is not None:
+                deadline = self._began + self._timeout
+            elif now != progress:
+                progress, deadline = now, self._clock.now() + _longest_step(self.state, related)
+            if self._clock.now() >= deadline:
+                return verdict
+            await self.view.advance(deadline - self._clock.now() + 1e-6)
 
-    def _show(self, names: tuple[str, ...], verdict: Verdict) -> None:
+    def _show(self, names: list[str], verdict: Verdict) -> None:
         width = max(map(len, names), default=0)
-        for name in [*names, *verdict.busy]:
+        for name in names:
             record = self.state.resources.get(name)
             if record and self._shown.get(name) != (seen := (record.state, record.node, record.reason)):
                 self._shown[name] = seen
@@ -169,10 +177,10 @@ async def changing(call: Call, timeout: float | None, no_wait: bool) -> AsyncIte
         yield Change(call, host, view, timeout, no_wait)
 
 
-def _related(state: State, names: tuple[str, ...]) -> list[str]:
+def _related(state: State, names: list[str]) -> list[str]:
     """The resources, and all that they may have to wait for. Without any, every resource."""
     catalog = state.catalog
-    found = list(names or catalog.resources)
+    found = list(dict.fromkeys(names or catalog.resources))
     seen = set(found)
     for name in found:
         resource = catalog.resources.get(name)

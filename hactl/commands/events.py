@@ -57,7 +57,7 @@ def _covers(name: str, resource: str | None) -> bool:
     return resource is not None and f"{resource}/".startswith(f"{name}/")
 
 
-@command(output=Events | PastEvent)
+@command(output=(Events, PastEvent))
 @click.option("-f", "--follow", is_flag=True, help="Go on printing events as they happen, until Ctrl-C.")
 @click.option("--resource", "resources", metavar="NAME", multiple=True, help="Only this resource's, or this group's.")
 @click.option("--node", "nodes", metavar="NAME", multiple=True, help="Only this node's.")
@@ -84,11 +84,11 @@ async def events(
         shown = shown[max(0, len(shown) - (FOLLOW_COUNT if count is None else count)) :]
     for event in shown:
         _print(call, event)
-    if not follow:
-        return Events(shown)
-    for event in shown:
-        call.out.stream(event)
-    await _follow(call, host, wanted, entries)
+    if follow:
+        for event in shown:
+            call.out.stream(event)
+        await _follow(call, host, wanted, entries)
+    return Events(shown)
 
 
 def _events_of(key: str, entry: Entry) -> Iterator[PastEvent]:

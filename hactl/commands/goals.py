@@ -191,3 +191,9 @@ def fenced(state: State, node: str, epoch: str) -> Verdict:
     if record.fence is None:
         return Verdict(failures=[f"{node} was not fenced: {record.fence_problem or 'the fence was called off'}"])
     return Verdict(awaited=[f"the fence device to confirm that {node} is off"])
+
+
+def configured(state: State, revision: int, names: list[str]) -> Verdict:
+    if state.ledger.config_revision < revision or (state.config_head and state.config_head.revision < revision):
+        return Verdict(awaited=["the manager to take it up"])
+    return settle_all(state, names)

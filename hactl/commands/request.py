@@ -74,5 +74,5 @@ async def _answer(call: Call, view: View, ident: str, within: float, *, quiet: b
             leader, told = view.state.leader, True
             absence = f"The manager on {leader.node} does not answer" if leader else "No manager is running"
             call.out.warn(f"{absence}. Waiting up to {within:g} s for one.")
-        await view.advance(within - waited)
+        await view.advance(within - waited + 1e-6)
     return view.state.answers[ident]

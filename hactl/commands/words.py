@@ -39,3 +39,7 @@ def moment(wall: float, *, local: bool) -> str:
         return datetime.fromtimestamp(wall, None if local else UTC).strftime("%Y-%m-%d %H:%M:%S")
     except (OverflowError, OSError, ValueError):
         return "(no time)"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"

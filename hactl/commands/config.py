@@ -1,0 +1,104 @@
+"""`hactl apply`, `config history` and `config rollback`."""
+
+from collections.abc import Awaitable, Callable
+
+import click
+from msgspec import Struct
+
+from hacore.config import apply as applying
+from hacore.config import stored
+from hacore.config.apply import Applied, Refused
+from hacore.host.seams import Host
+from hacore.state import State
+from hactl.cli.call import Call
+from hactl.cli.command import command
+from hactl.cli.failure import Failure
+from hactl.commands import goals
+from hactl.commands.change import Change, Outcome, Result, changing, waits
+from hactl.commands.pulse import manager_is_silent
+from hactl.commands.reading import patiently
+from hactl.commands.words import moment
+
+
+class Revision(Struct):
+    revision: int
+    time: float  # seconds since 1970
+    author: str  # the host that it was committed from
+    summary: str
+    digest: str  # of its files
+
+
+class History(Struct):
+    """Oldest first. The last one is in force."""
+
+    revisions: list[Revision]
+
+
+@command(output=Outcome)
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Also remove resources that are running, which stops them, and overwrite changes made from other hosts.",
+)
+@waits
+async def apply(call: Call, force: bool, timeout: float | None, no_wait: bool) -> Outcome:
+    """Validate this host's cluster.toml and cluster.d, and commit them as a whole, or not at all.
+
+    Every other host's files then follow. `hactl plan` shows beforehand what the change would do.
+    """
+    async with changing(call, timeout, no_wait) as change:
+        return await _commit(call, change, lambda host: applying.apply_local(host, force))
+
+
+@command(output=Outcome)
+@click.argument("revision", metavar="REV", type=click.IntRange(min=1))
+@click.option("--force", is_flag=True, help="Also remove resources that are running, which stops them.")
+@waits
+async def rollback(call: Call, revision: int, force: bool, timeout: float | None, no_wait: bool) -> Outcome:
+    """Commit the files of an earlier revision again, as a new revision. `hactl config history` lists them."""
+    async with changing(call, timeout, no_wait) as change:
+        return await _commit(call, change, lambda host: applying.rollback(host, revision, force))
+
+
+async def _commit(call: Call, change: Change, commit: Callable[[Host], Awaitable[Applied]]) -> Outcome:
+    host, before = await call.host(), dict(change.state.resources)
+    try:
+        applied = await commit(host)
+    except Refused as refused:
+        raise Failure(str(refused), document=change.outcome(Result.REFUSED, (), str(refused))) from refused
+    for warning in applied.warnings:
+        change.warn(str(warning))
+    change.revision = applied.revision
+    if not applied.committed:
+        change.say(f"The config is unchanged, at revision {applied.revision}.")
+        return change.outcome(Result.UNCHANGED, ())
+    change.say(f"Committed revision {applied.revision}: {applied.summary}")
+    if change.state.leader is None or (change.waits and await manager_is_silent(host, change.state)):
+        change.warn("No manager is running. The config takes effect once one is.")
+        return change.outcome(Result.ACCEPTED, ())
+
+    touched = {*applied.added, *applied.changed, *applied.removed}
+
+    def concerned(state: State) -> list[str]:
+        """What the change names, and whatever else has moved since, as a new rule may make it."""
+        return [
+            name
+            for name, record in sorted(state.resources.items())
+            if name.partition("/")[0] in touched
+            or (name in before and (record.state, record.node) != (before[name].state, before[name].node))
+        ]
+
+    return await change.wait(lambda state: goals.configured(state, applied.revision, concerned(state)), concerned)
+
+
+@command(output=History)
+async def history(call: Call) -> History:
+    """List the committed revisions of the config that are kept, oldest first."""
+    host = await call.host()
+    heads = await patiently(host, lambda: stored.history(host))
+    if heads:
+        rows = [(str(head.revision), moment(head.time, local=call.real), head.author, head.summary) for head in heads]
+        call.out.table(("revision", "time", "from", "change"), rows)
+    else:
+        call.out.line("No config has been committed.")
+    return History([Revision(head.revision, head.time, head.author, head.summary, head.digest) for head in heads])

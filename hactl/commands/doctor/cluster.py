@@ -1,0 +1,183 @@
+"""Checks of what the store says about the cluster. All are pure."""
+
+from collections.abc import Iterator
+
+from hacore.config.model import NodeAffinity, Vm
+from hacore.config.quantities import format_duration
+from hacore.config.selectors import matches
+from hacore.records.nodes import NodeState
+from hacore.records.resources import ResourceState
+from hacore.state import State
+from hacore.status import RESET_COMMAND, ClusterStatus, live_locks
+from hactl.commands.doctor.finding import Remark, fine, problem, warning
+from hactl.commands.goals import describe
+from hactl.commands.names import listed
+
+GUEST_LOCK_TIMEOUT = 30.0
+GUEST_STOP_GRACE = 20.0
+
+
+def manager(state: State, status: ClusterStatus) -> Iterator[Remark]:
+    if status.cluster.manager_problem:
+        fix = "Start hacrm on the hosts; `journalctl -u hacrm` says why it is not running."
+        yield problem(f"Nothing is recovered: {status.cluster.manager_problem}.", fix)
+        return
+    up = [name for name in sorted(state.candidates) if name not in status.nodes or _is_up(status, name)]
+    standbys = [name for name in up if name != status.cluster.manager]
+    if standbys:
+        yield fine(f"The manager is on {status.cluster.manager}, and {listed(standbys)} can take over.")
+    elif len(status.nodes) > 1:
+        yield problem(
+            f"Only {status.cluster.manager} runs a manager, so nothing would recover from its loss.",
+            "Start hacrm on another host that cluster.managers allows.",
+        )
+
+
+def _is_up(status: ClusterStatus, name: str) -> bool:
+    return status.nodes[name].state in (NodeState.ONLINE, NodeState.MAINTENANCE)
+
+
+def arming(state: State, status: ClusterStatus) -> Iterator[Remark]:
+    if status.cluster.disarm:
+        yield problem("The cluster is disarmed, so nothing is recovered.", "Run `hactl arm` when the work is done.")
+    else:
+        yield fine("The cluster is armed.")
+    if status.cluster.stopped:
+        yield warning("The cluster is stopped.", "Run `hactl cluster start`.")
+    if awaited := status.cluster.awaited:
+        yield problem(
+            f"The store was restored or wiped, and nothing starts until {listed(awaited)} can say what runs there.",
+            "Start halrm there, or check that the power is off and run `hactl node confirm-off NODE`.",
+        )
+
+
+def nodes(state: State, status: ClusterStatus) -> Iterator[Remark]:
+    for name, node in status.nodes.items():
+        text = f"{name} is {'in ' * (node.state is NodeState.MAINTENANCE)}{node.state}"
+        text += f": {node.reason.rstrip('.')}." if node.reason else "."
+        if node.state is NodeState.UNKNOWN:
+            yield problem(text, f"Check its power, its network and `systemctl status halrm` on {name}.")
+        elif node.state is NodeState.OFFLINE:
+            yield warning(text, f"Start halrm on {name}, or run `hactl node remove {name}` if it is gone for good.")
+        elif node.state is NodeState.MAINTENANCE:
+            yield warning(text, f"Run `hactl node maintenance {name} off` when the work is done.")
+    if not status.nodes:
+        yield problem("No node has enrolled.", "Start halrm on each host.")
+    elif all(node.state is NodeState.ONLINE for node in status.nodes.values()):
+        yield fine(f"Every node is online: {listed(status.nodes)}.")
+    if len(versions := sorted({node.version for node in status.nodes.values() if node.version})) > 1:
+        yield warning(f"The nodes run versions {listed(versions)} of hacrm.", "Finish the upgrade.")
+
+
+def watchdogs(state: State, status: ClusterStatus) -> Iterator[Remark]:
+    up = {name: node for name, node in status.nodes.items() if _is_up(status, name)}
+    for name, node in up.items():
+        if node.watchdog_problem:
+            yield problem(
+                f"{name} has no working watchdog, so it takes no resources: {node.watchdog_problem}",
+                f"Mend that on {name}; `journalctl -u halrm-watchdog` there says more.",
+            )
+    working = {name: node.watchdog for name, node in up.items() if node.watchdog and not node.watchdog_problem}
+    if soft := [name for name, device in working.items() if device == RESET_COMMAND]:
+        yield warning(
+            f"The watchdog of {listed(soft)} is a reset_command, which does not survive a kernel hang.",
+            "Outside containers and trials, use watchdog.device in node.toml instead.",
+        )
+    if real := [name for name in working if name not in soft]:
+        yield fine(f"A watchdog device guards {listed(real)}.")
+
+
+def fence_devices(state: State, status: ClusterStatus) -> Iterator[Remark]:
+    fitted = [name for name, node in status.nodes.items() if node.fence_device]
+    for name in fitted:
+        if why := status.nodes[name].fence_problem:
+            fix = f"Check nodes.{name}.fence in the config, and that every manager's host reaches the device."
+            yield problem(f"The fence device of {name} does not work: {why}", fix)
+    if working := [name for name in fitted if not status.nodes[name].fence_problem]:
+        yield fine(f"No fault is known in the fence device of {listed(working)}.")
+    if not fitted:
+        yield fine("There are no fence devices, so a failover waits for the lost node's promise to run out.")
+    elif bare := [name for name in status.nodes if name not in fitted]:
+        yield warning(f"There is no fence device for {listed(bare)}.", "Add one under [nodes] for a faster failover.")
+
+
+def peers(state: State, status: ClusterStatus) -> Iterator[Remark]:
+    locks = live_locks(state)
+    if alone := [name for name, lock in locks.items() if not lock.terms.managers]:
+        yield warning(
+            f"If the store is away for longer than lock_timeout, the resources on {listed(alone)} are stopped.",
+            "Set [peers] in every host's node.toml to ride out an outage of the store.",
+        )
+    elif locks:
+        yield fine("Every node can ride out an outage of the store.")
+
+
+def resources(state: State, status: ClusterStatus) -> Iterator[Remark]:
+    fixes = {
+        ResourceState.ERROR: "Mend the cause (`hactl events --resource {0}`), then run `hactl clear {0}`.",
+        ResourceState.WAITING: "`hactl explain {0}` says what stands in the way on each node.",
+        ResourceState.FENCE: "If its node is surely powered off, `hactl node confirm-off NODE` frees it.",
+    }
+    down = [name for name, resource in status.resources.items() if resource.state in fixes]
+    for name in down:
+        passing = name in state.resources and state.resources[name].pending
+        yield (warning if passing else problem)(describe(state, name), fixes[status.resources[name].state].format(name))
+    if ignored := [name for name, each in status.resources.items() if each.state is ResourceState.IGNORED]:
+        yield warning(f"Ignored, and so not recovered: {listed(ignored)}.", "`hactl start` manages them again.")
+    if status.resources and not down:
+        yield fine("No resource is in error or waiting.")
+
+
+def installation(state: State, status: ClusterStatus) -> Iterator[Remark]:
+    """Every node has probed every resource, and so knows which units, agents, domains and links it lacks."""
+    complete = True
+    for node in live_locks(state):
+        unfit = state.surveys[node].unfit if node in state.surveys else {}
+        for name, why in sorted(unfit.items()):
+            if name in state.catalog.resources and not _is_barred(state, name, node):
+                complete = False
+                fix = f"Set it up on {node}, or keep it off that node with a strict node-affinity rule."
+                yield problem(f"{name} cannot run on {node}: {why}", fix)
+    if complete and state.surveys and state.catalog.resources:
+        yield fine("No node reports a missing unit, agent, domain or link.")
+
+
+def _is_barred(state: State, name: str, node: str) -> bool:
+    unit = [name]
+    for member in unit:
+        unit += sorted({each for kept in state.catalog.partners.get(member, ()) for each in kept} - set(unit))
+    labels = state.config.nodes[node].labels if node in state.config.nodes else {}
+    return any(
+        not (matches(rule.selector, labels) if rule.selector else node in rule.nodes)
+        for rule in state.catalog.rules.values()
+        if isinstance(rule, NodeAffinity) and rule.strict and not set(unit).isdisjoint(rule.resources)
+    )
+
+
+def timings(state: State, status: ClusterStatus) -> Iterator[Remark]:
+    settings = state.config.cluster
+    guests = [name for name, resource in state.catalog.resources.items() if isinstance(resource.run, Vm)]
+    if not guests:
+        return
+    if settings.lock_timeout >= GUEST_LOCK_TIMEOUT and settings.stop_grace >= GUEST_STOP_GRACE:
+        yield fine("The timings leave virtual machines time to shut down.")
+        return
+    yield warning(
+        f"The timings are tight for virtual machines ({listed(guests, 3)}): a node that is cut off for "
+        f"{format_duration(settings.lock_timeout)} gives them {format_duration(settings.stop_grace)} to shut down, "
+        "and then destroys them.",
+        f"Set cluster.lock_timeout to {format_duration(GUEST_LOCK_TIMEOUT)} and cluster.stop_grace to "
+        f"{format_duration(GUEST_STOP_GRACE)}, or more, if you can bear the slower failover.",
+    )
+
+
+def records(state: State, status: ClusterStatus) -> Iterator[Remark]:
+    for key, why in status.damaged.items():
+        fix = "If a newer hacrm wrote it, upgrade this host. Otherwise find what else writes to the store."
+        yield problem(f"The record {key} cannot be read: {why}", fix)
+    if state.head is None:
+        yield problem("No config has been committed.", "Write cluster.toml, then run `hactl apply`.")
+    elif state.config_head is None:
+        yield problem(f"Config revision {state.head.revision} cannot be read.", "Run `hactl apply --force`.")
+    else:
+        yield fine(f"Config revision {state.head.revision} and every record can be read.")

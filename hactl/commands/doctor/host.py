@@ -1,0 +1,103 @@
+"""Checks of the real host that hactl runs on."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+
+from hacore.config.model import SystemdUnit
+from hacore.config.node import NodeConfig
+from hacore.state import State
+from hacore.status import RESET_COMMAND
+from hactl.commands.doctor.finding import Remark, fine, problem, warning
+from hactl.commands.names import listed
+from halrm.agents.linux.unit import booted_with_systemd
+
+EXPIRY_NOTICE = timedelta(days=30)
+ASK_TIMEOUT = 10.0
+
+
+def certificates(config: NodeConfig, now: datetime) -> Iterator[Remark]:
+    from cryptography import x509
+
+    expiries: list[tuple[datetime, str]] = []
+    for path in filter(None, (config.store.ca, config.store.cert)):
+        try:
+            with open(path, "rb") as file:
+                chain = x509.load_pem_x509_certificates(file.read())
+        except (OSError, ValueError) as error:
+            why = error.strerror if isinstance(error, OSError) else "it holds no PEM certificate"
+            yield problem(f"{path} cannot be read: {why}.", "Check store.ca and store.cert in node.toml.")
+            continue
+        if all(each.not_valid_before_utc > now for each in chain):
+            yield problem(f"The certificate {path} is not valid yet.", "Check this host's clock.")
+        expiries.append((min(each.not_valid_after_utc for each in chain), path))
+    fix = "Issue a new one, then restart etcd and the daemons, one host at a time."
+    for expiry, path in expiries:
+        if expiry <= now:
+            yield problem(f"The certificate {path} expired on {expiry:%Y-%m-%d}.", fix)
+        elif expiry - now < EXPIRY_NOTICE:
+            yield problem(f"The certificate {path} expires on {expiry:%Y-%m-%d}, in {(expiry - now).days} days.", fix)
+    if expiries and (first := min(expiries)[0]) - now >= EXPIRY_NOTICE:
+        yield fine(f"This host's certificates are valid until {first.astimezone(UTC):%Y-%m-%d}.")
+
+
+def secrets(config: NodeConfig, state: State) -> Iterator[Remark]:
+    """Any host may be elected, and must then be able to work every fence device."""
+    paths = [config.store.key, config.peers and config.peers.key_file, config.mqtt and config.mqtt.password_file]
+    for entry in state.config.nodes.values():
+        if entry.fence and config.name in state.candidates:
+            paths += entry.fence.secrets.values()
+    for path in dict.fromkeys(path for path in paths if isinstance(path, str)):
+        try:
+            if os.stat(path).st_mode & 0o004:
+                yield warning(f"Every user of this host can read the secret {path}.", f"Run `chmod o-rwx {path}`.")
+        except OSError as error:
+            yield problem(f"The secret {path} cannot be read on this host: {error.strerror}.", "Put it there.")
+
+
+def fence_agents(config: NodeConfig, state: State) -> Iterator[Remark]:
+    if config.name not in state.candidates:
+        return
+    search = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin", "/sbin"])
+    for agent in sorted({entry.fence.agent for entry in state.config.nodes.values() if entry.fence}):
+        if not shutil.which(agent, path=search):
+            text = f"The fence agent {agent} is not installed on this host, which runs a manager."
+            yield problem(text, "Install it; Debian's package is fence-agents.")
+
+
+def units_at_boot(state: State) -> Iterator[Remark]:
+    units = sorted({each.run.unit for each in state.catalog.resources.values() if isinstance(each.run, SystemdUnit)})
+    if not units or not booted_with_systemd():
+        return
+    enabled = [unit for unit in units if _ask("systemctl", "is-enabled", "--", unit) in ("enabled", "enabled-runtime")]
+    for unit in enabled:
+        yield problem(
+            f"{unit} is enabled on this host, so systemd starts it at boot, even while it runs on another node.",
+            f"Run `systemctl disable {unit}` on every host.",
+        )
+    if not enabled:
+        yield fine(f"Not enabled at boot on this host: {listed(units)}.")
+
+
+def virtual_host(config: NodeConfig, state: State) -> Iterator[Remark]:
+    entry, enrolment = state.config.nodes.get(config.name), state.enrolments.get(config.name)
+    if enrolment is None or enrolment.watchdog in ("", RESET_COMMAND) or (entry and entry.fence):
+        return
+    if (hypervisor := _ask("systemd-detect-virt", "--vm")) not in ("", "none"):
+        yield warning(
+            f"This host is a virtual machine ({hypervisor}). Pausing it pauses its watchdog too, so after a pause "
+            "longer than its promise a resource can briefly run twice.",
+            f"Give it a fence device at the hypervisor (nodes.{config.name}.fence), and set cluster.lock_timeout above "
+            "the longest pause that a snapshot or a migration causes.",
+        )
+
+
+def _ask(*command: str) -> str:
+    """What a program prints, or nothing if it cannot be run."""
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=ASK_TIMEOUT)
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return done.stdout.strip()

@@ -1,0 +1,95 @@
+"""`hactl status`."""
+
+import asyncio
+from typing import NoReturn
+
+import click
+
+from hacore import lastknown
+from hacore.host.seams import Host
+from hacore.records import keys
+from hacore.state import State
+from hacore.status import ClusterStatus, status_of
+from hacore.store.base import StoreError
+from hactl.cli.call import Call
+from hactl.cli.command import command
+from hactl.cli.errors import unreachable
+from hactl.cli.failure import Exit, Failure
+from hactl.cli.output import Styled, Tone
+from hactl.commands import board, pulse
+from hactl.commands.edits import unapplied
+from hactl.commands.reading import RETRY_FOR, following, read_state
+from hactl.commands.words import moment
+
+FRAME = 0.2  # the shortest time between two pictures
+
+
+@command(output=ClusterStatus)
+@click.option("-w", "--watch", is_flag=True, help="Go on showing it as it changes, until Ctrl-C.")
+async def status(call: Call, watch: bool) -> ClusterStatus:
+    """Show the nodes and the resources, and why they are as they are.
+
+    While the store is away, it shows what this host's manager last knew, and exits with status 3.
+    """
+    host = await call.host()
+    try:
+        if watch:
+            await _watch(call, host)
+        state = await read_state(host)
+    except StoreError as error:
+        if (known := lastknown.read(host)) is None:
+            raise
+        stale = _stale(host, known, error)
+        board.show(call.out, stale)
+        raise Failure(unreachable(error), Exit.UNREACHABLE, document=stale) from error
+    current = _current(host, state, silent=await pulse.manager_is_silent(host, state))
+    board.show(call.out, current)
+    return current
+
+
+def _current(host: Host, state: State, *, silent: bool) -> ClusterStatus:
+    current = status_of(state, name=host.config.cluster, silent=silent)
+    if edits := unapplied(host, state.head):
+        current.warnings.append(" ".join(edits))
+    return current
+
+
+def _stale(host: Host, state: State, error: StoreError) -> ClusterStatus:
+    stale = status_of(state, name=host.config.cluster, silent=False)
+    stale.stale = True
+    stale.warnings.insert(0, f"This is what {host.config.name} last knew, and may be out of date. {unreachable(error)}")
+    return stale
+
+
+async def _watch(call: Call, host: Host) -> NoReturn:
+    """Once it has begun, it outlasts an outage of the store."""
+    async with following(host) as view:
+        state, shown, outage = view.state, None, None
+        beat, heard = state.revisions.get(keys.LEADER), host.clock.now()
+        if await pulse.manager_is_silent(host, state):
+            heard -= pulse.patience(state)
+        with call.out.screen():
+            while True:
+                if outage or beat != state.revisions.get(keys.LEADER):
+                    beat, heard = state.revisions.get(keys.LEADER), host.clock.now()
+                silent = host.clock.now() - heard >= pulse.patience(state)
+                current = _stale(host, state, outage) if outage else _current(host, state, silent=silent)
+                _draw(call, host, current, news=current != shown)
+                shown = current
+                await asyncio.sleep(FRAME)
+                try:
+                    await view.advance(patience=RETRY_FOR)
+                    outage = None
+                except StoreError as error:
+                    outage = outage or error
+
+
+def _draw(call: Call, host: Host, current: ClusterStatus, *, news: bool) -> None:
+    """A terminal is drawn over. A pipe gets each change after the last."""
+    if news:
+        call.out.stream(current)
+    if news or call.out.terminal:
+        with call.out.picture():
+            call.out.line(Styled(moment(host.clock.wall(), local=call.real), Tone.FAINT))
+            board.show(call.out, current, trouble_first=call.out.terminal)
+            call.out.line()
