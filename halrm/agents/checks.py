@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from importlib import import_module
 
 from hacore.config.model import Process, Resource
+from hacore.host.threads import in_thread
 from halrm.agents.linux.command import run
 from halrm.agents.linux.spawn import Program, account_of
-from halrm.agents.linux.threads import in_thread
 from halrm.seams import AgentError
 
 

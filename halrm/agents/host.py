@@ -8,12 +8,12 @@ from importlib import import_module
 
 from hacore.config.model import Ip, Ocf, Process, Resource, SystemdUnit, Vm
 from hacore.host.seams import Host
+from hacore.host.threads import in_thread
 from hacore.records.nodes import Use
 from halrm.agents.checks import check
 from halrm.agents.kind import Kind, Reading, reason_of, unknown
 from halrm.agents.linux.output import printable
 from halrm.agents.linux.spawn import raise_file_limit
-from halrm.agents.linux.threads import in_thread
 from halrm.agents.process import ProcessAgent
 from halrm.agents.site import Site
 from halrm.seams import AgentError, Finding, Presence

@@ -1,7 +1,6 @@
 """`process` resources: a command, and everything that it spawns."""
 
 import asyncio
-import os
 import signal
 from collections.abc import Sequence
 
@@ -13,14 +12,13 @@ from hacore.stamps import Stamp, Verdict, judge
 from halrm.agents.kind import RUNNING, STOPPED, Kind, Reading, run_of, unknown
 from halrm.agents.linux.pidfd import Watched, ending_of, send, until_gone
 from halrm.agents.linux.spawn import Program, account_of, spawn
-from halrm.agents.linux.table import TICKS, Entry, Table, mark_of
+from halrm.agents.linux.table import PAGE, TICKS, Entry, Table, mark_of
 from halrm.agents.linux.unit import cgroup_of, pids_in
 from halrm.agents.site import Site, file_name
 from halrm.seams import AgentError, Finding, Presence
 
 _RECORDS = "process"
 _ORPHAN_GRACE = 1.0  # what a crashed process left behind must not hold up its restart for long
-_PAGE = os.sysconf("SC_PAGE_SIZE")
 
 
 class Started(Frozen, frozen=True):
@@ -96,7 +94,7 @@ class ProcessAgent(Kind):
     async def measure(self, resources: Sequence[Resource]) -> dict[str, Reading]:
         table = await self.site.table.fresh()
         return {
-            resource.name: Reading(sum(e.ticks for e in family) / TICKS, sum(e.pages for e in family) * _PAGE)
+            resource.name: Reading(sum(e.ticks for e in family) / TICKS, sum(e.pages for e in family) * PAGE)
             for resource in resources
             if (family := self._family(resource.name, table))
         }

@@ -10,14 +10,14 @@ from urllib.parse import quote
 
 from hacore.config.model import Resource
 from hacore.host.seams import Host
+from hacore.host.threads import in_thread
 from hacore.records.codec import decode, encode
 from hacore.records.events import Event, Level
 from hacore.stamps import Stamp
 from halrm.agents.linux.output import Output
 from halrm.agents.linux.shared import Shared
 from halrm.agents.linux.table import Table
-from halrm.agents.linux.threads import in_thread
-from halrm.agents.linux.unit import own_unit
+from halrm.agents.linux.unit import label_of, own_unit
 from halrm.seams import AgentError
 
 if TYPE_CHECKING:
@@ -82,8 +82,7 @@ class Site:
         """Move a process out of the daemon's unit, with whose restart it would die. Returns its scope, if any."""
         if self.unit is None:
             return None
-        label = "".join(c if c.isalnum() or c in ":_." else "-" for c in name)[:180]
-        scope = f"hacrm-{label}-{os.urandom(4).hex()}.scope"
+        scope = f"hacrm-{label_of(name)}-{os.urandom(4).hex()}.scope"
         try:
             async with asyncio.timeout(_SCOPE_WAIT):
                 await (await self.systemd()).start_scope(scope, f"hacrm resource {name}", pid, before=self.unit)

@@ -23,6 +23,8 @@ _SIGNALS = (
     f"type='signal',sender='{_DAEMON[0]}',member='NameOwnerChanged',arg0='{_NAME}'",
 )
 _IN_FLIGHT = 64  # the bus allows 128
+_BATCH = 200
+_LOST = "the connection to systemd was lost"
 _CONNECT_WAIT = 10.0
 
 
@@ -30,6 +32,10 @@ class Refused(AgentError):
     def __init__(self, name: str, text: str) -> None:
         super().__init__(f"systemd: {text}")
         self.name = name.rpartition(".")[2]
+
+
+class Unreachable(AgentError):
+    """It may or may not have done what was asked."""
 
 
 class Unit(NamedTuple):
@@ -56,15 +62,28 @@ class Systemd:
         self._job_lists: list[tuple[dict[str, str], asyncio.Event]] = []
         self._closed: asyncio.Task[None] | None = None
 
+    def close(self) -> None:
+        if self._bus:
+            self._bus.disconnect()
+
     async def call(self, member: str, signature: str = "", *body: object) -> Any:
         return await self._ask(Message(_NAME, _ROOT, _MANAGER, member, signature=signature, body=list(body)))
 
-    async def units(self, names: list[str]) -> list[Unit]:
-        """In the order asked for, whether or not they exist."""
-        rows = await self.call("ListUnitsByNames", "as", names)
-        if len(rows) != len(names):
-            raise AgentError(f"systemd does not take {', '.join(names[:3])} for the name of a unit")
-        return [Unit(*row) for row in rows]
+    async def units(self, names: list[str]) -> list[Unit | None]:
+        """In the order asked for, whether or not they exist. None for what cannot be the name of a unit."""
+        if len(names) <= _BATCH:
+            try:
+                rows = await self.call("ListUnitsByNames", "as", names)
+            except Refused as error:
+                if error.name != "InvalidArgs":
+                    raise
+                rows = []
+            if len(rows) == len(names):
+                return [Unit(*row) for row in rows]
+            if len(names) == 1:
+                return [None]
+        half = len(names) // 2
+        return await self.units(names[:half]) + await self.units(names[half:])
 
     async def get(self, unit: Unit, name: str, interface: str | None = None) -> Any:
         """A property, by default of the unit's own type. None if it has no such."""
@@ -87,7 +106,7 @@ class Systemd:
             job = await self.call(member, signature, *body)
             while job not in results:
                 if bus is not self._bus:
-                    raise Refused("Disconnected", "the connection was lost")
+                    raise Unreachable(_LOST)
                 await news.wait()
                 news.clear()
             return results[job]
@@ -105,6 +124,19 @@ class Systemd:
         result = await self.run_job("StartTransientUnit", "ssa(sv)a(sa(sv))", name, "fail", properties, [])
         if result != "done":
             raise AgentError(f"systemd could not start {name}: {result}")
+
+    async def start_spacer(self, name: str, after: str, before: str) -> None:
+        """A unit that does nothing but keep two others in order when all three stop."""
+        properties = [
+            ["Description", Variant("s", f"Keep {after} up until {before} has stopped")],
+            ["Type", Variant("s", "oneshot")],
+            ["RemainAfterExit", Variant("b", True)],
+            ["ExecStart", Variant("a(sasb)", [["/bin/true", ["/bin/true"], False]])],
+            ["After", Variant("as", [after])],
+            ["Before", Variant("as", [before])],
+            ["CollectMode", Variant("s", "inactive-or-failed")],
+        ]
+        await self.call("StartTransientUnit", "ssa(sv)a(sa(sv))", name, "ignore-dependencies", properties, [])
 
     @contextlib.contextmanager
     def listening(self, path: str) -> Iterator[asyncio.Event]:
@@ -141,7 +173,7 @@ class Systemd:
             if bus:
                 with contextlib.suppress(Exception):
                     bus.disconnect()
-            raise AgentError(f"cannot reach systemd over D-Bus: {str(error) or 'no answer'}") from error
+            raise Unreachable(f"cannot reach systemd over D-Bus: {str(error) or 'no answer'}") from error
         self._bus = bus
         self._closed = asyncio.create_task(self._until_closed(bus))
         return bus
@@ -164,15 +196,17 @@ class Systemd:
         elif message.member == "PropertiesChanged":
             for news in self._listeners.get(message.path or "", ()):
                 news.set()
-        elif message.member == "NameOwnerChanged" and self._bus:
-            self._bus.disconnect()  # systemd was executed anew, and may have signalled to nobody meanwhile
+        elif message.member == "NameOwnerChanged":
+            self.close()  # systemd was executed anew, and may have signalled to nobody meanwhile
 
 
 async def _exchange(bus: MessageBus, message: Message) -> Any:
     try:
         reply = await bus.call(message)
     except Exception as error:
-        raise Refused("Disconnected", "the connection was lost") from error
+        raise Unreachable(_LOST) from error
     if reply.message_type is MessageType.ERROR:
+        if (reply.error_name or "").endswith((".NoReply", ".ServiceUnknown", ".NameHasNoOwner", ".TimedOut")):
+            raise Unreachable("systemd does not answer on D-Bus")
         raise Refused(reply.error_name or "", str(reply.body[0]) if reply.body else reply.error_name or "")
     return reply.body[0] if reply.body else None

@@ -16,13 +16,13 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from dataclasses import dataclass
 from typing import NoReturn
 
+from hacore.host.threads import in_thread
 from halrm.agents.linux.pidfd import Watched
 from halrm.agents.linux.table import RLIMIT_LOCKS, entry_of
-from halrm.agents.linux.threads import in_thread
 from halrm.seams import AgentError
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-_PASSED_ON = ("PATH", "LANG", "TZ", "HOME", "USER", "LOGNAME")
+_PASSED_ON = ("LANG", "TZ", "HOME", "USER", "LOGNAME")
 _GATE = 3
 _FILES = resource.getrlimit(resource.RLIMIT_NOFILE)
 
@@ -51,6 +51,10 @@ Prepare = Callable[[Watched], Awaitable[None]]
 def raise_file_limit() -> None:
     """Each process costs two descriptors. Programs still get the limit that we were given."""
     resource.setrlimit(resource.RLIMIT_NOFILE, (_FILES[1], _FILES[1]))
+
+
+def search_path() -> str:
+    return os.environ.get("PATH", _PATH)
 
 
 async def account_of(user: str | None) -> Account | None:
@@ -120,7 +124,7 @@ _SIGNALS = sorted(signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP})
 
 
 def _environment(program: Program) -> dict[str, str]:
-    env = {"PATH": _PATH} | {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+    env = {"PATH": search_path()} | {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
     if account := program.account:
         env |= {"HOME": account.home, "USER": account.name, "LOGNAME": account.name}
     return env | dict(program.env)

@@ -16,6 +16,7 @@ from typing import NamedTuple
 RLIMIT_LOCKS = 10
 _KERNEL_THREAD = 0x00200000
 _ROUNDS = 50
+PAGE = os.sysconf("SC_PAGE_SIZE")
 TICKS = os.sysconf("SC_CLK_TCK")
 
 

@@ -1,6 +1,7 @@
 """Where systemd has put a process."""
 
 import os
+import re
 from pathlib import Path
 
 
@@ -14,6 +15,11 @@ def own_unit() -> str | None:
         return None
     units = [part for part in cgroup_of(os.getpid()).split("/") if part.endswith(".service")]
     return units[-1] if units and not any(unit.startswith("user@") for unit in units) else None
+
+
+def label_of(name: str) -> str:
+    """As much of a name as a unit's may hold."""
+    return re.sub(r"[^A-Za-z0-9:_.]", "-", name)[:180]
 
 
 def cgroup_of(pid: int) -> str:

@@ -1,0 +1,102 @@
+"""libvirt, through its command line."""
+
+import asyncio
+import os
+import shutil
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from hacore.host.threads import in_thread
+from halrm.agents.linux.command import Outcome, run
+from halrm.agents.linux.shared import Shared
+from halrm.agents.linux.spawn import Program, search_path
+from halrm.seams import AgentError
+
+ENV = {"LC_ALL": "C.UTF-8"}
+_STATES = ("in no state", "running", "blocked", "paused", "shutting down", "shut off", "crashed", "suspended")
+_PAUSES = {
+    2: "migration",
+    5: "I/O error",
+    6: "watchdog",
+    10: "crash",
+    11: "start",
+    12: "migration",
+    13: "failed migration",
+}
+_ENDINGS = {1: "shut down", 2: "was destroyed", 3: "crashed", 4: "migrated away", 5: "was saved", 6: "failed"}
+_LIST_WAIT = 20.0
+
+
+class NotInstalled(AgentError):
+    def __init__(self) -> None:
+        super().__init__("libvirt is not installed")
+
+
+class Domain(NamedTuple):
+    state: str
+    reason: str  # of a pause or an end, where it matters
+
+    @property
+    def active(self) -> bool:
+        return self.state != "shut off"
+
+
+class Virsh:
+    def __init__(self, uri: str) -> None:
+        self.uri = uri
+        self.domains = Shared(self._domains)
+
+    def command(self, *words: str) -> list[str]:
+        return ["virsh", "--quiet", "--connect", self.uri, *words]
+
+    async def run(self, *words: str) -> str:
+        outcome = await run(Program(self.command(*words), ENV))
+        if outcome.status != 0:
+            raise failure(words[0], outcome)
+        return outcome.out
+
+    async def stats(self, *groups: str) -> dict[str, dict[str, str]]:
+        """Of every domain."""
+        stats: dict[str, dict[str, str]] = {}
+        current: dict[str, str] = {}
+        for line in (await self.run("domstats", "--raw", "--nowait", *groups)).split("\n"):
+            if line.startswith("Domain: '"):
+                current = stats.setdefault(line.removeprefix("Domain: '").removesuffix("'"), {})
+            else:
+                key, _, value = line.strip().partition("=")
+                current[key] = value
+        return stats
+
+    def pid_file(self, domain: str) -> str | None:
+        return f"/run/libvirt/qemu/{domain}.pid" if self.uri == "qemu:///system" else None
+
+    async def _domains(self) -> dict[str, Domain]:
+        try:
+            async with asyncio.timeout(_LIST_WAIT):
+                stats = await self.stats("--state")
+        except TimeoutError:
+            raise AgentError("libvirt does not answer") from None
+        except AgentError:
+            if not await in_thread(self._installed):
+                raise NotInstalled from None
+            raise
+        return {name: _domain(int(each["state.state"]), int(each["state.reason"])) for name, each in stats.items()}
+
+    def _installed(self) -> bool:
+        uri, path = urlsplit(self.uri), f"{search_path()}:/usr/sbin"
+        daemons = ("libvirtd", f"virt{uri.scheme.partition('+')[0]}d")
+        if shutil.which("virsh", path=path) and (uri.netloc or any(shutil.which(each, path=path) for each in daemons)):
+            return True
+        # Guests outlive the removal of its packages.
+        guests = os.listdir("/run/libvirt/qemu") if os.access("/run/libvirt/qemu", os.R_OK) else []
+        return any(name.endswith(".xml") for name in guests)
+
+
+def failure(verb: str, outcome: Outcome) -> AgentError:
+    errors = [line.removeprefix("error: ") for line in outcome.err.splitlines() if line.startswith("error: ")]
+    return AgentError(f"virsh {verb}: {': '.join(errors)[:500]}" if errors else f"virsh {verb} {outcome}")
+
+
+def _domain(number: int, reason: int) -> Domain:
+    state = _STATES[number]
+    return Domain(state, {"paused": _PAUSES, "shut off": _ENDINGS}.get(state, {}).get(reason, ""))

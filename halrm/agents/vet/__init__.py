@@ -1,0 +1,32 @@
+"""Looks for mistakes in resources that only the host can show. It changes nothing."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable
+from importlib import import_module
+
+from hacore.config.model import Ip, Ocf, Process, Resource, SystemdUnit, Vm
+from halrm.agents.kind import reason_of
+from halrm.agents.vet.remark import Remark
+
+__all__ = ["Remark", "vet_all"]
+
+_MODULES = {Process: "process", SystemdUnit: "systemd", Ip: "ip", Ocf: "ocf", Vm: "vm"}
+_WAIT = 30.0
+
+
+async def vet_all(resources: Iterable[Resource]) -> list[Remark]:
+    groups = defaultdict(list)
+    for resource in resources:
+        groups[_MODULES[type(resource.run)]].append(resource)
+    parts = await asyncio.gather(*(_vet(kind, group) for kind, group in groups.items()))
+    return sorted((remark for part in parts for remark in part), key=lambda remark: remark.resource)
+
+
+async def _vet(kind: str, resources: list[Resource]) -> list[Remark]:
+    try:
+        async with asyncio.timeout(_WAIT):
+            remarks: list[Remark] = await import_module(f"halrm.agents.vet.{kind}").vet(resources)
+            return remarks
+    except Exception as error:
+        return [Remark(resources[0].name, "type", f"cannot check {kind} resources here: {reason_of(error)}")]
