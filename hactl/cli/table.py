@@ -36,6 +36,8 @@ COMMANDS = {
     "apply": Row(CONFIG, "hactl.commands.config:apply", "Commit this host's config files to the cluster."),
     "config history": Row(CONFIG, "hactl.commands.config:history", "List the committed configs."),
     "config rollback": Row(CONFIG, "hactl.commands.config:rollback", "Commit an earlier config again."),
+    "import proxmox": Row(CONFIG, "hactl.proxmox.command:proxmox", "Print a cluster.toml made from Proxmox's files."),
+    "sim": Row(CONFIG, "hactl.commands.sim:sim", "Rehearse failures on a simulated cluster."),
     "schema": Row(CONFIG, "hactl.commands.schema:schema", "Print the JSON Schema of the config, or of an output."),
     "init": Row(SETUP, "hactl.setup.init:init", "Write a bundle for each host of a new cluster."),
     "join": Row(SETUP, "hactl.setup.join:join", "Set this host up from its bundle, and start it."),

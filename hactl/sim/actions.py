@@ -1,0 +1,114 @@
+"""Carries out the lines of a step's `do`."""
+
+from msgspec.structs import replace
+
+from hacore.records.locks import Leaving
+from hacore.records.nodes import Use
+from hactl.sim.history import Fault, Voice
+from hactl.sim.operator import Operator
+from hactl.sim.script import Action, Noise
+from hactl.sim.world.copies import Copy
+from hactl.sim.world.etcd import Service
+from hactl.sim.world.host import SimHost
+from hactl.sim.world.troubles import Trouble
+from hactl.sim.world.world import World
+
+
+def perform(world: World, operator: Operator, action: Action) -> None:
+    """Anything but `hactl`."""
+    match action.words:
+        case ("power" | "reboot" | "shutdown" | "wreck", host, *_):
+            _on_host(world.hosts[host], action)
+        case ("kill" | "pause" | "resume" | "restart" | "stop" | "start", host, _):
+            _on_daemon(world.hosts[host], action)
+        case ("crash" | "hang" | "by-hand" | "usage", *_):
+            _on_resource(world, action)
+        case ("network", host, switch):
+            world.network.plug(host, switch == "on")
+        case ("link", first, second, switch):
+            world.network.link(first, second, there=switch != "off", back=switch == "on")
+        case ("store", service):
+            world.etcd.set_service(Service(service))
+        case ("noise", noise):
+            world.etcd.noise = Noise(noise)
+        case ("monitors", host, switch):
+            (world.blind.discard if switch == "on" else world.blind.add)(host)
+        case ("fence-device", host, switch):
+            (world.dead_fence_devices.discard if switch == "on" else world.dead_fence_devices.add)(host)
+        case ("metric", name, value):
+            world.metrics[name] = float(value)
+        case ("heal",):
+            operator.give_up()
+            world.heal()
+
+
+def _on_host(host: SimHost, action: Action) -> None:
+    match action.words:
+        case ("power", _, "on"):
+            host.power_on()
+        case ("power", _, "off"):
+            host.power_off()
+        case ("reboot", _):
+            host.shut_down(Leaving.REBOOT)
+        case ("shutdown", _):
+            host.shut_down(Leaving.SHUTDOWN)
+        case ("wreck", _):
+            host.wrecked = True
+            host.world.dead_fence_devices.add(host.name)
+            host.power_off("breaks down for good")
+
+
+def _on_daemon(host: SimHost, action: Action) -> None:
+    verb, _, daemon = action.words
+    unit, after = host.units[daemon], int(action.options.get("after", 0))
+    if not host.up:
+        _pass_over(host.world, action, f"{host.name} is not up")
+    elif verb == "kill":
+        unit.kill(after)
+    elif verb == "pause":
+        unit.pause(after)
+    elif verb == "resume":
+        unit.resume()
+    elif host.leaving:
+        _pass_over(host.world, action, f"{host.name} is going down")
+    elif verb == "restart":
+        unit.restart()
+    elif verb == "stop":
+        host.world.troubles.note(host.name, Trouble.LEAVING)
+        unit.stop()
+    else:
+        unit.start()
+
+
+def _on_resource(world: World, action: Action) -> None:
+    match action.words:
+        case ("by-hand", "start", name, host):
+            _start_by_hand(world, action, name, host)
+        case ("usage", name):
+            figures = {key: int(value) if key == "memory" else value for key, value in action.options.items()}
+            world.usage[name] = replace(world.usage.get(name, Use()), **figures)
+        case (verb, *_, name):
+            copies = world.copies.of(name)
+            if not copies:
+                _pass_over(world, action, f"{name} runs nowhere")
+            for copy in copies:
+                if verb == "hang":
+                    copy.hung = True
+                else:
+                    world.copies.stop(copy, "crashes" if verb == "crash" else "is stopped by hand")
+
+
+def _start_by_hand(world: World, action: Action, name: str, host: str) -> None:
+    resource = world.resources().get(name) or world.scenario.resource(name)
+    if resource is None:
+        world.history.fail(Fault.CHECK, f'"{action.line}" cannot be done: the cluster has no resource {name} now.')
+    elif not world.hosts[host].up:
+        _pass_over(world, action, f"{host} is not up")
+    elif world.copies.find(host, resource):
+        _pass_over(world, action, f"{name} already runs on {host}")
+    else:
+        world.copies.start(Copy(resource, host, by_hand=True))
+
+
+def _pass_over(world: World, action: Action, why: str) -> None:
+    world.history.say(Voice.WARNING, "", f'"{action.line}" does nothing, because {why}.')

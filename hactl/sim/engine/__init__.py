@@ -1,0 +1,1 @@
+"""Virtual time, and the event loops that run on it."""

@@ -1,0 +1,47 @@
+"""The one true clock, and the order of everything that happens."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from heapq import heappop, heappush
+from itertools import count
+from typing import Protocol
+
+# Far more than any real burst of work. Without a bound, code that never waits would hang the simulator.
+MAX_TURNS_AT_ONE_INSTANT = 2_000_000
+
+
+class Runnable(Protocol):
+    def run_ready(self) -> None: ...
+
+
+class Scheduler:
+    def __init__(self) -> None:
+        self.now = 0.0
+        self.halted = False
+        self.runnable: deque[Runnable] = deque()
+        self.turns = 0  # taken at this instant
+        self._due: list[tuple[float, int, Callable[..., object], tuple[object, ...]]] = []
+        self._order = count()
+
+    def after(self, delay: float, callback: Callable[..., object], *args: object) -> None:
+        heappush(self._due, (self.now + delay, next(self._order), callback, args))
+
+    def run_until(self, end: float) -> None:
+        """Run everything that is due up to and at that time, or until something sets `halted`."""
+        outer = asyncio._get_running_loop()
+        due, runnable = self._due, self.runnable
+        try:
+            while not self.halted:
+                if runnable:
+                    runnable.popleft().run_ready()
+                elif due and due[0][0] <= end:
+                    when, _, callback, args = heappop(due)
+                    if when > self.now:
+                        self.now, self.turns = when, 0
+                    callback(*args)
+                else:
+                    self.now = end
+                    return
+        finally:
+            asyncio._set_running_loop(outer)

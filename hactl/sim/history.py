@@ -1,0 +1,110 @@
+"""What happened in one run: the hosts' events, a timeline for people, and what went wrong."""
+
+import traceback
+from enum import StrEnum
+from typing import NamedTuple
+
+import msgspec
+
+from hacore.records.events import Event, Level
+from hactl.sim.engine.scheduler import Scheduler
+
+# Several daemons may log one fact. Within this long, only the first counts as news.
+ECHO = 5.0
+
+
+class Kind(StrEnum):
+    START = "start"
+    STOP = "stop"
+    MIGRATE = "migrate"
+    RESET = "reset"
+
+
+class Happening(msgspec.Struct, omit_defaults=True, kw_only=True, rename={"source": "from"}):
+    time: float
+    kind: Kind
+    resource: str | None = None
+    node: str
+    source: str | None = None
+    by_hand: bool = False
+
+
+class Fault(StrEnum):
+    """The ways in which a run fails."""
+
+    INVARIANT = "invariant"
+    CHECK = "check"
+    NEEDLESS_RESET = "needless-reset"
+    STUCK = "stuck"
+    BUG = "bug"
+
+
+class Problem(msgspec.Struct):
+    time: float
+    kind: Fault
+    text: str
+
+
+class Voice(StrEnum):
+    STEP = "step"
+    HOST = "host"
+    LOG = "log"
+    WARNING = "warning"
+    PASSED = "passed"
+    FAILED = "failed"
+    DETAIL = "detail"  # shown only when asked for
+
+
+class Line(NamedTuple):
+    time: float
+    voice: Voice
+    source: str
+    text: str
+
+
+class History:
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        self._heard: dict[Event, tuple[float, str]] = {}
+        self.events: list[Happening] = []
+        self.lines: list[Line] = []
+        self.problems: list[Problem] = []
+
+    @property
+    def time(self) -> float:
+        return round(self._scheduler.now, 6)
+
+    def say(self, voice: Voice, source: str, text: str) -> None:
+        self.lines.append(Line(self.time, voice, source, text))
+
+    def happened(
+        self,
+        kind: Kind,
+        node: str,
+        text: str,
+        resource: str | None = None,
+        *,
+        source: str | None = None,
+        by_hand: bool = False,
+    ) -> None:
+        event = Happening(time=self.time, kind=kind, resource=resource, node=node, source=source, by_hand=by_hand)
+        self.events.append(event)
+        self.say(Voice.HOST, node, text)
+
+    def logged(self, source: str, event: Event) -> None:
+        when, by = self._heard.get(event, (-ECHO, source))
+        if by != source and self.time - when < ECHO:
+            self.say(Voice.DETAIL, source, event.text)
+        else:
+            self._heard[event] = self.time, source
+            self.say(Voice.LOG if event.level is Level.INFO else Voice.WARNING, source, event.text)
+
+    def fail(self, kind: Fault, text: str, source: str = "") -> None:
+        self.problems.append(Problem(self.time, kind, text))
+        self.say(Voice.FAILED, source, text)
+
+    def bug(self, source: str, error: BaseException) -> None:
+        """An exception escaped. What follows would only be its echo, so the run ends."""
+        self.fail(Fault.BUG, f"{source} failed with {error!r}. This is a bug in hacrm.", source)
+        self.say(Voice.DETAIL, source, "".join(traceback.format_exception(error)).rstrip())
+        self._scheduler.halted = True

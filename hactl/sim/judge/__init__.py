@@ -1,0 +1,1 @@
+"""Verdicts on a run, reached without any of the manager's code."""

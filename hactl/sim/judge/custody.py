@@ -1,0 +1,32 @@
+"""When the cluster becomes answerable for a copy that was started by hand."""
+
+from contextlib import suppress
+
+from hacore.records import keys
+from hacore.records.codec import Damaged, decode
+from hacore.records.orders import Action, Order, Report, Status
+from hacore.store.base import Batch
+from hactl.sim.world.world import World
+
+
+def watch_custody(world: World) -> None:
+    """It is, once a node that was told to keep the copy has reported that its promise covers it."""
+
+    def on_commit(batch: Batch) -> None:
+        if world.copies.any_by_hand:
+            for key, entry in batch.changes:
+                if entry and key.startswith(keys.REPORTS):
+                    with suppress(Damaged):
+                        _reported(world, key.removeprefix(keys.REPORTS), decode(entry.value, Report))
+
+    world.etcd.core.listeners.append(on_commit)
+
+
+def _reported(world: World, place: str, report: Report) -> None:
+    entry = world.etcd.core.entries.get(keys.ORDERS + place)
+    if entry is None or report.status is not Status.RUNNING or not report.covered:
+        return
+    order = decode(entry.value, Order)
+    copy = world.copies.find(place.partition("/")[0], order.resource)
+    if copy and order.id == report.order and order.action in (Action.START, Action.ADOPT):
+        world.copies.take_on(copy)

@@ -1,0 +1,70 @@
+"""Whether a host that was reset or fenced had given cause."""
+
+from hacore.records import keys
+from hacore.store.base import Batch
+from hactl.sim.history import Fault
+from hactl.sim.world.troubles import Trouble
+from hactl.sim.world.world import World
+
+MEMORY = 70.0  # longer than any promise in a random history, with a hand-over's extra time and a dead device's
+WATCHDOG_SLACK = 1.0  # half its timeout
+WATCHDOG_MEMORY = 20.0
+
+
+class Audit:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._troubles = world.troubles
+        self._receiving: set[str] = set()  # orders' keys
+        self._shortest_lock = world.scenario.config.cluster.lock_timeout
+        world.on_reset = self._reset
+        world.on_fence = self._fenced
+        world.etcd.core.listeners.append(self._on_commit)
+
+    def note_config(self) -> None:
+        self._shortest_lock = min(self._shortest_lock, self._world.observer.state().config.cluster.lock_timeout)
+
+    def _reset(self, host: str) -> None:
+        unsure = host in self._world.blind or any(key.startswith(f"{keys.ORDERS}{host}/") for key in self._receiving)
+        unstoppable = unsure or self._seen(host, Trouble.UNSTOPPABLE)
+        lost_store = self._seen(host, Trouble.CUT_OFF, Trouble.STORE_AWAY)
+        if not (
+            self._hung(host)
+            or self._seen(host, Trouble.CONDEMNED)
+            or (lost_store and self._seen(host, Trouble.HALRM_HUNG, Trouble.WATCHDOG_HUNG))
+            or (unstoppable and (lost_store or self._seen(host, Trouble.LEAVING, Trouble.HALRM_HUNG)))
+        ):
+            self._condemn(host, "reset")
+
+    def _fenced(self, host: str) -> None:
+        if not (
+            self._hung(host)
+            or self._seen(host, Trouble.CONDEMNED, Trouble.CUT_OFF, Trouble.DOWN)
+            or (self._seen(host, Trouble.STORE_AWAY) and self._seen(host, Trouble.HALRM_HUNG))
+            or (self._seen(host, Trouble.UNSTOPPABLE) and self._seen(host, Trouble.STORE_AWAY, Trouble.LEAVING))
+        ):
+            self._condemn(host, "switched off")
+
+    def _hung(self, host: str) -> bool:
+        lasted = self._troubles.lasted
+        return (
+            lasted(host, Trouble.HALRM_HUNG, MEMORY) >= self._shortest_lock / 2
+            or lasted(host, Trouble.WATCHDOG_HUNG, WATCHDOG_MEMORY) >= WATCHDOG_SLACK
+        )
+
+    def _seen(self, host: str, *troubles: Trouble) -> bool:
+        return any(self._troubles.seen(host, trouble, MEMORY) for trouble in troubles)
+
+    def _condemn(self, host: str, what: str) -> None:
+        text = f"{host} was {what} without cause: its daemons were at work, and nothing kept it from stopping cleanly."
+        self._world.history.fail(Fault.NEEDLESS_RESET, text, host)
+
+    def _on_commit(self, batch: Batch) -> None:
+        """The target of a migration cannot confirm a stop by itself."""
+        for key, entry in batch.changes:
+            if key.startswith(keys.ORDERS):
+                if entry and b'"action":"receive"' in entry.value:
+                    self._receiving.add(key)
+                elif key in self._receiving:
+                    self._receiving.remove(key)
+                    self._troubles.note(key.removeprefix(keys.ORDERS).partition("/")[0], Trouble.UNSTOPPABLE)

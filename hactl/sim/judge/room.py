@@ -1,0 +1,97 @@
+"""Whether there is a way to run something that is down, by plain search over the strict rules and capacities."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from hacore.catalog import Catalog
+from hacore.config.model import Affinity, Config, NodeAffinity, ResourceAffinity
+from hacore.config.selectors import matches
+from hactl.sim.script import capacity_of
+
+MOST_TRIES = 20_000  # past this the answer is no, which accuses nobody
+
+
+@dataclass
+class Room:
+    config: Config
+    catalog: Catalog
+    wanted: frozenset[str]  # those that should run, and so count in rules
+    open_hosts: Sequence[str]
+    placed: Mapping[str, str]  # everything that runs
+    tries: int = 0
+
+    def unit_of(self, name: str) -> list[str]:
+        unit = [name]
+        for member in unit:
+            for rule in self._strict_affinities(member):
+                if rule.affinity is Affinity.POSITIVE:
+                    unit += [each for each in rule.resources if each in self.wanted and each not in unit]
+        return unit
+
+    def way_to_run(self, name: str) -> dict[str, str] | None:
+        """A placement that adds it, and stops nothing. It moves only resources of no higher priority."""
+        resources, unit = self.catalog.resources, self.unit_of(name)
+        needs = (need for member in unit for need in resources[member].requires)
+        if any(need not in unit and (need not in self.placed or need not in self.wanted) for need in needs):
+            return None
+        rank = min(resources[member].priority for member in unit)
+        movable = [
+            other
+            for other in self.placed
+            if other in self.wanted
+            and other not in unit
+            and all(resources[member].priority <= rank for member in self.unit_of(other))
+        ]
+        self.tries = 0
+        for free in (unit, unit + movable):
+            fixed = {other: host for other, host in self.placed.items() if other not in free}
+            if len(free) < 200 and self._place(free, fixed):
+                return {each: fixed[each] for each in free if fixed[each] != self.placed.get(each)}
+        return None
+
+    def _place(self, names: Sequence[str], placement: dict[str, str]) -> bool:
+        if not names:
+            return True
+        name = names[0]
+        for host in sorted(self.open_hosts, key=lambda host: host != self.placed.get(name)):
+            self.tries += 1
+            if self.tries > MOST_TRIES:
+                break
+            placement[name] = host
+            if self._allowed(name, host, placement) and self._place(names[1:], placement):
+                return True
+        placement.pop(name, None)
+        return False
+
+    def _allowed(self, name: str, host: str, placement: Mapping[str, str]) -> bool:
+        for rule in self.catalog.rules.values():
+            if isinstance(rule, NodeAffinity) and rule.strict and name in rule.resources:
+                if not (matches(rule.selector, self._labels(host)) if rule.selector else host in rule.nodes):
+                    return False
+        return self._fits(host, placement) and all(
+            self._keeps(rule, name, placement) for rule in self._strict_affinities(name)
+        )
+
+    def _fits(self, host: str, placement: Mapping[str, str]) -> bool:
+        resources, overcommit = self.catalog.resources, self.config.cluster.overcommit
+        here = [resources[name] for name, where in placement.items() if where == host and name in resources]
+        cpu, memory = capacity_of(self.config, host)
+        return (overcommit.cpu is None or sum(each.cpu for each in here) <= cpu * overcommit.cpu) and (
+            overcommit.memory is None or sum(each.memory for each in here) <= memory * overcommit.memory
+        )
+
+    def _keeps(self, rule: ResourceAffinity, name: str, placement: Mapping[str, str]) -> bool:
+        def domain(member: str) -> str | None:
+            return self._labels(placement[member]).get(rule.topology) if rule.topology else placement[member]
+
+        others = [each for each in rule.resources if each != name and each in placement and each in self.wanted]
+        together = rule.affinity is Affinity.POSITIVE
+        return domain(name) is not None and all((domain(other) == domain(name)) == together for other in others)
+
+    def _strict_affinities(self, name: str) -> list[ResourceAffinity]:
+        rules = self.catalog.rules.values()
+        return [rule for rule in rules if isinstance(rule, ResourceAffinity) and rule.strict and name in rule.resources]
+
+    def _labels(self, host: str) -> Mapping[str, str]:
+        entry = self.config.nodes.get(host)
+        return entry.labels if entry else {}

@@ -1,0 +1,103 @@
+"""The person at the keyboard: runs real hactl command lines, and edits the config."""
+
+import io
+from dataclasses import dataclass, field
+
+import tomli
+import tomli_w
+
+from hacore.config.apply import Refused, apply_local
+from hacore.config.mistakes import InvalidConfig
+from hacore.config.stored import load_files
+from hacore.config.sync import follow
+from hacore.host.seams import Host
+from hacore.records.cluster import ConfigHead
+from hactl import invoke
+from hactl.cli.failure import Exit
+from hactl.sim.edits import edited
+from hactl.sim.engine.process import Process
+from hactl.sim.history import Fault, Voice
+from hactl.sim.script import Action, Step
+from hactl.sim.world.etcd import Reach, Service
+from hactl.sim.world.observer import at_once
+from hactl.sim.world.troubles import Trouble
+from hactl.sim.world.world import CLUSTER_FILE, World
+
+RETRY = 1.0
+
+
+@dataclass
+class Invocation:
+    action: Action
+    exit: int | None = None
+    out: io.StringIO = field(default_factory=io.StringIO)
+
+
+class Operator:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._history = world.history
+        self._processes: list[Process] = []
+        self._unapplied: list[Step] = []
+
+    def run(self, action: Action) -> Invocation:
+        """Start a hactl command in the background."""
+        invocation, host = Invocation(action), self._world.operators_host()
+        if host is None:
+            invocation.out.write("No host is up to run it on.")
+            self._finished(invocation, "hactl", int(Exit.UNREACHABLE))
+            return invocation
+        if action.words[1:3] == ("node", "fence"):
+            for word in action.words[3:]:
+                self._world.troubles.begin(word, Trouble.CONDEMNED)
+        source = f"{host.name} hactl"
+        process = host.spawn(source)
+        self._processes.append(process)
+        main = invoke.run(action.words[1:], host.seams(process, "hactl"), invocation.out)
+        process.run(main, lambda status: self._finished(invocation, source, status))
+        return invocation
+
+    def give_up(self) -> None:
+        """Interrupt the commands that still run."""
+        for process in self._processes:
+            process.kill()
+        self._processes.clear()
+
+    def edit(self, step: Step) -> None:
+        """Apply a step's `set` and `unset`: now, or as soon as the store takes changes."""
+        self._unapplied.append(step)
+        if len(self._unapplied) == 1 and not self._apply_or_retry():
+            self._history.say(Voice.WARNING, "", "The config change waits until the store takes it.")
+
+    def _finished(self, invocation: Invocation, source: str, status: int) -> None:
+        invocation.exit = status
+        self._history.say(Voice.HOST, source, f'"{invocation.action.line}" exits with status {status}')
+        if text := invocation.out.getvalue().rstrip():
+            self._history.say(Voice.LOG, source, text)
+
+    def _apply_or_retry(self) -> bool:
+        world, host = self._world, self._world.operators_host()
+        if host is None or world.etcd.reach(host.name) is not Reach.FULL or world.etcd.service is not Service.ON:
+            world.scheduler.after(RETRY, self._apply_or_retry)
+            return False
+        steps, self._unapplied = self._unapplied, []
+        head = world.observer.state().head
+        try:
+            at_once(host, lambda seams: self._apply(seams, head, steps))
+        except (InvalidConfig, Refused) as error:
+            self._history.fail(Fault.CHECK, f"The config change was refused: {error}")
+        except Exception as error:
+            self._history.bug(f"{host.name} hactl", error)
+        else:
+            self._history.say(Voice.HOST, f"{host.name} hactl", "applies the config change")
+        return True
+
+    async def _apply(self, host: Host, head: ConfigHead | None, steps: list[Step]) -> None:
+        document = self._world.scenario.document
+        if head is not None:
+            await follow(host, head)
+            document = tomli.loads((await load_files(host, head))["cluster.toml"])
+        for step in steps:
+            document = edited(document, step.set, step.unset)
+        host.files.write(CLUSTER_FILE, tomli_w.dumps(document).encode(), durable=True)
+        await apply_local(host, force=True)

@@ -1,0 +1,37 @@
+"""Runs many made-up histories, on several cores."""
+
+import multiprocessing
+import os
+import signal
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from hactl.sim.history import Problem
+from hactl.sim.random.generator import make_up
+from hactl.sim.runner import run_scenario
+from hactl.sim.scenario import parse_scenario
+
+WORTH_A_PROCESS = 8  # histories
+
+
+class Finding(Struct):
+    seed: int
+    problems: list[Problem]
+    scenario: str  # the text of a file that repeats it
+
+
+def try_seed(seed: int) -> Finding | None:
+    text = make_up(seed)
+    outcome = run_scenario(parse_scenario(f"seed-{seed}.toml", text)).outcome
+    return None if outcome.ok else Finding(seed, outcome.problems, text)
+
+
+def run_batch(seeds: range, jobs: int | None = None) -> Iterator[Finding | None]:
+    """One result for each seed, in their order."""
+    jobs = min(jobs or len(os.sched_getaffinity(0)), len(seeds) // WORTH_A_PROCESS)
+    if jobs <= 1:
+        yield from map(try_seed, seeds)
+        return
+    with multiprocessing.Pool(jobs, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
+        yield from pool.imap(try_seed, seeds)

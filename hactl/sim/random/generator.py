@@ -1,0 +1,45 @@
+"""One seed to one scenario file: a cluster, a stretch of incidents, and then time to recover."""
+
+from random import Random
+
+from hactl.sim.random.cluster import PARTS
+from hactl.sim.random.draft import Draft
+from hactl.sim.random.incidents import INCIDENTS
+from hactl.sim.script import Table
+from hactl.sim.writer import to_toml
+
+SETTLE_WITHIN = "240s"
+TRY_AGAIN_EVERY = "20s"
+
+
+def make_up(seed: int) -> str:
+    random = Random(f"scenario {seed}")
+    draft = Draft(random, [f"node{number}" for number in range(1, random.choice((3, 3, 3, 3, 3, 4, 5)) + 1)])
+    for part in PARTS:
+        part(draft)
+    # A history that draws on a few kinds of incident goes deeper into them than one that has them all.
+    kinds = [kind for kind in INCIDENTS if draft.chance(0.6)] or list(INCIDENTS)
+    for incident in random.choices(kinds, [INCIDENTS[kind] for kind in kinds], k=random.randint(3, 10)):
+        incident(draft)
+        draft.now += random.uniform(0, random.choice((0.02, 0.3, 3.0, 8.0, 16.0)))
+    end = draft.now + random.uniform(0, 15)
+
+    sim = {"description": f"Random history {seed}.", "hosts": draft.hosts, "seed": seed, "audit_resets": True}
+    return to_toml(draft.config | {"sim": sim | draft.sim | {"steps": [*_in_order(draft, end), _recovery(draft)]}})
+
+
+def _in_order(draft: Draft, end: float) -> list[Table]:
+    timed = sorted([(0.0, {}), *(each for each in draft.steps if each[0] <= end)], key=lambda each: each[0])
+    ends = [time for time, _ in timed[1:]] + [end]
+    return [step | {"wait": round(until - time, 3)} for (time, step), until in zip(timed, ends, strict=True)]
+
+
+def _recovery(draft: Draft) -> Table:
+    """The faults end, and the operator does only what the history has made necessary."""
+    lines = ["heal", *draft.remedies]
+    lines += [f"hactl clear {name}" for name in draft.upset if name in draft.resources]
+    if (lost := draft.host()) not in draft.left and draft.chance(0.2):
+        lines.insert(0, f"wreck {lost}")
+        if draft.unpromised:
+            lines.append(f"hactl node confirm-off {lost}")
+    return {"do": lines, "wait": SETTLE_WITHIN, "settled": True, "again": TRY_AGAIN_EVERY}

@@ -1,0 +1,179 @@
+"""Makes up what happens. To add a kind of incident, add a function to INCIDENTS."""
+
+from hactl.sim.random.cluster import new_resource
+from hactl.sim.random.draft import Draft, Part
+
+DAEMONS = ("halrm", "halrm", "hacrm", "hacrm", "watchdog")
+
+
+def _power_cut(draft: Draft) -> None:
+    hosts = draft.hosts if draft.chance(0.1) else [draft.host()]
+    draft.do(*(f"power {host} off" for host in hosts))
+    for host in hosts:
+        draft.do(f"power {host} on", after=draft.while_())
+
+
+def _unplug(draft: Draft) -> None:
+    hosts = draft.some(draft.hosts, 1, draft.pick((1, 1, 2, 5)))
+    draft.for_a_while([f"network {host} off" for host in hosts], [f"network {host} on" for host in hosts])
+
+
+def _cut_links(draft: Draft) -> None:
+    side = draft.some(draft.hosts, 1, 2)
+    pairs = [(one, other) for one in side for other in draft.hosts if other not in side and draft.chance(0.85)]
+    how, inward = draft.pick(("off", "one-way")), draft.chance(0.4)
+    links = [f"link {other} {one}" if inward else f"link {one} {other}" for one, other in pairs]
+    draft.for_a_while([f"{link} {how}" for link in links], [f"{link} on" for link in links])
+
+
+def _store_outage(draft: Draft) -> None:
+    draft.for_a_while([f"store {draft.pick(('off', 'off', 'full'))}"], ["store on"])
+
+
+def _turns(draft: Draft) -> str:
+    return f" after={draft.random.randint(1, draft.pick((8, 40, 150)))}" if draft.chance(0.7) else ""
+
+
+def _pause(draft: Draft) -> None:
+    daemon = f"{draft.host()} {draft.pick(DAEMONS)}"
+    draft.for_a_while([f"pause {daemon}{_turns(draft)}"], [f"resume {daemon}"])
+
+
+def _kill(draft: Draft) -> None:
+    daemon = draft.pick(DAEMONS)
+    draft.do(*(f"kill {host} {daemon}{_turns(draft)}" for host in draft.some(draft.hosts, 1, draft.pick((1, 3)))))
+
+
+def _restart(draft: Draft) -> None:
+    draft.do(f"restart {draft.host()} {draft.pick(DAEMONS)}")
+
+
+def _leave(draft: Draft) -> None:
+    host = draft.host()
+    draft.left.add(host)
+    fault, cure = draft.pick(
+        (
+            (f"reboot {host}", f"power {host} on"),
+            (f"shutdown {host}", f"power {host} on"),
+            (f"stop {host} halrm", f"start {host} halrm"),
+        )
+    )
+    draft.for_a_while([fault], [cure])
+
+
+def _resource_fails(draft: Draft) -> None:
+    name = draft.resource()
+    draft.upset[name] = None
+    draft.do(f"{draft.pick(('crash', 'crash', 'hang', 'by-hand stop'))} {name}")
+
+
+def _start_by_hand(draft: Draft) -> None:
+    name = draft.pick(list(draft.config["resources"]))
+    if name in draft.resources:
+        draft.unpromised = True
+        draft.upset[name] = None
+        draft.do(f"by-hand start {name} {draft.host()}")
+
+
+def _blind_monitors(draft: Draft) -> None:
+    host = draft.host()
+    draft.upset |= dict.fromkeys(draft.resources)
+    draft.for_a_while([f"monitors {host} off"], [f"monitors {host} on"])
+
+
+def _dead_fence_device(draft: Draft) -> None:
+    draft.do(f"fence-device {draft.host()} off")
+
+
+def _move(draft: Draft) -> None:
+    draft.do(f"hactl move {draft.resource()} {draft.host()}{' --offline' * draft.chance(0.2)}")
+
+
+def _stop_and_start(draft: Draft) -> None:
+    name, verb = draft.resource(), draft.pick(("stop", "stop", "ignore"))
+    draft.unpromised |= verb == "ignore"
+    draft.for_a_while([f"hactl {verb} {name}"], [f"hactl {draft.pick(('start', 'start', 'start', 'clear'))} {name}"])
+
+
+def _maintenance(draft: Draft) -> None:
+    command = f"hactl node maintenance {draft.host()}"
+    draft.for_a_while([f"{command} on{' --force' * draft.chance(0.3)}"], [f"{command} off"])
+
+
+def _disarm(draft: Draft) -> None:
+    draft.unpromised = True
+    draft.remedies["hactl arm"] = None
+    draft.for_a_while([f"hactl disarm --mode {draft.pick(('freeze', 'ignore'))}"], ["hactl arm"])
+
+
+def _stop_cluster(draft: Draft) -> None:
+    draft.remedies["hactl cluster start"] = None
+    draft.for_a_while(["hactl cluster stop"], ["hactl cluster start"])
+
+
+def _fence(draft: Draft) -> None:
+    draft.do(f"hactl node fence {draft.host()}")
+
+
+def _add_resource(draft: Draft) -> None:
+    number = len(draft.resources) + len(draft.removed) + 1
+    draft.resources[f"r{number}"] = resource = new_resource(draft, number)
+    draft.change(set={"resources": {f"r{number}": resource}})
+
+
+def _remove_resource(draft: Draft) -> None:
+    """One that was ignored would be left running, with nothing to stop it."""
+    name = draft.resource()
+    needed = [need for each in draft.resources.values() for need in each.get("requires", []) + each.get("after", [])]
+    ruled = [each for rule in draft.config.get("rules", {}).values() for each in rule["resources"]]
+    if len(draft.resources) > 1 and name not in needed + ruled and not draft.unpromised:
+        del draft.resources[name]
+        draft.removed.add(name)
+        draft.change(unset=[f"resources.{name}"])
+
+
+def _redefine(draft: Draft) -> None:
+    name, edition = draft.resource(), len(draft.steps)
+    changes = {
+        "process": {"command": ["serve", name, f"v{edition}"]},
+        "ocf": {"params": {"edition": edition}},
+        "systemd": {"unit": f"{name}-v{edition}.service"},
+    }
+    policy = draft.pick(({"priority": draft.pick((0, 3))}, {"state": draft.pick(("started", "stopped"))}))
+    change = policy if draft.unpromised else changes.get(draft.resources[name]["type"], policy)
+    draft.change(set={"resources": {name: change}})
+
+
+def _retime(draft: Draft) -> None:
+    draft.change(set={"cluster": {"lock_timeout": draft.pick(("6s", "8s", "14s"))}})
+
+
+def _relabel(draft: Draft) -> None:
+    draft.change(set={"nodes": {draft.host(): {"labels": {"zone": draft.pick("ab")}}}})
+
+
+INCIDENTS: dict[Part, float] = {
+    _power_cut: 8,
+    _unplug: 10,
+    _cut_links: 7,
+    _store_outage: 5,
+    _pause: 10,
+    _kill: 8,
+    _restart: 3,
+    _leave: 6,
+    _resource_fails: 5,
+    _start_by_hand: 2,
+    _blind_monitors: 2,
+    _dead_fence_device: 1,
+    _move: 12,
+    _stop_and_start: 5,
+    _maintenance: 4,
+    _disarm: 3,
+    _stop_cluster: 1,
+    _fence: 1,
+    _add_resource: 2,
+    _remove_resource: 2,
+    _redefine: 3,
+    _retime: 2,
+    _relabel: 1,
+}

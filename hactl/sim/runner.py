@@ -1,0 +1,141 @@
+"""Runs one scenario, step by step."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import msgspec
+
+from hacore.status import ClusterStatus, status_of
+from hactl.sim.actions import perform
+from hactl.sim.history import Fault, Happening, History, Problem, Voice
+from hactl.sim.judge.custody import watch_custody
+from hactl.sim.judge.resets import Audit
+from hactl.sim.judge.settled import unsettled
+from hactl.sim.judge.steps import unmet
+from hactl.sim.operator import Invocation, Operator
+from hactl.sim.script import Scenario, Step
+from hactl.sim.world.world import World
+
+JUST_WAIT = Step(wait=60.0)  # for a scenario without steps
+LOOK_EVERY = 2.0  # while waiting for a cluster to settle
+CALM_LOOKS = 3  # in a row, before it counts as settled
+
+
+class StepOutcome(msgspec.Struct):
+    time: float
+    running: dict[str, list[str]]
+    exits: list[int | None]  # None: still running
+    status: ClusterStatus
+
+
+class Outcome(msgspec.Struct):
+    """The `--json` document of one scenario."""
+
+    ok: bool
+    file: str
+    seed: int
+    steps: list[StepOutcome]
+    events: list[Happening]
+    problems: list[Problem]
+
+
+@dataclass(frozen=True)
+class Run:
+    outcome: Outcome
+    history: History
+
+
+def run_scenario(scenario: Scenario, seed: int | None = None) -> Run:
+    seed = scenario.seed if seed is None else seed
+    world = World(scenario, seed)
+    with _rare_collections():
+        try:
+            steps = _Player(world).play()
+        finally:
+            world.close()
+    history = world.history
+    return Run(Outcome(not history.problems, scenario.name, seed, steps, history.events, history.problems), history)
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Pending timers are many and long-lived, which makes the default thresholds costly."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(50_000, 20, 100)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+class _Player:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._history = world.history
+        self._scheduler = world.scheduler
+        self._operator = Operator(world)
+        self._audit = Audit(world) if world.scenario.audit_resets else None
+        watch_custody(world)
+
+    def play(self) -> list[StepOutcome]:
+        self._world.boot()
+        outcomes = []
+        for number, step in enumerate(self._world.scenario.steps or (JUST_WAIT,), 1):
+            first_event = len(self._history.events)
+            exits = self._take(number, step)
+            if self._scheduler.halted:
+                break
+            problems = list(unmet(self._world, step, self._history.events[first_event:], exits))
+            for problem in problems:
+                self._history.fail(Fault.CHECK, f"Step {number}: {problem}")
+            if not problems and step.has_checks:
+                self._history.say(Voice.PASSED, "", f"step {number} is as expected")
+            outcomes.append(self._outcome(exits))
+        return outcomes
+
+    def _take(self, number: int, step: Step) -> list[int | None]:
+        """Act, and let the step's time pass. Returns the exit statuses of its commands, the first time round."""
+        lines = ["change the config"] * bool(step.set or step.unset) + [action.line for action in step.do]
+        self._history.say(Voice.STEP, f"step {number}", "; ".join(lines) or "wait")
+        if step.set or step.unset:
+            self._operator.edit(step)
+        if self._audit:
+            self._audit.note_config()
+        invocations = self._act(step)
+        end = self._scheduler.now + step.wait
+        if step.settled:
+            self._settle(number, step, end)
+        else:
+            self._scheduler.run_until(end)
+        return [invocation.exit for invocation in invocations]
+
+    def _act(self, step: Step) -> list[Invocation]:
+        """Commands come last, so that each is given a host which the step leaves in working order."""
+        for action in step.do:
+            if action.words[0] != "hactl":
+                perform(self._world, self._operator, action)
+        return [self._operator.run(action) for action in step.do if action.words[0] == "hactl"]
+
+    def _settle(self, number: int, step: Step, end: float) -> None:
+        scheduler, calm, acted = self._scheduler, 0, self._scheduler.now
+        while scheduler.now < end and calm < CALM_LOOKS and not scheduler.halted:
+            if step.again and not calm and scheduler.now >= acted + step.again:
+                self._history.say(Voice.STEP, f"step {number}", "once more")
+                self._act(step)
+                acted = scheduler.now
+            events = len(self._history.events)
+            scheduler.run_until(min(end, scheduler.now + LOOK_EVERY))
+            quiet = len(self._history.events) == events and not any(unsettled(self._world))
+            calm = calm + 1 if quiet else 0
+        if calm or scheduler.halted:
+            return
+        for problem in list(unsettled(self._world)) or ["Resources keep starting and stopping."]:
+            self._history.fail(Fault.STUCK, f"Step {number}: {problem}")
+
+    def _outcome(self, exits: list[int | None]) -> StepOutcome:
+        world = self._world
+        running: dict[str, list[str]] = {name: [] for name in world.resources()} | world.copies.running()
+        status = status_of(world.observer.state(), name="default")
+        return StepOutcome(self._history.time, dict(sorted(running.items())), exits, status)

@@ -1,0 +1,1 @@
+"""The simulated hosts, network and store: what stands behind the seams."""

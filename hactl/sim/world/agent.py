@@ -1,0 +1,123 @@
+"""The agent seam, for resources of every type."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from hacore.config.model import Ocf, Resource, Vm
+from hacore.records.nodes import Use
+from hactl.sim.engine.process import Process
+from hactl.sim.world.copies import thing_of
+from hactl.sim.world.jobs import Job
+from halrm.seams import AgentError, Finding, Presence
+
+if TYPE_CHECKING:
+    from hactl.sim.world.world import World
+
+LOOK = 0.002  # a probe's answer is this old when it arrives
+POLLED = (Ocf, Vm)
+
+RUNNING = Finding(Presence.RUNNING)
+STOPPED = Finding(Presence.STOPPED)
+UNKNOWN = Finding(Presence.UNKNOWN, "the scenario has switched this host's monitors off")
+MISSING = Finding(Presence.UNFIT, "it is not installed on this host")
+
+
+class SimAgent:
+    def __init__(self, world: "World", host: str, process: Process) -> None:
+        self._world = world
+        self._copies = world.copies
+        self._jobs = world.jobs
+        self._host = host
+        self._process = process
+        self._known: Mapping[str, Resource] = {}
+
+    def belong_to(self, cluster_uid: str) -> None:
+        pass
+
+    def know(self, resources: Mapping[str, Resource]) -> None:
+        self._known = resources
+
+    async def probe(self, resource: Resource) -> Finding:
+        self._process.check_alive()
+        copy = self._copies.find(self._host, resource)
+        if copy and resource.name in self._known and copy.resource.name not in self._known:
+            self._copies.rename(copy, resource)
+        finding = self._finding(resource)
+        await asyncio.sleep(LOOK)
+        return finding
+
+    async def survey(self, resources: Mapping[str, Resource]) -> dict[str, Finding]:
+        self._process.check_alive()
+        findings = {name: self._finding(resources[name]) for name in self._worth_a_look(resources)}
+        await asyncio.sleep(LOOK)
+        return {name: finding for name, finding in findings.items() if finding is not STOPPED}
+
+    async def changed(self, resource: Resource) -> None:
+        self._process.check_alive()
+        ended: asyncio.Future[None] = self._process.create_future()
+        if not isinstance(resource.run, POLLED):
+            copy = self._copies.find(self._host, resource)
+            if copy is None:
+                return await asyncio.sleep(LOOK)
+            copy.waiters = [*(waiter for waiter in copy.waiters if not waiter.done()), ended]
+        return await ended
+
+    async def start(self, resource: Resource, token: int) -> None:
+        self._process.check_alive()
+        await self._follow(self._jobs.start(self._host, resource))
+
+    async def stop(self, resource: Resource) -> None:
+        self._process.check_alive()
+        await self._follow(self._jobs.stop(self._host, resource, force=False))
+
+    async def kill(self, resource: Resource) -> None:
+        self._process.check_alive()
+        await self._follow(self._jobs.stop(self._host, resource, force=True))
+
+    async def abort(self, resource: Resource) -> None:
+        self._process.check_alive()
+        self._jobs.abort(self._host, resource.name)
+        await asyncio.sleep(LOOK)
+
+    async def migrate(self, resource: Resource, target: str) -> None:
+        self._process.check_alive()
+        if not isinstance(resource.run, Vm):
+            raise AgentError("only a vm can migrate live")
+        await self._follow(self._jobs.migrate(self._host, resource, target))
+
+    async def check(self, resource: Resource) -> None:
+        self._process.check_alive()
+        await asyncio.sleep(LOOK)
+        copy = self._copies.find(self._host, resource)
+        if copy is None:
+            raise AgentError("it is not running")
+        if copy.hung:
+            raise AgentError("it does not answer")
+
+    async def use(self, resources: Mapping[str, Resource]) -> dict[str, Use]:
+        self._process.check_alive()
+        names = (copy.resource.name for copy in self._copies.on(self._host))
+        return {name: self._world.usage.get(name, Use()) for name in names if name in resources}
+
+    def _finding(self, resource: Resource) -> Finding:
+        if self._host in self._world.blind:
+            return UNKNOWN
+        if self._copies.find(self._host, resource):
+            return RUNNING
+        return MISSING if self._jobs.faults_on(self._host, resource.name).missing else STOPPED
+
+    def _worth_a_look(self, resources: Mapping[str, Resource]) -> list[str]:
+        """Those that may be other than stopped, found without a pass over a large config where that can be done."""
+        here = [copy.resource for copy in self._copies.on(self._host)]
+        if self._host in self._world.blind or any(
+            each.name not in resources or thing_of(resources[each.name]) != thing_of(each) for each in here
+        ):
+            return list(resources)
+        return [each.name for each in here] + [name for name in self._jobs.faults if name in resources]
+
+    async def _follow(self, job: Job) -> None:
+        outcome: asyncio.Future[str | None] = self._process.create_future()
+        job.outcomes.append(outcome)
+        if failure := await outcome:
+            raise AgentError(failure)

@@ -1,0 +1,110 @@
+"""What really runs where. The invariant is checked here, at every start and migration."""
+
+import asyncio
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from hacore.catalog import claim_of
+from hacore.config.model import Resource
+from hactl.sim.history import Fault, History, Kind, Voice
+
+
+def thing_of(resource: Resource) -> str:
+    """What a host would call it. Two resources that name one address, unit or domain are the same thing."""
+    return claim_of(resource) or f"{type(resource.run).__name__} {resource.name}"
+
+
+@dataclass(eq=False)
+class Copy:
+    resource: Resource
+    host: str
+    by_hand: bool = False  # and not yet taken on by the cluster
+    hung: bool = False  # it runs, and fails its health check
+    waiters: list[asyncio.Future[None]] = field(default_factory=list)  # for its end
+
+
+class Copies:
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._by_host: defaultdict[str, dict[str, Copy]] = defaultdict(dict)  # then by thing
+        self._by_name: defaultdict[str, list[Copy]] = defaultdict(list)
+        self._by_thing: defaultdict[str, list[Copy]] = defaultdict(list)
+        self.any_by_hand = False
+
+    def find(self, host: str, resource: Resource) -> Copy | None:
+        return self._by_host[host].get(thing_of(resource))
+
+    def on(self, host: str) -> list[Copy]:
+        return list(self._by_host[host].values())
+
+    def of(self, name: str) -> list[Copy]:
+        return list(self._by_name.get(name, ()))
+
+    def runs(self, copy: Copy) -> bool:
+        return self.find(copy.host, copy.resource) is copy
+
+    def running(self) -> dict[str, list[str]]:
+        return {name: sorted(copy.host for copy in copies) for name, copies in self._by_name.items() if copies}
+
+    def place(self, copy: Copy) -> None:
+        """Without an event, as for what runs before the daemons do."""
+        thing = thing_of(copy.resource)
+        self._by_host[copy.host][thing] = copy
+        self._by_name[copy.resource.name].append(copy)
+        self._by_thing[thing].append(copy)
+        self.any_by_hand |= copy.by_hand
+
+    def start(self, copy: Copy) -> None:
+        name = copy.resource.name
+        text = f"{name} is started by hand" if copy.by_hand else f"{name} starts"
+        self._history.happened(Kind.START, copy.host, text, name, by_hand=copy.by_hand)
+        self.check(copy)
+        self.place(copy)
+
+    def stop(self, copy: Copy, how: str = "stops") -> None:
+        if self.runs(copy):
+            self._take_away(copy)
+            self._history.happened(Kind.STOP, copy.host, f"{copy.resource.name} {how}", copy.resource.name)
+
+    def migrate(self, copy: Copy, target: str) -> None:
+        self._take_away(copy)
+        name, landed = copy.resource.name, Copy(copy.resource, target, copy.by_hand, copy.hung)
+        self._history.happened(Kind.MIGRATE, target, f"{name} arrives live from {copy.host}", name, source=copy.host)
+        self.check(landed)
+        self.place(landed)
+
+    def rename(self, copy: Copy, resource: Resource) -> None:
+        """The same thing is now managed under another name."""
+        self._by_name[copy.resource.name].remove(copy)
+        self._by_name[resource.name].append(copy)
+        copy.resource = resource
+
+    def take_on(self, copy: Copy) -> None:
+        """The cluster answers for a copy that was started by hand, once it has accepted it as the only one."""
+        if not self._rivals(copy):
+            copy.by_hand = False
+
+    def check(self, copy: Copy, verb: str = "runs") -> None:
+        for rival in self._rivals(copy):
+            name, other = copy.resource.name, rival.resource.name
+            if other == name:
+                text = f"{name} {verb} on {copy.host} while it runs on {rival.host}"
+            else:
+                text = f"{name} {verb} on {copy.host} while {other} holds {thing_of(copy.resource)} on {rival.host}"
+            if copy.by_hand or rival.by_hand:
+                self._history.say(Voice.WARNING, copy.host, f"{text}. One was started by hand, so it is not counted.")
+            else:
+                self._history.fail(Fault.INVARIANT, f"The invariant is broken: {text}.", copy.host)
+
+    def _rivals(self, copy: Copy) -> list[Copy]:
+        same = self._by_name[copy.resource.name] + self._by_thing[thing_of(copy.resource)]
+        return [other for other in dict.fromkeys(same) if other is not copy]
+
+    def _take_away(self, copy: Copy) -> None:
+        thing = thing_of(copy.resource)
+        del self._by_host[copy.host][thing]
+        self._by_name[copy.resource.name].remove(copy)
+        self._by_thing[thing].remove(copy)
+        for waiter in copy.waiters:
+            if not waiter.done():
+                waiter.set_result(None)

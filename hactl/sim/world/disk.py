@@ -1,0 +1,50 @@
+"""The files seam."""
+
+import posixpath
+
+from hactl.sim.engine.process import Process
+
+
+class Disk:
+    def __init__(self, run_dir: str) -> None:
+        self.files: dict[str, bytes] = {}
+        self.durable: dict[str, bytes] = {}
+        self._run_dir = f"{run_dir}/"
+
+    def write(self, path: str, data: bytes, *, durable: bool) -> None:
+        self.files[path] = data
+        if durable:
+            self.durable[path] = data
+
+    def remove(self, path: str) -> None:
+        self.files.pop(path, None)
+        self.durable.pop(path, None)
+
+    def flush(self) -> None:
+        self.durable = dict(self.files)
+
+    def lose_power(self) -> None:
+        self.durable = {path: data for path, data in self.durable.items() if not path.startswith(self._run_dir)}
+        self.files = dict(self.durable)
+
+
+class ProcessFiles:
+    def __init__(self, disk: Disk, process: Process) -> None:
+        self._disk = disk
+        self._process = process
+
+    def read(self, path: str, limit: int | None = None) -> bytes | None:
+        data = self._disk.files.get(path)
+        return None if data is None else data[:limit]
+
+    def write(self, path: str, data: bytes, *, durable: bool = False) -> None:
+        if self._process.alive:
+            self._disk.write(path, data, durable=durable)
+
+    def remove(self, path: str) -> None:
+        if self._process.alive:
+            self._disk.remove(path)
+
+    def names(self, folder: str) -> list[str]:
+        parts = (posixpath.split(path) for path in self._disk.files)
+        return sorted(name for parent, name in parts if parent == folder.rstrip("/"))

@@ -1,0 +1,129 @@
+"""The store as a whole: its data, and who can reach it. Each host has a member, and a commit needs a majority."""
+
+from collections.abc import Callable
+from enum import Enum, StrEnum, auto
+from random import Random
+from typing import Protocol
+
+from hacore.store.base import Batch, Entry
+from hacore.store.memory import Core
+from hactl.sim.engine.scheduler import Scheduler
+from hactl.sim.script import Noise
+from hactl.sim.world.network import Network
+
+
+class Service(StrEnum):
+    ON = "on"
+    OFF = "off"
+    FULL = "full"
+
+
+class Reach(Enum):
+    NONE = auto()
+    DEAF = auto()  # its requests arrive, and the answers are lost
+    FULL = auto()
+
+
+class Watcher(Protocol):
+    host: str
+    prefix: str
+
+    def offer(self, batch: Batch) -> None: ...
+
+    def sever(self) -> None: ...
+
+
+class Etcd:
+    def __init__(self, scheduler: Scheduler, network: Network, random: Random, noise: Noise) -> None:
+        self.scheduler = scheduler
+        self.random = random
+        self.noise = noise
+        self.service = Service.ON
+        self.healings = 0  # no commit that was late before one lands after it
+        self.core = Core()
+        self.core.listeners.append(self._publish)
+        self._network = network
+        self._reach: dict[str, Reach] = {}
+        self._quorate: bool | None = None
+        self._watchers: dict[str, dict[Watcher, None]] = {}  # by prefix
+        self._lengths: list[int] = []  # of those prefixes
+        self._stranded: list[tuple[str, Callable[[], object]]] = []
+        self._review_due = False
+        network.on_change = self._changed
+
+    def set_service(self, service: Service) -> None:
+        self.service = service
+        self.core.full = service is Service.FULL
+        self._changed()
+
+    def heal(self) -> None:
+        self.noise = Noise.MILD
+        self.healings += 1
+        self.set_service(Service.ON)
+
+    def reach(self, host: str) -> Reach:
+        reach = self._reach.get(host)
+        if reach is None:
+            reach = self._reach[host] = self._work_out_reach(host)
+        return reach
+
+    @property
+    def quorate(self) -> bool:
+        """Whether any host can use it."""
+        if self._quorate is None:
+            network = self._network
+            self._quorate = self.service is not Service.OFF and any(
+                self._majority(host, network.joins) for host in network.hosts if host in network.up
+            )
+        return self._quorate
+
+    def strand(self, host: str, commit: Callable[[], object]) -> None:
+        """A commit that is stuck in a queue, and lands when its host can reach the store again."""
+        self._stranded.append((host, commit))
+
+    def add(self, watcher: Watcher) -> None:
+        self._watchers.setdefault(watcher.prefix, {})[watcher] = None
+        if len(watcher.prefix) not in self._lengths:
+            self._lengths = sorted([*self._lengths, len(watcher.prefix)])
+
+    def discard(self, watcher: Watcher) -> None:
+        self._watchers[watcher.prefix].pop(watcher, None)
+
+    def _work_out_reach(self, host: str) -> Reach:
+        if not self.quorate or not self._majority(host, self._network.carries):
+            return Reach.NONE
+        return Reach.FULL if self._majority(host, self._network.joins) else Reach.DEAF
+
+    def _majority(self, host: str, passes: Callable[[str, str], bool]) -> bool:
+        members = self._network.hosts
+        return 2 * sum(passes(host, member) for member in members) > len(members)
+
+    def _changed(self) -> None:
+        self._reach, self._quorate = {}, None
+        if not self._review_due:  # once for all that happens at one moment
+            self._review_due = True
+            self.scheduler.after(0, self._review)
+
+    def _review(self) -> None:
+        self._review_due = False
+        for watchers in self._watchers.values():
+            for watcher in [each for each in watchers if self.reach(each.host) is not Reach.FULL]:
+                watcher.sever()
+        stranded, self._stranded = self._stranded, []
+        for host, commit in stranded:
+            if self.reach(host) is Reach.NONE:
+                self._stranded.append((host, commit))
+            else:
+                self.scheduler.after(self.random.uniform(0, 3), commit)
+
+    def _publish(self, batch: Batch) -> None:
+        matched: dict[str, list[tuple[str, Entry | None]]] = {}
+        for change in batch.changes:
+            key = change[0]
+            for length in self._lengths:
+                if length <= len(key) and (prefix := key[:length]) in self._watchers:
+                    matched.setdefault(prefix, []).append(change)
+        for prefix, changes in matched.items():
+            part = Batch(batch.revision, changes)
+            for watcher in tuple(self._watchers[prefix]):
+                watcher.offer(part)

@@ -1,0 +1,139 @@
+"""Starts, stops and migrations. Like a real agent's process, a job goes on without the daemon that began it."""
+
+import asyncio
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from hacore.config.model import Ocf, OnStopFailure, Resource
+from hactl.sim.engine.scheduler import Scheduler
+from hactl.sim.script import Faults
+from hactl.sim.world.copies import Copies, Copy
+from hactl.sim.world.network import Network
+from hactl.sim.world.troubles import Trouble, Troubles
+
+QUICKEST = 0.01  # even a job with no time of its own takes this long
+NO_FAULTS = Faults()
+
+
+@dataclass(eq=False)
+class Job:
+    host: str
+    resource: Resource
+    finish: Callable[[], str | None]  # makes it take effect, or returns why it failed
+    target: str | None = None
+    outcomes: list[asyncio.Future[str | None]] = field(default_factory=list)
+
+
+class Jobs:
+    def __init__(
+        self, scheduler: Scheduler, copies: Copies, network: Network, troubles: Troubles, faults: Mapping[str, Faults]
+    ) -> None:
+        self.faults = dict(faults)
+        self._scheduler = scheduler
+        self._copies = copies
+        self._network = network
+        self._troubles = troubles
+        self._alive: defaultdict[str, dict[Job, None]] = defaultdict(dict)  # by host
+        self._failed_starts: Counter[str] = Counter()
+        self._failed_migrations: Counter[str] = Counter()
+
+    def faults_on(self, host: str, name: str) -> Faults:
+        faults = self.faults.get(name, NO_FAULTS)
+        return faults if faults.on in (None, host) else NO_FAULTS
+
+    def start(self, host: str, resource: Resource) -> Job:
+        if not self._copies.find(host, resource):
+            self._copies.check(Copy(resource, host), "is being started")
+        return self._begin(Job(host, resource, lambda: self._started(host, resource)), self._times(resource).start_time)
+
+    def stop(self, host: str, resource: Resource, *, force: bool) -> Job:
+        copy = self._copies.find(host, resource)
+        quick = copy is None or (force and not isinstance(resource.run, Ocf))  # an OCF agent knows no force
+        duration = 0.0 if quick else self._times(resource).stop_time
+        if force and duration:
+            self._cannot_stop(host, resource)
+        return self._begin(Job(host, resource, lambda: self._stopped(copy, force)), duration)
+
+    def migrate(self, host: str, resource: Resource, target: str) -> Job:
+        copy = self._copies.find(host, resource)
+        job = Job(host, resource, lambda: self._migrated(copy, target), target)
+        possible = copy is not None and self._network.joins(host, target)
+        return self._begin(job, self._times(resource).migrate_time if possible else 0.0)
+
+    def abort(self, host: str, name: str) -> None:
+        for job in [job for job in self._alive[host] if job.resource.name == name]:
+            self._end(job, "it was aborted")
+
+    def host_lost(self, host: str) -> None:
+        for jobs in self._alive.values():
+            for job in [job for job in jobs if host in (job.host, job.target)]:
+                self._end(job, f"the connection to {host} was lost")
+
+    def _times(self, resource: Resource) -> Faults:
+        return self.faults.get(resource.name, NO_FAULTS)
+
+    def _begin(self, job: Job, duration: float) -> Job:
+        self._alive[job.host][job] = None
+        self._scheduler.after(max(duration, QUICKEST), self._finish, job)
+        return job
+
+    def _finish(self, job: Job) -> None:
+        if job in self._alive[job.host]:
+            self._end(job, job.finish())
+
+    def _end(self, job: Job, failure: str | None) -> None:
+        del self._alive[job.host][job]
+        for outcome in job.outcomes:
+            if not outcome.done():
+                outcome.set_result(failure)
+
+    def _started(self, host: str, resource: Resource) -> str | None:
+        name, faults = resource.name, self.faults_on(host, resource.name)
+        if present := self._copies.find(host, resource):
+            self._copies.take_on(present)
+            return None
+        if faults.missing:
+            return f"it is not installed on {host}"
+        if self._failed_starts[name] < faults.start_failures:
+            self._failed_starts[name] += 1
+            return "the scenario makes this start fail"
+        copy = Copy(resource, host)
+        self._copies.start(copy)
+        if faults.crash_after is not None:
+            self._scheduler.after(faults.crash_after, self._crash, copy)
+        return None
+
+    def _crash(self, copy: Copy) -> None:
+        if self.faults_on(copy.host, copy.resource.name).crash_after is not None:  # unless mended since
+            self._copies.stop(copy, "crashes")
+
+    def _stopped(self, copy: Copy | None, force: bool) -> str | None:
+        if copy is None or not self._copies.runs(copy):
+            return None
+        if self.faults_on(copy.host, copy.resource.name).stop_fails:
+            self._cannot_stop(copy.host, copy.resource)
+            return "the scenario makes this stop fail"
+        self._copies.stop(copy, "is stopped by force" if force else "stops")
+        return None
+
+    def _cannot_stop(self, host: str, resource: Resource) -> None:
+        self._troubles.note(host, Trouble.UNSTOPPABLE)
+        if resource.on_stop_failure is OnStopFailure.FENCE:
+            self._troubles.begin(host, Trouble.CONDEMNED)
+
+    def _migrated(self, copy: Copy | None, target: str) -> str | None:
+        if copy is None or not self._copies.runs(copy):
+            return "it is not running here"
+        name = copy.resource.name
+        if not self._network.joins(copy.host, target):
+            return f"{target} cannot be reached"
+        if self._copies.find(target, copy.resource):
+            return f"it already runs on {target}"
+        if self.faults_on(target, name).missing:
+            return f"it is not installed on {target}"
+        if self._failed_migrations[name] < self.faults_on(copy.host, name).migrate_failures:
+            self._failed_migrations[name] += 1
+            return "the scenario makes this migration fail"
+        self._copies.migrate(copy, target)
+        return None

@@ -1,0 +1,74 @@
+"""Reads the store from outside: no fault touches it, and it leaves no trace in the history."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from hacore.config.stored import load_config
+from hacore.host.seams import Host
+from hacore.records import keys
+from hacore.state import State
+from hacore.store.base import Batch
+from hacore.store.memory import MemoryStore
+from hactl.sim.engine.clock import HostClock
+from hactl.sim.engine.process import Process
+from hactl.sim.engine.scheduler import Scheduler
+from hactl.sim.world.machine import SimMachine
+
+if TYPE_CHECKING:
+    from hactl.sim.world.host import SimHost
+    from hactl.sim.world.world import World
+
+T = TypeVar("T")
+
+
+class InlineMachine(SimMachine):
+    async def offload(self, work: Callable[[], T]) -> T:
+        return work()
+
+
+def at_once(host: "SimHost", work: Callable[[Host], Coroutine[Any, Any, T]]) -> T:
+    """Run something on a host in no time, straight on the store's data."""
+    scheduler = Scheduler()
+    bugs: list[BaseException] = []
+    process = Process(scheduler, HostClock(scheduler), bugs.append)
+    seams = replace(
+        host.seams(process, "hactl"),
+        store=MemoryStore(host.world.etcd.core),
+        clock=host.clock,
+        machine=InlineMachine(host, process),
+    )
+    outcome: asyncio.Future[list[T | BaseException]] = asyncio.gather(
+        process.create_task(work(seams)), return_exceptions=True
+    )  # type: ignore[assignment]
+    scheduler.run_until(3600)
+    process.kill()
+    process.unwind()
+    result = bugs[0] if bugs else outcome.result()[0]
+    if isinstance(result, BaseException):
+        raise result
+    return result
+
+
+class Observer:
+    def __init__(self, world: "World") -> None:
+        self._world = world
+        self._state = State()
+        self._unread: dict[str, None] = {}
+        world.etcd.core.listeners.append(self._take_note)
+
+    def state(self) -> State:
+        state, entries = self._state, self._world.etcd.core.entries
+        unread, self._unread = self._unread, {}
+        for key in unread:
+            if key.startswith(keys.LIVE):
+                state.apply(key, entries.get(key))
+        if (head := state.head) and head != state.config_head:
+            anywhere = next(iter(self._world.hosts.values()))
+            state.use_config(head, at_once(anywhere, lambda host: load_config(host, head)))
+        return state
+
+    def _take_note(self, batch: Batch) -> None:
+        for key, _ in batch.changes:
+            self._unread[key] = None

@@ -1,0 +1,49 @@
+"""The peers seam: pleas for time, over the simulated network."""
+
+import asyncio
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from hacore.records.locks import Plea
+from hactl.sim.engine.process import Process
+from hactl.sim.world.connection import LATENCY, settle
+
+if TYPE_CHECKING:
+    from hactl.sim.world.world import World
+
+PORT = 7946
+
+Grant = Callable[[Plea], bool]
+
+
+class SimPeers:
+    def __init__(self, world: "World", host: str, process: Process) -> None:
+        self._world = world
+        self._host = host
+        self._process = process
+
+    async def ask(self, address: str, plea: Plea, timeout: float) -> bool:
+        self._process.check_alive()
+        granted: asyncio.Future[bool] = self._process.create_future()
+        self._world.scheduler.after(LATENCY, self._arrive, address.rpartition(":")[0], plea, granted)
+        self._world.scheduler.after(timeout, settle, granted, False)
+        return await granted
+
+    async def serve(self, grant: Grant) -> None:
+        self._process.check_alive()
+        listeners = self._world.listeners
+        listeners[self._host] = listener = (self._process, grant)
+        try:
+            await self._process.create_future()
+        finally:
+            if listeners.get(self._host) is listener:
+                del listeners[self._host]
+
+    def _arrive(self, manager: str, plea: Plea, granted: asyncio.Future[bool]) -> None:
+        if self._world.network.carries(self._host, manager) and manager in self._world.listeners:
+            process, grant = self._world.listeners[manager]
+            process.call_soon(lambda: self._reply(manager, granted, grant(plea)) if process.alive else None)
+
+    def _reply(self, manager: str, granted: asyncio.Future[bool], answer: bool) -> None:
+        if self._world.network.carries(manager, self._host):
+            self._world.scheduler.after(LATENCY, settle, granted, answer)

@@ -1,0 +1,48 @@
+"""What has been done to each host, so that a reset can be judged."""
+
+import math
+from collections import defaultdict
+from enum import Enum, auto
+
+from hactl.sim.engine.scheduler import Scheduler
+
+
+class Trouble(Enum):
+    HALRM_HUNG = auto()  # paused, or not running
+    WATCHDOG_HUNG = auto()
+    HACRM_HUNG = auto()
+    CUT_OFF = auto()  # the store failed this host while it served others
+    STORE_AWAY = auto()  # it failed everyone
+    UNSTOPPABLE = auto()  # a stop could not be confirmed
+    CONDEMNED = auto()  # the operator or the config asked for a fence
+    LEAVING = auto()
+    DOWN = auto()  # off, or booting
+
+
+class Troubles:
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        self._spans: defaultdict[tuple[str, Trouble], list[tuple[float, float]]] = defaultdict(list)
+
+    def begin(self, host: str, trouble: Trouble) -> None:
+        spans = self._spans[host, trouble]
+        if not spans or spans[-1][1] != math.inf:
+            spans.append((self._scheduler.now, math.inf))
+
+    def end(self, host: str, trouble: Trouble) -> None:
+        spans = self._spans[host, trouble]
+        if spans and spans[-1][1] == math.inf:
+            spans[-1] = spans[-1][0], self._scheduler.now
+
+    def note(self, host: str, trouble: Trouble) -> None:
+        spans = self._spans[host, trouble]
+        if not spans or spans[-1][1] != math.inf:
+            spans.append((self._scheduler.now, self._scheduler.now))
+
+    def seen(self, host: str, trouble: Trouble, within: float) -> bool:
+        spans = self._spans[host, trouble]
+        return bool(spans) and spans[-1][1] >= self._scheduler.now - within
+
+    def lasted(self, host: str, trouble: Trouble, within: float) -> float:
+        now = self._scheduler.now
+        return sum(max(0.0, min(end, now) - max(start, now - within)) for start, end in self._spans[host, trouble])

@@ -1,0 +1,208 @@
+"""The kernel's watchdog, the production feeder on top of it, and halrm's way to that."""
+
+import asyncio
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from hacore.records.events import Event, Level
+from hactl.sim.engine.process import Call, Process
+from hactl.sim.engine.scheduler import Scheduler
+from hactl.sim.history import Voice
+from hactl.sim.world.connection import settle
+from halrm import watchdog_client
+from halrm.seams import Acknowledgement, WatchdogError
+from halrm.watchdog import seams
+from halrm.watchdog.feeder import Feeder
+from halrm.watchdog.seams import Armed, Receipt, Refusal, Settings
+
+if TYPE_CHECKING:
+    from hactl.sim.world.host import SimHost
+
+PATIENCE = 0.02  # between looks at a daemon that has not answered
+
+
+class Chip:
+    """One boot's watchdog device."""
+
+    def __init__(self, scheduler: Scheduler, rate: float, reset: Callable[[], None], caused_boot: bool) -> None:
+        self._scheduler = scheduler
+        self._rate = rate
+        self._reset = reset
+        self._caused_boot = caused_boot
+        self._timeout = 60.0
+        self._fires_at = math.inf
+        self._next_look = math.inf
+        self._open = False
+
+    def open(self, path: str) -> None:
+        self._open = True
+        self.ping()
+
+    def vet(self) -> None:
+        pass
+
+    def set_timeout(self, seconds: float) -> float:
+        self._timeout = float(math.ceil(seconds))
+        self.ping()
+        return self._timeout
+
+    def ping(self) -> None:
+        self._fires_at = self._scheduler.now + self._timeout / self._rate
+        if self._fires_at < self._next_look:
+            self._look_later()
+
+    def disarm(self) -> None:
+        self._open, self._fires_at = False, math.inf
+
+    def caused_boot(self) -> bool:
+        return self._caused_boot
+
+    def close(self) -> None:
+        """Without the magic character, as when its holder dies. The kernel counts that as a ping."""
+        if self._open:
+            self._open = False
+            self.ping()
+
+    def _look_later(self) -> None:
+        self._next_look = self._fires_at
+        self._scheduler.after(self._fires_at - self._scheduler.now, self._look, self._fires_at)
+
+    def _look(self, planned: float) -> None:
+        if planned != self._next_look:
+            return
+        self._next_look = math.inf
+        if self._fires_at == planned:
+            self._reset()
+        elif self._fires_at != math.inf:
+            self._look_later()
+
+
+class NoCommand:
+    """Simulated hosts have a device."""
+
+    def vet(self, argv: tuple[str, ...]) -> None:
+        raise Refusal("a simulated host has no reset_command")
+
+    def launch(self, argv: tuple[str, ...]) -> None:
+        self.vet(argv)
+
+    def failure(self) -> str | None:
+        return None
+
+
+class Notes:
+    """What the watchdog daemon keeps on disk."""
+
+    def __init__(self) -> None:
+        self._armed: Armed | None = None
+        self._note = self._last = ""
+
+    def boot(self) -> None:
+        self._armed, self._last, self._note = None, self._note, ""
+
+    def load(self) -> Armed | None:
+        return self._armed
+
+    def save(self, armed: Armed | None) -> None:
+        self._armed = armed
+
+    def leave_note(self, text: str | None) -> None:
+        self._note = text or ""
+
+    def last_reset(self) -> str:
+        return self._last
+
+
+class WatchdogDaemon:
+    def __init__(self, host: "SimHost", process: Process) -> None:
+        self._host = host
+        self._process = process
+        self._feeder = Feeder(Settings(), process.time, host.chip, NoCommand(), host.notes, self._log)
+        self._exit: asyncio.Future[int] = process.create_future()
+        self._timer: Call | None = None
+        self._due = math.inf
+        self._stopping = False
+
+    async def run(self) -> int:
+        self._tick()
+        return await self._exit
+
+    def terminate(self) -> None:
+        self._stopping = True
+        self._tick()
+
+    def hand_over(self) -> None:
+        if not self._feeder.stop():
+            self._feeder.abandon()
+        settle(self._exit, 0)
+
+    def serve(self, deadline: float | None, answer: asyncio.Future[Receipt | Refusal | None]) -> None:
+        if self._exit.done():
+            return
+        try:
+            settle(answer, self._feeder.set_deadline(deadline))
+        except Refusal as refusal:
+            settle(answer, refusal)
+        self._tick()
+
+    def _tick(self) -> None:
+        if self._exit.done():
+            return
+        if self._stopping and self._feeder.stop():
+            settle(self._exit, 0)
+        elif (due := self._feeder.tick()) != self._due:
+            if self._timer:
+                self._timer.cancel()
+            self._due = due
+            self._timer = None if due == math.inf else self._process.call_at(due, self._wake)
+
+    def _wake(self) -> None:
+        self._due = math.inf
+        self._tick()
+
+    def _log(self, level: seams.Level, text: str) -> None:
+        history, source = self._host.world.history, f"{self._host.name} watchdog"
+        if level == "info":
+            history.say(Voice.DETAIL, source, text)
+        else:
+            history.logged(source, Event("watchdog", text, self._host.name, level=Level(level)))
+
+
+class SimWatchdog:
+    """The watchdog seam. It waits as long as the real client does."""
+
+    def __init__(self, host: "SimHost", process: Process) -> None:
+        self._unit = host.units["watchdog"]
+        self._process = process
+        self._turn = asyncio.Lock()
+
+    async def set_deadline(self, deadline: float | None) -> Acknowledgement:
+        async with self._turn:
+            began = self._process.scheduler.now
+            while (answer := await self._ask(deadline, began)) is None:
+                if self._process.scheduler.now - began >= watchdog_client.RESTART_WAIT:
+                    raise WatchdogError("halrm-watchdog does not answer; see: systemctl status halrm-watchdog")
+        if isinstance(answer, Refusal):
+            raise WatchdogError(str(answer))
+        return Acknowledgement(*answer)
+
+    def _ask(self, deadline: float | None, began: float) -> asyncio.Future[Receipt | Refusal | None]:
+        self._process.check_alive()
+        answer: asyncio.Future[Receipt | Refusal | None] = self._process.create_future()
+        server, daemon = self._unit.process, self._unit.daemon
+        if server and isinstance(daemon, WatchdogDaemon):
+            server.call_soon(daemon.serve, deadline, answer)
+        else:
+            server = None
+        self._process.scheduler.after(PATIENCE, self._look, server, answer, began)
+        return answer
+
+    def _look(self, server: Process | None, answer: asyncio.Future[Receipt | Refusal | None], began: float) -> None:
+        if answer.done():
+            return
+        scheduler = self._process.scheduler
+        if server and server.alive and scheduler.now - began < watchdog_client.ANSWER_WAIT:
+            scheduler.after(PATIENCE, self._look, server, answer, began)
+        else:
+            answer.set_result(None)
