@@ -1,0 +1,51 @@
+"""A test that takes the `lab` fixture is run by a pytest of its own, inside the lab's walls."""
+
+import os
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import pytest
+
+from tests.lab import isolation
+
+LONGEST = 3600
+
+
+@pytest.fixture
+def lab(tmp_path):
+    """Takes Lab's arguments, and gives a Lab that is checked and taken down after the test."""
+    with ExitStack() as stack:
+
+        def build(*arguments, **options):
+            from tests.lab.lab import Lab
+
+            made = stack.enter_context(Lab(*arguments, **options))
+            stack.callback(lambda: print(made.story()))  # pytest shows it if the test fails
+            return made
+
+        yield build
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    if "lab" not in pyfuncitem.fixturenames or isolation.inside():
+        return None
+    assert isolation.MARK not in os.environ, "the lab's walls did not go up"
+    options = ["-q", "-s", "--tb=short", "-p", "no:cacheprovider", "-p", "pytest_asyncio.plugin"]
+    scratch = pyfuncitem.funcargs["tmp_path"] / "inside"
+    command = isolation.walled([sys.executable, "-m", "pytest", *options, f"--basetemp={scratch}", pyfuncitem.nodeid])
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    done = subprocess.run(
+        command,
+        cwd=pyfuncitem.config.rootpath,
+        env=environment | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=LONGEST,
+    )
+    if done.returncode:
+        pytest.fail(done.stdout, pytrace=False)
+    print(done.stdout)
+    return True
