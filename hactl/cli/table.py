@@ -39,6 +39,7 @@ COMMANDS = {
     "import proxmox": Row(CONFIG, "hactl.proxmox.command:proxmox", "Print a cluster.toml made from Proxmox's files."),
     "sim": Row(CONFIG, "hactl.commands.sim:sim", "Rehearse failures on a simulated cluster."),
     "schema": Row(CONFIG, "hactl.commands.schema:schema", "Print the JSON Schema of the config, or of an output."),
+    "demo": Row(SETUP, "hactl.demo.command:demo", "Watch a failover on this machine, without root or etcd."),
     "init": Row(SETUP, "hactl.setup.init:init", "Write a bundle for each host of a new cluster."),
     "join": Row(SETUP, "hactl.setup.join:join", "Set this host up from its bundle, and start it."),
     "invite": Row(SETUP, "hactl.setup.invite:invite", "Write a bundle that adds or replaces a host."),

@@ -1,0 +1,49 @@
+# On a fresh Debian or Ubuntu machine, each target first gets what it needs, with sudo where it must.
+
+PYTHON ?= python3
+BIN := .venv/bin
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo env PYTHONDONTWRITEBYTECODE=1)
+PYTEST := $(BIN)/pytest -q -p no:cacheprovider
+
+.PHONY: demo test test-unit test-lab test-system lint dev clean
+.NOTPARALLEL:
+
+demo: .venv/installed
+	@$(BIN)/hactl demo
+
+test: test-unit test-lab test-system
+
+test-unit: dev
+	$(PYTEST) -n auto tests/unit tests/scenarios
+
+# Lab tests mostly wait for timers, so more of them run at once than there are cores.
+test-lab: dev
+	$(AS_ROOT) $(PYTEST) -n 3 tests/lab
+
+test-system: dev
+	$(AS_ROOT) $(PYTEST) tests/system
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+dev: .venv/installed-dev
+	@tests/get-packages < tests/packages.txt
+
+clean:
+	rm -rf .venv build dist .*_cache .hypothesis
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || echo python3-venv | tests/get-packages
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("hacrm needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@ .venv/installed
