@@ -26,7 +26,8 @@ class Family(click.Group):
     """The commands whose names start with a prefix. Its help comes from the table, and so imports none of them."""
 
     def __init__(self, name: str, prefix: str, about: str | None = None) -> None:
-        super().__init__(name, help=about, params=common_options(), add_help_option=False, no_args_is_help=False)
+        super().__init__(name, help=about, params=common_options(), add_help_option=False, invoke_without_command=True)
+        self.subcommand_metavar = "COMMAND [ARGS]..."
         self._prefix = prefix
         self._rows = {full.removeprefix(prefix): row for full, row in COMMANDS.items() if full.startswith(prefix)}
 
@@ -53,12 +54,15 @@ class Family(click.Group):
         families = [each.split()[0] for each in self._rows]
         return did_you_mean(inside[0] if inside else name, {*self._rows, *families})
 
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        if not args and not ctx.resilient_parsing:
-            if not self._prefix:
-                raise Printed(ctx.get_help())
+    def invoke(self, ctx: click.Context) -> Job:
+        job: Job | None = super().invoke(ctx)
+        if job is not None:
+            return job
+        if self._prefix:
             ctx.fail(f"Say which: {', '.join(self._rows)}.")
-        return super().parse_args(ctx, args)
+        if ctx.meta:  # options alone
+            ctx.fail("Name a command.")
+        raise Printed(ctx.get_help())
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, self._rows))
@@ -89,8 +93,7 @@ def parse(argv: Sequence[str], width: int | None = None) -> Job:
             raise click.UsageError(f"The argument {word!a} is not valid UTF-8.")
     tree = root()
     with tree.make_context("hactl", list(argv), terminal_width=width, max_content_width=110) as ctx:
-        job: Job = tree.invoke(ctx)
-    return job
+        return tree.invoke(ctx)
 
 
 def asks_for_json(argv: Sequence[str]) -> bool:

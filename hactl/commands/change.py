@@ -90,8 +90,9 @@ class Change:
         self._call.out.line(self._message)
 
     def warn(self, warning: str) -> None:
-        self._warnings.append(warning)
-        self._call.out.warn(warning)
+        if warning not in self._warnings:
+            self._warnings.append(warning)
+            self._call.out.warn(warning)
 
     async def ask(self, command: Command) -> Answer:
         """Returns only an answer that accepts."""

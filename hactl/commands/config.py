@@ -1,6 +1,7 @@
 """`hactl apply`, `config history` and `config rollback`."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 
 import click
 from msgspec import Struct
@@ -8,6 +9,8 @@ from msgspec import Struct
 from hacore.config import apply as applying
 from hacore.config import stored
 from hacore.config.apply import Applied, Refused
+from hacore.config.mistakes import Mistake
+from hacore.config.model import Resource
 from hacore.host.seams import Host
 from hacore.state import State
 from hactl.cli.call import Call
@@ -47,7 +50,20 @@ async def apply(call: Call, force: bool, timeout: float | None, no_wait: bool) -
     Every other host's files then follow. `hactl plan` shows beforehand what the change would do.
     """
     async with changing(call, timeout, no_wait) as change:
-        return await _commit(call, change, lambda host: applying.apply_local(host, force))
+        vet = partial(_vet, change) if call.real else None
+        return await _commit(call, change, lambda host: applying.apply_local(host, force, vet))
+
+
+async def _vet(change: Change, resources: Sequence[Resource]) -> list[Mistake]:
+    """What is wrong on every host stops the change. What holds only for this one is a warning."""
+    from halrm.agents.vet import vet_all
+
+    remarks = await vet_all(resources)
+    for remark in remarks:
+        if not remark.error:
+            change.warn(str(remark))
+    errors = (each for each in remarks if each.error)
+    return [Mistake("", 0, "/".join([each.resource, *each.key.split(".", 1)]), each.text, each.fix) for each in errors]
 
 
 @command(output=Outcome)

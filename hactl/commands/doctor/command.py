@@ -66,7 +66,7 @@ async def doctor(call: Call) -> Diagnosis:
     else:
         checks |= await _of_the_cluster(host, state)
     if call.real:
-        checks |= await _of_etcd(host, state) | _of_this_host(host, state)
+        checks |= await _of_etcd(host, state) | await _of_this_host(host, state)
     findings = [
         Finding(check, remark.severity, sentence(remark.text), sentence(remark.fix))
         for check, remarks in checks.items()
@@ -112,14 +112,14 @@ async def _of_etcd(host: Host, state: State) -> Checks:
     }
 
 
-def _of_this_host(host: Host, state: State) -> Checks:
+async def _of_this_host(host: Host, state: State) -> Checks:
     from hactl.commands.doctor import host as local
 
     return {
         "certificates": local.certificates(host.config, datetime.fromtimestamp(host.clock.wall(), UTC)),
         "secrets": local.secrets(host.config, state),
         "fence-agents": local.fence_agents(host.config, state),
-        "units": local.units_at_boot(state),
+        "this-host": await local.resources(host.config, state),
         "virtual-host": local.virtual_host(host.config, state),
     }
 

@@ -6,13 +6,12 @@ import subprocess
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
-from hacore.config.model import SystemdUnit
+from hacore.config.model import Wanted
 from hacore.config.node import NodeConfig
 from hacore.state import State
-from hacore.status import RESET_COMMAND
+from hacore.status import RESET_COMMAND, resource_status
 from hactl.commands.doctor.finding import Remark, fine, problem, warning
-from hactl.commands.names import listed
-from halrm.agents.linux.unit import booted_with_systemd
+from halrm.agents.vet import vet_all
 
 EXPIRY_NOTICE = timedelta(days=30)
 ASK_TIMEOUT = 10.0
@@ -67,18 +66,16 @@ def fence_agents(config: NodeConfig, state: State) -> Iterator[Remark]:
             yield problem(text, "Install it; Debian's package is fence-agents.")
 
 
-def units_at_boot(state: State) -> Iterator[Remark]:
-    units = sorted({each.run.unit for each in state.catalog.resources.values() if isinstance(each.run, SystemdUnit)})
-    if not units or not booted_with_systemd():
-        return
-    enabled = [unit for unit in units if _ask("systemctl", "is-enabled", "--", unit) in ("enabled", "enabled-runtime")]
-    for unit in enabled:
-        yield problem(
-            f"{unit} is enabled on this host, so systemd starts it at boot, even while it runs on another node.",
-            f"Run `systemctl disable {unit}` on every host.",
-        )
-    if not enabled:
-        yield fine(f"Not enabled at boot on this host: {listed(units)}.")
+async def resources(config: NodeConfig, state: State) -> list[Remark]:
+    """Wrong parameters, and whatever else could start them. What a node lacks is in its survey already."""
+    if config.name not in state.enrolments:
+        return []
+    unfit = state.surveys[config.name].unfit if config.name in state.surveys else {}
+    managed = [name for name in state.catalog.resources if resource_status(state, name).wanted is not Wanted.IGNORED]
+    remarks = await vet_all(state.catalog.resources[name] for name in managed if name not in unfit)
+    if managed and not remarks:
+        return [fine("No resource is wrongly set up on this host, or also starts at boot.")]
+    return [problem(f"{each.resource}: {each.text}", each.fix or "Correct its config.") for each in remarks]
 
 
 def virtual_host(config: NodeConfig, state: State) -> Iterator[Remark]:
