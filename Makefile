@@ -5,11 +5,14 @@ BIN := .venv/bin
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo env PYTHONDONTWRITEBYTECODE=1)
 PYTEST := $(BIN)/pytest -q -p no:cacheprovider
 
-.PHONY: demo test test-unit test-lab test-system lint dev clean
+.PHONY: demo deb test test-unit test-lab test-system lint dev clean
 .NOTPARALLEL:
 
 demo: .venv/installed
 	@$(BIN)/hactl demo
+
+deb: .venv/installed
+	@$(BIN)/python packaging/build_deb.py
 
 test: test-unit test-lab test-system
 
