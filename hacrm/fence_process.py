@@ -45,13 +45,12 @@ class _Child(asyncio.SubprocessProtocol):
 
 async def run(program: str, stdin: bytes) -> Outcome:
     """Raises OSError if it cannot be started."""
-    loop = asyncio.get_running_loop()
-    guard, _ = await loop.subprocess_exec(_Child, *_GUARD, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, process_group=0)
-    group = guard.get_pid()
-    agent = None
+    spawn = asyncio.get_running_loop().subprocess_exec
+    started = [await spawn(_Child, *_GUARD, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, process_group=0)]
+    group = started[0][0].get_pid()
     try:
-        environment = {**os.environ, "PYTHONWARNINGS": "ignore"}
-        agent, child = await loop.subprocess_exec(_Child, program, process_group=group, env=environment)
+        agent, child = await spawn(_Child, program, process_group=group, env={**os.environ, "PYTHONWARNINGS": "ignore"})
+        started.append((agent, child))
         pipe = cast(asyncio.WriteTransport, agent.get_pipe_transport(0))
         pipe.write(stdin)
         pipe.close()
@@ -59,17 +58,16 @@ async def run(program: str, stdin: bytes) -> Outcome:
     finally:
         with suppress(ProcessLookupError):
             os.killpg(group, signal.SIGKILL)
-        await _close(guard, agent)
+        await _close(started)
     return Outcome(cast(int, agent.get_returncode()), child.whole_lines(1), child.whole_lines(2))
 
 
-async def _close(*transports: asyncio.SubprocessTransport | None) -> None:
-    started = [transport for transport in transports if transport]
+async def _close(started: list[tuple[asyncio.SubprocessTransport, _Child]]) -> None:
     try:
         with suppress(TimeoutError):
             async with asyncio.timeout(_LINGER):
-                for transport in started:
-                    await cast(_Child, transport.get_protocol()).finished.wait()
+                for _, child in started:
+                    await child.finished.wait()
     finally:
-        for transport in started:
+        for transport, _ in started:
             transport.close()

@@ -2,9 +2,7 @@
 
 import asyncio
 import os
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
 from functools import cache
 from typing import TypeVar
@@ -12,6 +10,7 @@ from typing import TypeVar
 from hacore.config.node import NodeConfig
 from hacore.host import network, systemd
 from hacore.host.seams import Facts
+from hacore.host.threads import in_thread
 from hacore.records.locks import Leaving
 from hacore.records.nodes import Use
 
@@ -61,18 +60,7 @@ class LinuxMachine:
         self._notifier.announce(status)
 
     async def offload(self, work: Callable[[], T]) -> T:
-        """A thread for each call, not a pool: work that is stuck on a dead mount holds up no other, nor the exit."""
-        outcome: Future[T] = Future()
-        threading.Thread(target=_carry_out, args=(work, outcome), daemon=True).start()
-        return await asyncio.wrap_future(outcome)
-
-
-def _carry_out(work: Callable[[], T], outcome: "Future[T]") -> None:
-    if outcome.set_running_or_notify_cancel():
-        try:
-            outcome.set_result(work())
-        except BaseException as error:
-            outcome.set_exception(error)
+        return await in_thread(work)
 
 
 @cache

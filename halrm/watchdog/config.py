@@ -12,7 +12,10 @@ DEFAULT_PATH = "/etc/hacrm/node.toml"
 DEFAULT_RUN_DIR = "/run/hacrm"
 DEFAULT_STATE_DIR = "/var/lib/hacrm"
 MAX_BYTES = 1 << 20
-_UNITS = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0}
+_MILLISECONDS = {"ms": 1, "s": 1000, "": 1000, "m": 60_000, "min": 60_000, "h": 3_600_000, "d": 86_400_000}
+_NUMBER = r"[0-9]{1,20}(?:\.[0-9]{1,20})?"
+_DURATION = rf"(?:{_NUMBER} ?(?:ms|s|min|m|h|d) ?)+|{_NUMBER}"
+LONGEST_TIMEOUT = 3600
 
 
 class Config(NamedTuple):
@@ -80,9 +83,10 @@ def _timeout(path: str, value: object) -> float:
     seconds = math.nan
     if isinstance(value, int | float) and not isinstance(value, bool):
         seconds = value
-    elif isinstance(value, str) and (match := re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(ms|s|m|h)?\s*", value)):
-        seconds = float(match[1]) * _UNITS[match[2] or "s"]
-    if not 0 < seconds <= 3600:
+    elif isinstance(value, str) and re.fullmatch(_DURATION, value.strip()):
+        parts = re.findall(rf"({_NUMBER}) ?([a-z]*)", value)
+        seconds = round(sum(float(number) * _MILLISECONDS[unit] for number, unit in parts) / 1000, 9)
+    if not 0 < seconds <= LONGEST_TIMEOUT:
         raise BadConfig(f'{path}: watchdog.timeout: must be a duration above 0 and up to 1h, such as "2s"')
     return float(seconds)
 

@@ -1,0 +1,42 @@
+import os
+
+import pytest
+
+from hacore.host.files import DiskFiles
+
+files = DiskFiles()
+
+
+def test_write_read_list_and_remove(tmp_path):
+    folder = tmp_path / "a/b"
+    assert (files.names(str(folder)), files.read(str(folder / "x"))) == ([], None)
+    files.write(str(folder / "y"), b"second", durable=True)
+    files.write(str(folder / "x"), b"first")
+    (folder / "sub").mkdir()
+    assert files.names(str(folder)) == ["x", "y"]
+    assert (files.read(str(folder / "x")), files.read(str(folder / "y"), 3)) == (b"first", b"sec")
+    files.remove(str(folder / "x"))
+    files.remove(str(folder / "x"))
+    assert sorted(os.listdir(folder)) == ["sub", "y"]
+
+
+def test_a_file_keeps_its_mode_and_a_link_stays_a_link(tmp_path):
+    (tmp_path / "real").touch(0o640)
+    (tmp_path / "link").symlink_to("real")
+    files.write(str(tmp_path / "link"), b"new")
+    assert (tmp_path / "link").is_symlink()
+    assert (tmp_path / "real").read_bytes() == b"new"
+    assert (tmp_path / "real").stat().st_mode & 0o777 == 0o640
+
+
+def test_a_failed_write_names_the_file_and_leaves_nothing(tmp_path):
+    (tmp_path / "folder").mkdir()
+    with pytest.raises(IsADirectoryError, match=r"/folder'$"):
+        files.write(str(tmp_path / "folder"), b"x")
+    assert os.listdir(tmp_path) == ["folder"]
+
+
+def test_a_named_pipe_is_an_error_and_not_a_hang(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(OSError, match="Not a regular file"):
+        files.read(str(tmp_path / "pipe"))
