@@ -5,6 +5,7 @@ import json
 import os
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ from hacore.records.resources import ResourceState
 from hacore.state import State
 from hacore.store.base import StoreError
 from hacore.store.etcd import EtcdStore
+from hacore.store.etcd.gateway import Failed
+from hacore.store.etcd.members import call
 from tests.lab import isolation
 from tests.lab.certificates import Authority
 from tests.lab.host import DAEMONS, PATIENCE, Host, wait_until
@@ -163,6 +166,18 @@ class Lab:
 
         return self.until(agreed, f"{resource} to be started")
 
+    def place(self, resource, host):
+        """Move it there, if it is not. Returns the copy."""
+        if self.started(resource).node != host.name:
+            host.hactl("move", resource, host.name)
+        return self.started(resource, on=[host])
+
+    def undisturbed(self, copy, seconds=0.0):
+        """Let some time pass. Then this must still be the resource's newest copy, and alive, with no host reset."""
+        time.sleep(seconds)
+        assert self.witness.running(copy.resource).first == copy.first, f"{copy.resource} was started again"
+        assert self.resets() == []
+
     def manager(self):
         return self[self.until(lambda state: state.leader, "a manager").node]
 
@@ -171,6 +186,27 @@ class Lab:
             return next((member.name for member in self.with_store(EtcdStore.members) if member.leads), None)
 
         return self[self.until(leader, "a leader of etcd")]
+
+    def lead_etcd(self, host):
+        """Make this host's member etcd's leader."""
+
+        async def hand_over(store):
+            members = await store.members()
+            target = next(member for member in members if member.name == host.name)
+            for leader in (member for member in members if member.leads and member is not target):
+                request = {"targetID": str(target.id)}
+                with suppress(Failed):
+                    await call(store.client, leader.status.url, "maintenance/transfer-leadership", request, dict, 5)
+            return target.leads
+
+        self.until(lambda _: self.with_store(hand_over), f"{host} to lead etcd")
+
+    def heartbeat(self, host):
+        """Wait for the host's next heartbeat. Returns a wall time that is certainly before it was committed."""
+        key, before = keys.LOCKS + host.name, time.time()
+        last = self.until(lambda state: state.revisions.get(key), f"the lock of {host}")
+        self.until(lambda state: state.revisions.get(key) != last, f"a heartbeat of {host}")
+        return before
 
     def resets(self):
         """The hosts that a watchdog has reset."""
