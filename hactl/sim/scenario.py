@@ -29,7 +29,8 @@ def read_scenario(path: str) -> Scenario:
 
 def parse_scenario(name: str, text: str) -> Scenario:
     """Raises InvalidConfig, with every mistake."""
-    checked, mistakes = None, []
+    checked = None
+    mistakes: list[Mistake] = []
     try:
         checked = parse({name: text}, ignore=("sim",))
     except InvalidConfig as invalid:

@@ -65,12 +65,14 @@ class Room:
 
     def _allowed(self, name: str, host: str, placement: Mapping[str, str]) -> bool:
         for rule in self.catalog.rules.values():
-            if isinstance(rule, NodeAffinity) and rule.strict and name in rule.resources:
-                if not (matches(rule.selector, self._labels(host)) if rule.selector else host in rule.nodes):
-                    return False
+            if isinstance(rule, NodeAffinity) and name in rule.resources and self._forbids(rule, host):
+                return False
         return self._fits(host, placement) and all(
             self._keeps(rule, name, placement) for rule in self._strict_affinities(name)
         )
+
+    def _forbids(self, rule: NodeAffinity, host: str) -> bool:
+        return rule.strict and not (matches(rule.selector, self._labels(host)) if rule.selector else host in rule.nodes)
 
     def _fits(self, host: str, placement: Mapping[str, str]) -> bool:
         resources, overcommit = self.catalog.resources, self.config.cluster.overcommit

@@ -46,7 +46,7 @@ class SimHost:
         self._comes_back = False  # from the shutdown that is under way
         self.boot_id = ""
         self.clock = HostClock(world.scheduler)
-        self.chip = Chip(world.scheduler, 1.0, self._reset, caused_boot=False)
+        self.chip: Chip = Chip(world.scheduler, 1.0, self._reset, caused_boot=False)
         self._rate = 1 + world.random.uniform(-1, 1) * DRIFT[world.etcd.noise]
         self._processes: list[Process] = []
         self._power_cycles = 0  # a planned boot is void once this has moved

@@ -39,9 +39,7 @@ def at_once(host: "SimHost", work: Callable[[Host], Coroutine[Any, Any, T]]) -> 
         clock=host.clock,
         machine=InlineMachine(host, process),
     )
-    outcome: asyncio.Future[list[T | BaseException]] = asyncio.gather(
-        process.create_task(work(seams)), return_exceptions=True
-    )  # type: ignore[assignment]
+    outcome = asyncio.gather(process.create_task(work(seams)), return_exceptions=True)
     scheduler.run_until(3600)
     process.kill()
     process.unwind()

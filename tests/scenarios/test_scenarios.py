@@ -1,0 +1,20 @@
+from pathlib import Path
+
+import pytest
+
+from hactl.sim.random.batch import try_seed
+from hactl.sim.runner import run_scenario
+from hactl.sim.scenario import read_scenario
+
+FILES = sorted(Path(__file__).parent.glob("*.toml"))
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
+def test_scenario(path):
+    assert run_scenario(read_scenario(str(path))).outcome.problems == []
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_random_history(seed):
+    finding = try_seed(seed)
+    assert finding is None, f"see: hactl sim --random 1 --seed {seed}\n{finding.problems}"
