@@ -1,0 +1,116 @@
+"""Orders the moves to a placement, so that no strict rule or capacity is broken on the way."""
+
+from collections.abc import Iterable, Mapping
+from enum import Enum, auto
+
+from msgspec import Struct
+
+from hacrm.placement.cluster import UP, Piece, Unit
+from hacrm.placement.masks import REMAIN
+from hacrm.placement.rings import Opening, open_ring
+from hacrm.placement.traffic import EARLIER, Present, Traffic
+
+
+class Kind(Enum):
+    FINAL = auto()
+    DETOUR = auto()  # to a spare node, so that a ring can turn
+    STOP = auto()  # likewise, with no spare node
+
+
+class Leg(Struct):
+    unit: Unit
+    piece: Piece
+    node: int
+    kind: Kind
+    after: set[int]  # may hold EARLIER
+    makes_way_for: Unit | None = None
+
+
+class Itinerary:
+    """Moves come first, so that no start takes the room that a ring needs. A leg waits only for what is in its way."""
+
+    def __init__(self, present: Present, targets: Mapping[Unit, int]) -> None:
+        self._cluster = present.cluster
+        self._traffic = Traffic(present, targets)
+        self._last: dict[Unit, int] = {}
+        self._late = {EARLIER: True}
+        self.legs: list[Leg] = []
+        self.stopped: list[Unit] = []
+        self._moves: dict[Unit, int] = {}
+        self._starts: dict[Unit, int] = {}
+        for unit, node in sorted(targets.items(), key=lambda each: (-each[0].priority, each[0].items[0].name)):
+            name = self._cluster.sites[node].name
+            if any(item.grip in UP and item.node != name for item in unit.items):
+                self._moves[unit] = node
+            elif any(item.node != name for item in unit.items):
+                self._starts[unit] = node
+        while self._advance():
+            self._open(
+                open_ring(self._traffic, {unit: (at, self._comers(unit, at)) for unit, at in self._moves.items()})
+            )
+
+    def finish(self) -> list[Leg]:
+        """Adds the starts. Returns the legs that need not wait for an earlier plan, numbered anew."""
+        for unit, node in self._starts.items():
+            self._go(unit, node, self._comers(unit, node), Kind.FINAL)
+        numbers: dict[int, int] = {}
+        for index, leg in enumerate(self.legs):
+            if all(each in numbers for each in leg.after):
+                numbers[index] = len(numbers)
+                leg.after = {numbers[each] for each in leg.after}
+        return [self.legs[index] for index in numbers]
+
+    def _advance(self) -> bool:
+        """Make every move that has a clear way. Returns whether some are left."""
+        count = None
+        while count != len(self._moves):
+            count = len(self._moves)
+            for unit, node in list(self._moves.items()):
+                if self._traffic.is_clear(unit, node, piece := self._comers(unit, node)):
+                    self._go(unit, node, piece, Kind.FINAL)
+                    del self._moves[unit]
+        return bool(self._moves)
+
+    def _open(self, opening: Opening) -> None:
+        first = len(self.legs)
+        for unit, spare in sorted(opening.aside.items(), key=lambda each: not each[1]):
+            if spare:
+                self._go(unit, spare, unit, Kind.DETOUR)
+            else:
+                self._stop(unit)
+            self.legs[-1].makes_way_for = opening.unit
+        made = range(first, len(self.legs))
+        node = self._moves.pop(opening.unit)
+        self._go(opening.unit, node, self._comers(opening.unit, node), Kind.FINAL)
+        # Nothing is stopped before the move that needs it is otherwise ready.
+        for index in made:
+            if self.legs[index].kind is Kind.STOP:
+                others = {each for each in self.legs[-1].after if each < index}
+                self.legs[index].after |= others
+                self._late[index] = any(self._late[each] for each in self.legs[index].after)
+
+    def _stop(self, unit: Unit) -> None:
+        node = self._starts[unit] = self._moves.pop(unit)
+        running = [item for stay in self._traffic.stays(unit) if stay.node != node for item in stay.piece.items]
+        self.stopped.append(unit)
+        self._traffic.leave(unit, node, len(self.legs))
+        self._append(Leg(unit, self._cluster.piece_of(running), REMAIN, Kind.STOP, set()), ())
+
+    def _go(self, unit: Unit, node: int, piece: Piece, kind: Kind) -> None:
+        traffic = self._traffic
+        in_the_way = [stay for _, stay in traffic.rivals(unit, node)] if unit.bonds else []
+        in_the_way += traffic.crowd(unit, node, piece, self._late)
+        traffic.leave(unit, node, len(self.legs))
+        traffic.enter(unit, node, piece)
+        self._append(Leg(unit, piece, node, kind, set()), (stay.until for stay in in_the_way))
+
+    def _append(self, leg: Leg, after: Iterable[int | None]) -> None:
+        leg.after = {each for each in (*after, self._last.get(leg.unit)) if each is not None}
+        self._late[len(self.legs)] = any(self._late[each] for each in leg.after)
+        self._last[leg.unit] = len(self.legs)
+        self.legs.append(leg)
+
+    def _comers(self, unit: Unit, node: int) -> Piece:
+        """The members that are not there yet."""
+        there = {item.name for stay in self._traffic.stays(unit) if stay.node == node for item in stay.piece.items}
+        return self._cluster.piece_of([item for item in unit.items if item.name not in there]) if there else unit

@@ -1,0 +1,127 @@
+"""When every move that is left waits for another: who steps aside, and where to."""
+
+from collections.abc import Iterable, Mapping
+
+from msgspec import Struct
+
+from hacrm.placement.cluster import Piece, Unit
+from hacrm.placement.costs import avoided_by
+from hacrm.placement.masks import REMAIN, bits, cost_at
+from hacrm.placement.traffic import Traffic
+
+Moves = Mapping[Unit, tuple[int, Piece]]  # where each goes, and which of its members
+
+_TRIES = 16
+
+
+class Opening(Struct):
+    unit: Unit  # can move once the others have stepped aside
+    aside: dict[Unit, int]  # each to a spare node, or stopped
+
+    def harm(self) -> tuple[list[int], int]:
+        stopped = [item.priority for unit, spare in self.aside.items() if not spare for item in unit.items]
+        return sorted(stopped, reverse=True), sum(len(unit.items) for unit in self.aside)
+
+
+def open_ring(traffic: Traffic, moves: Moves) -> Opening:
+    residents: dict[int, list[tuple[Unit, Piece]]] = {}
+    for unit, (target, _) in moves.items():
+        for stay in traffic.stays(unit):
+            if stay.node != target:
+                residents.setdefault(stay.node, []).append((unit, stay.piece))
+    ring = _Ring(traffic, moves, residents)
+    best = None
+    for tries, unit in enumerate(ring.members()):
+        opening = ring.opening_for(unit)
+        best = min(best, opening, key=Opening.harm) if best else opening
+        if best.harm() == ([], 1) or tries == _TRIES:
+            break
+    assert best is not None
+    return best
+
+
+class _Ring:
+    def __init__(self, traffic: Traffic, moves: Moves, residents: Mapping[int, list[tuple[Unit, Piece]]]) -> None:
+        self._traffic = traffic
+        self._moves = moves
+        self._residents = residents
+
+    def members(self) -> list[Unit]:
+        """Moves that wait for each other, and for nothing else."""
+        blockers = {unit: self._blockers(unit) for unit in self._moves}
+        blocked: dict[Unit, list[Unit]] = {unit: [] for unit in blockers}
+        for unit, others in blockers.items():
+            for other in others:
+                blocked[other].append(unit)
+        unit = next(iter(blockers))
+        while True:
+            ahead, behind = _reachable(unit, blockers), _reachable(unit, blocked)
+            beyond = [other for other in ahead if other not in behind]
+            if not beyond:
+                return list(ahead)
+            unit = beyond[-1]
+
+    def _rivals(self, unit: Unit) -> list[Unit]:
+        stays = (stay for _, stay in self._traffic.rivals(unit, self._moves[unit][0]))
+        return [stay.unit for stay in stays if stay.unit and stay.until is None and stay.unit in self._moves]
+
+    def _blockers(self, unit: Unit) -> list[Unit]:
+        node, piece = self._moves[unit]
+        cpu, memory = self._traffic.shortage(node, piece)
+        residents = self._residents.get(node, ()) if cpu or memory else ()
+        return self._rivals(unit) + [other for other, its in residents if (cpu and its.cpu) or (memory and its.memory)]
+
+    def opening_for(self, unit: Unit) -> Opening:
+        node, piece = self._moves[unit]
+        aside: dict[Unit, int] = {}
+        for rival in self._rivals(unit):
+            if rival not in aside:
+                aside[rival] = self._spare(rival, unit, aside)
+        cpu, memory = self._traffic.shortage(node, piece)
+        residents = dict(self._residents.get(node, ()))
+        for other in aside:
+            if its := residents.pop(other, None):
+                cpu, memory = cpu - its.cpu, memory - its.memory
+        while cpu > 0 or memory > 0:
+            offers = []
+            for other, its in residents.items():
+                if (cpu > 0 and its.cpu) or (memory > 0 and its.memory):
+                    spare = self._spare(other, unit, aside)
+                    left = (max(0, memory - its.memory), max(0, cpu - its.cpu))
+                    offers.append(((not spare, left, other.priority, len(other.items)), other, spare))
+            _, other, aside[other] = min(offers, key=lambda offer: offer[0])
+            its = residents.pop(other)
+            cpu, memory = cpu - its.cpu, memory - its.memory
+        return Opening(unit, aside)
+
+    def _spare(self, unit: Unit, passing: Unit, aside: Mapping[Unit, int]) -> int:
+        """A node on which it can wait, out of the way, or REMAIN if there is none."""
+        traffic, target = self._traffic, self._moves[passing][0]
+        if not unit.seat:
+            return REMAIN
+        here = traffic.stays(unit)[0].node
+        nodes = unit.allowed & ~(1 << here | 1 << target | 1 << self._moves[unit][0])
+        for bond, _ in unit.bonds:
+            if bond.strict and not bond.apart:
+                nodes &= bond.zones[here]
+            elif bond.strict:
+                for other, node in (*aside.items(), (passing, target)):
+                    if node and any(each is bond for each, _ in other.bonds):
+                        nodes &= ~bond.zones[node]
+        avoided = avoided_by(traffic.cluster, unit)
+        for node in sorted(bits(nodes), key=lambda node: (avoided >> node & 1, cost_at(unit.tiers, node) or 0)):
+            company = [item for other, spare in aside.items() if spare == node for item in other.items]
+            if traffic.is_clear(unit, node, traffic.cluster.piece_of([*unit.items, *company]) if company else unit):
+                return node
+        return REMAIN
+
+
+def _reachable(first: Unit, edges: Mapping[Unit, Iterable[Unit]]) -> dict[Unit, None]:
+    seen = {first: None}
+    queue = [first]
+    for unit in queue:
+        for other in edges[unit]:
+            if other not in seen:
+                seen[other] = None
+                queue.append(other)
+    return seen

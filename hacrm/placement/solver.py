@@ -1,0 +1,142 @@
+"""Decides where everything goes, and how it gets there."""
+
+from collections.abc import Collection
+from functools import cached_property
+
+from hacrm.placement import greedy
+from hacrm.placement.board import Board
+from hacrm.placement.cluster import UP, Cluster, Unit
+from hacrm.placement.costs import Aim, Costs, avoided_by
+from hacrm.placement.levels import NEEDS
+from hacrm.placement.obstacles import Obstacles
+from hacrm.placement.optimise import optimise
+from hacrm.placement.order import Itinerary
+from hacrm.placement.problem import Grip, Plan, Problem
+from hacrm.placement.reasons import Reasons
+from hacrm.placement.search import Accept, Budget
+from hacrm.placement.traffic import Present
+
+STEPS = 600_000
+
+
+def solve(problem: Problem, steps: int = STEPS) -> Plan:
+    return Solution(problem, steps).plan()
+
+
+class Solution:
+    """The best placement that can be reached, on `board`."""
+
+    def __init__(self, problem: Problem, steps: int = STEPS) -> None:
+        self._steps = steps
+        self.exact = True
+        self.cluster = Cluster(problem)
+        self._cornered = _cornered(self.cluster)
+        self._held: set[Unit] = set()
+        self.board = self._search(Aim.BEST, steps)
+        if self._moves_higher_for_lower():
+            self._spare_higher()
+        self._itinerary = Itinerary(self._present, self.board.changed) if self.board.changed else None
+        if self._itinerary and self._itinerary.stopped:
+            self._stop_only_for_needs(self._itinerary.stopped)
+            self._itinerary = Itinerary(self._present, self.board.changed)
+
+    def plan(self) -> Plan:
+        cluster = self.cluster
+        placement = {
+            item.name: item.node if item.grip in UP or item.grip is Grip.LINGERING else None
+            for item in cluster.problem.items
+        }
+        for unit, node in self.board.changed.items():
+            for item in unit.items:
+                placement[item.name] = cluster.sites[node].name
+        reasons = Reasons(self.board)
+        steps = tuple(map(reasons.step, self._itinerary.finish())) if self._itinerary else ()
+        return Plan(placement, steps, reasons.of_items(), self.exact)
+
+    @cached_property
+    def _present(self) -> Present:
+        return Present(self.cluster)
+
+    def _board(self, aim: Aim, held: Collection[Unit], start: Board | None = None) -> Board:
+        Costs(self.cluster, aim, self._cornered, held).assign()
+        board = Board(self.cluster)
+        if start:
+            board.rearrange(start.changed)
+        return board
+
+    def _search(self, aim: Aim, steps: int, start: Board | None = None, accept: Accept | None = None) -> Board:
+        board = self._board(aim, self._held, start)
+        if not start:
+            greedy.fill(board)
+        else:
+            greedy.improve(board)
+            if accept and not accept(board):
+                board = self._board(aim, self._held, start)
+        self.exact &= optimise(board, Budget(steps), accept)
+        return board
+
+    def _moves_higher_for_lower(self) -> bool:
+        changed = self.board.changed
+        started = [item.priority for unit in changed for item in unit.items if item.grip is Grip.NONE]
+        if not started:
+            return False
+        lowest = min(started)
+        return any(
+            item.priority > lowest and item.grip is Grip.RUNNING and self.cluster.node_of(item) != node
+            for unit, node in changed.items()
+            for item in unit.items
+        )
+
+    def _spare_higher(self) -> None:
+        """Find out who runs if nothing is moved for a lower priority, then place those as well as can be."""
+        best = self.board
+        sparing = self._search(Aim.SPARE_HIGHER, self._steps // 2)
+        self._held = {
+            unit
+            for unit in self.cluster.units
+            if unit not in sparing.changed and any(item.grip is Grip.NONE for item in unit.items)
+        }
+        if self._held.isdisjoint(best.changed):
+            self.board = self._board(Aim.BEST, self._held, best)
+            return
+        self.board = self._search(Aim.BEST, self._steps // 2, sparing)
+        # What has moved for reasons of its own may have left room.
+        held = [unit for unit in self.cluster.units if unit in self._held]
+        self.board = self._board(Aim.BEST, (), self.board)
+        for unit in sorted(held, key=lambda unit: -unit.priority):
+            if self.board.needs_met(unit) and not unit.pieces:
+                greedy.settle(self.board, unit)
+        self._held.difference_update(self.board.changed)
+
+    def _stop_only_for_needs(self, stopped: list[Unit]) -> None:
+        """The best placement has a ring with no spare node. Keep only the stops that the needs alone would cause."""
+        best = self.board
+        frugal = self._search(Aim.NEEDS_ONLY, self._steps // 4)
+        if frugal.cost & NEEDS > best.cost & NEEDS:
+            frugal = self._search(Aim.NEEDS_ONLY, self._steps // 4, best)
+        needed = set(Itinerary(self._present, frugal.changed).stopped)
+        if needed.issuperset(stopped):
+            self.board = self._board(Aim.BEST, self._held, best)
+            return
+
+        def reachable(board: Board) -> bool:
+            return needed.issuperset(Itinerary(self._present, board.changed).stopped)
+
+        self.board = self._search(Aim.BEST, self._steps // 2, frugal, reachable)
+
+
+def _cornered(cluster: Cluster) -> set[Unit]:
+    """The units that fit on no node but those they avoid. Nothing else is moved to spare them that."""
+    wary = [cluster.unit_of[item.name] for item in cluster.problem.items if item.avoid and item.name in cluster.unit_of]
+    if not wary:
+        return set()
+    obstacles = Obstacles(as_it_is(cluster))
+    return {unit for unit in wary if not obstacles.feasible(unit) & (~avoided_by(cluster, unit) | 1 << unit.seat)}
+
+
+def as_it_is(cluster: Cluster) -> Board:
+    """Everything where it is now, reservations included."""
+    Costs(cluster, Aim.BEST, (), ()).assign()
+    board = Board(cluster)
+    greedy.keep_reservations(board)
+    return board
