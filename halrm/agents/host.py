@@ -7,12 +7,12 @@ from collections.abc import AsyncIterator, Mapping
 from importlib import import_module
 
 from hacore.config.model import Ip, Ocf, Process, Resource, SystemdUnit, Vm
+from hacore.host.logging import harmless
 from hacore.host.seams import Host
 from hacore.host.threads import in_thread
 from hacore.records.nodes import Use
 from halrm.agents.checks import check
 from halrm.agents.kind import Kind, Reading, reason_of, unknown
-from halrm.agents.linux.output import printable
 from halrm.agents.linux.spawn import raise_file_limit
 from halrm.agents.process import ProcessAgent
 from halrm.agents.site import Site
@@ -111,7 +111,7 @@ class HostAgent:
         try:
             yield await self._kind(resource)
         except Exception as error:
-            raise AgentError(printable(reason_of(error))) from error
+            raise AgentError(harmless(reason_of(error))) from error
 
     async def _survey(self, resources: list[Resource]) -> dict[str, Finding]:
         try:
@@ -138,7 +138,7 @@ def _by_type(resources: Mapping[str, Resource]) -> list[list[Resource]]:
 
 
 def _tidy(finding: Finding) -> Finding:
-    return Finding(finding.presence, printable(finding.detail))
+    return Finding(finding.presence, harmless(finding.detail))
 
 
 def _mean(old: Reading, new: Reading, seconds: float) -> Use:

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from hacore.config.model import Ip, Resource, Wanted
 from hacore.records.events import Level
-from halrm.agents.ip_situation import Scene, Situation, metric_of
+from halrm.agents.ip_situation import Scene, Situation, metric_of, stamp_in
 from halrm.agents.kind import RUNNING, STOPPED, Kind, Reading, run_of
 from halrm.agents.linux.announce import Announcer
 from halrm.agents.linux.netlink import ADDRESS_NEWS, LINK_NEWS, Address, Network, News
@@ -43,7 +43,8 @@ class IpAgent(Kind):
             await self.start(resource, 0)
             self.site.log("mended", resource.name, "something deleted its address; it is back", Level.WARNING)
             return RUNNING
-        if finding == RUNNING:
+        if finding == RUNNING and resource.name not in self._kept:
+            await self._do(lambda: self._stamp(resource))
             self._kept.add(resource.name)
         return finding
 
@@ -124,8 +125,13 @@ class IpAgent(Kind):
             raise AgentError(found.refusal or found.unfit)
         for address in found.leftovers:
             self._network.delete(address)
-        if not found.ours:
+        if not any(stamp_in(address.metric) for address in found.ours):
             self._network.add(found.cidr, found.link, metric_of(self.site.stamp(resource)))
+
+    def _stamp(self, resource: Resource) -> None:
+        for address in self._situation(resource).ours:
+            if not stamp_in(address.metric):
+                self._network.add(address.cidr, address.link, metric_of(self.site.stamp(resource)))
 
     def _take_down(self, resource: Resource) -> None:
         found = self._situation(resource)

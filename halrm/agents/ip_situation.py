@@ -106,15 +106,16 @@ class Scene:
                 found.refusal = f"{place} is not the cluster's, and not what the config names; delete it by hand"
 
     def _is_the_hosts_own(self, address: Address, interface: str | None) -> bool:
-        """Adopting it would mean deleting it at the next move, and so cutting the host off."""
-        beside = [
-            each for each in self._native if each.link == address.link and each.cidr.version == address.cidr.version
-        ]
+        """Adopting it would mean deleting it at the next move, and so cutting the host off. It is the oldest."""
         if not address.permanent:
             return True
-        if address.cidr.version == 6:  # the kernel does not say which came first
-            return beside == [address]
-        return not address.secondary and (beside[:1] == [address] or interface is None)
+        version = address.cidr.version
+        peers = [each for each in self._native if (each.link, each.cidr.version) == (address.link, version)]
+        if version == 6:
+            peers.reverse()  # the kernel lists the newest first
+        if interface is None:
+            peers = [each for each in peers if address.cidr.ip in each.cidr.network]
+        return peers[:1] == [address]
 
 
 def _unfit(how: Ip, link: Link | None) -> str:

@@ -92,9 +92,10 @@ class Network:
         return list(self._links.values()), self._addresses
 
     def add(self, cidr: Cidr, link: Link, metric: int) -> None:
+        """Or change its metric, if it is there."""
         # An IPv6 address is usable at once without DAD, and when deprecated it is no source for the host's own calls.
         more = {"flags": _NO_DAD, "preferred_lft": 0} if cidr.version == 6 else {}
-        self._change("add", cidr, link, rt_priority=metric, **more)
+        self._change("replace", cidr, link, rt_priority=metric, **more)
 
     def delete(self, address: Address) -> None:
         cidr = address.cidr
@@ -110,8 +111,8 @@ class Network:
         try:
             self._route.addr(verb, index=link.number, address=str(cidr.ip), prefixlen=cidr.network.prefixlen, **more)
         except NetlinkError as error:
-            if verb == "add" or error.code not in (errno.EADDRNOTAVAIL, errno.ENODEV):
-                what = "add" if verb == "add" else "delete"
+            if verb != "del" or error.code not in (errno.EADDRNOTAVAIL, errno.ENODEV):
+                what = "delete" if verb == "del" else "add"
                 raise AgentError(f"cannot {what} {cidr} on {link.name}: {os.strerror(error.code)}") from error
 
 

@@ -8,7 +8,6 @@ import asyncio
 import contextlib
 import fcntl
 import os
-import re
 from collections.abc import Callable, Iterator
 
 from hacore.records.events import Level
@@ -19,7 +18,6 @@ _BURST = 1000  # lines
 _RATE = 100.0  # lines a second, once the burst is spent
 _REST = 0.02  # between reads during a flood, so that it cannot keep the daemon busy
 _SUMMARY = 10.0
-_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 
 
 class Output:
@@ -107,14 +105,10 @@ class Output:
             self._resume = self._loop.call_later(_REST, self._listen)
 
     def _tell(self, line: bytes) -> None:
-        if text := printable(line[:_LINE].decode(errors="replace").rstrip()):
+        if text := line[:_LINE].decode(errors="replace").rstrip():
             self._say(text, Level.INFO)
 
     def _summarise(self) -> None:
         if self._dropped:
             self._say(f"{self._dropped} lines of output were dropped: it writes over {_RATE:g} a second", Level.WARNING)
             self._dropped = 0
-
-
-def printable(text: str) -> str:
-    return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text)

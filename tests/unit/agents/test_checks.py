@@ -1,0 +1,70 @@
+import asyncio
+import socket
+
+import psutil
+import pytest
+
+from hacore.config.model import Check, Process
+from halrm.seams import AgentError
+from tests.lab.agent import cut_short, resource, until
+
+
+def checked(how=Process(("true",)), **check):  # noqa: B008
+    return resource(how, check=Check(**check))
+
+
+@pytest.fixture
+async def server():
+    """Answers with the status that the path names."""
+
+    async def answer(reader, writer):
+        if words := (await reader.readline()).split():
+            await reader.readuntil(b"\r\n\r\n")
+            writer.write(b"HTTP/1.0 %b Because\r\nLocation: /500\r\n\r\n" % words[1][1:])
+        writer.close()
+
+    async with await asyncio.start_server(answer, "127.0.0.1", 0) as listening:
+        yield f"127.0.0.1:{listening.sockets[0].getsockname()[1]}"
+
+
+@pytest.fixture
+def closed():
+    with socket.socket() as bound:
+        bound.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{bound.getsockname()[1]}"
+
+
+async def test_http(agent, server, closed):
+    await agent.check(checked(http=f"http://{server}/204"))
+    await agent.check(checked(http=f"http://{server}/302"))
+    for url, reason in [
+        (f"http://me:secret@{server}/503", f"^http://{server}/503 answered 503 Because$"),
+        (f"http://{server}/nonsense", "no valid HTTP answer"),
+        (f"http://{closed}/", "Connection refused"),
+    ]:
+        with pytest.raises(AgentError, match=reason):
+            await agent.check(checked(http=url))
+
+
+async def test_tcp(agent, server, closed):
+    await agent.check(checked(tcp=server))
+    await agent.check(checked(tcp=server.replace("127.0.0.1", "localhost")))
+    with pytest.raises(AgentError, match=f"cannot connect to {closed}: Connection refused"):
+        await agent.check(checked(tcp=closed))
+
+
+async def test_a_command_runs_as_the_process_does(agent, tmp_path):
+    how = Process(("true",), directory=str(tmp_path), env={"A": "b"})
+    await agent.check(checked(how, command=("true",)))
+    with pytest.raises(AgentError, match=f"^sh exited with status 2: b web {tmp_path}$"):
+        await agent.check(checked(how, command=("sh", "-c", "echo noise; echo $A $HA_RESOURCE $PWD; exit 2")))
+
+
+async def test_a_command_that_hangs_is_killed_with_its_children(agent, tmp_path):
+    note = tmp_path / "pid"
+    hanging = checked(command=("sh", "-c", f"sleep 300 & echo $! > {note}; wait"))
+    await cut_short(agent.check(hanging), lambda: note.exists() and note.read_text())
+    pid = int(note.read_text())
+    await until(
+        lambda: all(each.pid != pid or each.info["status"] == "zombie" for each in psutil.process_iter(["status"]))
+    )
