@@ -31,6 +31,11 @@ class ConfigFollower:
     def current(self) -> bool:
         return self._wanted is None or self._wanted == self.head
 
+    @property
+    def usable(self) -> bool:
+        """It is current, or the best that there is."""
+        return self.current or (self.head is not None and bool(self._trouble.text))
+
     def want(self, head: ConfigHead | None) -> None:
         """A config that vanishes from the store, or is damaged there, is not an empty one: the last one stays."""
         self._wanted = head
@@ -51,6 +56,7 @@ class ConfigFollower:
         except Damaged as error:
             text = f"config revision {head.revision} cannot be read from the store ({error}); run `hactl apply`"
             self._trouble.note(text, Level.ERROR)
+            self._on_load()
             await self._signal.until(lambda: self._wanted != head, RETRY_DAMAGED)
         else:
             self.head = head

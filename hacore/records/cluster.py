@@ -9,6 +9,7 @@ from hacore.frozen import Frozen
 class Identity(Frozen, frozen=True):
     uid: str
     generation: str
+    number: int = 1  # of the generation
     awaited: tuple[str, ...] = ()  # the nodes that were enrolled when the store was found restored or wiped
 
 
@@ -46,12 +47,14 @@ class Ledger(Frozen, frozen=True):
     step: int = 0
     time: float = 0.0  # cluster time: it runs on the elected manager's clock, and the next one carries it on
     serial: int = 0  # the last order's id
+    event_batches: int = 0  # the number of the last one
     generation: str = ""
     config_revision: int = 0  # the config that the records reflect
     disarm: Disarm | None = None  # wished; the directive says when it has taken effect
     stopped: bool = False  # by `hactl cluster stop`
     awaited: tuple[str, ...] = ()  # nodes that must probe, or be confirmed off, before anything starts
     join_until: float | None = None  # after a cold start
+    founding: bool = False  # the store is new, so nobody knows yet which nodes to wait for
     moving: bool = False  # starts or moves are planned that have not begun
 
 

@@ -22,7 +22,7 @@ REPORTS = LIVE + "reports/"  # NODE/RESOURCE
 REQUESTS = LIVE + "requests/"  # ID
 ANSWERS = LIVE + "answers/"  # ID
 
-EVENTS = "events/"  # the ledger's step, padded
+EVENTS = "events/"  # the batch's number, padded
 HISTORY = "history/"  # the config's revision, padded
 BLOBS = "blobs/"  # the config's content, in chunks
 CANARIES = "canaries/"  # NODE; put only to learn whether the store commits

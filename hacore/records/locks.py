@@ -42,7 +42,7 @@ class Lock(Frozen, frozen=True):
     epoch: str
     generation: str
     terms: Terms
-    boot: str = ""
+    holder: str = ""  # tells one boot of one host from every other, and from a clone
     leaving: Leaving | None = None
     fence_mark: int | None = None  # while a fence is being tried: the revision that the mark replaced
     ended: Ending | None = None

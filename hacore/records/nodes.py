@@ -47,7 +47,10 @@ class NodeRecord(Frozen, frozen=True):
 
     state: NodeState = NodeState.OFFLINE
     reason: str = ""
+    epoch: str = ""  # under which it was last seen alive
     maintenance: bool = False  # wished
+    condemned: bool = False  # a stop failed here, and the node is to be emptied and fenced for it
     fence: str | None = None  # the epoch for which a fence was asked for
+    fence_since: int = 0  # the ledger's step at that time
     fence_problem: str = ""  # why the device last failed, in a test or in earnest
     told_boot: str = ""  # the boot whose reset note is in the history

@@ -15,6 +15,14 @@ class Action(StrEnum):
     WATCH = "watch"  # only say whether it runs
 
 
+class Restart(StrEnum):
+    """Whether the node may restart a failed resource in place by itself."""
+
+    NEVER = "never"  # another copy may exist
+    IN_OUTAGE = "in-outage"  # others require it, so the manager does it while the store is there
+    FREELY = "freely"
+
+
 class Order(Frozen, frozen=True):
     """Policy and the flags may change under one id; the action and `resource.run` never do."""
 
@@ -23,7 +31,7 @@ class Order(Frozen, frozen=True):
     action: Action
     resource: Resource
     target: str | None = None  # of a migration
-    restart: bool = False  # the node may restart it in place without asking
+    restart: Restart = Restart.NEVER
     loose: bool = False  # a copy that no promise covers yet, so that the end of the epoch does not free it
 
 

@@ -32,6 +32,7 @@ class Failure(Frozen, frozen=True):
 
 class Held(Frozen, frozen=True):
     node: str
+    epoch: str  # the one that it left
     until: float | None = None
 
 
@@ -63,6 +64,7 @@ class ResourceRecord(Frozen, frozen=True):
     halt: str = ""  # why the running copy must stop
 
     probed: str = ""  # the digest of the definition that every node has probed
+    probing: str = ""  # that of the one that they are probing
     round: int | None = None  # the round of probes that it waits for
 
     restarts: tuple[float, ...] = ()  # those on its node that the manager ordered

@@ -22,6 +22,7 @@ class Mirror:
         self.entries: dict[str, Entry] = {}
         self.revision = 0
         self.loaded = False
+        self.reads = 0  # after each, the store may be another than before
         self.error: StoreError | None = None  # why it is behind
 
     async def run(self) -> None:
@@ -48,6 +49,7 @@ class Mirror:
         changes: list[tuple[str, Entry | None]] = [(key, None) for key in self.entries if key not in snapshot.entries]
         changes += [(key, entry) for key, entry in sorted(snapshot.entries.items()) if self.entries.get(key) != entry]
         self.loaded, self.error = True, None
+        self.reads += 1
         self._take(snapshot.revision, changes)
 
     def _take(self, revision: int, changes: Changes) -> None:

@@ -1,0 +1,78 @@
+"""Where a resource may be running. This is the only place that frees one."""
+
+from msgspec.structs import replace
+
+from hacore.catalog import claim_of
+from hacore.config.model import Resource, Wanted
+from hacore.records import keys
+from hacore.records.events import Level
+from hacore.records.locks import Ending
+from hacore.records.orders import Action, Status
+from hacrm.decide import targets
+from hacrm.decide.draft import RUNS, Copy, Draft
+
+SEEN_OFF = (Ending.FENCED, Ending.CONFIRMED)
+FOUND = (Status.RUNNING, Status.FAILED)
+
+Claims = dict[str, list[str]]  # to the resources whose orders name that address, unit or domain
+
+
+def review_copies(draft: Draft, name: str, claims: Claims) -> None:
+    for copy in draft.copies(name):
+        lock = draft.live_lock(copy.node)
+        if lock is not None and lock.epoch == copy.order.epoch:
+            _review_live(draft, name, copy)
+        elif copy.node in draft.state.locks:  # a lock that is damaged or lost has not ended
+            _review_ended(draft, name, copy)
+    if (resource := draft.resource(name)) is not None and not rival_of(resource, claims):
+        _notice_found(draft, resource)
+
+
+def _review_live(draft: Draft, name: str, copy: Copy) -> None:
+    if copy.report is None:
+        return
+    if copy.status is Status.STOPPED and copy.action in (Action.STOP, Action.WATCH):
+        draft.withdraw(name, copy.node)
+    elif copy.action is Action.WATCH and draft.resource(name) is None and draft.own_wanted(name) is Wanted.IGNORED:
+        draft.withdraw(name, copy.node)  # the node has let go of it, and so does the config
+    elif copy.order.loose and copy.report.covered and copy.action is not Action.WATCH:
+        draft.set_order(copy.node, replace(copy.order, loose=False))
+
+
+def _review_ended(draft: Draft, name: str, copy: Copy) -> None:
+    lock = draft.state.locks[copy.node]
+    forgotten = draft.resource(name) is None and draft.own_wanted(name) is Wanted.IGNORED
+    if not copy.order.loose or lock.ended in SEEN_OFF or forgotten:
+        draft.withdraw(name, copy.node)
+        if copy.action in RUNS:
+            targets.lose_node(draft, name, copy.node, lock if lock.epoch == copy.order.epoch else None)
+        elif copy.action is Action.RECEIVE:
+            draft.update(name, probed="", round=None)  # the migration may land there yet
+    elif lock.ended is None:
+        # No promise covered it, so only the node itself can say what became of it.
+        draft.issue(copy.node, Action.WATCH, copy.order.resource, epoch=lock.epoch)
+
+
+def _notice_found(draft: Draft, resource: Resource) -> None:
+    for node, report in sorted(draft.state.reports.get(resource.name, {}).items()):
+        lock = draft.state.locks.get(node)
+        if report.order or report.status not in FOUND or lock is None or lock.ended in SEEN_OFF:
+            continue
+        if node not in draft.orders(resource.name) and lock.epoch == report.epoch:
+            draft.issue(node, Action.WATCH, resource)
+
+
+def replace_damaged(draft: Draft, key: str) -> None:
+    """An order that cannot be read may be a running copy. Ask its node."""
+    node, _, name = key.removeprefix(keys.ORDERS).partition("/")
+    resource, lock = draft.resource(name), draft.state.locks.get(node)
+    if resource is not None:
+        draft.issue(node, Action.WATCH, resource, epoch=lock.epoch if lock else "")
+        text = f"the order for {name} on {node} was damaged; it counts as running there until {node} says otherwise"
+        draft.tell("damaged", text, Level.ERROR, node=node, resource=name)
+
+
+def rival_of(resource: Resource, claims: Claims) -> str | None:
+    """Another resource that may still hold this one's address, unit or domain."""
+    claim = claim_of(resource)
+    return next((name for name in claims.get(claim, ()) if name != resource.name), None) if claim else None

@@ -1,0 +1,256 @@
+"""One round of deciding: changes and the time go in, commits come out. No I/O, clock or randomness.
+
+What it remembers between rounds only saves work. A new decider, given the same store, carries on.
+"""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from hacore.config.model import Config, OnStopFailure, Wanted
+from hacore.frozen import Frozen
+from hacore.records import keys
+from hacore.records.cluster import ConfigHead
+from hacore.records.events import Level
+from hacore.records.requests import Answer
+from hacore.records.resources import ResourceState
+from hacore.state import State
+from hacore.store.base import Entry
+from hacrm.decide import cluster, copies, dependencies, failures, lifetime, nodes, orders, probes, requests, targets
+from hacrm.decide.agenda import Agenda
+from hacrm.decide.commits import Commit, commits_of
+from hacrm.decide.describe import Outlook, describe
+from hacrm.decide.draft import Draft
+from hacrm.decide.facts import Facts
+from hacrm.decide.halts import review_halts
+from hacrm.decide.migration import is_migrating
+from hacrm.decide.planner import Planner
+from hacrm.decide.sites import sites_of
+
+IN_TRANSIT = (ResourceState.STARTING, ResourceState.STOPPING, ResourceState.MIGRATING)
+MAX_NAMED_PROBES = 1000
+SOON = 0.25
+
+
+class Decision(Frozen, frozen=True):
+    commits: list[Commit]
+    wake_at: float | None  # cluster time
+
+
+class Decider:
+    def __init__(self) -> None:
+        self.state = State()
+        self._values: dict[str, bytes] = {}
+        self.forget()
+
+    def forget(self) -> None:
+        """The last decision may not have been committed."""
+        self._agenda = Agenda()
+        self._planner = Planner()
+        self._busy: set[str] = set()
+        self._migrating: set[str] = set()
+        self._stuck: set[str] = set()
+        self._probing: set[str] = set()
+        self._told_damaged: set[str] = set()
+
+    def take(self, changes: Iterable[tuple[str, Entry | None]]) -> None:
+        for key, entry in changes:
+            if entry is not None and self._values.get(key) == entry.value:
+                self.state.revisions[key] = entry.revision
+                continue
+            if entry is None:
+                self._values.pop(key, None)
+            else:
+                self._values[key] = entry.value
+            self.state.apply(key, entry)
+            self._agenda.note(key)
+            if key.startswith(keys.USAGE):
+                self._planner.see_use()
+
+    def use_config(self, head: ConfigHead | None, config: Config) -> None:
+        if head != self.state.config_head:
+            self.state.use_config(head, config)
+            self._agenda.everything = True
+
+    def decide(self, facts: Facts) -> Decision:
+        draft = Draft(self.state, facts.now)
+        self._review_cluster(draft, facts)
+        names = self._observe(draft, self._agenda.take(self.state, draft.now))
+        names |= self._take_request(draft, facts)
+        names |= self._plan(draft)
+        self._act(draft, names)
+        wake_at = self._conclude(draft)
+        return Decision(commits_of(draft, facts.wall), wake_at)
+
+    def _review_cluster(self, draft: Draft, facts: Facts) -> None:
+        if cluster.enter_generation(draft, facts):
+            self._agenda.everything = True
+            for name in self.state.resources:
+                draft.update(name, probed="", round=None)
+        self._planner.stale = self._planner.stale or self._agenda.everything
+        self._review_damage(draft)
+        held_back = cluster.holding_back(draft)
+        self._review_nodes(draft, facts)
+        self._agenda.everything = self._agenda.everything or held_back != cluster.holding_back(draft)
+
+    def _review_nodes(self, draft: Draft, facts: Facts) -> None:
+        for name in draft.node_names():
+            nodes.review_node(draft, name, facts)
+        cluster.review_cluster(draft)
+        self._agenda.nodes.update(draft.changed_nodes)
+        self._planner.see_sites(sites_of(draft))
+
+    def _review_damage(self, draft: Draft) -> None:
+        self._told_damaged &= self.state.damaged.keys()
+        for key, why in sorted(self.state.damaged.items()):
+            if key.startswith(keys.ORDERS):
+                copies.replace_damaged(draft, key)
+            elif key.startswith(keys.REQUESTS):
+                draft.answers[key.removeprefix(keys.REQUESTS)] = Answer(
+                    False, f"the manager cannot read this request: {why}"
+                )
+            if key not in self._told_damaged:
+                self._told_damaged.add(key)
+                draft.tell("damaged", f"the record {key} in the store cannot be read: {why}", Level.ERROR)
+
+    def _observe(self, draft: Draft, names: Iterable[str]) -> set[str]:
+        """Take in what has happened to these resources."""
+        names = [name for name in names if keys.INSTANCES + name.rpartition("/")[0] not in self.state.damaged]
+        claims, done = self._agenda.claims, probes.round_done_by_all(draft)
+        for name in names:
+            self._agenda.note_claims(name, draft.orders(name).values())
+        for name in names:
+            if (resource := draft.resource(name)) is None:
+                lifetime.review_removed(draft, name)
+                copies.review_copies(draft, name, claims)
+            else:
+                lifetime.review_identity(draft, resource)
+                copies.review_copies(draft, name, claims)
+                orders.adopt_found(draft, resource)
+                probes.review_probes(draft, resource, claims, done)
+                failures.review_failures(draft, resource)
+            targets.review_target(draft, name, self._planner.sites)
+        for name in names:
+            resource = draft.resource(name)
+            if resource is not None and not draft.orders(name) and dependencies.hopeless_requirement(draft, resource):
+                targets.call_off(draft, name, "what it requires is not running")
+        observed = {*names, *review_halts(draft, names)}
+        self._planner.see_items(draft, sorted(observed))
+        return observed
+
+    def _take_request(self, draft: Draft, facts: Facts) -> set[str]:
+        """One a round, the oldest first, so that each is judged by what the one before it did."""
+        state = self.state
+        ripe = [each for each, request in state.requests.items() if requests.is_ripe(draft, request.command)]
+        if not ripe:
+            return set()
+        oldest = min(ripe, key=lambda each: (state.revisions[keys.REQUESTS + each], each))
+        request, mode = state.requests[oldest], (draft.ledger.stopped, draft.directive.disarmed)
+        answer = draft.answers[oldest] = requests.answer(draft, self._planner, request.command)
+        if not answer.accepted:
+            return set()
+        draft.tell("command", f"{answer.text}{request.author and f' (asked by {request.author})'}")
+        self._review_nodes(draft, facts)
+        if mode != (draft.ledger.stopped, draft.directive.disarmed):
+            return self._observe(draft, sorted({*draft.catalog.resources, *state.resources}))
+        self._agenda.resources.update(answer.resources)
+        return self._observe(draft, self._agenda.take(state, draft.now))
+
+    def _plan(self, draft: Draft) -> set[str]:
+        if cluster.holding_back(draft):
+            self._planner.stale = True
+            return set()
+        touched = self._planner.advance(draft)
+        return {*touched, *review_halts(draft, touched)}
+
+    def _act(self, draft: Draft, names: set[str]) -> None:
+        agenda, planner = self._agenda, self._planner
+        traffic = orders.Traffic(agenda.claims, self._migrating, planner.planned)
+        for name in sorted(names, key=lambda name: (-getattr(draft.resource(name), "priority", 0), name)):
+            waits_for = orders.give_orders(draft, name, traffic)
+            agenda.note_claims(name, draft.orders(name).values())
+            gone = lifetime.bury(draft, name)
+            if not gone:
+                describe(draft, name, Outlook(waits_for, planner.planned.get(name, ""), planner.reasons.get(name, "")))
+            self._file(draft, name, blocked=bool(waits_for), gone=gone)
+        planner.see_items(draft, sorted(names))
+
+    def _file(self, draft: Draft, name: str, *, blocked: bool, gone: bool) -> None:
+        record, resource = draft.record(name), draft.resource(name)
+        managed = resource is not None and draft.wanted(name) is not Wanted.IGNORED and not draft.directive.disarmed
+        for group, member in (
+            (self._agenda.blocked, blocked or (managed and not record.probed)),
+            (self._busy, record.state in IN_TRANSIT or (record.pending and record.state is not ResourceState.STARTED)),
+            (self._migrating, is_migrating(draft, name)),
+            (self._stuck, draft.stuck(name) is not None),
+            (self._probing, record.round is not None),
+        ):
+            (group.add if member and not gone else group.discard)(name)
+        times = (
+            failures.next_expiry(draft, resource) if resource is not None else None,
+            record.held.until if record.held else None,
+            record.backoff.until if record.backoff else None,
+        )
+        self._agenda.timers.pop(name, None)
+        if due := [time for time in times if time is not None and time > draft.now and not gone]:
+            self._agenda.timers[name] = min(due)
+
+    def _conclude(self, draft: Draft) -> float | None:
+        """What follows from all resources together. Returns when to decide again if nothing happens."""
+        planner, times = self._planner, [draft.ledger.join_until, *self._agenda.timers.values()]
+        self._call_for_probes(draft)
+        self._condemn_nodes(draft)
+        active = not cluster.holding_back(draft)
+        quiet = not self._busy and not (active and (planner.planned or planner.stale))
+        if quiet and draft.ledger.disarm and not draft.directive.disarmed:
+            draft.directive = replace(draft.directive, disarmed=draft.ledger.disarm)
+            draft.tell(
+                "disarmed", f"the cluster is disarmed ({draft.ledger.disarm}): nothing is recovered", Level.WARNING
+            )
+            self._act(draft, self._observe(draft, sorted({*draft.catalog.resources, *self.state.resources})))
+        elif quiet and active:
+            moved, check_at = planner.balance(draft)
+            self._act(draft, {*moved, *review_halts(draft, moved)})
+            times.append(check_at)
+        moving = active and bool(planner.planned or planner.stale)
+        head = self.state.config_head
+        draft.ledger = replace(draft.ledger, moving=moving, config_revision=head.revision if head else 0)
+        if (active and planner.stale) or self.state.requests.keys() - draft.answers.keys():
+            times.append(draft.now + SOON)
+        return min((time for time in times if time is not None), default=None)
+
+    def _call_for_probes(self, draft: Draft) -> None:
+        current = self.state.directive.round
+        if any((draft.record(name).round or 0) > current for name in self._probing):
+            named = tuple(sorted(self._probing)) if len(self._probing) <= MAX_NAMED_PROBES else None
+            draft.directive = replace(draft.directive, round=current + 1, probe=named)
+
+    def _condemn_nodes(self, draft: Draft) -> None:
+        """`on_stop_failure = "fence"`: empty the node first, then fence it."""
+        stuck = (copy for name in self._stuck for copy in draft.copies(name) if copy == draft.stuck(name))
+        doomed = {
+            copy.node for copy in stuck if _stop_failure_policy(draft, copy.order.resource.name) is OnStopFailure.FENCE
+        }
+        for node in draft.node_names():
+            lock = draft.live_lock(node)
+            condemned = node in doomed and lock is not None and not draft.directive.disarmed
+            if (
+                condemned
+                and lock
+                and draft.node(node).condemned
+                and lock.fence_mark is None
+                and self._is_emptied(draft, node)
+            ):
+                if draft.node(node).fence is None:
+                    nodes.ask_for_fence(draft, node, lock.epoch)
+                    draft.tell("fence", f"{node} is fenced, because a stop has failed there", Level.ERROR, node=node)
+            draft.update_node(node, condemned=condemned)
+
+    def _is_emptied(self, draft: Draft, node: str) -> bool:
+        there = (name for name in {*self.state.orders, *draft.changed_orders} if node in draft.orders(name))
+        return all(draft.record(name).state in (ResourceState.ERROR, ResourceState.IGNORED) for name in there)
+
+
+def _stop_failure_policy(draft: Draft, name: str) -> OnStopFailure:
+    resource = draft.resource(name) or next(iter(draft.orders(name).values())).resource
+    return resource.on_stop_failure

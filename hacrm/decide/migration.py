@@ -1,0 +1,78 @@
+"""Live migration. Both ends own the resource until the source's job is over."""
+
+from collections.abc import Iterable
+
+from hacore.config.model import Resource, Wanted
+from hacore.records.events import Level
+from hacore.records.orders import Action, Status
+from hacore.records.resources import Backoff
+from hacrm.decide import targets
+from hacrm.decide.draft import Copy, Draft
+from hacrm.decide.sites import must_empty
+
+FIRST_BACKOFF = 10.0
+LAST_BACKOFF = 600.0
+
+
+def is_migrating(draft: Draft, name: str) -> bool:
+    return draft.copy(name, Action.RECEIVE, Action.MIGRATE) is not None
+
+
+def begin(draft: Draft, resource: Resource, main: Copy, target: str, migrating: Iterable[str]) -> str:
+    """Ask the target to acknowledge. Returns what it waits for instead, if anything."""
+    if main.status is not Status.RUNNING or len(draft.orders(resource.name)) > 1:
+        return "it migrates once it is known to run here alone"
+    ends = [node for name in migrating if is_migrating(draft, name) for node in draft.orders(name)]
+    for node in (main.node, target):
+        if ends.count(node) >= draft.settings.max_migrations:
+            return f"{node} has as many migrations under way as max_migrations allows"
+    draft.issue(target, Action.RECEIVE, resource)
+    return ""
+
+
+def advance(draft: Draft, name: str) -> None:
+    main, receiver = draft.main(name), draft.copy(name, Action.RECEIVE)
+    if main is not None and main.action is Action.MIGRATE:
+        _conclude(draft, name, main, receiver)
+    elif main is not None and receiver is not None:
+        _prepare(draft, name, main, receiver)
+    elif receiver is not None:
+        draft.issue(receiver.node, Action.ADOPT, receiver.order.resource)  # the source is dead, and so is its job
+
+
+def _prepare(draft: Draft, name: str, main: Copy, receiver: Copy) -> None:
+    record = draft.record(name)
+    if record.halt or record.target != receiver.node or draft.wanted(name) is not Wanted.STARTED:
+        draft.issue(receiver.node, Action.STOP, receiver.order.resource)
+    elif receiver.status is Status.FAILED or not draft.reachable(receiver) or must_empty(draft, receiver.node):
+        draft.issue(receiver.node, Action.STOP, receiver.order.resource)
+        _fail(draft, name, main.node, f"{receiver.node} cannot receive it: {receiver.detail or 'it is going away'}")
+    elif receiver.status is Status.READY and draft.reachable(main):
+        draft.issue(main.node, Action.MIGRATE, main.order.resource, target=receiver.node)
+
+
+def _conclude(draft: Draft, name: str, source: Copy, receiver: Copy | None) -> None:
+    if source.status is Status.BUSY:
+        return
+    stayed = source.status is Status.RUNNING
+    draft.issue(source.node, Action.ADOPT if stayed else Action.STOP, source.order.resource)
+    if receiver is not None:
+        draft.issue(receiver.node, Action.STOP if stayed else Action.ADOPT, receiver.order.resource)
+    elif not stayed:
+        targets.call_off(draft, name, f"{source.order.target} was lost during its migration")
+        draft.update(name, probed="", round=None, lost=True)
+    if stayed:
+        _fail(draft, name, source.node, source.detail or "it is still on the source after its migration")
+
+
+def _fail(draft: Draft, name: str, source: str, why: str) -> None:
+    record = draft.record(name)
+    draft.tell(
+        "migration-failed", f"{name} did not migrate from {source}: {why}", Level.WARNING, node=source, resource=name
+    )
+    if draft.wanted(name) is not Wanted.STARTED:
+        return
+    count = 1 + (record.backoff.count if record.backoff else 0)
+    pause = min(FIRST_BACKOFF * 2 ** min(count - 1, 10), LAST_BACKOFF)
+    targets.aim(draft, name, source, why)
+    draft.update(name, move_failure=why, backoff=Backoff(count, draft.now + pause))

@@ -1,0 +1,116 @@
+"""The commands that need the solver's opinion first: `move` and `node maintenance`."""
+
+from msgspec.structs import replace
+
+from hacore.config.model import Wanted
+from hacore.records.requests import Answer, Maintenance, Move
+from hacrm.decide.cluster import holding_back
+from hacrm.decide.draft import Draft
+from hacrm.decide.migration import is_migrating
+from hacrm.decide.planner import Planner
+from hacrm.decide.problem import backs_off, item_of
+from hacrm.decide.refusal import Refused
+from hacrm.placement.moves import check_move
+from hacrm.placement.problem import Access, Grip, Item, Problem, Refusal
+from hacrm.placement.solver import solve
+
+MAX_LISTED = 5
+
+
+def move(draft: Draft, planner: Planner, command: Move) -> Answer:
+    name, record = command.resource, draft.record(command.resource)
+    _require_movable(draft, name)
+    if record.target == command.node:
+        draft.update(name, home=None)
+        return Answer(True, f"{name} is on {command.node} already", (name,))
+    problem = _without_hesitation(draft, planner, name)
+    step = check_move(problem, name, command.node)
+    if isinstance(step, Refusal):
+        raise Refused(f"{name} cannot move to {command.node}: {step.why}")
+    for member in planner.begin(draft, step):
+        draft.update(member, asked=command.node, offline=command.offline, home=None, backoff=None)
+    planner.stale = True  # steps that have not begun did not reckon with this
+    return Answer(True, f"{', '.join(step.resources)}: to move to {command.node}", step.resources)
+
+
+def _require_movable(draft: Draft, name: str) -> None:
+    record, wanted = draft.record(name), draft.wanted(name)
+    if wanted is not Wanted.STARTED:
+        start = "hactl cluster start" if draft.own_wanted(name) is Wanted.STARTED else f"hactl start {name}"
+        raise Refused(f"{name} is {wanted}, so there is nothing to move; run `{start}` first")
+    if record.asked is not None or is_migrating(draft, name):
+        raise Refused(f"{name} is moving to {record.target} already; ask again when that is done")
+    if record.given_up or draft.stuck(name) or not all(map(draft.reachable, draft.copies(name))):
+        raise Refused(f"{name} cannot move now: {record.reason}")
+    if draft.main(name) is None and (waits := holding_back(draft)):
+        raise Refused(f"{name} cannot move now: {waits}")
+
+
+def _without_hesitation(draft: Draft, planner: Planner, name: str) -> Problem:
+    """An operator's word outranks a back-off, and the wait for a node to return."""
+    items = {each: _unpinned(draft, item) for each, item in planner.items.items()}
+    if (held := draft.record(name).held) is not None:
+        trial = Draft(draft.state, draft.now)
+        freed = [
+            each for each, record in draft.state.resources.items() if record.held and record.held.node == held.node
+        ]
+        for each in freed:
+            trial.update(each, held=None)
+        items |= {each: item for each in freed if (item := item_of(trial, each, planner.sites)) is not None}
+    if name not in items:
+        raise Refused(f"{name} cannot move now: {draft.record(name).reason}")
+    return replace(planner.problem(draft), items=tuple(items[each] for each in sorted(items)))
+
+
+def _unpinned(draft: Draft, item: Item) -> Item:
+    settled = item.grip is Grip.PINNED and not item.leaving and item.node is not None and draft.responsive(item.node)
+    return replace(item, grip=Grip.RUNNING) if settled and backs_off(draft, item.name) else item
+
+
+def maintain(draft: Draft, planner: Planner, command: Maintenance) -> Answer:
+    node = command.node
+    if not command.on:
+        draft.update_node(node, maintenance=False)
+        away = tuple(sorted(name for name, record in draft.state.resources.items() if record.home == node))
+        return Answer(True, f"{node} leaves maintenance", away)
+    there = tuple(
+        sorted(name for name, item in planner.items.items() if item.node == node and item.grip is not Grip.LINGERING)
+    )
+    if there and not command.force and draft.responsive(node):
+        _require_room(draft, planner, node)
+    draft.update_node(node, maintenance=True)
+    later = "; it is drained once the cluster is armed" if draft.directive.disarmed else ""
+    return Answer(True, f"{node} goes into maintenance{later}", there)
+
+
+def _require_room(draft: Draft, planner: Planner, node: str) -> None:
+    if draft.directive.disarmed:
+        raise Refused(f"the cluster is disarmed, so nothing can leave {node}; run `hactl arm` first, or use --force")
+    problem = planner.problem(draft)
+    sites = tuple(
+        replace(site, access=Access.DRAINING, why="is in maintenance") if site.name == node else site
+        for site in problem.sites
+    )
+    # What is on the move, or about to stop, is judged by where it will be.
+    items = tuple(
+        replace(item, grip=Grip.RUNNING) if item.grip is Grip.PINNED and _only_in_passing(draft, item) else item
+        for item in problem.items
+        if draft.wanted(item.name) is not Wanted.STOPPED or draft.stuck(item.name)
+    )
+    plan = solve(replace(problem, sites=sites, items=items))
+    left = [
+        item.name
+        for item in items
+        if item.node == node and item.grip is not Grip.LINGERING and plan.placement[item.name] in (node, None)
+    ]
+    if left:
+        reasons = [f"{name}: {plan.reasons.get(name) or draft.record(name).reason}" for name in left[:MAX_LISTED]]
+        more = f"; and {len(left) - MAX_LISTED} more" if len(left) > MAX_LISTED else ""
+        raise Refused(
+            f"not everything on {node} has a place to go ({'; '.join(reasons)}{more}). "
+            "Stop those, make room, or use --force to leave them running there"
+        )
+
+
+def _only_in_passing(draft: Draft, item: Item) -> bool:
+    return item.node is not None and draft.responsive(item.node) and not draft.stuck(item.name)

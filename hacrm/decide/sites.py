@@ -1,0 +1,61 @@
+"""The nodes, as placement sees them."""
+
+from hacore.config.model import NodeEntry, ShutdownPolicy
+from hacore.records.locks import Leaving, Lock
+from hacore.records.nodes import NodeState
+from hacrm.decide.draft import Draft
+from hacrm.decide.nodes import watchdog_problem
+from hacrm.placement.problem import Access, Site
+
+
+def sites_of(draft: Draft) -> dict[str, Site]:
+    return {name: _site_of(draft, name) for name in draft.node_names()}
+
+
+def _site_of(draft: Draft, name: str) -> Site:
+    entry = draft.state.config.nodes.get(name, NodeEntry())
+    enrolment, survey = draft.state.enrolments.get(name), draft.state.surveys.get(name)
+    access, why = _access(draft, name)
+    return Site(
+        name,
+        access,
+        why,
+        labels=entry.labels,
+        cpu=entry.cpu if entry.cpu is not None else enrolment.cpu if enrolment else 0.0,
+        memory=entry.memory if entry.memory is not None else enrolment.memory if enrolment else 0,
+        unfit=survey.unfit if survey else {},
+    )
+
+
+def _access(draft: Draft, name: str) -> tuple[Access, str]:
+    record, lock = draft.node(name), draft.live_lock(name)
+    if lock is None or not draft.responsive(name):
+        return Access.CLOSED, "is silent" if record.state is NodeState.UNKNOWN else "is offline"
+    if draft.surveyed_round(name) is None:
+        return Access.CLOSED, "is still probing"
+    if lock.leaving:
+        return Access.DRAINING, "is shutting down"
+    if record.condemned:
+        return Access.DRAINING, "is to be fenced, after a failed stop"
+    if record.maintenance:
+        return Access.DRAINING, "is in maintenance"
+    if watchdog_problem(draft, name):
+        return Access.DRAINING, "has no working watchdog"
+    if lock.terms.promise is None:
+        return Access.CLOSED, "is disarmed"
+    return Access.OPEN, ""
+
+
+def must_empty(draft: Draft, name: str) -> bool:
+    """What cannot move off this node is stopped."""
+    lock = draft.live_lock(name)
+    return lock is not None and (lock.leaving is not None or draft.node(name).condemned)
+
+
+def policy_for(draft: Draft, lock: Lock) -> ShutdownPolicy | None:
+    """What becomes of a leaving node's resources. Never `conditional`."""
+    if lock.leaving is None:
+        return None
+    if draft.settings.shutdown_policy is not ShutdownPolicy.CONDITIONAL:
+        return draft.settings.shutdown_policy
+    return ShutdownPolicy.FREEZE if lock.leaving is Leaving.REBOOT else ShutdownPolicy.FAILOVER

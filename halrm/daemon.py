@@ -1,0 +1,197 @@
+"""The node daemon: one epoch after another, until it is told to leave or to hand over."""
+
+import asyncio
+from contextlib import suppress
+from enum import Enum, auto
+
+from msgspec.structs import replace
+
+from hacore.host.seams import Host
+from hacore.records.codec import Damaged
+from hacore.records.events import Event, Level
+from hacore.records.locks import Leaving, Lock, Terms
+from hacore.store.base import StoreError
+from hacore.waiting import Signal, first
+from halrm.journal import Journal
+from halrm.lock.admission import Admission
+from halrm.lock.cover import Cover
+from halrm.lock.keeper import Keeper
+from halrm.lock.permit import Permit
+from halrm.seams import Agent, Watchdog
+from halrm.shared import Shared
+from halrm.tenure import Tenure
+from halrm.work.evacuation import evacuate
+from halrm.work.reporter import Reporter
+from halrm.work.site import Site, Slots
+
+HAND_OVER_TIME = 30.0
+LAST_WORDS = 3.0  # how long an exit waits for the store or the watchdog
+RETRY = 0.2
+
+
+class Exit(Enum):
+    LEAVE = auto()
+    HAND_OVER = auto()
+
+
+class Daemon:
+    def __init__(self, host: Host, agent: Agent, watchdog: Watchdog) -> None:
+        self._host = host
+        self._agent = agent
+        self._journal = Journal(host)
+        self._cover = Cover(host, watchdog, self._journal)
+        self._admission = Admission(host, self._journal, self._cover)
+        self._shared = Shared(host)
+        self._signal = Signal()
+        self._exit: Exit | None = None
+        self._leaving: Leaving | None = None
+        self._extra_time = 0.0
+
+    def leave(self) -> None:
+        self._exit = self._exit or Exit.LEAVE
+        self._signal.notify()
+
+    def hand_over(self) -> None:
+        self._exit = self._exit or Exit.HAND_OVER
+        self._signal.notify()
+
+    async def run(self) -> int:
+        self._host.machine.announce("starting")
+        return await first(self._live(), self._shared.run()) or 0
+
+    async def _live(self) -> int:
+        permit = await self._inherit()
+        while True:
+            permit = permit or await first(self._acquire(), self._told_to_exit())
+            if permit is None:
+                return 0
+            if (status := await first(self._hold(permit), self._cover.run())) is not None:
+                return status
+            permit = None
+
+    async def _told_to_exit(self) -> None:
+        await self._signal.until(lambda: self._exit)
+
+    async def _inherit(self) -> Permit | None:
+        """What an earlier daemon left in this boot."""
+        journal = self._journal
+        if journal.holder.cluster_uid:
+            self._agent.belong_to(journal.holder.cluster_uid)
+        if journal.permit is not None and journal.unreadable:
+            return replace(journal.permit, over="its journal in run_dir is damaged")
+        while journal.permit is None and await evacuate(self._host, self._agent, journal, self._host.clock.now()):
+            await asyncio.sleep(RETRY)
+        return journal.permit
+
+    async def _acquire(self) -> Permit:
+        permit = await self._admission.acquire(lambda: self._terms(None) if self._shared.ready else None)
+        self._agent.belong_to(self._journal.holder.cluster_uid)
+        promise = permit.lock.terms.promise
+        terms = "it makes no promise" if promise is None else f"its promise is {promise:.1f}s"
+        self._log("lock-taken", f"this node holds its lock, in epoch {permit.lock.epoch}; {terms}")
+        return permit
+
+    async def _hold(self, permit: Permit) -> int | None:
+        """The exit status, or None if the node should take a new epoch."""
+        host = self._host
+        keeper = Keeper(host, self._journal, self._cover, permit, self._wanted_lock)
+        reporter, slots = Reporter(host, keeper.epoch), Slots(host.config.max_workers)
+        site = Site(host, self._agent, self._journal, self._cover, keeper, self._shared, reporter, slots)
+        tenure = Tenure(site, self._admission)
+        if keeper.alive() and (status := await first(keeper.run(), self._work(tenure))) is not None:
+            return status
+        keeper.end("it is leaving")
+        if self._cover.owns or self._leaving is None:
+            await tenure.wind_up()
+        if keeper.went_back:
+            self._admission.spoilt = permit.lock.generation
+        await self._let_go()
+        return None if self._exit is None else await self._say_goodbye()
+
+    async def _work(self, tenure: Tenure) -> int | None:
+        """The exit status, or None once a leaving node has stopped everything."""
+        clean_until = await first(tenure.serve(), self._prepare_exit(tenure))
+        if clean_until is None:
+            return 0
+        if problems := await tenure.stop_everything(clean_until):
+            then = "its lock stays held" if tenure.site.disarmed else "the watchdog will reset this host"
+            self._log("stop-failed", f"leaving with stops unconfirmed, so {then}: {'; '.join(problems)}", Level.ERROR)
+            return 1
+        return None
+
+    async def _prepare_exit(self, tenure: Tenure) -> float | None:
+        """For a leaving node, the time until which it may stop things cleanly. None for one that hands over."""
+        site = tenure.site
+        await self._signal.until(lambda: self._exit)
+        patience = self._shared.settings.shutdown_timeout
+        clean_until = self._host.clock.now() + patience
+        if self._exit is Exit.HAND_OVER:
+            await site.slots.close(patience)
+            await self._lengthen(site)
+            return None
+        self._leaving = await self._host.machine.leaving()
+        self._log("leaving", f"this node is leaving ({self._leaving})")
+        site.keeper.poke()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(patience):
+                await tenure.drained()
+        return clean_until
+
+    async def _lengthen(self, site: Site) -> None:
+        keeper = site.keeper
+        self._extra_time = HAND_OVER_TIME
+        keeper.poke()
+        await keeper.changed.until(lambda: keeper.permit.lock_timeout > HAND_OVER_TIME, LAST_WORDS)
+        await self._cover.settle()
+        self._log("hand-over", f"handing over to the next halrm, which has {keeper.permit.lock_timeout:g}s to carry on")
+
+    async def _let_go(self) -> None:
+        """Every stop is confirmed: release the watchdog."""
+        self._cover.follow(None)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(LAST_WORDS):
+                while not await self._cover.send():
+                    await asyncio.sleep(RETRY)
+        self._journal.drop_permit()
+
+    async def _say_goodbye(self) -> int:
+        with suppress(TimeoutError, Damaged):
+            async with asyncio.timeout(LAST_WORDS):
+                while True:
+                    with suppress(StoreError):
+                        await self._admission.release(self._leaving)
+                        self._log("left", "this node has left: nothing runs here, and its lock is released")
+                        return 0
+                    await asyncio.sleep(RETRY)
+        self._log("left", "this node has left: nothing runs here, but the store could not be told", Level.WARNING)
+        return 0
+
+    def _wanted_lock(self, lock: Lock) -> Lock:
+        terms = self._terms(lock.terms)
+        return (
+            lock
+            if (terms, self._leaving) == (lock.terms, lock.leaving)
+            else replace(lock, terms=terms, leaving=self._leaving)
+        )
+
+    def _terms(self, present: Terms | None) -> Terms:
+        shared, cover = self._shared, self._cover
+        if present is not None and not shared.ready:
+            unextended = self._extra_time and present.lock_timeout < self._extra_time
+            return replace(present, lock_timeout=present.lock_timeout + self._extra_time) if unextended else present
+        if shared.state.directive.disarmed or (cover.problem and not cover.owns):
+            watchdog = None
+        elif cover.answer is None or cover.problem:
+            watchdog = present.watchdog if present else None
+        else:
+            watchdog = cover.answer.timeout
+        return Terms(
+            number=present.number if present else 0,
+            lock_timeout=shared.settings.lock_timeout + self._extra_time,
+            stop_grace=shared.settings.stop_grace,
+            watchdog=watchdog,
+            managers=shared.state.directive.managers if self._host.peers else {},
+        )
+
+    def _log(self, kind: str, text: str, level: Level = Level.INFO) -> None:
+        self._host.log(Event(kind, text, node=self._host.config.name, level=level))

@@ -1,0 +1,65 @@
+"""What every node follows: the cluster's identity, its config and the manager's directive."""
+
+import asyncio
+
+from hacore.config.apply import offer_at_start
+from hacore.config.follower import ConfigFollower
+from hacore.config.model import Settings
+from hacore.config.sync import follow
+from hacore.host.seams import Host
+from hacore.records import keys
+from hacore.state import State
+from hacore.store.base import StoreError
+from hacore.store.mirror import Changes, Mirror
+from hacore.waiting import Signal, first
+
+RETRY = 1.0
+
+
+class Shared:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._mirror = Mirror(host.store, keys.SHARED, self._on_change)
+        self._follower = ConfigFollower(host, self._on_config)
+        self.state = State()
+        self.changed = Signal()
+
+    @property
+    def ready(self) -> bool:
+        """The catalog is at least as new as the directive."""
+        return self._mirror.loaded and self._follower.usable
+
+    @property
+    def settings(self) -> Settings:
+        return self.state.config.cluster
+
+    async def run(self) -> None:
+        await first(self._mirror.run(), self._follower.run(), self._keep_files())
+
+    def _on_change(self, changes: Changes) -> None:
+        for key, entry in changes:
+            self.state.apply(key, entry)
+        self._follower.want(self.state.head)
+        self.changed.notify()
+
+    def _on_config(self) -> None:
+        self.state.use_config(self._follower.head, self._follower.config)
+        self.changed.notify()
+
+    async def _keep_files(self) -> None:
+        offered, followed = False, None
+        while True:
+            head = self.state.head
+            try:
+                if not offered:
+                    await offer_at_start(self._host)
+                    offered = True
+                elif head is not None and head != followed:
+                    await follow(self._host, head)
+                    followed = head
+                elif head is None and followed is not None:
+                    offered, followed = False, None  # the store was wiped
+                else:
+                    await self.changed.wait()
+            except StoreError:
+                await asyncio.sleep(RETRY)

@@ -1,0 +1,122 @@
+"""One epoch of a node, from taking the lock to having stopped everything."""
+
+import asyncio
+from contextlib import suppress
+
+from hacore.records import keys
+from hacore.records.codec import Damaged
+from hacore.records.events import Event, Level
+from hacore.records.orders import Status
+from hacore.store.base import StoreError, get
+from hacore.waiting import first
+from halrm.lock.admission import Admission
+from halrm.work.crew import Crew
+from halrm.work.evacuation import evacuate
+from halrm.work.site import Site
+from halrm.work.surveyor import Surveyor
+from halrm.work.usage import publish_usage
+
+UPKEEP = 2.0
+LOOK_FOR_MANAGER = 0.5
+RETRY_STOP = 0.5
+FORCE_EARLY = 0.9  # of the grace, so that force has begun when the watchdog's deadline comes
+
+
+class Tenure:
+    def __init__(self, site: Site, admission: Admission) -> None:
+        self.site = site
+        self._admission = admission
+
+    async def serve(self) -> None:
+        """Take orders until cancelled."""
+        site = self.site
+        crew = Crew(site)
+        await first(
+            site.reporter.run(),
+            crew.run(),
+            Surveyor(site, crew).run(),
+            publish_usage(site),
+            self._upkeep(),
+            self._follow_generation(),
+        )
+
+    async def _upkeep(self) -> None:
+        site = self.site
+        while True:
+            site.host.machine.announce(self._status_line())
+            if not site.keeper.store_away:
+                with suppress(StoreError, OSError, Damaged):
+                    await self._admission.refresh(site.keeper.permit, site.shared.state.directive.roster)
+            await asyncio.sleep(UPKEEP)
+
+    def _status_line(self) -> str:
+        site = self.site
+        count = len(site.journal.charges)
+        parts = [f"holds its lock; owns {count} resource{'' if count == 1 else 's'}"]
+        if site.keeper.permit.lock.leaving:
+            parts.append("leaving")
+        if site.disarmed or site.cover.problem:
+            parts.append(site.cover.problem or "disarmed")
+        if site.keeper.store_away:
+            parts.append("the store is away")
+        return "; ".join(parts)
+
+    async def _follow_generation(self) -> None:
+        """The mirror may lag behind the lock, so a difference is checked with the store itself."""
+        site = self.site
+        while True:
+            identity = site.shared.state.identity
+            if identity is not None and identity.generation != site.keeper.permit.lock.generation:
+                with suppress(StoreError, Damaged):
+                    if await self._admission.generation() != site.keeper.permit.lock.generation:
+                        site.keeper.end("the store was restored or wiped, and has a new generation")
+                await asyncio.sleep(LOOK_FOR_MANAGER)
+            else:
+                await site.shared.changed.wait()
+
+    async def drained(self) -> None:
+        """Returns when the manager has taken away all that it can, or there is no manager to do it."""
+        if not self.site.disarmed:
+            await first(self._no_manager(), self._only_stuck_left())
+
+    async def _only_stuck_left(self) -> None:
+        site = self.site
+
+        def stuck(name: str) -> bool:
+            return name in site.reporter.reports and site.reporter.reports[name].status is Status.STOP_FAILED
+
+        await site.changed.until(lambda: all(map(stuck, site.journal.charges)))
+
+    async def _no_manager(self) -> None:
+        host = self.site.host
+        revision, since = None, host.clock.now()
+        while host.clock.now() - since < self.site.shared.settings.lock_timeout:
+            with suppress(StoreError):
+                entry = await get(host.store, keys.LEADER, 2 * LOOK_FOR_MANAGER)
+                if entry is not None and entry.revision != revision:
+                    revision, since = entry.revision, host.clock.now()
+            await asyncio.sleep(LOOK_FOR_MANAGER)
+        self._log("leaving", "no manager is at work, so this node stops its resources by itself", Level.WARNING)
+
+    async def stop_everything(self, clean_until: float) -> list[str]:
+        problems = await evacuate(self.site.host, self.site.agent, self.site.journal, clean_until)
+        self.site.cover.nudge()
+        return problems
+
+    async def wind_up(self) -> None:
+        """The epoch is over. Returns once every stop is confirmed; if one never is, the watchdog resets the host."""
+        site, permit = self.site, self.site.keeper.permit
+        owned = "; stopping everything that runs here" if site.cover.owns else ""
+        self._log("lock-lost", f"this node has lost its lock: {permit.over}{owned}", Level.WARNING)
+        site.host.machine.announce(f"has lost its lock{owned}")
+        ended = min(site.host.clock.now(), permit.until, site.cover.until)
+        told = False
+        while problems := await self.stop_everything(ended + FORCE_EARLY * permit.stop_grace):
+            if not told:
+                then = "it is disarmed, so it keeps trying" if site.disarmed else "the watchdog will reset this host"
+                self._log("stop-failed", f"cannot confirm every stop, and {then}: {'; '.join(problems)}", Level.ERROR)
+                told = True
+            await asyncio.sleep(RETRY_STOP)
+
+    def _log(self, kind: str, text: str, level: Level) -> None:
+        self.site.host.log(Event(kind, text, node=self.site.host.config.name, level=level))

@@ -1,0 +1,55 @@
+"""One resource's orders, as they arrive. It never goes back to an older one."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from msgspec.structs import replace
+
+from hacore.records.orders import Action, Order
+from hacore.waiting import Signal
+
+
+class Inbox:
+    def __init__(self, order: Order) -> None:
+        self.order = order  # in hand
+        self.newest: Order | None = order  # None: the store holds no order any more
+        self.changed = Signal()
+        self._scope: tuple[asyncio.Timeout, Callable[[], bool]] | None = None
+
+    def give(self, order: Order | None) -> None:
+        if order is not None and order.id < (self.newest or self.order).id:
+            return
+        self.newest = order
+        if order is not None and order.id == self.order.id:
+            self.order = order
+        self.changed.notify()
+        if self._scope is not None:
+            scope, interrupted = self._scope
+            if interrupted() and not scope.expired():
+                scope.reschedule(0)
+
+    def take_next(self) -> None:
+        # The manager withdraws only what is answered. Should the store lose an order, its resource must not run on.
+        self.order = self.newest or replace(self.order, action=Action.STOP)
+
+    def superseded(self) -> bool:
+        return self.newest is None or self.newest.id != self.order.id
+
+    def told_to_stop(self) -> bool:
+        return self.newest is None or self.newest.action is Action.STOP
+
+    async def unless(self, interrupted: Callable[[], bool], work: Coroutine[Any, Any, object]) -> bool:
+        """Do the work, unless an order makes the condition true first. True if it was done."""
+        if interrupted():
+            work.close()
+            return False
+        try:
+            async with asyncio.timeout(None) as scope:
+                self._scope = (scope, interrupted)
+                await work
+        except TimeoutError:
+            return False
+        finally:
+            self._scope = None
+        return True

@@ -1,0 +1,86 @@
+"""Probes the resources for which this node has no order: under a new epoch, when asked, and now and then."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+from hacore.records.orders import Report, Status, Survey
+from halrm.seams import Finding, Presence
+from halrm.work.crew import Crew
+from halrm.work.site import Site
+from halrm.work.worker import SEEN
+
+SWEEP = 30.0  # for copies started by hand
+RECHECK = 5.0
+WAIT_FOR_RETIREMENT = 2.0
+MAX_UNFIT = 1000  # the survey is part of every commit of reports
+MAX_WHY = 200
+
+
+class Surveyor:
+    def __init__(self, site: Site, crew: Crew) -> None:
+        self._site = site
+        self._crew = crew
+        self._round: int | None = None
+        self._unfit: dict[str, str] = {}
+
+    async def run(self) -> None:
+        site, shared = self._site, self._site.shared
+        await site.reporter.loaded.wait()
+        if site.reporter.survey.round is not None:
+            self._crew.probed.set()
+            await self._crew.informed.wait()
+        sweep_at = 0.0
+        while True:
+            await shared.changed.until(lambda: shared.ready)
+            directive, now = shared.state.directive, site.host.clock.now()
+            if directive.round != self._round:
+                # Only the newest directive is seen, but it names all that still wait.
+                everything = self._round is None or directive.probe is None
+                await self._survey(None if everything else directive.probe, asked=True)
+                self._round, sweep_at = directive.round, now + SWEEP if everything else sweep_at
+            elif now >= sweep_at:
+                await self._survey(None, asked=False)
+                sweep_at = site.host.clock.now() + SWEEP
+            elif doubtful := self._doubtful():
+                await self._survey(doubtful, asked=False)
+            site.reporter.put_survey(
+                Survey(site.keeper.epoch, self._round, dict(islice(self._unfit.items(), MAX_UNFIT)))
+            )
+            self._crew.probed.set()
+            pause = min(sweep_at - site.host.clock.now(), RECHECK if self._doubtful() else SWEEP)
+            await shared.changed.until(lambda: shared.state.directive.round != self._round, max(pause, 0.01))
+
+    async def _survey(self, names: Iterable[str] | None, *, asked: bool) -> None:
+        """What cannot be told is reported only when a start depends on it, that is, when the probe was asked for."""
+        site, crew = self._site, self._crew
+        if asked:
+            await site.changed.until(self._none_retiring, WAIT_FOR_RETIREMENT)
+        catalog = site.shared.state.catalog.resources
+        site.agent.know(catalog)
+        if names is None:
+            names = dict.fromkeys([*catalog, *site.reporter.reports, *self._unfit])
+        crew.touched = set(crew.workers)
+        names = [name for name in names if name not in crew.touched]
+        findings = await site.agent.survey({name: catalog[name] for name in names if name in catalog})
+        for name in names:
+            if name not in crew.touched and (name in findings or name in site.reporter.reports or name in self._unfit):
+                self._record(name, findings.get(name, Finding(Presence.STOPPED)), asked=asked)
+
+    def _doubtful(self) -> list[str]:
+        reports = self._site.reporter.reports.items()
+        return [*self._unfit, *(name for name, each in reports if not each.order and each.status is Status.UNKNOWN)]
+
+    def _none_retiring(self) -> bool:
+        reports = self._site.reporter.reports
+        return not any(name in reports and reports[name].status is Status.STOPPED for name in self._crew.workers)
+
+    def _record(self, name: str, finding: Finding, *, asked: bool) -> None:
+        if finding.presence is Presence.UNKNOWN and not asked:
+            return
+        if finding.presence is Presence.UNFIT:
+            self._unfit[name] = finding.detail[:MAX_WHY]
+        else:
+            self._unfit.pop(name, None)
+        status = SEEN[finding.presence]
+        found = Report(self._site.keeper.epoch, 0, status, finding.detail)
+        self._site.reporter.put(name, None if status is Status.STOPPED else found)
