@@ -43,9 +43,6 @@ class Local:
         names = {name for each in (hashes, *self.base.mixed) for name in each}
         return not all(any(each.get(name) == hashes.get(name) for each in self.base.mixed) for name in names)
 
-    def is_on(self, head: ConfigHead) -> bool:
-        return self.base.digest == head.digest and not self.base.mixed
-
 
 def read_local(host: Host) -> Local:
     """Raises InvalidConfig if a file cannot be read."""

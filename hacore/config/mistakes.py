@@ -62,6 +62,7 @@ class Findings:
         self.errors: list[Finding] = []
         self.warnings: list[Finding] = []
         self.needs: dict[int, Path] = {}  # for each vocabulary in use, one of its keys
+        self.conflicts: list[tuple[str, ...]] = []  # sets of placement rules that contradict each other
         self.partial = False  # some text could not be parsed, so what seems absent may be there
         self._compared = 0
 

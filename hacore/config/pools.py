@@ -10,7 +10,7 @@ from hacore.config.mistakes import Wrong, show
 from hacore.config.syntax.forms import MAC_PATTERN
 
 _FIX = 'write a range like "192.0.2.20-192.0.2.29", "8000-8009" or "52:54:00:00:01:00-52:54:00:00:01:09"'
-_NUMERIC = re.compile(rf"[0-9.,/\s–-]*[0-9][0-9.,/\s–-]*|[0-9A-Fa-f.,/\s–-]*(?::[0-9A-Fa-f.,/\s–-]*){{2,}}")  # noqa: RUF001
+_NUMERIC = re.compile(r"[0-9.,/\s–-]*[0-9][0-9.,/\s–-]*|[0-9A-Fa-f.,/\s–-]*(?::[0-9A-Fa-f.,/\s–-]*){2,}")  # noqa: RUF001
 
 
 class Kind(StrEnum):

@@ -83,7 +83,7 @@ async def commit(host: Host, head: ConfigHead, packed: Packed, over: int) -> boo
         for part, chunks in (("files", packed.files), ("config", packed.config))
         for number, chunk in enumerate(chunks)
     ]
-    guards = [AtRevision(keys.CONFIG, over)]
+    guards: list[Guard] = [AtRevision(keys.CONFIG, over)]
     while len(puts) > _CHUNKS_AT_ONCE:
         if not await _send(host, guards, [*puts[:_CHUNKS_AT_ONCE]]):
             return await _give_up(host, head)
@@ -102,17 +102,16 @@ async def commit(host: Host, head: ConfigHead, packed: Packed, over: int) -> boo
     return (winner is not None and winner.value == value) or await _give_up(host, head)
 
 
-async def _send(host: Host, guards: list[AtRevision], writes: list[Write]) -> bool:
+async def _send(host: Host, guards: list[Guard], writes: list[Write]) -> bool:
     """The guard makes it safe to send these again, however late an earlier attempt lands."""
-    sent: list[Guard] = [*guards]
     for _ in range(_ATTEMPTS - 1):
         try:
-            return await host.store.commit(sent, writes) is not None
+            return await host.store.commit(guards, writes) is not None
         except StoreFull:
             raise
         except StoreError:
             await asyncio.sleep(0.5)
-    return await host.store.commit(sent, writes) is not None
+    return await host.store.commit(guards, writes) is not None
 
 
 async def _give_up(host: Host, head: ConfigHead) -> bool:

@@ -34,9 +34,11 @@ def _check_apart(relations: Relations, found: Findings) -> None:
             continue
         if (traced := traced + 1) <= _TRACED:
             one, other, chain = min(map(links[rule.topology].closest, clashes), key=lambda each: len(each[2]))
-            by = _spelled(chain)
+
         else:
-            one, other, by = clashes[0][0], clashes[0][1], "other rules"
+            one, other, chain = clashes[0][0], clashes[0][1], []
+        by = _spelled(chain) or "other rules"
+        found.conflicts.append((name, *chain))
         where = f" by {rule.topology}" if rule.topology else ""
         message = f"this keeps {one} and {other} apart{where}, and they are kept together by {by}"
         found.error(source_of(name), message, _FIX)
@@ -61,20 +63,23 @@ def _check_nodes(relations: Relations, found: Findings) -> None:
             subject = f"{resources}, which are kept together by {_spelled(chain)}"
         else:
             subject = next(name for name in covered[0] if all(name in each for each in covered))
+        found.conflicts.append((*conflict, *chain))
         found.error((*source_of(conflict[-1]), "nodes"), f"{listed(allowed)} leave no node for {subject}", _FIX)
 
 
 def _smallest_disjoint(lists: Mapping[str, set[str]]) -> tuple[str, ...]:
     """Past the budget, a set from which no rule can be dropped."""
-    distinct = list({frozenset(nodes): name for name, nodes in reversed(lists.items())}.values())
-    names = [name for name in lists if name in set(distinct)] if len(distinct) < 100 else distinct
+    distinct: dict[frozenset[str], str] = {}
+    for name, nodes in lists.items():
+        distinct.setdefault(frozenset(nodes), name)
+    names = list(distinct.values())
     candidates = (each for size in range(2, len(names) + 1) for each in combinations(names, size))
     for candidate in islice(candidates, _TRIED):
         if not set.intersection(*(lists[name] for name in candidate)):
             return candidate
     needed: list[str] = []
     while not needed or set.intersection(*(lists[name] for name in needed)):
-        common = set.intersection(*(lists[name] for name in needed or names[:1]))
+        common = set.intersection(*(lists[name] for name in needed)) if needed else set().union(*lists.values())
         needed.append(next(name for name in names if not (common := common & lists[name])))
     return tuple(needed)
 

@@ -12,7 +12,8 @@ Labels = dict[str, dict[str, str]]  # by node
 
 def check_fit(config: Config, relations: Relations, enrolled: Collection[str] | None, found: Findings) -> None:
     """A node needs no entry, so without `enrolled` it is known only that any other node has no labels."""
-    labels = {name: {} for name in sorted(enrolled or ())} | {name: node.labels for name, node in config.nodes.items()}
+    labels: Labels = {name: {} for name in sorted(enrolled or ())}
+    labels |= {name: node.labels for name, node in config.nodes.items()}
     if enrolled:
         _check_names(config, enrolled, found)
     _check_labels(config, labels, found)

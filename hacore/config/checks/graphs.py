@@ -44,7 +44,8 @@ class Links:
 
     def joining(self, sets: Sequence[Collection[str]]) -> list[str]:
         """Few rules that join one resource of each of these sets, which lie in one unit."""
-        reached, rules = list(sets[0]), []
+        reached = list(sets[0])
+        rules: list[str] = []
         for wanted in sets[1:]:
             if common := [name for name in reached if name in wanted]:
                 reached = reached if rules else common

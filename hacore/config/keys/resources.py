@@ -45,7 +45,8 @@ def _check(values: dict[str, Any], written: dict[str, Any], path: Path, found: F
     tests = [name for name in _HEALTH_TESTS if name in written]
     if len(tests) > 1:
         found.error((*path, tests[1]), f"a check has one test, and this has {listed(tests)}", "keep one of them")
-    return Check(**({"interval": 2.0, "timeout": 2.0} if tests else {}) | values)
+    timing: dict[str, Any] = {"interval": 2.0, "timeout": 2.0} if tests else {}
+    return Check(**timing | values)
 
 
 def _policy(formed: Callable[[Form], Scalar]) -> dict[str, Key]:
