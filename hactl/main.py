@@ -1,5 +1,6 @@
 """The `hactl` program: runs a command line on the real host."""
 
+import gc
 import io
 import os
 import sys
@@ -13,6 +14,7 @@ from hactl.cli.failure import Exit
 from hactl.cli.output import Output
 
 COMPLETE = "_HACTL_COMPLETE"
+YOUNG_OBJECTS = 100_000  # a short command then never stops to collect garbage
 
 
 def main() -> int:
@@ -22,6 +24,7 @@ def main() -> int:
         return shell_complete(tree.root(), {}, "hactl", COMPLETE, instruction)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    gc.set_threshold(YOUNG_OBJECTS)
     try:
         return _run(sys.argv[1:])
     except KeyboardInterrupt:
@@ -33,6 +36,8 @@ def main() -> int:
             return Exit.PIPE_CLOSED
         print(f"error: The output cannot be written: {error.strerror}.", file=sys.stderr)
         return Exit.FAILED
+    finally:
+        gc.freeze()  # or Python would go through every object once more, on its way out
 
 
 def _run(argv: Sequence[str]) -> int:

@@ -1,13 +1,17 @@
 """What a running command is given."""
 
+import os
 from contextlib import AsyncExitStack
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from hactl.cli.output import Output
 
 if TYPE_CHECKING:
-    from hacore.config.node import NodeConfig
+    from hacore.config.node import NodeConfig, StoreConfig
     from hacore.host.seams import Host
+
+AUTHORITIES = "SSL_CERT_FILE"
 
 
 class Call:
@@ -30,8 +34,24 @@ class Call:
         if self._host is None:
             from hacore.host.real import open_host
 
-            self._host = await self._opened.enter_async_context(open_host(self.node_config(), "hactl"))
+            config = self.node_config()
+            _import_aiohttp(config.store)
+            self._host = await self._opened.enter_async_context(open_host(config, "hactl"))
         return self._host
 
     async def close(self) -> None:
         await self._opened.aclose()
+
+
+def _import_aiohttp(store: "StoreConfig") -> None:
+    """At import it parses the system's certificate authorities twice, which is slow and seldom of any use."""
+    needs_them = not store.ca and any(url.startswith("https") for url in store.endpoints)
+    if not store.endpoints or needs_them:
+        return
+    before = os.environ.get(AUTHORITIES)
+    os.environ[AUTHORITIES] = os.devnull
+    try:
+        import_module("aiohttp")
+    finally:
+        del os.environ[AUTHORITIES]
+        os.environ.update({} if before is None else {AUTHORITIES: before})

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from hacore.config.model import Wanted
+from hacore.records.locks import Ending
 from hacore.records.nodes import NodeRecord, NodeState
 from hacore.records.resources import ResourceState
 from hacore.state import State
@@ -50,11 +51,10 @@ def reach(state: State, names: Iterable[str], wanted: Wanted) -> Verdict:
     for name in names:
         status = resource_status(state, name)
         if status.state is AT_REST[wanted]:
-            continue
-        if status.wanted is not wanted and not (wanted is Wanted.STOPPED and state.ledger.stopped):
+            # Until its node has heard that it is ignored, the node would still restart it.
+            verdict.busy += [name] if wanted is Wanted.IGNORED and in_transit(state, name) else []
+        elif status.wanted is not wanted and not (wanted is Wanted.STOPPED and state.ledger.stopped):
             verdict.failures.append(f"{name} is now wanted {status.wanted}, by a later command or config.")
-        elif wanted is Wanted.STOPPED and (stuck := _stuck_follower(state, name)):
-            verdict.failures.append(f"{name} cannot stop before {stuck} has. {describe(state, stuck)}")
         elif _is_stuck(state, name, wanted):
             verdict.failures.append(describe(state, name))
         else:
@@ -72,20 +72,6 @@ def _is_stuck(state: State, name: str, wanted: Wanted) -> bool:
     return wanted is Wanted.STARTED and held and not state.ledger.moving
 
 
-def _stuck_follower(state: State, name: str) -> str | None:
-    """A resource that needs this one, however indirectly, and whose stop has failed."""
-    found = [name]
-    for needed in found:
-        for follower in state.catalog.followers.get(needed, ()):
-            if follower in found or needed not in state.catalog.resources[follower].requires:
-                continue
-            record = state.resources.get(follower)
-            if record and record.state is ResourceState.ERROR and follower in state.orders:
-                return follower
-            found.append(follower)
-    return None
-
-
 def settle(state: State, names: Iterable[str]) -> Verdict:
     """Each has come to rest, wherever that is. An error is a failure, and having to wait is a warning."""
     verdict = Verdict()
@@ -95,8 +81,6 @@ def settle(state: State, names: Iterable[str]) -> Verdict:
             continue
         if record.state is ResourceState.ERROR and not record.pending:
             verdict.failures.append(describe(state, name))
-        elif (in_transit(state, name) or record.halt) and (stuck := _stuck_follower(state, name)):
-            verdict.failures.append(f"{name} cannot stop before {stuck} has. {describe(state, stuck)}")
         elif in_transit(state, name) or (record.state is ResourceState.WAITING and state.ledger.moving):
             verdict.busy.append(name)
         elif record.state in (ResourceState.WAITING, ResourceState.FROZEN):
@@ -185,12 +169,20 @@ def epoch_ended(state: State, node: str, epoch: str) -> Verdict:
 
 
 def fenced(state: State, node: str, epoch: str) -> Verdict:
-    if epoch_ended(state, node, epoch).final:
+    """A live node ends its epoch by itself when it sees the attempt. That is not the power cut that was asked for."""
+    lock, record = state.locks.get(node), state.nodes.get(node, NodeRecord())
+    ended = lock.ended if lock and lock.epoch == epoch else None
+    if ended is Ending.FENCED:
         return Verdict()
-    record = state.nodes.get(node, NodeRecord())
-    if record.fence is None:
-        return Verdict(failures=[f"{node} was not fenced: {record.fence_problem or 'the fence was called off'}"])
-    return Verdict(awaited=[f"the fence device to confirm that {node} is off"])
+    if record.fence is not None:
+        return Verdict(awaited=[f"the fence device to confirm that {node} is off"])
+    over = epoch_ended(state, node, epoch).final
+    if over and not record.fence_problem:
+        return Verdict()
+    trouble = f"The fence device did not confirm that {node} is off: {record.fence_problem.rstrip('.') or 'no answer'}."
+    if ended in (Ending.EXPIRED, Ending.CONFIRMED):
+        return Verdict(warnings=[f"{trouble} Its epoch has ended all the same, so its resources are free."])
+    return Verdict(failures=[trouble + " It has stopped its resources by itself, and is still on." * over])
 
 
 def configured(state: State, revision: int, names: list[str]) -> Verdict:

@@ -32,7 +32,7 @@ def resource_named(state: State, name: str) -> str:
 
 
 def node_named(state: State, name: str) -> str:
-    if name in node_names(state):
+    if name in node_names(state) or name in state.ledger.awaited:
         return name
     if name in state.config.nodes:
         raise Failure(f"{name} is in the config, but has not enrolled. A node enrols when halrm starts on it.")

@@ -16,6 +16,7 @@ from hactl.cli.errors import unreachable
 from hactl.cli.failure import Exit, Failure
 from hactl.cli.output import Styled, Tone
 from hactl.commands.doctor import cluster
+from hactl.commands.doctor.failover import failover
 from hactl.commands.doctor.finding import Remark, Severity, problem, warning
 from hactl.commands.edits import unapplied
 from hactl.commands.pulse import manager_is_silent
@@ -34,6 +35,7 @@ _OF_THE_CLUSTER = {
     "fence-devices": cluster.fence_devices,
     "resources": cluster.resources,
     "installation": cluster.installation,
+    "failover": failover,
     "timings": cluster.timings,
     "records": cluster.records,
 }
