@@ -8,7 +8,7 @@ from halrm.watchdog import wire
 from halrm.watchdog.seams import Refusal
 
 ANSWER_WAIT = 2.0
-RESTART_WAIT = 1.0  # for a daemon that was there a moment ago
+RESTART_WAIT = 0.5  # for a daemon that was there a moment ago
 _PAUSE = 0.02
 
 

@@ -19,7 +19,7 @@ from halrm.watchdog.seams import Armed, Log, Settings
 DEADLINE = "watchdog.deadline"
 LAST_RESET = "watchdog.last-reset"
 NOTE = "watchdog.note"
-DISK_WAIT = 1.0
+DISK_WAIT = 0.75  # less than halrm waits, so that it hears the reason
 _PAGE = 4096
 
 

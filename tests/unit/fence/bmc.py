@@ -12,6 +12,7 @@ from pyghmi.ipmi.bmc import Bmc
 class FileBmc(Bmc):
     def __init__(self, password, power):
         super().__init__({"admin": password}, port=0, address="::ffff:127.0.0.1")  # pyghmi needs an IPv6 socket
+        self.port = self.serversocket.getsockname()[1]
         self.power = Path(power)
 
     def get_power_state(self):
@@ -26,5 +27,5 @@ class FileBmc(Bmc):
 
 if __name__ == "__main__":
     bmc = FileBmc(*sys.argv[1:])
-    print(bmc.serversocket.getsockname()[1], flush=True)
+    print(bmc.port, flush=True)
     bmc.listen()
