@@ -14,17 +14,18 @@ _FRONTIER = 64
 
 
 class View:
-    """One part of the cost, the needs or the comforts, for the units of one search."""
+    """One part of the cost, for the units of one search."""
 
     def __init__(self, board: Board, units: Sequence[Unit], part: int, impossible: int) -> None:
         self._board = board
-        self._part = part
+        self.part = part
         self._impossible = impossible
         self.tiers: Mapping[Unit, Tiers] = {
             unit: merged([(cost & part, mask) for cost, mask in unit.tiers]) for unit in units
         }
+        self._varied = [unit for unit in units if len(self.tiers[unit]) > 1]
         bonds = dict.fromkeys(bond for unit in units for bond, _ in unit.bonds)
-        self._bonds = [bond for bond in bonds if bond.strict or levels.PREFER & part]
+        self.bonds = [bond for bond in bonds if bond.strict or levels.PREFER & part]
         self.least: dict[Unit, int] = {}
         self.contested: list[Unit] = []  # they cannot all have their cheapest choice
         self.pinched = False  # capacity has raised a bound
@@ -49,13 +50,24 @@ class View:
         self.least, self._sole, self.contested = least, sole, []
         return sum(least.values())
 
+    def within(self, domains: Domains, room: int) -> Domains:
+        """Without the choices that cost more than `room` above a unit's cheapest."""
+        narrowed = dict(domains)
+        for unit in self._varied:
+            if unit in domains:
+                limit = self.least[unit] + room
+                for cost, mask in self.tiers[unit]:
+                    if cost > limit:
+                        narrowed[unit] &= ~mask
+        return narrowed
+
     def clashes(self, domains: Domains, slack: int) -> int:
         """What is added because they cannot. `slack` is how far the needs may still grow."""
         extra = self._on_nodes(slack) if self._sole else 0
-        for bond in self._bonds:
+        for bond in self.bonds:
             if bond.strict:
                 tolerated = bond in self._board.breached and slack >= levels.BREACH
-                penalty = levels.BREACH & self._part if tolerated else self._impossible
+                penalty = levels.BREACH & self.part if tolerated else self._impossible
             else:
                 penalty = levels.PREFER
             if bond.apart:
@@ -82,7 +94,7 @@ class View:
                 regrets = [self._sole.pop(unit)[1] for unit in units]
                 cost = self._relief(units, regrets, cpu, memory)
                 tolerated = board.overfull >> node & 1 and slack
-                extra += min(cost, levels.OVERFULL & self._part) if tolerated else cost
+                extra += min(cost, levels.OVERFULL & self.part) if tolerated else cost
         return extra
 
     def _spread(self, bond: Bond, domains: Domains, penalty: int) -> int:
@@ -148,7 +160,7 @@ class View:
         """What is added because a strict apart rule has more members than zones."""
         extra = 0
         counted: set[Unit] = set()
-        for bond in self._bonds:
+        for bond in self.bonds:
             if not (bond.apart and bond.strict):
                 continue
             units = [unit for unit in bond.units if domains.get(unit, 0) > 1 and unit not in counted]

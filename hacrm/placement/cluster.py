@@ -146,9 +146,9 @@ class Cluster:
 
     def _read_rules(self) -> None:
         for name, rule in self.problem.rules.items():
-            members = [
-                each for each in dict.fromkeys(rule.resources) if self._is_placeable(each) and each not in self.blocked
-            ]
+            members = [each for each in dict.fromkeys(rule.resources) if self._is_placeable(each)]
+            if self.blocked and joins(rule):
+                members = [each for each in members if each not in self.blocked]
             if isinstance(rule, NodeAffinity):
                 node_rule = self._node_rule(name, rule)
                 for member in members:

@@ -16,7 +16,9 @@ OVERFULL = AVOID << _COUNT  # for each byte
 BREACH = OVERFULL << 80  # of a strict rule, or of a drain
 WAIT = BREACH << _COUNT  # at the lowest priority
 
-COMFORTS = OVERFULL - 1  # masks what is not a need
-NEEDS = ~COMFORTS
+# The parts of a cost, as masks. The search settles them one after the other.
+NEEDS = -OVERFULL
+COMFORTS = OVERFULL - HOME
+EFFORT = HOME - 1
 
 MILLICORE = 1 << 20  # as many bytes, when excess of both is added up

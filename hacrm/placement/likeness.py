@@ -1,6 +1,6 @@
-"""Recognises a state of the search for needs that has been explored before, up to a renaming of nodes."""
+"""Recognises a state of the search that has been explored before, up to a renaming of nodes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from hacrm.placement.board import Board
 from hacrm.placement.bounds import Domains, View
@@ -9,33 +9,39 @@ from hacrm.placement.masks import bits
 
 
 class Likeness:
-    def __init__(self, board: Board, domains: Domains, needs: View) -> None:
+    def __init__(self, board: Board, domains: Domains, views: Sequence[View]) -> None:
         self._board = board
         self._bit = {unit: 1 << index for index, unit in enumerate(domains)}
         self._nodes = list(bits(board.cluster.everywhere))
         self._spent: dict[tuple[object, ...], int] = {}
-        # Nodes on which it matters who ran there before are like no other.
-        self._unique = board.overfull
-        labelled = {}
-        self._zoned = 0
+        self._unique = board.overfull  # nodes that are like no other, as it matters who ran there before
+        self._zoned = 0  # units whose place shows in more than the domains of others
+        kinds = [board.cluster.everywhere]
+        bonds = set(views[-1].bonds)
         for unit in domains:
-            bonds = [bond for bond, _ in unit.bonds if bond.strict]
-            if sum(mask > 1 for _, mask in needs.tiers[unit]) > 1 or unit.pieces or board.breached.intersection(bonds):
+            for view in views:
+                if sum(mask > 1 for _, mask in view.tiers[unit]) > 1:
+                    kinds = _split(kinds, [mask for _, mask in view.tiers[unit]])
+            if unit.pieces or any(bond.strict and bond in board.breached for bond, _ in unit.bonds):
                 self._unique |= sum(1 << node for node, _ in unit.footprint(unit.seat))
-            for bond in bonds:
-                if bond.topology:
-                    labelled[bond.topology] = bond.zones
-                    self._zoned |= self._bit[unit]
-        self._kind = [
-            (node if self._unique >> node & 1 else 0, *(zones[node] for zones in labelled.values()))
-            for node in range(len(board.free_cpu))
-        ]
+            if any(bond in bonds and (bond.topology or not bond.strict) for bond, _ in unit.bonds):
+                self._zoned |= self._bit[unit]
+        for bond in views[-1].bonds:
+            if bond.topology:
+                kinds = _split(kinds, bond.zones)
+            if not bond.strict:
+                kinds = _split(kinds, board.present[bond])
+        self._kind = [0] * len(board.free_cpu)
+        for mask in _split(kinds, [1 << node for node in bits(self._unique)]):
+            for node in bits(mask):
+                self._kind[node] = mask
 
-    def seen(self, domains: Domains, trail: Sequence[tuple[Unit, int, int]], spent: int) -> bool:
-        """Whether as good a state was met already. If not, this one is remembered."""
+    def seen(self, domains: Domains, trail: Sequence[tuple[Unit, int, int]], part: int) -> bool:
+        """Whether a state like this one was met at no higher cost in `part`. If not, this one is remembered."""
         board, everywhere = self._board, self._board.cluster.open
         if not trail:
             return False
+        spent, above = board.cost & part, board.cost & ~part & ~((part & -part) - 1)
         held = [0] * len(self._kind)
         for unit, choice, _ in trail:
             if self._unique or self._zoned:
@@ -62,8 +68,14 @@ class Likeness:
             )
             for node in self._nodes
         )
-        key = (sum(by_domain.values()), odd[0], held[0], *nodes)
+        key = (above, sum(by_domain.values()), odd[0], held[0], *nodes)
         if self._spent.get(key, spent + 1) <= spent:
             return True
         self._spent[key] = spent
         return False
+
+
+def _split(kinds: list[int], masks: Iterable[int]) -> list[int]:
+    for mask in dict.fromkeys(masks):
+        kinds = [part for kind in kinds for part in (kind & mask, kind & ~mask) if part]
+    return kinds

@@ -1,7 +1,7 @@
 """Branch and bound over some units, with all others held where they are.
 
-The needs are settled first. There it does not matter who moves, so nodes that look alike are tried once. Then the
-comforts are improved without letting the needs grow.
+The parts of the cost are settled in turn: needs, comforts, effort. For the first two it does not matter who moves, so
+nodes that look alike are tried once.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -40,18 +40,20 @@ class Search:
         self._accept = accept
         self._best = {unit: board.choice_of(unit) for unit in units}
         self._best_cost = board.cost
-        self._needs = View(board, units, levels.NEEDS, (board.cost + levels.WAIT) * 2)
-        self._comforts = View(board, units, levels.COMFORTS, levels.OVERFULL)
+        impossible = (board.cost + levels.WAIT) * 2
+        self._views = [View(board, units, part, impossible) for part in (levels.NEEDS, levels.COMFORTS, levels.EFFORT)]
         self._sized = any(unit.cpu or unit.memory for unit in units)
         self._failures = dict.fromkeys(units, 1)
         self._lightness = _lightness(units)
         self._trail: list[tuple[Unit, int, int]] = []  # what is on the board: unit, choice, price
         self._pinched = False
+        self._stage = 0
+        self._likeness: Likeness | None = None
 
     @property
     def pinched(self) -> bool:
         """Whether capacity played a part. If not, moving units outside the search cannot give a better result."""
-        return self._pinched or self._needs.pinched or self._comforts.pinched
+        return self._pinched or any(view.pinched for view in self._views)
 
     def run(self) -> bool:
         """Leaves the best placement found on the board. Returns whether there is none better."""
@@ -61,11 +63,12 @@ class Search:
             board.lift(unit)
         domains = self._first_domains()
         exact = True
-        if self._best_cost & levels.NEEDS > (board.cost & levels.NEEDS) + self._needs.apart(domains):
-            likeness = Likeness(board, domains, self._needs)
-            share = Budget(self._budget.left * 2 // 3, self._budget)
-            exact = self._explore(domains, lambda rest: self._branch_for_needs(rest, likeness), share)
-        exact &= self._explore(domains, self._branch_for_comforts, self._budget)
+        for self._stage, view in enumerate(self._views):
+            if self._best_cost & view.part <= (board.cost & view.part) + view.apart(domains):
+                continue
+            last = view.part == levels.EFFORT
+            self._likeness = None if last or self._accept else Likeness(board, domains, self._views[: self._stage + 1])
+            exact &= self._explore(domains, self._budget if last else Budget(self._budget.left // 2, self._budget))
         board.put_all(self._best)
         return exact
 
@@ -91,9 +94,9 @@ class Search:
             domains[unit] = domain
         return domains
 
-    def _explore(self, domains: Domains, branch: Callable[[Domains], Iterator[Domains]], budget: Budget) -> bool:
+    def _explore(self, domains: Domains, budget: Budget) -> bool:
         """Each branch holds its choice on the board for as long as it is on the path."""
-        path = [branch(domains)]
+        path = [self._branch(domains)]
         while path:
             rest = next(path[-1], None)
             if rest is None:
@@ -101,7 +104,7 @@ class Search:
             elif not rest:
                 self._record()
             elif budget.spend(len(rest) + 8):
-                path.append(branch(rest))
+                path.append(self._branch(rest))
             else:
                 for unit, choice, price in reversed(self._trail):
                     self._board.drop(unit, choice, price)
@@ -120,70 +123,50 @@ class Search:
         self._best = {unit: board.choice_of(unit) for unit in self._units}
         self._best_cost = board.cost
 
-    def _branch_for_needs(self, domains: Domains, likeness: Likeness) -> Iterator[Domains]:
-        board, view = self._board, self._needs
-        spent = board.cost & levels.NEEDS
-        base = spent + view.apart(domains)
-        slack = (self._best_cost & levels.NEEDS) - base
-        if slack <= 0 or (not self._accept and likeness.seen(domains, self._trail, spent)):
+    def _branch(self, domains: Domains) -> Iterator[Domains]:
+        board, view = self._board, self._views[self._stage]
+        rooms = []  # how far each part may grow beyond every unit's cheapest choice
+        for each in self._views[: self._stage + 1]:
+            least = (board.cost & each.part) + each.apart(domains)
+            rooms.append((self._best_cost & each.part) - least - (each is view))
+            if rooms[-1] < 0:
+                return
+            domains = each.within(domains, rooms[-1])
+        if self._likeness and self._likeness.seen(domains, self._trail, view.part):
             return
-        domains = self._within(domains, slack - 1)
-        bound = base + self._unmet(domains, slack)
-        if bound >= self._best_cost & levels.NEEDS:
+        extra = self._extra(domains, rooms)
+        if extra is None:
             self._blame()
             return
-        failures = self._failures
-        unit = min(domains, key=lambda each: domains[each].bit_count() / failures[each] * self._lightness[each])
-        others = base - view.least[unit]
-        for choice in self._choices(unit, domains[unit], self._snugness):
-            if max(bound, others + view.cost_of(unit, choice)) < self._best_cost & levels.NEEDS:
+        if view.part == levels.EFFORT:
+            unit = self._most_troubled(domains)
+            choices = self._choices(unit, domains[unit], board.loads.score)
+        else:
+            unit = self._hardest(domains)
+            choices = self._choices(unit, domains[unit], self._snugness)
+        others = least - view.least[unit]
+        for choice in choices:
+            if max(least + extra, others + view.cost_of(unit, choice)) < self._best_cost & view.part:
                 yield from self._try(unit, choice, domains)
 
-    def _branch_for_comforts(self, domains: Domains) -> Iterator[Domains]:
-        board, view = self._board, self._comforts
-        slack = (self._best_cost & levels.NEEDS) - (board.cost & levels.NEEDS) - self._needs.apart(domains)
-        if slack < 0:
-            return
-        domains = self._within(domains, slack)
-        base = (board.cost & levels.COMFORTS) + view.apart(domains)
-        if base >= self._best_cost & levels.COMFORTS:
-            return
-        bound = base + view.clashes(domains, slack)
-        if bound >= self._best_cost & levels.COMFORTS or self._unmet(domains, slack) > slack:
-            self._blame()
-            return
-        unit = self._most_troubled(domains)
-        others = base - view.least[unit]
-        for choice in self._choices(unit, domains[unit], board.loads.score):
-            if max(bound, others + view.cost_of(unit, choice)) < self._best_cost & levels.COMFORTS:
-                yield from self._try(unit, choice, domains)
-
-    def _unmet(self, domains: Domains, slack: int) -> int:
-        """How much the needs must grow beyond each unit's cheapest choice."""
-        view = self._needs
-        view.apart(domains)
-        extra = max(view.clashes(domains, slack), view.pigeonholes(domains))
-        if self._sized and extra <= slack:
+    def _extra(self, domains: Domains, rooms: list[int]) -> int | None:
+        """How much this stage's part must grow. None if that of any stage so far outgrows its room."""
+        extras = [view.clashes(domains, rooms[0]) for view in self._views[: len(rooms)]]
+        if any(extra > room for extra, room in zip(extras, rooms, strict=True)):
+            return None
+        needs = self._views[0]
+        extras[0] = max(extras[0], needs.pigeonholes(domains))
+        if self._sized and extras[0] <= rooms[0]:
             self._budget.spend(len(domains) * len(self._board.free_cpu) // 16)
-            extra = max(extra, view.shortfall(domains))
-        return extra
+            extras[0] = max(extras[0], needs.shortfall(domains))
+        return None if extras[0] > rooms[0] else extras[-1]
 
-    def _within(self, domains: Domains, slack: int) -> Domains:
-        """Without the choices that would make the needs grow by more than `slack`."""
-        view = self._needs
-        narrowed = dict(domains)
-        for unit in domains:
-            tiers = view.tiers[unit]
-            if len(tiers) > 1:
-                limit = view.least[unit] + slack
-                for cost, mask in tiers:
-                    if cost > limit:
-                        narrowed[unit] &= ~mask
-        return narrowed
+    def _hardest(self, domains: Domains) -> Unit:
+        return min(domains, key=lambda unit: domains[unit].bit_count() / self._failures[unit] * self._lightness[unit])
 
     def _most_troubled(self, domains: Domains) -> Unit:
         """Units that are content where they are come last: most often they need no search at all."""
-        contested = set(self._comforts.contested)
+        contested = {unit for view in self._views for unit in view.contested}
 
         def trouble(unit: Unit) -> tuple[bool, float]:
             domain = domains[unit]
