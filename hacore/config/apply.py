@@ -2,25 +2,22 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 from hacore.config import stored
 from hacore.config.changes import Changes, changes_of, stamped
 from hacore.config.groups import render_in_order
-from hacore.config.local import Local, note_base, read_local
+from hacore.config.local import Local, note_base, note_offer, read_local
 from hacore.config.mistakes import InvalidConfig, Mistake
 from hacore.config.model import Config, Resource
+from hacore.config.present import Present, read_present, with_lost_uids
 from hacore.config.reader import MAIN, Checked, parse
 from hacore.config.refusals import Refused, refuse_removing, refuse_reverting, refuse_unknown_keys
 from hacore.config.sync import Standing, bring_up_to, catch_up, follow, standing_of
 from hacore.frozen import Frozen
 from hacore.host.seams import Host
-from hacore.records import keys
 from hacore.records.cluster import ConfigHead
-from hacore.records.codec import Damaged, TooNew, decode
+from hacore.records.codec import Damaged
 from hacore.records.events import Event, Level
-from hacore.records.nodes import Enrolment
-from hacore.store.base import get
 
 __all__ = ["Applied", "Refused", "Vet", "apply_local", "offer_at_start", "rollback"]
 
@@ -41,17 +38,6 @@ class Applied(Frozen, frozen=True):
     removed: tuple[str, ...] = ()
     summary: str = "unchanged"
     warnings: tuple[Mistake, ...] = ()
-
-
-@dataclass(frozen=True)
-class _Present:
-    """What the store holds now."""
-
-    over: int  # the store revision of the head's key
-    head: ConfigHead | None
-    config: Config
-    enrolments: Mapping[str, Enrolment | None]  # None: it cannot be read
-    damage: str = ""  # why `head` and `config` are the best that is left, and not the committed ones
 
 
 async def apply_local(host: Host, force: bool, vet: Vet | None = None) -> Applied:
@@ -79,7 +65,7 @@ async def rollback(host: Host, revision: int, force: bool) -> Applied:
     except Damaged as error:
         raise Refused(f"Revision {revision} cannot be read: {error}. Choose another.") from error
     for _ in range(_ROUNDS):
-        present = await _read_present(host)
+        present = await read_present(host)
         checked = await _parse(host, texts, present)
         if present.head and present.head.digest == wanted.digest and not present.damage:
             return Applied(present.head.revision, False, warnings=checked.warnings)
@@ -115,7 +101,7 @@ async def _offer(host: Host) -> ConfigHead | None:
     local = await host.machine.offload(lambda: read_local(host))
     if local.blank:
         return None
-    present = await _read_present(host)
+    present = await read_present(host)
     if not present.over:
         checked = await _parse(host, local.texts, present)
         if done := await _commit(host, local.texts, checked, present, force=False):
@@ -125,7 +111,7 @@ async def _offer(host: Host) -> ConfigHead | None:
 
 
 async def _apply_once(host: Host, local: Local, force: bool, vet: Vet | None) -> Applied | None:
-    present = await _read_present(host)
+    present = await read_present(host)
     head = None if present.damage else present.head
     standing = standing_of(local, head, await stored.history(host)) if head else None
     if head and standing is Standing.BEHIND and host.config.sync_files:
@@ -140,6 +126,8 @@ async def _apply_once(host: Host, local: Local, force: bool, vet: Vet | None) ->
         await refuse_reverting(host, local, standing, head)
     if vet:
         await _vet(vet, checked, present.config)
+    with suppress(OSError):  # reported below, when the result is noted
+        await host.machine.offload(lambda: note_offer(host, local))
     if done := await _commit(host, local.texts, checked, present, force):
         return _applied(*done, checked.warnings + await _note(host, done[0]))
     return None
@@ -157,30 +145,7 @@ async def _fetch(host: Host, local: Local, head: ConfigHead) -> Applied:
     return Applied(head.revision, False, warnings=(note,))
 
 
-async def _read_present(host: Host) -> _Present:
-    enrolments: dict[str, Enrolment | None] = {}
-    for key, each in (await host.store.read(keys.ENROLMENTS)).entries.items():
-        enrolments[name := key.removeprefix(keys.ENROLMENTS)] = None
-        with suppress(Damaged):
-            enrolments[name] = decode(each.value, Enrolment)
-    if (entry := await get(host.store, keys.CONFIG)) is None:
-        return _Present(0, None, Config(), enrolments)
-    heads = []
-    try:
-        heads.append(decode(entry.value, ConfigHead))
-        return _Present(entry.revision, heads[0], await stored.load_config(host, heads[0]), enrolments)
-    except TooNew as error:
-        raise Refused(f"The committed config is too new for this host: {error}. Upgrade hacrm here.") from error
-    except Damaged as error:
-        damage = str(error)
-    heads += reversed(await stored.history(host))
-    for head in heads:
-        with suppress(Damaged):
-            return _Present(entry.revision, heads[0], await stored.load_config(host, head), enrolments, damage)
-    return _Present(entry.revision, heads[0] if heads else None, Config(), enrolments, damage)
-
-
-async def _parse(host: Host, texts: Mapping[str, str], present: _Present) -> Checked:
+async def _parse(host: Host, texts: Mapping[str, str], present: Present) -> Checked:
     return await host.machine.offload(lambda: parse(texts, nodes=present.enrolments.keys() or None))
 
 
@@ -206,7 +171,7 @@ def _located(mistake: Mistake, checked: Checked) -> Mistake:
 
 
 async def _commit(
-    host: Host, texts: Mapping[str, str], checked: Checked, present: _Present, force: bool, note: str = ""
+    host: Host, texts: Mapping[str, str], checked: Checked, present: Present, force: bool, note: str = ""
 ) -> tuple[ConfigHead, Changes] | None:
     """None if another host's commit came first."""
     refuse_unknown_keys(checked.needs, present.enrolments)
@@ -214,12 +179,13 @@ async def _commit(
         if present.damage:
             raise Refused(f"The committed config cannot be read: {present.damage}. Use --force to replace it.")
         await refuse_removing(host, present.config, checked.config)
+    previous = await with_lost_uids(host, present.config, checked.config) if present.damage else present.config
     revision = present.head.revision + 1 if present.head else 1
     blob = stored.blob_name(revision, host.machine.new_id())
 
     def prepare() -> tuple[Changes, stored.Packed, str]:
-        config = stamped(checked.config, present.config, revision, blob)
-        return changes_of(present.config, config), stored.pack(texts, config), stored.digest_of_files(texts)
+        config = stamped(checked.config, previous, revision, blob)
+        return changes_of(previous, config), stored.pack(texts, config), stored.digest_of_files(texts)
 
     changes, packed, digest = await host.machine.offload(prepare)
     summary = note + changes.summary()

@@ -48,6 +48,11 @@ def render(name: str, group: Group, index: int, values: Mapping[str, str]) -> tu
     )
 
 
+def instances_in_order(group: Group) -> int:
+    """How many can be made: `max`, unless a pool is too small."""
+    return min([group.max, *map(len, group.pools.values())])
+
+
 def render_in_order(name: str, group: Group, index: int) -> tuple[Resource, ...]:
     """The instance as it would be if all were made in order."""
     return render(name, group, index, {pool: values[index] for pool, values in group.pools.items() if values[index:]})

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from hashlib import sha256
 
-from hacore.config.reader import read_files
+from msgspec.structs import replace
+
+from hacore.config.folder import read_files
 from hacore.config.stored import digest_of_files
 from hacore.frozen import Frozen
 from hacore.host.seams import Host
@@ -19,6 +21,7 @@ class Base(Frozen, frozen=True):
 
     revision: int = 0
     digest: str = ""
+    offered: str = ""  # the digest of files that were sent to the store, in case the answer is lost
     mixed: tuple[Hashes, ...] = ()  # while files are being replaced, each one is from one of these sets
 
 
@@ -56,12 +59,17 @@ def note_base(host: Host, head: ConfigHead) -> None:
         _write_base(host, base)
 
 
+def note_offer(host: Host, local: Local) -> None:
+    """Raises OSError."""
+    _write_base(host, replace(local.base, offered=local.digest))
+
+
 def replace_files(host: Host, seen: Local, head: ConfigHead, texts: Mapping[str, str]) -> bool:
     """False, with nothing done, if the files are no longer as seen. Raises OSError or InvalidConfig."""
     if read_files(host.files, host.config.directory) != seen.texts:
         return False
     # Noted first, so that after a crash a half-replaced set is not taken for edits.
-    _write_base(host, Base(seen.base.revision, seen.base.digest, (_hashes(seen.texts), _hashes(texts))))
+    _write_base(host, replace(seen.base, mixed=(_hashes(seen.texts), _hashes(texts))))
     for name in sorted(texts):
         if seen.texts.get(name) != texts[name]:
             host.files.write(f"{host.config.directory}/{name}", texts[name].encode(), durable=True)

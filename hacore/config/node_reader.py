@@ -1,6 +1,8 @@
 """Reads node.toml."""
 
 import os
+import re
+import tomllib
 from typing import Any
 
 from msgspec.structs import replace
@@ -44,11 +46,23 @@ def parse_node(path: str, text: str, host_name: str) -> NodeConfig:
         found.error(("name",), "the host's own name cannot be a node's name", 'add name = "node1"')
     if document.mistakes or found.errors:
         raise InvalidConfig(in_order(document.mistakes + locate(found.errors, {path: document})))
+    _refuse_new_syntax(document)
     directory = os.path.dirname(path)
     config = NodeConfig(**{"name": short_name, "directory": directory} | values)
     tables = {name: _anchored(values[name], keys, directory) for name, keys in _FILE_NAMES.items() if name in values}
     anchored: NodeConfig = _anchored(replace(config, **tables), ("state_dir", "run_dir"), directory)
     return anchored
+
+
+def _refuse_new_syntax(document: Document) -> None:
+    """halrm-watchdog reads this file too, with the standard library's parser, which may be older than tomli."""
+    try:
+        tomllib.loads(document.text)
+    except tomllib.TOMLDecodeError as error:
+        line = re.search(r"at line (\d+)", str(error))
+        fix = "keep a table in braces on one line with no comma at its end, and write \\e and \\x as \\u"
+        message = "halrm-watchdog reads only TOML 1.0"
+        raise InvalidConfig([Mistake(document.name, int(line[1]) if line else 0, "", message, fix)]) from None
 
 
 def _anchored(record: Any, keys: tuple[str, ...], directory: str) -> Any:

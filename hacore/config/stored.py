@@ -12,8 +12,8 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
+from hacore.config.folder import is_config_file
 from hacore.config.model import Config
-from hacore.config.reader import is_config_file
 from hacore.host.seams import Host
 from hacore.records import keys
 from hacore.records.cluster import ConfigHead

@@ -29,7 +29,7 @@ def standing_of(local: Local, head: ConfigHead, heads: Sequence[ConfigHead]) -> 
         return Standing.SAME
     if not local.texts:
         return Standing.BEHIND
-    if base.digest == head.digest and local.edited:
+    if head.digest in (base.digest, base.offered) and local.edited:
         return Standing.EDITED
     if not base.revision:
         return Standing.UNRELATED if local.edited and local.digest not in digests.values() else Standing.BEHIND

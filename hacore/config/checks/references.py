@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from hacore.config.mistakes import Findings, Path, listed, show
-from hacore.config.model import Config, Group, Ip, NodeAffinity, Resource, Vm
+from hacore.config.model import Config, Group, Ip, NodeAffinity, Vm
 
 _MEASURED = ("cpu", "memory", "net_rx", "net_tx")
 
@@ -17,32 +17,39 @@ def check_references(config: Config, written: Mapping[str, Any], found: Findings
     for name in groups:
         if name in resources:
             found.error(("groups", name), "a resource has the same name", "rename one, since a rule may name either")
-    for name, resource in config.resources.items():
-        if resource.after or resource.requires:
-            _check_order(resource, ("resources", name), (resources,), groups, found)
+    for name, table in resources.items():
+        _check_order(table, ("resources", name), (resources,), groups, found)
     either = resources | groups
-    for name, rule in config.rules.items():
-        for place, each in enumerate(rule.resources):
+    for name, table in written.get("rules", {}).items():
+        for place, each in _names(table, "resources"):
             if each not in either:
                 fix = found.suggest(each, either, "define it, or take it out of the rule")
                 found.error(("rules", name, "resources", place), f"there is no resource or group {show(each)}", fix)
+    for name, rule in config.rules.items():
         alone = len(rule.resources) == 1 and rule.resources[0] not in groups
         if alone and rule.enabled and not isinstance(rule, NodeAffinity):
             found.warn(("rules", name, "resources"), "with one resource, the rule does nothing", "name a second one")
     for name, group in config.groups.items():
         members = groups[name]["members"]
-        for member, template in group.members.items():
-            _check_order(template, ("groups", name, "members", member), (members, resources), groups, found)
+        for member, table in members.items():
+            _check_order(table, ("groups", name, "members", member), (members, resources), groups, found)
         _check_group(group, ("groups", name), members, found)
 
 
+def _names(table: object, key: str) -> list[tuple[int, str]]:
+    names = table.get(key) if isinstance(table, dict) else None
+    if not isinstance(names, list):
+        return []
+    return [(place, name) for place, name in enumerate(names) if isinstance(name, str)]
+
+
 def _check_order(
-    resource: Resource, path: Path, scopes: tuple[Collection[str], ...], groups: Collection[str], found: Findings
+    table: object, path: Path, scopes: tuple[Collection[str], ...], groups: Collection[str], found: Findings
 ) -> None:
-    for key, names in (("after", resource.after), ("requires", resource.requires)):
-        for place, name in enumerate(names):
+    for key in ("after", "requires"):
+        for place, name in _names(table, key):
             here = (*path, key, place)
-            if name == resource.name:
+            if name == path[-1]:
                 found.error(here, "it names itself", "take it out of the list")
             elif any(name in scope for scope in scopes):
                 continue

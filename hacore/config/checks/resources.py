@@ -1,9 +1,9 @@
 """Checks on each resource as it will run, a group's instances included."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from hacore.catalog import claim_of
-from hacore.config.groups import render_in_order
+from hacore.config.groups import instances_in_order, render_in_order
 from hacore.config.mistakes import Findings, Path, Wrong, show
 from hacore.config.model import Config, Ocf, Resource, Vm
 from hacore.config.placeholders import NODE, PLACEHOLDER
@@ -21,11 +21,12 @@ _SHARED_FIX = {
 }
 
 
-def check_resources(config: Config, found: Findings) -> None:
+def check_resources(config: Config, overlapping: Collection[str], found: Findings) -> None:
+    """`overlapping` names groups whose pools were found to overlap, which explains what they share."""
     owners: dict[str, tuple[Path, str]] = {}
     reported: set[tuple[Path, Path]] = set()
     for path, resource, first in _all(config):
-        for key, claim in _claims(resource):
+        for key, claim in [] if path[0] == "groups" and path[1] in overlapping else _claims(resource):
             owner_path, owner = owners.setdefault(claim, (path, resource.name))
             if owner == resource.name or (path, key) in reported:
                 continue
@@ -44,7 +45,7 @@ def _all(config: Config) -> Iterator[tuple[Path, Resource, bool]]:
     for name, resource in config.resources.items():
         yield ("resources", name), resource, True
     for name, group in config.groups.items():
-        for index in range(group.max):
+        for index in range(instances_in_order(group)):
             for member, resource in zip(group.members, render_in_order(name, group, index), strict=True):
                 yield ("groups", name, "members", member), resource, index == 0
 

@@ -4,7 +4,7 @@ import ipaddress
 from collections.abc import Mapping
 from typing import Any
 
-from hacore.config.groups import FORMS, render_in_order, texts_of
+from hacore.config.groups import FORMS, instances_in_order, render_in_order, texts_of
 from hacore.config.mistakes import Findings, Path, Wrong, listed, spell
 from hacore.config.model import Config, Group, Ip
 from hacore.config.placeholders import BUILT_IN, NODE, PLACEHOLDER
@@ -19,16 +19,17 @@ def check_templates(config: Config, written: Mapping[str, Any], found: Findings)
             _check_instances(name, group, found)
 
 
-def check_pools(config: Config, pools: Mapping[str, Mapping[str, tuple[Span, ...]]], found: Findings) -> None:
-    """No value is in two places, so no two instances can ever hold it."""
+def check_pools(config: Config, pools: Mapping[str, Mapping[str, tuple[Span, ...]]], found: Findings) -> set[str]:
+    """No value may be in two places, so that no two instances can hold it. Returns the groups where one is."""
     spans: list[tuple[Span, Path]] = [
         (span, ("groups", group, "pools", name))
         for group in pools
         for name, pool in pools[group].items()
         for span in pool
     ]
+    overlapping: set[str] = set()
     if not spans:
-        return
+        return overlapping
     for name, resource in config.resources.items():
         if isinstance(resource.run, Ip):
             spans.append((parse_span(str(ipaddress.ip_interface(resource.run.address).ip)), ("resources", name)))
@@ -37,8 +38,10 @@ def check_pools(config: Config, pools: Mapping[str, Mapping[str, tuple[Span, ...
         overlaps = reach is not None and reach[0][:2] == span[:2] and span.first <= reach[0].last
         if reach and overlaps:
             _report_overlap(span.value(span.first), reach[1], path, found)
+            overlapping |= {str(each[1]) for each in (reach[1], path) if each[0] == "groups"}
         if not (reach and overlaps) or span.last > reach[0].last:
             reach = (span, path)
+    return overlapping
 
 
 def _report_overlap(value: str, one: Path, other: Path, found: Findings) -> None:
@@ -70,7 +73,7 @@ def _check_placeholders(name: str, group: Group, known: list[str], found: Findin
 def _check_instances(name: str, group: Group, found: Findings) -> None:
     """Whatever value an instance gets, the text that it goes into must be well formed."""
     reported: set[Path] = set()
-    for index in range(max(group.max, 1)):
+    for index in range(max(instances_in_order(group), 1)):
         for member, resource in zip(group.members, render_in_order(name, group, index), strict=True):
             for key, text in texts_of(resource):
                 path = ("groups", name, "members", member, *key)

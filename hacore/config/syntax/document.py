@@ -66,15 +66,11 @@ class Document:
                 self.mistakes.append(Mistake(self.name, 0, "", "a value is too large to read", "shorten it"))
                 break
             self.mistakes.append(mistake)
-            self.text = "\n".join(_without_table(rows, mistake.line - 1))
-            if (
-                "'''" in self.text or '"""' in self.text
-            ):  # the cut may have split a string, and later errors would mislead
-                try:
-                    self.tables = tomli.loads(self.text)
-                    return
-                except (ValueError, RecursionError):
-                    break
+            start, end = _table_around(rows, mistake.line - 1)
+            cut = "\n".join(rows[start:end])
+            if cut.count('"""') % 2 or cut.count("'''") % 2:  # what follows an open string cannot be told from it
+                end = len(rows)
+            self.text = "\n".join([*rows[:start], *[""] * (end - start), *rows[end:]])
         self.text = ""
 
 
@@ -151,11 +147,13 @@ def _advice(problem: str, row: str, column: int) -> tuple[str, str]:
         return message, f"retype the character U+{ord(here):04X} as a plain quote, dash or space"
     if "after a key" in problem:
         return message, "write key = value, and start a comment with #"
-    if value := re.fullmatch(r"[\w -]+=\s*([^\s\"'\[{#][^\"#]*)(?:#.*)?", row[:200]):
+    if value := re.fullmatch(r"[\w. -]+=\s*([^\s\"'\[{#][^\"#]*)(?:#.*)?", row[:200]):
         word = value[1].strip()
         if word.lower() in ("true", "false", "yes", "no", "on", "off"):
             return message, "write true or false, in lower case"
-        return message, f"text needs quotes: write {show(word)}"
+        if re.fullmatch(r"[0-9.]+ ?(?:ms|[smhd]|[KMGT]i?B?)", word):  # any other word may be a secret
+            return message, f"text needs quotes: write {show(word)}"
+        return message, "text needs quotes, and a number needs a point for its decimals"
     return message, "look for a missing quote, comma or bracket, here or just above"
 
 
@@ -168,11 +166,10 @@ def _word_at(row: str, column: int) -> str:
     return row[start:end]
 
 
-def _without_table(rows: list[str], index: int) -> list[str]:
-    """Blanks the table around a row, and the one before if the row is a header that an open list ran into."""
+def _table_around(rows: list[str], index: int) -> tuple[int, int]:
+    """The rows of the table that is at fault: the one before, if a list that it left open ran into this one."""
     start = next((n for n in range(index, -1, -1) if _HEADER.fullmatch(rows[n])), 0)
-    end = next((n for n in range(index + 1, len(rows)) if _HEADER.fullmatch(rows[n])), len(rows))
     before = _PROSE.sub("", "\n".join(rows[:start]))
     if start and before.count("[") + before.count("{") > before.count("]") + before.count("}"):
-        start = next((n for n in range(start - 1, -1, -1) if _HEADER.fullmatch(rows[n])), 0)
-    return [*rows[:start], *[""] * (end - start), *rows[end:]]
+        return next((n for n in range(start - 1, -1, -1) if _HEADER.fullmatch(rows[n])), 0), start
+    return start, next((n for n in range(index + 1, len(rows)) if _HEADER.fullmatch(rows[n])), len(rows))

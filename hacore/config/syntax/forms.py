@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from difflib import get_close_matches
 from urllib.parse import SplitResult, urlsplit
 
 from hacore.config.mistakes import Wrong, show
@@ -54,6 +55,9 @@ def unit(value: str) -> str:
     if dot and kind in ("scope", "slice", "device"):
         raise Wrong(f"a {kind} unit cannot be started and stopped as a resource", "name a service, mount or target")
     if not dot or kind not in _UNIT_KINDS:
+        if dot and (near := get_close_matches(kind, _UNIT_KINDS, 1, 0.8)):
+            fix = f"did you mean {show(f'{stem}.{near[0]}')}? If not, add .service"
+            raise Wrong(f"{show(value)} ends in no kind of unit", fix)
         stem, kind = value, "service"
     if stem.endswith("@"):
         raise Wrong(f"{show(value)} is a template", f"name one instance, like {show(f'{stem}main.{kind}')}")

@@ -151,7 +151,7 @@ class Table:
                 values[name] = read
         lacking = [name for name in self.required if name not in values]
         for name in lacking:
-            if name not in value:
+            if name not in value and not suggest(name, value.keys() - self.keys.keys(), ""):  # else it is misspelt
                 found.missing((*path, name), f"add {name} = {self.keys[name].required}")
         return None if lacking else self.build(values, value, path, found)
 

@@ -1,0 +1,60 @@
+"""Which files make up the cluster's config, and their text."""
+
+import re
+
+from hacore.config.mistakes import InvalidConfig, Mistake
+from hacore.config.syntax.document import MAX_BYTES, decode_text, too_large
+from hacore.host.seams import Files
+
+MAIN = "cluster.toml"
+FOLDER = "cluster.d"
+MAX_FILES = 1000
+
+_FILE_NAME = re.compile(r"cluster\.toml|cluster\.d/[^/.][^/]*\.toml")
+
+
+def is_config_file(name: str) -> bool:
+    """Whether a relative name is one of the config's. No such name leads out of the config's folder."""
+    return name.isprintable() and bool(_FILE_NAME.fullmatch(name))
+
+
+def read_files(files: Files, directory: str) -> dict[str, str]:
+    """Each file's text by its relative name; nothing if there are none. Raises InvalidConfig."""
+    texts: dict[str, str] = {}
+    mistakes: list[Mistake] = []
+    room = MAX_BYTES
+    for name in _names(files, directory):
+        try:
+            if (data := files.read(f"{directory}/{name}", room + 1)) is None:
+                continue
+            if (room := room - len(data)) < 0:
+                raise InvalidConfig([too_large(name)])
+            texts[name] = decode_text(name, data)
+        except OSError as error:
+            mistakes.append(_unreadable(name, error))
+        except InvalidConfig as invalid:
+            mistakes += invalid.mistakes
+        if room < 0:
+            break
+    if mistakes:
+        raise InvalidConfig(mistakes)
+    return texts
+
+
+def _names(files: Files, directory: str) -> list[str]:
+    try:
+        listing = files.names(f"{directory}/{FOLDER}")
+    except OSError as error:
+        raise InvalidConfig([_unreadable(FOLDER, error)]) from None
+    names = [f"{FOLDER}/{name}" for name in listing if name.endswith(".toml") and not name.startswith(".")]
+    if len(names) > MAX_FILES:
+        raise InvalidConfig([Mistake(FOLDER, 0, "", f"holds more than {MAX_FILES} files", "join some of them")])
+    if odd := [name for name in names if not is_config_file(name)]:
+        raise InvalidConfig(
+            Mistake(ascii(name), 0, "", "the file's name is not plain text", "rename it") for name in odd
+        )
+    return [MAIN, *names]
+
+
+def _unreadable(name: str, error: OSError) -> Mistake:
+    return Mistake(name, 0, "", f"cannot be read: {error.strerror or error}", "check its kind, owner and permissions")
