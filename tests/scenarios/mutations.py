@@ -1,0 +1,85 @@
+"""Ways to break the protocol, one clause each. They exist only here, as patches."""
+
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from hacore.records import keys
+from hacore.records.codec import encode
+from hacore.records.locks import Ending, Lock
+from hacore.records.orders import Action
+from hacore.store.base import Put, StoreError
+from hacrm import expiry
+from hacrm.decide import copies
+from hacrm.silence import Silence
+from halrm.lock import admission, permit
+from halrm.lock.cover import Cover
+from halrm.lock.permit import Permit
+
+
+def shorter_wait(patch):
+    """Recovery waits for the lock and the grace, and not for the watchdog."""
+    real = Silence.promise_ends
+
+    def promise_ends(self, node, manager):
+        time = real(self, node, manager)
+        return time and time - 3 * self.sightings[node].lock.terms.watchdog
+
+    patch.setattr(Silence, "promise_ends", promise_ends)
+
+
+def deadline_from_the_reply(patch):
+    real = permit.renewed
+    patch.setattr(permit, "renewed", lambda held, sent, now: real(held, now, now))
+
+
+def unguarded_end(patch):
+    async def end(host, node, sighting):
+        with suppress(StoreError):
+            ended = encode(replace(sighting.lock, ended=Ending.EXPIRED))
+            await host.store.commit([], [Put(keys.LOCKS + node, ended)], expiry.ATTEMPT)
+
+    patch.setattr(expiry, "_end", end)
+
+
+def epoch_revives(patch):
+    """A node whose epoch is over takes it up again, where it should take a fresh one."""
+
+    def same_epoch(*args, **kwargs):
+        lock = Lock(*args, **kwargs)
+        return replace(lock, epoch=lock.holder)
+
+    patch.setattr(admission, "Lock", same_epoch)
+    real = admission.decode
+    patch.setattr(admission, "decode", lambda value, kind: real(value, Lock if kind is same_epoch else kind))
+
+
+def start_without_a_confirmed_stop(patch):
+    """A stop frees the resource as soon as it has been ordered."""
+    real = copies._review_live
+
+    def review(draft, name, copy):
+        if copy.action is Action.STOP:
+            draft.withdraw(name, copy.node)
+        else:
+            real(draft, name, copy)
+
+    patch.setattr(copies, "_review_live", review)
+
+
+def any_grant_will_do(patch):
+    """A node extends its time on the word of one manager."""
+    real = Permit.managers.fget
+    patch.setattr(Permit, "managers", property(lambda self: real(self)[:1]))
+
+
+def watchdog_never_released(patch):
+    """Safe, but it resets hosts that have stopped everything."""
+    patch.setattr(Cover, "_deadline", property(lambda self: self.permit and self.permit.deadline))
+    real = Cover.follow
+    patch.setattr(Cover, "follow", lambda self, held: real(self, held or self.permit))
+
+
+def nothing_expires(patch):
+    """Safe, but nothing is ever recovered."""
+    patch.setattr(Silence, "promise_ends", lambda self, node, manager: None)

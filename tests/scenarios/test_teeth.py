@@ -1,0 +1,121 @@
+"""Each break of the protocol is caught, by a scenario that the real code passes."""
+
+import json
+
+import pytest
+
+from hactl.sim.history import Fault
+from hactl.sim.random.batch import try_seed
+from hactl.sim.runner import run_scenario
+from hactl.sim.scenario import parse_scenario
+from tests.scenarios import mutations
+
+CLUSTER = """
+[resources.db]
+type = "process"
+command = ["serve"]
+
+[sim]
+hosts = ["node1", "node2", "node3"]
+running = { db = "node1" }
+audit_resets = true
+
+[sim.faults.db]
+"""
+SETTLE = 3.0
+UNSTOPPABLE = 'stop_fails = true\non = "node1"\n'
+SLOW = 'stop_time = "1500ms"\n'
+
+
+def scenario(faults, *steps, last=""):
+    """Each step is its wait, and then what it does."""
+    tables = (f"[[sim.steps]]\ndo = {json.dumps(do)}\nwait = {wait}\n" for wait, *do in ((SETTLE,), *steps))
+    return parse_scenario("teeth.toml", CLUSTER + faults + "".join(tables) + last)
+
+
+def faults_in(each):
+    return {problem.kind for problem in run_scenario(each).outcome.problems}
+
+
+def assert_caught(monkeypatch, mutation, scenarios, fault=Fault.INVARIANT):
+    """Where a race has to be hit, `scenarios` tries it at one await after another."""
+    with monkeypatch.context() as patch:
+        mutation(patch)
+        telling = next((each for each in scenarios if fault in faults_in(each)), None)
+    assert telling is not None
+    assert faults_in(telling) == set()
+
+
+def test_a_shorter_wait_before_recovery(monkeypatch):
+    assert_caught(monkeypatch, mutations.shorter_wait, [scenario("", (20, "pause node1 halrm"))])
+
+
+def test_a_deadline_counted_from_the_reply(monkeypatch):
+    """halrm sleeps on a heartbeat's answer, and wakes cut off."""
+    scenarios = (
+        scenario(
+            UNSTOPPABLE, (6.5, f"pause node1 halrm after={turns}"), (20, "network node1 off", "resume node1 halrm")
+        )
+        for turns in range(1, 60)
+    )
+    assert_caught(monkeypatch, mutations.deadline_from_the_reply, scenarios)
+
+
+def test_an_unguarded_end_of_an_epoch(monkeypatch):
+    """A manager that hears nothing takes every node for silent."""
+    deaf = ("link node3 node1 one-way", "link node3 node2 one-way")
+    scenarios = [scenario(SLOW, (25, *deaf)), scenario(SLOW, (20, "network node3 off"), (10, "network node3 on"))]
+    assert_caught(monkeypatch, mutations.unguarded_end, scenarios)
+
+
+def test_an_expired_epoch_that_revives(monkeypatch):
+    """The node comes back while the manager, which has seen its epoch end, has not yet acted on that."""
+
+    def scenarios():
+        events = run_scenario(scenario("", (20, "network node1 off"))).outcome.events
+        recovery = next(event.time for event in events if event.kind == "start")
+        managers = [f"node{number} hacrm" for number in (2, 3)]
+        for turns in range(1, 80):
+            yield scenario(
+                "",
+                (recovery - SETTLE - 0.05, "network node1 off"),
+                (0.05, *(f"pause {manager} after={turns}" for manager in managers)),
+                (3, "network node1 on"),
+                (5, *(f"resume {manager}" for manager in managers)),
+            )
+
+    assert_caught(monkeypatch, mutations.epoch_revives, scenarios())
+
+
+def test_a_start_without_a_confirmed_stop(monkeypatch):
+    assert_caught(monkeypatch, mutations.start_without_a_confirmed_stop, [scenario(SLOW, (5, "hactl move db node2"))])
+
+
+def test_a_grant_from_only_some_managers(monkeypatch):
+    assert_caught(monkeypatch, mutations.any_grant_will_do, [scenario("", (25, "network node1 off"))])
+
+
+def test_a_needless_reset(monkeypatch):
+    scenarios = [scenario("", (25, "network node1 off"))]
+    assert_caught(monkeypatch, mutations.watchdog_never_released, scenarios, Fault.NEEDLESS_RESET)
+
+
+def test_a_recovery_that_never_comes(monkeypatch):
+    scenarios = [scenario("", (40, "power node1 off"), last="settled = true")]
+    assert_caught(monkeypatch, mutations.nothing_expires, scenarios, Fault.STUCK)
+
+
+@pytest.mark.parametrize(
+    ("mutation", "fault"),
+    [
+        (mutations.shorter_wait, Fault.INVARIANT),
+        (mutations.start_without_a_confirmed_stop, Fault.INVARIANT),
+        (mutations.watchdog_never_released, Fault.NEEDLESS_RESET),
+        (mutations.nothing_expires, Fault.STUCK),
+    ],
+)
+def test_random_histories_find_a_break_and_print_a_file_that_repeats_it(monkeypatch, mutation, fault):
+    mutation(monkeypatch)
+    findings = filter(None, map(try_seed, range(500)))
+    finding = next(each for each in findings if any(problem.kind is fault for problem in each.problems))
+    assert run_scenario(parse_scenario("again.toml", finding.scenario)).outcome.problems == finding.problems
