@@ -5,7 +5,7 @@ BIN := .venv/bin
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo env PYTHONDONTWRITEBYTECODE=1)
 PYTEST := $(BIN)/pytest -q -p no:cacheprovider
 
-.PHONY: demo deb test test-unit test-lab test-system lint dev clean
+.PHONY: demo deb test test-unit test-lab test-system model lint dev clean
 .NOTPARALLEL:
 
 demo: .venv/installed
@@ -21,10 +21,16 @@ test-unit: dev
 
 # Lab tests mostly wait for timers, so more of them run at once than there are cores.
 test-lab: dev
+	@$(BIN)/python -m compileall -q hacore hacrm halrm hactl
 	$(AS_ROOT) $(PYTEST) -n 3 tests/lab
 
 test-system: dev
 	$(AS_ROOT) $(PYTEST) tests/system
+
+# Not part of `test`: it takes minutes, and its result changes only when the model does.
+model:
+	@printf 'spin\ngcc\nlibc6-dev\n' | tests/get-packages
+	model/check
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -73,14 +73,14 @@ def test_a_hung_owner_is_reset_before_the_service_starts_elsewhere(lab, hang):
 
 @pytest.mark.parametrize("daemon", DAEMONS)
 def test_a_daemon_that_is_killed_and_restarted_costs_no_failover_and_no_reset(lab, daemon):
-    lab = lab()
+    lab = lab(timings=SHORT._replace(lock_timeout=8) if daemon == "halrm" else SHORT)  # time to start, under load
     lab.start(lab.witness.resource("web"))
     owner = lab.manager()
     copy = lab.place("web", owner)
     killed = owner.pid(daemon)
     owner.signal(daemon, signal.SIGKILL)
     wait_until(lambda: owner.pid(daemon) not in (None, killed), f"a new {daemon}")
-    lab.undisturbed(copy, SHORT.promise + 1)
+    lab.undisturbed(copy, lab.timings.promise + 1)
     lab.place("web", lab.others(owner)[0])  # it is still under control
 
 

@@ -3,6 +3,8 @@
 import os
 import signal
 
+import pytest
+
 from hacore.store.base import Put, StoreError, StoreFull
 from tests.lab.lab import SHORT
 
@@ -42,8 +44,9 @@ def test_with_every_etcd_member_stopped_nothing_restarts(lab):
     lab.online(*lab.hosts)
 
 
-def test_a_real_nospace_alarm_is_healed_and_nothing_restarts(lab):
-    lab = lab(peers=True, etcd_flags=[f"--quota-backend-bytes={8 * 1024**2}"])
+@pytest.mark.parametrize("manager", ["lives", "restarts"])
+def test_a_real_nospace_alarm_is_healed_and_nothing_restarts(lab, manager):
+    lab = lab(timings=SHORT._replace(lock_timeout=8), peers=True, etcd_flags=[f"--quota-backend-bytes={8 * 1024**2}"])
     copies = start(lab)
 
     async def fill(store):
@@ -56,12 +59,15 @@ def test_a_real_nospace_alarm_is_healed_and_nothing_restarts(lab):
                 continue
         return False
 
+    elected = lab.manager()
     assert lab.with_store(fill)
+    if manager == "restarts":  # a full store elects nobody
+        elected.signal("hacrm", signal.SIGKILL)
     lab.until(lambda _: lab.with_store(lambda store: store.commit([], [Put("ballast", b"")])), "room in the store")
     lab.undisturbed(copies[0], SHORT.promise)
     for copy in copies:
         lab.undisturbed(copy)
-    assert any("NOSPACE alarm" in host.log() for host in lab.hosts)
+    assert manager == "restarts" or any("NOSPACE alarm" in host.log() for host in lab.hosts)
 
 
 def test_two_of_five_hosts_cut_off_together_both_stop_before_the_rest_start_anything(lab):

@@ -53,34 +53,23 @@ class Upkeep:
             await self._compact(target)
 
     async def _make_room(self, found: list[Member], revision: int, done: list[str]) -> list[Member]:
-        alarmed = _alarmed(found)
-        if alarmed and revision == self._rescued_at and not _roomy(found):
+        """Several managers may be at this together, so each step goes by a fresh look."""
+        if _alarmed(found) and revision == self._rescued_at and not _roomy(found):
             return found  # nothing was deleted since the last try, so another would free nothing
         await self._compact(revision)
-        found = await members(self._client, TIMEOUT)
-        for member in sorted(found, key=lambda member: member.leads):
-            if member.status and (alarmed or await self._may_pause(member)):
+        for turn in [member.id for member in sorted(found, key=lambda member: member.leads)]:
+            found = await members(self._client, TIMEOUT)
+            member = next((member for member in found if member.id == turn), None)
+            if member and member.status and _should_defragment(member, found):
                 await call(self._client, member.status.url, "maintenance/defragment", {}, dict, LONG_TIMEOUT)
-                done.append(
-                    f"Defragmented etcd member {member.name}, which had reached {_share(member):.0%} of its quota."
-                )
+                done.append(f"Defragmented etcd member {member.name}, at {_share(member):.0%} of its quota.")
         self._rescued_at = revision
         found = await members(self._client, TIMEOUT)
-        if alarmed and _roomy(found):
+        if _alarmed(found) and _roomy(found):
             await self._clear_alarms(found)
             done.append("Cleared etcd's NOSPACE alarm: it takes writes again.")
             found = await members(self._client, TIMEOUT)
         return found
-
-    async def _may_pause(self, member: Member) -> bool:
-        """A member serves nothing while it defragments, so the others must make a majority, as of now."""
-        if not member.status or _share(member) < CROWDED or member.status.in_use > WASTEFUL * member.status.size:
-            return False
-        voters = [other for other in await members(self._client, TIMEOUT) if not other.learner]
-        serving = [other.id for other in voters if other.status and other.status.leader]
-        if len(voters) < 3:
-            return len(serving) == len(voters)  # none can be spared, but a short pause beats a full store
-        return len(set(serving) - {member.id}) > len(voters) // 2
 
     async def _clear_alarms(self, found: Sequence[Member]) -> None:
         for member in found:
@@ -105,6 +94,21 @@ class Upkeep:
         except Refused as error:
             if "has been compacted" not in str(error):
                 raise
+
+
+def _should_defragment(member: Member, found: Sequence[Member]) -> bool:
+    """A member serves nothing meanwhile. Under the alarm that costs nothing; otherwise it must be worth it and safe."""
+    if member.status is None or _share(member) < CROWDED:
+        return False
+    if _alarmed(found):
+        return True
+    if member.status.in_use > WASTEFUL * member.status.size:
+        return False
+    voters = [other for other in found if not other.learner]
+    serving = {other.id for other in voters if other.status and other.status.leader}
+    if len(voters) < 3:
+        return len(serving) == len(voters)  # none can be spared, but a short pause beats a full store
+    return len(serving - {member.id}) > len(voters) // 2
 
 
 def _share(member: Member) -> float:

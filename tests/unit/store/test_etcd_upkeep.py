@@ -71,7 +71,7 @@ async def test_a_nospace_alarm_is_healed(client):
         await fill(store, "k")
         assert any("NOSPACE" in member.alarms for member in await store.members(PATIENCE))
         said = await tend_until(store, "Cleared")
-        assert all(any(f"Defragmented etcd member m{n}" in sentence for sentence in said) for n in range(3))
+        assert any("Defragmented etcd member" in sentence for sentence in said)
         assert await store.commit([], [Put("k", b"")], PATIENCE)
         assert (await get(store, "kept")).value == b"v"
         assert await store.tend() == []
