@@ -47,7 +47,8 @@ def report(error: Exception, out: Output) -> int:
 
 
 def unreachable(error: StoreError) -> str:
-    return f"The store cannot be reached: {' '.join(str(error).split()).rstrip('.')}."
+    why = " ".join(str(error).split()).removeprefix("cannot reach ").rstrip(".")
+    return f"The store cannot be reached: {why}."
 
 
 def _failure_of(error: Exception) -> Failure:

@@ -19,6 +19,10 @@ SETUP = "Set up and try out"
 COMMANDS = {
     "status": Row(LOOK, "hactl.commands.status:status", "Show nodes and resources, and why they are as they are."),
     "events": Row(LOOK, "hactl.commands.events:events", "Show what happened, and why."),
+    "rules": Row(LOOK, "hactl.commands.placement.rules:rules", "Show which rules are kept."),
+    "explain": Row(LOOK, "hactl.commands.placement.explain:explain", "Say why a resource is where it is."),
+    "plan": Row(LOOK, "hactl.commands.placement.plan:plan", "Show what an edit, a failure or a drain would do."),
+    "snapshot": Row(LOOK, "hactl.commands.placement.snapshot:snapshot", "Print the cluster as a scenario file."),
     "doctor": Row(LOOK, "hactl.commands.doctor.command:doctor", "Find what would stop a failover."),
     "start": Row(ACT, "hactl.commands.resources:start", "Start resources, or manage ignored ones again."),
     "stop": Row(ACT, "hactl.commands.resources:stop", "Stop resources, and keep them stopped."),

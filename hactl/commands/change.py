@@ -31,6 +31,7 @@ Names = Callable[[State], Sequence[str]]
 
 MANAGER_WAIT = 60.0
 SLACK = 60.0
+NOTE_EVERY = 1.0
 MOST_FAILURES = 10
 
 
@@ -79,6 +80,7 @@ class Change:
         self._message = ""
         self._shown: dict[str, object] = {}
         self._awaited: list[str] = []
+        self._noted = self._began
         self._warnings: list[str] = []
 
     @property
@@ -158,10 +160,9 @@ class Change:
                 where = f" on {record.node}" if record.node else ""
                 why = Styled(f": {record.reason}" if record.reason else "", Tone.FAINT)
                 self._call.out.line(f"  {name:{width}}  ", styled(record.state), where, why)
-        for awaited in verdict.awaited:
-            if awaited not in self._awaited:
-                self._awaited.append(awaited)
-                self._call.out.line(Styled(f"  Waiting for {awaited}.", Tone.FAINT))
+        if verdict.awaited not in ([], self._awaited) and self._clock.now() - self._noted >= NOTE_EVERY:
+            self._awaited, self._noted = verdict.awaited, self._clock.now()
+            self._call.out.line(Styled(f"  Waiting for {listed(verdict.awaited)}.", Tone.FAINT))
 
     def _still(self, verdict: Verdict) -> str:
         busy = list(dict.fromkeys(verdict.busy))

@@ -1,6 +1,6 @@
 """When a command has happened, or has failed. Each goal is a pure function of the state."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from hacore.config.model import Wanted
@@ -88,11 +88,23 @@ def settle(state: State, names: Iterable[str]) -> Verdict:
     return verdict
 
 
-def settle_all(state: State, names: Iterable[str]) -> Verdict:
+def settle_all(state: State, names: Sequence[str]) -> Verdict:
     """Likewise, once the manager has nothing more planned."""
     verdict = settle(state, names)
     if state.ledger.moving and not verdict.busy:
         verdict.awaited.append("the planned moves to begin")
+    return _with_dependents(state, names, verdict)
+
+
+def _with_dependents(state: State, names: Sequence[str], verdict: Verdict) -> Verdict:
+    """What requires a resource is restarted when that moves, so the move is not over until it is back."""
+    found, seen = list(names), set(names)
+    for name in found:
+        for follower in state.catalog.followers.get(name, ()):
+            if follower not in seen and name in state.catalog.resources[follower].requires:
+                seen.add(follower)
+                found.append(follower)
+    verdict.busy += settle(state, found[len(names) :]).busy
     return verdict
 
 
@@ -106,7 +118,7 @@ def moved(state: State, names: tuple[str, ...], resource: str, node: str) -> Ver
     if status.state is not ResourceState.STARTED or status.node != node:
         why = f": {status.move_failure.rstrip('.')}" if status.move_failure else ""
         verdict.failures = [f"{resource} did not move to {node}{why}.", describe(state, resource), *verdict.failures]
-    return verdict
+    return _with_dependents(state, names, verdict)
 
 
 def drained(state: State, names: tuple[str, ...], node: str, *, force: bool) -> Verdict:

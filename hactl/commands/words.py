@@ -27,7 +27,9 @@ def styled(state: ResourceState | NodeState) -> Styled:
 
 
 def sentence(text: str) -> str:
-    """It may begin with a name, so its case is left alone."""
+    """It may begin with a name, whose case must stay."""
+    if text.startswith(("the ", "there ", "not ")):
+        text = text[0].upper() + text[1:]
     return text if not text or text.endswith((".", "?", "!")) else f"{text}."
 
 

@@ -105,8 +105,8 @@ async def _of_etcd(host: Host, state: State) -> Checks:
     checks: Checks = {"encryption": etcd.encryption(host.config.store)}
     try:
         members = await host.store.members()
-    except StoreError as error:
-        return checks | {"quorum": [problem(f"No member of etcd answers: {error}", "Start etcd on its hosts.")]}
+    except StoreError:
+        return checks | {"quorum": [problem("No member of etcd answers.", "Start etcd on its hosts.")]}
     return checks | {
         "quorum": etcd.quorum(members),
         "store-size": etcd.room(members),

@@ -147,6 +147,12 @@ def test_move(cluster):
     assert at.json("move guest b")["result"] == "done" and at.running["guest"] == "b"
 
 
+def test_a_move_is_not_done_until_what_requires_it_is_back(cluster):
+    at = cluster(faults='web = { start_time = "20s" }')
+    at.json("move db a")
+    assert at.json("status")["resources"]["web"]["state"] == "started"
+
+
 def test_maintenance_returns_when_the_node_is_empty_and_when_all_is_back(cluster):
     at = cluster(faults='db = { start_time = "10s" }')
     at.json("node maintenance c on")
