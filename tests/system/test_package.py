@@ -1,0 +1,223 @@
+"""The Debian package on three hosts with real systemd, from the README's walk-through to its removal.
+
+The tests share one cluster and run in order.
+"""
+
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.system.cluster import BEATING, DAEMONS, active, lab_cluster, main_pid
+from tests.system.nspawn import CHECKOUT, RESET_COMMAND, wait_for
+
+FLOATING = "192.0.2.10"
+JOB = f"""
+[resources.job]
+type = "process"
+command = {json.dumps(BEATING)}
+
+[rules.with-site]
+type = "resource-affinity"
+affinity = "positive"
+strict = true
+resources = ["job", "web"]
+"""
+
+
+def walk_through():
+    """The README's commands, as (where, script)."""
+    section = (CHECKOUT / "README.md").read_text().split("\n## A first cluster\n")[1].split("\n## ")[0]
+    steps = re.findall(r"(?s)```sh\n# On ([\w ]+)\n(.*?)```", section)
+    assert len(steps) * 2 == section.count("```") > 0
+    return steps
+
+
+def let_ssh_in(lab):
+    lab.run(["ssh-keygen", "-q", "-N", "", "-t", "ed25519", "-f", lab.shared / "id_ed25519"])
+    for host in lab.hosts:
+        host.run("install -D -m 600 -t .ssh /shared/id_ed25519; cp /shared/id_ed25519.pub .ssh/authorized_keys")
+        host.run("echo 'StrictHostKeyChecking accept-new' > .ssh/config; systemctl start ssh")
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with lab_cluster(["node1", "node2", "node3"], checkout=False) as made:
+        lab = made.lab
+        subprocess.run([sys.executable, CHECKOUT / "packaging/build_deb.py", "--output-dir", lab.shared], check=True)
+        let_ssh_in(lab)
+        for host in lab.hosts:
+            # As Debian leaves them when apt fetches them, which it cannot do in the lab.
+            host.run("systemctl enable --now nginx etcd")
+            host.run("cp /shared/*.deb .; hostname > /var/www/html/index.html")
+        for where, script in walk_through():
+            for host in lab.hosts if where == "every host" else [lab[where]]:
+                # A container has no watchdog device.
+                host.run(f"export HACRM_RESET_COMMAND={RESET_COMMAND}\n{script}")
+        yield made
+
+
+def answering(cluster):
+    return cluster.lab.out(["curl", "-s", "--noproxy", "*", "--max-time", "1", f"http://{FLOATING}/"], check=False)
+
+
+def site(cluster, **where):
+    owner = cluster.wait_started("web", "vip", **where)
+    wait_for(lambda: answering(cluster) == owner.name, f"{owner} to answer the client")
+    return owner
+
+
+def what_runs(cluster):
+    owner = cluster.wait_started("web", "vip", "job")
+    return owner, main_pid(owner, "nginx"), owner.out("pgrep -of HA_RESOURCE[.]beats")
+
+
+def settle(cluster, host):
+    """Wait until the host's present halrm has carried out an order."""
+    cluster.wait_online()
+    cluster.hactl("start", "ping", "--timeout=2m")
+    cluster.hactl("move", "ping", host.name, "--timeout=2m")
+    cluster.hactl("stop", "ping", "--timeout=2m")
+
+
+def test_the_walk_through_gives_a_working_site(cluster):
+    assert answering(cluster) in ("node1", "node2", "node3")  # `hactl apply` has waited for it
+    cluster.wait_online()
+    owner = site(cluster)
+    assert [host for host in cluster.nodes if active(host, "nginx")] == [owner]
+    assert len(owner.out("cat /etc/hacrm/cluster.toml").splitlines()) <= 15
+    assert all(active(host, "etcd") and active(host, "hacrm-etcd") for host in cluster.nodes)
+    assert not owner.out("systemd-analyze verify --man=no {halrm,hacrm,halrm-watchdog,hacrm-etcd}.service 2>&1")
+
+
+def test_the_package_has_manuals_and_completion(cluster):
+    host = cluster.nodes[0]
+    assert "hactl node fence" in host.out("zcat /usr/share/man/man1/hactl.1.gz")
+    host.run("ls /usr/share/man/man8/{hacrm,halrm,halrm-watchdog}.8.gz /usr/share/doc/hacrm/examples/node.toml")
+    assert not host.out("dpkg --verify hacrm")
+    complete = "COMP_WORDS=(hactl inv); COMP_CWORD=1; _hactl_completion hactl; echo $COMPREPLY"
+    assert host.out(["bash", "-c", f". /usr/share/bash-completion/completions/hactl; {complete}"]) == "invite"
+
+
+def test_the_journal_and_systemctl_status_tell_the_story(cluster):
+    owner = site(cluster)
+    entries = [
+        json.loads(line)
+        for host in cluster.nodes
+        for line in host.out("journalctl --quiet --output=json HA_RESOURCE=web").splitlines()
+    ]
+    assert all(entry["HA_EVENT"] and entry["PRIORITY"] and "web" in entry["MESSAGE"] for entry in entries)
+    assert {entry["_SYSTEMD_UNIT"] for entry in entries} == {"hacrm.service", "halrm.service"}
+    assert any(entry.get("HA_NODE") == owner.name and "feasible" in entry["MESSAGE"] for entry in entries)
+
+    def line(host, unit):
+        return re.search(r'Status: "(.+)"', host.out(["systemctl", "status", unit]))[1]
+
+    idle = next(host for host in cluster.nodes if host is not owner)
+    for unit in ("halrm", "halrm-watchdog"):
+        assert line(owner, unit) != line(idle, unit)
+    assert len({line(host, "hacrm") for host in cluster.nodes}) > 1
+
+
+def test_reload_applies_the_config_and_fails_if_it_is_invalid(cluster):
+    host = cluster.lab["node1"]
+    config = host.run("cat /etc/hacrm/cluster.toml").stdout + JOB
+    config += '\n[resources.ping]\ntype = "process"\ncommand = ["sleep", "inf"]\nstate = "stopped"\n'
+    host.write("/etc/hacrm/cluster.toml", config.replace("command", "comand"))
+    assert not host.ok("systemctl reload hacrm")
+    wait_for(lambda: "comand" in host.journal("--unit=hacrm"))
+    assert active(host, "hacrm")
+    assert "job" not in cluster.status()["resources"]
+
+    host.write("/etc/hacrm/cluster.toml", config)
+    host.run("systemctl reload hacrm")
+    cluster.wait_started("web", "vip", "job")
+    wait_for(lambda: cluster.lab["node3"].run("cat /etc/hacrm/cluster.toml").stdout == config)
+
+
+def test_restarts_and_crashes_of_the_daemons_disturb_nothing(cluster):
+    before = what_runs(cluster)
+    owner = before[0]
+    for unit in DAEMONS:
+        for command in (f"systemctl restart {unit}", f"systemctl kill --kill-who=main --signal=KILL {unit}"):
+            old = main_pid(owner, unit)
+            owner.run(command)
+            wait_for(lambda: main_pid(owner, unit) not in (0, old) and active(owner, unit))  # noqa: B023
+    owner.run(["systemctl", "restart", *DAEMONS, "hacrm-etcd"])
+    settle(cluster, owner)
+    assert what_runs(cluster) == before
+    assert not cluster.resets()
+
+
+def test_an_upgrade_disturbs_nothing(cluster):
+    cluster.lab.run(f"""
+        cd {cluster.lab.shared} && dpkg-deb --raw-extract hacrm_*.deb /run/next
+        sed -i '/^Version/s/$/+1/' /run/next/DEBIAN/control && dpkg-deb -Znone --build /run/next next.deb
+    """)
+    before = what_runs(cluster)
+    owner = before[0]
+    daemons, etcd = {main_pid(owner, unit) for unit in DAEMONS}, main_pid(owner, "hacrm-etcd")
+    owner.run("apt install -y /shared/next.deb")
+    assert not {main_pid(owner, unit) for unit in DAEMONS} & {0, *daemons}
+    assert main_pid(owner, "hacrm-etcd") == etcd
+    settle(cluster, owner)
+    assert what_runs(cluster) == before
+    assert not cluster.resets()
+
+
+def test_stopping_halrm_moves_everything_away_and_starting_it_brings_it_back(cluster):
+    owner = site(cluster)
+    owner.run("systemctl stop halrm")
+    assert not active(owner, "nginx")
+    assert FLOATING not in owner.out("ip address")
+    owner.run("systemctl stop halrm-watchdog hacrm")
+    site(cluster, away_from=owner)
+    assert cluster.status()["nodes"][owner.name]["state"] == "offline"
+    owner.run("systemctl start halrm hacrm")
+    site(cluster, on=owner)
+    assert not cluster.resets()
+
+
+def test_a_reboot_drains_the_node_before_anything_else_stops(cluster):
+    owner = cluster.wait_started("web", "vip", "job")
+    # halrm is held back for a moment, so that systemd would get to anything that is not ordered after it.
+    halrm = main_pid(owner, "halrm")
+    owner.run(f"systemd-run -p DefaultDependencies=no sh -c 'kill -STOP {halrm}; sleep 2; kill -CONT {halrm}'")
+    owner.shut_down("reboot")
+    site(cluster, away_from=owner)
+    lines = owner.journal("--boot=0").splitlines()
+    drained = max(number for number, line in enumerate(lines) if "Stopped halrm.service" in line)
+    afterwards = "\n".join(lines[drained:])
+    for unit in ("halrm-watchdog", "hacrm", "hacrm-etcd", "dbus"):
+        assert f"Stopping {unit}.service" in afterwards
+    for target in ("network-online", "remote-fs", "local-fs"):
+        assert f"Stopped target {target}.target" in afterwards
+    assert not owner.journal("--boot=0", "--priority=warning", "HA_RESOURCE=web", "HA_RESOURCE=job")
+    owner.power_on()
+    site(cluster, on=owner)
+    assert not cluster.resets()
+
+
+def test_a_client_carries_on_after_the_owner_loses_power(cluster):
+    owner = cluster.wait_started("web", "vip", "job")
+    wait_for(lambda: answering(cluster) == owner.name and cluster.runs("job")[-1] == owner.name)
+    before = cluster.runs("job")
+    owner.power_off()
+    heir = site(cluster, away_from=owner)
+    owner.power_on()
+    cluster.wait_online()
+    assert not active(owner, "nginx")
+    assert cluster.runs("job") == [*before, heir.name]
+
+
+def test_removal_drains_the_node_and_keeps_the_store(cluster):
+    owner = site(cluster)
+    cluster.nodes = [host for host in cluster.nodes if host is not owner]
+    owner.run("apt purge -y hacrm")
+    assert not any(active(owner, unit) for unit in (*DAEMONS, "hacrm-etcd", "nginx"))
+    assert not owner.out("find /etc/systemd/system /usr/lib /usr/bin -maxdepth 2 -name 'halrm*' -o -name 'hacrm*'")
+    owner.run("test -d /var/lib/hacrm-etcd/member -a -f /etc/hacrm/cluster.toml")
+    site(cluster, away_from=owner)
+    assert not cluster.resets()
