@@ -13,7 +13,7 @@ from hacore.host.threads import in_thread
 from hacore.records.nodes import Use
 from halrm.agents.checks import check
 from halrm.agents.kind import Kind, Reading, reason_of, unknown
-from halrm.agents.linux.spawn import raise_file_limit
+from halrm.agents.linux.program import prepare_to_be_a_parent
 from halrm.agents.process import ProcessAgent
 from halrm.agents.site import Site
 from halrm.seams import AgentError, Finding, Presence
@@ -30,7 +30,7 @@ _LIST_WAIT = 30.0
 
 class HostAgent:
     def __init__(self, host: Host) -> None:
-        raise_file_limit()
+        prepare_to_be_a_parent()
         self._site = Site(host)
         self._kinds: dict[type, Kind] = {Process: ProcessAgent(self._site)}
         self._readings: dict[str, tuple[float, Reading]] = {}

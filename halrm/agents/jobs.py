@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from hacore.frozen import Frozen
 from halrm.agents.linux.command import Outcome
 from halrm.agents.linux.pidfd import Watched, send, until_gone
-from halrm.agents.linux.spawn import Program, spawn
+from halrm.agents.linux.program import Program
+from halrm.agents.linux.spawn import spawn
 from halrm.agents.linux.table import mark_of
 from halrm.agents.site import Site
 

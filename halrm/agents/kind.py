@@ -1,6 +1,7 @@
 """The agent of one type of resource. The methods are those of `halrm.seams.Agent`, and may raise anything."""
 
 import asyncio
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
@@ -69,6 +70,12 @@ def reason_of(error: Exception) -> str:
     if isinstance(error, TimeoutError):
         return "there was no answer in time"
     return f"{type(error).__name__}: {error}"
+
+
+def why_not_connected(error: OSError) -> str:
+    if isinstance(error, ConnectionError) and error.errno:
+        return os.strerror(error.errno)  # asyncio's own text only repeats the address
+    return error.strerror or str(error)
 
 
 def unknown(error: Exception) -> Finding:

@@ -17,7 +17,7 @@ from halrm.agents import ocf_api
 from halrm.agents.jobs import Jobs
 from halrm.agents.kind import RUNNING, STOPPED, Kind, run_of, unknown
 from halrm.agents.linux.command import Outcome, run
-from halrm.agents.linux.spawn import Program
+from halrm.agents.linux.program import Program
 from halrm.agents.ocf_api import ACTIVE, MISCONFIGURED, Exit, explain
 from halrm.agents.site import Site, file_name
 from halrm.seams import AgentError, Finding, Presence

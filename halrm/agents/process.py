@@ -11,7 +11,8 @@ from hacore.records.codec import Damaged
 from hacore.stamps import Stamp, Verdict, judge
 from halrm.agents.kind import RUNNING, STOPPED, Kind, Reading, run_of, unknown
 from halrm.agents.linux.pidfd import Watched, ending_of, send, until_gone
-from halrm.agents.linux.spawn import Program, account_of, spawn
+from halrm.agents.linux.program import Program, account_of
+from halrm.agents.linux.spawn import spawn
 from halrm.agents.linux.table import PAGE, TICKS, Entry, Table, mark_of
 from halrm.agents.linux.unit import cgroup_of, pids_in
 from halrm.agents.site import Site, file_name
@@ -37,10 +38,22 @@ class ProcessAgent(Kind):
         super().__init__(site)
         self._boot = site.host.machine.boot_id()
         self._started: dict[str, tuple[Started, Watched | None]] = {}
+        self._extinct: set[str] = set()  # none of their processes is left, so none can appear until a start
         self._doomed: dict[str, list[Entry]] = {}  # a stop remembers them, for it cuts the ties by which it found them
 
     async def probe(self, resource: Resource) -> Finding:
-        return self._while_alive(resource) or self._once_dead(resource, await self.site.table.fresh())
+        name = resource.name
+        while not (finding := self._while_alive(resource)):
+            if name in self._extinct:
+                return self._once_dead(name, 0)
+            before = self._recall(name)
+            table = await self.site.table.fresh()
+            if self._recall(name) == before:  # or the scan may be older than its start
+                if left := len(self._family(name, table)):
+                    return self._once_dead(name, left)
+                if table.complete:
+                    self._extinct.add(name)
+        return finding
 
     async def survey(self, resources: Sequence[Resource]) -> dict[str, Finding]:
         table = await self.site.table.fresh()
@@ -52,6 +65,8 @@ class ProcessAgent(Kind):
                     findings[resource.name] = await self.probe(resource)
                 except Exception as error:
                     findings[resource.name] = unknown(error)
+            elif table.complete and resource.name not in self._started:
+                self._extinct.add(resource.name)
             if count % 500 == 0:
                 await asyncio.sleep(0)
         return findings
@@ -76,6 +91,7 @@ class ProcessAgent(Kind):
             started = Started(self.site.stamp(resource), digest_of(resource), self._boot, child.pid, child.born, own)
             self.site.write(_RECORDS, name, started)
             self._started[name] = started, child
+            self._extinct.discard(name)
 
         with self.site.output(name).inlet(account.uid if account else None) as out:
             await spawn(Program(how.command, env, how.directory, account, self._mark(name)), out, out, record)
@@ -102,16 +118,16 @@ class ProcessAgent(Kind):
     async def _end(self, resource: Resource, number: int) -> None:
         name = resource.name
         started, main = self._recall(name)
-        while True:
+        while name not in self._extinct:
             table = await self.site.table.fresh()
             family = self._doomed[name] = self._family(name, table)
             if not family and table.complete:
-                break
-            if started and self._verdict(started, resource) is Verdict.OTHER_CLUSTER:
+                self._extinct.add(name)
+            elif started and self._verdict(started, resource) is Verdict.OTHER_CLUSTER:
                 raise AgentError(_foreign(started))
             _signal(main, family, number)
             await until_gone(family)
-        del self._doomed[name]
+        self._doomed.pop(name, None)
         if main:
             await main.wait()
         self.site.close_output(name)
@@ -131,14 +147,11 @@ class ProcessAgent(Kind):
                 return Finding(Presence.BROKEN, f"process {started.pid} runs an earlier definition")
         return Finding(Presence.BROKEN, f"process {started.pid} was left by an earlier resource of this name")
 
-    def _once_dead(self, resource: Resource, table: Table) -> Finding:
-        if finding := self._while_alive(resource):  # it was started during the scan
-            return finding
-        started, main = self._recall(resource.name)
-        left = len(self._family(resource.name, table))
+    def _once_dead(self, name: str, left: int) -> Finding:
+        started, main = self._recall(name)
         if not started:
             return Finding(Presence.BROKEN, f"{left} of its processes run with no record") if left else STOPPED
-        self.site.output(resource.name).drain()
+        self.site.output(name).drain()
         ending = ending_of(main.status if main else None)
         if left:
             return Finding(Presence.BROKEN, f"{ending}, leaving {left} of its processes behind")

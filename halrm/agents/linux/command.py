@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from halrm.agents.linux.pidfd import ending_of
-from halrm.agents.linux.spawn import Prepare, Program, spawn
+from halrm.agents.linux.program import Program
+from halrm.agents.linux.spawn import Prepare, spawn
 
 _KEPT = 4 << 20
 

@@ -8,7 +8,7 @@ from hashlib import sha256
 from ipaddress import ip_address
 
 from halrm.agents.linux.command import run
-from halrm.agents.linux.spawn import Program
+from halrm.agents.linux.program import Program
 from halrm.seams import AgentError
 
 _LAYOUT = """

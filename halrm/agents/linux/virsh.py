@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 from hacore.host.threads import in_thread
 from halrm.agents.linux.command import Outcome, run
+from halrm.agents.linux.program import Program, search_path
 from halrm.agents.linux.shared import Shared
-from halrm.agents.linux.spawn import Program, search_path
 from halrm.seams import AgentError
 
 ENV = {"LC_ALL": "C.UTF-8"}

@@ -13,7 +13,7 @@ from hacore.host.threads import in_thread
 from halrm.agents import ocf_api
 from halrm.agents.kind import run_of
 from halrm.agents.linux.command import run
-from halrm.agents.linux.spawn import Program
+from halrm.agents.linux.program import Program
 from halrm.agents.vet.remark import Remark, suggest
 from halrm.seams import AgentError
 

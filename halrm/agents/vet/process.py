@@ -8,7 +8,7 @@ from functools import cache
 from hacore.config.model import Process, Resource
 from hacore.host.threads import in_thread
 from halrm.agents.kind import run_of
-from halrm.agents.linux.spawn import account_of, search_path
+from halrm.agents.linux.program import account_of, search_path
 from halrm.agents.vet.remark import Remark
 from halrm.seams import AgentError
 

@@ -36,7 +36,7 @@ def closed():
 
 async def test_http(agent, server, closed):
     await agent.check(checked(http=f"http://{server}/204"))
-    await agent.check(checked(http=f"http://{server}/302"))
+    await agent.check(checked(http=f"http://{server.replace('127.0.0.1', 'localhost')}/302"))
     for url, reason in [
         (f"http://me:secret@{server}/503", f"^http://{server}/503 answered 503 Because$"),
         (f"http://{server}/nonsense", "no valid HTTP answer"),

@@ -75,6 +75,21 @@ async def test_a_failed_exec_is_a_failed_start(agent, how, reason):
     await agent.stop(resource(how))
 
 
+@pytest.mark.parametrize("env", [{}, {"not.for.a.shell": ""}])
+async def test_the_command_stays_text(agent, tmp_path, env):
+    script = tmp_path / "a $b"
+    script.write_text('printf "<%s>" "$@"')
+    script.chmod(0o755)
+    web = resource(Process((str(script), "$(exit)", "*", "", "'; é"), env=env))
+    await agent.start(web, 1)
+    await agent.changed(web)
+    await agent.stop(web)
+    assert said(agent.events) == ["web: <$(exit)><*><><'; é>"]
+    script.write_text("#!/no/such/interpreter")
+    with pytest.raises(AgentError, match="No such file"):
+        await agent.start(web, 2)
+
+
 async def test_nothing_runs_that_is_not_on_record(agent, shell, tmp_path):
     (tmp_path / "run/agents").mkdir(parents=True)
     (tmp_path / "run/agents/process").symlink_to("/proc/nowhere")
@@ -196,16 +211,17 @@ def test_it_outlives_the_daemon_and_no_output_is_lost(daemon, shell, pids, tmp_p
     assert not any(map(alive, family))
 
 
-def test_it_inherits_nothing_of_the_daemons(daemon, pids, tmp_path):
+@pytest.mark.parametrize("name", ["PLAIN", "not.for.a.shell", "IFS"])
+def test_it_inherits_nothing_of_the_daemons(daemon, pids, tmp_path, name):
     agent = daemon("env", "--ignore-signal=HUP", "--block-signal=USR1", "SECRET=x")
-    web = resource(Process(("sleep", "300"), env={"a.b": "$c d"}, directory=str(tmp_path)))
+    web = resource(Process(("sleep", "300"), env={name: "$c d"}, directory=str(tmp_path)))
     agent.start(web, 42)
     pid = decode((tmp_path / "run/agents/process/web").read_bytes(), Started).pid
     (tmp_path / "pids").write_text(str(pid))
     [main] = pids(1)
     env = wait_until(main.environ, "its environment")
-    assert (env["a.b"], env["HA_RESOURCE"], env["HA_NODE"], env["HA_TOKEN"]) == ("$c d", "web", os.uname()[1], "42")
-    assert not {"SECRET", "NOTIFY_SOCKET"} & set(env)
+    assert (env[name], env["HA_RESOURCE"], env["HA_NODE"], env["HA_TOKEN"]) == ("$c d", "web", os.uname()[1], "42")
+    assert {each for each in env if each[:3] != "HA_"} <= {name, "PATH", "LANG", "TZ", "HOME", "USER", "LOGNAME"}
     assert main.cwd() == str(tmp_path)
     wait_until(lambda: main.num_fds() == 3, "the loader to finish")
     status = dict(line.split(":\t") for line in Path(f"/proc/{pid}/status").read_text().splitlines())
@@ -261,6 +277,15 @@ async def test_use_counts_its_children(agent, shell):
     assert use.memory > 100_000
     await agent.stop(web)
     assert await agent.use({web.name: web}) == {}
+
+
+async def test_a_survey_during_a_start_does_not_hide_its_daemon(agent, shell, pids):
+    web = shell(HIDDEN)
+    for count in range(1, 11):
+        await asyncio.gather(agent.survey({"web": web}), agent.probe(web), agent.start(web, count))
+        family = await until(lambda: pids(count))  # noqa: B023
+        await agent.stop(web)
+        assert not any(map(alive, family))
 
 
 async def test_many_at_once_leave_nothing_behind(agent, tmp_path):

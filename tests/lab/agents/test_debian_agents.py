@@ -1,0 +1,49 @@
+"""Agents from Debian's resource-agents."""
+
+import os
+
+import pytest
+
+from hacore.config.model import Ocf
+from halrm.agents.vet import vet_all
+from halrm.seams import AgentError, Presence
+from tests.lab.agent import resource
+
+
+async def test_they_start_and_stop(wired, tmp_path):
+    agent, sh = wired()
+    mount = {"device": "tmpfs", "directory": str(tmp_path / "data"), "fstype": "tmpfs"}
+    for how, is_there in [
+        (Ocf("heartbeat:Dummy"), lambda: "Dummy-web.state" in os.listdir("/run/resource-agents")),
+        (Ocf("heartbeat:IPaddr2", {"ip": "192.0.2.10", "arp_count": "1"}), lambda: "192.0.2.10" in sh("ip address")),
+        (Ocf("heartbeat:Filesystem", mount), (tmp_path / "data").is_mount),
+    ]:
+        web = resource(how)
+        assert await vet_all([web]) == []
+        assert await agent.survey({"web": web}) == {}
+        await agent.start(web, 1)
+        assert is_there()
+        assert (await agent.probe(web)).presence is Presence.RUNNING
+        await agent.stop(web)
+        assert not is_there()
+
+
+async def test_a_misconfigured_one_says_why_and_still_stops(wired):
+    agent, _ = wired()
+    for how, reason in [
+        (Ocf("heartbeat:IPaddr2", {"ip": "192.0.2.10", "nic": "eth9"}), "findif"),
+        (Ocf("heartbeat:IPaddr2", {"ip": "198.51.100.1"}), "findif"),
+        (Ocf("heartbeat:IPaddr2", {"ip": "192.0.2.300"}), "IPaddr2 start"),
+        (Ocf("heartbeat:Filesystem", {"directory": "/run/data"}), "Please set OCF_RESKEY_device"),
+        (Ocf("heartbeat:Filesystem", {"device": "/run/none", "directory": "/run/data", "fstype": "ext4"}), "none"),
+    ]:
+        web = resource(how)
+        assert (await agent.probe(web)).presence in (Presence.STOPPED, Presence.UNFIT)
+        with pytest.raises(AgentError, match=reason):
+            await agent.start(web, 1)
+        await agent.stop(web)
+
+    typo, pgsql = Ocf("heartbeat:IPaddr2", {"ip": "192.0.2.10", "cidr_netmsk": "24"}), Ocf("heartbeat:pgsql")
+    first, second = await vet_all([resource(typo, name="a"), resource(pgsql, name="b")])
+    assert (first.fix, first.error) == ("did you mean 'cidr_netmask'?", True)
+    assert "calls Pacemaker's" in second.text
