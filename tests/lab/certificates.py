@@ -33,13 +33,14 @@ class Authority:
         self._sign(builder, cert_path)
         plain = serialization.NoEncryption()
         key_path.write_bytes(key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, plain))
+        key_path.chmod(0o600)
         return cert_path, key_path
 
     def _builder(self, subject, key):
         now = datetime.datetime.now(datetime.UTC)
         serial = x509.random_serial_number()
         return (
-            x509.CertificateBuilder(self._name, subject, key.public_key(), serial, now - DAY, now + 30 * DAY)
+            x509.CertificateBuilder(self._name, subject, key.public_key(), serial, now - DAY, now + 365 * DAY)
             .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False)
             .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key()), False)
         )
