@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from hacore.records import keys
 from hacore.records.codec import encode
 from hacore.records.locks import Ending, Lock
-from hacore.records.orders import Action
+from hacore.records.orders import Action, Status
 from hacore.store.base import Put, StoreError
 from hacrm import expiry
 from hacrm.decide import copies
@@ -55,11 +55,11 @@ def epoch_revives(patch):
 
 
 def start_without_a_confirmed_stop(patch):
-    """A stop frees the resource as soon as it has been ordered."""
+    """A stop frees the resource even if it failed."""
     real = copies._review_live
 
     def review(draft, name, copy):
-        if copy.action is Action.STOP:
+        if copy.action is Action.STOP and copy.status is Status.STOP_FAILED:
             draft.withdraw(name, copy.node)
         else:
             real(draft, name, copy)

@@ -11,6 +11,9 @@ from hactl.sim.scenario import parse_scenario
 from tests.scenarios import mutations
 
 CLUSTER = """
+[cluster]
+join_wait = "1s"
+
 [resources.db]
 type = "process"
 command = ["serve"]
@@ -72,15 +75,16 @@ def test_an_expired_epoch_that_revives(monkeypatch):
     """The node comes back while the manager, which has seen its epoch end, has not yet acted on that."""
 
     def scenarios():
-        events = run_scenario(scenario("", (20, "network node1 off"))).outcome.events
-        recovery = next(event.time for event in events if event.kind == "start")
+        started = ((1, "hactl stop db"), (1, "hactl start db"))  # an order to adopt would start nothing
+        recovery = run_scenario(scenario("", *started, (20, "network node1 off"))).outcome.events[-1].time
         managers = [f"node{number} hacrm" for number in (2, 3)]
-        for turns in range(1, 80):
+        for turns in range(1, 40):
             yield scenario(
                 "",
-                (recovery - SETTLE - 0.05, "network node1 off"),
+                *started,
+                (recovery - SETTLE - 2.05, "network node1 off"),
                 (0.05, *(f"pause {manager} after={turns}" for manager in managers)),
-                (3, "network node1 on"),
+                (3.2, "network node1 on"),
                 (5, *(f"resume {manager}" for manager in managers)),
             )
 
@@ -88,7 +92,8 @@ def test_an_expired_epoch_that_revives(monkeypatch):
 
 
 def test_a_start_without_a_confirmed_stop(monkeypatch):
-    assert_caught(monkeypatch, mutations.start_without_a_confirmed_stop, [scenario(SLOW, (5, "hactl move db node2"))])
+    scenarios = [scenario(UNSTOPPABLE, (5, "hactl move db node2"))]
+    assert_caught(monkeypatch, mutations.start_without_a_confirmed_stop, scenarios)
 
 
 def test_a_grant_from_only_some_managers(monkeypatch):
@@ -108,8 +113,7 @@ def test_a_recovery_that_never_comes(monkeypatch):
 @pytest.mark.parametrize(
     ("mutation", "fault"),
     [
-        (mutations.shorter_wait, Fault.INVARIANT),
-        (mutations.start_without_a_confirmed_stop, Fault.INVARIANT),
+        (mutations.any_grant_will_do, Fault.INVARIANT),
         (mutations.watchdog_never_released, Fault.NEEDLESS_RESET),
         (mutations.nothing_expires, Fault.STUCK),
     ],

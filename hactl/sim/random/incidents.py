@@ -1,5 +1,7 @@
 """Makes up what happens. To add a kind of incident, add a function to INCIDENTS."""
 
+from hacore.config.quantities import parse_duration
+from hacore.records.locks import Terms
 from hactl.sim.random.cluster import new_resource
 from hactl.sim.random.draft import Draft, Part
 
@@ -42,6 +44,37 @@ def _pause(draft: Draft) -> None:
 def _kill(draft: Draft) -> None:
     daemon = draft.pick(DAEMONS)
     draft.do(*(f"kill {host} {daemon}{_turns(draft)}" for host in draft.some(draft.hosts, 1, draft.pick((1, 3)))))
+
+
+def _ambush(draft: Draft) -> None:
+    """Daemons are struck in the middle of a piece of work, and not while they idle."""
+    work = draft.pick((_move, _move, _move, _stop_and_start, _maintenance, _disarm, _leave, _redefine, _retime))
+    work(draft)
+    for host in draft.some(draft.hosts, 1, 3):
+        daemon, turns = f"{host} {draft.pick(('halrm', 'hacrm'))}", f"after={draft.random.randint(1, 70)}"
+        if draft.chance(0.5):
+            draft.do(f"kill {daemon} {turns}")
+        else:
+            draft.for_a_while([f"pause {daemon} {turns}"], [f"resume {daemon}"])
+    if draft.chance(0.4):
+        draft.now += draft.random.uniform(0, draft.pick((0.05, 2.0)))
+        draft.pick((_unplug, _cut_links, _power_cut, _store_outage))(draft)
+
+
+def _close_call(draft: Draft) -> None:
+    """A host comes back just as its lock or its promise runs out, while managers may be slow."""
+    host, settings = draft.host(), draft.config["cluster"]
+    lock, grace = parse_duration(settings.get("lock_timeout", 8)), parse_duration(settings.get("stop_grace", 2))
+    away = draft.pick((lock, lock + grace, Terms(0, lock, grace, 2.0).promise or 0)) + draft.random.uniform(-1.5, 0.5)
+    fault, cure = draft.pick(
+        ((f"network {host} off", f"network {host} on"), (f"pause {host} halrm{_turns(draft)}", f"resume {host} halrm"))
+    )
+    draft.do(fault)
+    draft.do(cure, after=away)
+    for manager in draft.some(draft.hosts, 0, 3):
+        draft.do(f"pause {manager} hacrm after={draft.random.randint(1, 40)}", after=away - draft.random.random())
+        draft.do(f"resume {manager} hacrm", after=away + draft.while_())
+    draft.now += away * draft.pick((0, 0.5, 1))
 
 
 def _restart(draft: Draft) -> None:
@@ -159,6 +192,8 @@ INCIDENTS: dict[Part, float] = {
     _store_outage: 5,
     _pause: 10,
     _kill: 8,
+    _ambush: 14,
+    _close_call: 8,
     _restart: 3,
     _leave: 6,
     _resource_fails: 5,
