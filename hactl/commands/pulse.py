@@ -13,11 +13,13 @@ from halrm.lock.permit import Permit
 
 MISSED_BEATS = 3
 LONGEST_BEAT = 2.0
+LEAST_PATIENCE = 2.0  # hactl itself may be slow to listen
 
 
 def patience(state: State) -> float:
     """For this long a live manager is never quiet."""
-    return MISSED_BEATS * min(state.config.cluster.lock_timeout / BEATS_PER_LOCK_TIMEOUT, LONGEST_BEAT)
+    beat = min(state.config.cluster.lock_timeout / BEATS_PER_LOCK_TIMEOUT, LONGEST_BEAT)
+    return max(MISSED_BEATS * beat, LEAST_PATIENCE)
 
 
 async def manager_is_silent(host: Host, state: State) -> bool:
