@@ -34,7 +34,7 @@ class Local:
     @property
     def blank(self) -> bool:
         """No files, or only comments."""
-        lines = (line.strip() for text in self.texts.values() for line in text.split("\n"))
+        lines = (line.strip() for text in self.texts.values() for line in text.splitlines())
         return all(not line or line.startswith("#") for line in lines)
 
     @property

@@ -1,6 +1,8 @@
 """Reads cluster.toml and cluster.d/*.toml."""
 
-from collections.abc import Collection, Mapping
+import gc
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,6 +33,19 @@ class Checked:
         return locate([Finding(path, message, fix)], self.documents)[0]
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Reading makes many objects and no cycles. Looking for some took a third of the time on a large config."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def parse(texts: Mapping[str, str], ignore: Collection[str] = (), nodes: Collection[str] | None = None) -> Checked:
     """`ignore` names top-level tables that are someone else's, and `nodes` the enrolled nodes where they are known.
 

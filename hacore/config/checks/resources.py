@@ -5,12 +5,13 @@ from collections.abc import Collection, Iterator
 from hacore.catalog import claim_of
 from hacore.config.groups import instances_in_order, render_in_order
 from hacore.config.mistakes import Findings, Path, Wrong, show
-from hacore.config.model import Config, Ocf, Resource, Vm
+from hacore.config.model import Config, Ocf, Resource, SystemdUnit, Vm
 from hacore.config.placeholders import NODE, PLACEHOLDER
 from hacore.config.quantities import format_duration
 from hacore.config.syntax.forms import xml_name
 
 _ADDRESS_AGENTS = ("heartbeat:IPaddr", "heartbeat:IPaddr2")
+_USUAL_DESTINATION = Vm("").destination_uri
 _OWN_UNITS = ("hacrm.service", "halrm.service", "halrm-watchdog.service", "hacrm-etcd.service")
 _SHARED_FIX = {
     "address": 'give the group a pool of addresses, and write "{{address}}"',
@@ -54,13 +55,13 @@ def _claims(resource: Resource) -> list[tuple[Path, str]]:
     """What it needs for itself alone. Text that still holds a placeholder is another check's to report."""
     run = resource.run
     claims: list[tuple[Path, str]] = []
-    if claim := claim_of(resource):
+    if (claim := claim_of(resource)) and "{{" not in claim:
         claims.append(((claim.partition(" ")[0],), claim))
-    if isinstance(run, Ocf) and run.agent in _ADDRESS_AGENTS and "ip" in run.params:
-        claims.append((("params", "ip"), f"address {run.params['ip']}"))
+    if isinstance(run, Ocf) and run.agent in _ADDRESS_AGENTS and (ip := run.params.get("ip")) and "{{" not in ip:
+        claims.append((("params", "ip"), f"address {ip}"))
     if isinstance(run, Vm) and run.xml:
-        claims += [(("xml",), claim) for claim in _claims_in(run.xml)]
-    return [(key, claim) for key, claim in claims if "{{" not in claim]
+        claims += [(("xml",), claim) for claim in _claims_in(run.xml) if "{{" not in claim]
+    return claims
 
 
 def _claims_in(xml: str) -> list[str]:
@@ -76,9 +77,10 @@ def _claims_in(xml: str) -> list[str]:
 
 
 def _check_one(resource: Resource, path: Path, found: Findings) -> None:
-    if isinstance(resource.run, Vm):
-        _check_vm(resource.run, path, found)
-    elif getattr(resource.run, "unit", None) in _OWN_UNITS:
+    if isinstance(run := resource.run, Vm):
+        if run.xml or run.destination_uri != _USUAL_DESTINATION:
+            _check_vm(run, path, found)
+    elif isinstance(run, SystemdUnit) and run.unit in _OWN_UNITS:
         found.error((*path, "unit"), "this unit is part of hacrm, and must run on every host", "remove the resource")
     if resource.check.tests_health:
         noticed = resource.check.interval * (resource.check.failures - 1)

@@ -143,6 +143,10 @@ def _advice(problem: str, row: str, column: int) -> tuple[str, str]:
     if problem.startswith(("Cannot overwrite", "Cannot declare", "Duplicate", "Cannot mutate", "Cannot redefine")):
         return "this is defined twice", "remove or rename one of the two"
     message = f"this is not valid TOML: {problem[:1].lower()}{problem[1:]} (column {column + 1})"
+    if here == "\r":
+        return message, "save the file with LF or CRLF line ends"
+    if row.startswith("```"):
+        return message, "remove this line, which is Markdown"
     if here and not here.isascii():
         return message, f"retype the character U+{ord(here):04X} as a plain quote, dash or space"
     if "after a key" in problem:

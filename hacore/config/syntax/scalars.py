@@ -3,6 +3,8 @@
 import math
 import re
 from collections.abc import Callable
+from functools import lru_cache
+from typing import TypeVar
 
 from hacore.config.mistakes import Wrong, show
 from hacore.config.quantities import DURATION_PATTERN, SIZE_PATTERN, format_duration, parse_duration, parse_size
@@ -11,6 +13,8 @@ from hacore.config.syntax.shapes import Scalar
 MAX_NAME = 128
 NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.:-]*"
 _BILLION = 10**9
+
+T = TypeVar("T")
 
 
 def text(form: Callable[[str], str] | None = None) -> Scalar:
@@ -57,7 +61,8 @@ def as_text(shape: Scalar) -> Scalar:
 def integer(least: int = -_BILLION, most: int = _BILLION) -> Scalar:
     def convert(value: object) -> int:
         if type(value) is not int:
-            raise Wrong(f"{show(value)} is not a whole number", f"write one like {max(least, 1)}, without quotes")
+            example = value if isinstance(value, str) and re.fullmatch(r"-?[0-9]{1,9}", value) else max(least, 1)
+            raise Wrong(f"{show(value)} is not a whole number", f"write it like {example}, without quotes")
         if not least <= value <= most:
             raise Wrong(
                 f"{show(value)} is out of range", f"use {least} or more" if value < least else f"use at most {most}"
@@ -81,11 +86,17 @@ def number(least: float = 0, most: float = 1e18) -> Scalar:
 
 def duration(least: float = 0.001) -> Scalar:
     def convert(value: object) -> float:
-        if (seconds := parse_duration(value)) < least:
+        if (seconds := _seconds(value)) < least:
             raise Wrong(f"{show(value)} is too short to work", f'use "{format_duration(least)}" or more')
         return seconds
 
     return Scalar(convert, {"type": ["string", "number"], "pattern": f"^(?:{DURATION_PATTERN})$", "minimum": least})
+
+
+def _remembered(parse: Callable[[object], T]) -> Callable[[object], T]:
+    """A large config spells the same few quantities thousands of times."""
+    cached = lru_cache(maxsize=256)(parse)
+    return lambda value: cached(value) if isinstance(value, str) else parse(value)
 
 
 def _boolean(value: object) -> bool:
@@ -94,6 +105,8 @@ def _boolean(value: object) -> bool:
     return value
 
 
+_seconds = _remembered(parse_duration)
+
 BOOLEAN = Scalar(_boolean, {"type": "boolean"})
-SIZE = Scalar(parse_size, {"type": ["string", "integer"], "pattern": f"^{SIZE_PATTERN}$", "minimum": 0})
+SIZE = Scalar(_remembered(parse_size), {"type": ["string", "integer"], "pattern": f"^{SIZE_PATTERN}$", "minimum": 0})
 NAME = patterned(NAME_PATTERN, "a name", "use letters, digits and _ . : - and start with a letter or digit", MAX_NAME)

@@ -97,6 +97,8 @@ class MapOf:
         if not isinstance(self.item, Table | Tagged):
             return [_descend((key,), each, {}) for key, each in item.items()]
         known, dotted = self.item.keys, []
+        if item.keys() <= known.keys():
+            return []
         for key, each in item.items():
             if key not in known and isinstance(each, dict):
                 rest = _descend((key,), each, known)
@@ -132,10 +134,10 @@ class Table:
     keys: Mapping[str, Key]
     build: Build
     elsewhere: Mapping[str, str] = field(default_factory=dict)  # keys that belong in another place, and the fix
-    required: tuple[str, ...] = field(init=False)
+    required: Mapping[str, str] = field(init=False)  # each with an example of its value
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "required", tuple(name for name, key in self.keys.items() if key.required))
+        object.__setattr__(self, "required", {name: key.required for name, key in self.keys.items() if key.required})
 
     def read(self, value: Any, path: Path, found: Findings) -> Any:
         if not _is_table(value, path, found):
@@ -147,12 +149,19 @@ class Table:
                 continue
             if key.since not in found.needs:
                 found.needs[key.since] = (*path, name)
-            if (read := key.shape.read(item, (*path, name), found)) is not None:
+            if type(key.shape) is Scalar:  # most are, and this saves a call and a path for each
+                try:
+                    values[name] = key.shape.convert(item)
+                except Wrong as wrong:
+                    found.error((*path, name), wrong.message, wrong.fix)
+            elif (read := key.shape.read(item, (*path, name), found)) is not None:
                 values[name] = read
+        if len(values) == len(value) and value.keys() >= self.required.keys():
+            return self.build(values, value, path, found)
         lacking = [name for name in self.required if name not in values]
         for name in lacking:
             if name not in value and not suggest(name, value.keys() - self.keys.keys(), ""):  # else it is misspelt
-                found.missing((*path, name), f"add {name} = {self.keys[name].required}")
+                found.missing((*path, name), f"add {name} = {self.required[name]}")
         return None if lacking else self.build(values, value, path, found)
 
     def _unknown(self, name: str, path: Path, found: Findings) -> None:

@@ -1,5 +1,6 @@
 import asyncio
 import random
+from contextlib import asynccontextmanager
 
 import pytest
 
@@ -7,14 +8,17 @@ from hacore.config import stored
 from hacore.config.apply import Refused, apply_local, offer_at_start, rollback
 from hacore.config.mistakes import InvalidConfig, Mistake
 from hacore.config.model import Wanted
+from hacore.config.node import NodeConfig
 from hacore.records import keys
 from hacore.records.codec import Damaged
 from hacore.records.nodes import Enrolment
 from hacore.records.resources import ResourceRecord, Wish
-from hacore.store.base import DeletePrefix, StoreError
+from hacore.store.base import MAX_BYTES, DeletePrefix, StoreError
+from hacore.store.connect import connect
 from hacore.store.memory import MemoryStore
 from tests.unit.config.configs import EXAMPLE, pin, process, processes
 from tests.unit.config.hosts import committed, files_of, host_in, put, write
+from tests.unit.store.servers import Etcd
 
 BULK = f"# {random.Random(0).randbytes(1_000_000).hex()}\n"  # more than one transaction holds, even compressed
 
@@ -22,6 +26,15 @@ BULK = f"# {random.Random(0).randbytes(1_000_000).hex()}\n"  # more than one tra
 async def apply(host, text, force=False):
     write(host, text)
     return await apply_local(host, force)
+
+
+@asynccontextmanager
+async def store_on(etcd):
+    store = connect(NodeConfig("one", etcd.config()))
+    try:
+        yield store
+    finally:
+        await store.close()
 
 
 async def blobs(store):
@@ -77,6 +90,18 @@ async def test_many_hosts_apply_the_same_files_at_once(tmp_path, store, bulk):
     assert sorted((each.revision, each.committed) for each in results) == [(1, False)] * 2 + [(1, True)]
     assert len(await blobs(store)) == 1
     assert await stored.load_files(hosts[0], await stored.read_head(hosts[0])) == files_of(hosts[0])
+
+
+async def test_a_config_larger_than_one_transaction_on_real_etcd(tmp_path):
+    with Etcd() as etcd:
+        await etcd.ready()
+        async with store_on(etcd) as store:
+            one, two = host_in(tmp_path, "one", store), host_in(tmp_path, "two", store)
+            await apply(one, BULK + processes(f"r{number}" for number in range(1000)))
+            await offer_at_start(two)
+            assert (await stored.read_head(two)).file_chunks * stored.CHUNK_BYTES > MAX_BYTES
+            assert files_of(two) == files_of(one)
+            assert len((await committed(two)).resources) == 1000
 
 
 async def test_of_two_different_edits_at_once_one_is_refused(one, two):
