@@ -23,6 +23,7 @@ class Board:
         self.changed: dict[Unit, int] = {}  # every other unit is at its seat
         self.breached: set[Bond] = set()  # at the beginning
         self.cost = 0
+        self.least_needs = 0  # that part of the cost, if an earlier search has found how low it goes
         for node, piece in cluster.pieces_of(cluster.lingering):
             self.free_cpu[node] -= piece.cpu
             self.free_memory[node] -= piece.memory

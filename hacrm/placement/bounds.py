@@ -25,9 +25,10 @@ class View:
         }
         self._varied = [unit for unit in units if len(self.tiers[unit]) > 1]
         bonds = dict.fromkeys(bond for unit in units for bond, _ in unit.bonds)
-        self.bonds = [bond for bond in bonds if bond.strict or levels.PREFER & part]
+        self.bonds = [bond for bond in bonds if bond.strict or part != levels.NEEDS]
         self.least: dict[Unit, int] = {}
         self.contested: list[Unit] = []  # they cannot all have their cheapest choice
+        self.inevitable = 0  # the part of `clashes` that no choice could avoid
         self.pinched = False  # capacity has raised a bound
         self._sole: dict[Unit, tuple[int, int]] = {}  # the one cheapest node, and how much more the next choice costs
 
@@ -61,15 +62,20 @@ class View:
                         narrowed[unit] &= ~mask
         return narrowed
 
-    def clashes(self, domains: Domains, slack: int) -> int:
-        """What is added because they cannot. `slack` is how far the needs may still grow."""
+    def clashes(self, domains: Domains, slack: int, leeway: int) -> int:
+        """What is added because they cannot. The needs may still grow by `slack`, and the comforts by `leeway`."""
+        self.inevitable = 0
         extra = self._on_nodes(slack) if self._sole else 0
         for bond in self.bonds:
             if bond.strict:
                 tolerated = bond in self._board.breached and slack >= levels.BREACH
                 penalty = levels.BREACH & self.part if tolerated else self._impossible
-            else:
+            elif levels.PREFER & self.part:
                 penalty = levels.PREFER
+            elif leeway < levels.PREFER:
+                penalty = self._impossible
+            else:
+                continue
             if bond.apart:
                 extra += self._spread(bond, domains, penalty)
             else:
@@ -113,7 +119,8 @@ class View:
         for unit in placed:
             if unit in self._sole:
                 claims.setdefault(bond.zones[self._sole[unit][0]], []).append(unit)
-        extra, brims = pairs * levels.PREFER, []
+        extra, brims = pairs * levels.PREFER & self.part, []
+        self.inevitable += extra
         for zone, units in claims.items():
             over = present.get(zone, 0) + len(units) - level
             if over > 1 or (over == 1 and level):

@@ -67,7 +67,7 @@ def restless(board: Board) -> list[Unit]:
         least, best = unit.tiers[0]
         if not best >> choice & 1 or unit in crowding or (overfull >> choice & 1 and (unit.cpu or unit.memory)):
             found.append((least - (cost_at(unit.tiers, choice) or 0), -crowding.get(unit, 0), unit))
-    found.sort(key=lambda each: (each[0], each[1], -each[2].memory, -each[2].cpu))
+    found.sort(key=lambda each: (each[0], each[1], -each[2].priority, -each[2].memory, -each[2].cpu))
     return [unit for _, _, unit in found]
 
 

@@ -27,6 +27,12 @@ def optimise(board: Board, budget: Budget, accept: Accept | None = None) -> bool
     return exact
 
 
+def break_tie(board: Board, budget: Budget, accept: Accept) -> None:
+    """If an equally good placement passes `accept`, and is not hard to find, take it."""
+    if len(board.cluster.units) <= _SMALL:
+        Search(board, board.cluster.units, budget, accept).run_for_a_tie()
+
+
 def _search_all(board: Board, budget: Budget, accept: Accept | None) -> bool:
     """Each connected set by itself. Only where capacity got in the way are they searched together."""
     exact, pinched = True, bool(board.overfull)

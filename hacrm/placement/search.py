@@ -47,13 +47,19 @@ class Search:
         self._lightness = _lightness(units)
         self._trail: list[tuple[Unit, int, int]] = []  # what is on the board: unit, choice, price
         self._pinched = False
-        self._stage = 0
+        self._first_stage = self._stage = int(board.cost & levels.NEEDS <= board.least_needs)
         self._likeness: Likeness | None = None
 
     @property
     def pinched(self) -> bool:
         """Whether capacity played a part. If not, moving units outside the search cannot give a better result."""
         return self._pinched or any(view.pinched for view in self._views)
+
+    def run_for_a_tie(self) -> None:
+        """For a board that `accept` refuses: look for a placement that it takes, with no more moves."""
+        self._best_cost |= levels.MOVE - 1
+        self._first_stage = len(self._views) - 1
+        self.run()
 
     def run(self) -> bool:
         """Leaves the best placement found on the board. Returns whether there is none better."""
@@ -63,12 +69,14 @@ class Search:
             board.lift(unit)
         domains = self._first_domains()
         exact = True
-        for self._stage, view in enumerate(self._views):
-            if self._best_cost & view.part <= (board.cost & view.part) + view.apart(domains):
+        for stage, view in enumerate(self._views):
+            least = (board.cost & view.part) + view.apart(domains)
+            if stage < self._first_stage or self._best_cost & view.part <= least:
                 continue
+            self._stage = stage
             last = view.part == levels.EFFORT
             self._likeness = None if last or self._accept else Likeness(board, domains, self._views[: self._stage + 1])
-            exact &= self._explore(domains, self._budget if last else Budget(self._budget.left // 2, self._budget))
+            exact &= self._explore(domains, self._budget if last else Budget(self._budget.left * 3 // 4, self._budget))
         board.put_all(self._best)
         return exact
 
@@ -117,7 +125,7 @@ class Search:
         if board.cost >= self._best_cost:
             return
         if self._accept:
-            self._budget.spend(20 * len(board.changed) + 40)
+            self._budget.spend(60 * len(board.changed) + 100)
             if not self._accept(board):
                 return
         self._best = {unit: board.choice_of(unit) for unit in self._units}
@@ -151,9 +159,12 @@ class Search:
 
     def _extra(self, domains: Domains, rooms: list[int]) -> int | None:
         """How much this stage's part must grow. None if that of any stage so far outgrows its room."""
-        extras = [view.clashes(domains, rooms[0]) for view in self._views[: len(rooms)]]
-        if any(extra > room for extra, room in zip(extras, rooms, strict=True)):
-            return None
+        extras, leeway = [], 0
+        for view, room in zip(self._views, rooms, strict=False):
+            extras.append(view.clashes(domains, rooms[0], leeway))
+            if extras[-1] > room:
+                return None
+            leeway = room - view.inevitable
         needs = self._views[0]
         extras[0] = max(extras[0], needs.pigeonholes(domains))
         if self._sized and extras[0] <= rooms[0]:

@@ -1,7 +1,6 @@
 """Decides where everything goes, and how it gets there."""
 
 from collections.abc import Collection
-from functools import cached_property
 
 from hacrm.placement import greedy
 from hacrm.placement.board import Board
@@ -9,10 +8,11 @@ from hacrm.placement.cluster import UP, Cluster, Unit
 from hacrm.placement.costs import Aim, Costs, avoided_by
 from hacrm.placement.levels import NEEDS
 from hacrm.placement.obstacles import Obstacles
-from hacrm.placement.optimise import optimise
+from hacrm.placement.optimise import break_tie, optimise
 from hacrm.placement.order import Itinerary
 from hacrm.placement.problem import Grip, Plan, Problem
 from hacrm.placement.reasons import Reasons
+from hacrm.placement.reservations import Lapsed
 from hacrm.placement.search import Accept, Budget
 from hacrm.placement.traffic import Present
 
@@ -28,17 +28,43 @@ class Solution:
 
     def __init__(self, problem: Problem, steps: int = STEPS) -> None:
         self._steps = steps
+        self._left_out: dict[str, str] = {}
+        self._lapsed = Lapsed(Cluster(problem))
+        self._place(self._lapsed.cluster)
+        if holding_back := self._holding_back():
+            reasons = Reasons(self.board).of_items()
+            self._left_out = {name: reasons[name] for name in holding_back}
+            self._place(Cluster(self.cluster.problem, holding_back))
+
+    def _place(self, cluster: Cluster) -> None:
+        self.cluster = cluster
         self.exact = True
-        self.cluster = Cluster(problem)
-        self._cornered = _cornered(self.cluster)
+        self._cornered = _cornered(cluster)
         self._held: set[Unit] = set()
-        self.board = self._search(Aim.BEST, steps)
+        self.board = self._search(Aim.BEST, self._steps)
         if self._moves_higher_for_lower():
             self._spare_higher()
-        self._itinerary = Itinerary(self._present, self.board.changed) if self.board.changed else None
-        if self._itinerary and self._itinerary.stopped:
-            self._stop_only_for_needs(self._itinerary.stopped)
+        self._itinerary = None
+        if not self.board.changed:
+            return
+        self._present = Present(cluster)
+        self._itinerary = Itinerary(self._present, self.board.changed)
+        if self._itinerary.stopped:
+            if _has_preferences(cluster):
+                self._stop_only_for_needs(self._itinerary.stopped)
+            if self._stopped(self.board):
+                break_tie(self.board, Budget(self._steps // 8), lambda board: not self._stopped(board))
             self._itinerary = Itinerary(self._present, self.board.changed)
+
+    def _holding_back(self) -> list[str]:
+        """Members that cannot start, in units whose other members have run and now need a node."""
+        names = []
+        for unit in self.cluster.units:
+            if not unit.seat and len(unit.items) > 1 and unit not in self.board.changed:
+                in_breach = len(unit.pieces) > 1 or any(not unit.allowed >> node & 1 for node, _ in unit.pieces)
+                if in_breach or any(item.grip in (Grip.RESERVED, Grip.DISPLACED) for item in unit.items):
+                    names += [item.name for item in unit.items if item.grip is Grip.NONE]
+        return names
 
     def plan(self) -> Plan:
         cluster = self.cluster
@@ -51,11 +77,7 @@ class Solution:
                 placement[item.name] = cluster.sites[node].name
         reasons = Reasons(self.board)
         steps = tuple(map(reasons.step, self._itinerary.finish())) if self._itinerary else ()
-        return Plan(placement, steps, reasons.of_items(), self.exact)
-
-    @cached_property
-    def _present(self) -> Present:
-        return Present(self.cluster)
+        return self._lapsed.amend(Plan(placement, steps, reasons.of_items() | self._left_out, self.exact))
 
     def _board(self, aim: Aim, held: Collection[Unit], start: Board | None = None) -> Board:
         Costs(self.cluster, aim, self._cornered, held).assign()
@@ -64,14 +86,19 @@ class Solution:
             board.rearrange(start.changed)
         return board
 
-    def _search(self, aim: Aim, steps: int, start: Board | None = None, accept: Accept | None = None) -> Board:
-        board = self._board(aim, self._held, start)
-        if not start:
-            greedy.fill(board)
-        else:
-            greedy.improve(board)
-            if accept and not accept(board):
-                board = self._board(aim, self._held, start)
+    def _search(self, aim: Aim, steps: int) -> Board:
+        board = self._board(aim, self._held)
+        greedy.fill(board)
+        self.exact &= optimise(board, Budget(steps))
+        return board
+
+    def _improved(self, start: Board, steps: int, accept: Accept | None = None) -> Board:
+        board = self._board(Aim.BEST, self._held, start)
+        greedy.improve(board)
+        if accept:
+            if not accept(board):
+                board = self._board(Aim.BEST, self._held, start)
+            board.least_needs = start.least_needs
         self.exact &= optimise(board, Budget(steps), accept)
         return board
 
@@ -99,7 +126,7 @@ class Solution:
         if self._held.isdisjoint(best.changed):
             self.board = self._board(Aim.BEST, self._held, best)
             return
-        self.board = self._search(Aim.BEST, self._steps // 2, sparing)
+        self.board = self._improved(sparing, self._steps // 2)
         # What has moved for reasons of its own may have left room.
         held = [unit for unit in self.cluster.units if unit in self._held]
         self.board = self._board(Aim.BEST, (), self.board)
@@ -111,18 +138,28 @@ class Solution:
     def _stop_only_for_needs(self, stopped: list[Unit]) -> None:
         """The best placement has a ring with no spare node. Keep only the stops that the needs alone would cause."""
         best = self.board
-        frugal = self._search(Aim.NEEDS_ONLY, self._steps // 4)
+        frugal = self._board(Aim.NEEDS_ONLY, self._held)
+        greedy.fill(frugal)
         if frugal.cost & NEEDS > best.cost & NEEDS:
-            frugal = self._search(Aim.NEEDS_ONLY, self._steps // 4, best)
-        needed = set(Itinerary(self._present, frugal.changed).stopped)
+            frugal = self._board(Aim.NEEDS_ONLY, self._held, best)
+        frugal.least_needs = best.cost & NEEDS
+        optimise(frugal, Budget(self._steps // 4))
+        needed = set(self._stopped(frugal))
         if needed.issuperset(stopped):
             self.board = self._board(Aim.BEST, self._held, best)
-            return
+        else:
+            self.board = self._improved(frugal, self._steps // 4, lambda board: needed.issuperset(self._stopped(board)))
 
-        def reachable(board: Board) -> bool:
-            return needed.issuperset(Itinerary(self._present, board.changed).stopped)
+    def _stopped(self, board: Board) -> list[Unit]:
+        return Itinerary(self._present, board.changed).stopped
 
-        self.board = self._search(Aim.BEST, self._steps // 2, frugal, reachable)
+
+def _has_preferences(cluster: Cluster) -> bool:
+    return (
+        any(not rule.strict or len(rule.scores) > 1 for unit in cluster.units for rule in unit.node_rules)
+        or any(not bond.strict for bond in cluster.bonds)
+        or any(item.home or item.avoid for item in cluster.problem.items)
+    )
 
 
 def _cornered(cluster: Cluster) -> set[Unit]:

@@ -1,0 +1,69 @@
+"""`hactl explain`."""
+
+import click
+from msgspec.structs import replace
+
+from hacore.config.model import Wanted
+from hacore.state import State
+from hacore.status import resource_status
+from hacrm.decide.problem import problem_of
+from hacrm.placement.explain import Explanation
+from hacrm.placement.explain import explain as explanation_of
+from hacrm.placement.problem import Grip, Problem
+from hactl.cli.call import Call
+from hactl.cli.command import command
+from hactl.cli.failure import Failure
+from hactl.cli.output import Styled, Tone
+from hactl.commands.names import listed, resource_named
+from hactl.commands.placement.outlook import INEXACT, item_of
+from hactl.commands.reading import read_state
+from hactl.commands.words import counted, sentence
+
+
+@command(output=Explanation)
+@click.argument("resource")
+async def explain(call: Call, resource: str) -> Explanation:
+    """Say where RESOURCE belongs, and for each node the rule or shortage that decided.
+
+    A resource that is not meant to run is judged as if it were started now.
+    """
+    state = await read_state(await call.host())
+    if resource_named(state, resource) not in state.catalog.resources:
+        raise Failure(f"{resource} has left the config, so it is not placed. See `hactl status`.")
+    problem = problem_of(state, state.ledger.time)
+    supposed = _as_if_started(state, problem, resource)
+    explanation = explanation_of(supposed or problem, resource)
+    if supposed:
+        status = resource_status(state, resource)
+        why = f" ({status.reason})" if status.reason and status.wanted is Wanted.STARTED else ""
+        explanation.reason = f"it is {status.state}{why}; if it were started: {explanation.reason}"
+    _show(call, explanation, "would go to" if supposed else "belongs on")
+    return explanation
+
+
+def _as_if_started(state: State, problem: Problem, resource: str) -> Problem | None:
+    """None if it is being placed anyway."""
+    own = next((item for item in problem.items if item.name == resource), None)
+    if own and own.grip is not Grip.LINGERING:
+        return None
+    record = state.resources.get(resource)
+    item = replace(
+        item_of(state.catalog.resources[resource], own.node if own else None), last=record.last if record else None
+    )
+    return replace(problem, items=(*(each for each in problem.items if each is not own), item))
+
+
+def _show(call: Call, explanation: Explanation, verb: str) -> None:
+    name = explanation.resource
+    where = f"{verb} {explanation.node}" if explanation.node else "has no node"
+    call.out.line(Styled(f"{name} {where}. ", Tone.STRONG), sentence(explanation.reason))
+    if others := [each for each in explanation.unit if each != name]:
+        call.out.line(f"It is kept together with {listed(others)}, and shares their rules.")
+    call.out.line(f"{counted(explanation.evaluated, 'node')} evaluated, {explanation.feasible} feasible.\n")
+    rows = [
+        (node, Styled("yes", Tone.GOOD) if verdict.feasible else Styled("no", Tone.BAD), verdict.reason)
+        for node, verdict in explanation.nodes.items()
+    ]
+    call.out.table(("node", "feasible", "reason"), rows)
+    if not explanation.exact:
+        call.out.line("\n", Styled(INEXACT, Tone.WARNING))

@@ -1,0 +1,74 @@
+"""The live cluster, as it would be under this host's config files."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from hacore.catalog import digest_of
+from hacore.config.changes import stamped
+from hacore.config.groups import render, render_in_order
+from hacore.config.local import read_local
+from hacore.config.model import Config, Wanted
+from hacore.config.reader import parse
+from hacore.records.groups import Instance
+from hacore.state import State
+from hacore.status import node_names, resource_status
+from hacrm.decide.problem import problem_of
+from hactl.cli.call import Call
+from hactl.commands.placement.outlook import Outlook
+from hactl.commands.reading import read_state
+
+
+async def live_outlook(call: Call) -> Outlook:
+    host = await call.host()
+    state = await read_state(host)
+    before = state.catalog.resources
+    local = await host.machine.offload(lambda: read_local(host))
+    head = state.config_head
+    if local.texts and (head is None or (local.edited and local.digest != head.digest)):
+        checked = await host.machine.offload(lambda: parse(local.texts, nodes=node_names(state) or None))
+        config = stamped(checked.config, state.config, head.revision + 1 if head else 1, "plan")
+        state.instances = dict(_instances(state, config))
+        state.use_config(head, config)
+        call.out.line(f"With the edits in {host.config.directory}, which are not applied yet:\n")
+    after = state.catalog.resources
+    changed = tuple(
+        name
+        for name, resource in after.items()
+        if name in before and before[name] is not resource and digest_of(before[name]) != digest_of(resource)
+    )
+    return _outlook(state, changed)
+
+
+def _outlook(state: State, changed: tuple[str, ...]) -> Outlook:
+    problem = problem_of(state, state.ledger.time)
+    statuses = {name: resource_status(state, name) for name in sorted({*state.catalog.resources, *state.resources})}
+    running = {name: status.node for name, status in statuses.items() if status.node and name in state.orders}
+    idle = {}
+    for name, status in statuses.items():
+        if status.type is None:
+            idle[name] = "it has left the config"
+        elif status.wanted is Wanted.STOPPED or (state.ledger.stopped and status.wanted is Wanted.STARTED):
+            idle[name] = "it is meant to be stopped"
+    # What is to be stopped holds its node only until then.
+    items = tuple(item for item in problem.items if item.name not in idle)
+    placed = {item.name for item in items}
+    for name, status in statuses.items():
+        if name not in placed and name not in idle:
+            idle[name] = status.reason or f"it is {status.state}"
+    return Outlook(replace(problem, items=items), running, idle, changed)
+
+
+def _instances(state: State, config: Config) -> Iterator[tuple[str, Instance]]:
+    """Each group keeps its instances, unless the edit changes their number."""
+    for name, group in config.groups.items():
+        kept = sorted(int(key.partition("/")[2]) for key in state.instances if key.partition("/")[0] == name)
+        earlier = state.config.groups.get(name)
+        count = len(kept) if earlier and earlier.instances == group.instances else group.instances
+        count = max(group.min, min(group.max, count))
+        for index in [*kept, *(each for each in range(count) if each not in kept)][:count]:
+            old = state.instances.get(f"{name}/{index}")
+            if old and old.values.keys() >= group.pools.keys():
+                yield f"{name}/{index}", replace(old, members=render(name, group, index, old.values))
+            else:
+                yield f"{name}/{index}", Instance("", {}, render_in_order(name, group, index))

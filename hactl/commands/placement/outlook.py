@@ -1,0 +1,78 @@
+"""What `hactl plan` starts from."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from hacore.catalog import Catalog, catalog_of
+from hacore.config.groups import render_in_order
+from hacore.config.model import Config, NodeEntry, Resource, Vm, Wanted
+from hacore.records.groups import Instance
+from hacrm.placement.problem import Access, Grip, Item, Problem, Purpose, Site
+from hactl.sim.script import Scenario, capacity_of
+
+INEXACT = "The search ran out of steps. This placement is valid, but a better one may exist."
+
+
+class Outlook(NamedTuple):
+    problem: Problem
+    running: Mapping[str, str]  # where resources are now, whether they are meant to run or not
+    idle: Mapping[str, str]  # the resources that are not to be placed, and why
+    changed: tuple[str, ...] = ()  # the resources that will run differently
+
+
+def item_of(resource: Resource, node: str | None) -> Item:
+    return Item(
+        resource.name,
+        Purpose.STAY if node else Purpose.START,
+        Grip.RUNNING if node else Grip.NONE,
+        node,
+        live=isinstance(resource.run, Vm),
+        priority=resource.priority,
+        failback=resource.failback,
+        cpu=resource.cpu,
+        memory=resource.memory,
+        requires=resource.requires,
+    )
+
+
+def outlook_of(scenario: Scenario) -> Outlook:
+    """As the scenario begins. Its steps play no part."""
+    config = scenario.config
+    catalog = _catalog(config)
+    ignored = {name for name, resource in catalog.resources.items() if resource.state is Wanted.IGNORED}
+    items, idle = [], {}
+    for name, resource in catalog.resources.items():
+        node = scenario.running.get(name)
+        if resource.state is Wanted.STARTED:
+            item = item_of(resource, node)
+            if ignored:
+                item = replace(item, requires=tuple(each for each in item.requires if each not in ignored))
+            items.append(item)
+        elif name in ignored and node:
+            items.append(replace(item_of(resource, node), grip=Grip.LINGERING))
+        else:
+            idle[name] = f"its state is {resource.state}"
+    sites = tuple(_site(scenario, host) for host in sorted(scenario.hosts))
+    return Outlook(Problem(sites, tuple(items), catalog.rules, config.cluster), scenario.running, idle)
+
+
+def _catalog(config: Config) -> Catalog:
+    instances = {
+        f"{name}/{index}": Instance("", {}, render_in_order(name, group, index))
+        for name, group in config.groups.items()
+        for index in range(group.instances)
+    }
+    return catalog_of(config, instances)
+
+
+def _site(scenario: Scenario, host: str) -> Site:
+    access, why = (Access.CLOSED, "is offline") if host in scenario.off else (Access.OPEN, "")
+    labels = scenario.config.nodes.get(host, NodeEntry()).labels
+    unfit = {
+        name: "it is not installed"
+        for name, each in scenario.faults.items()
+        if each.missing and each.on in (None, host)
+    }
+    return Site(host, access, why, labels, *capacity_of(scenario.config, host), unfit=unfit)

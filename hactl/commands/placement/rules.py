@@ -1,0 +1,57 @@
+"""`hactl rules`."""
+
+from msgspec import Struct
+
+from hacore.config.model import NodeAffinity, Rule, Stack
+from hacrm.decide.problem import problem_of
+from hacrm.placement.audit import Standing, audit
+from hactl.cli.call import Call
+from hactl.cli.command import command
+from hactl.cli.output import Styled, Tone
+from hactl.commands.names import listed
+from hactl.commands.reading import read_state
+
+_TONES = {Standing.KEPT: Tone.GOOD, Standing.UNMET: Tone.WARNING, Standing.BROKEN: Tone.BAD}
+
+
+class RuleStatus(Struct):
+    type: str
+    strict: bool
+    resources: list[str]
+    state: Standing
+    reason: str
+
+
+class Rules(Struct):
+    rules: dict[str, RuleStatus]
+
+
+@command(output=Rules)
+async def rules(call: Call) -> Rules:
+    """List the rules, those that groups imply included, and say whether each is kept."""
+    state = await read_state(await call.host())
+    standings = audit(problem_of(state, state.ledger.time))
+    every: dict[str, Rule] = {**state.catalog.rules, **state.config.rules}
+    found, rows = Rules({}), []
+    for name, rule in sorted(every.items()):
+        standing, reason = standings.get(name, (Standing.DISABLED, ""))
+        strict = isinstance(rule, Stack) or rule.strict
+        found.rules[name] = RuleStatus(str(rule.__struct_config__.tag), strict, list(rule.resources), standing, reason)
+        says = f"{listed(rule.resources)} {'must' if strict else 'should'} {_demand(rule)}"
+        rows.append((name, Styled(standing, _TONES.get(standing, Tone.FAINT)), f"{says}: {reason}" if reason else says))
+    if rows:
+        call.out.table(("rule", "state", "meaning"), rows)
+    else:
+        call.out.line("There are no rules.")
+    return found
+
+
+def _demand(rule: Rule) -> str:
+    if isinstance(rule, Stack):
+        return "run on one node, in this order"
+    if isinstance(rule, NodeAffinity):
+        if rule.selector:
+            return f"run where {' or '.join(rule.selector)}"
+        return f"run on {', '.join(sorted(rule.nodes, key=lambda node: -rule.nodes[node]))}"
+    place = rule.topology or "node"
+    return f"share one {place}" if rule.affinity == "positive" else f"not share a {place}"

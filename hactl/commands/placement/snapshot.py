@@ -1,0 +1,89 @@
+"""`hactl snapshot`."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from hacore.config.mistakes import Findings
+from hacore.config.model import NodeEntry
+from hacore.config.reader import merge
+from hacore.config.stored import load_files
+from hacore.config.syntax.document import Document
+from hacore.records.nodes import NodeState
+from hacore.state import State
+from hacore.status import ClusterStatus, status_of
+from hactl.cli.call import Call
+from hactl.cli.command import command
+from hactl.cli.failure import Failure
+from hactl.commands.reading import patiently, read_state
+from hactl.sim.script import Table
+from hactl.sim.writer import to_toml
+
+
+class Snapshot(Struct):
+    scenario: str  # the text of the file
+
+
+@command(output=Snapshot)
+async def snapshot(call: Call) -> Snapshot:
+    """Print the live cluster as a scenario file, for `hactl plan --from` and `hactl sim`.
+
+    It holds the committed config, the nodes' sizes, the wishes, and where everything runs.
+    """
+    host = await call.host()
+    state = await read_state(host)
+    status = status_of(state)
+    if not status.nodes:
+        raise Failure("No node has enrolled, so there is no cluster to describe. Start halrm on each host.")
+    head = state.config_head
+    texts = await patiently(host, lambda: load_files(host, head)) if head else {}
+    tables = merge({name: Document(name, text) for name, text in texts.items()}, (), Findings())
+    _add_sizes(tables, state, status)
+    for name, resource in status.resources.items():
+        if resource.wish and name in tables.get("resources", ()):
+            tables["resources"][name]["state"] = resource.wish.value
+    for name, group in status.groups.items():
+        if name in tables.get("groups", ()):
+            count = max(group.min, min(group.max, group.instances))
+            tables["groups"][name] |= {"instances": count, "min": group.min, "max": group.max}
+    tables["sim"] = _sim(state, status, f"A snapshot of the cluster {host.config.cluster}.")
+    text = to_toml(tables)
+    call.out.verbatim(text)
+    return Snapshot(text)
+
+
+def _add_sizes(tables: Table, state: State, status: ClusterStatus) -> None:
+    for name in status.nodes:
+        entry, enrolment = state.config.nodes.get(name, NodeEntry()), state.enrolments.get(name)
+        table = tables.setdefault("nodes", {}).setdefault(name, {})
+        if enrolment and enrolment.cpu and entry.cpu is None:
+            table["cpu"] = enrolment.cpu
+        if enrolment and enrolment.memory and entry.memory is None:
+            table["memory"] = enrolment.memory
+
+
+def _sim(state: State, status: ClusterStatus, description: str) -> Table:
+    up = [name for name, node in status.nodes.items() if node.state in (NodeState.ONLINE, NodeState.MAINTENANCE)]
+    names = dict(_scenario_names(state))
+    running = {names[name]: each.node for name, each in status.resources.items() if each.node in up and name in names}
+    sim: Table = {"description": description, "hosts": list(status.nodes)}
+    if off := [name for name in status.nodes if name not in up]:
+        sim["off"] = off
+    # What a config cannot say is said by commands.
+    commands = [f"hactl node maintenance {name} on --force" for name in up if status.nodes[name].state != "online"]
+    for name, each in status.resources.items():
+        if each.wish and "/" in name and name in names:
+            verb = {"started": "start", "stopped": "stop", "ignored": "ignore"}[each.wish]
+            commands.append(f"hactl {verb} {names[name]}")
+    steps = [{"do": [], "wait": "60s"}, *([{"do": commands, "wait": "60s"}] if commands else [])]
+    return sim | {"running": running, "steps": steps}
+
+
+def _scenario_names(state: State) -> Iterator[tuple[str, str]]:
+    """A scenario's instances are numbered without gaps."""
+    yield from ((name, name) for name in state.config.resources)
+    for name, group in state.config.groups.items():
+        indexes = sorted(int(key.partition("/")[2]) for key in state.instances if key.partition("/")[0] == name)
+        for number, index in enumerate(indexes):
+            for member in group.members:
+                yield f"{name}/{index}/{member}", f"{name}/{number}/{member}"

@@ -1,0 +1,117 @@
+"""`hactl explain`, `rules`, `plan` and `snapshot`, against the real daemons on the simulator's hosts."""
+
+from contextlib import closing
+
+import pytest
+
+from hactl.sim.scenario import parse_scenario
+from hactl.sim.world.world import World
+from tests.unit.cli.running import conforming, process
+from tests.unit.cli.test_against_daemons import Keyboard
+
+CONFIG = """
+[resources.db]
+type = "process"
+command = ["db"]
+
+[resources.web]
+type = "process"
+command = ["web"]
+requires = ["db"]
+
+[resources."vm:1"]
+type = "vm"
+domain = "one"
+
+[rules.pin]
+type = "node-affinity"
+resources = ["db"]
+nodes = ["a"]
+strict = true
+
+[rules.off]
+type = "resource-affinity"
+affinity = "negative"
+resources = ["db", "web"]
+enabled = false
+"""
+SIM = '[sim]\nhosts = ["a", "b", "c"]\nrunning = { db = "a", web = "b", "vm:1" = "c" }\n'
+GROUP = '[groups.api]\ninstances = 2\n[groups.api.members.app]\ntype = "process"\ncommand = ["app", "{{index}}"]\n'
+
+
+@pytest.fixture
+def at():
+    with closing(World(parse_scenario("test.toml", CONFIG + SIM), 1)) as world:
+        world.boot()
+        keyboard = Keyboard(world)
+        keyboard.wait(20)
+        yield keyboard
+
+
+def actions(forecast):
+    return sorted((each["action"], each["resource"], each["node"]) for each in forecast["actions"])
+
+
+def test_explain(at):
+    found = at.json("explain db")
+    assert (found["node"], found["evaluated"], found["feasible"]) == ("a", 3, 1)
+    assert found["nodes"]["b"] == {"feasible": False, "reason": "rule pin does not allow it", "rule": "pin"}
+    assert "3 nodes evaluated, 1 feasible" in at.text("explain db")[1]
+    at.json("stop web")
+    assert "web would go to b. It is stopped; if it were started" in at.text("explain web")[1]
+    status, text = at.text("explain wbe")
+    assert status == 1 and "Did you mean web?" in text
+
+
+def test_rules(at):
+    assert {name: rule["state"] for name, rule in at.json("rules")["rules"].items()} == {
+        "off": "disabled",
+        "pin": "kept",
+    }
+    assert "db must run on a" in at.text("rules")[1]
+
+
+def test_plan_shows_a_failure_or_a_drain_and_does_neither(at):
+    assert at.json("plan")["actions"] == []
+    forecast = at.json("plan --fail a")
+    assert forecast["placement"] == {"db": None, "web": None, "vm:1": "c"}
+    assert actions(forecast) == [("stop", "web", "b")] and "requires db" in forecast["reasons"]["web"]
+    assert actions(at.json("plan --drain b --drain c")) == [("migrate", "vm:1", "a"), ("move", "web", "a")]
+    assert "db would stay on a" in at.text("plan --drain a")[1]
+    assert at.text("plan --fail d")[0] == 1
+    assert at.running == {"db": "a", "web": "b", "vm:1": "c"}
+
+
+def test_plan_shows_what_apply_would_do(at):
+    edited = CONFIG.replace('["a"]', '["c"]').replace('command = ["web"]', 'command = ["web", "2"]')
+    at.edit(edited.replace('domain = "one"', 'domain = "one"\nstate = "stopped"') + GROUP)
+    forecast = at.json("plan")
+    assert [each[:2] for each in actions(forecast)] == [
+        ("move", "db"),
+        ("restart", "web"),
+        ("start", "api/0/app"),
+        ("start", "api/1/app"),
+        ("stop", "vm:1"),
+    ]
+    at.edit("[resources.db]\n")
+    assert at.text("plan")[0] == 2
+
+
+def test_a_snapshot_plans_like_the_cluster(at, tmp_path):
+    at.json("stop vm:1")
+    (file := tmp_path / "snapshot.toml").write_text(at.text("snapshot")[1])
+    assert at.json("snapshot")["scenario"] == file.read_text()
+    assert parse_scenario("snapshot.toml", file.read_text()).running == {"db": "a", "web": "b"}
+    argv = ["plan", "--from", str(file), "--fail", "b", "--json"]
+    assert conforming(argv, process(*argv).stdout) == at.json("plan --fail b")
+
+
+def test_a_snapshot_repeats_maintenance(at):
+    at.json("node maintenance c on")
+    scenario = parse_scenario("snapshot.toml", at.text("snapshot")[1])
+    assert [action.line for step in scenario.steps for action in step.do] == ["hactl node maintenance c on --force"]
+
+
+def test_plan_from_a_file_that_is_not_there(tmp_path):
+    done = process("plan", "--from", str(tmp_path / "gone.toml"))
+    assert done.returncode == 2 and "gone.toml" in done.stderr
