@@ -47,6 +47,7 @@ def _parse_arguments() -> argparse.Namespace:
         prog=PROGRAM,
         description="Hold the watchdog, and let it reset this host if halrm can no longer keep its promise.",
         epilog="SIGTERM stops it as soon as no deadline is set. SIGUSR2 stops it at once, for a restart.",
+        formatter_class=lambda prog: argparse.HelpFormatter(prog, width=79),  # measuring it loads three compressors
     )
     parser.add_argument("--config", metavar="FILE", help="default: $HACRM_CONFIG, else /etc/hacrm/node.toml")
     parser.add_argument("--version", action="store_true", help="show the version and exit")
