@@ -21,7 +21,7 @@ from hacore.config.model import (
     SystemdUnit,
     Vm,
 )
-from hacore.records.cluster import Instance
+from hacore.records.groups import Instance
 
 PlacementRule = NodeAffinity | ResourceAffinity
 
@@ -44,18 +44,26 @@ def catalog_of(config: Config, instances: Mapping[str, Instance]) -> Catalog:
             members.setdefault(key.partition("/")[0], []).append(member.name)
 
     rules: dict[str, PlacementRule] = {}
+    for name, group in config.groups.items():
+        rules.update(_group_rules(name, group, instances))
+    # To keep a group apart is to keep its instances apart, not the members of one.
+    tagging_along = {each for name, rule in rules.items() if "/together-" in name for each in rule.resources[1:]}
     for name, rule in config.rules.items():
         if not rule.enabled:
             continue
-        named = tuple(each for item in rule.resources for each in members.get(item, (item,)) if each in resources)
+        apart = isinstance(rule, ResourceAffinity) and rule.affinity is Affinity.NEGATIVE
+        named = tuple(
+            each
+            for item in rule.resources
+            for each in members.get(item, (item,))
+            if each in resources and not (apart and item in members and each in tagging_along)
+        )
         if isinstance(rule, Stack):
             rules[name] = ResourceAffinity(named, Affinity.POSITIVE)
             for below, above in pairwise(named):
                 resources[above] = replace(resources[above], requires=(*resources[above].requires, below))
         else:
             rules[name] = rule if named == rule.resources else replace(rule, resources=named)
-    for name, group in config.groups.items():
-        rules.update(_group_rules(name, group, instances))
     return Catalog(resources, rules, _followers(resources), _partners(rules))
 
 

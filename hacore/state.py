@@ -7,10 +7,11 @@ from typing import Any
 from hacore.catalog import Catalog, catalog_of
 from hacore.config.model import Config
 from hacore.records import keys
-from hacore.records.cluster import ConfigHead, Directive, Identity, Instance, Ledger
+from hacore.records.cluster import ConfigHead, Directive, Identity, Ledger
 from hacore.records.codec import Damaged, decode
+from hacore.records.groups import GroupRecord, Instance
 from hacore.records.locks import Candidate, Leader, Lock
-from hacore.records.nodes import Enrolment, NodeRecord, Usage
+from hacore.records.nodes import Clone, Enrolment, NodeRecord, Usage
 from hacore.records.orders import Order, Report, Survey
 from hacore.records.requests import Answer, Request
 from hacore.records.resources import ResourceRecord
@@ -36,6 +37,8 @@ _TABLES: dict[str, tuple[str, type]] = {
     keys.CANDIDATES: ("candidates", Candidate),
     keys.REQUESTS: ("requests", Request),
     keys.ANSWERS: ("answers", Answer),
+    keys.CLONES: ("clones", Clone),
+    keys.GROUPS: ("groups", GroupRecord),
     keys.INSTANCES: ("instances", Instance),
 }
 
@@ -58,6 +61,8 @@ class State:
     candidates: dict[str, Candidate] = field(default_factory=dict)
     requests: dict[str, Request] = field(default_factory=dict)
     answers: dict[str, Answer] = field(default_factory=dict)
+    clones: dict[str, Clone] = field(default_factory=dict)
+    groups: dict[str, GroupRecord] = field(default_factory=dict)
     instances: dict[str, Instance] = field(default_factory=dict)
     resources: dict[str, ResourceRecord] = field(default_factory=dict)
     orders: dict[str, dict[str, Order]] = field(default_factory=dict)  # by resource, then by node

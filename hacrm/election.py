@@ -53,6 +53,11 @@ class Election:
 
     async def keep(self) -> str:
         """Returns why it is no longer elected."""
+        why = await self._beat()
+        self.elected = False
+        return why
+
+    async def _beat(self) -> str:
         host, failures = self._host, 0
         while self.eligible:
             span, began = self._view.config.cluster.lock_timeout, host.clock.now()
@@ -70,6 +75,7 @@ class Election:
         return "`cluster.managers` does not select this node"
 
     async def resign(self) -> None:
+        self.elected = False
         with suppress(StoreError):
             await self._host.store.commit([self.guard], [Delete(keys.LEADER)], 1.0)
 

@@ -1,13 +1,12 @@
 """The elected manager's loop: decide, commit, see the commit come back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from hacore.host.seams import Host
 from hacore.records import keys
 from hacore.records.cluster import Ledger
 from hacore.records.codec import Damaged, decode
-from hacore.records.events import Event
 from hacore.store.base import AtRevision, Entry, Guard, StoreError
 from hacore.store.mirror import Changes
 from hacore.trouble import Trouble
@@ -24,18 +23,20 @@ HEARTBEATS = (keys.LOCKS, keys.LEADER)
 
 
 class Governor:
-    def __init__(self, host: Host, view: View, fencing: Fencing, epoch: Guard, tell: Callable[[Event], None]) -> None:
+    def __init__(
+        self, host: Host, view: View, fencing: Fencing, epoch: Guard, metrics: Callable[[], Mapping[str, float]]
+    ) -> None:
         self._host = host
         self._view = view
         self._fencing = fencing
         self._epoch = epoch
-        self._tell = tell
+        self._metrics = metrics
         self._decider = Decider()
         self._signal = Signal()
         self._changes: dict[str, Entry | None] = dict(view.mirror.entries)
         self._beats: dict[str, bytes | None] = {}
         self._due = True
-        self._seen: object = None
+        self._seen: frozenset[str] | None = None  # the nodes that were silent in the last round
         self._stalled = Trouble(host, "manager", patience=10.0)
         self._offset = self._cluster_time() - view.ledger_seen
 
@@ -50,7 +51,7 @@ class Governor:
         self._changes.update(view.mirror.entries)
         self._fencing.on_news = lambda: self._on_change(())
         try:
-            await self._signal.until(lambda: view.silence.silent() is not None and view.silence.knows_all())
+            await self._signal.until(lambda: view.silence.knows_all())
             while True:
                 wake_at = await self._round() if view.ready else None
                 wait = None if wake_at is None else wake_at - self._offset - self._host.clock.now() + 1e-6
@@ -68,7 +69,7 @@ class Governor:
                 self._beats[key] = value
             else:
                 due = True
-        if due or (beat and self._view.silence.silent() != self._seen):
+        if due or (beat and self._view.silence.silent() != self._seen) or self._seen is None:
             self._due = True
             self._signal.notify()
 
@@ -78,7 +79,12 @@ class Governor:
         head, config = view.follower.head, view.config
         silent = self._seen = view.silence.silent()
         facts = Facts(
-            clock.now() + self._offset, clock.wall(), silent, dict(self._fencing.problems), dict(self._fencing.tried)
+            clock.now() + self._offset,
+            clock.wall(),
+            silent,
+            dict(self._fencing.problems),
+            dict(self._fencing.tried),
+            dict(self._metrics()),
         )
 
         def decide() -> Decision | str:
@@ -117,7 +123,7 @@ class Governor:
             if revision is None:
                 return False
             for event in commit.events:
-                self._tell(event)
+                self._host.log(event)
         if commits:
             await self._view.mirror.reach(revision or 0)
         return True

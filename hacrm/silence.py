@@ -58,7 +58,8 @@ class Silence:
 
     def knows_all(self) -> bool:
         """Every lock has been seen to be alive, silent or ended."""
-        return all(each.heard or each.silent or each.lock.ended for each in self.sightings.values())
+        silent = self.silent()
+        return all(each.heard or each.lock.ended or node in silent for node, each in self.sightings.items())
 
     def promise_ends(self, node: str, manager: str) -> float | None:
         """When this manager may end the node's epoch by time. None if it may not."""

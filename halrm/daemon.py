@@ -20,7 +20,7 @@ from halrm.lock.permit import Permit
 from halrm.seams import Agent, Watchdog
 from halrm.shared import Shared
 from halrm.tenure import Tenure
-from halrm.work.evacuation import evacuate
+from halrm.work.evacuation import clear_leftovers, evacuate
 from halrm.work.reporter import Reporter
 from halrm.work.site import Site, Slots
 
@@ -84,12 +84,19 @@ class Daemon:
         return journal.permit
 
     async def _acquire(self) -> Permit:
-        permit = await self._admission.acquire(lambda: self._terms(None) if self._shared.ready else None)
+        permit = await self._admission.acquire(lambda: self._terms(None) if self._shared.ready else None, self._tidy)
         self._agent.belong_to(self._journal.holder.cluster_uid)
         promise = permit.lock.terms.promise
         terms = "it makes no promise" if promise is None else f"its promise is {promise:.1f}s"
         self._log("lock-taken", f"this node holds its lock, in epoch {permit.lock.epoch}; {terms}")
         return permit
+
+    async def _tidy(self) -> None:
+        """A removed host has stopped what it owned. The definitions that it made for guests outlast a power cut."""
+        await self._shared.changed.until(lambda: self._shared.ready, LAST_WORDS)
+        if (identity := self._admission.enroller.membership.identity) is not None:
+            self._agent.belong_to(identity.uid)
+            await clear_leftovers(self._agent, self._shared.state.catalog.resources)
 
     async def _hold(self, permit: Permit) -> int | None:
         """The exit status, or None if the node should take a new epoch."""
@@ -104,7 +111,7 @@ class Daemon:
         if self._cover.owns or self._leaving is None:
             await tenure.wind_up()
         if keeper.went_back:
-            self._admission.spoilt = permit.lock.generation
+            self._admission.enroller.spoilt = permit.lock.generation
         await self._let_go()
         return None if self._exit is None else await self._say_goodbye()
 

@@ -8,6 +8,7 @@ from hacore.records.codec import Damaged
 from hacore.records.events import Event, Level
 from hacore.records.orders import Status
 from hacore.store.base import StoreError, get
+from hacore.trouble import Trouble
 from hacore.waiting import first
 from halrm.lock.admission import Admission
 from halrm.work.crew import Crew
@@ -41,12 +42,18 @@ class Tenure:
         )
 
     async def _upkeep(self) -> None:
-        site = self.site
+        site, cloned = self.site, Trouble(self.site.host, "clone")
         while True:
+            directive = site.shared.state.directive
+            if site.host.config.name in directive.cloned:
+                cloned.note("a clone of this host is running, with its name and state_dir; the clone starts nothing")
+            else:
+                cloned.clear("the clone of this host is gone")
             site.host.machine.announce(self._status_line())
             if not site.keeper.store_away:
                 with suppress(StoreError, OSError, Damaged):
-                    await self._admission.refresh(site.keeper.permit, site.shared.state.directive.roster)
+                    if not await self._admission.enroller.refresh(site.keeper.permit, directive.roster):
+                        site.keeper.end("it has been removed from the cluster")
             await asyncio.sleep(UPKEEP)
 
     def _status_line(self) -> str:

@@ -2,7 +2,6 @@
 
 from enum import StrEnum
 
-from hacore.config.model import Resource
 from hacore.frozen import Frozen
 
 
@@ -38,6 +37,7 @@ class Directive(Frozen, frozen=True):
     probe: tuple[str, ...] | None = None  # of these resources; None is all
     disarmed: Disarm | None = None
     managers: dict[str, str] = {}  # the live ones that hear pleas: name to address
+    cloned: tuple[str, ...] = ()  # nodes of which a clone is running
     roster: tuple[str, ...] = ()  # enrolled nodes, for each to remember in case the store is lost
 
 
@@ -56,11 +56,3 @@ class Ledger(Frozen, frozen=True):
     join_until: float | None = None  # after a cold start
     founding: bool = False  # the store is new, so nobody knows yet which nodes to wait for
     moving: bool = False  # starts or moves are planned that have not begun
-
-
-class Instance(Frozen, frozen=True):
-    """One instance of a group. Its members are kept rendered, so that a changed template can roll through."""
-
-    uid: str
-    values: dict[str, str]
-    members: tuple[Resource, ...]  # named GROUP/INDEX/MEMBER

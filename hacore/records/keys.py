@@ -16,6 +16,8 @@ ENROLMENTS = LIVE + "enrolments/"  # NODE
 SURVEYS = LIVE + "surveys/"  # NODE
 USAGE = LIVE + "usage/"  # NODE
 NODES = LIVE + "nodes/"  # NODE
+CLONES = LIVE + "clones/"  # NODE
+GROUPS = LIVE + "groups/"  # GROUP
 RESOURCES = LIVE + "resources/"  # RESOURCE
 ORDERS = LIVE + "orders/"  # NODE/RESOURCE
 REPORTS = LIVE + "reports/"  # NODE/RESOURCE
@@ -25,6 +27,7 @@ ANSWERS = LIVE + "answers/"  # ID
 EVENTS = "events/"  # the batch's number, padded
 HISTORY = "history/"  # the config's revision, padded
 BLOBS = "blobs/"  # the config's content, in chunks
+MACS = "macs/"  # MAC
 CANARIES = "canaries/"  # NODE; put only to learn whether the store commits
 
 

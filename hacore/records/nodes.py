@@ -21,6 +21,20 @@ class Enrolment(Frozen, frozen=True):
     boot: str = ""
 
 
+class MacClaim(Frozen, frozen=True):
+    """So that of two hosts that enrol with one address at the same moment, only one succeeds."""
+
+    mac: str
+    uid: str
+
+
+class Clone(Frozen, frozen=True):
+    """Put again and again by a host that has found itself to be a clone. The manager takes it in, and deletes it."""
+
+    mac: str | None
+    time: float
+
+
 class Use(Frozen, frozen=True):
     cpu: float = 0.0  # cores
     memory: int = 0
@@ -42,6 +56,11 @@ class NodeState(StrEnum):
     OFFLINE = "offline"
 
 
+class Removal(StrEnum):
+    DRAINING = "draining"
+    DONE = "done"  # the record is a tombstone
+
+
 class NodeRecord(Frozen, frozen=True):
     """What the manager holds about a node."""
 
@@ -54,3 +73,6 @@ class NodeRecord(Frozen, frozen=True):
     fence_since: int = 0  # the ledger's step at that time
     fence_problem: str = ""  # why the device last failed, in a test or in earnest
     told_boot: str = ""  # the boot whose reset note is in the history
+    removal: Removal | None = None
+    clone: str = ""  # what is known of a clone that is running
+    clone_until: float = 0.0  # cluster time

@@ -44,7 +44,22 @@ class SetStopped(Frozen, frozen=True, tag="set-stopped"):
     stopped: bool
 
 
-Command = SetState | Clear | Move | Maintenance | ConfirmOff | Fence | SetArmed | SetStopped
+class Scale(Frozen, frozen=True, tag="scale"):
+    group: str
+    count: int
+
+
+class RemoveNode(Frozen, frozen=True, tag="remove-node"):
+    node: str
+    force: bool = False
+
+
+class Forget(Frozen, frozen=True, tag="forget"):
+    resource: str
+
+
+NodeCommand = Maintenance | ConfirmOff | Fence | RemoveNode
+Command = SetState | Clear | Move | Forget | NodeCommand | SetArmed | SetStopped | Scale
 
 
 class Request(Frozen, frozen=True):

@@ -49,6 +49,7 @@ class ResourceRecord(Frozen, frozen=True):
     node: str | None = None
     reason: str = ""
     wish: Wish | None = None
+    forgotten: bool = False  # it has left the config by force, and the record is its tombstone
     pending: bool = False  # it waits for something short-lived, such as probes or a dependency that is starting
 
     target: str | None = None  # where it runs or is headed. It holds that node's capacity
@@ -70,5 +71,6 @@ class ResourceRecord(Frozen, frozen=True):
     restarts: tuple[float, ...] = ()  # those on its node that the manager ordered
     failures: tuple[Failure, ...] = ()  # one for each node on which its restarts were spent
     counted: tuple[int, int] = (0, 0)  # the order, and how many of its failures are accounted for
+    definition: str = ""  # the digest of the one that these failures belong to
     given_up: bool = False
     backoff: Backoff | None = None

@@ -30,7 +30,9 @@ def enter_generation(draft: Draft, facts: Facts) -> bool:
         draft.ledger, generation=identity.generation, awaited=awaited, serial=serial, founding=founding
     )
     if awaited:
-        text = f"the store was restored or wiped: nothing starts until {', '.join(awaited)} have probed or are confirmed off"
+        text = (
+            f"the store was restored or wiped; nothing starts until these have probed or are off: {', '.join(awaited)}"
+        )
         draft.tell("generation", text, Level.WARNING)
     return True
 
@@ -45,7 +47,12 @@ def review_cluster(draft: Draft) -> None:
     until = draft.ledger.join_until
     if until is not None and (draft.now >= until or _all_here(draft, names)):
         draft.ledger = replace(draft.ledger, join_until=None, founding=False)
-    draft.directive = replace(draft.directive, managers=_managers(draft), roster=tuple(sorted(draft.state.enrolments)))
+    draft.directive = replace(
+        draft.directive,
+        managers=_managers(draft),
+        cloned=tuple(name for name in names if draft.node(name).clone),
+        roster=tuple(sorted(draft.state.enrolments)),
+    )
 
 
 def wait_for_nodes(draft: Draft) -> None:
@@ -87,7 +94,7 @@ def _all_here(draft: Draft, names: list[str]) -> bool:
             return False
         return lock.terms.promise is not None or bool(watchdog_problem(draft, name))
 
-    return not draft.ledger.founding and all(map(here, names))
+    return not draft.ledger.founding and all(here(name) for name in names if not draft.node(name).removal)
 
 
 def _managers(draft: Draft) -> dict[str, str]:

@@ -19,6 +19,7 @@ KEPT_BATCHES = 1000
 KEPT_ANSWERS = 64
 MAX_EVENTS = 128  # in one commit
 MAX_TEXT = 1000
+BUDGET = MAX_BYTES * 2 // 3  # the rest is for events
 ROOM = MAX_OPERATIONS - 3  # beside the ledger, the events, and dropping old events
 
 
@@ -73,11 +74,11 @@ def _parts(draft: Draft) -> Iterator[_Part]:
     state = draft.state
     for node, lock in draft.ended_locks.items():
         yield [_as_seen(draft, keys.LOCKS + node)], [_write(keys.LOCKS + node, lock)]
-    for key, other in draft.other_records.items():
-        yield [], [_write(key, other)]
     for node, record in draft.changed_nodes.items():
-        if record != state.nodes.get(node):
+        if record != state.nodes.get(node) and keys.NODES + node not in draft.other_records:
             yield [], [_write(keys.NODES + node, record)]
+    # As one part where they fit, so that a group's count and its instances agree.
+    yield [], [_write(key, other) for key, other in draft.other_records.items()]
     for name in sorted({*draft.changed_records, *draft.changed_orders}):
         if writes := _resource_writes(draft, name):
             yield [], writes
@@ -104,13 +105,16 @@ def _packed(parts: Iterator[_Part]) -> Iterator[_Part]:
     writes: list[Write] = []
     size = 0
     for part_guards, part_writes in parts:
-        # Only a resource that is found on over a hundred nodes at once overflows a commit by itself.
-        for start in range(0, len(part_writes), ROOM):
-            chunk = part_writes[start : start + ROOM]
-            added = sum(len(write.key) + 64 + (len(write.value) if isinstance(write, Put) else 0) for write in chunk)
-            if writes and (len(writes) + len(chunk) > ROOM or size + added > MAX_BYTES * 0.7):
+        fits = len(part_writes) <= ROOM and _size(part_writes) <= BUDGET
+        for chunk in [part_writes] if fits else [[write] for write in part_writes]:
+            added = _size(chunk)
+            if writes and (len(writes) + len(chunk) > ROOM or size + added > BUDGET):
                 yield guards, writes
                 guards, writes, size = [], [], 0
             guards, writes, size = guards + part_guards, writes + chunk, size + added
     if writes:
         yield guards, writes
+
+
+def _size(writes: list[Write]) -> int:
+    return sum(len(write.key) + 64 + (len(write.value) if isinstance(write, Put) else 0) for write in writes)

@@ -7,18 +7,33 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from hacore.config.model import Config, OnStopFailure, Wanted
+from hacore.config.model import Config, Wanted
 from hacore.frozen import Frozen
 from hacore.records import keys
 from hacore.records.cluster import ConfigHead
-from hacore.records.events import Level
+from hacore.records.events import Event, Level
 from hacore.records.requests import Answer
 from hacore.records.resources import ResourceState
 from hacore.state import State
 from hacore.store.base import Entry
-from hacrm.decide import cluster, copies, dependencies, failures, lifetime, nodes, orders, probes, requests, targets
+from hacrm.decide import (
+    cluster,
+    copies,
+    dependencies,
+    failures,
+    groups,
+    lifetime,
+    nodes,
+    orders,
+    probes,
+    removal,
+    requests,
+    targets,
+)
 from hacrm.decide.agenda import Agenda
+from hacrm.decide.autoscale import Window, autoscale, interval_of
 from hacrm.decide.commits import Commit, commits_of
+from hacrm.decide.condemn import condemn_nodes
 from hacrm.decide.describe import Outlook, describe
 from hacrm.decide.draft import Draft
 from hacrm.decide.facts import Facts
@@ -41,6 +56,7 @@ class Decider:
     def __init__(self) -> None:
         self.state = State()
         self._values: dict[str, bytes] = {}
+        self._windows: dict[str, Window] = {}
         self.forget()
 
     def forget(self) -> None:
@@ -79,7 +95,7 @@ class Decider:
         names |= self._take_request(draft, facts)
         names |= self._plan(draft)
         self._act(draft, names)
-        wake_at = self._conclude(draft)
+        wake_at = self._conclude(draft, facts)
         return Decision(commits_of(draft, facts.wall), wake_at)
 
     def _review_cluster(self, draft: Draft, facts: Facts) -> None:
@@ -146,10 +162,13 @@ class Decider:
             return set()
         oldest = min(ripe, key=lambda each: (state.revisions[keys.REQUESTS + each], each))
         request, mode = state.requests[oldest], (draft.ledger.stopped, draft.directive.disarmed)
+        told = len(draft.events)
         answer = draft.answers[oldest] = requests.answer(draft, self._planner, request.command)
         if not answer.accepted:
             return set()
-        draft.tell("command", f"{answer.text}{request.author and f' (asked by {request.author})'}")
+        draft.events.insert(
+            told, Event("command", f"{answer.text}{request.author and f' (asked by {request.author})'}")
+        )
         self._review_nodes(draft, facts)
         if mode != (draft.ledger.stopped, draft.directive.disarmed):
             return self._observe(draft, sorted({*draft.catalog.resources, *state.resources}))
@@ -195,11 +214,14 @@ class Decider:
         if due := [time for time in times if time is not None and time > draft.now and not gone]:
             self._agenda.timers[name] = min(due)
 
-    def _conclude(self, draft: Draft) -> float | None:
+    def _conclude(self, draft: Draft, facts: Facts) -> float | None:
         """What follows from all resources together. Returns when to decide again if nothing happens."""
         planner, times = self._planner, [draft.ledger.join_until, *self._agenda.timers.values()]
         self._call_for_probes(draft)
-        self._condemn_nodes(draft)
+        condemn_nodes(draft, self._stuck)
+        removal.review_removals(draft)
+        times += self._review_groups(draft, facts)
+        times += [record.clone_until for record in map(draft.node, draft.node_names()) if record.clone]
         active = not cluster.holding_back(draft)
         quiet = not self._busy and not (active and (planner.planned or planner.stale))
         if quiet and draft.ledger.disarm and not draft.directive.disarmed:
@@ -219,38 +241,18 @@ class Decider:
             times.append(draft.now + SOON)
         return min((time for time in times if time is not None), default=None)
 
+    def _review_groups(self, draft: Draft, facts: Facts) -> list[float | None]:
+        """Returns when the next samples are due."""
+        scaled = {name: group for name, group in self.state.config.groups.items() if group.autoscale}
+        self._windows = {
+            name: autoscale(draft, name, group, self._windows.get(name, ()), facts.metrics)
+            for name, group in scaled.items()
+        }
+        groups.review_groups(draft, self._planner.reasons)
+        return [draft.now + interval_of(group.autoscale) for group in scaled.values() if group.autoscale]
+
     def _call_for_probes(self, draft: Draft) -> None:
         current = self.state.directive.round
         if any((draft.record(name).round or 0) > current for name in self._probing):
             named = tuple(sorted(self._probing)) if len(self._probing) <= MAX_NAMED_PROBES else None
             draft.directive = replace(draft.directive, round=current + 1, probe=named)
-
-    def _condemn_nodes(self, draft: Draft) -> None:
-        """`on_stop_failure = "fence"`: empty the node first, then fence it."""
-        stuck = (copy for name in self._stuck for copy in draft.copies(name) if copy == draft.stuck(name))
-        doomed = {
-            copy.node for copy in stuck if _stop_failure_policy(draft, copy.order.resource.name) is OnStopFailure.FENCE
-        }
-        for node in draft.node_names():
-            lock = draft.live_lock(node)
-            condemned = node in doomed and lock is not None and not draft.directive.disarmed
-            if (
-                condemned
-                and lock
-                and draft.node(node).condemned
-                and lock.fence_mark is None
-                and self._is_emptied(draft, node)
-            ):
-                if draft.node(node).fence is None:
-                    nodes.ask_for_fence(draft, node, lock.epoch)
-                    draft.tell("fence", f"{node} is fenced, because a stop has failed there", Level.ERROR, node=node)
-            draft.update_node(node, condemned=condemned)
-
-    def _is_emptied(self, draft: Draft, node: str) -> bool:
-        there = (name for name in {*self.state.orders, *draft.changed_orders} if node in draft.orders(name))
-        return all(draft.record(name).state in (ResourceState.ERROR, ResourceState.IGNORED) for name in there)
-
-
-def _stop_failure_policy(draft: Draft, name: str) -> OnStopFailure:
-    resource = draft.resource(name) or next(iter(draft.orders(name).values())).resource
-    return resource.on_stop_failure

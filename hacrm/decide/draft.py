@@ -55,6 +55,7 @@ class Draft:
         self.answers: dict[str, Answer] = {}
         self.other_records: dict[str, object | None] = {}  # by key; None deletes
         self.events: list[Event] = []
+        self._node_names = sorted({*state.enrolments, *state.locks, *state.nodes})
 
     # Resources
 
@@ -121,10 +122,13 @@ class Draft:
     def withdraw(self, name: str, node: str) -> None:
         self.changed_orders[name] = {each: order for each, order in self.orders(name).items() if each != node}
 
+    def owned_by(self, node: str) -> tuple[str, ...]:
+        return tuple(sorted(name for name in {*self.state.orders, *self.changed_orders} if node in self.orders(name)))
+
     # Nodes
 
     def node_names(self) -> list[str]:
-        return sorted({*self.state.enrolments, *self.state.locks, *self.state.nodes})
+        return self._node_names
 
     def node(self, name: str) -> NodeRecord:
         return self.changed_nodes.get(name) or self.state.nodes.get(name) or NodeRecord()

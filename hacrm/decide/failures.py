@@ -1,5 +1,6 @@
 """The failure budget: restarts on one node, then other nodes, then `error`."""
 
+from hacore.catalog import digest_of
 from hacore.config.model import Resource, Wanted
 from hacore.records.events import Level
 from hacore.records.orders import Action, Report, Status
@@ -11,7 +12,9 @@ FAILED = (Status.FAILED, Status.STOP_FAILED)
 
 
 def review_failures(draft: Draft, resource: Resource) -> None:
-    name = resource.name
+    name, record = resource.name, draft.record(resource.name)
+    if (record.failures or record.restarts) and record.definition != digest_of(resource):
+        forgive(draft, name)  # a mended definition gets a fresh budget
     if draft.wanted(name) is Wanted.STOPPED:
         forgive(draft, name)
         return
@@ -56,8 +59,9 @@ def _expire(draft: Draft, resource: Resource) -> None:
 def _count(draft: Draft, resource: Resource, main: Copy, report: Report) -> None:
     name, record = resource.name, draft.record(resource.name)
     draft.tell("failed", f"{name} failed on {main.node}: {report.detail}", Level.WARNING, node=main.node, resource=name)
-    if record.target != main.node:
-        return  # it is on its way elsewhere already
+    if record.target != main.node or main.order.resource.run != resource.run:
+        return  # it is on its way elsewhere already, or is being replaced
+    draft.update(name, definition=digest_of(resource))
     if not report.spent and len(record.restarts) + report.restarts < resource.max_restart:
         draft.update(
             name, restarts=(*record.restarts, draft.now), why=f"it is restarted after a failure: {report.detail}"

@@ -5,9 +5,11 @@ from msgspec.structs import replace
 from hacore.records import keys
 from hacore.records.events import Level
 from hacore.records.locks import Ending, Leaving, Lock
-from hacore.records.nodes import NodeState
+from hacore.records.nodes import NodeState, Removal
 from hacrm.decide.draft import Draft
 from hacrm.decide.facts import Facts
+
+CLONE_MEMORY = 30.0  # a clone speaks up every few seconds
 
 ENDINGS = {
     Ending.EXPIRED: "it went silent, and its promise has run out",
@@ -34,6 +36,7 @@ def review_node(draft: Draft, name: str, facts: Facts) -> None:
         level = Level.INFO if alive or ended is Ending.RELEASED else Level.WARNING
         draft.tell(kind, f"{name} is {_in_words(state)}{reason and ': '}{reason}", level, node=name)
     _tell_reset(draft, name)
+    _review_clone(draft, name)
     _review_fence(draft, name, facts)
     if lock is not None and state is NodeState.UNKNOWN and lock.terms.promise is None and _frees_nothing(draft, name):
         draft.ended_locks[name] = replace(lock, ended=Ending.EXPIRED)
@@ -49,6 +52,11 @@ def _state_of(draft: Draft, name: str, *, silent: bool) -> tuple[NodeState, str]
         return NodeState.UNKNOWN, f"its lock is damaged; stop halrm there, then run `hactl node confirm-off {name}`"
     if lock is None:
         return NodeState.OFFLINE, "it holds no lock"
+    if lock.ended and draft.node(name).removal is Removal.DONE and (left := draft.owned_by(name)):
+        return (
+            NodeState.OFFLINE,
+            f"{', '.join(left)} may still run there; once it is off, run `hactl node confirm-off {name}`",
+        )
     if lock.ended is Ending.EXPIRED and lock.terms.promise is None:
         return NodeState.OFFLINE, "it went silent, and owned nothing"
     if lock.ended is not None:
@@ -96,6 +104,18 @@ def _tell_reset(draft: Draft, name: str) -> None:
     if enrolment is not None and enrolment.last_reset and enrolment.boot != draft.node(name).told_boot:
         draft.update_node(name, told_boot=enrolment.boot)
         draft.tell("reset", f"{name} was reset: {enrolment.last_reset}", Level.WARNING, node=name)
+
+
+def _review_clone(draft: Draft, name: str) -> None:
+    if (clone := draft.state.clones.get(name)) is not None:
+        mac = f", with MAC address {clone.mac}" if clone.mac else ""
+        text = f"a clone of {name} is running{mac}; it starts nothing. Switch it off, or give it another name"
+        if not draft.node(name).clone:
+            draft.tell("clone", text, Level.WARNING, node=name)
+        draft.update_node(name, clone=text, clone_until=draft.now + CLONE_MEMORY)
+        draft.other_records[keys.CLONES + name] = None
+    elif draft.now >= draft.node(name).clone_until:
+        draft.update_node(name, clone="", clone_until=0.0)
 
 
 def _review_fence(draft: Draft, name: str, facts: Facts) -> None:

@@ -77,13 +77,13 @@ def maintain(draft: Draft, planner: Planner, command: Maintenance) -> Answer:
         sorted(name for name, item in planner.items.items() if item.node == node and item.grip is not Grip.LINGERING)
     )
     if there and not command.force and draft.responsive(node):
-        _require_room(draft, planner, node)
+        require_room(draft, planner, node)
     draft.update_node(node, maintenance=True)
     later = "; it is drained once the cluster is armed" if draft.directive.disarmed else ""
     return Answer(True, f"{node} goes into maintenance{later}", there)
 
 
-def _require_room(draft: Draft, planner: Planner, node: str) -> None:
+def require_room(draft: Draft, planner: Planner, node: str) -> None:
     if draft.directive.disarmed:
         raise Refused(f"the cluster is disarmed, so nothing can leave {node}; run `hactl arm` first, or use --force")
     problem = planner.problem(draft)

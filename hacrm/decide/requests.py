@@ -14,14 +14,18 @@ from hacore.records.requests import (
     Command,
     ConfirmOff,
     Fence,
+    Forget,
     Maintenance,
     Move,
+    NodeCommand,
+    RemoveNode,
+    Scale,
     SetArmed,
     SetState,
     SetStopped,
 )
 from hacore.records.resources import Wish
-from hacrm.decide import failures, relocation
+from hacrm.decide import failures, groups, relocation, removal
 from hacrm.decide.cluster import wait_for_nodes
 from hacrm.decide.draft import Draft
 from hacrm.decide.nodes import ask_for_fence
@@ -59,6 +63,13 @@ def _carry_out(draft: Draft, planner: Planner, command: Command) -> Answer:
             return _confirm_off(draft, command)
         case Fence():
             return _fence(draft, command)
+        case RemoveNode():
+            return removal.remove_node(draft, planner, command)
+        case Forget():
+            return removal.forget(draft, command)
+        case Scale():
+            _require_armed(draft)
+            return groups.scale(draft, command)
         case SetArmed():
             return _set_armed(draft, command)
         case SetStopped():
@@ -71,11 +82,13 @@ def _carry_out(draft: Draft, planner: Planner, command: Command) -> Answer:
 
 def _check_names(draft: Draft, command: Command) -> None:
     resources = command.resources if isinstance(command, SetState | Clear) else ()
-    known = [*draft.catalog.resources, *(draft.state.resources if isinstance(command, Clear) else ())]
-    for name in (command.resource,) if isinstance(command, Move) else resources:
+    known = [*draft.catalog.resources, *(draft.state.resources if isinstance(command, Clear | Forget) else ())]
+    for name in (command.resource,) if isinstance(command, Move | Forget) else resources:
         _check_name("resource", name, known)
-    if isinstance(command, Move | Maintenance | ConfirmOff | Fence):
+    if isinstance(command, Move | NodeCommand):
         _check_name("node", command.node, [*draft.node_names(), *draft.ledger.awaited])
+    if isinstance(command, Scale):
+        _check_name("group", command.group, list(draft.state.config.groups))
 
 
 def _check_name(kind: str, name: str, known: list[str]) -> None:
@@ -97,6 +110,8 @@ def _set_state(draft: Draft, command: SetState) -> Answer:
             raise Refused("the cluster is stopped; run `hactl cluster start` first")
         if name := next((name for name in command.resources if draft.record(name).given_up), None):
             raise Refused(f"{name} is in error: {draft.record(name).reason}")
+    if name := next((name for name in command.resources if draft.catalog.resources[name].state_revision < 0), None):
+        raise Refused(f"the instance of {name} is being removed; use `hactl scale` to add one")
     for name in command.resources:
         draft.update(name, wish=Wish(command.state, draft.catalog.resources[name].state_revision))
     return Answer(True, f"{', '.join(command.resources)}: to be {command.state}", command.resources)
@@ -121,7 +136,7 @@ def _confirm_off(draft: Draft, command: ConfirmOff) -> Answer:
         raise Refused(f"the lock of {name} has changed since you asked; look at `hactl status`, and ask again")
     lock = lock or Lock("", "", Terms(0, draft.settings.lock_timeout, draft.settings.stop_grace, None))
     draft.ended_locks[name] = replace(lock, ended=Ending.CONFIRMED, generation=draft.ledger.generation)
-    return Answer(True, f"{name} is confirmed off", _owned_by(draft, name))
+    return Answer(True, f"{name} is confirmed off", draft.owned_by(name))
 
 
 def _fence(draft: Draft, command: Fence) -> Answer:
@@ -134,7 +149,7 @@ def _fence(draft: Draft, command: Fence) -> Answer:
     if lock is None or lock.epoch != command.epoch:
         raise Refused(f"{name} has no lock, or a new one since you asked; look at `hactl status`, and ask again")
     ask_for_fence(draft, name, lock.epoch)
-    return Answer(True, f"{name} is to be fenced", _owned_by(draft, name))
+    return Answer(True, f"{name} is to be fenced", draft.owned_by(name))
 
 
 def _set_armed(draft: Draft, command: SetArmed) -> Answer:
@@ -146,7 +161,3 @@ def _set_armed(draft: Draft, command: SetArmed) -> Answer:
     return Answer(
         True, f"the cluster is to be disarmed ({command.disarm})" if command.disarm else "the cluster is armed"
     )
-
-
-def _owned_by(draft: Draft, node: str) -> tuple[str, ...]:
-    return tuple(sorted(name for name, orders in draft.state.orders.items() if node in orders))

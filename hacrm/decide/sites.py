@@ -2,7 +2,7 @@
 
 from hacore.config.model import NodeEntry, ShutdownPolicy
 from hacore.records.locks import Leaving, Lock
-from hacore.records.nodes import NodeState
+from hacore.records.nodes import NodeState, Removal
 from hacrm.decide.draft import Draft
 from hacrm.decide.nodes import watchdog_problem
 from hacrm.placement.problem import Access, Site
@@ -35,6 +35,8 @@ def _access(draft: Draft, name: str) -> tuple[Access, str]:
         return Access.CLOSED, "is still probing"
     if lock.leaving:
         return Access.DRAINING, "is shutting down"
+    if record.removal:
+        return Access.DRAINING, "is being removed"
     if record.condemned:
         return Access.DRAINING, "is to be fenced, after a failed stop"
     if record.maintenance:
@@ -49,7 +51,9 @@ def _access(draft: Draft, name: str) -> tuple[Access, str]:
 def must_empty(draft: Draft, name: str) -> bool:
     """What cannot move off this node is stopped."""
     lock = draft.live_lock(name)
-    return lock is not None and (lock.leaving is not None or draft.node(name).condemned)
+    return lock is not None and (
+        lock.leaving is not None or draft.node(name).condemned or draft.node(name).removal is Removal.DONE
+    )
 
 
 def policy_for(draft: Draft, lock: Lock) -> ShutdownPolicy | None:

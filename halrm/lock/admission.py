@@ -1,32 +1,30 @@
-"""Enrols the node, takes its lock under a fresh epoch, and gives it back."""
+"""Takes the node's lock under a fresh epoch, and gives it back."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from msgspec.structs import replace
 
-from hacore import VERSION
-from hacore.config.vocabulary import VOCABULARY
 from hacore.host.seams import Host
+from hacore.membership import Exclusion
 from hacore.records import keys
 from hacore.records.cluster import Identity
-from hacore.records.codec import FORMAT, Damaged, decode, encode
+from hacore.records.codec import Damaged, decode, encode
+from hacore.records.events import Level
 from hacore.records.locks import Ending, Leaving, Lock, Terms
-from hacore.records.nodes import Enrolment
-from hacore.store.base import AtRevision, HasValue, Put, StoreError, get
+from hacore.store.base import AtRevision, Entry, HasValue, Put, StoreError, get
 from hacore.trouble import Trouble
 from halrm.journal import Journal
-from halrm.lock import membership as memberships
 from halrm.lock.cover import Cover
-from halrm.lock.membership import Membership
+from halrm.lock.enroller import Enroller, NotYet, ShutOut
 from halrm.lock.permit import Permit
 
+SOON = 0.05
 RETRY = 0.5
+RETRY_SHUT_OUT = 5.0
 ATTEMPT = 2.0
-
-
-class NotYet(Exception):
-    """The node cannot have its lock for now. The text says what it waits for."""
+CLONE_BEATS = 8  # more than an earlier boot's late commits, and a manager's marks, can account for
 
 
 class Admission:
@@ -35,64 +33,67 @@ class Admission:
         self._journal = journal
         self._cover = cover
         self._key = keys.LOCKS + host.config.name
-        self._facts = host.machine.facts()
-        self._enrolled: Enrolment | None = None
-        self._membership: Membership | None = None
         self._waiting = Trouble(host, "lock")
+        self._shut_out = Trouble(host, "shut-out")
         self._outage = Trouble(host, "store", patience=2.0)
-        self.spoilt: str | None = None  # a generation in which the store was seen to go back
+        self._beats: set[int] = set()  # the revisions at which another holder's lock has been seen
+        self.enroller = Enroller(host, journal, cover)
 
-    async def acquire(self, terms: Callable[[], Terms | None]) -> Permit:
+    async def acquire(self, terms: Callable[[], Terms | None], clean_up: Callable[[], Awaitable[None]]) -> Permit:
         """Only while the node owns nothing. `terms` gives None until the config is known."""
+        troubles = (self._shut_out, self._outage, self._waiting)
+        self._beats.clear()
         while True:
+            pause = RETRY
             try:
-                permit = await self._attempt(terms)
+                if (permit := await self._attempt(terms)) is not None:
+                    for trouble in troubles:
+                        trouble.clear()
+                    return permit
+                pause = SOON
             except StoreError as error:
                 self._outage.note(f"cannot take the node's lock: {error}")
+            except ShutOut as error:
+                await self._stay_out(str(error), clean_up)
+                pause = RETRY_SHUT_OUT
             except NotYet as error:
                 self._outage.clear()
                 self._waiting.note(str(error))
             except (Damaged, OSError) as error:
-                self._waiting.note(f"cannot take the node's lock, and so starts nothing: {error}")
+                self._waiting.note(f"cannot take the node's lock, and so starts nothing: {error}", Level.ERROR)
+            self._host.machine.announce(next((each.text for each in troubles if each.text), "taking the node's lock"))
+            await asyncio.sleep(pause)
+
+    async def _stay_out(self, why: str, clean_up: Callable[[], Awaitable[None]]) -> None:
+        first_time = not self._shut_out.text
+        self._shut_out.note(why, Level.ERROR)
+        with suppress(StoreError, Damaged):
+            if self.enroller.membership.excluded is Exclusion.CLONE:
+                await self.enroller.report_clone()
             else:
-                if permit is not None:
-                    self._outage.clear()
-                    self._waiting.clear()
-                    return permit
-            self._host.machine.announce(self._outage.text or self._waiting.text or "taking the node's lock")
-            await asyncio.sleep(RETRY if self._outage.text or self._waiting.text else RETRY / 10)
+                await self.release(None)
+                if first_time:
+                    await clean_up()
 
     async def _attempt(self, terms_now: Callable[[], Terms | None]) -> Permit | None:
         host = self._host
-        membership, identity_revision = await memberships.join_generation(host, self.membership, self.spoilt)
-        assert membership.identity is not None
-        if membership.identity != self.membership.identity:
-            await memberships.save(host, membership)
-        self._membership = membership
+        await self.release(None)
+        identity, guards = await self.enroller.admit()
         free_at = await self._free_lock()
         # Only now may the watchdog be released: a holder before us, in this boot, might have relied on it.
         if not await self._cover.send() and not self._cover.problem:
             return None
         if (terms := terms_now()) is None:
             return None
-        self._journal.save_holder(membership.identity.uid)
-        lock = Lock(host.machine.new_id(), membership.identity.generation, terms, self._journal.holder.token)
-        enrolment = self._enrolment()
-        guards = [AtRevision(self._key, free_at), AtRevision(keys.IDENTITY, identity_revision)]
-        writes = [Put(self._key, encode(lock)), Put(keys.ENROLMENTS + host.config.name, encode(enrolment))]
+        self._journal.save_holder(identity.uid)
+        lock = Lock(host.machine.new_id(), identity.generation, terms, self._journal.holder.token)
+        writes = [Put(self._key, encode(lock)), *self.enroller.writes()]
         sent = host.clock.now()
-        if (revision := await host.store.commit(guards, writes, ATTEMPT)) is None:
+        if (revision := await host.store.commit([AtRevision(self._key, free_at), *guards], writes, ATTEMPT)) is None:
             return None
-        self._enrolled = enrolment
         permit = Permit(lock, revision, sent)
         self._journal.save_permit(permit)
         return permit
-
-    @property
-    def membership(self) -> Membership:
-        if self._membership is None:
-            self._membership = memberships.load(self._host)
-        return self._membership
 
     async def generation(self) -> str | None:
         entry = await get(self._host.store, keys.IDENTITY, ATTEMPT)
@@ -104,14 +105,18 @@ class Admission:
         if entry is None:
             return 0
         lock = decode(entry.value, Lock)
-        if lock.ended is None and lock.holder == self._journal.holder.token:
-            await self.release(None)
-            return await self._free_lock()
         if lock.fence_mark is not None:
             raise NotYet("waiting for the attempt to fence this node to end")
         if lock.ended is None:
+            await self._look_for_clone(entry, lock)
             raise NotYet(_held_by_another(self._host.config.name, lock))
         return entry.revision
+
+    async def _look_for_clone(self, entry: Entry, lock: Lock) -> None:
+        if lock.holder != self._journal.holder.token:
+            self._beats.add(entry.revision)
+        if len(self._beats) > CLONE_BEATS:
+            await self.enroller.exclude(Exclusion.CLONE)
 
     async def release(self, leaving: Leaving | None) -> None:
         """End this boot's epoch, if it has one. Only once every stop is confirmed."""
@@ -119,38 +124,9 @@ class Admission:
             lock = decode(entry.value, Lock)
             if lock.ended is not None or lock.holder != self._journal.holder.token:
                 return
-            ended = replace(lock, ended=Ending.RELEASED, leaving=leaving)
-            if await self._host.store.commit(
-                [HasValue(self._key, entry.value)], [Put(self._key, encode(ended))], ATTEMPT
-            ):
+            ended = Put(self._key, encode(replace(lock, ended=Ending.RELEASED, leaving=leaving)))
+            if await self._host.store.commit([HasValue(self._key, entry.value)], [ended], ATTEMPT):
                 return
-
-    async def refresh(self, permit: Permit, roster: tuple[str, ...]) -> None:
-        """Bring the enrolment, and what the node remembers across boots, up to date."""
-        if (enrolment := self._enrolment()) != self._enrolled:
-            key = keys.ENROLMENTS + self._host.config.name
-            if await self._host.store.commit([HasValue(self._key, encode(permit.lock))], [Put(key, encode(enrolment))]):
-                self._enrolled = enrolment
-        known = self.membership
-        if (roster and roster != known.roster) or permit.revision > known.revision + 1000:
-            self._membership = replace(known, roster=roster or known.roster, revision=permit.revision)
-            await memberships.save(self._host, self._membership)
-
-    def _enrolment(self) -> Enrolment:
-        answer = self._cover.answer
-        return Enrolment(
-            uid=self.membership.uid,
-            version=VERSION,
-            format=FORMAT,
-            vocabulary=VOCABULARY,
-            mac=self._facts.mac,
-            cpu=self._facts.cpu,
-            memory=self._facts.memory,
-            watchdog=answer.device if answer else "",
-            watchdog_problem=self._cover.problem,
-            last_reset=answer.last_reset if answer else "",
-            boot=self._journal.holder.token,
-        )
 
 
 def _held_by_another(name: str, lock: Lock) -> str:

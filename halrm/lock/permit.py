@@ -45,7 +45,8 @@ class Permit(Frozen, frozen=True):
     @property
     def managers(self) -> list[str]:
         """The addresses that must all grant a plea. If either list is empty, any manager may end the epoch."""
-        if not all(terms.managers for terms in self._terms):
+        # Where two managers give one address, its answer would pass for both.
+        if not all(0 < len(terms.managers) == len(set(terms.managers.values())) for terms in self._terms):
             return []
         return sorted({address for terms in self._terms for address in terms.managers.values()})
 

@@ -2,8 +2,10 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import suppress
 
+from hacore.config.model import Resource, Vm
 from hacore.host.seams import Host
 from hacore.records.events import Event
 from hacore.records.orders import Action
@@ -51,3 +53,13 @@ async def _stop(host: Host, agent: Agent, charge: Charge, clean_until: float) ->
     if not problem and charge.order.action is Action.RECEIVE and charge.done:
         return "a live migration to this node may still be under way"
     return problem
+
+
+async def clear_leftovers(agent: Agent, resources: Mapping[str, Resource]) -> None:
+    """A stop takes away a guest's definition only if it bears our stamp. What runs was ignored, and is left alone."""
+    defined = {name: each for name, each in resources.items() if isinstance(each.run, Vm) and each.run.xml}
+    agent.know(resources)
+    findings = await agent.survey(defined)
+    for name, resource in defined.items():
+        if name not in findings:
+            await actions.attempt("the stop", agent.stop(resource), resource.stop_timeout)

@@ -11,7 +11,7 @@ from hacore.config.checks.graphs import Links
 from hacore.config.groups import render_in_order
 from hacore.config.mistakes import Path
 from hacore.config.model import Affinity, Config, NodeAffinity, ResourceAffinity, Stack, Wanted
-from hacore.records.cluster import Instance
+from hacore.records.groups import Instance
 
 _SAMPLED = 2  # instances are alike, so two of a group show every contradiction
 

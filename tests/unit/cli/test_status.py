@@ -6,7 +6,8 @@ from hacore import lastknown
 from hacore.config.groups import render
 from hacore.config.model import Wanted
 from hacore.records import keys
-from hacore.records.cluster import Directive, Disarm, Instance, Ledger
+from hacore.records.cluster import Directive, Disarm, Ledger
+from hacore.records.groups import Instance
 from hacore.records.resources import Wish
 from hacore.status import status_of
 from hactl.cli.output import Output

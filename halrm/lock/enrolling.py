@@ -1,0 +1,58 @@
+"""Whether this host may enrol under its name and MAC address. Pure."""
+
+from collections.abc import Mapping
+
+from hacore.membership import Exclusion, Membership
+from hacore.records.cluster import Identity
+from hacore.records.nodes import Enrolment, MacClaim
+from hacore.stamps import Stamp, Verdict, judge
+
+
+def was_removed(membership: Membership, identity: Identity, enrolled: Mapping[str, Enrolment]) -> bool:
+    """Within one generation, only a removal takes an enrolment away."""
+    entry = enrolled.get(membership.name)
+    return membership.enrolled_in == identity.generation and (entry is None or entry.uid != membership.uid)
+
+
+def objection(membership: Membership, cluster: str, enrolled: Mapping[str, Enrolment], claim: MacClaim | None) -> str:
+    """Why it may not, or nothing. `claim` is whatever holds this host's MAC address."""
+    me, owners = Stamp(cluster, membership.uid), {entry.uid: name for name, entry in enrolled.items()}
+    name = membership.name
+    if name in enrolled and judge(Stamp(cluster, enrolled[name].uid), me, owners) is Verdict.DUPLICATE:
+        return (
+            f"another host is enrolled as {name}{_with_mac(enrolled[name])}. If this one replaces it, run "
+            f"`hactl node remove {name} --force`; if not, give this one another `name` in node.toml"
+        )
+    if claim is not None and judge(Stamp(cluster, claim.uid), me, owners) is Verdict.DUPLICATE:
+        owner = owners[claim.uid]
+        if enrolled[owner].mac == claim.mac:
+            return (
+                f"this host's MAC address, {claim.mac}, belongs to {owner}. If this host replaces {owner}, run "
+                f"`hactl node remove {owner} --force`; if not, give it an address of its own"
+            )
+    return ""
+
+
+def foreign(membership: Membership, identity: Identity, path: str) -> str:
+    """Why this host belongs to another cluster than the store's, or nothing."""
+    stamp = None if membership.identity is None else Stamp(membership.identity.uid, membership.uid)
+    if stamp is None or judge(stamp, Stamp(identity.uid, membership.uid), ()) is not Verdict.OTHER_CLUSTER:
+        return ""
+    return (
+        f"this host is enrolled in the cluster with uid {stamp.cluster}, and the store holds another, {identity.uid}. "
+        f"Mend `cluster` or [store] in node.toml; to change clusters, run `hactl join`, or delete {path}"
+    )
+
+
+def why_excluded(membership: Membership, path: str) -> str:
+    again = f"run `hactl join`, or delete {path} and restart halrm"
+    if membership.excluded is Exclusion.REMOVED:
+        return f"this host was removed from the cluster, and starts nothing. To enrol it again, {again}"
+    return (
+        f"this host is a clone: another runs as {membership.name}, with the same state_dir. It starts nothing. "
+        f"Give it another `name` in node.toml; or, if the other is gone for good, delete `excluded` from {path}"
+    )
+
+
+def _with_mac(entry: Enrolment) -> str:
+    return f", with MAC address {entry.mac}" if entry.mac else ""
