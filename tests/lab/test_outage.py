@@ -84,3 +84,14 @@ def test_two_of_five_hosts_cut_off_together_both_stop_before_the_rest_start_anyt
     lab.online(*lab.hosts)
     for copy in new:
         lab.undisturbed(copy)
+
+
+def test_a_frozen_etcd_leader_disturbs_nothing_even_without_peers(lab):
+    lab = lab(timings=SHORT._replace(lock_timeout=8))
+    lab.start(lab.witness.resource("web"))
+    copy = lab.started("web")
+    owner = lab[copy.node]
+    lab.lead_etcd(owner)
+    owner.signal("etcd", signal.SIGSTOP)
+    lab.undisturbed(copy, lab.timings.promise)
+    lab.place("web", lab.others(owner)[0])  # so its watches have moved too

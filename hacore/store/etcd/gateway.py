@@ -133,7 +133,7 @@ def _explained() -> Iterator[None]:
         yield
     except aiohttp.ClientConnectorError as error:
         raise Failed(Failure.UNSENT, _cause(error.__cause__ or error)) from None
-    except aiohttp.InvalidURL:
+    except (aiohttp.InvalidURL, UnicodeError):
         raise Failed(Failure.UNSENT, "not a URL") from None
     except (aiohttp.ServerDisconnectedError, aiohttp.ClientPayloadError):
         raise Failed(Failure.BROKEN, "it closed the connection") from None
