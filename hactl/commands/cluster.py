@@ -48,7 +48,7 @@ async def stop(call: Call, timeout: float | None, no_wait: bool) -> Outcome:
     async with changing(call, timeout, no_wait) as change:
         await change.ask(SetStopped(True))
         names = _managed(change.state)
-        return await change.wait(lambda state: goals.reach(state, names, Wanted.STOPPED), names)
+        return await change.wait(lambda state: goals.stopped(state, names), names)
 
 
 @command(output=Outcome)

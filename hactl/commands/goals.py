@@ -132,6 +132,12 @@ def drained(state: State, names: tuple[str, ...], node: str, *, force: bool) -> 
     return verdict
 
 
+def stopped(state: State, names: Sequence[str]) -> Verdict:
+    if not state.ledger.stopped:
+        return Verdict(failures=["A later command started the cluster again."])
+    return reach(state, names, Wanted.STOPPED)
+
+
 def disarmed(state: State) -> Verdict:
     if state.ledger.disarm is None:
         return Verdict(failures=["A later command armed the cluster again."])

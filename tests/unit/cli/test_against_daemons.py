@@ -123,11 +123,15 @@ def test_a_start_that_fails_everywhere_and_then_clear(cluster):
     assert at.json("clear guest")["resources"]["guest"]["state"] == "started"
 
 
-def test_a_later_command_ends_the_wait_of_an_earlier(cluster):
-    at = cluster(f'{GUEST}state = "stopped"\n', "", 'guest = { start_time = "30s" }')
-    first = at.begin("start guest")
+@pytest.mark.parametrize(
+    ("earlier", "later"),
+    [("stop db", "start db"), ("cluster stop", "cluster start"), ("node maintenance c on", "node maintenance c off")],
+)
+def test_a_later_command_ends_the_wait_of_an_earlier(cluster, earlier, later):
+    at = cluster(faults='db = { stop_time = "30s" }')
+    first = at.begin(earlier)
     at.wait(5)
-    at.json("stop guest")
+    at.json(later)
     status, text = at.finish(first)
     assert status == 1 and "later command" in text
 
