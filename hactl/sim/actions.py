@@ -37,6 +37,8 @@ def perform(world: World, operator: Operator, action: Action) -> None:
             (world.dead_fence_devices.discard if switch == "on" else world.dead_fence_devices.add)(host)
         case ("metric", name, value):
             world.metrics[name] = float(value)
+        case ("vouch",):
+            operator.vouch()
         case ("heal",):
             operator.give_up()
             world.heal()

@@ -57,6 +57,18 @@ class Operator:
         process.run(main, lambda status: self._finished(invocation, source, status))
         return invocation
 
+    def vouch(self) -> None:
+        """Confirm off each node for which the cluster asks that, if the boot that it asks about is really gone."""
+        state = self._world.observer.state()
+        reasons = [record.reason for record in state.nodes.values()] + [
+            each.reason for each in state.resources.values()
+        ]
+        for name, host in self._world.hosts.items():
+            line, lock = f"hactl node confirm-off {name}", state.locks.get(name)
+            gone = not host.up or (lock is not None and lock.ended is None and lock.epoch not in host.ids)
+            if gone and any(f"{line}`" in reason for reason in reasons):
+                self.run(Action(line, tuple(line.split())))
+
     def give_up(self) -> None:
         """Interrupt the commands that still run."""
         for process in self._processes:

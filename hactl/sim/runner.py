@@ -19,6 +19,8 @@ from hactl.sim.script import Scenario, Step
 from hactl.sim.world.world import World
 
 JUST_WAIT = Step(wait=60.0)  # for a scenario without steps
+# Hosts times resources. Above this the operator commits the config, so that not every manager parses it to offer it.
+LARGE = 10_000
 LOOK_EVERY = 2.0  # while waiting for a cluster to settle
 CALM_LOOKS = 3  # in a row, before it counts as settled
 
@@ -50,9 +52,12 @@ class Run:
 def run_scenario(scenario: Scenario, seed: int | None = None) -> Run:
     seed = scenario.seed if seed is None else seed
     world = World(scenario, seed)
+    steps: list[StepOutcome] = []
     with _rare_collections():
         try:
-            steps = _Player(world).play()
+            steps.extend(_Player(world).play())
+        except Exception as error:  # told like a daemon's, so that a batch names the seed
+            world.history.bug("the simulator", error)
         finally:
             world.close()
     history = world.history
@@ -79,10 +84,12 @@ class _Player:
         self._audit = Audit(world) if world.scenario.audit_resets else None
         watch_custody(world)
 
-    def play(self) -> list[StepOutcome]:
+    def play(self) -> Iterator[StepOutcome]:
+        scenario = self._world.scenario
         self._world.boot()
-        outcomes = []
-        for number, step in enumerate(self._world.scenario.steps or (JUST_WAIT,), 1):
+        if len(scenario.hosts) * len(scenario.config.resources) > LARGE:
+            self._operator.edit(JUST_WAIT)
+        for number, step in enumerate(scenario.steps or (JUST_WAIT,), 1):
             first_event = len(self._history.events)
             exits = self._take(number, step)
             if self._scheduler.halted:
@@ -92,8 +99,7 @@ class _Player:
                 self._history.fail(Fault.CHECK, f"Step {number}: {problem}")
             if not problems and step.has_checks:
                 self._history.say(Voice.PASSED, "", f"step {number} is as expected")
-            outcomes.append(self._outcome(exits))
-        return outcomes
+            yield self._outcome(exits)
 
     def _take(self, number: int, step: Step) -> list[int | None]:
         """Act, and let the step's time pass. Returns the exit statuses of its commands, the first time round."""

@@ -36,6 +36,7 @@ FORMS = {
     "noise": "mild|harsh",
     "wreck": "HOST",
     "heal": "",
+    "vouch": "",
 }
 
 

@@ -40,6 +40,6 @@ def _recovery(draft: Draft) -> Table:
     lines += [f"hactl clear {name}" for name in draft.upset if name in draft.resources]
     if (lost := draft.host()) not in draft.left and draft.chance(0.2):
         lines.insert(0, f"wreck {lost}")
-        if draft.unpromised:
-            lines.append(f"hactl node confirm-off {lost}")
+    if draft.unpromised:
+        lines.append("vouch")
     return {"do": lines, "wait": SETTLE_WITHIN, "settled": True, "again": TRY_AGAIN_EVERY}

@@ -95,6 +95,10 @@ class SimAgent:
         if copy.hung:
             raise AgentError("it does not answer")
 
+    async def size(self, resources: Mapping[str, Resource]) -> dict[str, Use]:
+        """A simulated guest is only as large as its config says."""
+        return {}
+
     async def use(self, resources: Mapping[str, Resource]) -> dict[str, Use]:
         self._process.check_alive()
         names = (copy.resource.name for copy in self._copies.on(self._host))

@@ -45,6 +45,7 @@ class SimHost:
         self.leaving: Leaving | None = None
         self._comes_back = False  # from the shutdown that is under way
         self.boot_id = ""
+        self.ids: set[str] = set()  # made in this boot; its epochs are among them
         self.clock = HostClock(world.scheduler)
         self.chip: Chip = Chip(world.scheduler, 1.0, self._reset, caused_boot=False)
         self._rate = 1 + world.random.uniform(-1, 1) * DRIFT[world.etcd.noise]
@@ -145,6 +146,7 @@ class SimHost:
         world = self.world
         self.powered, self.leaving = False, None
         self._power_cycles += 1
+        self.ids.clear()
         self.chip.disarm()
         for unit in self.units.values():
             unit.lose_power()

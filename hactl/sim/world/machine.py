@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 SLOWEST_OFFLOAD = {Noise.MILD: 0.002, Noise.HARSH: 0.1}
+OFFLOAD_PER_RESOURCE = 20e-6  # so that changes pile up between two rounds in a large cluster, as they really do
 
 
 class SimMachine:
@@ -25,7 +26,10 @@ class SimMachine:
         self._process = process
 
     def new_id(self) -> str:
-        return self._world.new_id() if self._process.alive else "0" * 12
+        if not self._process.alive:
+            return "0" * 12
+        self._host.ids.add(new := self._world.new_id())
+        return new
 
     def boot_id(self) -> str:
         return self._host.boot_id
@@ -52,5 +56,7 @@ class SimMachine:
     async def offload(self, work: Callable[[], T]) -> T:
         """The world moves on meanwhile, as it does while a thread works."""
         self._process.check_alive()
-        await asyncio.sleep(self._world.random.uniform(0, SLOWEST_OFFLOAD[self._world.etcd.noise]))
+        world = self._world
+        slowest = SLOWEST_OFFLOAD[world.etcd.noise] + OFFLOAD_PER_RESOURCE * len(world.scenario.config.resources)
+        await asyncio.sleep(world.random.uniform(0, slowest))
         return work()
