@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from hacrm.placement.cluster import Cluster
-from hacrm.placement.problem import Grip, Plan
+from hacrm.placement.problem import Grip, Plan, Step
 from hacrm.placement.traffic import Present, Traffic
 
 
@@ -28,7 +28,7 @@ class Lapsed:
         units = {self.cluster.unit_of[name] for name in same}
         waiting = {item.name for unit in units for item in unit.items if item.node is None}
         numbers: dict[int, int] = {}
-        steps = []
+        steps: list[Step] = []
         for index, step in enumerate(plan.steps):
             if waiting.isdisjoint(step.resources) and all(each in numbers for each in step.after):
                 numbers[index] = len(steps)

@@ -56,7 +56,7 @@ def _as_if_started(state: State, problem: Problem, resource: str) -> Problem | N
 def _show(call: Call, explanation: Explanation, verb: str) -> None:
     name = explanation.resource
     where = f"{verb} {explanation.node}" if explanation.node else "has no node"
-    call.out.line(Styled(f"{name} {where}. ", Tone.STRONG), sentence(explanation.reason))
+    call.out.line(Styled(f"{name} {where}: ", Tone.STRONG), sentence(explanation.reason))
     if others := [each for each in explanation.unit if each != name]:
         call.out.line(f"It is kept together with {listed(others)}, and shares their rules.")
     call.out.line(f"{counted(explanation.evaluated, 'node')} evaluated, {explanation.feasible} feasible.\n")

@@ -58,7 +58,7 @@ def test_explain(at):
     assert found["nodes"]["b"] == {"feasible": False, "reason": "rule pin does not allow it", "rule": "pin"}
     assert "3 nodes evaluated, 1 feasible" in at.text("explain db")[1]
     at.json("stop web")
-    assert "web would go to b. It is stopped; if it were started" in at.text("explain web")[1]
+    assert "web would go to b: it is stopped; if it were started" in at.text("explain web")[1]
     status, text = at.text("explain wbe")
     assert status == 1 and "Did you mean web?" in text
 
