@@ -11,7 +11,7 @@ from hacore.records.cluster import ConfigHead, Directive, Identity, Ledger
 from hacore.records.codec import Damaged, decode
 from hacore.records.groups import GroupRecord, Instance
 from hacore.records.locks import Candidate, Leader, Lock
-from hacore.records.nodes import Clone, Enrolment, NodeRecord, Usage
+from hacore.records.nodes import Clone, Enrolment, NodeRecord, Sizes, Usage
 from hacore.records.orders import Order, Report, Survey
 from hacore.records.requests import Answer, Request
 from hacore.records.resources import ResourceRecord
@@ -32,6 +32,7 @@ _TABLES: dict[str, tuple[str, type]] = {
     keys.RESOURCES: ("resources", ResourceRecord),
     keys.SURVEYS: ("surveys", Survey),
     keys.USAGE: ("usage", Usage),
+    keys.SIZES: ("sizes", Sizes),
     keys.NODES: ("nodes", NodeRecord),
     keys.ENROLMENTS: ("enrolments", Enrolment),
     keys.CANDIDATES: ("candidates", Candidate),
@@ -56,6 +57,7 @@ class State:
     locks: dict[str, Lock] = field(default_factory=dict)
     surveys: dict[str, Survey] = field(default_factory=dict)
     usage: dict[str, Usage] = field(default_factory=dict)
+    sizes: dict[str, Sizes] = field(default_factory=dict)
     nodes: dict[str, NodeRecord] = field(default_factory=dict)
     enrolments: dict[str, Enrolment] = field(default_factory=dict)
     candidates: dict[str, Candidate] = field(default_factory=dict)

@@ -90,12 +90,17 @@ class Daemon:
             self.view.changed.notify()
             why = await first(election.keep(), self._govern(revision))
             self._host.log(Event("standby", f"{name} is no longer the manager: {why}", node=name))
+            if election.elected:
+                await election.resign()
+                await asyncio.sleep(self.view.config.cluster.lock_timeout)
 
-    async def _govern(self, elected_at: int) -> None:
+    async def _govern(self, elected_at: int) -> str | None:
         host, view, epoch = self._host, self.view, self.election.guard
         await view.mirror.reach(elected_at)
         fencing = Fencing(host, view, self._fencer, epoch)
-        await first(Governor(host, view, fencing, epoch, self._metrics).run(), fencing.run())
+        return await first(
+            Governor(host, view, fencing, epoch, self._metrics).run(), fencing.run(), fencing.until_own_turn()
+        )
 
     async def _stand(self) -> None:
         """Offer the local config to a store that has none, and keep this manager on the list."""

@@ -70,11 +70,23 @@ class Fencing:
                 return record.fence_since
         return 0
 
+    def _is_suicide(self, node: str) -> bool:
+        sighting = self._view.silence.sightings.get(node)
+        own = node == self._host.config.name and self._device(node) is not None
+        return own and sighting is not None and bool(self._asked(node, sighting.lock))
+
+    async def until_own_turn(self) -> str:
+        """A manager that switched off its own host could neither confirm that, nor switch it on again."""
+        await self._view.changed.until(lambda: self._is_suicide(self._host.config.name))
+        return "its own host is to be fenced, which is for another manager to do"
+
     def _due(self, node: str, sighting: Sighting, now: float) -> float:
         lock, device, silence = sighting.lock, self._device(node), self._view.silence
+        if self._is_suicide(node):
+            return inf
         if lock.fence_mark is not None or self._asked(node, lock):
             return now
-        if device is None or lock.ended or lock.terms.promise is None:
+        if device is None or lock.ended or lock.terms.promise is None or not self._is_worth_it(node, sighting):
             return inf
         due = silence.quiet_since(sighting) + lock.terms.lock_timeout + device.delay
         # A mark that was sent into an outage could commit just as the node's heartbeats return.
@@ -84,6 +96,13 @@ class Fencing:
             if due > now or (store_is_there and self._owns_something(node, lock))
             else now + lock.terms.lock_timeout / 10
         )
+
+    def _is_worth_it(self, node: str, sighting: Sighting) -> bool:
+        """Not if the host is up again, or has not been seen up: after a power cut, hosts would fence each other."""
+        returned = self._view.mirror.entries.get(keys.RETURNS + node)
+        if returned is not None and returned.revision > (sighting.lock.fence_mark or sighting.entry.revision):
+            return False
+        return node != self._host.config.name and (sighting.heard or sighting.lock.fence_mark is not None)
 
     def _owns_something(self, node: str, lock: Lock) -> bool:
         for key, entry in self._view.mirror.entries.items():
@@ -123,6 +142,8 @@ class Fencing:
         switched = sighting is not None and sighting.lock.ended is Ending.FENCED  # by the manager before this one
         for turn in range(TRIES):
             if self._is_over(node, epoch) and (turn or not asked):
+                break
+            if not asked and not self._is_worth_it(node, self._view.silence.sightings[node]):
                 break
             self._log(node, f"{node} is being powered off by its fence device", Level.WARNING)
             switched = True

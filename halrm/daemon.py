@@ -157,7 +157,7 @@ class Daemon:
         self._cover.follow(None)
         with suppress(TimeoutError):
             async with asyncio.timeout(LAST_WORDS):
-                while not await self._cover.send():
+                while not (self._cover.released or await self._cover.send()):
                     await asyncio.sleep(RETRY)
         self._journal.drop_permit()
 

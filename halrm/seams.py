@@ -64,6 +64,9 @@ class Agent(Protocol):
     async def check(self, resource: Resource) -> None:
         """Run its health check once. Raises AgentError if it is unhealthy."""
 
+    async def size(self, resources: Mapping[str, Resource]) -> dict[str, Use]:
+        """The cores and memory that guests are defined with. Leaves out what it cannot tell."""
+
     async def use(self, resources: Mapping[str, Resource]) -> dict[str, Use]:
         """What running resources use, as a mean since the last call. Leaves out what it cannot measure."""
 

@@ -48,6 +48,12 @@ class Lock(Frozen, frozen=True):
     ended: Ending | None = None
 
 
+class Return(Frozen, frozen=True):
+    """The host is up again, so there is no point in switching it off. It proves nothing: this might be a clone."""
+
+    epoch: str  # the one that it waits for
+
+
 class Leader(Frozen, frozen=True):
     node: str
     epoch: str

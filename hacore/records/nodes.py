@@ -49,6 +49,12 @@ class Usage(Frozen, frozen=True):
     resources: dict[str, Use] = {}
 
 
+class Sizes(Frozen, frozen=True):
+    """The cores and memory of the guests that are defined on a node."""
+
+    resources: dict[str, Use] = {}
+
+
 class NodeState(StrEnum):
     ONLINE = "online"
     MAINTENANCE = "maintenance"

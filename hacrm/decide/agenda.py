@@ -27,7 +27,7 @@ class Agenda:
                 return
         if key.startswith(keys.RESOURCES):
             self.resources.add(key.removeprefix(keys.RESOURCES))
-        elif key.startswith((keys.INSTANCES, keys.IDENTITY)):
+        elif key.startswith((keys.INSTANCES, keys.IDENTITY, keys.SIZES)):
             self.everything = True
         elif key.startswith((keys.LOCKS, keys.ENROLMENTS, keys.SURVEYS, keys.NODES)):
             self.nodes.add(key.rpartition("/")[2])

@@ -81,6 +81,8 @@ def backs_off(draft: Draft, name: str) -> bool:
 
 def _item(draft: Draft, resource: Resource, purpose: Purpose, grip: Grip, node: str | None) -> Item:
     record = draft.record(resource.name)
+    known = draft.state.sizes.values() if isinstance(resource.run, Vm) else ()
+    defined = [sizes.resources[resource.name] for sizes in known if resource.name in sizes.resources]
     return Item(
         resource.name,
         purpose,
@@ -90,8 +92,8 @@ def _item(draft: Draft, resource: Resource, purpose: Purpose, grip: Grip, node: 
         live=isinstance(resource.run, Vm),
         priority=resource.priority,
         failback=resource.failback,
-        cpu=resource.cpu,
-        memory=resource.memory,
+        cpu=resource.cpu or max((size.cpu for size in defined), default=0.0),
+        memory=resource.memory or max((size.memory for size in defined), default=0),
         requires=dependencies.requirements(draft, resource),
         last=record.last if node is None else None,
         home=record.home,

@@ -67,7 +67,16 @@ def _sweep(draft: Draft, name: str) -> None:
     for resource, reports in sorted(draft.state.reports.items()):
         if name in reports:
             draft.other_records[f"{keys.REPORTS}{name}/{resource}"] = None
-    for prefix in (keys.SURVEYS, keys.USAGE, keys.CANDIDATES, keys.ENROLMENTS, keys.LOCKS, keys.NODES):
+    for prefix in (
+        keys.SURVEYS,
+        keys.USAGE,
+        keys.SIZES,
+        keys.RETURNS,
+        keys.CANDIDATES,
+        keys.ENROLMENTS,
+        keys.LOCKS,
+        keys.NODES,
+    ):
         draft.other_records[prefix + name] = None
     draft.changed_nodes.pop(name, None)
     draft.tell("node-removed", f"nothing of the cluster's is left on {name}, and its name is free", node=name)

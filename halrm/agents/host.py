@@ -87,6 +87,14 @@ class HostAgent:
         async with self._acting(resource):
             await check(resource, self._site.variables(resource))
 
+    async def size(self, resources: Mapping[str, Resource]) -> dict[str, Use]:
+        sizes: dict[str, Use] = {}
+        for part in _by_type(resources):
+            with contextlib.suppress(Exception):
+                async with asyncio.timeout(_LIST_WAIT):
+                    sizes |= await (await self._kind(part[0])).size(part)
+        return sizes
+
     async def use(self, resources: Mapping[str, Resource]) -> dict[str, Use]:
         """A mean needs two readings, so a resource is left out the first time."""
         parts = await asyncio.gather(*map(self._measure, _by_type(resources)))

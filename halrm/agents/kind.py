@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
 from hacore.config.model import Resource
+from hacore.records.nodes import Use
 from halrm.agents.site import Site
 from halrm.seams import AgentError, Finding, Presence
 
@@ -53,6 +54,9 @@ class Kind(ABC):
 
     async def migrate(self, resource: Resource, target: str) -> None:
         raise AgentError("only a vm can migrate live")
+
+    async def size(self, resources: Sequence[Resource]) -> dict[str, Use]:
+        return {}
 
     async def measure(self, resources: Sequence[Resource]) -> dict[str, Reading]:
         return {}

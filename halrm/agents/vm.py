@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 
 from hacore.catalog import claim_of
 from hacore.config.model import Resource, Vm
+from hacore.records.nodes import Use
 from hacore.stamps import Verdict, judge
 from halrm.agents.jobs import Jobs
 from halrm.agents.kind import RUNNING, STOPPED, Kind, Reading, run_of, unknown
@@ -16,7 +17,7 @@ from halrm.agents.linux.pidfd import until_gone
 from halrm.agents.linux.table import entry_of
 from halrm.agents.linux.virsh import ENV, Domain, NotInstalled, Virsh, failure
 from halrm.agents.site import Site
-from halrm.agents.vm_xml import NAMESPACE, Definition, read_definition, stamp_element, stamped
+from halrm.agents.vm_xml import NAMESPACE, Definition, read_definition, size_of, stamp_element, stamped
 from halrm.seams import AgentError, Finding, Presence
 
 _POLL = 0.5
@@ -120,6 +121,20 @@ class VmAgent(Kind):
             raise
         with contextlib.suppress(AgentError):  # it has moved, whatever else goes wrong
             await self._tidy(resource)
+
+    async def size(self, resources: Sequence[Resource]) -> dict[str, Use]:
+        sizes = {}
+        stats: dict[str, dict[str, dict[str, str]]] = {}
+        for resource in resources:
+            how = run_of(resource, Vm)
+            if how.xml is not None:
+                sizes[resource.name] = size_of(how.xml)
+                continue
+            if how.uri not in stats:
+                stats[how.uri] = await self._virsh(resource).stats("--vcpu", "--balloon")
+            if "balloon.maximum" in (each := stats[how.uri].get(how.domain, {})):
+                sizes[resource.name] = Use(float(each.get("vcpu.current", 0)), int(each["balloon.maximum"]) * 1024)
+        return sizes
 
     async def measure(self, resources: Sequence[Resource]) -> dict[str, Reading]:
         readings = {}

@@ -1,10 +1,11 @@
-"""The stamp in a domain's definition."""
+"""What we read from a domain's definition, and the stamp that we put in it."""
 
 from typing import NamedTuple
 from xml.dom import minidom
 from xml.etree import ElementTree
 from xml.sax.saxutils import quoteattr
 
+from hacore.records.nodes import Use
 from hacore.stamps import Stamp
 from halrm.seams import AgentError
 
@@ -25,6 +26,18 @@ def read_definition(xml: str) -> Definition:
     found = root.find(f"metadata/{{{NAMESPACE}}}stamp")
     stamp = None if found is None else Stamp(found.get("cluster", ""), found.get("owner", ""))
     return Definition(root.findtext("name", "").strip(), root.findtext("uuid", "").strip().lower(), stamp)
+
+
+def size_of(xml: str) -> Use:
+    """As libvirt reads it: KiB unless a unit is given, and of the units only `KB`, `MB` and so on are decimal."""
+    root = ElementTree.fromstring(xml)
+    vcpu, memory = root.find("vcpu"), root.find("memory")
+    cores = 1.0 if vcpu is None else float(vcpu.get("current") or vcpu.text or 1)
+    if memory is None:
+        return Use(cores)
+    unit = memory.get("unit", "KiB").lower()
+    base = 1000 if len(unit) == 2 and unit.endswith("b") else 1024
+    return Use(cores, int(memory.text or 0) * base ** "bkmgtpe".index(unit[0]))
 
 
 def stamp_element(stamp: Stamp) -> str:

@@ -12,7 +12,7 @@ from hacore.records import keys
 from hacore.records.cluster import Identity
 from hacore.records.codec import Damaged, decode, encode
 from hacore.records.events import Level
-from hacore.records.locks import Ending, Leaving, Lock, Terms
+from hacore.records.locks import Ending, Leaving, Lock, Return, Terms
 from hacore.store.base import AtRevision, Entry, HasValue, Put, StoreError, get
 from hacore.trouble import Trouble
 from halrm.journal import Journal
@@ -37,6 +37,7 @@ class Admission:
         self._shut_out = Trouble(host, "shut-out")
         self._outage = Trouble(host, "store", patience=2.0)
         self._beats: set[int] = set()  # the revisions at which another holder's lock has been seen
+        self._announced = ""  # the epoch that this boot has said it waits for
         self.enroller = Enroller(host, journal, cover)
 
     async def acquire(self, terms: Callable[[], Terms | None], clean_up: Callable[[], Awaitable[None]]) -> Permit:
@@ -109,6 +110,10 @@ class Admission:
             raise NotYet("waiting for the attempt to fence this node to end")
         if lock.ended is None:
             await self._look_for_clone(entry, lock)
+            if self._announced != lock.epoch:
+                returned = Put(keys.RETURNS + self._host.config.name, encode(Return(lock.epoch)))
+                await self._host.store.commit([], [returned], ATTEMPT)
+                self._announced = lock.epoch
             raise NotYet(_held_by_another(self._host.config.name, lock))
         return entry.revision
 

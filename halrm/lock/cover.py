@@ -26,6 +26,7 @@ class Cover:
         self._trouble = Trouble(host, "watchdog", PATIENCE)
         self._sure = False  # that the daemon holds `_given`: no call has been made or lost since it said so
         self._given: float | None = None
+        self._may_be_set = True
         self._grace = 0.0  # that `_given` includes
         self.permit: Permit | None = None
         self.answer: Acknowledgement | None = None  # the last one
@@ -70,6 +71,10 @@ class Cover:
         allowed = None if self.permit is None else self.permit.watchdog
         return self.answer is not None and (allowed is None or self.answer.timeout <= allowed)
 
+    @property
+    def released(self) -> bool:
+        return not self._may_be_set
+
     async def send(self) -> bool:
         async with self._turn:
             return await self._send()
@@ -78,7 +83,7 @@ class Cover:
         if self.owns and self.permit is None:
             return True  # the deadline that an earlier daemon gave must stand
         deadline, grace = self._deadline, self.permit.stop_grace if self.permit else 0.0
-        self._sure = False
+        self._sure, self._may_be_set = False, self._may_be_set or deadline is not None
         if deadline is None:
             self._given = None  # a release that goes unanswered may still have happened
         try:
@@ -88,5 +93,6 @@ class Cover:
             self._trouble.note(f"no working watchdog: {str(error) or 'halrm-watchdog does not answer'}", Level.ERROR)
             return False
         self._sure, self._given, self._grace = True, deadline, grace
+        self._may_be_set = deadline is not None
         self._trouble.clear("the watchdog works")
         return True

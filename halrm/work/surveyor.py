@@ -3,14 +3,17 @@
 from collections.abc import Iterable
 from itertools import islice
 
+from hacore.records.nodes import Sizes
 from hacore.records.orders import Report, Status, Survey
 from halrm.seams import Finding, Presence
 from halrm.work.crew import Crew
 from halrm.work.site import Site
+from halrm.work.sizes import publish_sizes
 from halrm.work.worker import SEEN
 
 SWEEP = 30.0  # for copies started by hand
 RECHECK = 5.0
+REST = 10  # times as long as the last survey took
 WAIT_FOR_RETIREMENT = 2.0
 MAX_UNFIT = 1000  # the survey is part of every commit of reports
 MAX_WHY = 200
@@ -29,26 +32,31 @@ class Surveyor:
         if site.reporter.survey.round is not None:
             self._crew.probed.set()
             await self._crew.informed.wait()
-        sweep_at = 0.0
+        sweep_at, sizes = 0.0, Sizes()
         while True:
             await shared.changed.until(lambda: shared.ready)
-            directive, now = shared.state.directive, site.host.clock.now()
-            if directive.round != self._round:
-                # Only the newest directive is seen, but it names all that still wait.
-                everything = self._round is None or directive.probe is None
-                await self._survey(None if everything else directive.probe, asked=True)
-                self._round, sweep_at = directive.round, now + SWEEP if everything else sweep_at
-            elif now >= sweep_at:
-                await self._survey(None, asked=False)
-                sweep_at = site.host.clock.now() + SWEEP
-            elif doubtful := self._doubtful():
-                await self._survey(doubtful, asked=False)
+            directive, began = shared.state.directive, site.host.clock.now()
+            asked = directive.round != self._round
+            # Only the newest directive is seen, but it names all that still wait.
+            if self._round is None or (directive.probe is None if asked else began >= sweep_at):
+                await self._survey(None, asked=asked)
+                sweep_at = self._after_a_rest(began, SWEEP)
+            else:
+                await self._survey(directive.probe if asked else self._doubtful(), asked=asked)
+            sizes = await publish_sizes(site, sizes)
+            self._round = directive.round
             site.reporter.put_survey(
                 Survey(site.keeper.epoch, self._round, dict(islice(self._unfit.items(), MAX_UNFIT)))
             )
             self._crew.probed.set()
-            pause = min(sweep_at - site.host.clock.now(), RECHECK if self._doubtful() else SWEEP)
-            await shared.changed.until(lambda: shared.state.directive.round != self._round, max(pause, 0.01))
+            wake_at = min(sweep_at, self._after_a_rest(began, RECHECK)) if self._doubtful() else sweep_at
+            pause = max(wake_at - site.host.clock.now(), 0) + 0.01
+            await shared.changed.until(lambda: shared.state.directive.round != self._round, pause)
+
+    def _after_a_rest(self, began: float, at_least: float) -> float:
+        """Probes that are slow, as those of many OCF agents are, come less often."""
+        now = self._site.host.clock.now()
+        return now + min(max(at_least, REST * (now - began)), REST * at_least)
 
     async def _survey(self, names: Iterable[str] | None, *, asked: bool) -> None:
         """What cannot be told is reported only when a start depends on it, that is, when the probe was asked for."""

@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from hacore.config.model import Ocf, Process, SystemdUnit, Vm
+from hacore.records.nodes import Use
 from halrm.seams import AgentError, Finding, Presence
 from tests.lab.agent import CLUSTER, Remote, resource
 from tests.system.guests import DESTINATION_URI, define_guest, domain_xml, enable_libvirt, running_guests
@@ -187,6 +188,7 @@ def test_a_defined_guest(lab, host, agent):
     define_guest(host, "db")
     assert other.probe(guest) == Finding(Presence.UNFIT, "there is no domain db")
     other.stop(guest)
+    assert (agent.size({"db": guest}), other.size({"db": guest})) == ({"db": Use(1, 32 << 20)}, {})
     agent.start(guest, 1)
     assert CLUSTER in host.out("virsh dumpxml db")
     assert CLUSTER not in host.out("virsh dumpxml --inactive db")

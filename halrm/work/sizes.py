@@ -1,0 +1,30 @@
+"""Publishes the cores and memory that guests are defined with, for those whose config leaves them out."""
+
+from contextlib import suppress
+
+from hacore.config.model import Vm
+from hacore.records import keys
+from hacore.records.codec import encode
+from hacore.records.nodes import Sizes
+from hacore.store.base import Put, StoreError
+from halrm.work.site import Site
+
+ATTEMPT = 1.0
+
+
+async def publish_sizes(site: Site, stored: Sizes) -> Sizes:
+    """Returns what the store holds now. What libvirt cannot tell at the moment keeps its last size."""
+    resources = site.shared.state.catalog.resources
+    unsized = {
+        name: each for name, each in resources.items() if isinstance(each.run, Vm) and not (each.cpu and each.memory)
+    }
+    if not unsized:
+        return stored
+    sizes = Sizes(
+        {name: size for name, size in (stored.resources | await site.agent.size(unsized)).items() if name in unsized}
+    )
+    if sizes != stored:
+        with suppress(StoreError):
+            await site.host.store.commit([], [Put(keys.SIZES + site.host.config.name, encode(sizes))], ATTEMPT)
+            return sizes
+    return stored
