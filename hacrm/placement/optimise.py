@@ -27,10 +27,15 @@ def optimise(board: Board, budget: Budget, accept: Accept | None = None) -> bool
     return exact
 
 
-def break_tie(board: Board, budget: Budget, accept: Accept) -> None:
-    """If an equally good placement passes `accept`, and is not hard to find, take it."""
-    if len(board.cluster.units) <= _SMALL:
-        Search(board, board.cluster.units, budget, accept).run_for_a_tie()
+def break_tie(board: Board, suspects: list[Unit], budget: Budget, accept: Accept) -> bool:
+    """For a board that `accept` refuses: take an equally good placement that it passes, if one is found."""
+    units = board.cluster.units
+    if len(units) > _SMALL:
+        near = (other for unit in suspects for other in islice(_reach(unit, set()), _NEIGHBOURHOOD))
+        units = list(dict.fromkeys([*suspects, *near]))[:_SMALL]
+    before = dict(board.changed)
+    Search(board, units, budget, accept).run_for_a_tie()
+    return board.changed != before
 
 
 def _search_all(board: Board, budget: Budget, accept: Accept | None) -> bool:

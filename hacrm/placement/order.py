@@ -49,6 +49,15 @@ class Itinerary:
                 open_ring(self._traffic, {unit: (at, self._comers(unit, at)) for unit, at in self._moves.items()})
             )
 
+    @property
+    def roughness(self) -> tuple[int, int]:
+        """How many units are stopped on the way, and how many detours there are."""
+        return len(self.stopped), sum(leg.kind is Kind.DETOUR for leg in self.legs)
+
+    @property
+    def ring_members(self) -> list[Unit]:
+        return [unit for leg in self.legs if leg.makes_way_for for unit in (leg.unit, leg.makes_way_for)]
+
     def finish(self) -> list[Leg]:
         """Adds the starts. Returns the legs that need not wait for an earlier plan, numbered anew."""
         for unit, node in self._starts.items():

@@ -49,12 +49,25 @@ class Solution:
             return
         self._present = Present(cluster)
         self._itinerary = Itinerary(self._present, self.board.changed)
-        if self._itinerary.stopped:
-            if _has_preferences(cluster):
-                self._stop_only_for_needs(self._itinerary.stopped)
-            if self._stopped(self.board):
-                break_tie(self.board, Budget(self._steps // 8), lambda board: not self._stopped(board))
+        if self._itinerary.stopped and _has_preferences(cluster):
+            self._stop_only_for_needs(self._itinerary.stopped)
             self._itinerary = Itinerary(self._present, self.board.changed)
+        self._itinerary = self._smoothest(self._itinerary)
+
+    def _smoothest(self, itinerary: Itinerary) -> Itinerary:
+        """Among equally good placements, the one with the fewest stops and detours.
+
+        This also keeps a ring turning: once a unit waits on a spare node, no new plan sends another after it.
+        """
+
+        def is_smoother(board: Board) -> bool:
+            other = Itinerary(self._present, board.changed)
+            return other.roughness < itinerary.roughness and set(other.stopped) <= set(itinerary.stopped)
+
+        budget = Budget(self._steps // 8)
+        while any(itinerary.roughness) and break_tie(self.board, itinerary.ring_members, budget, is_smoother):
+            itinerary = Itinerary(self._present, self.board.changed)
+        return itinerary
 
     def _holding_back(self) -> list[str]:
         """Members that cannot start, in units whose other members have run and now need a node."""
@@ -134,6 +147,7 @@ class Solution:
             if self.board.needs_met(unit) and not unit.pieces:
                 greedy.settle(self.board, unit)
         self._held.difference_update(self.board.changed)
+        self.board = self._board(Aim.BEST, self._held, self.board)
 
     def _stop_only_for_needs(self, stopped: list[Unit]) -> None:
         """The best placement has a ring with no spare node. Keep only the stops that the needs alone would cause."""

@@ -79,7 +79,7 @@ def test_no_state_on_the_way_breaks_a_rule_and_the_end_is_stable():
 
 
 def test_solving_again_after_every_step_converges():
-    for seed in range(400):
+    for seed in (*range(400), 4185):  # the last has a ring with two spare nodes that are equally good
         rng = random.Random(seed)
         world = World(wild(rng))
         for _ in range(6 * len(world.items)):
