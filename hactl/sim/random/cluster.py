@@ -10,6 +10,8 @@ from hactl.sim.random.draft import Draft, Part
 from hactl.sim.script import Table
 from hactl.sim.writer import to_toml
 
+GROUP = "pool"
+
 
 def new_resource(draft: Draft, number: int) -> Table:
     run: Table = draft.pick(
@@ -74,6 +76,20 @@ def _resources(draft: Draft) -> None:
     draft.config["resources"] = deepcopy(draft.resources)
 
 
+def _group(draft: Draft) -> None:
+    """Its pool is no larger than it must be, so that addresses change hands. The invariant covers those."""
+    if not draft.chance(0.2):
+        return
+    members = {
+        "ip": {"type": "ip", "address": "{{address}}/24"},
+        "app": {"type": "process", "command": ["serve", "{{address}}"], "requires": ["ip"]},
+    }
+    group: Table = {"instances": 2, "min": 1, "max": 3, "pools": {"address": "198.51.100.1-198.51.100.3"}}
+    if draft.chance(0.4):
+        group["autoscale"] = {"metric": "requests", "above": 100, "below": 20, "window": "2s", "cooldown": "4s"}
+    draft.config["groups"] = {GROUP: group | {"members": members}}
+
+
 def new_rule(draft: Draft) -> Table:
     names = list(draft.resources)
     strict = draft.chance(0.6)
@@ -109,7 +125,8 @@ def is_valid(config: Table) -> bool:
 
 def _faults(draft: Draft) -> None:
     faults = {}
-    for name in draft.resources:
+    members = [f"{GROUP}/{index}/{each}" for index in (1, 2) for each in ("ip", "app") if "groups" in draft.config]
+    for name in (*draft.resources, *members):
         fault: Table = {}
         for key in ("start_time", "stop_time", "migrate_time"):
             if draft.chance(0.35):
@@ -142,4 +159,4 @@ def _already_running(draft: Draft) -> None:
         draft.now = draft.pick((0.05, 3.0, 12.0, 12.0))
 
 
-PARTS: tuple[Part, ...] = (_settings, _nodes, _resources, _rules, _faults, _already_running)
+PARTS: tuple[Part, ...] = (_settings, _nodes, _resources, _group, _rules, _faults, _already_running)

@@ -37,9 +37,11 @@ def _in_order(draft: Draft, end: float) -> list[Table]:
 def _recovery(draft: Draft) -> Table:
     """The faults end, and the operator does only what the history has made necessary."""
     lines = ["heal", *draft.remedies]
-    lines += [f"hactl clear {name}" for name in draft.upset if name in draft.resources]
+    lines += [f"hactl clear {name}" for name in draft.upset if name not in draft.removed]
     if (lost := draft.host()) not in draft.left and draft.chance(0.2):
         lines.insert(0, f"wreck {lost}")
+    if "groups" in draft.config:
+        lines.append("metric requests 50")
     if draft.unpromised:
         lines.append("vouch")
     return {"do": lines, "wait": SETTLE_WITHIN, "settled": True, "again": TRY_AGAIN_EVERY}

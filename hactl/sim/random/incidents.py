@@ -2,7 +2,7 @@
 
 from hacore.config.quantities import parse_duration
 from hacore.records.locks import Terms
-from hactl.sim.random.cluster import new_resource
+from hactl.sim.random.cluster import GROUP, new_resource
 from hactl.sim.random.draft import Draft, Part
 
 DAEMONS = ("halrm", "halrm", "hacrm", "hacrm", "watchdog")
@@ -177,6 +177,19 @@ def _redefine(draft: Draft) -> None:
     draft.change(set={"resources": {name: change}})
 
 
+def _scale(draft: Draft) -> None:
+    group = draft.config.get("groups", {}).get(GROUP)
+    for _ in range(draft.pick((1, 2, 3)) if group else 0):
+        count = draft.pick((1, 2, 3))
+        if "autoscale" in group:
+            draft.do(f"metric requests {draft.pick((5, 500))}")
+        elif draft.chance(0.5):
+            draft.do(f"hactl scale {GROUP} {count}")
+        else:
+            draft.change(set={"groups": {GROUP: {"instances": count}}})
+        draft.now += draft.random.uniform(0, 5)
+
+
 def _retime(draft: Draft) -> None:
     draft.change(set={"cluster": {"lock_timeout": draft.pick(("6s", "8s", "14s"))}})
 
@@ -209,6 +222,7 @@ INCIDENTS: dict[Part, float] = {
     _add_resource: 2,
     _remove_resource: 2,
     _redefine: 3,
+    _scale: 20,
     _retime: 2,
     _relabel: 1,
 }

@@ -43,7 +43,7 @@ def at_once(host: "SimHost", work: Callable[[Host], Coroutine[Any, Any, T]]) -> 
     scheduler.run_until(3600)
     process.kill()
     process.unwind()
-    result = bugs[0] if bugs else outcome.result()[0]
+    result: T | BaseException = bugs[0] if bugs else outcome.result()[0]
     if isinstance(result, BaseException):
         raise result
     return result

@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 import hacrm.daemon
-
 import halrm.daemon
 from hactl.sim.engine.process import Process
 from hactl.sim.world.agent import SimAgent
@@ -33,7 +32,8 @@ class NodeDaemon:
 
 class ManagerDaemon:
     def __init__(self, host: "SimHost", process: Process) -> None:
-        self._daemon = hacrm.daemon.Daemon(host.seams(process, "hacrm"), SimFencer(host.world, host.name, process))
+        fencer = SimFencer(host.world, host.name, process)
+        self._daemon = hacrm.daemon.Daemon(host.seams(process, "hacrm"), fencer, lambda: host.world.metrics)
 
     async def run(self) -> int:
         return await self._daemon.run()
