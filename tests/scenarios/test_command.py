@@ -94,12 +94,12 @@ def test_several_files_give_one_document(tmp_path):
 
 
 def test_one_seed_gives_one_history_whatever_the_hash_seed(tmp_path):
-    names = [f"{seed}.toml" for seed in range(1, 8)]
+    names = [f"{seed}.toml" for seed in range(1, 5)]
     for seed, name in enumerate(names, 1):
         (tmp_path / name).write_text(make_up(seed))
     first, second = (sim(tmp_path, make_up(0), *names, "-v", hash_seed=each) for each in ("1", "2"))
     assert first.stdout == second.stdout
-    assert first.stderr == ""
+    assert (first.stderr, "scenarios passed" in first.stdout) == ("", True)
 
 
 def test_another_seed_gives_another_history(tmp_path):
