@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from hacrm.placement.cluster import UP, Piece, Unit
 from hacrm.placement.masks import REMAIN
-from hacrm.placement.rings import Opening, open_ring
+from hacrm.placement.rings import Moves, Opening, find_rings, open_ring
 from hacrm.placement.traffic import EARLIER, Present, Traffic
 
 
@@ -44,10 +44,12 @@ class Itinerary:
                 self._moves[unit] = node
             elif any(item.node != name for item in unit.items):
                 self._starts[unit] = node
-        while self._advance():
-            self._open(
-                open_ring(self._traffic, {unit: (at, self._comers(unit, at)) for unit, at in self._moves.items()})
-            )
+        while self._advance(self._moves):
+            for ring in find_rings(self._traffic, self._pending(self._moves)):
+                if opening := open_ring(self._traffic, self._pending(ring)):
+                    self._open(opening)
+                if self._advance(ring):
+                    break  # it may be holding a spare node that the next ring needs
 
     @property
     def roughness(self) -> tuple[int, int]:
@@ -69,16 +71,19 @@ class Itinerary:
                 leg.after = {numbers[each] for each in leg.after}
         return [self.legs[index] for index in numbers]
 
-    def _advance(self) -> bool:
-        """Make every move that has a clear way. Returns whether some are left."""
-        count = None
-        while count != len(self._moves):
-            count = len(self._moves)
-            for unit, node in list(self._moves.items()):
-                if self._traffic.is_clear(unit, node, piece := self._comers(unit, node)):
+    def _pending(self, units: Iterable[Unit]) -> Moves:
+        return {unit: (node, self._comers(unit, node)) for unit in units if (node := self._moves.get(unit))}
+
+    def _advance(self, units: Iterable[Unit]) -> bool:
+        """Make each of these moves that has a clear way. Returns whether some are left."""
+        left, count = dict(self._pending(units)), None
+        while count != len(left):
+            count = len(left)
+            for unit, (node, piece) in list(left.items()):
+                if self._traffic.is_clear(unit, node, piece):
                     self._go(unit, node, piece, Kind.FINAL)
-                    del self._moves[unit]
-        return bool(self._moves)
+                    del self._moves[unit], left[unit]
+        return bool(left)
 
     def _open(self, opening: Opening) -> None:
         first = len(self.legs)

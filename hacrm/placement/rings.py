@@ -1,6 +1,7 @@
 """When every move that is left waits for another: who steps aside, and where to."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
+from itertools import islice
 
 from msgspec import Struct
 
@@ -23,58 +24,64 @@ class Opening(Struct):
         return sorted(stopped, reverse=True), sum(len(unit.items) for unit in self.aside)
 
 
-def open_ring(traffic: Traffic, moves: Moves) -> Opening:
-    residents: dict[int, list[tuple[Unit, Piece]]] = {}
-    for unit, (target, _) in moves.items():
-        for stay in traffic.stays(unit):
-            if stay.node != target:
-                residents.setdefault(stay.node, []).append((unit, stay.piece))
-    ring = _Ring(traffic, moves, residents)
+def find_rings(traffic: Traffic, moves: Moves) -> list[list[Unit]]:
+    """Sets of moves that wait for each other, and for nothing else."""
+    jam = _Jam(traffic, moves)
+    blockers = {unit: jam.blockers(unit) for unit in moves}
+    blocked: dict[Unit, list[Unit]] = {unit: [] for unit in moves}
+    for unit, others in blockers.items():
+        for other in others:
+            blocked[other].append(unit)
+    rings, done = [], set[Unit]()
+    for unit in moves:
+        while unit not in done:
+            ahead, behind = _reachable(unit, blockers, done), _reachable(unit, blocked, done)
+            if beyond := [other for other in ahead if other not in behind]:
+                unit = beyond[-1]
+            else:
+                rings.append(list(ahead))
+                done.update(behind)
+    return rings
+
+
+def open_ring(traffic: Traffic, ring: Moves) -> Opening | None:
+    """None if others have come in its way since it was found."""
+    jam = _Jam(traffic, ring)
     best = None
-    for tries, unit in enumerate(ring.members()):
-        opening = ring.opening_for(unit)
-        best = min(best, opening, key=Opening.harm) if best else opening
-        if best.harm() == ([], 1) or tries == _TRIES:
-            break
-    assert best is not None
+    for unit in islice(ring, _TRIES):
+        if opening := jam.opening_for(unit):
+            best = min(best, opening, key=Opening.harm) if best else opening
+            if best.harm() <= ([], 1):
+                break
     return best
 
 
-class _Ring:
-    def __init__(self, traffic: Traffic, moves: Moves, residents: Mapping[int, list[tuple[Unit, Piece]]]) -> None:
+class _Jam:
+    def __init__(self, traffic: Traffic, moves: Moves) -> None:
         self._traffic = traffic
         self._moves = moves
-        self._residents = residents
-
-    def members(self) -> list[Unit]:
-        """Moves that wait for each other, and for nothing else."""
-        blockers = {unit: self._blockers(unit) for unit in self._moves}
-        blocked: dict[Unit, list[Unit]] = {unit: [] for unit in blockers}
-        for unit, others in blockers.items():
-            for other in others:
-                blocked[other].append(unit)
-        unit = next(iter(blockers))
-        while True:
-            ahead, behind = _reachable(unit, blockers), _reachable(unit, blocked)
-            beyond = [other for other in ahead if other not in behind]
-            if not beyond:
-                return list(ahead)
-            unit = beyond[-1]
+        self._residents: dict[int, list[tuple[Unit, Piece]]] = {}
+        for unit, (target, _) in moves.items():
+            for stay in traffic.stays(unit):
+                if stay.node != target:
+                    self._residents.setdefault(stay.node, []).append((unit, stay.piece))
 
     def _rivals(self, unit: Unit) -> list[Unit]:
         stays = (stay for _, stay in self._traffic.rivals(unit, self._moves[unit][0]))
-        return [stay.unit for stay in stays if stay.unit and stay.until is None and stay.unit in self._moves]
+        return [stay.unit for stay in stays if stay.unit and stay.until is None]
 
-    def _blockers(self, unit: Unit) -> list[Unit]:
+    def blockers(self, unit: Unit) -> list[Unit]:
         node, piece = self._moves[unit]
         cpu, memory = self._traffic.shortage(node, piece)
         residents = self._residents.get(node, ()) if cpu or memory else ()
         return self._rivals(unit) + [other for other, its in residents if (cpu and its.cpu) or (memory and its.memory)]
 
-    def opening_for(self, unit: Unit) -> Opening:
+    def opening_for(self, unit: Unit) -> Opening | None:
         node, piece = self._moves[unit]
         aside: dict[Unit, int] = {}
         for rival in self._rivals(unit):
+            if rival not in self._moves:
+                return None
             if rival not in aside:
                 aside[rival] = self._spare(rival, unit, aside)
         cpu, memory = self._traffic.shortage(node, piece)
@@ -89,6 +96,8 @@ class _Ring:
                     spare = self._spare(other, unit, aside)
                     left = (max(0, memory - its.memory), max(0, cpu - its.cpu))
                     offers.append(((not spare, left, other.priority, len(other.items)), other, spare))
+            if not offers:
+                return None
             _, other, aside[other] = min(offers, key=lambda offer: offer[0])
             its = residents.pop(other)
             cpu, memory = cpu - its.cpu, memory - its.memory
@@ -116,12 +125,12 @@ class _Ring:
         return REMAIN
 
 
-def _reachable(first: Unit, edges: Mapping[Unit, Iterable[Unit]]) -> dict[Unit, None]:
+def _reachable(first: Unit, edges: Mapping[Unit, Iterable[Unit]], skipped: Container[Unit]) -> dict[Unit, None]:
     seen = {first: None}
     queue = [first]
     for unit in queue:
         for other in edges[unit]:
-            if other not in seen:
+            if other not in seen and other not in skipped:
                 seen[other] = None
                 queue.append(other)
     return seen

@@ -64,7 +64,7 @@ class Search:
     def run(self) -> bool:
         """Leaves the best placement found on the board. Returns whether there is none better."""
         board = self._board
-        self._budget.spend(len(self._units) * 6)
+        self._budget.spend(len(self._units) * 10)
         for unit in self._units:
             board.lift(unit)
         domains = self._first_domains()

@@ -7,8 +7,11 @@ import pytest
 from msgspec.structs import replace
 
 from hacore.config.model import NodeAffinity, Overcommit, Scheduler, Settings
+from hacrm.placement.cluster import Cluster
+from hacrm.placement.order import Itinerary
 from hacrm.placement.problem import Grip, Purpose
 from hacrm.placement.solver import solve
+from hacrm.placement.traffic import Present
 from tests.unit.placement.build import (
     GIB,
     apart,
@@ -276,6 +279,16 @@ SWAP = item("a", "n1"), item("b", "n2")
 def test_a_ring_goes_through_a_spare_node():
     plan = solved(3, *SWAP, rivals=apart("a b"), x=prefer("a", n2=0), y=prefer("b", n1=0))
     assert route(plan) == [("b", "n3", ()), ("a", "n2", (0,)), ("b", "n1", (0, 1))]
+
+
+def test_many_rings_share_one_spare_place():
+    items = [item(f"{side}{number}", f"{side}{number}", 4) for number in range(40) for side in "ab"]
+    sites = [site(name, 4) for name in ("spare", *(each.name for each in items))]
+    swapped = {each.name: {"a": "b", "b": "a"}[each.name[0]] + each.name[1:] for each in items}
+    rules = {name: only(name, f"{node} spare") for name, node in swapped.items()}
+    cluster = Cluster(problem(sites, *items, **rules))
+    targets = {cluster.unit_of[name]: cluster.number[node] for name, node in swapped.items()}
+    assert Itinerary(Present(cluster), targets).roughness == (0, 40)
 
 
 def test_a_preference_never_costs_a_stop():
