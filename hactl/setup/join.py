@@ -11,6 +11,8 @@ import click
 import msgspec
 
 from hacore.config.node import NodeConfig
+from hacore.config.node_reader import load_node
+from hacore.membership import JOINED
 from hactl.cli.call import Call
 from hactl.cli.command import Duration, command
 from hactl.cli.failure import Exit, Failure
@@ -56,6 +58,8 @@ def join(
     bundle = bundles.load(path)
     _check_host(call, bundle, layout)
     present = preflight.present_setup(bundle, layout)
+    if present is None:
+        _check_nothing_runs(layout)
     _check_network(bundle, fresh=present is None)
     choice = None
     if present is None and bundle.seat.role is not Role.WITNESS:
@@ -63,6 +67,9 @@ def join(
         call.out.line(f"The watchdog is {choice.description}.")
 
     renewed = _write_files(bundle, layout, present, choice, call.out.line)
+    if bundle.seat.role is not Role.WITNESS:
+        # It lets a host that was removed enrol again.
+        disk.write(Path(load_node(str(layout.node_config)).state_dir, JOINED), "", disk.PUBLIC)
     started = _start(bundle, choice, renewed=renewed)
     call.out.line(f"Started {', '.join(started)}.")
 
@@ -91,6 +98,14 @@ def _check_host(call: Call, bundle: Bundle, layout: Layout) -> None:
     if bundle.votes and not units.etcd_installed():
         raise Failure("This host is to run an etcd member, but has no etcd. Run: apt install etcd-server")
     preflight.check_clock(bundle)
+
+
+def _check_nothing_runs(layout: Layout) -> None:
+    if running := [name for name in (*units.DAEMONS, units.ETCD) if units.show(name, "ActiveState") == "active"]:
+        raise Failure(
+            f"{layout.node_config} is gone, but daemons still run with what it said. "
+            f"First run: systemctl stop {' '.join(running)}"
+        )
 
 
 def _check_network(bundle: Bundle, *, fresh: bool) -> None:
