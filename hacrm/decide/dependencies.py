@@ -4,6 +4,7 @@ from collections.abc import Container
 
 from hacore.config.model import Resource, Wanted
 from hacore.records.orders import Action, Status
+from hacrm.decide.cluster import holding_back
 from hacrm.decide.draft import Draft
 from hacrm.decide.probes import is_probed
 
@@ -27,7 +28,8 @@ def is_down(draft: Draft, name: str) -> bool:
         return True
     if any(order.action is not Action.STOP for order in draft.orders(name).values()):
         return False
-    return bool(draft.orders(name)) or is_probed(draft, resource)
+    # After a cold start it may yet be found on a node that has not joined.
+    return bool(draft.orders(name)) or (is_probed(draft, resource) and not holding_back(draft))
 
 
 def hopeless_requirement(draft: Draft, resource: Resource) -> str | None:
@@ -66,6 +68,22 @@ def stop_waits_for(draft: Draft, name: str) -> str | None:
         (each for each in _followers(draft, name) if _is_stopping(draft, each) and not stuck_dependent(draft, each)),
         None,
     )
+
+
+def unit_of(draft: Draft, name: str) -> list[str]:
+    """Those that are strictly kept on one node with it, directly or through a chain of rules; itself too."""
+    unit, rules = {name: None}, set()
+    for member in (queue := [name]):
+        for together in draft.catalog.partners.get(member, ()):
+            if id(together) not in rules:
+                rules.add(id(together))
+                queue += [each for each in together if each not in unit]
+                unit.update(dict.fromkeys(together))
+    return queue
+
+
+def is_required(draft: Draft, name: str) -> bool:
+    return bool(_dependents(draft, name))
 
 
 def stuck_dependent(draft: Draft, name: str) -> str | None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from hacore.config.model import Resource, Wanted
+from hacore.config.model import Resource, Vm, Wanted
 from hacore.config.quantities import format_duration
 from hacore.records.cluster import Disarm
 from hacore.records.events import Level
@@ -38,12 +38,18 @@ def describe(draft: Draft, name: str, outlook: Outlook) -> None:
     before, now = draft.record(name), _description(draft, name, outlook)
     draft.update(name, state=now.state, node=now.node, reason=now.reason, pending=now.pending)
     moved = (before.state, before.node) != (now.state, now.node)
-    lasting = now.state in (Is.WAITING, Is.STARTED) and not now.pending
-    news = moved or (lasting and (before.pending or now.reason != before.reason) and bool(now.reason))
-    if news and not (now.state is Is.WAITING and now.pending):
-        where = f" on {now.node}" if now.node else ""
-        text = f"{name} is {WORDS.get(now.state, now.state)}{where}{now.reason and ': '}{now.reason}"
-        draft.tell(now.state, text, LEVELS.get(now.state, Level.INFO), node=now.node, resource=name)
+    news = (
+        before.pending if now.state is Is.WAITING else now.state is Is.STARTED and now.reason not in ("", before.reason)
+    )
+    if (moved or (news and not now.pending)) and not (now.state is Is.WAITING and now.pending):
+        draft.tell(now.state, _sentence(name, now), LEVELS.get(now.state, Level.INFO), node=now.node, resource=name)
+
+
+def _sentence(name: str, now: Description) -> str:
+    if now.state is Is.MIGRATING:
+        return f"{name} is migrating from {now.node} {now.reason}"
+    where = f" on {now.node}" if now.node else ""
+    return f"{name} is {WORDS.get(now.state, now.state)}{where}{now.reason and ': '}{now.reason}"
 
 
 def _description(draft: Draft, name: str, outlook: Outlook) -> Description:
@@ -102,6 +108,10 @@ def _running(draft: Draft, name: str, main: Copy, outlook: Outlook) -> Descripti
                 Is.ERROR, main.node, f"it cannot be stopped: {stuck} requires it, and has failed to stop"
             )
         return Description(Is.STOPPING, main.node, _joined(record.halt, outlook.waits_for))
+    if main.action is Action.ADOPT and main.report is None and record.state is Is.MIGRATING:
+        return Description(Is.MIGRATING, record.node, record.reason)  # until the guest has been seen at this end
+    if record.target != main.node and not isinstance(main.order.resource.run, Vm):
+        return Description(Is.STARTED, main.node, outlook.waits_for, pending=True)
     if main.action is Action.MIGRATE or record.target != main.node:
         return Description(
             Is.MIGRATING, main.node, _joined(f"to {main.order.target or record.target}", outlook.waits_for)
@@ -115,7 +125,7 @@ def _running(draft: Draft, name: str, main: Copy, outlook: Outlook) -> Descripti
         return Description(Is.STARTED, main.node, main.detail)
     if backs_off(draft, name):
         retried = not draft.node(main.node).maintenance
-        return Description(Is.STARTED, main.node, f"its last migration failed: {record.move_failure}", not retried)
+        return Description(Is.STARTED, main.node, f"it stays for now: {record.move_failure}", not retried)
     others = [copy.node for copy in draft.copies(name) if copy.node != main.node and copy.order.loose]
     stray = f"another copy was found on {others[0]}" if others else ""
     return Description(Is.STARTED, main.node, outlook.planned or stray or outlook.unplaced, bool(outlook.planned))

@@ -63,9 +63,7 @@ def _count(draft: Draft, resource: Resource, main: Copy, report: Report) -> None
         return  # it is on its way elsewhere already, or is being replaced
     draft.update(name, definition=digest_of(resource))
     if not report.spent and len(record.restarts) + report.restarts < resource.max_restart:
-        draft.update(
-            name, restarts=(*record.restarts, draft.now), why=f"it is restarted after a failure: {report.detail}"
-        )
+        draft.update(name, restarts=(*record.restarts, draft.now))
         return
     failures = (*record.failures, Failure(main.node, draft.now, report.detail))
     if record.asked is not None:

@@ -28,6 +28,20 @@ def moves_live(draft: Draft, resource: Resource) -> bool:
     return isinstance(resource.run, Vm) and record.target is not None and not record.offline
 
 
+def migrating_partner(draft: Draft, name: str) -> str | None:
+    """A unit's guests go first, so that a failed migration costs the rest no downtime. Not if they require the rest."""
+    target = draft.record(name).target
+    if target is None or dependencies.is_required(draft, name):
+        return None
+    for partner in dependencies.unit_of(draft, name):
+        resource, record, main = draft.resource(partner), draft.record(partner), draft.main(partner)
+        if resource is None or main is None or record.target != target or main.node == target:
+            continue
+        if moves_live(draft, resource) and not record.halt and draft.reachable(main):
+            return partner
+    return None
+
+
 def _why_halt(draft: Draft, name: str) -> str:
     main, resource = draft.main(name), draft.resource(name)
     if main is None or draft.directive.disarmed or draft.wanted(name) is Wanted.IGNORED:
@@ -44,6 +58,8 @@ def _why_halt(draft: Draft, name: str) -> str:
 def _who_stopped(draft: Draft, resource: Resource) -> str:
     if draft.own_wanted(resource.name) is Wanted.STARTED:
         return "the cluster is stopped"
+    if resource.state_revision < 0:
+        return "its instance is being removed"
     return "the config says so" if resource.state is Wanted.STOPPED else "an operator stopped it"
 
 
@@ -60,7 +76,7 @@ def _trouble(draft: Draft, resource: Resource, main: Copy) -> str:
 
 def _move(draft: Draft, resource: Resource, main: Copy) -> str:
     record = draft.record(resource.name)
-    if record.target == main.node or moves_live(draft, resource):
+    if record.target == main.node or moves_live(draft, resource) or migrating_partner(draft, resource.name):
         return ""
     if record.target is None:
         return record.why or "it has no place here"

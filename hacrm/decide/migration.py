@@ -7,6 +7,7 @@ from hacore.records.events import Level
 from hacore.records.orders import Action, Status
 from hacore.records.resources import Backoff
 from hacrm.decide import targets
+from hacrm.decide.dependencies import unit_of
 from hacrm.decide.draft import Copy, Draft
 from hacrm.decide.sites import must_empty
 
@@ -74,5 +75,14 @@ def _fail(draft: Draft, name: str, source: str, why: str) -> None:
         return
     count = 1 + (record.backoff.count if record.backoff else 0)
     pause = min(FIRST_BACKOFF * 2 ** min(count - 1, 10), LAST_BACKOFF)
+    for partner in unit_of(draft, name)[1:]:
+        main = draft.main(partner)
+        if (
+            main is not None
+            and main.node == source
+            and main.action is not Action.MIGRATE
+            and not must_empty(draft, source)
+        ):
+            targets.call_off(draft, partner, f"{name}, which is kept with it, did not migrate")
     targets.aim(draft, name, source, why)
     draft.update(name, move_failure=why, backoff=Backoff(count, draft.now + pause))

@@ -12,6 +12,7 @@ from hacrm.decide import dependencies, migration, targets
 from hacrm.decide.cluster import holding_back
 from hacrm.decide.copies import Claims, rival_of
 from hacrm.decide.draft import Copy, Draft
+from hacrm.decide.halts import migrating_partner, moves_live
 from hacrm.decide.nodes import watchdog_problem
 from hacrm.decide.probes import is_probed
 
@@ -60,6 +61,8 @@ def give_orders(draft: Draft, name: str, traffic: Traffic) -> str:
         _refresh(draft, resource, main)
         if record.target in (None, main.node) or not draft.reachable(main):
             return ""
+        if not moves_live(draft, resource):
+            return f"it follows to {record.target} once {migrating_partner(draft, name) or 'its unit'} has migrated"
         return migration.begin(draft, resource, main, record.target or main.node, traffic.migrating)
     return "" if record.target is None or draft.orders(name) else _start(draft, resource, record.target, traffic)
 
@@ -80,6 +83,8 @@ def _stop(draft: Draft, name: str, main: Copy) -> str:
     if follower := dependencies.stop_waits_for(draft, name):
         return f"{follower} has to stop first"
     draft.issue(main.node, Action.STOP, main.order.resource)
+    if (record := draft.record(name)).target == main.node:
+        draft.update(name, why=f"it was stopped because {record.halt}")
     return ""
 
 
