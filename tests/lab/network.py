@@ -36,6 +36,11 @@ class Network:
         self._cut |= pairs if one_way else pairs | {(that, this) for this, that in pairs}
         self._enforce()
 
+    def cut_only(self, pairs):
+        """Drop what the first host of each pair sends to the second, and nothing else."""
+        self._cut = set(pairs)
+        self._enforce()
+
     def heal(self):
         self._cut.clear()
         self._enforce()
