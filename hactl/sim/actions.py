@@ -4,6 +4,9 @@ from msgspec.structs import replace
 
 from hacore.records.locks import Leaving
 from hacore.records.nodes import Use
+from hacore.store.base import Snapshot
+from hacore.store.memory import Core
+from hactl.sim import identity
 from hactl.sim.history import Fault, Voice
 from hactl.sim.operator import Operator
 from hactl.sim.script import Action, Noise
@@ -27,6 +30,12 @@ def perform(world: World, operator: Operator, action: Action) -> None:
             world.network.plug(host, switch == "on")
         case ("link", first, second, switch):
             world.network.link(first, second, there=switch != "off", back=switch == "on")
+        case ("reinstall" | "join" | "clone" | "readmit", *_):
+            _on_identity(world, operator, action)
+        case ("store", "snapshot"):
+            world.etcd.snapshot = world.etcd.core.read("")
+        case ("store", "restore" | "wipe" as how):
+            _rewind(world, action, world.etcd.snapshot if how == "restore" else Core().read(""))
         case ("store", service):
             world.etcd.set_service(Service(service))
         case ("noise", noise):
@@ -41,7 +50,33 @@ def perform(world: World, operator: Operator, action: Action) -> None:
             operator.vouch()
         case ("heal",):
             operator.give_up()
+            identity.scrap_clones(world, world.scenario.hosts)
             world.heal()
+
+
+def _on_identity(world: World, operator: Operator, action: Action) -> None:
+    match action.words:
+        case ("reinstall", host):
+            identity.reinstall(world.hosts[host])
+        case ("join", host):
+            identity.join(world.hosts[host])
+        case ("clone", host, "on"):
+            identity.boot_clone(world, world.hosts[host])
+        case ("clone", host, "off"):
+            identity.scrap_clones(world, (host,))
+        case ("readmit",):
+            for line in identity.readmit(world):
+                operator.run(Action(line, tuple(line.split())))
+
+
+def _rewind(world: World, action: Action, snapshot: Snapshot | None) -> None:
+    if snapshot is None:
+        world.history.fail(Fault.CHECK, f'"{action.line}" cannot be done: no "store snapshot" came before it.')
+        return
+    world.etcd.restore(snapshot)
+    world.observer.forget()
+    for name in world.hosts:
+        world.troubles.note(name, Trouble.STORE_AWAY)
 
 
 def _on_host(host: SimHost, action: Action) -> None:

@@ -11,6 +11,7 @@ from hacore.status import ClusterStatus, status_of
 from hactl.sim.actions import perform
 from hactl.sim.history import Fault, Happening, History, Problem, Voice
 from hactl.sim.judge.custody import watch_custody
+from hactl.sim.judge.pools import watch_pools
 from hactl.sim.judge.resets import Audit
 from hactl.sim.judge.settled import unsettled
 from hactl.sim.judge.steps import unmet
@@ -83,6 +84,7 @@ class _Player:
         self._operator = Operator(world)
         self._audit = Audit(world) if world.scenario.audit_resets else None
         watch_custody(world)
+        watch_pools(world)
 
     def play(self) -> Iterator[StepOutcome]:
         scenario = self._world.scenario

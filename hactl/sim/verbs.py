@@ -18,7 +18,7 @@ FORMS = {
     "shutdown": "HOST",
     "network": "HOST on|off",
     "link": "HOST HOST on|off|one-way",
-    "store": "on|off|full",
+    "store": "on|off|full|snapshot|restore|wipe",
     "kill": f"{_DAEMON} [after=COUNT]",
     "pause": f"{_DAEMON} [after=COUNT]",
     "resume": _DAEMON,
@@ -35,8 +35,12 @@ FORMS = {
     "fence-device": "HOST on|off",
     "noise": "mild|harsh",
     "wreck": "HOST",
+    "reinstall": "HOST",
+    "join": "HOST",
+    "clone": "HOST on|off",
     "heal": "",
     "vouch": "",
+    "readmit": "",
 }
 
 

@@ -27,7 +27,6 @@ audit_resets = true
 """
 SETTLE = 3.0
 UNSTOPPABLE = 'stop_fails = true\non = "node1"\n'
-SLOW = 'stop_time = "1500ms"\n'
 
 
 def scenario(faults, *steps, last=""):
@@ -67,7 +66,8 @@ def test_a_deadline_counted_from_the_reply(monkeypatch):
 def test_an_unguarded_end_of_an_epoch(monkeypatch):
     """A manager that hears nothing takes every node for silent."""
     deaf = ("link node3 node1 one-way", "link node3 node2 one-way")
-    scenarios = [scenario(SLOW, (25, *deaf)), scenario(SLOW, (20, "network node3 off"), (10, "network node3 on"))]
+    healed = ("link node3 node1 on", "link node3 node2 on")
+    scenarios = (scenario(UNSTOPPABLE, (17 + extra / 2, *deaf), (10, *healed)) for extra in range(10))
     assert_caught(monkeypatch, mutations.unguarded_end, scenarios)
 
 

@@ -42,6 +42,7 @@ class Room:
             and other not in unit
             and all(resources[member].priority <= rank for member in self.unit_of(other))
         ]
+        unit = [member for member in unit if member not in self.placed or resources[member].priority <= rank]
         self.tries = 0
         for free in (unit, unit + movable):
             fixed = {other: host for other, host in self.placed.items() if other not in free}

@@ -44,6 +44,9 @@ def _cluster(world: World, state: State) -> Iterator[str]:
         yield "The manager has not taken up the newest config."
     if state.directive.disarmed or state.ledger.disarm:
         yield "The cluster is disarmed."
+    for name, group in state.groups.items():
+        if not group.settled and not group.obstacle:
+            yield f"The group {name} has not settled, and does not say why."
     if state.requests:
         yield "A command has not been answered."
 

@@ -190,6 +190,20 @@ def _scale(draft: Draft) -> None:
         draft.now += draft.random.uniform(0, 5)
 
 
+def _retemplate(draft: Draft) -> None:
+    if "groups" in draft.config and not draft.unpromised:
+        app = {"command": ["serve", "{{address}}", f"v{len(draft.steps)}"]}
+        draft.change(set={"groups": {GROUP: {"members": {"app": app}}}})
+
+
+def _remake_group(draft: Draft) -> None:
+    """The new one has the name and the pool of a group whose instances may still be running."""
+    if "groups" in draft.config and not draft.unpromised:
+        draft.change(unset=[f"groups.{GROUP}"])
+        draft.now += draft.random.uniform(0.01, 2.0)
+        draft.change(set={"groups": draft.config["groups"]})
+
+
 def _retime(draft: Draft) -> None:
     draft.change(set={"cluster": {"lock_timeout": draft.pick(("6s", "8s", "14s"))}})
 
@@ -223,6 +237,8 @@ INCIDENTS: dict[Part, float] = {
     _remove_resource: 2,
     _redefine: 3,
     _scale: 20,
+    _retemplate: 6,
+    _remake_group: 3,
     _retime: 2,
     _relabel: 1,
 }

@@ -5,7 +5,7 @@ from enum import Enum, StrEnum, auto
 from random import Random
 from typing import Protocol
 
-from hacore.store.base import Batch, Entry
+from hacore.store.base import Batch, Entry, Snapshot
 from hacore.store.memory import Core
 from hactl.sim.engine.scheduler import Scheduler
 from hactl.sim.script import Noise
@@ -41,6 +41,7 @@ class Etcd:
         self.service = Service.ON
         self.healings = 0  # no commit that was late before one lands after it
         self.core = Core()
+        self.snapshot: Snapshot | None = None
         self.core.listeners.append(self._publish)
         self._network = network
         self._reach: dict[str, Reach] = {}
@@ -55,6 +56,14 @@ class Etcd:
         self.service = service
         self.core.full = service is Service.FULL
         self._changed()
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Every member is restarted for it, which ends every watch and every commit that is still on its way."""
+        self.core.restore(snapshot)
+        self.healings += 1
+        for watchers in self._watchers.values():
+            for watcher in list(watchers):
+                watcher.sever()
 
     def heal(self) -> None:
         self.noise = Noise.MILD

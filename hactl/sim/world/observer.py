@@ -67,6 +67,10 @@ class Observer:
             state.use_config(head, at_once(anywhere, lambda host: load_config(host, head)))
         return state
 
+    def forget(self) -> None:
+        """The store has been replaced."""
+        self._state, self._unread = State(), dict.fromkeys(self._world.etcd.core.entries)
+
     def _take_note(self, batch: Batch) -> None:
         for key, _ in batch.changes:
             self._unread[key] = None

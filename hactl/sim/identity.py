@@ -1,0 +1,84 @@
+"""Reinstalling, cloning and joining hosts, and what an operator does to get them back into the cluster."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from hacore import membership as memberships
+from hacore.membership import Exclusion, Membership
+from hacore.records.codec import decode, encode
+from hacore.records.nodes import Removal
+from hacore.state import State
+from hacore.tombstones import is_removed
+from hactl.sim.world.host import SimHost
+from hactl.sim.world.world import World
+
+CLONE = "-clone"  # follows the original's name
+MAC_PREFIX = "52:54:01"
+
+
+def reinstall(host: SimHost) -> None:
+    """It keeps its name and its MAC address, and nothing else."""
+    host.power_off("is reinstalled")
+    host.disk.files, host.disk.durable = {}, {}
+    host.power_on()
+
+
+def join(host: SimHost) -> None:
+    host.disk.write(f"{host.config.state_dir}/{memberships.JOINED}", b"", durable=True)
+
+
+def boot_clone(world: World, original: SimHost) -> None:
+    """It has the original's disk, a MAC address of its own, and no store member."""
+    if (name := original.name + CLONE) in world.hosts:
+        return
+    facts = replace(original.facts, mac=MAC_PREFIX + (original.facts.mac or "")[len(MAC_PREFIX) :])
+    clone = world.hosts[name] = SimHost(world, name, facts)
+    clone.config, clone.disk.durable = original.config, dict(original.disk.durable)
+    clone.disk.lose_power()
+    clone.power_on()
+
+
+def scrap_clones(world: World, originals: tuple[str, ...]) -> None:
+    for name in originals:
+        if (clone := world.hosts.pop(name + CLONE, None)) is not None:
+            clone.power_off("is scrapped")
+            clone.kill_processes()
+
+
+def readmit(world: World) -> Iterator[str]:
+    """Take the next step that the cluster's messages ask for. Yields the command lines among them."""
+    state = world.observer.state()
+    for name in world.scenario.hosts:
+        host, record = world.hosts[name], state.nodes.get(name)
+        known, enrolment = _membership(host), state.enrolments.get(name)
+        replaced = host.up and known is not None and enrolment is not None and enrolment.uid != known.uid
+        if replaced or (record is not None and record.removal is Removal.DRAINING):
+            yield f"hactl node remove {name} --force"
+        elif _is_waited_for(state, host, known):
+            if world.copies.on(name):
+                host.power_off()
+                host.power_on(world.scenario.boot_time)
+            yield f"hactl node confirm-off {name}"
+        elif known is not None and known.excluded is Exclusion.CLONE:
+            host.disk.write(_path(host), encode(replace(known, excluded=None)), durable=True)
+        elif known is not None and known.excluded:
+            join(host)
+
+
+def _is_waited_for(state: State, host: SimHost, known: Membership | None) -> bool:
+    """It will not report by itself."""
+    removed = known is not None and known.excluded is Exclusion.REMOVED
+    lock = state.locks.get(host.name)
+    if is_removed(state, host.name):
+        return not host.up or lock is None or lock.ended is not None or lock.epoch not in host.ids
+    return host.name in state.ledger.awaited and (host.wrecked or removed)
+
+
+def _path(host: SimHost) -> str:
+    return f"{host.config.state_dir}/{memberships.FILE}"
+
+
+def _membership(host: SimHost) -> Membership | None:
+    data = host.disk.files.get(_path(host))
+    return None if data is None else decode(data, Membership)
