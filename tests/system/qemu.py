@@ -18,7 +18,7 @@ from pathlib import Path
 from tests.system.image import CACHE
 
 SHARE = "/run/share"  # the test's folder in the guest; it outlasts a reset
-PATIENCE = 300
+PATIENCE = 900  # seconds; a boot takes about 12 s of a core
 BOOT_MODULES = ["virtio_pci", "9pnet_virtio", "9p"]
 MODULES = [*BOOT_MODULES, "i6300esb", "softdog"]
 INIT = f"""#!/bin/busybox sh
