@@ -5,7 +5,7 @@ from enum import StrEnum
 from hacore.frozen import Frozen
 from hacore.host.seams import Host
 from hacore.records.cluster import Identity
-from hacore.records.codec import Damaged, decode, encode
+from hacore.records.codec import Damaged, TooNew, decode, encode
 
 FILE = "membership.json"
 JOINED = "joined"  # left in `state_dir` by `hactl join`: a host that was shut out may enrol as a new node
@@ -34,6 +34,8 @@ def load(host: Host) -> Membership | None:
     data = host.files.read(path_of(host))
     try:
         return None if data is None else decode(data, Membership)
+    except TooNew as error:
+        raise TooNew(f"{path_of(host)} is too new: {error}. Install the newer hacrm again") from error
     except Damaged as error:
         raise Damaged(f"{path_of(host)} cannot be read ({error}); delete it, and enrol this host again") from error
 

@@ -15,6 +15,7 @@ from hacore.records.nodes import Clone, Enrolment, NodeRecord, Sizes, Usage
 from hacore.records.orders import Order, Report, Survey
 from hacore.records.requests import Answer, Request
 from hacore.records.resources import ResourceRecord
+from hacore.records.store_format import StoreFormat
 from hacore.store.base import Entry
 
 # The attribute that holds each kind of record, the record's type, and for a single key its value when absent.
@@ -70,6 +71,7 @@ class State:
     orders: dict[str, dict[str, Order]] = field(default_factory=dict)  # by resource, then by node
     reports: dict[str, dict[str, Report]] = field(default_factory=dict)  # likewise
 
+    format: StoreFormat = field(default_factory=StoreFormat, compare=False)
     revisions: dict[str, int] = field(default_factory=dict)  # by key
     damaged: dict[str, str] = field(default_factory=dict)  # by key, what is wrong with it
 
@@ -95,6 +97,7 @@ class State:
 
     def apply(self, key: str, entry: Entry | None) -> None:
         self.damaged.pop(key, None)
+        self.format.see(key, entry)
         if entry is None:
             self.revisions.pop(key, None)
         else:

@@ -5,12 +5,15 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from hacore.config.model import Resource, Wanted
+from hacore.formats import held_back_by
 from hacore.records import keys
 from hacore.records.cluster import Disarm
+from hacore.records.groups import GroupRecord, Phase
 from hacore.records.locks import Lock
-from hacore.records.nodes import NodeRecord, NodeState
+from hacore.records.nodes import NodeRecord, NodeState, Removal
 from hacore.records.resources import ResourceRecord, ResourceState
 from hacore.state import State
+from hacore.tombstones import Tombstone, is_forgotten, is_removed, tombstones_of
 
 BEATS_PER_LOCK_TIMEOUT = 10
 RESET_COMMAND = "reset_command"
@@ -27,6 +30,8 @@ class Overview(Struct):
     config_revision: int  # committed
     applied_revision: int  # the one that the manager has acted on
     awaited: list[str]  # nodes that must report, or be confirmed off, before anything starts
+    format: int = 1  # in which the store is written
+    format_held_by: list[str] = []  # nodes that cannot read the next one, while another can
 
 
 class NodeStatus(Struct):
@@ -42,6 +47,9 @@ class NodeStatus(Struct):
     last_reset: str
     version: str | None
     labels: dict[str, str]
+    format: int | None = None  # the newest that it reads
+    removing: bool = False
+    clone: str = ""  # what is known of a clone of it that is running
 
 
 class ResourceStatus(Struct):
@@ -56,11 +64,21 @@ class ResourceStatus(Struct):
     move_failure: str
 
 
+class InstanceStatus(Struct):
+    phase: Phase
+    started: bool  # every member is
+    values: dict[str, str]  # by pool
+
+
 class GroupStatus(Struct):
-    instances: int
+    instances: int  # those that are still being removed too
     started: int  # instances of which every member is started
     min: int
     max: int
+    wanted: int = 0  # how many instances it is to have
+    settled: bool = False  # it has that many, and none is coming, going or rolling
+    problem: str = ""
+    indexes: dict[str, InstanceStatus] = {}
 
 
 class ClusterStatus(Struct):
@@ -71,20 +89,22 @@ class ClusterStatus(Struct):
     warnings: list[str]
     damaged: dict[str, str]  # records that cannot be read: the key, and what is wrong
     stale: bool = False  # the store is away, and this is what one host last knew
+    tombstones: list[Tombstone] = []
 
 
 def status_of(state: State, *, name: str = "", silent: bool | None = None) -> ClusterStatus:
     """`silent` says whether the manager is, for a caller that has listened for it. Otherwise revisions decide."""
     overview = _overview(state, name, manager_lags(state) if silent is None else silent)
     names = sorted({*state.catalog.resources, *state.resources})
-    resources = {name: resource_status(state, name) for name in names}
-    counts = dict.fromkeys(node_names(state), 0)
+    resources = {name: resource_status(state, name) for name in names if not is_forgotten(state, name)}
+    counts = {name: 0 for name in node_names(state) if not is_removed(state, name)}
     for resource in resources.values():
         if resource.node in counts:
             counts[resource.node] += 1
     nodes = {name: _node(state, name, count) for name, count in counts.items()}
     warnings = [*_cluster_warnings(state, overview), *_node_warnings(state, nodes)]
-    return ClusterStatus(overview, nodes, resources, _groups(state), warnings, dict(sorted(state.damaged.items())))
+    damaged = dict(sorted(state.damaged.items()))
+    return ClusterStatus(overview, nodes, resources, _groups(state), warnings, damaged, tombstones=tombstones_of(state))
 
 
 def node_names(state: State) -> list[str]:
@@ -158,6 +178,8 @@ def _overview(state: State, name: str, silent: bool) -> Overview:
         config_revision=state.head.revision if state.head else 0,
         applied_revision=state.ledger.config_revision,
         awaited=list(state.ledger.awaited),
+        format=state.format.number,
+        format_held_by=held_back_by(state),
     )
 
 
@@ -177,20 +199,39 @@ def _node(state: State, name: str, resources: int) -> NodeStatus:
         last_reset=enrolment.last_reset if enrolment else "",
         version=".".join(map(str, enrolment.version)) if enrolment else None,
         labels=dict(entry.labels) if entry else {},
+        format=enrolment.format if enrolment else None,
+        removing=record.removal is Removal.DRAINING,
+        clone=record.clone,
     )
 
 
 def _groups(state: State) -> dict[str, GroupStatus]:
-    groups = {name: GroupStatus(0, 0, group.min, group.max) for name, group in sorted(state.config.groups.items())}
-    for key, instance in sorted(state.instances.items()):
-        group = groups.setdefault(key.partition("/")[0], GroupStatus(0, 0, 0, 0))
+    groups = {}
+    for name, group in sorted(state.config.groups.items()):
+        record = state.groups.get(name) or GroupRecord(group.uid, group.instances)
+        problem = record.obstacle or record.rolled_back
+        groups[name] = GroupStatus(0, 0, group.min, group.max, record.count, record.settled, problem)
+    for key, instance in sorted(state.instances.items(), key=lambda item: (len(item[0]), item[0])):
+        name, _, index = key.partition("/")
+        status = groups.setdefault(name, GroupStatus(0, 0, 0, 0, problem="it has left the config"))
         records = [state.resources.get(member.name) for member in instance.members]
-        group.instances += 1
-        group.started += all(record and record.state is ResourceState.STARTED for record in records)
+        started = all(each is not None and each.state is ResourceState.STARTED for each in records)
+        status.instances += 1
+        status.started += started
+        status.indexes[index] = InstanceStatus(instance.phase, started, dict(instance.values))
     return groups
 
 
 def _cluster_warnings(state: State, overview: Overview) -> Iterator[str]:
+    if why := state.format.too_new:
+        yield f"What is shown is incomplete, because {why}."
+    if state.identity is not None and state.identity.restoring:
+        yield "Nothing starts, because `hactl restore` has not finished. If it was cut short, run it again."
+    if overview.format_held_by:
+        yield (
+            f"The store stays in format {overview.format}, because {', '.join(overview.format_held_by)} cannot read "
+            "the next. Upgrade hacrm there, or run `hactl node remove`."
+        )
     if overview.manager_problem:
         yield (
             f"Nothing is recovered, and the states shown may be out of date: {overview.manager_problem}. "
@@ -225,7 +266,9 @@ def _node_warnings(state: State, nodes: dict[str, NodeStatus]) -> Iterator[str]:
     for name, node in nodes.items():
         if node.fence_problem:
             yield f"The fence device of {name} does not work: {node.fence_problem}"
-    if absent := sorted(set(state.config.nodes) - set(nodes)):
+        if node.clone:
+            yield node.clone
+    if absent := sorted(set(state.config.nodes) - set(node_names(state))):
         yield f"In the config, but not enrolled: {', '.join(absent)}. A node enrols when halrm starts on it."
     versions: dict[str, list[str]] = {}
     for name, node in nodes.items():

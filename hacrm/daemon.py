@@ -4,12 +4,11 @@ import asyncio
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from hacore import membership
 from hacore.config.apply import offer_at_start
 from hacore.host.seams import Host
 from hacore.records import keys
-from hacore.records.codec import Damaged, encode
-from hacore.records.events import Event
+from hacore.records.codec import newest_format
+from hacore.records.events import Event, Level
 from hacore.records.locks import Candidate
 from hacore.store.base import Delete, Put, StoreError
 from hacore.waiting import first
@@ -19,6 +18,7 @@ from hacrm.fencing import Fencing
 from hacrm.governor import Governor
 from hacrm.grants import Grants
 from hacrm.seams import Fencer
+from hacrm.standing import Aside, why_aside
 from hacrm.upkeep import keep_informed, tend_store
 from hacrm.view import View
 
@@ -34,7 +34,8 @@ class Daemon:
         self._metrics = metrics
         self._stopping = asyncio.Event()
         self._candidacy = keys.CANDIDATES + host.config.name
-        self._excluded: membership.Exclusion | None = None
+        self._aside: Aside | None = None
+        self._passed_on: set[int] = set()
         self.view = View(host)
         self.election = Election(host, self.view)
 
@@ -52,12 +53,12 @@ class Daemon:
         await self._stopping.wait()
 
     async def _while_member(self) -> None:
-        """A removed host, or a clone, takes no part."""
+        """A removed host, a clone, or a version that is too old, takes no part."""
         host, view, election = self._host, self.view, self.election
         while True:
-            await self._until_excluded(False)
+            await self._until_aside(False)
             await first(
-                self._until_excluded(True),
+                self._until_aside(True),
                 self._campaign(),
                 self._stand(),
                 self._hear_pleas(),
@@ -66,19 +67,20 @@ class Daemon:
             )
             await self._withdraw()
 
-    async def _until_excluded(self, excluded: bool) -> None:
+    async def _until_aside(self, aside: bool) -> None:
+        host = self._host
         while True:
-            with suppress(OSError, Damaged):
-                known = await self._host.machine.offload(lambda: membership.load(self._host))
-                self._excluded = known.excluded if known and known.name == self._host.config.name else None
-            if (self._excluded is not None) == excluded:
+            before, self._aside = self._aside, await why_aside(host, self.view, at_work=aside)
+            if self._aside not in (None, before):
+                host.log(Event("standby", f"this manager {self._role()}", host.config.name, level=Level.ERROR))
+            if (self._aside is not None) == aside:
                 return
-            await asyncio.sleep(LOOK_AT_MEMBERSHIP)
+            await self.view.changed.until(lambda: aside and host.format.too_new, LOOK_AT_MEMBERSHIP)
 
     async def _withdraw(self) -> None:
         if self.election.elected:
             await self.election.resign()
-        if self._excluded is not membership.Exclusion.CLONE:
+        if self._aside is None or self._aside.withdraws:
             with suppress(StoreError):
                 await self._host.store.commit([], [Delete(self._candidacy)], RETRY)
 
@@ -97,7 +99,7 @@ class Daemon:
     async def _govern(self, elected_at: int) -> str | None:
         host, view, epoch = self._host, self.view, self.election.guard
         await view.mirror.reach(elected_at)
-        fencing = Fencing(host, view, self._fencer, epoch)
+        fencing = Fencing(host, view, self._fencer, epoch, self._passed_on)
         return await first(
             Governor(host, view, fencing, epoch, self._metrics).run(), fencing.run(), fencing.until_own_turn()
         )
@@ -105,20 +107,22 @@ class Daemon:
     async def _stand(self) -> None:
         """Offer the local config to a store that has none, and keep this manager on the list."""
         host, view = self._host, self.view
-        value = encode(Candidate(host.config.peers.listen if host.peers and host.config.peers else None))
+        candidate = Candidate(host.config.peers.listen if host.peers and host.config.peers else None, newest_format())
 
         def unlisted() -> bool:
             entry = view.mirror.entries.get(self._candidacy)
-            return view.mirror.loaded and (entry is None or entry.value != value)
+            return view.readable and (entry is None or entry.value != host.format.encode(candidate))
 
         offered = False
         while True:
             with suppress(StoreError):
                 if not offered:
+                    await view.changed.until(lambda: view.readable)
                     await offer_at_start(host)
                     offered = True
                 await view.changed.until(unlisted)
-                await host.store.commit([], [Put(self._candidacy, value)])
+                guard, pin = host.format.pin()
+                await host.store.commit([guard], [Put(self._candidacy, host.format.encode(candidate)), pin])
             await asyncio.sleep(RETRY)
 
     async def _hear_pleas(self) -> None:
@@ -129,8 +133,8 @@ class Daemon:
             await first(grants.run(), self._host.peers.serve(grants.answer))
 
     def _role(self) -> str:
-        if self._excluded is not None:
-            return f"takes no part: this host is shut out ({self._excluded})"
+        if self._aside is not None:
+            return f"takes no part: {self._aside.why}"
         if self.election.elected:
             return "the elected manager"
         role, leader = "standby" if self.election.eligible else "not selected by cluster.managers", self.view.leader

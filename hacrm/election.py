@@ -5,7 +5,6 @@ from contextlib import suppress
 
 from hacore.host.seams import Host
 from hacore.records import keys
-from hacore.records.codec import encode
 from hacore.records.locks import Leader
 from hacore.store.base import AtRevision, Delete, Guard, HasValue, Put, StoreError
 from hacrm.decide.cluster import may_manage
@@ -43,7 +42,7 @@ class Election:
             if wait > 0:
                 await view.changed.wait(wait + 1e-6)
                 continue
-            value = encode(Leader(host.config.name, host.machine.new_id(), self._token))
+            value = host.format.encode(Leader(host.config.name, host.machine.new_id(), self._token))
             guard = AtRevision(keys.LEADER, view.revision(keys.LEADER))
             with suppress(StoreError):
                 if revision := await host.store.commit([guard], [Put(keys.LEADER, value)], _patience(span, 0)):

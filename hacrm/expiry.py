@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from hacore.host.seams import Host
 from hacore.records import keys
-from hacore.records.codec import encode
 from hacore.records.locks import Ending
 from hacore.store.base import AtRevision, Put, StoreError
 from hacrm.silence import Sighting
@@ -37,6 +36,6 @@ async def end_expired_epochs(host: Host, view: View, is_elected: Callable[[], bo
 
 
 async def _end(host: Host, node: str, sighting: Sighting) -> None:
-    key, ended = keys.LOCKS + node, replace(sighting.lock, ended=Ending.EXPIRED)
+    key, ended = keys.LOCKS + node, host.format.encode(replace(sighting.lock, ended=Ending.EXPIRED))
     with suppress(StoreError):
-        await host.store.commit([AtRevision(key, sighting.entry.revision)], [Put(key, encode(ended))], ATTEMPT)
+        await host.store.commit([AtRevision(key, sighting.entry.revision)], [Put(key, ended)], ATTEMPT)

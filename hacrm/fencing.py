@@ -1,8 +1,9 @@
 """Fence devices: power a silent node off instead of waiting for its promise, and test the devices now and then."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from math import inf
 
 from msgspec.structs import replace
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 from hacore.config.model import FenceAction, FenceDevice
 from hacore.host.seams import Host
 from hacore.records import keys
-from hacore.records.codec import Damaged, decode, encode
+from hacore.records.codec import Damaged, decode
 from hacore.records.events import Event, Level
 from hacore.records.locks import Ending, Lock
 from hacore.records.nodes import NodeRecord
@@ -28,11 +29,13 @@ RETRY_DEVICE = 1.0
 
 
 class Fencing:
-    def __init__(self, host: Host, view: View, fencer: Fencer, epoch: Guard) -> None:
+    def __init__(self, host: Host, view: View, fencer: Fencer, epoch: Guard, passed_on: set[int]) -> None:
+        """`passed_on` outlives this epoch: the requests to fence its own host that it has stepped down for."""
         self._host = host
         self._view = view
         self._fencer = fencer
         self._epoch = epoch
+        self._passed_on = passed_on
         self._busy: set[str] = set()
         self._tested: dict[str, tuple[FenceDevice, float]] = {}
         self.problems: dict[str, str] = {}
@@ -70,19 +73,22 @@ class Fencing:
                 return record.fence_since
         return 0
 
-    def _is_suicide(self, node: str) -> bool:
+    def _for_another(self, node: str) -> int:
+        """A request to fence this manager's own host, unless nobody took over when it stepped down for that."""
         sighting = self._view.silence.sightings.get(node)
         own = node == self._host.config.name and self._device(node) is not None
-        return own and sighting is not None and bool(self._asked(node, sighting.lock))
+        asked = self._asked(node, sighting.lock) if own and sighting is not None else 0
+        return 0 if asked in self._passed_on else asked
 
     async def until_own_turn(self) -> str:
         """A manager that switched off its own host could neither confirm that, nor switch it on again."""
-        await self._view.changed.until(lambda: self._is_suicide(self._host.config.name))
+        await self._view.changed.until(lambda: self._for_another(self._host.config.name))
+        self._passed_on.add(self._for_another(self._host.config.name))
         return "its own host is to be fenced, which is for another manager to do"
 
     def _due(self, node: str, sighting: Sighting, now: float) -> float:
         lock, device, silence = sighting.lock, self._device(node), self._view.silence
-        if self._is_suicide(node):
+        if self._for_another(node):
             return inf
         if lock.fence_mark is not None or self._asked(node, lock):
             return now
@@ -138,21 +144,35 @@ class Fencing:
         """Without a device, the mark alone makes the node stop everything, or be reset."""
         if (device := self._device(node)) is None:
             return
+        if asked and node == self._host.config.name:
+            self._note(node, "the only manager runs on that host, and does not switch itself off")
+            return
         sighting = self._view.silence.sightings.get(node)
         switched = sighting is not None and sighting.lock.ended is Ending.FENCED  # by the manager before this one
+        steps: list[Callable[[], Awaitable[object]]] = []
         for turn in range(TRIES):
             if self._is_over(node, epoch) and (turn or not asked):
                 break
             if not asked and not self._is_worth_it(node, self._view.silence.sightings[node]):
                 break
+            if turn and not await self._is_in_office():
+                break
             self._log(node, f"{node} is being powered off by its fence device", Level.WARNING)
             switched = True
             if await self._power_off(node, device):
-                await self._amend(node, epoch, lambda present: replace(present, ended=Ending.FENCED))
+                steps.append(partial(self._amend, node, epoch, lambda present: replace(present, ended=Ending.FENCED)))
                 break
             await asyncio.sleep(RETRY_DEVICE)
         if switched and device.action is FenceAction.REBOOT:
-            await self._call(node, device, Power.ON)
+            steps.append(partial(self._call, node, device, Power.ON))
+        # Side by side: the store may need that very host before it can take the verdict.
+        await asyncio.gather(*(step() for step in steps))
+
+    async def _is_in_office(self) -> bool:
+        """A manager that is cut off does not learn that another has finished the job, and the host has rejoined."""
+        with suppress(StoreError):
+            return await self._host.store.commit([self._epoch], [], 2.0) is not None
+        return False
 
     async def _power_off(self, node: str, device: FenceDevice) -> bool:
         if not await self._call(node, device, Power.OFF):
@@ -201,7 +221,7 @@ class Fencing:
         key = keys.LOCKS + node
         with suppress(StoreError):
             guards = [self._epoch, AtRevision(key, sighting.entry.revision)]
-            if revision := await self._host.store.commit(guards, [Put(key, encode(lock))], 1.0):
+            if revision := await self._host.store.commit(guards, [Put(key, self._host.format.encode(lock))], 1.0):
                 await self._view.mirror.reach(revision)
                 return True
         return False

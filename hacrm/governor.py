@@ -107,6 +107,8 @@ class Governor:
         state = self._decider.state
         if state.identity is None:
             return state.damaged.get(keys.IDENTITY, "no halrm has started yet")
+        if state.identity.restoring:
+            return "`hactl restore` has not finished; if it was cut short, run it again"
         if state.config_head is None and (state.ledger.config_revision or state.orders or keys.CONFIG in state.damaged):
             return "the config is gone from the store, or damaged; run `hactl apply`"
         return ""

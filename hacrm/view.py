@@ -13,14 +13,20 @@ from hacore.records.locks import Leader
 from hacore.store.base import Entry
 from hacore.store.mirror import Changes, Mirror
 from hacore.waiting import Signal, first
+from hacrm.decide.cluster import may_manage
 from hacrm.silence import Silence
+
+UNDECIDED = 1.0
 
 
 class View:
     def __init__(self, host: Host) -> None:
         self._clock = host.clock
+        self._format = host.format
         self._leader_value: bytes | None = None
         self.mirror = Mirror(host.store, keys.LIVE, self._on_change)
+        self._host = host
+        self._head = Mirror(host.store, keys.CONFIG, self._on_head)
         self.follower = ConfigFollower(host, self._on_config)
         self.silence = Silence(host.clock.now())
         self.leader: Leader | None = None
@@ -33,21 +39,42 @@ class View:
         return self.follower.config
 
     @property
+    def readable(self) -> bool:
+        return self.mirror.loaded and not self._format.too_new
+
+    @property
     def ready(self) -> bool:
-        return self.mirror.loaded and self.follower.usable
+        return self.readable and self.follower.usable
 
     def revision(self, key: str) -> int:
         entry = self.mirror.entries.get(key)
         return 0 if entry is None else entry.revision
 
     async def run(self) -> None:
-        await first(self.mirror.run(), self.follower.run())
+        await first(self._follow(), self.follower.run())
+
+    async def _follow(self) -> None:
+        """In a large cluster most hosts may not be elected, and need not hear every heartbeat."""
+        own = self._host.config
+        if not (own.http or own.mqtt or own.notify):
+            await first(self._head.run(), self._until_selected())
+        await self.mirror.run()
+
+    async def _until_selected(self) -> None:
+        await self.changed.until(lambda: self.follower.head, UNDECIDED)  # without a config, it is as good as selected
+        await self.changed.until(lambda: may_manage(self.config, self._host.config.name))
+
+    def _on_head(self, changes: Changes) -> None:
+        self._see_config(self._head.entries.get(keys.CONFIG))
+        self.changed.notify()
 
     def _on_change(self, changes: Changes) -> None:
         now, news = self._clock.now(), not changes or not self.silence.primed
         if changes:
             self.silence.see_commit(now, self.config.cluster.lock_timeout)
+        before = self._format.too_new, self._format.number
         for key, entry in changes:
+            self._format.see(key, entry)
             if key.startswith(keys.LOCKS):
                 news |= self.silence.see_lock(key.removeprefix(keys.LOCKS), entry, now)
             elif key == keys.LEADER:
@@ -60,7 +87,7 @@ class View:
         self.silence.primed = True
         for listener in self.listeners:
             listener(changes)
-        if news:
+        if news or before != (self._format.too_new, self._format.number):
             self.changed.notify()
 
     def _see_leader(self, entry: Entry | None, now: float) -> bool:

@@ -6,6 +6,7 @@ from enum import Enum, auto
 
 from msgspec.structs import replace
 
+from hacore.formats import too_new_file
 from hacore.host.seams import Host
 from hacore.records.codec import Damaged
 from hacore.records.events import Event, Level
@@ -57,17 +58,26 @@ class Daemon:
 
     async def run(self) -> int:
         self._host.machine.announce("starting")
+        if why := too_new_file(self._host):
+            return await self._stand_still(why)
         return await first(self._live(), self._shared.run()) or 0
 
+    async def _stand_still(self, why: str) -> int:
+        """What the newer daemon owned is unknown, so the deadline that it gave the watchdog must stand."""
+        text = f"this node starts nothing, because {why}; if resources run here, the watchdog will reset this host"
+        self._log("too-new", text, Level.ERROR)
+        self._host.machine.announce(text)
+        await self._told_to_exit()
+        return 0
+
     async def _live(self) -> int:
-        permit = await self._inherit()
-        while True:
-            permit = permit or await first(self._acquire(), self._told_to_exit())
-            if permit is None:
-                return 0
+        permit = await self._inherit() or await first(self._acquire(), self._told_to_exit())
+        while permit is not None:
             if (status := await first(self._hold(permit), self._cover.run())) is not None:
                 return status
-            permit = None
+            # A release that the watchdog has not answered yet must not wait for the store.
+            permit = await first(self._acquire(), self._told_to_exit(), self._cover.run())
+        return 0
 
     async def _told_to_exit(self) -> None:
         await self._signal.until(lambda: self._exit)
@@ -148,7 +158,11 @@ class Daemon:
         keeper = site.keeper
         self._extra_time = HAND_OVER_TIME
         keeper.poke()
-        await keeper.changed.until(lambda: keeper.permit.lock_timeout > HAND_OVER_TIME, LAST_WORDS)
+
+        def lengthened() -> bool:
+            return keeper.permit.proposed is None and self._wanted_lock(keeper.permit.lock) == keeper.permit.lock
+
+        await keeper.changed.until(lengthened, LAST_WORDS)
         await self._cover.settle()
         self._log("hand-over", f"handing over to the next halrm, which has {keeper.permit.lock_timeout:g}s to carry on")
 

@@ -21,13 +21,17 @@ class Shared:
         self._host = host
         self._mirror = Mirror(host.store, keys.SHARED, self._on_change)
         self._follower = ConfigFollower(host, self._on_config)
-        self.state = State()
+        self.state = State(format=host.format)
         self.changed = Signal()
 
     @property
     def ready(self) -> bool:
         """The catalog is at least as new as the directive."""
-        return self._mirror.loaded and self._follower.usable
+        return self._readable and self._follower.usable
+
+    @property
+    def _readable(self) -> bool:
+        return self._mirror.loaded and not self._host.format.too_new
 
     @property
     def settings(self) -> Settings:
@@ -49,10 +53,11 @@ class Shared:
     async def _keep_files(self) -> None:
         offered, followed = False, None
         while True:
+            await self.changed.until(lambda: self._readable)
             head = self.state.head
             try:
                 if not offered:
-                    await offer_at_start(self._host)
+                    await offer_at_start(self._host, self._follower.config)
                     offered = True
                 elif head is not None and head != followed:
                     await follow(self._host, head)

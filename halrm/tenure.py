@@ -52,7 +52,7 @@ class Tenure:
             site.host.machine.announce(self._status_line())
             if not site.keeper.store_away:
                 with suppress(StoreError, OSError, Damaged):
-                    if not await self._admission.enroller.refresh(site.keeper.permit, directive.roster):
+                    if not await self._admission.enroller.refresh(site.keeper.permit, directive):
                         site.keeper.end("it has been removed from the cluster")
             await asyncio.sleep(UPKEEP)
 

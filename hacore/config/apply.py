@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from hacore.config import stored
 from hacore.config.changes import Changes, changes_of, stamped
@@ -75,10 +76,13 @@ async def rollback(host: Host, revision: int, force: bool) -> Applied:
     raise Refused("The config keeps being changed from other hosts. Try again.")
 
 
-async def offer_at_start(host: Host) -> None:
-    """Commit this host's files if the store has no config, or else report their edits. Raises only StoreError."""
+async def offer_at_start(host: Host, lost: Config | None = None) -> None:
+    """Commit this host's files if the store has no config, or else report their edits. Raises only StoreError.
+
+    Resources keep the uids that they had in `lost`, the config of a store that was wiped.
+    """
     try:
-        head = await stored.read_head(host) or await _offer(host)
+        head = await stored.read_head(host) or await _offer(host, lost)
         if head is None:
             return
         standing = await catch_up(host, head)
@@ -97,14 +101,14 @@ async def offer_at_start(host: Host) -> None:
         _log(host, Level.ERROR, f"The committed config cannot be read: {error}. `hactl apply --force` replaces it.")
 
 
-async def _offer(host: Host) -> ConfigHead | None:
+async def _offer(host: Host, lost: Config | None) -> ConfigHead | None:
     local = await host.machine.offload(lambda: read_local(host))
     if local.blank:
         return None
     present = await read_present(host)
     if not present.over:
         checked = await _parse(host, local.texts, present)
-        if done := await _commit(host, local.texts, checked, present, force=False):
+        if done := await _commit(host, local.texts, checked, replace(present, config=lost or Config()), force=True):
             _log(host, Level.INFO, f"The store had no config, so the files in {host.config.directory} were committed.")
             await _note(host, done[0])
     return await stored.read_head(host)
@@ -185,7 +189,11 @@ async def _commit(
 
     def prepare() -> tuple[Changes, stored.Packed, str]:
         config = stamped(checked.config, previous, revision, blob)
-        return changes_of(previous, config), stored.pack(texts, config), stored.digest_of_files(texts)
+        return (
+            changes_of(previous, config),
+            stored.pack(texts, config, host.format.number),
+            stored.digest_of_files(texts),
+        )
 
     changes, packed, digest = await host.machine.offload(prepare)
     summary = note + changes.summary()

@@ -30,6 +30,9 @@ class Present:
 
 
 async def read_present(host: Host) -> Present:
+    host.format.see(keys.FORMAT, await get(host.store, keys.FORMAT))
+    if why := host.format.too_new:
+        raise Refused(f"Nothing was changed, because {why}.")
     enrolments: dict[str, Enrolment | None] = {}
     for key, each in (await host.store.read(keys.ENROLMENTS)).entries.items():
         enrolments[name := key.removeprefix(keys.ENROLMENTS)] = None

@@ -39,8 +39,8 @@ def digest_of_files(texts: Mapping[str, str]) -> str:
     return sha256(msgspec.json.encode(dict(texts), order="sorted")).hexdigest()
 
 
-def pack(texts: Mapping[str, str], config: Config) -> Packed:
-    return Packed(_chunks(dict(texts)), _chunks(config))
+def pack(texts: Mapping[str, str], config: Config, format_number: int = 1) -> Packed:
+    return Packed(_chunks(dict(texts), format_number), _chunks(config, format_number))
 
 
 def blob_name(revision: int, unique: str) -> str:
@@ -88,7 +88,7 @@ async def commit(host: Host, head: ConfigHead, packed: Packed, over: int) -> boo
         if not await _send(host, guards, [*puts[:_CHUNKS_AT_ONCE]]):
             return await _give_up(host, head)
         del puts[:_CHUNKS_AT_ONCE]
-    history_key, value = keys.numbered(keys.HISTORY, head.revision), encode(head)
+    history_key, value = keys.numbered(keys.HISTORY, head.revision), host.format.encode(head)
     writes = [*puts, Put(keys.CONFIG, value), Put(history_key, value), *_expiry(head.revision - KEPT_REVISIONS)]
     try:
         if await _send(host, guards, writes):
@@ -131,8 +131,8 @@ def _prefix(head: ConfigHead, part: str) -> str:
     return f"{keys.BLOBS}{head.blob}/{part}/"
 
 
-def _chunks(record: object) -> list[bytes]:
-    data = zlib.compress(encode(record))
+def _chunks(record: object, format_number: int) -> list[bytes]:
+    data = zlib.compress(encode(record, format_number))
     return [data[start : start + CHUNK_BYTES] for start in range(0, len(data), CHUNK_BYTES)]
 
 

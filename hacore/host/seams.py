@@ -4,7 +4,7 @@ Waiting goes through the running event loop (`asyncio.sleep`, `asyncio.timeout`)
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
 from hacore.config.node import NodeConfig
@@ -12,6 +12,7 @@ from hacore.frozen import Frozen
 from hacore.records.events import Event
 from hacore.records.locks import Leaving, Plea
 from hacore.records.nodes import Use
+from hacore.records.store_format import StoreFormat
 from hacore.store.base import Store
 
 T = TypeVar("T")
@@ -90,3 +91,4 @@ class Host:
     machine: Machine
     log: Log
     peers: Peers | None = None
+    format: StoreFormat = field(default_factory=StoreFormat)  # as this process last saw it

@@ -10,6 +10,7 @@ class Identity(Frozen, frozen=True):
     generation: str
     number: int = 1  # of the generation
     awaited: tuple[str, ...] = ()  # the nodes that were enrolled when the store was found restored or wiped
+    restoring: bool = False  # `hactl restore` is at work, or was cut short
 
 
 class ConfigHead(Frozen, frozen=True):
@@ -39,6 +40,7 @@ class Directive(Frozen, frozen=True):
     managers: dict[str, str] = {}  # the live ones that hear pleas: name to address
     cloned: tuple[str, ...] = ()  # nodes of which a clone is running
     roster: tuple[str, ...] = ()  # enrolled nodes, for each to remember in case the store is lost
+    unaccounted: tuple[str, ...] = ()  # likewise, those that are not enrolled and may still run things
 
 
 class Ledger(Frozen, frozen=True):

@@ -1,11 +1,12 @@
-"""Records as bytes. Each carries its format's version."""
+"""Records as bytes. Each carries the number of its format, and an older one is upgraded as it is read."""
 
+import re
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_origin
 
 import msgspec
 
-FORMAT = 1
+from hacore.records import migrations
 
 T = TypeVar("T")
 
@@ -24,6 +25,7 @@ class _Envelope(msgspec.Struct):
 
 
 _ENVELOPE = msgspec.json.Decoder(_Envelope)
+_OPENING = re.compile(rb'\{\s*"format":\s*(\d{1,9})\b')  # every format begins so
 
 
 @cache
@@ -31,16 +33,48 @@ def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(kind)
 
 
-def encode(record: object) -> bytes:
-    return b'{"format":%d,"data":%b}' % (FORMAT, msgspec.json.encode(record))
+def newest_format() -> int:
+    return 1 + len(migrations.known())
+
+
+def format_of(value: bytes) -> int:
+    """0 if the bytes are no record."""
+    opening = _OPENING.match(value)
+    return int(opening[1]) if opening else 0
+
+
+def why_too_new(number: int) -> str:
+    """Nothing, if it is not."""
+    newest = newest_format()
+    return f"it has format {number}, and this version of hacrm reads up to {newest}" if number > newest else ""
+
+
+def encode(record: object, number: int | None = None) -> bytes:
+    """In the newest format, which suits this host's own files. For the store, use `StoreFormat.encode`."""
+    number, data = number or newest_format(), msgspec.json.encode(record)
+    for migration in reversed(migrations.known()[number - 1 :]):
+        data = msgspec.json.encode(migration.down(type(record), msgspec.json.decode(data)))
+    return b'{"format":%d,"data":%b}' % (number, data)
 
 
 def decode(value: bytes, kind: type[T]) -> T:
+    if why := why_too_new(format_of(value)):
+        raise TooNew(why)
     try:
         envelope = _ENVELOPE.decode(value)
-        if envelope.format > FORMAT:
-            raise TooNew(f"it has format {envelope.format}, and this version of hacrm reads up to {FORMAT}")
-        record: T = _decoder(kind).decode(envelope.data)  # type: ignore[arg-type]
+        if not 1 <= envelope.format <= newest_format():
+            raise Damaged(f"there is no format {envelope.format}")
+        data: bytes | msgspec.Raw = envelope.data
+        for migration in migrations.known()[envelope.format - 1 :]:
+            data = _upgraded(data, get_origin(kind) or kind, migration)
+        record: T = _decoder(kind).decode(data)  # type: ignore[arg-type]
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise Damaged(str(error)) from error
     return record
+
+
+def _upgraded(data: bytes | msgspec.Raw, kind: type, migration: migrations.Migration) -> bytes:
+    try:
+        return msgspec.json.encode(migration.up(kind, msgspec.json.decode(data)))
+    except (LookupError, TypeError, AttributeError) as error:
+        raise Damaged(f"it does not have the shape of its format: {error!r}") from error

@@ -3,6 +3,7 @@
 LIVE = "live/"  # what managers watch
 SHARED = "live/all/"  # what every node watches, in one stream, so that it sees these in order
 
+FORMAT = SHARED + "format"
 IDENTITY = SHARED + "identity"
 CONFIG = SHARED + "config"
 DIRECTIVE = SHARED + "directive"
@@ -30,6 +31,7 @@ EVENTS = "events/"  # the batch's number, padded
 HISTORY = "history/"  # the config's revision, padded
 BLOBS = "blobs/"  # the config's content, in chunks
 MACS = "macs/"  # MAC
+REMOVED = "removed/"  # NODE; for a host that may know only an earlier generation
 CANARIES = "canaries/"  # NODE; put only to learn whether the store commits
 
 

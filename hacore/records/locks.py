@@ -64,6 +64,7 @@ class Candidate(Frozen, frozen=True):
     """A host that runs a manager."""
 
     address: str | None = None  # where it hears pleas
+    format: int = 1  # the newest stored format that it reads
 
 
 class Plea(Frozen, frozen=True):

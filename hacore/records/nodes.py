@@ -28,6 +28,10 @@ class MacClaim(Frozen, frozen=True):
     uid: str
 
 
+class Removed(Frozen, frozen=True):
+    """The last node of this name was removed, and no other has enrolled under it since."""
+
+
 class Clone(Frozen, frozen=True):
     """Put again and again by a host that has found itself to be a clone. The manager takes it in, and deletes it."""
 

@@ -79,6 +79,12 @@ class Core:
                 batches.append(Batch(batch.revision, changes))
         return batches
 
+    def restore(self, snapshot: Snapshot) -> None:
+        """As from etcd's snapshot: no listener hears of it."""
+        self.revision, self.entries = snapshot.revision, dict(snapshot.entries)
+        self._keys = sorted(self.entries)
+        self.compact()
+
     def compact(self) -> None:
         self._history.clear()
 

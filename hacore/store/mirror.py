@@ -23,6 +23,7 @@ class Mirror:
         self.revision = 0
         self.loaded = False
         self.reads = 0  # after each, the store may be another than before
+        self._rewinds = 0
         self.error: StoreError | None = None  # why it is behind
 
     async def run(self) -> None:
@@ -40,8 +41,9 @@ class Mirror:
             delay = min(2 * delay, LAST_RETRY)
 
     async def reach(self, revision: int) -> None:
-        """Wait for a revision that changed something under the prefix."""
-        while not self.loaded or self.revision < revision:
+        """Wait for a revision that changed something under the prefix, or for the store to go back."""
+        rewinds = self._rewinds
+        while not self.loaded or (self.revision < revision and self._rewinds == rewinds):
             self._moved.clear()
             await self._moved.wait()
 
@@ -50,6 +52,7 @@ class Mirror:
         changes += [(key, entry) for key, entry in sorted(snapshot.entries.items()) if self.entries.get(key) != entry]
         self.loaded, self.error = True, None
         self.reads += 1
+        self._rewinds += snapshot.revision < self.revision
         self._take(snapshot.revision, changes)
 
     def _take(self, revision: int, changes: Changes) -> None:

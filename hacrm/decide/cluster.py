@@ -52,6 +52,7 @@ def review_cluster(draft: Draft) -> None:
         managers=_managers(draft),
         cloned=tuple(name for name in names if draft.node(name).clone),
         roster=tuple(sorted(draft.state.enrolments)),
+        unaccounted=tuple(sorted({*names, *awaited} - draft.state.enrolments.keys())),
     )
 
 
@@ -104,4 +105,4 @@ def _managers(draft: Draft) -> dict[str, str]:
     leader = state.leader.node if state.leader else None
     live = {name: address for name, address in able.items() if address and (name == leader or draft.live_lock(name))}
     # A list of one would leave nobody to end that manager's own node's epoch.
-    return live if len(live) > 1 or len(draft.node_names()) == 1 or len(able) == 1 < len(state.candidates) else {}
+    return live if len(live) > 1 or sum(may_manage(state.config, name) for name in draft.node_names()) <= 1 else {}

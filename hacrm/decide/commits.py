@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from hacore.frozen import Frozen
 from hacore.records import keys
-from hacore.records.codec import encode
 from hacore.records.events import Event, EventBatch
+from hacore.records.store_format import put_format
 from hacore.store.base import MAX_BYTES, MAX_OPERATIONS, AtRevision, Delete, Guard, Put, Write
 from hacrm.decide.draft import Draft
 
@@ -45,9 +45,9 @@ def commits_of(draft: Draft, wall: float) -> list[Commit]:
         )
         kept = draft.state.ledger.event_batches + min(index + 1, -(-len(events) // MAX_EVENTS))
         ledger = replace(ledger, step=draft.state.ledger.step + index + 1, time=draft.now, event_batches=kept)
-        writes = [*writes, Put(keys.LEDGER, encode(ledger))]
+        writes = [*writes, _write(draft, keys.LEDGER, ledger)]
         if told:
-            writes.append(Put(keys.numbered(keys.EVENTS, kept), encode(EventBatch(wall, told))))
+            writes.append(_write(draft, keys.numbered(keys.EVENTS, kept), EventBatch(wall, told)))
         if told and kept > KEPT_BATCHES:
             writes.append(Delete(keys.numbered(keys.EVENTS, kept - KEPT_BATCHES)))
         commits.append(Commit((*guards, *_request_guards(draft)), tuple(writes), told))
@@ -66,25 +66,27 @@ def _as_seen(draft: Draft, key: str) -> Guard:
     return AtRevision(key, draft.state.revisions.get(key, 0))
 
 
-def _write(key: str, record: object | None) -> Write:
-    return Delete(key) if record is None else Put(key, encode(record))
+def _write(draft: Draft, key: str, record: object | None) -> Write:
+    return Delete(key) if record is None else Put(key, draft.state.format.encode(record))
 
 
 def _parts(draft: Draft) -> Iterator[_Part]:
     state = draft.state
+    if draft.new_format is not None:
+        yield [_as_seen(draft, keys.FORMAT)], [put_format(draft.new_format)]
     for node, lock in draft.ended_locks.items():
-        yield [_as_seen(draft, keys.LOCKS + node)], [_write(keys.LOCKS + node, lock)]
+        yield [_as_seen(draft, keys.LOCKS + node)], [_write(draft, keys.LOCKS + node, lock)]
     for node, record in draft.changed_nodes.items():
         if record != state.nodes.get(node) and keys.NODES + node not in draft.other_records:
-            yield [], [_write(keys.NODES + node, record)]
+            yield [], [_write(draft, keys.NODES + node, record)]
     # As one part where they fit, so that a group's count and its instances agree.
-    yield [], [_write(key, other) for key, other in draft.other_records.items()]
+    yield [], [_write(draft, key, other) for key, other in draft.other_records.items()]
     for name in sorted({*draft.changed_records, *draft.changed_orders}):
         if writes := _resource_writes(draft, name):
             yield [], writes
-    last = [_write(keys.DIRECTIVE, draft.directive)] if draft.directive != state.directive else []
+    last = [_write(draft, keys.DIRECTIVE, draft.directive)] if draft.directive != state.directive else []
     for each, answer in draft.answers.items():
-        last += [Delete(keys.REQUESTS + each), _write(keys.ANSWERS + each, answer)]
+        last += [Delete(keys.REQUESTS + each), _write(draft, keys.ANSWERS + each, answer)]
     by_age = sorted(state.answers, key=lambda each: (state.revisions[keys.ANSWERS + each], each))
     last += [Delete(keys.ANSWERS + each) for each in by_age[:-KEPT_ANSWERS][:KEPT_ANSWERS] if each not in draft.answers]
     if last:
@@ -94,9 +96,9 @@ def _parts(draft: Draft) -> Iterator[_Part]:
 def _resource_writes(draft: Draft, name: str) -> list[Write]:
     before, after = draft.state.orders.get(name, {}), draft.orders(name)
     changed = [node for node in sorted({*before, *after}) if before.get(node) != after.get(node)]
-    writes = [_write(f"{keys.ORDERS}{node}/{name}", after.get(node)) for node in changed]
+    writes = [_write(draft, f"{keys.ORDERS}{node}/{name}", after.get(node)) for node in changed]
     if name in draft.changed_records and draft.changed_records[name] != draft.state.resources.get(name):
-        writes.append(_write(keys.RESOURCES + name, draft.changed_records[name]))
+        writes.append(_write(draft, keys.RESOURCES + name, draft.changed_records[name]))
     return writes
 
 

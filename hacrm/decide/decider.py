@@ -21,6 +21,7 @@ from hacrm.decide import (
     copies,
     dependencies,
     failures,
+    formats,
     groups,
     lifetime,
     nodes,
@@ -31,7 +32,7 @@ from hacrm.decide import (
     targets,
 )
 from hacrm.decide.agenda import Agenda
-from hacrm.decide.autoscale import Window, autoscale, interval_of
+from hacrm.decide.autoscale import Window, autoscale, next_sample
 from hacrm.decide.commits import Commit, commits_of
 from hacrm.decide.condemn import condemn_nodes
 from hacrm.decide.describe import Outlook, describe
@@ -66,7 +67,8 @@ class Decider:
         self._busy: set[str] = set()
         self._migrating: set[str] = set()
         self._stuck: set[str] = set()
-        self._probing: set[str] = set()
+        self._probing: dict[str, int] = {}  # to the round that each waits for
+        self._silent: list[str] = []
         self._told_damaged: set[str] = set()
 
     def take(self, changes: Iterable[tuple[str, Entry | None]]) -> None:
@@ -91,6 +93,7 @@ class Decider:
     def decide(self, facts: Facts) -> Decision:
         draft = Draft(self.state, facts.now)
         self._review_cluster(draft, facts)
+        self._recall_probed(draft)
         names = self._observe(draft, self._agenda.take(self.state, draft.now))
         names |= self._take_request(draft, facts)
         names |= self._plan(draft)
@@ -108,6 +111,15 @@ class Decider:
         held_back = cluster.holding_back(draft)
         self._review_nodes(draft, facts)
         self._agenda.everything = self._agenda.everything or held_back != cluster.holding_back(draft)
+
+    def _recall_probed(self, draft: Draft) -> None:
+        """Those whose round of probes is complete, or is now held up by other nodes than before."""
+        done = probes.round_done_by_all(draft)
+        silent = [node for node in draft.node_names() if draft.live_lock(node) and not draft.responsive(node)]
+        self._agenda.resources.update(
+            name for name, due in self._probing.items() if due <= done or silent != self._silent
+        )
+        self._silent = silent
 
     def _review_nodes(self, draft: Draft, facts: Facts) -> None:
         for name in draft.node_names():
@@ -198,13 +210,15 @@ class Decider:
         record, resource = draft.record(name), draft.resource(name)
         managed = resource is not None and draft.wanted(name) is not Wanted.IGNORED and not draft.directive.disarmed
         for group, member in (
-            (self._agenda.blocked, blocked or (managed and not record.probed)),
+            (self._agenda.blocked, blocked or (managed and not record.probed and record.round is None)),
             (self._busy, record.state in IN_TRANSIT or (record.pending and record.state is not ResourceState.STARTED)),
             (self._migrating, is_migrating(draft, name)),
             (self._stuck, draft.stuck(name) is not None),
-            (self._probing, record.round is not None),
         ):
             (group.add if member and not gone else group.discard)(name)
+        self._probing.pop(name, None)
+        if record.round is not None and not gone:
+            self._probing[name] = record.round
         times = (
             failures.next_expiry(draft, resource) if resource is not None else None,
             record.held.until if record.held else None,
@@ -220,6 +234,7 @@ class Decider:
         self._call_for_probes(draft)
         condemn_nodes(draft, self._stuck)
         removal.review_removals(draft)
+        formats.review_format(draft)
         times += self._review_groups(draft, facts)
         times += [record.clone_until for record in map(draft.node, draft.node_names()) if record.clone]
         active = not cluster.holding_back(draft)
@@ -243,16 +258,12 @@ class Decider:
 
     def _review_groups(self, draft: Draft, facts: Facts) -> list[float | None]:
         """Returns when the next samples are due."""
-        scaled = {name: group for name, group in self.state.config.groups.items() if group.autoscale}
-        self._windows = {
-            name: autoscale(draft, name, group, self._windows.get(name, ()), facts.metrics)
-            for name, group in scaled.items()
-        }
-        groups.review_groups(draft, self._planner.reasons)
-        return [draft.now + interval_of(group.autoscale) for group in scaled.values() if group.autoscale]
+        self._windows = autoscale(draft, self._windows, facts.metrics)
+        groups.review_groups(draft)
+        return [next_sample(draft)]
 
     def _call_for_probes(self, draft: Draft) -> None:
         current = self.state.directive.round
-        if any((draft.record(name).round or 0) > current for name in self._probing):
+        if max(self._probing.values(), default=0) > current:
             named = tuple(sorted(self._probing)) if len(self._probing) <= MAX_NAMED_PROBES else None
             draft.directive = replace(draft.directive, round=current + 1, probe=named)

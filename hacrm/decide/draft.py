@@ -54,6 +54,7 @@ class Draft:
         self.ended_locks: dict[str, Lock] = {}  # they free nothing until a later round has seen them committed
         self.answers: dict[str, Answer] = {}
         self.other_records: dict[str, object | None] = {}  # by key; None deletes
+        self.new_format: int | None = None
         self.events: list[Event] = []
         self._node_names = sorted({*state.enrolments, *state.locks, *state.nodes})
 

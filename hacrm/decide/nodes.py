@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from hacore.records import keys
 from hacore.records.events import Level
 from hacore.records.locks import Ending, Leaving, Lock
-from hacore.records.nodes import NodeState, Removal
+from hacore.records.nodes import NodeState
 from hacrm.decide.draft import Draft
 from hacrm.decide.facts import Facts
 
@@ -52,11 +52,6 @@ def _state_of(draft: Draft, name: str, *, silent: bool) -> tuple[NodeState, str]
         return NodeState.UNKNOWN, f"its lock is damaged; stop halrm there, then run `hactl node confirm-off {name}`"
     if lock is None:
         return NodeState.OFFLINE, "it holds no lock"
-    if lock.ended and draft.node(name).removal is Removal.DONE and (left := draft.owned_by(name)):
-        return (
-            NodeState.OFFLINE,
-            f"{', '.join(left)} may still run there; once it is off, run `hactl node confirm-off {name}`",
-        )
     if lock.ended is Ending.EXPIRED and lock.terms.promise is None:
         return NodeState.OFFLINE, "it went silent, and owned nothing"
     if lock.ended is not None:

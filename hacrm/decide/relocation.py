@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from hacore.config.model import Wanted
+from hacore.records.nodes import Removal
 from hacore.records.requests import Answer, Maintenance, Move
 from hacrm.decide.cluster import holding_back
 from hacrm.decide.draft import Draft
@@ -26,7 +27,7 @@ def move(draft: Draft, planner: Planner, command: Move) -> Answer:
     problem = _without_hesitation(draft, planner, name)
     step = check_move(problem, name, command.node)
     if isinstance(step, Refusal):
-        raise Refused(f"{name} cannot move to {command.node}: {step.why}")
+        raise Refused(f"{name} cannot move to {command.node}: {step.why.removeprefix(f'{command.node}: ')}")
     for member in planner.begin(draft, step):
         draft.update(member, asked=command.node, offline=command.offline, home=None, backoff=None)
     planner.stale = True  # steps that have not begun did not reckon with this
@@ -71,6 +72,8 @@ def maintain(draft: Draft, planner: Planner, command: Maintenance) -> Answer:
     node = command.node
     if not command.on:
         draft.update_node(node, maintenance=False)
+        if draft.node(node).removal is Removal.DRAINING:
+            draft.update_node(node, removal=None)
         away = tuple(sorted(name for name, record in draft.state.resources.items() if record.home == node))
         return Answer(True, f"{node} leaves maintenance", away)
     there = tuple(
@@ -83,7 +86,7 @@ def maintain(draft: Draft, planner: Planner, command: Maintenance) -> Answer:
     return Answer(True, f"{node} goes into maintenance{later}", there)
 
 
-def require_room(draft: Draft, planner: Planner, node: str) -> None:
+def require_room(draft: Draft, planner: Planner, node: str, forced: str = "leave them running there") -> None:
     if draft.directive.disarmed:
         raise Refused(f"the cluster is disarmed, so nothing can leave {node}; run `hactl arm` first, or use --force")
     problem = planner.problem(draft)
@@ -108,7 +111,7 @@ def require_room(draft: Draft, planner: Planner, node: str) -> None:
         more = f"; and {len(left) - MAX_LISTED} more" if len(left) > MAX_LISTED else ""
         raise Refused(
             f"not everything on {node} has a place to go ({'; '.join(reasons)}{more}). "
-            "Stop those, make room, or use --force to leave them running there"
+            f"Stop those, make room, or use --force to {forced}"
         )
 
 

@@ -2,9 +2,10 @@
 
 from hacore.records import keys
 from hacore.records.events import Level
-from hacore.records.nodes import Removal
+from hacore.records.nodes import Removal, Removed
 from hacore.records.orders import Action
 from hacore.records.requests import Answer, Forget, RemoveNode
+from hacrm.decide.cluster import may_manage
 from hacrm.decide.draft import Draft
 from hacrm.decide.planner import Planner
 from hacrm.decide.refusal import Refused
@@ -23,14 +24,27 @@ def remove_node(draft: Draft, planner: Planner, command: RemoveNode) -> Answer:
     )
     if (owned or draft.live_lock(name)) and not draft.responsive(name):
         raise Refused(f"{name} cannot be drained: {draft.node(name).reason}. Wait for that, or use {by_force}")
+    if name in draft.ledger.awaited:
+        raise Refused(
+            f"{name} has not reported since the store was restored or wiped. "
+            f"If it is off, run `hactl node confirm-off {name}` first; or use {by_force}"
+        )
+    if not any(_can_manage(draft, other) for other in draft.state.candidates if other != name):
+        raise Refused(f"no other host runs a manager that could take over from {name}. Start hacrm on one first")
     if ignored := [each for each in owned if draft.orders(each)[name].action is Action.WATCH]:
         raise Refused(
             f"{', '.join(ignored)} is ignored and runs on {name}; stop it, `hactl start` it, or use {by_force}"
         )
     if owned:
-        require_room(draft, planner, name)
+        require_room(draft, planner, name, "have them stopped")
     draft.update_node(name, removal=Removal.DRAINING)
     return Answer(True, f"{name} is to be drained and removed", owned)
+
+
+def _can_manage(draft: Draft, name: str) -> bool:
+    leader = draft.state.leader
+    up = draft.responsive(name) or (leader is not None and leader.node == name)
+    return up and not draft.node(name).removal and may_manage(draft.state.config, name)
 
 
 def forget(draft: Draft, command: Forget) -> Answer:
@@ -58,11 +72,14 @@ def review_removals(draft: Draft) -> None:
 def _strike_off(draft: Draft, name: str) -> None:
     draft.update_node(name, removal=Removal.DONE)
     draft.other_records[keys.ENROLMENTS + name] = None
+    if draft.state.identity is not None and draft.state.identity.number > 1:
+        draft.other_records[keys.REMOVED + name] = Removed()
     draft.tell("node-removed", f"{name} is no longer part of the cluster", Level.WARNING, node=name)
 
 
 def _sweep(draft: Draft, name: str) -> None:
-    if keys.LOCKS + name in draft.state.damaged or name in draft.ended_locks:
+    damaged = any(key == keys.LOCKS + name or key.startswith(f"{keys.ORDERS}{name}/") for key in draft.state.damaged)
+    if damaged or name in draft.ended_locks or name in draft.ledger.awaited:
         return
     for resource, reports in sorted(draft.state.reports.items()):
         if name in reports:
@@ -72,6 +89,7 @@ def _sweep(draft: Draft, name: str) -> None:
         keys.USAGE,
         keys.SIZES,
         keys.RETURNS,
+        keys.CLONES,
         keys.CANDIDATES,
         keys.ENROLMENTS,
         keys.LOCKS,

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from hacore.records.resources import ResourceState
-from hacore.status import ClusterStatus, NodeStatus, Overview, ResourceStatus
+from hacore.status import ClusterStatus, GroupStatus, NodeStatus, Overview, ResourceStatus
 from hactl.cli.output import Output, Part, Styled, Tone
 from hactl.commands.words import sentence, styled
 
@@ -22,16 +22,33 @@ def show(out: Output, status: ClusterStatus, *, trouble_first: bool = False) -> 
         out.table(("node", "state", "resources", "fencing", "note"), rows)
     if status.groups:
         out.line()
-        out.table(
-            ("group", "instances", "started", "range"),
-            [(name, str(g.instances), str(g.started), f"{g.min}-{g.max}") for name, g in status.groups.items()],
-        )
+        _groups(out, status.groups)
     if status.resources:
         out.line()
         named = sorted(status.resources.items(), key=lambda item: trouble_first and item[1].state in CALM)
         out.table(("resource", "state", "node", "type", "reason"), [_resource(*item) for item in named])
+    if status.tombstones:
+        out.line()
+        rows = [[each.name, each.kind, ", ".join(each.holds) or NOTHING, each.waits_for] for each in status.tombstones]
+        out.table(("tombstone", "kind", "holds", "waits for"), rows)
     if not trouble_first:
         _warnings(out, status)
+
+
+def _groups(out: Output, groups: dict[str, GroupStatus]) -> None:
+    rows: list[list[Part]] = []
+    for name, group in groups.items():
+        count = f"{group.instances}{f' -> {group.wanted}' * (group.wanted != group.instances)}"
+        rows.append([name, count, str(group.started), f"{group.min}-{group.max}", Styled(group.problem, Tone.BAD)])
+    out.table(("group", "instances", "started", "range", "problem"), rows)
+    rows = [
+        [f"{name}/{index}", each.phase.value, ", ".join(f"{pool} {value}" for pool, value in each.values.items())]
+        for name, group in groups.items()
+        for index, each in group.indexes.items()
+    ]
+    if rows:
+        out.line()
+        out.table(("instance", "phase", "values"), rows)
 
 
 def _warnings(out: Output, status: ClusterStatus) -> None:
@@ -73,6 +90,7 @@ def _node(name: str, node: NodeStatus) -> list[Part]:
     notes = [node.reason]
     if node.maintenance and node.state != "maintenance":
         notes.append("in maintenance")
+    notes += ["being removed"] * node.removing + ["a clone of it is running"] * bool(node.clone)
     return [name, styled(node.state), str(node.resources), ", ".join(means) or NOTHING, "; ".join(filter(None, notes))]
 
 

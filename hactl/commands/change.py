@@ -87,9 +87,10 @@ class Change:
     def state(self) -> State:
         return self.view.state
 
-    def say(self, message: str) -> None:
-        self._message = sentence(message)
-        self._call.out.line(self._message)
+    def say(self, message: str, *, also: bool = False) -> None:
+        text = message if also else sentence(message)
+        self._message = f"{self._message} {text}" if also else text
+        self._call.out.line(text)
 
     def warn(self, warning: str) -> None:
         if warning not in self._warnings:

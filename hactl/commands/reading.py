@@ -58,7 +58,7 @@ class View:
     """A state that follows the store."""
 
     def __init__(self, host: Host) -> None:
-        self.state = State()
+        self.state = State(format=host.format)
         self.mirror = Mirror(host.store, keys.LIVE, self._take)
         self._host = host
         self._changed = asyncio.Event()

@@ -5,7 +5,6 @@ from contextlib import suppress
 
 from hacore.host.seams import Host
 from hacore.records import keys
-from hacore.records.codec import encode
 from hacore.records.requests import Answer, Command, Request
 from hacore.store.base import AtRevision, Delete, Put, StoreError, StoreFull
 from hactl.cli.call import Call
@@ -27,6 +26,8 @@ WITHDRAWN = Answer(
 async def ask(call: Call, view: View, command: Command, within: float) -> Answer:
     """If no manager answers in time, the request is withdrawn, and the answer is a refusal that says so."""
     host = await call.host()
+    if why := host.format.too_new:
+        raise Failure(f"Nothing was changed, because {why}.")
     ident = host.machine.new_id()
     try:
         await patiently(host, lambda: _put(host, ident, Request(command, host.config.name)))
@@ -49,11 +50,11 @@ async def ask(call: Call, view: View, command: Command, within: float) -> Answer
 async def _put(host: Host, ident: str, request: Request) -> None:
     """A guard can fail only because an earlier attempt arrived after all."""
     absent = [AtRevision(keys.REQUESTS + ident, 0), AtRevision(keys.ANSWERS + ident, 0)]
-    await host.store.commit(absent, [Put(keys.REQUESTS + ident, encode(request))], timeout=ATTEMPT)
+    await host.store.commit(absent, [Put(keys.REQUESTS + ident, host.format.encode(request))], timeout=ATTEMPT)
 
 
 async def _withdraw(host: Host, ident: str) -> bool:
-    writes = (Delete(keys.REQUESTS + ident), Put(keys.ANSWERS + ident, encode(WITHDRAWN)))
+    writes = (Delete(keys.REQUESTS + ident), Put(keys.ANSWERS + ident, host.format.encode(WITHDRAWN)))
     return await host.store.commit([AtRevision(keys.ANSWERS + ident, 0)], writes, timeout=ATTEMPT) is not None
 
 

@@ -10,7 +10,7 @@ from hacore.host.seams import Host
 from hacore.membership import Exclusion
 from hacore.records import keys
 from hacore.records.cluster import Identity
-from hacore.records.codec import Damaged, decode, encode
+from hacore.records.codec import Damaged, decode
 from hacore.records.events import Level
 from hacore.records.locks import Ending, Leaving, Lock, Return, Terms
 from hacore.store.base import AtRevision, Entry, HasValue, Put, StoreError, get
@@ -78,6 +78,7 @@ class Admission:
 
     async def _attempt(self, terms_now: Callable[[], Terms | None]) -> Permit | None:
         host = self._host
+        await self.enroller.check_format()
         await self.release(None)
         identity, guards = await self.enroller.admit()
         free_at = await self._free_lock()
@@ -88,7 +89,7 @@ class Admission:
             return None
         self._journal.save_holder(identity.uid)
         lock = Lock(host.machine.new_id(), identity.generation, terms, self._journal.holder.token)
-        writes = [Put(self._key, encode(lock)), *self.enroller.writes()]
+        writes = [Put(self._key, host.format.encode(lock)), *self.enroller.writes()]
         sent = host.clock.now()
         if (revision := await host.store.commit([AtRevision(self._key, free_at), *guards], writes, ATTEMPT)) is None:
             return None
@@ -111,7 +112,7 @@ class Admission:
         if lock.ended is None:
             await self._look_for_clone(entry, lock)
             if self._announced != lock.epoch:
-                returned = Put(keys.RETURNS + self._host.config.name, encode(Return(lock.epoch)))
+                returned = Put(keys.RETURNS + self._host.config.name, self._host.format.encode(Return(lock.epoch)))
                 await self._host.store.commit([], [returned], ATTEMPT)
                 self._announced = lock.epoch
             raise NotYet(_held_by_another(self._host.config.name, lock))
@@ -129,7 +130,7 @@ class Admission:
             lock = decode(entry.value, Lock)
             if lock.ended is not None or lock.holder != self._journal.holder.token:
                 return
-            ended = Put(self._key, encode(replace(lock, ended=Ending.RELEASED, leaving=leaving)))
+            ended = Put(self._key, self._host.format.encode(replace(lock, ended=Ending.RELEASED, leaving=leaving)))
             if await self._host.store.commit([HasValue(self._key, entry.value)], [ended], ATTEMPT):
                 return
 

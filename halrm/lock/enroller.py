@@ -10,10 +10,11 @@ from hacore.config.vocabulary import VOCABULARY
 from hacore.host.seams import Host
 from hacore.membership import Exclusion, Membership
 from hacore.records import keys
-from hacore.records.cluster import Identity
-from hacore.records.codec import FORMAT, Damaged, decode, encode
+from hacore.records.cluster import Directive, Identity
+from hacore.records.codec import Damaged, TooNew, decode, newest_format
 from hacore.records.nodes import Clone, Enrolment, MacClaim, NodeRecord, Removal
-from hacore.store.base import AtRevision, Guard, HasValue, Put, Write, get
+from hacore.records.store_format import StoreFormat
+from hacore.store.base import AtRevision, Delete, Guard, HasValue, Put, Write, get
 from halrm.journal import Journal
 from halrm.lock import enrolling, generation
 from halrm.lock.cover import Cover
@@ -39,8 +40,14 @@ class Enroller:
         self._joined = f"{host.config.state_dir}/{memberships.JOINED}"
         self._facts = host.machine.facts()
         self._stored: Enrolment | None = None
+        self._format = StoreFormat()  # as last read: the host's own may lag
         self.membership = Membership(host.machine.new_id(), host.config.name)
         self.spoilt: str | None = None  # a generation in which the store was seen to go back
+
+    async def check_format(self) -> None:
+        self._format.see(keys.FORMAT, await get(self._host.store, keys.FORMAT))
+        if why := self._format.too_new or self._host.format.too_new:
+            raise TooNew(why)
 
     async def admit(self) -> tuple[Identity, list[Guard]]:
         """The generation that the node may enrol in, and guards that hold for as long as that is so."""
@@ -51,12 +58,14 @@ class Enroller:
         if known.excluded and joined is None:
             raise ShutOut(enrolling.why_excluded(known, path))
         identity, identity_revision, revision = await generation.agree(host, known, self.spoilt)
+        if identity.restoring:
+            raise NotYet("`hactl restore` has not finished; if it was cut short, run it again")
         entries = (await host.store.read(keys.ENROLMENTS)).entries
         enrolled = _readable({key.removeprefix(keys.ENROLMENTS): entry.value for key, entry in entries.items()})
         foreign = enrolling.foreign(known, identity, path)
-        removed = enrolling.was_removed(known, identity, enrolled) and (
-            self._key not in entries or known.name in enrolled
-        )
+        noted = self._key not in entries and await get(host.store, keys.REMOVED + known.name) is not None
+        damaged = self._key in entries and known.name not in enrolled
+        removed = not damaged and enrolling.was_removed(known, identity, enrolled.get(known.name), noted=noted)
         if joined is not None and (foreign or removed or known.excluded):
             known = self._newcomer(None)
         elif foreign:
@@ -65,13 +74,17 @@ class Enroller:
             await self.exclude(Exclusion.REMOVED)
         if known != found or known.identity != identity:
             await self._remember(replace(known, identity=identity, revision=revision))
-        guards: list[Guard] = [AtRevision(keys.IDENTITY, identity_revision)]
+        guards: list[Guard] = [AtRevision(keys.IDENTITY, identity_revision), self._format.pin()[0]]
         guards.append(AtRevision(self._key, entries[self._key].revision if self._key in entries else 0))
         return identity, [*guards, *await self._make_way(identity, enrolled)]
 
     def _newcomer(self, earlier: Membership | None) -> Membership:
         fresh = Membership(self._host.machine.new_id(), self._host.config.name)
-        return fresh if earlier is None else replace(fresh, identity=earlier.identity, revision=earlier.revision)
+        return (
+            fresh
+            if earlier is None
+            else replace(earlier, uid=fresh.uid, name=fresh.name, enrolled_in="", excluded=None)
+        )
 
     async def _make_way(self, identity: Identity, enrolled: dict[str, Enrolment]) -> list[Guard]:
         store, name, claim, guards = self._host.store, self._host.config.name, None, list[Guard]()
@@ -84,14 +97,18 @@ class Enroller:
             raise NotYet(objection)
         if name not in enrolled and (entry := await get(store, keys.NODES + name)) is not None:
             with suppress(Damaged):
-                if (record := decode(entry.value, NodeRecord)).removal is Removal.DONE:
-                    raise NotYet(f"the {name} before this one was removed, and may still run things: {record.reason}")
+                if decode(entry.value, NodeRecord).removal is Removal.DONE:
+                    raise NotYet(
+                        f"the {name} before this one was removed, and may still run things; "
+                        "`hactl status` says what its tombstone waits for"
+                    )
         return guards
 
     def writes(self) -> list[Write]:
         """They go into the commit that takes the lock."""
         self._stored = self._enrolment()
-        writes: list[Write] = [Put(self._key, encode(self._stored))]
+        encode, name = self._format.encode, self._host.config.name
+        writes: list[Write] = [Put(self._key, encode(self._stored)), Delete(keys.REMOVED + name), self._format.pin()[1]]
         if mac := self._facts.mac:
             writes.append(Put(keys.MACS + mac, encode(MacClaim(mac, self.membership.uid))))
         return writes
@@ -103,29 +120,43 @@ class Enroller:
 
     async def report_clone(self) -> None:
         clone = Clone(self._facts.mac, self._host.clock.wall())
-        await self._host.store.commit([], [Put(keys.CLONES + self._host.config.name, encode(clone))])
+        await self._host.store.commit([], [Put(keys.CLONES + self._host.config.name, self._format.encode(clone))])
 
-    async def refresh(self, permit: Permit, roster: tuple[str, ...]) -> bool:
+    async def refresh(self, permit: Permit, directive: Directive) -> bool:
         """Bring the enrolment and the membership up to date. False if the node has been removed."""
         host = self._host
         if self.membership.identity is None:  # the epoch was inherited
             self.membership = await host.machine.offload(lambda: memberships.load(host)) or self.membership
-        known, enrolment = self.membership, self._enrolment()
-        if known.identity is None:
+        if self.membership.identity is None:
             return True
-        behind = permit.revision > known.revision + REMEMBER_EVERY or (roster and roster != known.roster)
-        if behind or known.enrolled_in != permit.lock.generation:
-            revision, generation = permit.revision, permit.lock.generation
-            await self._remember(
-                replace(known, roster=roster or known.roster, revision=revision, enrolled_in=generation)
-            )
-            await host.machine.offload(lambda: host.files.remove(self._joined))
-        if enrolment == self._stored and host.config.name in roster:
-            return True
-        if (entry := await get(host.store, self._key)) is None:
+        await self._keep_up(permit, directive)
+        if self._enrolment() != self._stored or host.config.name not in directive.roster:
+            return await self._restate()
+        await host.machine.offload(lambda: host.files.remove(self._joined))
+        return True
+
+    async def _keep_up(self, permit: Permit, directive: Directive) -> None:
+        known, generation = self.membership, permit.lock.generation
+        listed = {*directive.roster, *directive.unaccounted}
+        roster = tuple(sorted(listed if known.name in listed else {*listed, *known.roster}))
+        if (roster, generation) != (
+            known.roster,
+            known.enrolled_in,
+        ) or permit.revision > known.revision + REMEMBER_EVERY:
+            await self._remember(replace(known, roster=roster, revision=permit.revision, enrolled_in=generation))
+
+    async def _restate(self) -> bool:
+        store, enrolment = self._host.store, self._enrolment()
+        if (entry := await get(store, self._key)) is None:
             return False
-        guards = [HasValue(self._key, entry.value), HasValue(keys.LOCKS + host.config.name, encode(permit.lock))]
-        if entry.value == encode(enrolment) or await host.store.commit(guards, [Put(self._key, encode(enrolment))]):
+        await self.check_format()
+        found = _readable({self._host.config.name: entry.value}).get(self._host.config.name, enrolment)
+        if (found.uid, found.boot) != (enrolment.uid, enrolment.boot):
+            return True  # this epoch is over, as the next heartbeat will find
+        (guard, pin), value = self._format.pin(), self._format.encode(enrolment)
+        if entry.value == value or await store.commit(
+            [HasValue(self._key, entry.value), guard], [Put(self._key, value), pin]
+        ):
             self._stored = enrolment
         return True
 
@@ -138,7 +169,7 @@ class Enroller:
         return Enrolment(
             uid=self.membership.uid,
             version=VERSION,
-            format=FORMAT,
+            format=newest_format(),
             vocabulary=VOCABULARY,
             mac=self._facts.mac,
             cpu=self._facts.cpu,
@@ -153,6 +184,10 @@ class Enroller:
 def _readable(values: dict[str, bytes]) -> dict[str, Enrolment]:
     enrolled = {}
     for name, value in sorted(values.items()):
-        with suppress(Damaged):
+        try:
             enrolled[name] = decode(value, Enrolment)
+        except TooNew as error:
+            raise TooNew(f"the enrolment of {name} is too new: {error}. Upgrade hacrm on this host") from error
+        except Damaged:
+            continue
     return enrolled

@@ -8,10 +8,11 @@ from hacore.records.nodes import Enrolment, MacClaim
 from hacore.stamps import Stamp, Verdict, judge
 
 
-def was_removed(membership: Membership, identity: Identity, enrolled: Mapping[str, Enrolment]) -> bool:
-    """Within one generation, only a removal takes an enrolment away."""
-    entry = enrolled.get(membership.name)
-    return membership.enrolled_in == identity.generation and (entry is None or entry.uid != membership.uid)
+def was_removed(membership: Membership, identity: Identity, entry: Enrolment | None, *, noted: bool) -> bool:
+    """Within one generation, only a removal takes an enrolment away. Across two, the store has `noted` it."""
+    if not membership.enrolled_in or (entry is not None and entry.uid == membership.uid):
+        return False
+    return noted or membership.enrolled_in == identity.generation
 
 
 def objection(membership: Membership, cluster: str, enrolled: Mapping[str, Enrolment], claim: MacClaim | None) -> str:

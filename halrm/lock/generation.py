@@ -4,7 +4,7 @@ from hacore.host.seams import Host
 from hacore.membership import Membership
 from hacore.records import keys
 from hacore.records.cluster import Identity
-from hacore.records.codec import decode, encode
+from hacore.records.codec import decode
 from hacore.store.base import AtRevision, Put
 
 
@@ -30,9 +30,13 @@ async def agree(host: Host, membership: Membership, spoilt: str | None) -> tuple
         snapshot = await host.store.read(keys.IDENTITY)
         entry = snapshot.entries.get(keys.IDENTITY)
         found = None if entry is None else decode(entry.value, Identity)
-        if entry and found and found.generation != spoilt and not went_back(membership, found, snapshot.revision):
-            return found, entry.revision, snapshot.revision
+        if entry and found:
+            sound = found.generation != spoilt and not went_back(membership, found, snapshot.revision)
+            if sound or found.restoring:
+                return found, entry.revision, snapshot.revision
         identity = successor(membership, found, host.machine.new_id())
         guard = AtRevision(keys.IDENTITY, entry.revision if entry else 0)
-        if (revision := await host.store.commit([guard], [Put(keys.IDENTITY, encode(identity))])) is not None:
+        if (
+            revision := await host.store.commit([guard], [Put(keys.IDENTITY, host.format.encode(identity))])
+        ) is not None:
             return identity, revision, revision

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from hacore.host.seams import Host
 from hacore.records import keys
-from hacore.records.codec import Damaged, decode, encode
+from hacore.records.codec import Damaged, decode
 from hacore.records.locks import Lock, Plea
 from hacore.store.base import HasValue, NotBefore, Put, StoreError
 from hacore.trouble import Trouble
@@ -34,7 +34,6 @@ class Keeper:
         self._key = keys.LOCKS + host.config.name
         self._poke = Signal()
         self._poked = False
-        self._ended = Signal()
         self._committed = -inf  # when the last heartbeat that succeeded was sent
         self._began = host.clock.now()
         self._value: bytes | None = None  # as it stands in the store
@@ -82,7 +81,7 @@ class Keeper:
     async def _expire(self) -> None:
         while self.alive():
             left = min(self.permit.until, self._cover.until) - self._host.clock.now()
-            await self._ended.wait(min(left, self.permit.lock_timeout / 4) + 1e-6)
+            await self.changed.wait(min(left, self.permit.lock_timeout / 4) + 1e-6)
 
     async def _beat(self) -> None:
         failures = 0
@@ -108,7 +107,7 @@ class Keeper:
         if self._value is None or not self.alive():
             return
         guards = [HasValue(self._key, self._value), NotBefore(self._key, self.permit.revision)]
-        value = self._value if lock is self.permit.lock else encode(lock)
+        value = self._value if lock is self.permit.lock else self._host.format.encode(lock)
         sent = self._host.clock.now()
         revision = await self._host.store.commit(guards, [Put(self._key, value)], timeout)
         if revision is None:
@@ -118,14 +117,21 @@ class Keeper:
         now = self._host.clock.now()
         self._value, self._committed = value, sent
         self._keep(permits.renewed(permits.confirmed(self.permit, lock, revision, now), sent, now))
+        if self._propose():  # by the next heartbeat, much shorter terms would have run out already
+            self.poke()
 
-    async def _next_lock(self) -> Lock:
-        """New terms are in the journal, and the watchdog keeps to them, before the store can have them."""
+    def _propose(self) -> bool:
         wanted = self._wanted(self.permit.lock)
         if (permit := permits.proposing(self.permit, wanted, self._host.clock.now())) is not self.permit:
             with suppress(OSError):
                 self._journal.save_permit(permit)
                 self._keep(permit)
+                return True
+        return False
+
+    async def _next_lock(self) -> Lock:
+        """New terms are in the journal, and the watchdog keeps to them, before the store can have them."""
+        self._propose()
         proposed = self.permit.proposed
         if proposed is None:
             return self.permit.lock
@@ -172,8 +178,6 @@ class Keeper:
             self._journal.save_permit(permit)
         self._cover.follow(permit)
         self.changed.notify()
-        if permit.over:
-            self._ended.notify()
 
 
 def _shortens(new: Lock, old: Lock) -> bool:

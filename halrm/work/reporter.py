@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from hacore.host.seams import Host
 from hacore.records import keys
-from hacore.records.codec import Damaged, decode, encode
+from hacore.records.codec import Damaged, decode
 from hacore.records.orders import Report, Survey
 from hacore.store.base import MAX_OPERATIONS, AtRevision, Delete, Put, StoreError, Write, get
 from hacore.waiting import Signal
@@ -20,6 +20,7 @@ MAX_DETAIL = 500
 class Reporter:
     def __init__(self, host: Host, epoch: str) -> None:
         self._store = host.store
+        self._encode = host.format.encode
         self._prefix = f"{keys.REPORTS}{host.config.name}/"
         self._survey_key = keys.SURVEYS + host.config.name
         self._signal = Signal()
@@ -65,9 +66,11 @@ class Reporter:
         for name in names:
             del self._dirty[name]
             report = self.reports.get(name)
-            writes.append(Delete(self._prefix + name) if report is None else Put(self._prefix + name, encode(report)))
+            writes.append(
+                Delete(self._prefix + name) if report is None else Put(self._prefix + name, self._encode(report))
+            )
         survey = self._stored if self._dirty else self.survey
-        writes.append(Put(self._survey_key, encode(survey)))
+        writes.append(Put(self._survey_key, self._encode(survey)))
         self._revision = None
         # Sent again in any case: if this one is only late, the next one must be there to outdate it.
         try:
@@ -86,7 +89,7 @@ class Reporter:
         if not self.loaded.is_set():
             self._inherit(None if marker is None else marker.value, stored)
         for name in [*stored, *self.reports]:
-            if name not in self.reports or stored.get(name) != encode(self.reports[name]):
+            if name not in self.reports or stored.get(name) != self._encode(self.reports[name]):
                 self._dirty[name] = None
         return 0 if marker is None else marker.revision
 

@@ -4,7 +4,6 @@ from contextlib import suppress
 
 from hacore.config.model import Vm
 from hacore.records import keys
-from hacore.records.codec import encode
 from hacore.records.nodes import Sizes
 from hacore.store.base import Put, StoreError
 from halrm.work.site import Site
@@ -25,6 +24,7 @@ async def publish_sizes(site: Site, stored: Sizes) -> Sizes:
     )
     if sizes != stored:
         with suppress(StoreError):
-            await site.host.store.commit([], [Put(keys.SIZES + site.host.config.name, encode(sizes))], ATTEMPT)
+            value = site.host.format.encode(sizes)
+            await site.host.store.commit([], [Put(keys.SIZES + site.host.config.name, value)], ATTEMPT)
             return sizes
     return stored

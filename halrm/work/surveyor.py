@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from itertools import islice
 
+from hacore.catalog import claim_of
 from hacore.records.nodes import Sizes
 from hacore.records.orders import Report, Status, Survey
 from halrm.seams import Finding, Presence
@@ -69,7 +70,10 @@ class Surveyor:
             names = dict.fromkeys([*catalog, *site.reporter.reports, *self._unfit])
         crew.touched = set(crew.workers)
         names = [name for name in names if name not in crew.touched]
-        findings = await site.agent.survey({name: catalog[name] for name in names if name in catalog})
+        # What another resource holds here is that one's copy, which the promise covers. It is probed again after that.
+        held = {claim_of(charge.order.resource) for charge in site.journal.charges.values()} - {None}
+        wanted = {name: catalog[name] for name in names if name in catalog}
+        findings = await site.agent.survey({name: each for name, each in wanted.items() if claim_of(each) not in held})
         for name in names:
             if name not in crew.touched and (name in findings or name in site.reporter.reports or name in self._unfit):
                 self._record(name, findings.get(name, Finding(Presence.STOPPED)), asked=asked)

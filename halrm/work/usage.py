@@ -1,34 +1,39 @@
-"""Publishes what the host and its resources use, while a scheduler or a group needs it."""
+"""Publishes what the host and its resources use, as far as a scheduler or a group needs it."""
 
 import asyncio
-from contextlib import suppress
 
-from hacore.config.model import Config, Scheduler
+from hacore.config.model import Autoscale, Config, Resource, Scheduler
+from hacore.measured import MEASURED, is_measured
 from hacore.records import keys
-from hacore.records.codec import encode
 from hacore.records.nodes import Usage, Use
 from hacore.store.base import Put, StoreError
 from halrm.work.site import Site
 
-INTERVAL = 5.0
+SHORTEST_INTERVAL = 1.0
+LONGEST_INTERVAL = 5.0
+SAMPLES_PER_WINDOW = 3
 NOTABLE = 0.05
-NOISE = Use(cpu=0.02, memory=1 << 20, net_rx=1024, net_tx=1024)
+SCHEDULERS_NOISE = {"cpu": 0.02, "memory": float(1 << 20)}
 
 
-def is_needed(config: Config) -> bool:
-    return config.cluster.scheduler is Scheduler.DYNAMIC or any(group.autoscale for group in config.groups.values())
+def noise_of(config: Config) -> dict[str, float]:
+    """For each figure that is needed, the change that is too small to matter."""
+    noise = dict(SCHEDULERS_NOISE) if _is_dynamic(config) else {}
+    for rule in _rules(config):
+        small = NOTABLE * (rule.below if rule.below > 0 else abs(rule.above))
+        noise[rule.metric] = min(noise.get(rule.metric, small), small)
+    return noise
 
 
-def differs(old: Usage, new: Usage) -> bool:
+def differs(old: Usage, new: Usage, noise: dict[str, float]) -> bool:
     """Enough to be worth a write: samples must not wear out the store."""
     if old.resources.keys() != new.resources.keys():
         return True
     pairs = [(old.host, new.host), *((old.resources[name], use) for name, use in new.resources.items())]
     return any(
-        abs(getattr(before, field) - getattr(after, field))
-        > max(NOTABLE * getattr(before, field), getattr(NOISE, field))
+        abs(getattr(before, figure) - getattr(after, figure)) > max(NOTABLE * getattr(before, figure), small)
         for before, after in pairs
-        for field in Use.__struct_fields__
+        for figure, small in noise.items()
     )
 
 
@@ -36,11 +41,31 @@ async def publish_usage(site: Site) -> None:
     host, shared = site.host, site.shared
     stored: Usage | None = None
     while True:
-        await shared.changed.until(lambda: is_needed(shared.state.config))
-        owned = {name: charge.order.resource for name, charge in site.journal.charges.items()}
-        usage = Usage(host.machine.use(), await site.agent.use(owned))
-        if stored is None or differs(stored, usage):
-            with suppress(StoreError):
-                await host.store.commit([], [Put(keys.USAGE + host.config.name, encode(usage))])
+        await shared.changed.until(lambda: noise_of(shared.state.config))
+        config = shared.state.config
+        owned = (charge.order.resource for charge in site.journal.charges.values())
+        uses = await site.agent.use({each.name: each for each in owned if _is_needed(config, each)})
+        usage = Usage(host.machine.use() if _is_dynamic(config) else Use(), uses)
+        if stored is None or differs(stored, usage, noise_of(config)):
+            try:
+                await host.store.commit([], [Put(keys.USAGE + host.config.name, host.format.encode(usage))])
                 stored = usage
-        await asyncio.sleep(INTERVAL)
+            except StoreError:
+                stored = None  # it may have been committed all the same
+        shortest = min((rule.window / SAMPLES_PER_WINDOW for rule in _rules(config)), default=LONGEST_INTERVAL)
+        await asyncio.sleep(min(max(shortest, SHORTEST_INTERVAL), LONGEST_INTERVAL))
+
+
+def _is_dynamic(config: Config) -> bool:
+    return config.cluster.scheduler is Scheduler.DYNAMIC
+
+
+def _rules(config: Config) -> list[Autoscale]:
+    return [
+        group.autoscale for group in config.groups.values() if group.autoscale and group.autoscale.metric in MEASURED
+    ]
+
+
+def _is_needed(config: Config, resource: Resource) -> bool:
+    group = config.groups.get(resource.name.partition("/")[0]) if "/" in resource.name else None
+    return _is_dynamic(config) or bool(group and group.autoscale and is_measured(resource, group.autoscale))

@@ -1,0 +1,1 @@
+"""`hactl backup` and `hactl restore`."""

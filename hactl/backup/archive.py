@@ -1,0 +1,69 @@
+"""A backup as a file: JSON that holds records as the store does, with a checksum."""
+
+from hashlib import sha256
+
+import msgspec
+
+from hacore.frozen import Frozen
+from hacore.records import keys
+from hacore.records.codec import Damaged, TooNew, why_too_new
+
+LAYOUT = 1
+# Nothing else is ever written from a file: least of all a lock or an order.
+KEPT = (
+    keys.IDENTITY,
+    keys.CONFIG,
+    keys.LEDGER,
+    keys.HISTORY,
+    keys.BLOBS,
+    keys.ENROLMENTS,
+    keys.MACS,
+    keys.REMOVED,
+    keys.NODES,
+    keys.RESOURCES,
+    keys.GROUPS,
+    keys.INSTANCES,
+)
+
+
+class Backup(Frozen, frozen=True):
+    cluster: str  # its name
+    time: float
+    version: str
+    format: int
+    records: dict[str, bytes]  # by key
+
+
+class _Envelope(msgspec.Struct):
+    hacrm_backup: int
+    sha256: str
+    content: msgspec.Raw
+
+
+def pack(backup: Backup) -> bytes:
+    content = msgspec.json.encode(backup)
+    return msgspec.json.encode(_Envelope(LAYOUT, sha256(content).hexdigest(), msgspec.Raw(content))) + b"\n"
+
+
+def is_backup(opening: bytes) -> bool:
+    return opening.startswith(b'{"hacrm_backup":')
+
+
+def unpack(data: bytes) -> Backup:
+    """Raises Damaged, with a text that follows the file's name."""
+    if not is_backup(data):
+        raise Damaged("is not a backup. `hactl backup` writes one; for etcd's own snapshots, use etcdctl")
+    try:
+        envelope = msgspec.json.decode(data, type=_Envelope)
+        if envelope.hacrm_backup > LAYOUT:
+            raise TooNew("was written by a newer hacrm. Upgrade hacrm on this host")
+        if sha256(bytes(envelope.content)).hexdigest() != envelope.sha256:
+            raise Damaged("does not match its checksum. Use another copy")
+        backup = msgspec.json.decode(envelope.content, type=Backup)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise Damaged(f"is cut short or damaged ({error}). Use another copy") from error
+    if why := why_too_new(backup.format):
+        raise TooNew(f"is too new: {why}. Upgrade hacrm on this host")
+    if keys.IDENTITY not in backup.records or not all(key.startswith(KEPT) for key in backup.records):
+        raise Damaged("does not hold the records that a backup holds. Use another")
+    return backup

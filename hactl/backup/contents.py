@@ -1,0 +1,72 @@
+"""What goes into a backup, and what a restore makes of it. Pure.
+
+A backup holds what people decided. Where things run is left out: only the hosts can say that.
+"""
+
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from hacore.records import keys
+from hacore.records.cluster import Identity, Ledger
+from hacore.records.groups import GroupRecord
+from hacore.records.nodes import NodeRecord
+from hacore.records.resources import ResourceRecord
+from hacore.state import State
+from hacore.status import node_names
+from hacore.store.base import Entry
+
+AS_THEY_ARE = (keys.CONFIG, keys.HISTORY, keys.BLOBS, keys.ENROLMENTS, keys.MACS, keys.REMOVED, keys.INSTANCES)
+REPLACED = (keys.HISTORY, keys.BLOBS, keys.INSTANCES, keys.GROUPS)  # what the backup lacks of these goes
+HOSTS_OWN = (keys.ENROLMENTS, keys.MACS, keys.REMOVED)  # what the store knows of these is newer
+
+
+def records_to_keep(entries: Mapping[str, Entry], state: State, identity: Identity) -> dict[str, bytes]:
+    kept: dict[str, object] = {
+        keys.IDENTITY: replace(identity, awaited=_may_run_things(state)),
+        keys.LEDGER: Ledger(serial=state.ledger.serial, stopped=state.ledger.stopped),
+    }
+    for name, node in state.nodes.items():
+        kept[keys.NODES + name] = NodeRecord(
+            maintenance=node.maintenance, removal=node.removal, told_boot=node.told_boot
+        )
+    for name, resource in state.resources.items():
+        kept[keys.RESOURCES + name] = ResourceRecord(resource.uid, wish=resource.wish, last=resource.last)
+    for name, group in state.groups.items():
+        kept[keys.GROUPS + name] = GroupRecord(group.uid, group.count, group.instances_revision)
+    records = {key: entry.value for key, entry in entries.items() if key.startswith(AS_THEY_ARE)}
+    return dict(sorted((records | {key: state.format.encode(record) for key, record in kept.items()}).items()))
+
+
+def next_identity(saved: Identity, present: State, generation: str) -> Identity:
+    """Every node that either of them knows of may be running something."""
+    found = present.identity
+    awaited = {*saved.awaited, *_may_run_things(present), *(found.awaited if found and found.restoring else ())}
+    return Identity(saved.uid, generation, max(saved.number, found.number if found else 0) + 1, tuple(sorted(awaited)))
+
+
+def next_ledger(saved: Ledger, present: Ledger) -> Ledger:
+    return replace(present, step=present.step + 1, serial=max(saved.serial, present.serial), stopped=saved.stopped)
+
+
+def changes(records: Mapping[str, bytes], present: Mapping[str, Entry]) -> dict[str, bytes | None]:
+    """By key, but for the identity and the ledger. None deletes."""
+    state = State.of(present)
+    wanted: dict[str, bytes | None] = {key: None for key in present if key.startswith(REPLACED)}
+    for key, value in records.items():
+        node = key.rpartition("/")[2] if key.startswith((keys.NODES, keys.ENROLMENTS, keys.REMOVED)) else ""
+        removed = node in state.nodes and state.nodes[node].removal is not None
+        back = key.startswith(keys.REMOVED) and node in state.enrolments
+        if not (removed or back or (key.startswith(HOSTS_OWN) and key in present)):
+            wanted[key] = value
+    return {
+        key: value
+        for key, value in sorted(wanted.items())
+        if key not in (keys.IDENTITY, keys.LEDGER) and value != (present[key].value if key in present else None)
+    }
+
+
+def _may_run_things(state: State) -> tuple[str, ...]:
+    pending = state.identity is not None and state.identity.generation != state.ledger.generation
+    awaited = state.identity.awaited if state.identity and pending else state.ledger.awaited
+    return tuple(sorted({*node_names(state), *awaited}))

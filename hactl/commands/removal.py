@@ -1,0 +1,89 @@
+"""`hactl node remove` and `hactl forget`."""
+
+import click
+
+from hacore.records.nodes import Removal
+from hacore.records.requests import Forget, RemoveNode
+from hacore.records.resources import ResourceState
+from hacore.state import State
+from hacore.status import node_names
+from hacore.tombstones import tombstones_of
+from hactl.cli.call import Call
+from hactl.cli.command import command
+from hactl.commands import goals, unseating
+from hactl.commands.change import Change, Outcome, Result, changing, waits
+from hactl.commands.goals import Verdict
+from hactl.commands.names import node_named, resources_named
+from hactl.commands.words import sentence
+
+
+@command(output=Outcome)
+@click.argument("node")
+@click.option("--force", is_flag=True, help="Do not drain it, or wait for it. This never counts as a fence.")
+@waits
+async def remove(call: Call, node: str, force: bool, timeout: float | None, no_wait: bool) -> Outcome:
+    """Drain a node and take it out of the cluster, with its etcd member unless that would cost the majority.
+
+    A witness has only the member. The host stays out until it runs `hactl join` again.
+
+    With --force, a tombstone keeps what the node ran from starting elsewhere until it is known to be stopped.
+    """
+    host = await call.host()
+    async with changing(call, timeout, no_wait) as change:
+        state = change.state
+        if node not in (*node_names(state), *state.ledger.awaited) and await unseating.is_member(host, node):
+            change.say(await unseating.unseat(host, node, change.warn, required=True))
+            return change.outcome(Result.DONE, ())
+        names = (await change.ask(RemoveNode(node_named(state, node), force))).resources
+        if force:
+            _warn_of_tombstone(change, "node", node)
+        elif no_wait:
+            if await unseating.is_member(host, node):
+                change.warn(f"Its etcd member stays. Once {node} is gone from `hactl status`, run this again.")
+            return change.outcome(Result.ACCEPTED, names)
+        else:
+            await change.wait(lambda state: _removed(state, node, names), names, f"{node} has left the cluster.")
+        if done := await unseating.unseat(host, node, change.warn, required=False):
+            change.say(done, also=True)
+        return change.outcome(Result.DONE, names)
+
+
+@command(output=Outcome)
+@click.argument("resource")
+@waits
+async def forget(call: Call, resource: str, timeout: float | None, no_wait: bool) -> Outcome:
+    """Force the removal of a resource that has left the config, but will not stop.
+
+    A tombstone goes on trying to stop it. Until then nothing with its name, address, unit or domain starts.
+    """
+    async with changing(call, timeout, no_wait) as change:
+        for name in resources_named(change.state, [resource]):
+            await change.ask(Forget(name))
+            _warn_of_tombstone(change, "resource", name)
+        return change.outcome(Result.DONE, ())
+
+
+def _warn_of_tombstone(change: Change, kind: str, name: str) -> None:
+    for each in tombstones_of(change.state):
+        if (each.kind, each.name) == (kind, name) and (each.holds or name in change.state.ledger.awaited):
+            change.warn(sentence(f"the tombstone of {name} stays for now: {each.waits_for}"))
+
+
+def _removed(state: State, node: str, names: tuple[str, ...]) -> Verdict:
+    record = state.nodes.get(node)
+    if record is not None and record.removal is None:
+        return Verdict(failures=[f"A later command called off the removal of {node}."])
+    verdict = goals.settle_all(state, names)
+    if record is None:
+        return verdict
+    left = [name for name in names if node in state.orders.get(name, {})]
+    if record.removal is Removal.DRAINING and verdict.final and (stuck := [n for n in left if _is_stuck(state, n)]):
+        choice = f"Use --force, or call the removal off with `hactl node maintenance {node} off`."
+        return Verdict(failures=[*(goals.describe(state, name) for name in stuck), f"{node} is not empty. {choice}"])
+    verdict.awaited.append(f"{node} to {'be empty' if left else 'release its lock'}")
+    return verdict
+
+
+def _is_stuck(state: State, name: str) -> bool:
+    record = state.resources.get(name)
+    return record is not None and (record.state is ResourceState.ERROR or bool(record.move_failure))
