@@ -32,6 +32,7 @@ class Daemon:
         self._host = host
         self._fencer = fencer
         self._metrics = metrics
+        self._passed_on: set[int] = set()
         self._stopping = asyncio.Event()
         self._candidacy = keys.CANDIDATES + host.config.name
         self._aside: Aside | None = None

@@ -35,8 +35,13 @@ def _review_live(draft: Draft, name: str, copy: Copy) -> None:
         draft.withdraw(name, copy.node)
     elif copy.action is Action.WATCH and draft.resource(name) is None and draft.own_wanted(name) is Wanted.IGNORED:
         draft.withdraw(name, copy.node)  # the node has let go of it, and so does the config
-    elif copy.order.loose and copy.report.covered and copy.action is not Action.WATCH:
+    elif copy.order.loose and copy.report.covered and copy.action is not Action.WATCH and _promises(draft, copy.node):
         draft.set_order(copy.node, replace(copy.order, loose=False))
+
+
+def _promises(draft: Draft, node: str) -> bool:
+    """If not, this very round may be ending its epoch, as one that frees nothing."""
+    return draft.state.locks[node].terms.promise is not None
 
 
 def _review_ended(draft: Draft, name: str, copy: Copy) -> None:
@@ -46,8 +51,8 @@ def _review_ended(draft: Draft, name: str, copy: Copy) -> None:
         draft.withdraw(name, copy.node)
         if copy.action in RUNS:
             targets.lose_node(draft, name, copy.node, lock if lock.epoch == copy.order.epoch else None)
-        elif copy.action is Action.RECEIVE:
-            draft.update(name, probed="", round=None)  # the migration may land there yet
+        if copy.action in (Action.MIGRATE, Action.RECEIVE):
+            draft.update(name, probed="", round=None)  # the guest may have landed on a target that has no order
     elif lock.ended is None:
         # No promise covered it, so only the node itself can say what became of it.
         draft.issue(copy.node, Action.WATCH, copy.order.resource, epoch=lock.epoch)

@@ -7,6 +7,7 @@ from hacore.records.orders import Action, Status
 from halrm.seams import Finding, Presence
 from halrm.work import actions, monitor
 from halrm.work.custody import Custody, Uncovered
+from halrm.work.receiver import doubt_about
 from halrm.work.running import keep_running
 
 FIRST_STOP_RETRY = 5.0
@@ -72,9 +73,11 @@ async def _migrate(own: Custody) -> None:
     if not own.charge.done and target is not None:
         async with site.slots.take():
             own.note(job=True, done=True)
-            await own.ensure_covered()
-            move = site.agent.migrate(resource, target)
-            problem = await actions.attempt("the migration", move, resource.migrate_timeout)
+            problem = await doubt_about(site.host, target, own.name, site.keeper.permit.lock_timeout / 2)
+            if not problem:
+                await own.ensure_covered()
+                move = site.agent.migrate(resource, target)
+                problem = await actions.attempt("the migration", move, resource.migrate_timeout)
         if problem:
             await own.end_job()
         own.note(job=False)
