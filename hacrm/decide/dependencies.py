@@ -55,8 +55,10 @@ def start_waits_for(draft: Draft, resource: Resource, planned: Container[str]) -
             return f"{name}, which requires it, has to stop first"
     target = draft.record(resource.name).target
     for name in (name for together in draft.catalog.partners.get(resource.name, ()) for name in together):
-        if _is_stopping(draft, name) and any(node != target for node in draft.orders(name)):
-            return f"{name}, which is kept with it, has to stop first"
+        if any(node != target for node in draft.orders(name)) and (
+            _is_stopping(draft, name) or _is_bound_for(draft, name, target)
+        ):
+            return f"{name}, which is kept with it, has to leave its node first"
     return ""
 
 
@@ -115,6 +117,11 @@ def _is_stopping(draft: Draft, name: str) -> bool:
     if not draft.orders(name) or draft.stuck(name):
         return False
     return bool(draft.record(name).halt) if draft.main(name) else draft.copy(name, Action.STOP) is not None
+
+
+def _is_bound_for(draft: Draft, name: str, node: str | None) -> bool:
+    main = draft.main(name)
+    return main is not None and main.node != node and draft.record(name).target == node and not draft.stuck(name)
 
 
 def _is_coming(draft: Draft, name: str) -> bool:
