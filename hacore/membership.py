@@ -41,4 +41,5 @@ def load(host: Host) -> Membership | None:
 
 
 async def save(host: Host, membership: Membership) -> None:
-    await host.machine.offload(lambda: host.files.write(path_of(host), encode(membership), durable=True))
+    data = encode(membership, editable=True)  # an operator may be told to delete `excluded`
+    await host.machine.offload(lambda: host.files.write(path_of(host), data, durable=True))

@@ -1,8 +1,13 @@
-"""Records as bytes. Each carries the number of its format, and an older one is upgraded as it is read."""
+"""Records as bytes. Each carries the number of its format, and an older one is upgraded as it is read.
+
+A checksum tells a record that was altered from one that was written so: a lock with a shorter promise than its node
+keeps would free resources that still run.
+"""
 
 import re
 from functools import cache
 from typing import Any, TypeVar, get_origin
+from zlib import crc32
 
 import msgspec
 
@@ -22,6 +27,7 @@ class TooNew(Damaged):
 class _Envelope(msgspec.Struct):
     format: int
     data: msgspec.Raw
+    crc: int | None = None  # of `data`
 
 
 _ENVELOPE = msgspec.json.Decoder(_Envelope)
@@ -49,12 +55,13 @@ def why_too_new(number: int) -> str:
     return f"it has format {number}, and this version of hacrm reads up to {newest}" if number > newest else ""
 
 
-def encode(record: object, number: int | None = None) -> bytes:
+def encode(record: object, number: int | None = None, *, editable: bool = False) -> bytes:
     """In the newest format, which suits this host's own files. For the store, use `StoreFormat.encode`."""
     number, data = number or newest_format(), msgspec.json.encode(record)
     for migration in reversed(migrations.known()[number - 1 :]):
         data = msgspec.json.encode(migration.down(type(record), msgspec.json.decode(data)))
-    return b'{"format":%d,"data":%b}' % (number, data)
+    checksum = b"" if editable else b',"crc":%d' % crc32(data)
+    return b'{"format":%d,"data":%b%b}' % (number, data, checksum)
 
 
 def decode(value: bytes, kind: type[T]) -> T:
@@ -64,6 +71,8 @@ def decode(value: bytes, kind: type[T]) -> T:
         envelope = _ENVELOPE.decode(value)
         if not 1 <= envelope.format <= newest_format():
             raise Damaged(f"there is no format {envelope.format}")
+        if envelope.crc not in (None, crc32(envelope.data)):
+            raise Damaged("it does not match its checksum")
         data: bytes | msgspec.Raw = envelope.data
         for migration in migrations.known()[envelope.format - 1 :]:
             data = _upgraded(data, get_origin(kind) or kind, migration)
