@@ -1,8 +1,9 @@
-"""Running a fence agent so that nothing of it outlives the call, or the manager."""
+"""Running a fence agent, or the notify command, so that nothing of it outlives the call, or the manager."""
 
 import asyncio
 import os
 import signal
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from subprocess import DEVNULL, PIPE
 from typing import NamedTuple, cast
@@ -43,13 +44,16 @@ class _Child(asyncio.SubprocessProtocol):
         return output if len(output) < MAX_OUTPUT else output.rpartition(b"\n")[0]
 
 
-async def run(program: str, stdin: bytes) -> Outcome:
+async def run(
+    program: str, stdin: bytes, arguments: Sequence[str] = (), variables: Mapping[str, str] | None = None
+) -> Outcome:
     """Raises OSError if it cannot be started."""
     spawn = asyncio.get_running_loop().subprocess_exec
     started = [await spawn(_Child, *_GUARD, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, process_group=0)]
     group = started[0][0].get_pid()
     try:
-        agent, child = await spawn(_Child, program, process_group=group, env={**os.environ, "PYTHONWARNINGS": "ignore"})
+        environment = {**os.environ, "PYTHONWARNINGS": "ignore", **(variables or {})}
+        agent, child = await spawn(_Child, program, *arguments, process_group=group, env=environment)
         started.append((agent, child))
         pipe = cast(asyncio.WriteTransport, agent.get_pipe_transport(0))
         pipe.write(stdin)

@@ -6,6 +6,7 @@ from hacore.host.seams import Host
 from hacore.host.service import Service, run_service
 
 _DESCRIPTION = "The cluster's manager. One is elected, and decides where resources run; the others stand by."
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR2)
 
 
 def main() -> None:
@@ -16,8 +17,14 @@ def _build(host: Host) -> Service:
     from hacrm.daemon import Daemon
     from hacrm.fence_agent import AgentFencer
 
-    daemon = Daemon(host, AgentFencer(host.files, host.machine))
-    return Service(daemon.run, dict.fromkeys((signal.SIGTERM, signal.SIGINT, signal.SIGUSR2), daemon.stop))
+    config, fencer = host.config, AgentFencer(host.files, host.machine)
+    if config.mqtt or config.http or config.notify:
+        from hacrm.outside.service import WatchedDaemon
+
+        watched = WatchedDaemon(host, fencer)
+        return Service(watched.run, dict.fromkeys(_STOP_SIGNALS, watched.stop))
+    daemon = Daemon(host, fencer)
+    return Service(daemon.run, dict.fromkeys(_STOP_SIGNALS, daemon.stop))
 
 
 if __name__ == "__main__":

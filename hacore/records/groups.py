@@ -29,5 +29,7 @@ class GroupRecord(Frozen, frozen=True):
     count: int  # how many instances it should have now
     instances_revision: int = 0  # the group's, when the count last followed the config
     cooldown_until: float = 0.0  # cluster time
-    problem: str = ""  # why the last scale-out was rolled back, or the roll has halted
+    rolled_back: str = ""  # why the last scale-out was, until the count is next set
+    obstacle: str = ""  # why it cannot settle without an operator
+    halted: str = ""  # the template whose roll has halted
     settled: bool = False  # it has `count` instances, and none is coming, going or rolling

@@ -1,20 +1,20 @@
 """Changes a group's count by the mean of its metric over a window."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
-from math import isfinite
+from math import floor, isfinite
 
-from hacore.config.model import Autoscale, Group
+from hacore.config.model import Autoscale, Group, Ocf, Wanted
 from hacore.config.quantities import format_duration
 from hacore.frozen import Frozen
-from hacore.records.groups import Instance
-from hacore.records.nodes import Use
+from hacore.measured import MEASURED, is_measured
+from hacore.records.groups import Instance, Phase
 from hacrm.decide import groups
 from hacrm.decide.cluster import holding_back
 from hacrm.decide.draft import Draft
 
 SAMPLES_PER_WINDOW = 10
-SHORTEST_INTERVAL = 0.2
+TICK = 1.0  # every group samples on a multiple of it, so any number of groups share the same rounds
 
 
 class Sample(Frozen, frozen=True):
@@ -26,33 +26,64 @@ class Sample(Frozen, frozen=True):
 Window = tuple[Sample, ...]
 
 
-def autoscale(draft: Draft, name: str, group: Group, window: Window, published: Mapping[str, float]) -> Window:
-    """Returns the window to go on with. A gap in the data, or any change of the group, starts a fresh one."""
-    rule, record = group.autoscale, groups.record_of(draft, name, group)
-    if rule is None or not record.settled or draft.ledger.stopped or draft.ledger.disarm or holding_back(draft):
-        return ()
-    if window and draft.now - window[-1].time < interval_of(rule):
-        return window
-    if (sample := _sample(draft, name, rule, published)) is None:
-        return ()
-    window = _trimmed((*window, sample), draft.now - rule.window)
+def autoscale(draft: Draft, windows: Mapping[str, Window], published: Mapping[str, float]) -> dict[str, Window]:
+    """Returns the windows to go on with. A gap in the data, or any change of a group, starts a fresh one."""
+    if draft.ledger.stopped or draft.ledger.disarm or holding_back(draft):
+        return {}
+    census, result = None, {}
+    for name, group in draft.state.config.groups.items():
+        rule, window = group.autoscale, windows.get(name, ())
+        if rule is None or not _is_steady(draft, name, group):
+            continue
+        if window and draft.now < _next_sample(rule, window[-1].time):
+            result[name] = window
+            continue
+        census = census or groups.Census(draft)
+        if sample := _sample(draft, rule, census.of(name, Phase.LIVE).values(), published):
+            result[name] = _judge(draft, name, group, rule, _trimmed((*window, sample), draft.now - rule.window))
+    return result
+
+
+def next_sample(draft: Draft) -> float | None:
+    rules = (group.autoscale for group in draft.state.config.groups.values() if group.autoscale)
+    return min((_next_sample(rule, draft.now) for rule in rules), default=None)
+
+
+def _next_sample(rule: Autoscale, after: float) -> float:
+    interval = TICK * max(floor(rule.window / SAMPLES_PER_WINDOW / TICK), 1)
+    return (floor(after / interval) + 1) * interval
+
+
+def _is_steady(draft: Draft, name: str, group: Group) -> bool:
+    """An instance that will not stop must not keep the others from following the load."""
+    record = groups.record_of(draft, name, group)
+    if record.settled or not record.obstacle or record.halted:
+        return record.settled and record == draft.state.groups.get(name)
+    phases = [each.phase for each in groups.Census(draft).staying(name).values()]
+    return phases == [Phase.LIVE] * record.count
+
+
+def _judge(draft: Draft, name: str, group: Group, rule: Autoscale, window: Window) -> Window:
+    record = groups.record_of(draft, name, group)
     if window[0].time > draft.now - rule.window or draft.now < record.cooldown_until:
         return window
     mean = _mean(window)
-    if mean > rule.above and record.count < group.max:
-        size, bound = min(record.count + rule.step, group.max), f"above {rule.above:g}"
-    elif mean < rule.below and record.count > group.min and all(each.whole for each in window):
-        size, bound = max(record.count - rule.step, group.min), f"below {rule.below:g}"
+    if _beyond(mean, rule.above) > 0 and record.count < group.max:
+        size, bound = min(record.count + rule.step, group.max), f"above {rule.above:.10g}"
+    elif _beyond(mean, rule.below) < 0 and record.count > group.min and all(each.whole for each in window):
+        size, bound = max(record.count - rule.step, group.min), f"below {rule.below:.10g}"
     else:
         return window
-    cause = f"{rule.metric} has been {mean:.4g} on average for {format_duration(rule.window)}, which is {bound}"
+    value = f"{round(mean, 4) if abs(mean) < 1000 else round(mean):.10g}"
+    cause = f"{rule.metric} has been {value} on average for {format_duration(rule.window)}, which is {bound}"
     draft.tell("autoscale", f"{name} goes from {record.count} to {size} instances: {cause}")
     groups.resize(draft, name, group, size)
     return ()
 
 
-def interval_of(rule: Autoscale) -> float:
-    return max(rule.window / SAMPLES_PER_WINDOW, SHORTEST_INTERVAL)
+def _beyond(mean: float, bound: float) -> float:
+    """A metric that sits right on its bound must not cross it by a rounding error."""
+    return 0.0 if abs(mean - bound) <= 1e-9 * abs(bound) else mean - bound
 
 
 def _trimmed(window: Window, since: float) -> Window:
@@ -65,27 +96,29 @@ def _mean(window: Window) -> float:
     span = window[-1].time - window[0].time
     if not span:
         return window[-1].value
-    return sum(later.value * ((later.time - earlier.time) / span) for earlier, later in pairwise(window))
+    mean = sum(later.value * ((later.time - earlier.time) / span) for earlier, later in pairwise(window))
+    return mean if isfinite(mean) else window[-1].value
 
 
-def _sample(draft: Draft, name: str, rule: Autoscale, published: Mapping[str, float]) -> Sample | None:
-    if rule.metric not in Use.__struct_fields__:
+def _sample(draft: Draft, rule: Autoscale, live: Iterable[Instance], published: Mapping[str, float]) -> Sample | None:
+    if rule.metric not in MEASURED:
         value = published.get(rule.metric)
         return None if value is None or not isfinite(value) else Sample(draft.now, value, whole=True)
-    measured = [_measure(draft, instance, rule) for instance in groups.instances_of(draft, name).values()]
+    measured = [_measure(draft, instance, rule) for instance in live]
     known = [value for value in measured if value is not None]
     return Sample(draft.now, sum(known) / len(known), whole=len(known) == len(measured)) if known else None
 
 
 def _measure(draft: Draft, instance: Instance, rule: Autoscale) -> float | None:
+    """None unless every member that counts has been measured."""
     values = []
     for member in instance.members:
-        if rule.member not in (None, member.name.rpartition("/")[2]):
+        if not is_measured(member, rule) or member.state is not Wanted.STARTED:
             continue
         main = draft.main(member.name)
-        if main is None or not draft.reachable(main):
-            return None
-        usage = draft.state.usage.get(main.node)
+        usage = draft.state.usage.get(main.node) if main is not None and draft.reachable(main) else None
         if usage is not None and member.name in usage.resources:
             values.append(float(getattr(usage.resources[member.name], rule.metric)))
+        elif not isinstance(member.run, Ocf):  # no host can tell which processes belong to one of those
+            return None
     return sum(values) if values else None

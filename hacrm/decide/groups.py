@@ -1,63 +1,97 @@
 """Keeps each group at its count of instances, and rolls a changed template through them."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from functools import cached_property
 from hashlib import sha256
 from itertools import count
 
 import msgspec
 from msgspec.structs import replace
 
-from hacore.config.groups import render
-from hacore.config.model import Group, Wanted
+from hacore.config.model import Group
 from hacore.records import keys
 from hacore.records.events import Level
 from hacore.records.groups import GroupRecord, Instance, Phase
 from hacore.records.requests import Answer, Scale
-from hacrm.decide import dependencies
-from hacrm.decide.cluster import holding_back
+from hacrm.decide import instances
 from hacrm.decide.draft import Draft
 from hacrm.decide.refusal import Refused
 
 Instances = dict[int, Instance]
 
 
-def review_groups(draft: Draft, unplaced: Mapping[str, str]) -> None:
-    """`unplaced` says why resources have no node. A changed instance reaches the catalog in the next round."""
-    state = draft.state
-    for name in sorted({*state.config.groups, *state.groups, *(key.partition("/")[0] for key in state.instances)}):
+class Census:
+    """Every group's instances, with this round's changes."""
+
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+        self.groups: defaultdict[str, Instances] = defaultdict(dict)
+        for key, instance in draft.state.instances.items():
+            name, _, index = key.partition("/")
+            if index.isdecimal():
+                self.groups[name][int(index)] = instance
+
+    def of(self, name: str, *phases: Phase) -> Instances:
+        return dict(sorted(item for item in self.groups[name].items() if not phases or item[1].phase in phases))
+
+    def staying(self, name: str) -> Instances:
+        return self.of(name, Phase.LIVE, Phase.NEW, Phase.ROLLING)
+
+    def put(self, name: str, index: int, instance: Instance | None) -> None:
+        self.draft.other_records[f"{keys.INSTANCES}{name}/{index}"] = instance
+        if instance is None:
+            del self.groups[name][index]
+        else:
+            self.groups[name][index] = instance
+
+    @cached_property
+    def taken(self) -> set[str]:
+        """By any group, since an edit may move a value between pools. One that is freed counts until the next round."""
+        return {value for instance in self.draft.state.instances.values() for value in instance.values.values()}
+
+    @cached_property
+    def _ordered(self) -> defaultdict[str, list[str]]:
+        draft, found = self.draft, defaultdict(list)
+        for name in (*draft.state.orders, *draft.changed_orders):
+            if "/" in name and draft.orders(name):
+                found[name.rpartition("/")[0]].append(name)
+        return found
+
+    def may_run(self, name: str, index: int) -> list[str]:
+        """Its members that are not confirmed stopped, also those that only an earlier template had."""
+        return self._ordered[f"{name}/{index}"]
+
+
+def review_groups(draft: Draft) -> None:
+    state, census = draft.state, Census(draft)
+    for name in sorted({*state.config.groups, *state.groups, *census.groups}):
         if any(key.startswith(f"{keys.INSTANCES}{name}/") for key in state.damaged):
             continue
-        group, instances = state.config.groups.get(name), instances_of(draft, name)
-        for index, instance in instances.items():
-            if instance.phase is Phase.LEAVING:
-                _release(draft, name, index)
-            elif group is None or instance.group_uid != group.uid:
-                _retire(draft, name, index, instance)
+        group = state.config.groups.get(name)
+        _wind_down(census, name, group)
         if group is not None:
-            _review_group(draft, name, group, unplaced)
-        elif not instances:
+            _Review(census, name, group).run()
+        elif not census.groups[name]:
             draft.other_records[keys.GROUPS + name] = None
-
-
-def instances_of(draft: Draft, name: str) -> Instances:
-    prefix = f"{name}/"
-    found = ((key.removeprefix(prefix), each) for key, each in _all_instances(draft).items() if key.startswith(prefix))
-    return dict(sorted((int(index), each) for index, each in found if index.isdecimal()))
 
 
 def record_of(draft: Draft, name: str, group: Group) -> GroupRecord:
     record = draft.other_records.get(keys.GROUPS + name) or draft.state.groups.get(name)
     if not isinstance(record, GroupRecord) or record.uid != group.uid:
-        return GroupRecord(group.uid, group.instances, group.instances_revision)
+        lost = keys.GROUPS + name in draft.state.damaged  # that is no reason to stop anything
+        size = len(Census(draft).staying(name)) if lost else group.instances
+        record = GroupRecord(group.uid, size, group.instances_revision)
     if record.instances_revision != group.instances_revision:
-        record = replace(record, count=group.instances, instances_revision=group.instances_revision, problem="")
-    return replace(record, count=min(max(record.count, group.min), group.max))
+        record = replace(record, count=group.instances, instances_revision=group.instances_revision, rolled_back="")
+    size = min(max(record.count, group.min), group.max)
+    return record if size == record.count else replace(record, count=size)
 
 
-def resize(draft: Draft, name: str, group: Group, size: int, problem: str = "") -> None:
+def resize(draft: Draft, name: str, group: Group, size: int, rolled_back: str = "") -> None:
     cooldown = draft.now + group.autoscale.cooldown if group.autoscale else 0.0
-    record = replace(record_of(draft, name, group), count=size, cooldown_until=cooldown, problem=problem, settled=False)
-    draft.other_records[keys.GROUPS + name] = record
+    draft.other_records[keys.GROUPS + name] = replace(
+        record_of(draft, name, group), count=size, cooldown_until=cooldown, rolled_back=rolled_back, settled=False
+    )
 
 
 def scale(draft: Draft, command: Scale) -> Answer:
@@ -67,163 +101,161 @@ def scale(draft: Draft, command: Scale) -> Answer:
             f"{name} may have {group.min} to {group.max} instances; "
             f"for {command.count}, change `min` or `max` under [groups.{name}] and run `hactl apply`"
         )
+    if draft.ledger.stopped and command.count > record_of(draft, name, group).count:
+        raise Refused("the cluster is stopped; run `hactl cluster start` first")
     resize(draft, name, group, command.count)
     return Answer(True, f"{name} is to have {command.count} instance{'' if command.count == 1 else 's'}")
 
 
-def _review_group(draft: Draft, name: str, group: Group, unplaced: Mapping[str, str]) -> None:
-    template = sha256(msgspec.json.encode(group.members)).hexdigest()[:12]
-    problem = None
-    if not draft.directive.disarmed:
-        _confirm_new(draft, name, group, unplaced)
-        _match_count(draft, name, group, template)
-        problem = _roll(draft, name, group, template, unplaced)
-    instances, record = instances_of(draft, name).values(), record_of(draft, name, group)
-    steady = all(each.phase is Phase.LIVE and each.template == template for each in instances)
-    record = replace(record, settled=steady and len(instances) == record.count)
-    if problem is not None and problem != record.problem:
-        record = replace(record, problem=problem)
-        if problem:
-            draft.tell("group-halted", f"{name}: {problem}", Level.ERROR)
-    draft.other_records[keys.GROUPS + name] = record
-    if record == draft.state.groups.get(name):
-        del draft.other_records[keys.GROUPS + name]
+def _wind_down(census: Census, name: str, group: Group | None) -> None:
+    draft = census.draft
+    for index, instance in census.of(name).items():
+        if instance.phase is Phase.LEAVING:
+            if not census.may_run(name, index):
+                census.put(name, index, None)
+        elif group is None or instance.group_uid != group.uid:
+            # Like any resource, a member that is ignored when it leaves the config is not stopped.
+            managed = tuple(member for member in instance.members if not instances.is_ignored(draft, member))
+            census.put(name, index, instances.leaving(replace(instance, members=managed)))
+            draft.tell("scaled", f"{name}: instance {index} is removed, since its group has left the config")
 
 
-def _confirm_new(draft: Draft, name: str, group: Group, unplaced: Mapping[str, str]) -> None:
-    for index, instance in instances_of(draft, name).items():
-        if instance.phase is not Phase.NEW:
-            continue
-        size = record_of(draft, name, group).count
-        failure = _failure_of(draft, instance, unplaced)
-        if _is_up(draft, instance) or (failure and size <= group.min):
-            _put(draft, name, index, replace(instance, phase=Phase.LIVE))
-        elif failure:
-            problem = f"instance {index} could not start, and was rolled back: {failure}"
-            draft.tell("rolled-back", f"{name}: {problem}", Level.ERROR)
-            _retire(draft, name, index, instance)
-            resize(draft, name, group, size - 1, problem)
+class _Review:
+    """One round for one group."""
 
+    def __init__(self, census: Census, name: str, group: Group) -> None:
+        self._census = census
+        self._draft = census.draft
+        self._name = name
+        self._group = group
+        self._template = sha256(msgspec.json.encode(group.members)).hexdigest()[:12]
 
-def _match_count(draft: Draft, name: str, group: Group, template: str) -> None:
-    instances, size = instances_of(draft, name), record_of(draft, name, group).count
-    staying = [index for index, instance in instances.items() if instance.phase is not Phase.LEAVING]
-    for index in sorted(staying, key=lambda index: (_is_healthy(draft, instances[index]), -index))[: -size or None]:
-        draft.tell("scaled", f"{name}: instance {index} is removed")
-        _retire(draft, name, index, instances[index])
-    # The instances that a group begins with are no scale-out: they wait like any resource, and are not rolled back.
-    known = draft.state.groups.get(name)
-    phase = Phase.NEW if known is not None and known.uid == group.uid else Phase.LIVE
-    indexes, taken = (index for index in count() if index not in instances), _values_in_use(draft)
-    for _ in range(min(size - len(staying), group.max - len(instances))):
-        if (values := _with_values(group, {}, taken)) is None:
+    @property
+    def _record(self) -> GroupRecord:
+        return record_of(self._draft, self._name, self._group)
+
+    def run(self) -> None:
+        draft, name, record = self._draft, self._name, self._record
+        if not draft.directive.disarmed:
+            self._shrink()
+            self._confirm_new()
+            lack, halt = self._grow(), self._roll()
+            obstacle = halt or self._stuck() or lack
+            if obstacle and not record.obstacle:
+                draft.tell("group-halted", f"{name}: {obstacle}", Level.ERROR)
+            record = replace(self._record, obstacle=obstacle, halted=self._template if halt else "")
+        present = self._census.groups[name].values()
+        steady = all(each.phase is Phase.LIVE and each.template == self._template for each in present)
+        record = draft.other_records[keys.GROUPS + name] = replace(
+            record, settled=steady and len(present) == record.count
+        )
+        if record == draft.state.groups.get(name):
+            del draft.other_records[keys.GROUPS + name]
+
+    def _shrink(self) -> None:
+        draft, staying = self._draft, self._census.staying(self._name)
+        if (surplus := len(staying) - self._record.count) <= 0:
             return
-        index = next(indexes)
-        blank = Instance(f"{group.uid}-{draft.ledger.step + 1}-{index}", values, (), phase, group.uid)
-        _put(draft, name, index, _rendered(name, group, index, blank, template))
-        held = "".join(f", {pool} {value}" for pool, value in values.items())
-        draft.tell("scaled", f"{name}: instance {index} is added{held}")
+        # Somebody may be at work on an ignored one.
+        ignored = {index: any(instances.is_ignored(draft, m) for m in each.members) for index, each in staying.items()}
+        healthy = {index: instances.is_healthy(draft, each) for index, each in staying.items()}
+        for index in sorted(staying, key=lambda index: (ignored[index], healthy[index], -index))[:surplus]:
+            why = "" if healthy[index] else ", since it is not healthy"
+            draft.tell("scaled", f"{self._name}: instance {index} is removed{why}")
+            self._census.put(self._name, index, instances.leaving(staying[index]))
 
+    def _confirm_new(self) -> None:
+        draft, name = self._draft, self._name
+        for index, instance in reversed(self._census.of(name, Phase.NEW).items()):
+            size, failure = self._record.count, instances.failure_of(draft, instance)
+            if instances.is_up(draft, instance) or (failure and size <= self._group.min):
+                self._census.put(name, index, replace(instance, phase=Phase.LIVE))
+            elif failure:
+                text = f"instance {index} could not start, and was rolled back: {failure}"
+                draft.tell("rolled-back", f"{name}: {text}", Level.ERROR)
+                resize(draft, name, self._group, size - 1, text)
+                self._census.put(name, index, instances.leaving(instance))
 
-def _roll(draft: Draft, name: str, group: Group, template: str, unplaced: Mapping[str, str]) -> str | None:
-    """One instance at a time. Returns why the roll has halted; empty if it goes on, and None if there is none."""
-    instances = {index: each for index, each in instances_of(draft, name).items() if each.phase is not Phase.LEAVING}
-    problem, turn_taken = None, False
-    for index in sorted(instances, key=lambda index: (instances[index].phase is not Phase.ROLLING, index)):
-        instance = instances[index]
-        if instance.template != template:
-            values = _with_values(group, instance.values, _values_in_use(draft))
-            if values is None:
-                return f"the new template cannot reach instance {index}: a pool has no free value"
-            new = _rendered(name, group, index, replace(instance, values=values), template)
-            restarts = [(m.name, m.run) for m in new.members] != [(m.name, m.run) for m in instance.members]
-            if not restarts:
-                _put(draft, name, index, new)
-            elif not turn_taken:
-                _put(draft, name, index, replace(new, phase=Phase.NEW if new.phase is Phase.NEW else Phase.ROLLING))
-                draft.tell("rolling", f"{name}: instance {index} is restarted under the new template")
-                problem, turn_taken = "", True
-            turn_taken = turn_taken or instance.phase is Phase.ROLLING
-        elif instance.phase is Phase.ROLLING and _is_up(draft, instance):
-            _put(draft, name, index, replace(instance, phase=Phase.LIVE))
-            problem = ""
-        elif instance.phase is Phase.ROLLING:
-            turn_taken = True
-            if failure := _failure_of(draft, instance, unplaced):
-                problem = (
-                    f"the new template has halted at instance {index}: {failure}. Mend it, or roll the config back"
-                )
-    return problem
+    def _grow(self) -> str:
+        """Returns why it cannot, unless that passes by itself."""
+        draft, census, name, group = self._draft, self._census, self._name, self._group
+        present = census.groups[name]
+        # The instances that a group begins with are no scale-out: they wait like any resource, and are not rolled back.
+        known = draft.state.groups.get(name)
+        phase = Phase.NEW if known is not None and known.uid == group.uid else Phase.LIVE
+        indexes = (index for index in count() if index not in present)
+        for _ in range(min(self._record.count - len(census.staying(name)), group.max - len(present))):
+            if (values := instances.with_values(group, {}, census.taken)) is None:
+                return self._lack("an instance cannot be added")
+            index = next(indexes)
+            blank = Instance(f"{group.uid}-{draft.ledger.step + 1}-{index}", values, (), phase, group.uid)
+            census.put(name, index, instances.rendered(name, group, index, blank, self._template))
+            held = "".join(f", {pool} {value}" for pool, value in values.items())
+            draft.tell("scaled", f"{name}: instance {index} is added{held}")
+        return ""
 
+    def _lack(self, what: str) -> str:
+        draft, wanted = self._draft, {value for pool in self._group.pools.values() for value in pool}
+        holders = {
+            key: each for key, each in draft.state.instances.items() if not wanted.isdisjoint(each.values.values())
+        }
+        if any(each.phase is Phase.LEAVING and not instances.stuck_member(draft, each) for each in holders.values()):
+            return ""
+        return f"{what}: a pool has no free value. Its values are held by {', '.join(sorted(holders))}"
 
-def _rendered(name: str, group: Group, index: int, instance: Instance, template: str) -> Instance:
-    members = render(name, group, index, instance.values)
-    own = (replace(member, uid=f"{instance.uid}-{member.name.rpartition('/')[2]}") for member in members)
-    return replace(instance, members=tuple(own), template=template)
+    def _stuck(self) -> str:
+        for index, instance in self._census.of(self._name, Phase.LEAVING).items():
+            if stuck := instances.stuck_member(self._draft, instance):
+                return f"instance {index} cannot be removed, and keeps its values: {stuck}"
+        return ""
 
+    def _roll(self) -> str:
+        """One instance at a time. Returns why it has halted."""
+        busy, halt = self._follow_roll()
+        staying = self._census.staying(self._name)
+        # One that an earlier roll left behind goes first, and need not wait for itself.
+        for index in sorted(staying, key=lambda index: staying[index].phase is not Phase.ROLLING):
+            instance = staying[index]
+            if instance.template == self._template:
+                self._shed_values(index, instance)
+                continue
+            if (values := instances.with_values(self._group, instance.values, self._census.taken)) is None:
+                return halt or self._lack(f"the new template cannot reach instance {index}")
+            new = instances.rendered(self._name, self._group, index, replace(instance, values=values), self._template)
+            if {m.name: m.run for m in new.members} == {m.name: m.run for m in instance.members}:
+                self._census.put(self._name, index, new)
+                busy = busy or new.phase is Phase.ROLLING
+            elif not busy:
+                phase, busy = Phase.NEW if new.phase is Phase.NEW else Phase.ROLLING, True
+                self._census.put(self._name, index, replace(new, phase=phase))
+                self._draft.tell("rolling", f"{self._name}: instance {index} is restarted under the new template")
+        return halt
 
-def _with_values(group: Group, held: Mapping[str, str], taken: set[str]) -> dict[str, str] | None:
-    """An instance keeps its values for life, and takes the first free one of each pool that it lacks."""
-    values = dict(held)
-    for pool, choices in group.pools.items():
-        if pool not in values:
-            if (value := next((each for each in choices if each not in taken), None)) is None:
-                return None
-            values[pool] = value
-            taken.add(value)
-    return values
+    def _follow_roll(self) -> tuple[bool, str]:
+        """Whether the next instance has to wait for its turn, and if that is for a failure, which."""
+        draft, record, staying = self._draft, self._record, self._census.staying(self._name)
+        current = {index: each for index, each in staying.items() if each.template == self._template}
+        halted = record.obstacle if record.halted == self._template else ""
+        for index, instance in current.items():
+            if instance.phase is not Phase.ROLLING:
+                continue
+            if instances.is_up(draft, instance):
+                self._census.put(self._name, index, replace(instance, phase=Phase.LIVE))
+            elif failure := instances.failure_of(draft, instance):
+                fix = "Mend it, or run `hactl config rollback`"
+                return True, f"the new template has halted at instance {index}: {failure.rstrip('.')}. {fix}"
+            else:
+                return True, ""
+        # Scaling the failed instance away does not make the template any better.
+        if halted and len(current) < len(staying) and not any(instances.is_up(draft, i) for i in current.values()):
+            return True, halted
+        return any(each.phase is Phase.NEW for each in current.values()), ""
 
-
-def _values_in_use(draft: Draft) -> set[str]:
-    """By any group: an edit may have moved a value from one pool to another."""
-    instances = [*draft.state.instances.values(), *_all_instances(draft).values()]
-    return {value for instance in instances for value in instance.values.values()}
-
-
-def _retire(draft: Draft, name: str, index: int, instance: Instance) -> None:
-    """A changed `state_revision` ends every wish."""
-    stopped = tuple(replace(member, state=Wanted.STOPPED, state_revision=-1) for member in instance.members)
-    _put(draft, name, index, replace(instance, phase=Phase.LEAVING, members=stopped))
-
-
-def _release(draft: Draft, name: str, index: int) -> None:
-    prefix = f"{name}/{index}/"  # also members that an earlier template had
-    if not any(draft.orders(each) for each in (*draft.state.orders, *draft.changed_orders) if each.startswith(prefix)):
-        _put(draft, name, index, None)
-
-
-def _is_up(draft: Draft, instance: Instance) -> bool:
-    """Every member that should run does so, as it is defined now."""
-    return all(
-        draft.resource(member.name) is not None
-        and draft.record(member.name).uid == member.uid
-        and (draft.own_wanted(member.name) is not Wanted.STARTED or dependencies.is_up(draft, member.name))
-        for member in instance.members
-    )
-
-
-def _is_healthy(draft: Draft, instance: Instance) -> bool:
-    return all(dependencies.is_up(draft, member.name) for member in instance.members)
-
-
-def _failure_of(draft: Draft, instance: Instance, unplaced: Mapping[str, str]) -> str:
-    for member in instance.members:
-        record = draft.record(member.name)
-        if record.given_up:
-            return f"{member.name} failed on {record.failures[-1].node}: {record.failures[-1].detail}"
-        if stuck := draft.stuck(member.name):
-            return f"{member.name} will not stop on {stuck.node}: {stuck.detail}"
-    # A node that is silent may yet come back, or be fenced, and so make room.
-    doubt = holding_back(draft) or any(draft.live_lock(n) and not draft.responsive(n) for n in draft.node_names())
-    lacking = (m.name for m in instance.members if m.name in unplaced and not draft.record(m.name).target)
-    return "" if doubt else next((f"{each}: {unplaced[each]}" for each in lacking), "")
-
-
-def _all_instances(draft: Draft) -> dict[str, Instance]:
-    changed = {key.removeprefix(keys.INSTANCES): each for key, each in draft.other_records.items()}
-    merged = {**draft.state.instances, **changed}
-    return {key: each for key, each in merged.items() if isinstance(each, Instance)}
-
-
-def _put(draft: Draft, name: str, index: int, instance: Instance | None) -> None:
-    draft.other_records[f"{keys.INSTANCES}{name}/{index}"] = instance
+    def _shed_values(self, index: int, instance: Instance) -> None:
+        """Those of pools that have left the config, once nothing that was given them may run."""
+        pools = self._group.pools
+        if instance.values.keys() <= pools.keys() or not instances.is_up(self._draft, instance):
+            return
+        if {member.name for member in instance.members}.issuperset(self._census.may_run(self._name, index)):
+            values = {pool: value for pool, value in instance.values.items() if pool in pools}
+            self._census.put(self._name, index, replace(instance, values=values))

@@ -6,11 +6,13 @@ import pytest
 import tomli_w
 
 from hacore.records import keys
+from hacore.records.nodes import Use
 from hacore.store.base import Put
 from hacrm.decide import groups, instances
 from hactl.sim.history import Fault
 from hactl.sim.runner import run_scenario
 from hactl.sim.scenario import parse_scenario
+from hactl.sim.world.agent import SimAgent
 from tests.unit.cli.test_against_daemons import cluster  # noqa: F401
 
 IP = {"type": "ip", "address": "{{address}}/24"}
@@ -61,6 +63,10 @@ class Web:
     def fault(self, text):
         header = f'{config()}\n[sim]\nhosts = ["a"]\n[sim.faults]\n'
         self.at.world.jobs.faults.update(parse_scenario("faults.toml", header + text).faults)
+
+    def use(self, name, use, wait):
+        self.at.world.usage[name] = use
+        self.at.wait(wait)
 
     def mend(self):
         self.at.world.jobs.faults.clear()
@@ -252,19 +258,17 @@ def test_the_cooldown_survives_a_change_of_manager(boot):
 
 def test_a_measured_metric_is_a_mean_per_instance_and_does_not_wear_the_store(boot):
     web = boot(config(autoscale=ON_LOAD | {"metric": "cpu", "above": 0.8, "below": 0.001}, min=2))
-    web.at.do("usage web/0/app cpu=1.5", wait=10)
+    web.use("web/0/app", Use(cpu=1.5), wait=10)
     written = []
     web.at.world.etcd.core.listeners.append(lambda batch: written.extend(key for key, _ in batch.changes))
-    web.at.do("usage web/0/app cpu=1.51 memory=1GiB", wait=20)
+    web.use("web/0/app", Use(cpu=1.51, memory=1 << 30), wait=20)
     assert not [key for key in written if not key.startswith((keys.LOCKS, keys.LEADER))]
-    web.at.do("usage web/1/app cpu=0.5", wait=10)
+    web.use("web/1/app", Use(cpu=0.5), wait=10)
     assert web.status["instances"] == 3 and "cpu has been" in web.told("autoscale")[0]
 
 
 @pytest.mark.parametrize(("metric", "blind"), [("net_rx", "web/1/ip"), ("cpu", "web/1/app")])
 def test_what_cannot_be_measured_is_missing_and_not_zero(boot, monkeypatch, metric, blind):
-    from hactl.sim.world.agent import SimAgent
-
     async def use(self, resources, real=SimAgent.use):
         return {name: each for name, each in (await real(self, resources)).items() if name != blind}
 

@@ -1,0 +1,44 @@
+"""Events on their way from the manager's thread to the outside."""
+
+from collections import deque
+
+from msgspec import Struct
+
+from hacore.records.events import Event, Level
+
+LENGTH = 1000
+
+
+class Notice(Struct, frozen=True):
+    """An event as the outside gets it. Every field's name is public."""
+
+    time: float
+    cluster: str
+    host: str  # the node whose manager tells it
+    level: Level
+    kind: str
+    text: str
+    node: str | None
+    resource: str | None
+    rule: str | None
+
+    @classmethod
+    def of(cls, event: Event, time: float, cluster: str, host: str) -> "Notice":
+        return cls(
+            time, cluster, host, event.level, str(event.kind), event.text, event.node, event.resource, event.rule
+        )
+
+
+class Backlog:
+    """One thread adds and one takes. When it is full, the oldest are dropped and counted."""
+
+    def __init__(self) -> None:
+        self._notices: deque[Notice] = deque(maxlen=LENGTH)
+        self.dropped = 0
+
+    def add(self, notice: Notice) -> None:
+        self.dropped += len(self._notices) == LENGTH
+        self._notices.append(notice)
+
+    def take(self, most: int) -> list[Notice]:
+        return [self._notices.popleft() for _ in range(min(most, len(self._notices)))]
