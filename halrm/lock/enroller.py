@@ -126,7 +126,8 @@ class Enroller:
         """Bring the enrolment and the membership up to date. False if the node has been removed."""
         host = self._host
         if self.membership.identity is None:  # the epoch was inherited
-            self.membership = await host.machine.offload(lambda: memberships.load(host)) or self.membership
+            found = await host.machine.offload(lambda: memberships.load(host))
+            self.membership = found or self.membership
         if self.membership.identity is None:
             return True
         await self._keep_up(permit, directive)
