@@ -51,7 +51,7 @@ class Governor:
         self._changes.update(view.mirror.entries)
         self._fencing.on_news = lambda: self._on_change(())
         try:
-            await self._signal.until(lambda: view.silence.knows_all())
+            await self._signal.until(lambda: view.silence.knows_all(view.config.cluster.lock_timeout))
             while True:
                 wake_at = await self._round() if view.ready else None
                 wait = None if wake_at is None else wake_at - self._offset - self._host.clock.now() + 1e-6

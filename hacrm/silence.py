@@ -56,10 +56,16 @@ class Silence:
                 sighting.silent = True
         return frozenset(node for node, sighting in self.sightings.items() if sighting.silent)
 
-    def knows_all(self) -> bool:
-        """Every lock has been seen to be alive, silent or ended."""
+    def knows_all(self, lock_timeout: float) -> bool:
+        """Every lock has been seen to be alive, silent or ended. One that is being handed over gets no extra time."""
         silent = self.silent()
-        return all(each.heard or each.lock.ended or node in silent for node, each in self.sightings.items())
+        return all(
+            each.heard
+            or each.lock.ended
+            or node in silent
+            or self.last_commit - self.quiet_since(each) >= lock_timeout / 2
+            for node, each in self.sightings.items()
+        )
 
     def promise_ends(self, node: str, manager: str) -> float | None:
         """When this manager may end the node's epoch by time. None if it may not."""
