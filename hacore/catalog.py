@@ -60,8 +60,11 @@ def catalog_of(config: Config, instances: Mapping[str, Instance]) -> Catalog:
         )
         if isinstance(rule, Stack):
             rules[name] = ResourceAffinity(named, Affinity.POSITIVE)
-            for below, above in pairwise(named):
-                resources[above] = replace(resources[above], requires=(*resources[above].requires, below))
+            # A group is one layer: its instances do not require each other.
+            layers = ([each for each in members.get(item, (item,)) if each in resources] for item in rule.resources)
+            for below, layer in pairwise(filter(None, layers)):
+                for above in layer:
+                    resources[above] = replace(resources[above], requires=(*resources[above].requires, *below))
         else:
             rules[name] = rule if named == rule.resources else replace(rule, resources=named)
     return Catalog(resources, rules, _followers(resources), _partners(rules))

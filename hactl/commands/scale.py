@@ -3,13 +3,14 @@
 import click
 
 from hacore.records.groups import Instance, Phase
+from hacore.records.orders import Status
 from hacore.records.requests import Scale
 from hacore.state import State
 from hactl.cli.call import Call
 from hactl.cli.command import command
 from hactl.cli.failure import unknown
 from hactl.commands.change import Outcome, changing, waits
-from hactl.commands.goals import Verdict, settle
+from hactl.commands.goals import Verdict
 
 
 @command(output=Outcome)
@@ -44,12 +45,17 @@ def scaled(state: State, group: str, count: int) -> Verdict:
     if record.settled:
         return Verdict(failures=failures)
     changing = _coming_or_going(state, group)
-    moving = settle(state, changing)
-    if not record.obstacle or _instances(state, group, Phase.NEW) or (changing and not moving.failures) or moving.busy:
+    leaving = _instances(state, group, Phase.LEAVING)
+    if not record.obstacle or _instances(state, group, Phase.NEW) or not all(_is_stuck(state, i) for i in leaving):
         return Verdict(busy=changing, awaited=[] if changing else [f"{group} to settle"])
     if changing or len(_instances(state, group, *Phase)) != record.count:
         return Verdict(failures=[*failures, f"{group}: {record.obstacle}"])
     return Verdict(failures=failures, warnings=[f"{group}: {record.obstacle}."])
+
+
+def _is_stuck(state: State, instance: Instance) -> bool:
+    reports = (each for member in instance.members for each in state.reports.get(member.name, {}).values())
+    return any(each.status is Status.STOP_FAILED for each in reports)
 
 
 def _instances(state: State, group: str, *phases: Phase) -> list[Instance]:

@@ -204,6 +204,15 @@ def test_members_share_a_node_only_as_together_says(boot):
     assert where["web/0/ip"] == where["web/0/two"] != where["web/0/one"]
 
 
+def test_in_a_stack_a_group_is_one_layer(boot):
+    stack = {"rules": {"site": {"type": "stack", "resources": ["db", "web"]}}}
+    web = boot(config(stack | {"resources": {"db": {"type": "process", "command": ["db"]}}}))
+    web.at.json("stop web/0")
+    assert web.running == ["1/app", "1/ip", "db"]
+    web.at.json("stop db")
+    assert web.running == []
+
+
 def test_the_count_outlives_other_edits_and_a_damaged_record(boot):
     web = boot()
     web.at.json("scale web 3")

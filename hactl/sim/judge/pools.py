@@ -10,40 +10,43 @@ from hactl.sim.history import Fault
 from hactl.sim.world.world import World
 
 
-def watch_pools(world: World) -> None:
-    instances: dict[str, Instance] = {}
+class PoolWatch:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._instances: dict[str, Instance] = {}
+        self._revision = 0
+        self._rewound = False  # a store that was restored or wiped forgets what runs; the main invariant covers that
 
-    def on_commit(batch: Batch) -> None:
-        changes = [(key, entry) for key, entry in batch.changes if key.startswith(keys.INSTANCES)]
-        for key, entry in changes:
-            name = key.removeprefix(keys.INSTANCES)
-            before = instances.pop(name, None)
+    def on_commit(self, batch: Batch) -> None:
+        self._rewound |= batch.revision <= self._revision
+        self._revision = batch.revision
+        if not any(key.startswith(keys.INSTANCES) for key, _ in batch.changes):
+            return
+        before, self._instances = self._instances, {}
+        for key, entry in self._world.etcd.core.read(keys.INSTANCES).entries.items():
             with suppress(Damaged):
-                if entry is not None:
-                    instances[name] = decode(entry.value, Instance)
-            if before is not None and (name not in instances or instances[name].uid != before.uid):
-                _check_stopped(world, name, before)
-        if changes:
-            _check_unique(world, instances)
+                self._instances[key.removeprefix(keys.INSTANCES)] = decode(entry.value, Instance)
+        self._check_unique()
+        for name, instance in before.items():
+            if not self._rewound and (name not in self._instances or self._instances[name].uid != instance.uid):
+                self._check_stopped(name, instance)
 
-    world.etcd.core.listeners.append(on_commit)
+    def _check_unique(self) -> None:
+        holders: dict[str, str] = {}
+        for name, instance in self._instances.items():
+            for value in instance.values.values():
+                if holders.setdefault(value, name) != name:
+                    self._fail(f"{holders[value]} and {name} both hold {value}")
+
+    def _check_stopped(self, name: str, instance: Instance) -> None:
+        for member in instance.members:
+            for copy in self._world.copies.of(member.name):
+                if not copy.by_hand:
+                    self._fail(f"the values of {name} are freed while {member.name} runs on {copy.host}")
+
+    def _fail(self, what: str) -> None:
+        self._world.history.fail(Fault.INVARIANT, f"The invariant is broken: {what}.")
 
 
-def _check_unique(world: World, instances: dict[str, Instance]) -> None:
-    holders: dict[str, str] = {}
-    for name, instance in instances.items():
-        for value in instance.values.values():
-            if holders.setdefault(value, name) != name:
-                world.history.fail(
-                    Fault.INVARIANT, f"The invariant is broken: {holders[value]} and {name} hold {value}."
-                )
-
-
-def _check_stopped(world: World, name: str, instance: Instance) -> None:
-    for member in instance.members:
-        for copy in world.copies.of(member.name):
-            if not copy.by_hand:
-                text = (
-                    f"The invariant is broken: the values of {name} are freed while {member.name} runs on {copy.host}."
-                )
-                world.history.fail(Fault.INVARIANT, text)
+def watch_pools(world: World) -> None:
+    world.etcd.core.listeners.append(PoolWatch(world).on_commit)
