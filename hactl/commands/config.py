@@ -5,6 +5,7 @@ from functools import partial
 
 import click
 from msgspec import Struct
+from msgspec.structs import replace
 
 from hacore.config import apply as applying
 from hacore.config import stored
@@ -41,7 +42,8 @@ class History(Struct):
 @click.option(
     "--force",
     is_flag=True,
-    help="Also remove resources that are running, which stops them, and overwrite changes made from other hosts.",
+    help="Also remove resources that are running, which stops them, overwrite changes made from other hosts, "
+    "and restart a resource with a definition that this host doubts.",
 )
 @waits
 async def apply(call: Call, force: bool, timeout: float | None, no_wait: bool) -> Outcome:
@@ -50,19 +52,33 @@ async def apply(call: Call, force: bool, timeout: float | None, no_wait: bool) -
     Every other host's files then follow. `hactl plan` shows beforehand what the change would do.
     """
     async with changing(call, timeout, no_wait) as change:
-        vet = partial(_vet, change) if call.real else None
+        vet = partial(_vet, change, force) if call.real else None
         return await _commit(call, change, lambda host: applying.apply_local(host, force, vet))
 
 
-async def _vet(change: Change, resources: Sequence[Resource]) -> list[Mistake]:
-    """What is wrong on every host stops the change. What holds only for this one is a warning."""
+async def _vet(change: Change, force: bool, resources: Sequence[Resource]) -> list[Mistake]:
+    """What is wrong on every host stops the change. What holds only for this one is a warning, unless it is new
+    in a resource that is running: that is likely a typo, and the change would stop the resource for nothing.
+    """
     from halrm.agents.vet import vet_all
 
     remarks = await vet_all(resources)
-    for remark in remarks:
-        if not remark.error:
-            change.warn(str(remark))
-    errors = (each for each in remarks if each.error)
+    state, doubted = change.state, {each.resource for each in remarks if not (each.error or force)}
+    running = {
+        name: resource
+        for name, resource in state.config.resources.items()
+        if name in doubted and name in state.resources and state.resources[name].node
+    }
+    known = {(each.resource, each.key) for each in await vet_all(running.values())}
+    errors = []
+    for each in remarks:
+        if each.error:
+            errors.append(each)
+        elif each.resource in running and (each.resource, each.key) not in known:
+            text = f"{each.text}, and {each.resource} would be stopped for this change (--force goes ahead)"
+            errors.append(replace(each, text=text))
+        else:
+            change.warn(str(each))
     return [Mistake("", 0, "/".join([each.resource, *each.key.split(".", 1)]), each.text, each.fix) for each in errors]
 
 
