@@ -32,11 +32,10 @@ class Daemon:
         self._host = host
         self._fencer = fencer
         self._metrics = metrics
-        self._passed_on: set[int] = set()
+        self._passed_on: set[tuple[str, int]] = set()
         self._stopping = asyncio.Event()
         self._candidacy = keys.CANDIDATES + host.config.name
         self._aside: Aside | None = None
-        self._passed_on: set[int] = set()
         self.view = View(host)
         self.election = Election(host, self.view)
 

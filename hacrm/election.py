@@ -11,6 +11,7 @@ from hacrm.decide.cluster import may_manage
 from hacrm.view import View
 
 BEATS = 10
+BLIND_BEATS = 2
 RETRY = 0.1
 
 
@@ -61,6 +62,8 @@ class Election:
         while self.eligible:
             span, began = self._view.config.cluster.lock_timeout, host.clock.now()
             try:
+                if failures >= BLIND_BEATS:  # they may all be landing, and keep a manager that hears nothing in office
+                    await host.store.read(keys.LEADER, _patience(span, failures))
                 if (
                     await host.store.commit([self.guard], [Put(keys.LEADER, self._value)], _patience(span, failures))
                     is None

@@ -29,13 +29,14 @@ RETRY_DEVICE = 1.0
 
 
 class Fencing:
-    def __init__(self, host: Host, view: View, fencer: Fencer, epoch: Guard, passed_on: set[int]) -> None:
-        """`passed_on` outlives this epoch: the requests to fence its own host that it has stepped down for."""
+    def __init__(self, host: Host, view: View, fencer: Fencer, epoch: Guard, passed_on: set[tuple[str, int]]) -> None:
+        """`passed_on` outlives this epoch: the fences of its own host that it has stepped down for."""
         self._host = host
         self._view = view
         self._fencer = fencer
         self._epoch = epoch
         self._passed_on = passed_on
+        self._own_turn = asyncio.Event()
         self._busy: set[str] = set()
         self._tested: dict[str, tuple[FenceDevice, float]] = {}
         self.problems: dict[str, str] = {}
@@ -52,7 +53,8 @@ class Fencing:
                     due = inf if node in self._busy else self._due(node, sighting, now)
                     if due <= now:
                         self._busy.add(node)
-                        tasks.create_task(self._attempt(node, sighting))
+                        if not self._passes_on(node, sighting.lock):
+                            tasks.create_task(self._attempt(node, sighting))
                     else:
                         wake_at = min(wake_at, due)
                 for node in view.config.nodes:
@@ -73,23 +75,24 @@ class Fencing:
                 return record.fence_since
         return 0
 
-    def _for_another(self, node: str) -> int:
-        """A request to fence this manager's own host, unless nobody took over when it stepped down for that."""
-        sighting = self._view.silence.sightings.get(node)
-        own = node == self._host.config.name and self._device(node) is not None
-        asked = self._asked(node, sighting.lock) if own and sighting is not None else 0
-        return 0 if asked in self._passed_on else asked
+    def _passes_on(self, node: str, lock: Lock) -> bool:
+        """Step down for a fence of its own host, but only once: there may be nobody to take over."""
+        fence = (lock.epoch, self._asked(node, lock))
+        if node != self._host.config.name or self._device(node) is None or fence in self._passed_on:
+            return False
+        if lock.fence_mark is not None and not self._asked(node, lock):
+            return False  # only the mark is left to clear
+        self._passed_on.add(fence)
+        self._own_turn.set()
+        return True
 
     async def until_own_turn(self) -> str:
         """A manager that switched off its own host could neither confirm that, nor switch it on again."""
-        await self._view.changed.until(lambda: self._for_another(self._host.config.name))
-        self._passed_on.add(self._for_another(self._host.config.name))
+        await self._own_turn.wait()
         return "its own host is to be fenced, which is for another manager to do"
 
     def _due(self, node: str, sighting: Sighting, now: float) -> float:
         lock, device, silence = sighting.lock, self._device(node), self._view.silence
-        if self._for_another(node):
-            return inf
         if lock.fence_mark is not None or self._asked(node, lock):
             return now
         if device is None or lock.ended or lock.terms.promise is None or not self._is_worth_it(node, sighting):
@@ -108,7 +111,9 @@ class Fencing:
         returned = self._view.mirror.entries.get(keys.RETURNS + node)
         if returned is not None and returned.revision > (sighting.lock.fence_mark or sighting.entry.revision):
             return False
-        return node != self._host.config.name and (sighting.heard or sighting.lock.fence_mark is not None)
+        if node == self._host.config.name and (sighting.lock.epoch, 0) in self._passed_on:
+            return False
+        return sighting.heard or sighting.lock.fence_mark is not None
 
     def _owns_something(self, node: str, lock: Lock) -> bool:
         for key, entry in self._view.mirror.entries.items():
@@ -144,8 +149,9 @@ class Fencing:
         """Without a device, the mark alone makes the node stop everything, or be reset."""
         if (device := self._device(node)) is None:
             return
-        if asked and node == self._host.config.name:
-            self._note(node, "the only manager runs on that host, and does not switch itself off")
+        if node == self._host.config.name:
+            if asked:
+                self._note(node, "the only manager runs on that host, and does not switch itself off")
             return
         sighting = self._view.silence.sightings.get(node)
         switched = sighting is not None and sighting.lock.ended is Ending.FENCED  # by the manager before this one
