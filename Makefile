@@ -5,7 +5,7 @@ BIN := .venv/bin
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo env PYTHONDONTWRITEBYTECODE=1)
 PYTEST := $(BIN)/pytest -q -p no:cacheprovider
 
-.PHONY: demo deb test test-unit test-lab test-system model lint dev clean
+.PHONY: demo deb test test-unit test-lab test-system torture soak saturate model lint dev clean
 .NOTPARALLEL:
 
 demo: .venv/installed
@@ -26,6 +26,17 @@ test-lab: dev
 
 test-system: dev
 	$(AS_ROOT) $(PYTEST) tests/system
+
+# Long runs in the lab. ARGS takes their options, as in: make torture ARGS='--seed 7 --faults 200'
+torture soak saturate: dev
+	@$(BIN)/python -m compileall -q hacore hacrm halrm hactl
+	$(AS_ROOT) $(BIN)/python -m tests.torture.$@ $(ARGS)
+
+# Not part of `test`: it needs a quiet machine, and Pacemaker. ROWS="move idle" runs only those.
+bench: dev
+	@tests/get-packages < tests/bench/packages.txt
+	@$(BIN)/python -m compileall -q hacore hacrm halrm hactl
+	$(AS_ROOT) $(BIN)/python -m tests.bench $(ROWS)
 
 # Not part of `test`: it takes minutes, and its result changes only when the model does.
 model:

@@ -33,6 +33,8 @@ def test_with_every_etcd_member_stopped_nothing_restarts(lab):
     restarted = lab.witness.running(crashing.resource, on=[lab[crashing.node]], started_after=crashing.first)
     shown = lab.hosts[0].hactl("status", status=3)
     assert all(name in shown for name in NAMES)
+    assert "last knew" in shown
+    assert "The store cannot be reached" in " ".join(shown.split())
 
     for host in lab.members:
         host.start("etcd")
