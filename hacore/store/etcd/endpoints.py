@@ -3,6 +3,9 @@
 All calls and watches share one link, to an endpoint that has shown that it can serve. When any of them fails there, the
 link is dropped for all, and the next one goes to the endpoint that is first to answer a linearizable read. So no time
 is spent waiting on a dead member, and no commit is sent into an election.
+
+They share that search too, and it outlives their time limits. Every probe that is given up costs a connection, so with
+a search for each call, a store that is slow for a moment would be kept slow by TLS handshakes.
 """
 
 import asyncio
@@ -22,6 +25,7 @@ RETRY = 0.1
 STALE_CONNECTIONS = 3  # a member that restarted has left this many broken ones in the pool, at a guess
 QUIET = 1.0  # this long without an answer, and whoever waits on the link has it probed
 PROBE_TIMEOUT = 1.0
+SEARCH_TIME = 3.0  # then it begins afresh, also with the endpoints that refused
 LOOK = 0.25
 HOMESICK = 10.0  # this often, see whether the host's own member is back
 
@@ -47,6 +51,8 @@ class Endpoints:
         self._order = sorted(self.urls, key=lambda url: url != self._home)
         self._link: Link | None = None
         self._sentries: set[asyncio.Task[None]] = set()
+        self._searching: asyncio.Task[None] | None = None
+        self._causes: Causes = {}  # that the search has found
 
     @property
     def current(self) -> str | None:
@@ -54,10 +60,18 @@ class Endpoints:
 
     async def link(self, causes: Causes) -> Link:
         """Waits for as long as some endpoint may yet serve, so the caller sets a time limit."""
-        if self._link is None:
-            url = await self._search(causes)
-            now = _now()
-            self._link = self._link or Link(url, now, now + HOMESICK)
+        while self._link is None:
+            if self._searching is None or self._searching.done():
+                self._searching = asyncio.create_task(self._find_link())
+                self._searching.add_done_callback(lambda task: task.cancelled() or task.exception())  # if nobody waits
+            search = self._searching
+            try:
+                await asyncio.wait([search])
+            finally:
+                causes.update(self._causes)
+            if search.cancelled():
+                raise self.unreachable(causes)
+            search.result()
         return self._link
 
     def drop(self, link: Link, cause: str) -> None:
@@ -108,9 +122,17 @@ class Endpoints:
     async def close(self) -> None:
         if self._link is not None:
             self.drop(self._link, "closed")
-        for sentry in self._sentries:
-            sentry.cancel()
-        await asyncio.gather(*self._sentries, return_exceptions=True)
+        tasks = [*self._sentries, *filter(None, [self._searching])]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _find_link(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(SEARCH_TIME):
+                url = await self._search(self._causes)
+            self._causes.clear()
+            self._link = Link(url, _now(), _now() + HOMESICK)
 
     async def _search(self, causes: Causes) -> str:
         tries = [

@@ -147,3 +147,17 @@ async def test_a_store_that_is_down_is_one_line_without_waiting_for_the_timeout(
 def test_an_endpoint_on_this_host_is_told_without_a_lookup():
     assert is_local("https://127.0.0.1:2379") and is_local("http://localhost:2379")
     assert not is_local("https://etcd.invalid:2379") and not is_local("http://[nonsense")
+
+
+async def test_impatient_calls_to_a_silent_store_share_their_connections(client):
+    accepted = []
+    async with await asyncio.start_server(lambda _, writer: accepted.append(writer), "127.0.0.1", 0) as silent:
+        store = client(StoreConfig((f"http://127.0.0.1:{silent.sockets[0].getsockname()[1]}",)))
+        while not accepted:
+            calls = [store.commit([], [Put("k", b"")], timeout=0.3) for _ in range(50)]
+            for error in await asyncio.gather(*calls, return_exceptions=True):
+                assert isinstance(error, StoreError)
+        await store.close()
+        for writer in accepted:
+            writer.close()
+    assert len(accepted) < 5
