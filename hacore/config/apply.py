@@ -190,7 +190,7 @@ async def _commit(
     def prepare() -> tuple[Changes, stored.Packed, str]:
         config = stamped(checked.config, previous, revision, blob)
         return (
-            changes_of(previous, config),
+            changes_of(previous if present.head else Config(), config),
             stored.pack(texts, config, host.format.number),
             stored.digest_of_files(texts),
         )

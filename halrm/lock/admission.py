@@ -131,7 +131,8 @@ class Admission:
             if lock.ended is not None or lock.holder != self._journal.holder.token:
                 return
             ended = Put(self._key, self._host.format.encode(replace(lock, ended=Ending.RELEASED, leaving=leaving)))
-            if await self._host.store.commit([HasValue(self._key, entry.value)], [ended], ATTEMPT):
+            if revision := await self._host.store.commit([HasValue(self._key, entry.value)], [ended], ATTEMPT):
+                await self.enroller.note_revision(revision)
                 return
 
 

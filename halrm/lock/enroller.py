@@ -161,6 +161,12 @@ class Enroller:
             self._stored = enrolment
         return True
 
+    async def note_revision(self, revision: int) -> None:
+        """So that a store which is restored while this node is away is noticed, however young the snapshot."""
+        if self.membership.identity is not None and revision > self.membership.revision:
+            with suppress(OSError):
+                await self._remember(replace(self.membership, revision=revision))
+
     async def _remember(self, membership: Membership) -> None:
         await memberships.save(self._host, membership)
         self.membership = membership

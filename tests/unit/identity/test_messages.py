@@ -1,4 +1,4 @@
-"""What an operator is told about tombstones and clones."""
+"""What an operator is told about tombstones, clones and hosts that are refused."""
 
 from hactl.sim.script import Step
 from tests.unit.identity.cluster import DB, VIP, Cluster
@@ -60,3 +60,20 @@ def test_a_removal_that_would_leave_no_manager_is_refused():
         cluster.boot()
         cluster.do("stop alpha hacrm", "stop beta hacrm")
         assert "no other host runs a manager" in cluster.hactl("node remove gamma", status=1)
+
+
+def test_a_host_of_another_cluster_is_refused_naming_both_until_it_joins():
+    with Cluster() as other:
+        other.world.random.seed(1)
+        other.boot()
+        theirs, state_dir = other.state().identity.uid, dict(other.world.hosts["gamma"].disk.durable)
+    with Cluster(sim='off = ["gamma"]') as cluster:
+        cluster.boot()
+        cluster.files("gamma").update(state_dir)
+        cluster.do("power gamma on")
+        assert f"uid {theirs}, and the store holds another, {cluster.state().identity.uid}" in cluster.log(
+            "gamma halrm"
+        )
+        assert "gamma" not in cluster.status().nodes
+        cluster.do("join gamma")
+        assert cluster.status().nodes["gamma"].state == "online"
