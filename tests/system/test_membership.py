@@ -139,6 +139,31 @@ def test_hosts_are_added_as_clients_or_members(cluster):
     assert not cluster.resets()
 
 
+def test_a_removed_host_stays_out_until_it_joins_again(cluster):
+    node1, node5 = cluster.lab["node1"], cluster.lab["node5"]
+    node1.run("hactl node remove node5 --timeout=2m")
+    wait_for(lambda: not active(node5, "hacrm-etcd"))
+    assert "node5" not in {*members(node1), *cluster.status()["nodes"]}
+    invite(node1, node5)
+    assert "Its old data is now in" in join(node5).stdout
+    cluster.wait_online([node5])
+    assert "node5" in members(node1)
+
+
+def test_a_dead_node_is_replaced(cluster):
+    node1, node2 = cluster.nodes
+    node2.power_off()
+    cluster.lab.run(f"cd {node2.root}; rm -r etc/hacrm var/lib/hacrm* etc/systemd/system/{{,*/}}ha*.service")
+    node2.power_on()
+    node1.run("hactl node remove node2 --force --timeout=2m")
+    invite(node1, node2)
+    join(node2)
+    cluster.wait_online()
+    cluster.wait_started("job")
+    assert len(members(node2)) == 5
+    wait_for(lambda: cluster.in_step(node2))
+
+
 def test_an_existing_etcd():
     with lab_cluster(["node1", "node2", "store"]) as cluster:
         node1, node2, store = cluster.lab.hosts

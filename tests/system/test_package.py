@@ -96,7 +96,8 @@ def test_the_package_has_manuals_and_completion(cluster):
     host = cluster.nodes[0]
     assert "hactl node fence" in host.out("zcat /usr/share/man/man1/hactl.1.gz")
     host.run("ls /usr/share/man/man8/{hacrm,halrm,halrm-watchdog}.8.gz /usr/share/doc/hacrm/examples/node.toml")
-    assert not host.out("dpkg --verify hacrm")
+    assert not host.out("dpkg --verify hacrm")  # so no daemon has had to compile its code again either
+    host.run("hactl install-units --output-dir=units; ls units/halrm.service")  # the wheel carries them, for pip
     complete = "COMP_WORDS=(hactl inv); COMP_CWORD=1; _hactl_completion hactl; echo $COMPREPLY"
     assert host.out(["bash", "-c", f". /usr/share/bash-completion/completions/hactl; {complete}"]) == "invite"
 
@@ -189,6 +190,10 @@ def test_a_reboot_drains_the_node_before_anything_else_stops(cluster):
     site(cluster, away_from=owner)
     lines = owner.journal("--boot=0").splitlines()
     drained = max(number for number, line in enumerate(lines) if "Stopped halrm.service" in line)
+    shutdown = "\n".join(
+        lines[max(number for number, line in enumerate(lines) if "kill -STOP" in line and "Started" in line) :]
+    )
+    assert shutdown.index("vip is stopped on this node") < shutdown.index("Stopping nginx.service")
     afterwards = "\n".join(lines[drained:])
     for unit in ("halrm-watchdog", "hacrm", "hacrm-etcd", "dbus"):
         assert f"Stopping {unit}.service" in afterwards
