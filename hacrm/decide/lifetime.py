@@ -8,7 +8,10 @@ from hacrm.decide.draft import Draft
 def review_identity(draft: Draft, resource: Resource) -> None:
     name = resource.name
     if draft.record(name).uid != resource.uid:
-        draft.changed_records[name] = ResourceRecord(resource.uid)  # a name used again is a new thing
+        # A name used again is a new thing. A record that was lost or damaged is not: what runs stays where it is.
+        main = draft.main(name)
+        stays = main is not None and main.order.resource.uid == resource.uid
+        draft.changed_records[name] = ResourceRecord(resource.uid, target=main.node if main and stays else None)
     wish = draft.record(name).wish
     if wish is not None and (wish.state_revision != resource.state_revision or wish.state is resource.state):
         draft.update(name, wish=None)
