@@ -10,7 +10,7 @@ from hacore.records import keys
 from hacore.records.cluster import ConfigHead, Directive, Identity, Ledger
 from hacore.records.codec import Damaged, decode
 from hacore.records.groups import GroupRecord, Instance
-from hacore.records.locks import Candidate, Leader, Lock
+from hacore.records.locks import Candidate, Leader, Lock, Return
 from hacore.records.nodes import Clone, Enrolment, NodeRecord, Sizes, Usage
 from hacore.records.orders import Order, Report, Survey
 from hacore.records.requests import Answer, Request
@@ -39,6 +39,7 @@ _TABLES: dict[str, tuple[str, type]] = {
     keys.CANDIDATES: ("candidates", Candidate),
     keys.REQUESTS: ("requests", Request),
     keys.ANSWERS: ("answers", Answer),
+    keys.RETURNS: ("returns", Return),
     keys.CLONES: ("clones", Clone),
     keys.GROUPS: ("groups", GroupRecord),
     keys.INSTANCES: ("instances", Instance),
@@ -64,6 +65,7 @@ class State:
     candidates: dict[str, Candidate] = field(default_factory=dict)
     requests: dict[str, Request] = field(default_factory=dict)
     answers: dict[str, Answer] = field(default_factory=dict)
+    returns: dict[str, Return] = field(default_factory=dict)
     clones: dict[str, Clone] = field(default_factory=dict)
     groups: dict[str, GroupRecord] = field(default_factory=dict)
     instances: dict[str, Instance] = field(default_factory=dict)

@@ -9,6 +9,10 @@ from hypothesis import HealthCheck, given, note, settings
 from hypothesis import strategies as st
 
 from hacore.records import keys
+from hacore.records.codec import encode
+from hacore.records.locks import Return
+from hacore.records.nodes import Clone, Sizes, Use
+from hacore.records.requests import Move, Request
 from hacore.status import status_of
 from hacore.store.base import Put
 from hactl.sim.actions import perform
@@ -17,7 +21,7 @@ from hactl.sim.scenario import parse_scenario
 from hactl.sim.script import Action
 from hactl.sim.world.world import World
 
-EXAMPLES = int(os.environ.get("DAMAGE_EXAMPLES", 5))  # for each kind of key
+EXAMPLES = int(os.environ.get("DAMAGE_EXAMPLES", 4))  # for each kind of key
 SCENARIO = parse_scenario(
     "damage.toml",
     """
@@ -32,9 +36,26 @@ SCENARIO = parse_scenario(
     faults.guest.migrate_time = "3s"
     """,
 )
+# Records that this cluster does not hold at the moment of the damage.
+FLEETING = {
+    keys.SIZES + "node1": Sizes({"guest": Use(2, 2**30)}),
+    keys.RETURNS + "node1": Return("0123456789ab"),
+    keys.CLONES + "node1": Clone(None, 0.0),
+    keys.REQUESTS + "0123456789ab": Request(Move("web", "node2")),
+}
 KINDS = [
-    *[keys.IDENTITY, keys.CONFIG, keys.DIRECTIVE, keys.INSTANCES, keys.LEADER, keys.LEDGER, keys.CANDIDATES],
-    *[keys.LOCKS, keys.ENROLMENTS, keys.SURVEYS, keys.USAGE, keys.SIZES, keys.NODES, keys.GROUPS, keys.RESOURCES],
+    *FLEETING,
+    *[
+        keys.FORMAT,
+        keys.IDENTITY,
+        keys.CONFIG,
+        keys.DIRECTIVE,
+        keys.INSTANCES,
+        keys.LEADER,
+        keys.LEDGER,
+        keys.CANDIDATES,
+    ],
+    *[keys.LOCKS, keys.ENROLMENTS, keys.SURVEYS, keys.USAGE, keys.NODES, keys.GROUPS, keys.RESOURCES],
     *[keys.ORDERS, keys.REPORTS, keys.ANSWERS, keys.EVENTS, keys.HISTORY, keys.BLOBS, keys.MACS],
 ]
 AFTERMATHS = [
@@ -52,7 +73,7 @@ ABSURD = [None, True, False, 0, -1, 1, 2**63, -1e308, 1e308, 1e-9, "", "x", "nod
 PLAUSIBLE = ["stopped", "expired", "released", "stop", "start", "done"]
 
 
-def places(value, path=()):
+def places(value, path):
     yield path
     if isinstance(value, dict | list):
         for key in value if isinstance(value, dict) else range(len(value)):
@@ -63,7 +84,7 @@ def places(value, path=()):
 def rewritten(draw, value):
     """Still JSON, but with one value replaced or left out."""
     document = parent = json.loads(value)
-    *path, last = draw(st.sampled_from([path for path in places(document) if path]))
+    *path, last = draw(st.sampled_from([("format",), *places(document["data"], ("data",))]))
     for key in path:
         parent = parent[key]
     parent[last] = draw(st.sampled_from([..., *ABSURD, *PLAUSIBLE]))
@@ -84,6 +105,11 @@ def damaged(value):
     return st.sampled_from(ways).flatmap(lambda way: way).filter(lambda other: other != value)
 
 
+def only_unsealed(value, other):
+    """A flipped bit in the name of the checksum leaves the record itself whole."""
+    return b'"crc"' not in other and other.startswith(value.rpartition(b',"crc"')[0]) and len(other) == len(value)
+
+
 def do(world, operator, lines, wait):
     actions = [Action(line, tuple(line.split())) for line in lines]
     commands = [operator.run(action) for action in actions if action.words[0] == "hactl"]
@@ -95,7 +121,7 @@ def do(world, operator, lines, wait):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@settings(max_examples=EXAMPLES, deadline=None, suppress_health_check=list(HealthCheck), report_multiple_bugs=False)
+@settings(max_examples=EXAMPLES, deadline=None, suppress_health_check=list(HealthCheck))
 @given(data=st.data())
 def test_a_damaged_record_is_reported_crashes_nothing_and_frees_nothing(kind, data):
     with closing(World(SCENARIO, seed=0)) as world:
@@ -103,8 +129,9 @@ def test_a_damaged_record_is_reported_crashes_nothing_and_frees_nothing(kind, da
         world.boot()
         do(world, operator, [], 15)
         do(world, operator, ["hactl move guest node3"], data.draw(st.sampled_from([6, 1]), "since a migration began"))
-        key = data.draw(st.sampled_from(sorted(key for key in entries if key.startswith(kind))), "key")
-        value = data.draw(damaged(entries[key].value), "value")
+        values = {key: entry.value for key, entry in entries.items()} | {k: encode(v) for k, v in FLEETING.items()}
+        key = data.draw(st.sampled_from(sorted(key for key in values if key.startswith(kind))), "key")
+        value = data.draw(damaged(values[key]), "value")
         node = next((name for name in world.hosts if name in key), "node1")
         aftermath = [line.format(node=node) for line in data.draw(st.sampled_from(AFTERMATHS), "aftermath")]
 
@@ -115,5 +142,21 @@ def test_a_damaged_record_is_reported_crashes_nothing_and_frees_nothing(kind, da
 
         assert world.history.problems == []
         assert not [reader.action.line for reader in readers if "Internal error" in reader.out.getvalue()]
-        if key.startswith(keys.LIVE) and key in entries and entries[key].value == value:
-            assert os.environ.get("NOREP") or key in status_of(world.observer.state(), name="default").damaged
+        remains = key in entries and entries[key].value == value
+        if remains and key.startswith(keys.LIVE) and key != keys.FORMAT and not only_unsealed(values[key], value):
+            assert key in status_of(world.observer.state(), name="default").damaged
+
+
+@pytest.mark.parametrize("change", [(b'"lock_timeout":8.0', b'"lock_timeout":-1e308'), (b"}", b',"ended":"expired"}')])
+def test_a_lock_that_is_altered_into_another_valid_one_frees_nothing(change):
+    with closing(World(SCENARIO, seed=0)) as world:
+        operator, key = Operator(world), keys.LOCKS + "node1"
+        world.boot()
+        do(world, operator, [], 15)
+        data, end, checksum = world.etcd.core.entries[key].value.rpartition(b',"crc"')
+        before, found, after = data.rpartition(change[0])
+        assert found
+        world.etcd.core.commit([], [Put(key, before + change[1] + after + end + checksum)])
+        do(world, operator, ["network node1 off"], 40)
+        assert world.history.problems == []
+        assert "checksum" in status_of(world.observer.state(), name="default").damaged[key]

@@ -50,7 +50,7 @@ def _broken_rules(copies):
 
 
 def _needless_resets(resets, hangs):
-    """A host that is only cut off must stop its resources in time. So it has to have hung when they were due to stop."""
+    """A host that is only cut off must stop its resources in time. So it must have hung when that was due."""
     due = TIMINGS.stop_grace + TIMINGS.watchdog + SLACK
     for node, times in resets.items():
         for when in times:

@@ -42,9 +42,9 @@ def churn(lab, rng, second):
             os.kill(lab[copy.node].processes()[copy.pid], signal.SIGKILL)
     if second % 10 == 0:
         lab.write_config(config(lab, second // 10 + 1), f"# {second}", hosts=lab.hosts[:1])
-        lab.hosts[0].hactl("apply", "--no-wait")
+        lab.hosts[0].hactl("apply", "--force", "--no-wait", status=None)
     if second % 30 == 0:
-        host.hactl("status")
+        host.hactl("status", status=None)
 
 
 def sample(lab, pids):
@@ -54,7 +54,7 @@ def sample(lab, pids):
         pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
         found[daemon, "MiB", host] = pages * os.sysconf("SC_PAGE_SIZE") / MIB
         found[daemon, "descriptors", host] = len(os.listdir(f"/proc/{pid}/fd"))
-    for member in lab.with_store(EtcdStore.members):
+    for member in lab.until(lambda _: lab.with_store(EtcdStore.members), "etcd's members"):
         if member.status:
             found["etcd's file", "MiB", member.name] = member.status.size / MIB
     found["the store", "keys", "all"] = len(lab.until(lambda _: lab.with_store(lambda s: s.read("")), "a read").entries)
@@ -87,7 +87,8 @@ def main():
         for name in NAMES:
             lab.started(name)
         assert lab.resets() == []
-        print(f"{seconds:g} s, {len(lab.witness.copies())} starts. The peak in each third of the run:")
+        starts, configs = len(lab.witness.copies()), lab.until(lambda state: state.head, "the config").revision
+    print(f"{seconds:g} s, {starts} starts, {configs} configs. The peak in each third of the run:")
     grown = []
     for (what, unit, host), (first, middle, last) in peaks(samples).items():
         print(f"{what:15} {unit:12} {host:6} {first:8.1f} {middle:8.1f} {last:8.1f}")

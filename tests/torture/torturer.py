@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from tests.torture import cluster
 from tests.torture.checker import Hang
-from tests.torture.stream import PLANNED, Kind
+from tests.torture.stream import PLANNED
 
 RESPITE = 2.0  # after a kill, before the same daemon is hit again
 COMMAND_TIME = 5.0
