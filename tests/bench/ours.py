@@ -1,0 +1,71 @@
+"""hacrm in the lab, set up as `hactl join` does it: TLS, `[peers]`, and etcd's election timeout."""
+
+import time
+
+import tomli_w
+
+from hacore.records.resources import ResourceState
+from tests.bench.cluster import PROGRAMS, Cluster
+from tests.lab.host import DAEMONS
+from tests.lab.lab import DEFAULT, Lab
+
+ELECTION = 0.5
+
+
+class Hacrm(Cluster):
+    def __init__(self, silence=DEFAULT.lock_timeout, fence=True, hosts=3, managers=3, interval=1):
+        self.timings = DEFAULT._replace(lock_timeout=silence, election=min(ELECTION, silence / 8))
+        flags = ["--logger=zap", "--log-level=warn", "--snapshot-count=10000"]
+        super().__init__(Lab(hosts, timings=self.timings, tls=True, peers=True, etcd_flags=flags), interval)
+        self.managers = self.hosts[:managers]
+        self._fence = fence
+        for host in self.hosts[managers:]:
+            del host.services["hacrm"]
+
+    def write_config(self, names, prefer=None, stopped=(), hosts=None):
+        nodes = {host.name: {"labels": {"manager": ""} if host in self.managers else {}} for host in self.hosts}
+        for node in nodes.values() if self._fence else ():
+            node["fence"] = {"agent": str(PROGRAMS / "fence_bench"), "params": {"folder": str(self.power)}}
+        resource = {"type": "process", "command": self.service, "max_restart": 100}  # Pacemaker sets no limit
+        resources = dict.fromkeys(names, resource) | dict.fromkeys(stopped, resource | {"state": "stopped"})
+        rule = {"type": "node-affinity", "resources": names, "nodes": [prefer and prefer.name], "strict": False}
+        text = tomli_w.dumps({"nodes": nodes, "resources": resources, "rules": {"home": rule} if prefer else {}})
+        self.lab.write_config(text, 'join_wait = 2\nmanagers = "manager"\n', hosts)
+
+    def start(self, names, prefer=None):
+        self.write_config(names, prefer)
+        for host in self.hosts:
+            host.power_on(services=["etcd"] if host in self.lab.members else [])
+        self.lab.until(lambda _: True, "etcd")
+        for host in self.hosts:
+            for daemon in DAEMONS:
+                if daemon in host.services:
+                    host.start(daemon)
+            if host is self.hosts[0] or self.hosts.index(host) % 4 == 3:  # the first is elected; the rest come in turn
+                self.lab.online(host)
+        self.running(names, on=prefer)
+        self.settle()
+
+    def boot(self, host):
+        host.power_on()
+
+    def settle(self):
+        def at_rest(state):
+            resting = (ResourceState.STARTED, ResourceState.STOPPED)
+            surveyed = all(node in state.surveys for node in state.nodes)
+            return surveyed and all(record.state in resting for record in state.resources.values())
+
+        self.lab.online(*self.hosts)
+        self.lab.until(lambda state: len(state.candidates) == len(self.managers), "every manager")
+        self.lab.until(at_rest, "every resource to come to rest")
+        time.sleep(0.3)
+
+    def coordinator(self):
+        self.lab.lead_etcd(manager := self.lab.manager())
+        return manager
+
+    def move(self, name, host):
+        self.hosts[0].hactl("move", name, host.name)
+
+    def daemons(self, host):
+        return {"daemons": [host.pid(daemon) for daemon in DAEMONS], "etcd": [host.pid("etcd")]}
