@@ -105,11 +105,10 @@ class Governor:
 
     def _obstacle(self) -> str:
         state = self._decider.state
-        if keys.IDENTITY in state.damaged:
-            return f"the record {keys.IDENTITY} in the store cannot be read: {state.damaged[keys.IDENTITY]}"
-        if state.identity is None:
+        # Damage to the identity must not cost a failover: the ledger still names the generation.
+        if state.identity is None and not (keys.IDENTITY in state.damaged and state.ledger.generation):
             return "no halrm has started yet"
-        if state.identity.restoring:
+        if state.identity is not None and state.identity.restoring:
             return "`hactl restore` has not finished; if it was cut short, run it again"
         if state.config_head is None and (state.ledger.config_revision or state.orders or keys.CONFIG in state.damaged):
             return "the config is gone from the store, or damaged; run `hactl apply`"

@@ -49,7 +49,8 @@ def _can_manage(draft: Draft, name: str) -> bool:
 
 def forget(draft: Draft, command: Forget) -> Answer:
     name = command.resource
-    if draft.resource(name) is not None:
+    resource = draft.resource(name)
+    if resource is not None and resource.state_revision >= 0:  # else its instance is being removed
         raise Refused(f"{name} is still in the config; take it out and run `hactl apply --force` first")
     draft.update(name, forgotten=True)
     if (stuck := draft.stuck(name)) is not None and stuck.action is Action.STOP:

@@ -4,7 +4,7 @@ from hacore.host.seams import Host
 from hacore.membership import Membership
 from hacore.records import keys
 from hacore.records.cluster import Identity
-from hacore.records.codec import decode
+from hacore.records.codec import Damaged, TooNew, decode
 from hacore.store.base import AtRevision, Put
 
 
@@ -24,12 +24,22 @@ def successor(membership: Membership, found: Identity | None, generation: str) -
     return Identity(earlier[0].uid, generation, max(each.number for each in earlier) + 1, tuple(sorted(awaited)))
 
 
+def _readable(value: bytes, membership: Membership) -> Identity | None:
+    """A damaged identity is a lost one. A node that remembers the cluster starts a new generation of it."""
+    try:
+        return decode(value, Identity)
+    except Damaged as error:
+        if isinstance(error, TooNew) or membership.identity is None:
+            raise
+        return None
+
+
 async def agree(host: Host, membership: Membership, spoilt: str | None) -> tuple[Identity, int, int]:
     """The generation to work in, the revision of its key, and the store's. `spoilt` is one known to have gone back."""
     while True:
         snapshot = await host.store.read(keys.IDENTITY)
         entry = snapshot.entries.get(keys.IDENTITY)
-        found = None if entry is None else decode(entry.value, Identity)
+        found = None if entry is None else _readable(entry.value, membership)
         if entry and found:
             sound = found.generation != spoilt and not went_back(membership, found, snapshot.revision)
             if sound or found.restoring:
