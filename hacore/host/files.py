@@ -21,8 +21,8 @@ class DiskFiles:
 
     def write(self, path: str, data: bytes, *, durable: bool = False) -> None:
         """A symbolic link stays one, and an existing file keeps its mode and owner."""
-        path = os.path.realpath(path)
-        folder = os.path.dirname(path)
+        path = os.path.realpath(path) if os.path.islink(path) else path
+        folder = os.path.dirname(path) or "."
         _make_folder(folder, durable=durable)
         unfinished = os.path.join(folder, _UNFINISHED + os.urandom(6).hex())
         try:
@@ -66,7 +66,7 @@ def _create(path: str, data: bytes, *, like: str, durable: bool) -> None:
 def _make_folder(folder: str, *, durable: bool) -> None:
     if os.path.isdir(folder):
         return
-    parent = os.path.dirname(folder)
+    parent = os.path.dirname(folder) or "."
     _make_folder(parent, durable=durable)
     os.makedirs(folder, 0o755, exist_ok=True)
     if durable:

@@ -15,6 +15,8 @@ from hacore.waiting import Signal
 RETRY = 0.2
 ATTEMPT = 2.0
 MAX_DETAIL = 500
+BURST = 2  # commits in a row that left more to say
+GATHER = 0.05  # in a burst, for each commit costs etcd and every manager far more than a report does
 
 
 class Reporter:
@@ -49,12 +51,16 @@ class Reporter:
         self._signal.notify()
 
     async def run(self) -> None:
+        streak = 0
         while True:
             try:
                 if self._revision is None:
                     self._revision = await self._compare()
                 if self._dirty or self.survey != self._stored:
                     await self._commit(self._revision)
+                    streak = streak + 1 if self._dirty else 0
+                    if streak >= BURST and len(self._dirty) < MAX_OPERATIONS:
+                        await asyncio.sleep(GATHER)
                 else:
                     await self._signal.wait()
             except StoreError:

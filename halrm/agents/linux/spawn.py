@@ -13,6 +13,7 @@ import re
 import signal
 import socket
 from collections.abc import Awaitable, Callable
+from functools import lru_cache
 
 from halrm.agents.linux.forking import by_fork
 from halrm.agents.linux.pidfd import Watched
@@ -50,6 +51,9 @@ async def spawn(program: Program, out: int, err: int, prepare: Prepare | None = 
 async def _through_gate(
     make: Callable[[Program, int, int, int], int], program: Program, out: int, err: int, prepare: Prepare | None
 ) -> tuple[Watched, bytes]:
+    # Making a child blocks until the kernel has run it. One to a turn of the loop lets heartbeats through in between.
+    async with _turnstile(asyncio.get_running_loop()):
+        await asyncio.sleep(0)
     gate, theirs = socket.socketpair()
     with gate:
         with theirs:
@@ -67,6 +71,11 @@ async def _through_gate(
                 os.kill(child.pid, signal.SIGKILL)
             raise
     return child, complaint
+
+
+@lru_cache(maxsize=1)
+def _turnstile(_: asyncio.AbstractEventLoop) -> asyncio.Lock:
+    return asyncio.Lock()
 
 
 def _watch(pid: int) -> Watched:
