@@ -113,7 +113,8 @@ class Host:
             self._unshare.kill()
             os.kill(self._init, signal.SIGKILL)
             self._unshare.wait()
-            os.waitpid(self._init, 0)  # an orphan now, and so ours; it is the last of its host to go
+            with suppress(ChildProcessError):  # unshare may have reaped it with its last breath
+                os.waitpid(self._init, 0)  # an orphan now, and so ours; it is the last of its host to go
             self._init = None
             self.note("power off")
         return time.time()
