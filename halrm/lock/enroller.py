@@ -12,6 +12,7 @@ from hacore.membership import Exclusion, Membership
 from hacore.records import keys
 from hacore.records.cluster import Directive, Identity
 from hacore.records.codec import Damaged, TooNew, decode, newest_format
+from hacore.records.locks import Lock
 from hacore.records.nodes import Clone, Enrolment, MacClaim, NodeRecord, Removal
 from hacore.records.store_format import StoreFormat
 from hacore.store.base import AtRevision, Delete, Guard, HasValue, Put, Write, get
@@ -40,6 +41,7 @@ class Enroller:
         self._joined = f"{host.config.state_dir}/{memberships.JOINED}"
         self._facts = host.machine.facts()
         self._stored: Enrolment | None = None
+        self._noted: Lock | None = None  # as it was when the membership was last brought up to date
         self._format = StoreFormat()  # as last read: the host's own may lag
         self.membership = Membership(host.machine.new_id(), host.config.name)
         self.spoilt: str | None = None  # a generation in which the store was seen to go back
@@ -137,14 +139,13 @@ class Enroller:
         return True
 
     async def _keep_up(self, permit: Permit, directive: Directive) -> None:
-        known, generation = self.membership, permit.lock.generation
+        """New terms are noted too: a store that forgot a disarming would trust promises that were taken back."""
+        known, lock = self.membership, permit.lock
         listed = {*directive.roster, *directive.unaccounted}
         roster = tuple(sorted(listed if known.name in listed else {*listed, *known.roster}))
-        if (roster, generation) != (
-            known.roster,
-            known.enrolled_in,
-        ) or permit.revision > known.revision + REMEMBER_EVERY:
-            await self._remember(replace(known, roster=roster, revision=permit.revision, enrolled_in=generation))
+        if (roster, lock) != (known.roster, self._noted) or permit.revision > known.revision + REMEMBER_EVERY:
+            await self._remember(replace(known, roster=roster, revision=permit.revision, enrolled_in=lock.generation))
+            self._noted = lock
 
     async def _restate(self) -> bool:
         store, enrolment = self._host.store, self._enrolment()
