@@ -42,7 +42,7 @@ class Agenda:
         return sorted(names)
 
     def _neighbours(self, state: State) -> set[str]:
-        catalog, names = state.catalog, set()
+        catalog, names = state.catalog, set[str]()
         for name in self.resources:
             names.update(catalog.followers.get(name, ()))
             if (resource := catalog.resources.get(name)) is not None:

@@ -11,7 +11,7 @@ from hacore.host.seams import Host
 from hacore.records import keys
 from hacore.records.codec import Damaged, decode
 from hacore.records.locks import Lock, Plea
-from hacore.store.base import HasValue, NotBefore, Put, StoreError
+from hacore.store.base import Guard, HasValue, NotBefore, Put, StoreError
 from hacore.trouble import Trouble
 from hacore.waiting import Signal, first
 from halrm.journal import Journal
@@ -106,7 +106,7 @@ class Keeper:
         lock = await self._next_lock()
         if self._value is None or not self.alive():
             return
-        guards = [HasValue(self._key, self._value), NotBefore(self._key, self.permit.revision)]
+        guards: list[Guard] = [HasValue(self._key, self._value), NotBefore(self._key, self.permit.revision)]
         value = self._value if lock is self.permit.lock else self._host.format.encode(lock)
         sent = self._host.clock.now()
         revision = await self._host.store.commit(guards, [Put(self._key, value)], timeout)
