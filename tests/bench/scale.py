@@ -21,14 +21,15 @@ MOVES = 10
 
 def large_cluster(cluster):
     """With 100 resources, and then with 1,000."""
-    cluster.start([])
+    cluster.start(names_of(100))
     samples = defaultdict(list)
     for count in (100, 1000):
         names = names_of(count)
-        cluster.write_config(names, hosts=cluster.hosts[:1])
-        cluster.hosts[0].hactl("apply", "--no-wait")
-        cluster.running(names)
-        cluster.settle()
+        if len(cluster.newest()) < count:
+            cluster.write_config(names, hosts=cluster.hosts[:1])
+            cluster.hosts[0].hactl("apply", "--no-wait")
+            cluster.running(names)
+            cluster.settle()
         manager = cluster.lab.manager().pid("hacrm")
         for _ in range(RUNS):
             writes, resting = cluster.lab.with_store(partial(_at_rest, manager=manager))
