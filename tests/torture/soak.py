@@ -17,6 +17,7 @@ from hacore.store.etcd import EtcdStore
 from tests.lab import isolation
 from tests.lab.host import DAEMONS
 from tests.lab.lab import DEFAULT, Lab
+from tests.torture.priority import favour_daemons
 
 NAMES = [f"svc{number}" for number in range(20)]
 MIB = 1024**2
@@ -74,6 +75,7 @@ def main():
     seconds = parser.parse_args().seconds
     isolation.enter()
     with Lab(timings=DEFAULT, tls=True, peers=True) as lab:
+        favour_daemons(lab)
         lab.start(config(lab, 0))
         for name in NAMES:
             lab.started(name)

@@ -15,24 +15,22 @@ from tests.lab import isolation
 from tests.lab.host import PATIENCE
 from tests.lab.lab import Lab
 from tests.torture import checker, cluster
+from tests.torture.priority import favour_daemons
 from tests.torture.stream import PLANNED, blows
 from tests.torture.torturer import Torturer
 
 ROUND = 50  # faults
 GAP = 0.8  # between blows, in the mean
 SHAPE = {"hosts": 5, "members": 5, "timings": cluster.TIMINGS, "tls": True, "peers": True}
-# As the units' CPUWeight does, where the kernel shares the CPU out by session and lets us.
-FAVOURED = ["sh", "-c", 'echo "$0" 2>/dev/null > /proc/self/autogroup; exec "$@"']
 
 
 def torture(lab, seed, faults, seconds):
     """Stops at the first round that goes wrong. No blow lands after `seconds`."""
     began, torturer = time.monotonic(), Torturer(lab)
     stream, pace = blows(seed, [host.name for host in lab.hosts]), random.Random(seed)
+    favour_daemons(lab)
     for host in lab.hosts:
         (host.etc / "cluster.toml").write_text(cluster.text(lab.witness, 0))
-        for name, command in host.services.items():
-            host.services[name] = [*FAVOURED, "-20" if name == "halrm-watchdog" else "-10", *command]
         host.power_on()
     recover(lab, torturer)
     for goal in itertools.chain(range(ROUND, faults, ROUND), [faults]):
