@@ -116,5 +116,6 @@ ETCD_SNAPSHOT_COUNT=10000
 
 ETCD_ENABLE_GRPC_GATEWAY=true
 ETCD_LOGGER=zap
-ETCD_LOG_LEVEL=warn
+# At `warn`, etcd logs a line for every call through its gateway.
+ETCD_LOG_LEVEL=error
 """

@@ -78,7 +78,7 @@ class Custody:
                 raise Uncovered(site.cover.problem or "no working watchdog")
             await asyncio.sleep(RETRY_COVER)
         if not site.keeper.alive():
-            raise Uncovered(f"the node has lost its lock: {site.keeper.permit.over}")
+            await asyncio.Future()  # not the resource's failure: all workers are about to be cancelled
         self._covered = True
 
     def drop(self) -> None:
