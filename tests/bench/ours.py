@@ -15,7 +15,7 @@ ELECTION = 0.5
 class Hacrm(Cluster):
     def __init__(self, silence=DEFAULT.lock_timeout, fence=True, hosts=3, managers=3, interval=1):
         self.timings = DEFAULT._replace(lock_timeout=silence, election=min(ELECTION, silence / 8))
-        flags = ["--logger=zap", "--log-level=warn", "--snapshot-count=10000"]
+        flags = ["--logger=zap", "--log-level=error", "--snapshot-count=10000"]
         super().__init__(Lab(hosts, timings=self.timings, tls=True, peers=True, etcd_flags=flags), interval)
         self.managers = self.hosts[:managers]
         self._fence = fence
