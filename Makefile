@@ -14,6 +14,8 @@ demo: .venv/installed
 deb: .venv/installed
 	@$(BIN)/python packaging/build_deb.py
 
+# Of the system tests, those that fit in CI's twenty minutes.
+test: SYSTEM = tests/system/test_package.py tests/system/test_real_resources.py
 test: test-unit test-lab test-system
 
 test-unit: dev
@@ -25,7 +27,7 @@ test-lab: dev
 	$(AS_ROOT) $(PYTEST) -n 3 tests/lab
 
 test-system: dev
-	$(AS_ROOT) $(PYTEST) tests/system
+	$(AS_ROOT) $(PYTEST) $(or $(SYSTEM),tests/system)
 
 # Long runs in the lab. ARGS takes their options, as in: make torture ARGS='--seed 7 --faults 200'
 torture soak saturate: dev
