@@ -5,7 +5,7 @@ import random
 
 from tests.lab.lab import Timings
 
-TIMINGS = Timings(lock_timeout=4, stop_grace=1, watchdog=1, election=0.5)
+TIMINGS = Timings(lock_timeout=4, stop_grace=1, watchdog=2, election=0.5)
 INTERVAL = 0.1  # between a witness's timestamps
 
 SERVICES = [f"s{number:02}" for number in range(46)]

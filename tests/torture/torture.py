@@ -70,9 +70,9 @@ def recover(lab, torturer):
 
 def take_back_wishes(host, state):
     if stopped := [name for name, record in state.resources.items() if record.wish]:
-        host.hactl("start", *stopped, "--no-wait", status=None)
+        host.note(host.hactl("start", *stopped, "--no-wait", status=None).strip())
     for name in (name for name, node in state.nodes.items() if node.maintenance):
-        host.hactl("node", "maintenance", name, "off", "--no-wait", status=None)
+        host.note(host.hactl("node", "maintenance", name, "off", "--no-wait", status=None).strip())
 
 
 def amiss(lab, state, since):
