@@ -231,7 +231,11 @@ class Feeder:
         self._command.launch(argv)
 
     def _reprieve(self) -> None:
+        too_late = self._launched and not self._command.failure()
         self._starving = self._launched = False
         self._due = -math.inf
-        self._memory.leave_note(None)
-        self._log("warning", "halrm answered after the deadline, and the reset is called off.")
+        if too_late:
+            self._log("warning", "halrm answered too late: reset_command has been run already.")
+        else:
+            self._memory.leave_note(None)
+            self._log("warning", "halrm answered after the deadline, and the reset is called off.")

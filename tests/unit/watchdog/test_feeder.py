@@ -275,6 +275,15 @@ def test_a_failed_reset_command_is_run_again_until_the_release():
     world.ask(None)
     world.run(100)
     assert world.launches == [12, 12.5, 13]
+    assert "called off" in str(world.lines) and world.note is None
+
+
+def test_a_release_after_reset_command_has_run_keeps_the_cause_for_the_next_boot():
+    world = World(COMMAND)
+    world.ask(10)
+    world.run(13)
+    world.ask(None)
+    assert "too late" in str(world.lines) and "deadline" in world.note
 
 
 STEPS = st.one_of(
