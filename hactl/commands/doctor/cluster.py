@@ -61,12 +61,20 @@ def nodes(state: State, status: ClusterStatus) -> Iterator[Remark]:
             yield warning(text, f"Start halrm on {name}, or run `hactl node remove {name}` if it is gone for good.")
         elif node.state is NodeState.MAINTENANCE:
             yield warning(text, f"Run `hactl node maintenance {name} off` when the work is done.")
+        if node.clone:
+            yield problem(node.clone, "Switch the clone off, or give it another name, address and MAC address.")
     if not status.nodes:
         yield problem("No node has enrolled.", "Start halrm on each host.")
     elif all(node.state is NodeState.ONLINE for node in status.nodes.values()):
         yield fine(f"Every node is online: {listed(status.nodes)}.")
     if len(versions := sorted({node.version for node in status.nodes.values() if node.version})) > 1:
         yield warning(f"The nodes run versions {listed(versions)} of hacrm.", "Finish the upgrade.")
+
+
+def tombstones(state: State, status: ClusterStatus) -> Iterator[Remark]:
+    for each in status.tombstones:
+        text = f"The {each.kind} {each.name} was removed by force, and is not gone yet: {each.waits_for}."
+        yield warning(text, "Its name and what it holds are blocked until then; `hactl status` lists them.")
 
 
 def watchdogs(state: State, status: ClusterStatus) -> Iterator[Remark]:

@@ -31,6 +31,7 @@ _OF_THE_CLUSTER = {
     "manager": cluster.manager,
     "arming": cluster.arming,
     "nodes": cluster.nodes,
+    "tombstones": cluster.tombstones,
     "watchdog": cluster.watchdogs,
     "fence-devices": cluster.fence_devices,
     "resources": cluster.resources,

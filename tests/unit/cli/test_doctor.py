@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from hacore.config.node import NodeConfig, StoreConfig
-from hacore.records.nodes import NodeRecord, NodeState
+from hacore.records.nodes import NodeRecord, NodeState, Removal
 from hacore.records.orders import Survey
 from hacore.status import status_of
 from hacore.store.etcd.members import Member, Status
@@ -82,6 +82,45 @@ def test_watchdogs():
     state.enrolments["a"] = replace(state.enrolments["a"], watchdog_problem="busy")
     state.enrolments["b"] = replace(state.enrolments["b"], watchdog="reset_command")
     assert check(cluster.watchdogs, state) == ["problem", "warning", "ok"]
+
+
+def test_clones_and_tombstones():
+    state = healthy()
+    assert check(cluster.tombstones, state) == []
+    state.nodes["b"] = NodeRecord(NodeState.ONLINE, clone="A clone of b is running.")
+    state.nodes["c"] = NodeRecord(NodeState.UNKNOWN, removal=Removal.DONE)
+    assert check(cluster.nodes, state) == ["problem", "ok"]
+    assert check(cluster.tombstones, state) == ["warning"]
+
+
+def test_secrets_that_are_missing_or_readable_by_everyone(tmp_path):
+    secret = tmp_path / "bmc.pw"
+    state = healthy(f'[nodes.b]\nfence = {{ agent = "fence_x", secrets = {{ password = "{secret}" }} }}\n')
+    config = NodeConfig("a", StoreConfig())
+    assert verdict(host.secrets(config, state)) == ["problem"]
+    secret.touch()
+    for mode, found in ((0o644, ["warning"]), (0o600, [])):
+        secret.chmod(mode)
+        assert verdict(host.secrets(config, state)) == found
+
+
+@pytest.mark.parametrize(
+    ("agent", "node", "found"), [("fence_absent", "a", ["problem"]), ("/bin/true", "a", []), ("fence_absent", "z", [])]
+)
+def test_a_fence_agent_must_be_installed_where_a_manager_runs(agent, node, found):
+    state = healthy(f'[nodes.b]\nfence = {{ agent = "{agent}" }}\n')
+    assert verdict(host.fence_agents(NodeConfig(node, StoreConfig()), state)) == found
+
+
+@pytest.mark.parametrize(
+    ("detected", "node", "found"), [("kvm", "a", ["warning"]), ("none", "a", []), ("kvm", "b", [])]
+)
+def test_a_virtual_host_needs_a_fence_device(tmp_path, monkeypatch, detected, node, found):
+    (tmp_path / "systemd-detect-virt").write_text(f"#!/bin/sh\necho {detected}\n")
+    (tmp_path / "systemd-detect-virt").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    state = healthy('[nodes.b]\nfence = { agent = "fence_virsh" }\n')
+    assert verdict(host.virtual_host(NodeConfig(node, StoreConfig()), state)) == found
 
 
 def test_a_broken_fence_device():
