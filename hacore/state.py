@@ -8,7 +8,7 @@ from hacore.catalog import Catalog, catalog_of
 from hacore.config.model import Config
 from hacore.records import keys
 from hacore.records.cluster import ConfigHead, Directive, Identity, Ledger
-from hacore.records.codec import Damaged, decode
+from hacore.records.codec import Damaged, decode, format_of
 from hacore.records.groups import GroupRecord, Instance
 from hacore.records.locks import Candidate, Leader, Lock, Return
 from hacore.records.nodes import Clone, Enrolment, NodeRecord, Sizes, Usage
@@ -104,6 +104,8 @@ class State:
             self.revisions.pop(key, None)
         else:
             self.revisions[key] = entry.revision
+        if key == keys.FORMAT and entry is not None and not format_of(entry.value):
+            self.damaged[key] = "it names no format"
         if key in _SINGLES:
             attribute, kind, absent = _SINGLES[key]
             setattr(self, attribute, self._decode(key, entry, kind) or absent)

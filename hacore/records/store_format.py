@@ -30,7 +30,10 @@ class StoreFormat:
             return ""
         key = keys.FORMAT if keys.FORMAT in self._newer else min(self._newer)
         what = "the store" if key == keys.FORMAT else f"the store's record {key}"
-        return f"{what} is too new: {why_too_new(self._newer[key])}. Upgrade hacrm on this host"
+        return (
+            f"{what} is too new: {why_too_new(self._newer[key])}. Upgrade hacrm on this host. "
+            f"If no host has a newer version, {key} is damaged: see recovery.md"
+        )
 
     def encode(self, record: object) -> bytes:
         return encode(record, min(self.number, newest_format()))

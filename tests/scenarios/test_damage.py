@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, note, settings
 from hypothesis import strategies as st
 
 from hacore.records import keys
-from hacore.records.codec import encode
+from hacore.records.codec import encode, format_of
 from hacore.records.locks import Return
 from hacore.records.nodes import Clone, Sizes, Use
 from hacore.records.requests import Move, Request
@@ -105,8 +105,10 @@ def damaged(value):
     return st.sampled_from(ways).flatmap(lambda way: way).filter(lambda other: other != value)
 
 
-def only_unsealed(value, other):
-    """A flipped bit in the name of the checksum leaves the record itself whole."""
+def still_whole(key, value, other):
+    """A flipped bit in the name of the checksum leaves a record whole. The store's format is only its number."""
+    if key == keys.FORMAT:
+        return format_of(other) > 0
     return b'"crc"' not in other and other.startswith(value.rpartition(b',"crc"')[0]) and len(other) == len(value)
 
 
@@ -143,7 +145,7 @@ def test_a_damaged_record_is_reported_crashes_nothing_and_frees_nothing(kind, da
         assert world.history.problems == []
         assert not [reader.action.line for reader in readers if "Internal error" in reader.out.getvalue()]
         remains = key in entries and entries[key].value == value
-        if remains and key.startswith(keys.LIVE) and key != keys.FORMAT and not only_unsealed(values[key], value):
+        if remains and key.startswith(keys.LIVE) and not still_whole(key, values[key], value):
             assert key in status_of(world.observer.state(), name="default").damaged
 
 
@@ -160,3 +162,14 @@ def test_a_lock_that_is_altered_into_another_valid_one_frees_nothing(change):
         do(world, operator, ["network node1 off"], 40)
         assert world.history.problems == []
         assert "checksum" in status_of(world.observer.state(), name="default").damaged[key]
+
+
+def test_junk_in_place_of_the_stores_format_is_told_and_replaced():
+    with closing(World(SCENARIO, seed=0)) as world:
+        operator = Operator(world)
+        world.boot()
+        do(world, operator, [], 15)
+        world.etcd.core.commit([], [Put(keys.FORMAT, b"junk")])
+        do(world, operator, [], 5)
+        assert format_of(world.etcd.core.entries[keys.FORMAT].value) == 1
+        assert any("format was damaged" in line.text for line in world.history.lines)
