@@ -130,12 +130,17 @@ def test_a_damaged_record_is_reported_crashes_nothing_and_frees_nothing(kind, da
         operator, entries = Operator(world), world.etcd.core.entries
         world.boot()
         do(world, operator, [], 15)
-        do(world, operator, ["hactl move guest node3"], data.draw(st.sampled_from([6, 1]), "since a migration began"))
+        do(
+            world,
+            operator,
+            ["hactl move guest node3"],
+            data.draw(st.sampled_from([6, 1]), label="since a migration began"),
+        )
         values = {key: entry.value for key, entry in entries.items()} | {k: encode(v) for k, v in FLEETING.items()}
-        key = data.draw(st.sampled_from(sorted(key for key in values if key.startswith(kind))), "key")
-        value = data.draw(damaged(values[key]), "value")
+        key = data.draw(st.sampled_from(sorted(key for key in values if key.startswith(kind))), label="key")
+        value = data.draw(damaged(values[key]), label="value")
         node = next((name for name in world.hosts if name in key), "node1")
-        aftermath = [line.format(node=node) for line in data.draw(st.sampled_from(AFTERMATHS), "aftermath")]
+        aftermath = [line.format(node=node) for line in data.draw(st.sampled_from(AFTERMATHS), label="aftermath")]
 
         world.etcd.core.commit([], [Put(key, value)])
         do(world, operator, aftermath, 25)
