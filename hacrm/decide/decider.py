@@ -38,7 +38,7 @@ from hacrm.decide.condemn import condemn_nodes
 from hacrm.decide.describe import Outlook, describe
 from hacrm.decide.draft import Draft
 from hacrm.decide.facts import Facts
-from hacrm.decide.halts import review_halts
+from hacrm.decide.halts import end_halts, review_halts
 from hacrm.decide.migration import is_migrating
 from hacrm.decide.planner import Planner
 from hacrm.decide.sites import sites_of
@@ -204,6 +204,7 @@ class Decider:
             if not gone:
                 describe(draft, name, Outlook(waits_for, planner.planned.get(name, ""), planner.reasons.get(name, "")))
             self._file(draft, name, blocked=bool(waits_for), gone=gone)
+        end_halts(draft, names)
         planner.see_items(draft, sorted(names))
 
     def _file(self, draft: Draft, name: str, *, blocked: bool, gone: bool) -> None:

@@ -23,6 +23,13 @@ def review_halts(draft: Draft, names: Iterable[str]) -> list[str]:
     return reached
 
 
+def end_halts(draft: Draft, names: Iterable[str]) -> None:
+    """Once the stop is ordered. Left to the next round, it would cost a commit in the middle of every move."""
+    for name in sorted(names):
+        if draft.copy(name, Action.STOP) is not None and draft.main(name) is None:
+            draft.update(name, halt="")
+
+
 def moves_live(draft: Draft, resource: Resource) -> bool:
     record = draft.record(resource.name)
     return isinstance(resource.run, Vm) and record.target is not None and not record.offline

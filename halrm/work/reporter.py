@@ -17,6 +17,7 @@ ATTEMPT = 2.0
 MAX_DETAIL = 500
 BURST = 2  # commits in a row that left more to say
 GATHER = 0.05  # in a burst, for each commit costs etcd and every manager far more than a report does
+TIDY = 0.1  # withdrawing a report can wait until the resource has started on its next node
 
 
 class Reporter:
@@ -57,6 +58,8 @@ class Reporter:
                 if self._revision is None:
                     self._revision = await self._compare()
                 if self._dirty or self.survey != self._stored:
+                    if not self._has_news():
+                        await self._signal.until(self._has_news, TIDY)
                     await self._commit(self._revision)
                     streak = streak + 1 if self._dirty else 0
                     if streak >= BURST and len(self._dirty) < MAX_OPERATIONS:
@@ -65,6 +68,9 @@ class Reporter:
                     await self._signal.wait()
             except StoreError:
                 await asyncio.sleep(RETRY)
+
+    def _has_news(self) -> bool:
+        return self.survey != self._stored or any(name in self.reports for name in self._dirty)
 
     async def _commit(self, revision: int) -> None:
         names = list(self._dirty)[: MAX_OPERATIONS - 1]
