@@ -5,6 +5,7 @@ import random
 import signal
 import time
 from collections import defaultdict
+from statistics import mean
 
 from tests.bench.cluster import RUNS, cpu_seconds, names_of, pss_mib
 
@@ -50,10 +51,13 @@ def crash(cluster, period):
 
 
 def move(cluster):
-    """From the old copy's last timestamp, and from the command's start, to the new copy's first."""
+    """From the old copy's last timestamp, and from the command's start, to the new copy's first.
+
+    It matters where the coordinator is, so a sample is the mean of one tour of the hosts.
+    """
     cluster.start([WEB])
-    samples = defaultdict(list)
-    for _ in range(RUNS):
+    samples, tour = defaultdict(list), len(cluster.hosts)
+    for _ in range(RUNS * tour):
         (old,) = cluster.running([WEB])
         target = cluster.hosts[(cluster.hosts.index(cluster.lab[old.node]) + 1) % len(cluster.hosts)]
         asked = time.time()
@@ -63,7 +67,7 @@ def move(cluster):
         samples["outage"].append(new.first - cluster.lab.witness.copies(WEB)[-2].last)
         samples["command"].append(new.first - asked)
         cluster.settle()
-    return samples
+    return {name: [mean(times[at : at + tour]) for at in range(0, len(times), tour)] for name, times in samples.items()}
 
 
 def hundred(cluster):
