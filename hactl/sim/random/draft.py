@@ -24,7 +24,7 @@ class Draft:
     remedies: dict[str, None] = field(default_factory=dict)  # hactl commands
     upset: dict[str, None] = field(default_factory=dict)  # resources that may have been given up on
     unpromised: bool = False  # something may run that no promise covers
-    left: set[str] = field(default_factory=set)  # hosts that left cleanly, so that resources may be held for them
+    spared: set[str] = field(default_factory=set)  # hosts that must come back: resources or removed hosts wait for them
     removed: set[str] = field(default_factory=set)  # resources
 
     def chance(self, probability: float) -> bool:

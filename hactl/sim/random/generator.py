@@ -40,7 +40,7 @@ def _recovery(draft: Draft) -> Table:
     """The faults end, and the operator does only what the history has made necessary."""
     lines = ["heal", *draft.remedies]
     lines += [f"hactl clear {name}" for name in draft.upset if name not in draft.removed]
-    if (lost := draft.host()) not in draft.left and draft.chance(0.2):
+    if (lost := draft.host()) not in draft.spared and draft.chance(0.2):
         lines.insert(0, f"wreck {lost}")
     if "groups" in draft.config:
         lines.append("metric requests 50")

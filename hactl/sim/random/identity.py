@@ -25,6 +25,7 @@ def upset_identities(draft: Draft, random: Random) -> list[str]:
 def _remove(draft: Draft) -> None:
     """The first host is spared, for a cluster whose every node is removed has no manager to let one back in."""
     host = draft.pick(draft.hosts[1:])
+    draft.spared.add(draft.hosts[0])
     if draft.chance(0.5):
         switch = draft.pick(("power", "network"))
         draft.for_a_while([f"{switch} {host} off"], [f"{switch} {host} on"])

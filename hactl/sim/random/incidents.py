@@ -83,7 +83,7 @@ def _restart(draft: Draft) -> None:
 
 def _leave(draft: Draft) -> None:
     host = draft.host()
-    draft.left.add(host)
+    draft.spared.add(host)
     fault, cure = draft.pick(
         (
             (f"reboot {host}", f"power {host} on"),
