@@ -29,6 +29,7 @@ from hacrm.decide import (
     probes,
     removal,
     requests,
+    stalled,
     targets,
 )
 from hacrm.decide.agenda import Agenda
@@ -158,6 +159,7 @@ class Decider:
                 probes.review_probes(draft, resource, claims, done)
                 failures.review_failures(draft, resource)
             targets.review_target(draft, name, self._planner.sites)
+            stalled.review_move(draft, name)
         for name in names:
             resource = draft.resource(name)
             if resource is not None and not draft.orders(name) and dependencies.hopeless_requirement(draft, resource):
@@ -202,10 +204,15 @@ class Decider:
             agenda.note_claims(name, draft.orders(name).values())
             gone = lifetime.bury(draft, name)
             if not gone:
-                describe(draft, name, Outlook(waits_for, planner.planned.get(name, ""), planner.reasons.get(name, "")))
+                describe(draft, name, self._outlook(draft, name, waits_for))
             self._file(draft, name, blocked=bool(waits_for), gone=gone)
         end_halts(draft, names)
         planner.see_items(draft, sorted(names))
+
+    def _outlook(self, draft: Draft, name: str, waits_for: str) -> Outlook:
+        planner, resource = self._planner, draft.resource(name)
+        rival = None if resource is None else copies.rival_of(resource, self._agenda.claims)
+        return Outlook(waits_for, planner.planned.get(name, ""), planner.reasons.get(name, ""), rival)
 
     def _file(self, draft: Draft, name: str, *, blocked: bool, gone: bool) -> None:
         record, resource = draft.record(name), draft.resource(name)

@@ -25,6 +25,7 @@ class Outlook(NamedTuple):
     waits_for: str  # what holds its next order back
     planned: str  # what holds its next step back
     unplaced: str  # why it has no node, or a wrong one
+    rival: str | None  # another resource that may hold its address, unit or domain
 
 
 class Description(NamedTuple):
@@ -104,9 +105,8 @@ def _running(draft: Draft, name: str, main: Copy, outlook: Outlook) -> Descripti
     record = draft.record(name)
     if record.halt and main.action is not Action.MIGRATE:
         if stuck := dependencies.stuck_dependent(draft, name):
-            return Description(
-                Is.ERROR, main.node, f"it cannot be stopped: {stuck} requires it, and has failed to stop"
-            )
+            blocked = f"it cannot be stopped: {stuck} requires it, and has failed to stop"
+            return Description(Is.ERROR, main.node, _joined(record.halt, blocked))
         return Description(Is.STOPPING, main.node, _joined(record.halt, outlook.waits_for))
     if main.action is Action.ADOPT and main.report is None and record.state is Is.MIGRATING:
         return Description(Is.MIGRATING, record.node, record.reason)  # until the guest has been seen at this end
@@ -154,6 +154,8 @@ def _absent(draft: Draft, resource: Resource, outlook: Outlook) -> Description:
         return Description(Is.WAITING, None, f"it requires {hopeless}, which is not running")
     if held_back := holding_back(draft):
         return Description(Is.WAITING, None, held_back, pending=not draft.ledger.awaited)
+    if outlook.rival is not None:
+        return _contested(draft, outlook.rival)
     if not is_probed(draft, resource) and not outlook.waits_for:
         return Description(Is.WAITING, None, *awaited_probes(draft, name))
     if record.target is not None:
@@ -161,6 +163,12 @@ def _absent(draft: Draft, resource: Resource, outlook: Outlook) -> Description:
     return Description(
         Is.WAITING, None, outlook.planned or outlook.unplaced or "it is being placed", not outlook.unplaced
     )
+
+
+def _contested(draft: Draft, rival: str) -> Description:
+    stays = draft.stuck(rival) or (draft.main(rival) and not draft.record(rival).halt)
+    reason = f"{rival} has to stop on {', '.join(draft.orders(rival))} first: it has the same address, unit or domain"
+    return Description(Is.WAITING, None, reason, pending=not stays)
 
 
 def _why_given_up(draft: Draft, resource: Resource) -> str:

@@ -36,12 +36,15 @@ def item_of(draft: Draft, name: str, sites: Mapping[str, Site], *, probes_matter
     anchor = next((copy.node for copy in (main, stuck) if copy is not None), min(orders, default=None))
     if resource is not None and not stuck and _is_to_be_placed(draft, resource, probes_matter=probes_matter):
         return _placeable(draft, resource, sites)
+    if anchor is None and record.held is not None and resource is not None:
+        anchor = record.held.node  # it keeps its room and its rules there
     if anchor is None or anchor not in sites:
         return None
     grip = Grip.LINGERING if draft.wanted(name) is Wanted.IGNORED else Grip.PINNED
     if grip is Grip.PINNED and record.target in sites and not stuck:
         anchor = record.target or anchor
-    return _item(draft, resource or orders[anchor].resource, Purpose.STAY, grip, anchor)
+    item = _item(draft, resource or orders[anchor].resource, Purpose.STAY, grip, anchor)
+    return replace(item, stuck=True) if stuck else item
 
 
 def _is_to_be_placed(draft: Draft, resource: Resource, *, probes_matter: bool) -> bool:

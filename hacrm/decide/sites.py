@@ -24,6 +24,7 @@ def _site_of(draft: Draft, name: str) -> Site:
         cpu=entry.cpu if entry.cpu is not None else enrolment.cpu if enrolment else 0.0,
         memory=entry.memory if entry.memory is not None else enrolment.memory if enrolment else 0,
         unfit=survey.unfit if survey else {},
+        closing=must_empty(draft, name),
     )
 
 

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from hacrm.placement.board import Board
 from hacrm.placement.cluster import UP, Cluster, Unit
+from hacrm.placement.lifelines import lifelines, stops
 from hacrm.placement.obstacles import Obstacles
 from hacrm.placement.problem import Grip, Problem, Purpose, Refusal, Step
 from hacrm.placement.reasons import Reasons, preferring_rule
@@ -44,7 +45,7 @@ def refusal_now(board: Board, unit: Unit, node: int) -> Refusal | None:
 
 
 def refusal_later(board: Board, unit: Unit, node: int) -> Refusal | None:
-    """If the solver would take it away again."""
+    """If the solver would take it away again, or something that requires it would be lost."""
     cluster = board.cluster
     name, first = cluster.sites[node].name, unit.items[0].name
     items = dict(cluster.items)
@@ -52,6 +53,10 @@ def refusal_later(board: Board, unit: Unit, node: int) -> Refusal | None:
         grip = item.grip if item.grip in UP else Grip.RESERVED
         items[item.name] = replace(item, node=name, grip=grip, purpose=Purpose.STAY, home=None, leaving=())
     after = Solution(replace(cluster.problem, items=tuple(items.values())))
+    needed = lifelines(after.board)
+    for item in unit.items:
+        if item.name in needed and stops(cluster, item, node):
+            return Refusal(needed[item.name].replace(" it,", f" {item.name},", 1))
     moved = after.cluster.unit_of[first]
     final = after.board.choice_of(moved)
     if final == node:

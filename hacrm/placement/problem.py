@@ -26,6 +26,7 @@ class Site(Frozen, frozen=True):
     other_cpu: float = 0.0  # measured use that belongs to no item, for the dynamic scheduler
     other_memory: int = 0
     unfit: Mapping[str, str] = {}  # resources that cannot run here, and why
+    closing: bool = False  # it is draining, and what does not leave will be stopped
 
 
 class Purpose(StrEnum):
@@ -68,6 +69,7 @@ class Item(Frozen, frozen=True):
     last: str | None = None  # where it last ran
     home: str | None = None  # it returns there once that node is open, even without failback
     avoid: tuple[str, ...] = ()  # it failed there lately: it goes there only if nothing else fits, but may stay
+    stuck: bool = False  # its stop has failed
 
 
 class Problem(Frozen, frozen=True):

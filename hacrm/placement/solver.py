@@ -7,6 +7,7 @@ from hacrm.placement.board import Board
 from hacrm.placement.cluster import UP, Cluster, Unit
 from hacrm.placement.costs import Aim, Costs, avoided_by
 from hacrm.placement.levels import NEEDS
+from hacrm.placement.lifelines import cut_lifelines, with_pinned
 from hacrm.placement.obstacles import Obstacles
 from hacrm.placement.optimise import break_tie, optimise
 from hacrm.placement.order import Itinerary
@@ -28,6 +29,13 @@ class Solution:
 
     def __init__(self, problem: Problem, steps: int = STEPS) -> None:
         self._steps = steps
+        self._kept: dict[str, str] = {}
+        self._solve(problem)
+        while cut := cut_lifelines(self.board):
+            self._kept |= {name: f"it cannot be moved: {why}" for name, why in cut.items()}
+            self._solve(with_pinned(problem, self._kept))
+
+    def _solve(self, problem: Problem) -> None:
         self._left_out: dict[str, str] = {}
         self._lapsed = Lapsed(Cluster(problem))
         self._place(self._lapsed.cluster)
@@ -90,7 +98,8 @@ class Solution:
                 placement[item.name] = cluster.sites[node].name
         reasons = Reasons(self.board)
         steps = tuple(map(reasons.step, self._itinerary.finish())) if self._itinerary else ()
-        return self._lapsed.amend(Plan(placement, steps, reasons.of_items() | self._left_out, self.exact))
+        said = reasons.of_items() | self._left_out | self._kept
+        return self._lapsed.amend(Plan(placement, steps, said, self.exact))
 
     def _board(self, aim: Aim, held: Collection[Unit], start: Board | None = None) -> Board:
         Costs(self.cluster, aim, self._cornered, held).assign()
