@@ -32,7 +32,6 @@ class Failure(Frozen, frozen=True):
 
 class Held(Frozen, frozen=True):
     node: str
-    epoch: str  # the one that it left
     until: float | None = None
 
 

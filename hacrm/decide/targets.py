@@ -74,16 +74,16 @@ def _leave(draft: Draft, name: str, node: str, lock: Lock) -> None:
     aim(draft, name, None, f"{node} is shutting down")
     if policy is ShutdownPolicy.FREEZE:
         patient = draft.settings.shutdown_policy is ShutdownPolicy.FREEZE
-        draft.update(name, held=Held(node, lock.epoch, None if patient else draft.now + draft.settings.reboot_wait))
+        draft.update(name, held=Held(node, None if patient else draft.now + draft.settings.reboot_wait))
 
 
 def _review_hold(draft: Draft, name: str, held: Held, sites: Mapping[str, Site]) -> None:
     lock, site = draft.state.locks.get(held.node), sites.get(held.node)
     if lock is None or site is None or lock.ended in (Ending.FENCED, Ending.CONFIRMED):
         aim(draft, name, None, "")
-    elif lock.epoch != held.epoch and site.access is Access.OPEN:
+    elif site.access is Access.OPEN:
         aim(draft, name, held.node, f"{held.node} is back")
-    elif lock.epoch != held.epoch and site.access is Access.DRAINING and not lock.leaving:
+    elif site.access is Access.DRAINING and not lock.leaving:
         aim(draft, name, None, "")
         draft.update(name, home=held.node)
     elif held.until is not None and draft.now >= held.until:
