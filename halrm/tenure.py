@@ -6,7 +6,7 @@ from contextlib import suppress
 from hacore.records import keys
 from hacore.records.codec import Damaged
 from hacore.records.events import Event, Level
-from hacore.records.orders import Status
+from hacore.records.orders import Action, Status
 from hacore.store.base import StoreError, get
 from hacore.trouble import Trouble
 from hacore.waiting import first
@@ -52,9 +52,14 @@ class Tenure:
             site.host.machine.announce(self._status_line())
             if not site.keeper.store_away:
                 with suppress(StoreError, OSError, Damaged):
-                    if not await self._admission.enroller.refresh(site.keeper.permit, directive):
+                    enrolled = await self._admission.enroller.refresh(site.keeper.permit, directive)
+                    if not enrolled and not self._receiving():
                         site.keeper.end("it has been removed from the cluster")
             await asyncio.sleep(UPKEEP)
+
+    def _receiving(self) -> bool:
+        """Only the manager can tell when a migration is over. To give up the lock before that would cost a reset."""
+        return any(charge.order.action is Action.RECEIVE for charge in self.site.journal.charges.values())
 
     def _status_line(self) -> str:
         site = self.site

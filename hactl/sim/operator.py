@@ -50,6 +50,9 @@ class Operator:
         if action.words[1:3] == ("node", "fence"):
             for word in action.words[3:]:
                 self._world.troubles.begin(word, Trouble.CONDEMNED)
+        elif action.words[1:3] == ("node", "remove") and "--force" in action.words:
+            for word in action.words[3:]:
+                self._world.troubles.note(word, Trouble.LEAVING)
         source = f"{host.name} hactl"
         process = host.spawn(source)
         self._processes.append(process)
