@@ -5,7 +5,7 @@ BIN := .venv/bin
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo env PYTHONDONTWRITEBYTECODE=1)
 PYTEST := $(BIN)/pytest -q -p no:cacheprovider
 
-.PHONY: demo deb test test-unit test-lab test-system torture soak saturate model lint dev clean
+.PHONY: demo deb test test-unit test-lab test-system torture soak saturate bench model lint dev clean
 .NOTPARALLEL:
 
 demo: .venv/installed
@@ -40,7 +40,7 @@ bench: dev
 	@$(BIN)/python -m compileall -q hacore hacrm halrm hactl
 	$(AS_ROOT) $(BIN)/python -m tests.bench $(ROWS)
 
-# Not part of `test`: it takes minutes, and its result changes only when the model does.
+# Not part of `test`: it takes a quarter of an hour, and its result changes only when the model does.
 model:
 	@printf 'spin\ngcc\nlibc6-dev\n' | tests/get-packages
 	model/check
