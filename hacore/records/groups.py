@@ -24,6 +24,13 @@ class Instance(Frozen, frozen=True):
     template: str = ""  # the digest of what it was rendered from
 
 
+class Trial(Frozen, frozen=True):
+    """A new or rolling instance is up, and has yet to show that it stays so."""
+
+    until: float  # cluster time
+    runs: tuple[tuple[int, int], ...]  # each member's order and its restarts, which tell of a gap that no manager saw
+
+
 class GroupRecord(Frozen, frozen=True):
     uid: str
     count: int  # how many instances it should have now
@@ -33,3 +40,4 @@ class GroupRecord(Frozen, frozen=True):
     obstacle: str = ""  # why it cannot settle without an operator
     halted: str = ""  # the template whose roll has halted
     settled: bool = False  # it has `count` instances, and none is coming, going or rolling
+    trials: dict[str, Trial] = {}  # by the instance's uid

@@ -265,10 +265,9 @@ class Decider:
         return min((time for time in times if time is not None), default=None)
 
     def _review_groups(self, draft: Draft, facts: Facts) -> list[float | None]:
-        """Returns when the next samples are due."""
+        """Returns when the next trial ends, and the next samples are due."""
         self._windows = autoscale(draft, self._windows, facts.metrics)
-        groups.review_groups(draft)
-        return [next_sample(draft)]
+        return [groups.review_groups(draft), next_sample(draft)]
 
     def _call_for_probes(self, draft: Draft) -> None:
         current = self.state.directive.round

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from hacore.config.model import Group
 from hacore.records import keys
 from hacore.records.events import Level
-from hacore.records.groups import GroupRecord, Instance, Phase
+from hacore.records.groups import GroupRecord, Instance, Phase, Trial
 from hacore.records.requests import Answer, Scale
 from hacrm.decide import instances
 from hacrm.decide.draft import Draft
@@ -62,8 +62,9 @@ class Census:
         return self._ordered[f"{name}/{index}"]
 
 
-def review_groups(draft: Draft) -> None:
-    state, census = draft.state, Census(draft)
+def review_groups(draft: Draft) -> float | None:
+    """Returns when the next trial ends."""
+    state, census, trials = draft.state, Census(draft), list[Trial]()
     for name in sorted({*state.config.groups, *state.groups, *census.groups}):
         if any(key.startswith(f"{keys.INSTANCES}{name}/") for key in state.damaged):
             continue
@@ -71,8 +72,10 @@ def review_groups(draft: Draft) -> None:
         _wind_down(census, name, group)
         if group is not None:
             _Review(census, name, group).run()
+            trials += record_of(draft, name, group).trials.values()
         elif not census.groups[name]:
             draft.other_records[keys.GROUPS + name] = None
+    return min((trial.until for trial in trials if trial.until > draft.now), default=None)
 
 
 def record_of(draft: Draft, name: str, group: Group) -> GroupRecord:
@@ -129,6 +132,7 @@ class _Review:
         self._name = name
         self._group = group
         self._template = sha256(msgspec.json.encode(group.members)).hexdigest()[:12]
+        self._trials: dict[str, Trial] = {}
 
     @property
     def _record(self) -> GroupRecord:
@@ -138,6 +142,7 @@ class _Review:
         draft, name, record = self._draft, self._name, self._record
         if not draft.directive.disarmed:
             self._shrink()
+            self._review_trials()
             self._confirm_new()
             lack, halt = self._grow(), self._roll()
             obstacle = halt or self._stuck() or lack
@@ -147,7 +152,7 @@ class _Review:
         present = self._census.groups[name].values()
         steady = all(each.phase is Phase.LIVE and each.template == self._template for each in present)
         record = draft.other_records[keys.GROUPS + name] = replace(
-            record, settled=steady and len(present) == record.count
+            record, settled=steady and len(present) == record.count, trials=self._trials
         )
         if record == draft.state.groups.get(name):
             del draft.other_records[keys.GROUPS + name]
@@ -164,12 +169,28 @@ class _Review:
             draft.tell("scaled", f"{self._name}: instance {index} is removed{why}")
             self._census.put(self._name, index, instances.leaving(staying[index]))
 
+    def _review_trials(self) -> None:
+        earlier = self._record.trials
+        for instance in self._census.of(self._name, Phase.NEW, Phase.ROLLING).values():
+            if trial := instances.trial_of(self._draft, instance, earlier.get(instance.uid)):
+                self._trials[instance.uid] = trial
+
+    def _has_stayed_up(self, instance: Instance) -> bool:
+        return instance.uid in self._trials and self._trials[instance.uid].until <= self._draft.now
+
+    def _promote(self, index: int, instance: Instance) -> None:
+        self._trials.pop(instance.uid, None)
+        self._census.put(self._name, index, replace(instance, phase=Phase.LIVE))
+
+    def _failure_of(self, instance: Instance) -> str:
+        return "" if instance.uid in self._trials else instances.failure_of(self._draft, instance)
+
     def _confirm_new(self) -> None:
         draft, name = self._draft, self._name
         for index, instance in reversed(self._census.of(name, Phase.NEW).items()):
-            size, failure = self._record.count, instances.failure_of(draft, instance)
-            if instances.is_up(draft, instance) or (failure and size <= self._group.min):
-                self._census.put(name, index, replace(instance, phase=Phase.LIVE))
+            size, failure = self._record.count, self._failure_of(instance)
+            if self._has_stayed_up(instance) or (failure and size <= self._group.min):
+                self._promote(index, instance)
             elif failure:
                 text = f"instance {index} could not start, and was rolled back: {failure}"
                 draft.tell("rolled-back", f"{name}: {text}", Level.ERROR)
@@ -239,15 +260,16 @@ class _Review:
         for index, instance in current.items():
             if instance.phase is not Phase.ROLLING:
                 continue
-            if instances.is_up(draft, instance):
-                self._census.put(self._name, index, replace(instance, phase=Phase.LIVE))
-            elif failure := instances.failure_of(draft, instance):
+            if self._has_stayed_up(instance):
+                self._promote(index, instance)
+            elif failure := self._failure_of(instance):
                 fix = "Mend it, or run `hactl config rollback`"
                 return True, f"the new template has halted at instance {index}: {failure.rstrip('.')}. {fix}"
             else:
                 return True, ""
-        # Scaling the failed instance away does not make the template any better.
-        if halted and len(current) < len(staying) and not any(instances.is_up(draft, i) for i in current.values()):
+        # Scaling the failed instance away does not make the template any better, nor does one that is up for a moment.
+        proven = (each for index, each in self._census.of(self._name, Phase.LIVE).items() if index in current)
+        if halted and len(current) < len(staying) and not any(instances.is_up(draft, each) for each in proven):
             return True, halted
         return any(each.phase is Phase.NEW for each in current.values()), ""
 

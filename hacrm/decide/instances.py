@@ -7,13 +7,14 @@ from msgspec.structs import replace
 
 from hacore.config.groups import render
 from hacore.config.model import Group, Resource, Wanted
-from hacore.records.groups import Instance, Phase
+from hacore.records.groups import Instance, Phase, Trial
 from hacore.records.resources import ResourceState
 from hacrm.decide import dependencies
 from hacrm.decide.cluster import holding_back
 from hacrm.decide.draft import Draft
 
 IN_TRANSIT = (ResourceState.STARTING, ResourceState.STOPPING, ResourceState.MIGRATING, ResourceState.FENCE)
+TRIAL = 2.0  # a process without a check is up as soon as it is spawned, even if it exits at once
 
 
 def rendered(name: str, group: Group, index: int, instance: Instance, template: str) -> Instance:
@@ -74,6 +75,17 @@ def is_up(draft: Draft, instance: Instance) -> bool:
         draft.own_wanted(member.name) is not Wanted.STARTED or dependencies.is_up(draft, member.name)
         for member in instance.members
     )
+
+
+def trial_of(draft: Draft, instance: Instance, earlier: Trial | None) -> Trial | None:
+    """None while it is not up. Any restart begins it anew, and one with nothing to run has nothing to show."""
+    if not is_up(draft, instance):
+        return None
+    mains = (draft.main(member.name) for member in instance.members if draft.own_wanted(member.name) is Wanted.STARTED)
+    runs = tuple((main.order.id, main.report.restarts if main.report else 0) for main in mains if main)
+    if earlier is not None and earlier.runs == runs:
+        return earlier
+    return Trial(draft.now + (TRIAL if runs else 0.0), runs)
 
 
 def is_healthy(draft: Draft, instance: Instance) -> bool:

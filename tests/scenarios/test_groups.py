@@ -101,6 +101,44 @@ def test_so_is_one_that_fits_nowhere_or_requires_what_is_stopped(boot):
     assert web.running == ["0/ip", "1/ip"]
 
 
+@pytest.mark.parametrize("life", ["1ms", "100ms", "1500ms"])
+def test_so_is_one_that_exits_soon_after_it_starts(boot, life):
+    web = boot(faults=f'"web/2/app" = {{ crash_after = "{life}" }}')
+    assert "instance 2 could not start, and was rolled back" in web.at.json("scale web 3", 1)["error"]
+    assert web.addresses == {0: 20, 1: 21}
+
+
+def test_a_sound_scale_out_takes_little_more_than_its_trial(boot):
+    web = boot()
+    scale = web.at.begin("scale web 4")
+    web.at.wait(instances.TRIAL)
+    assert (scale.exit, len(web.running)) == (None, 8)
+    web.at.wait(1.5)
+    assert scale.exit == 0
+
+
+@pytest.mark.parametrize(("fault", "left"), [("", 3), ('"web/2/app" = { crash_after = "1900ms" }', 2)])
+def test_a_trial_outlives_its_manager(boot, fault, left):
+    web = boot(faults=fault)
+    manager = web.at.json("status")["cluster"]["manager"]
+    web.at.json("scale web 3 --no-wait")
+    web.at.wait(1)
+    assert web.at.world.observer.state().groups["web"].trials
+    web.at.do(f"pause {manager} hacrm", wait=25)
+    assert (web.status["started"], web.status["instances"], web.status["settled"]) == (left, left, True)
+
+
+def test_a_template_that_exits_at_once_takes_down_one_instance_and_no_more(boot):
+    web = boot(config(instances=3, spread="none"))
+    web.fault("".join(f'"web/{index}/app" = {{ crash_after = "500ms" }}\n' for index in range(3)))
+    web.apply(edition(2, instances=3, spread="none"), wait=30)
+    assert "halted at instance 0" in web.status["problem"]
+    web.at.json("scale web 2")
+    web.at.json("scale web 3", 1)
+    web.at.wait(10)
+    assert not [each for each in web.happened() if " 0/" not in each]
+
+
 def test_the_first_instances_wait_and_are_not_rolled_back(boot):
     web = boot(config(members={"ip": IP, "app": APP | {"memory": "100GiB"}}, instances=4))
     assert (web.status["instances"], web.status["started"], web.status["problem"]) == (4, 3, "")
@@ -147,9 +185,9 @@ def test_scale_in_takes_the_unhealthy_first_then_the_highest_and_the_ignored_las
 
 def test_a_changed_template_rolls_through_one_instance_at_a_time(boot):
     web = boot(config(instances=3), "".join(f'"web/{index}/app" = {{ start_time = "2s" }}\n' for index in range(3)))
-    web.apply(edition(2, instances=3), wait=10)
+    web.apply(edition(2, instances=3), wait=16)
     assert web.happened() == [f"{what} {index}/app" for index in range(3) for what in ("stop", "start")]
-    web.apply(config(instances=3, members={"ip": IP | {"address": "{{address}}/25"}, "app": APP}), wait=10)
+    web.apply(config(instances=3, members={"ip": IP | {"address": "{{address}}/25"}, "app": APP}), wait=16)
     steps = ("stop {}/app", "stop {}/ip", "start {}/ip", "start {}/app")
     assert web.happened() == [step.format(index) for index in range(3) for step in steps]
     assert web.status["settled"] and web.addresses == {0: 20, 1: 21, 2: 22} and not web.told("group-halted")
@@ -171,7 +209,7 @@ def test_a_roll_halts_at_the_first_that_fails_until_it_is_rolled_back(boot):
     assert not [each for each in web.happened() if " 2/" in each]
     web.mend()
     web.at.text("config rollback 1 --force")
-    web.at.wait(5)
+    web.at.wait(8)
     assert (web.status["problem"], web.status["started"], web.status["settled"]) == ("", 3, True)
     assert not [each for each in web.happened() if " 2/" in each]
 
