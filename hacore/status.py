@@ -13,7 +13,7 @@ from hacore.records.locks import Lock
 from hacore.records.nodes import NodeRecord, NodeState, Removal
 from hacore.records.resources import ResourceRecord, ResourceState
 from hacore.state import State
-from hacore.tombstones import Tombstone, is_forgotten, is_removed, tombstones_of
+from hacore.tombstones import Tombstone, forgotten_instances, is_forgotten, is_removed, tombstones_of
 
 BEATS_PER_LOCK_TIMEOUT = 10
 RESET_COMMAND = "reset_command"
@@ -71,7 +71,7 @@ class InstanceStatus(Struct):
 
 
 class GroupStatus(Struct):
-    instances: int  # those that are still being removed too
+    instances: int  # those that are still being removed too, unless they are forgotten
     started: int  # instances of which every member is started
     min: int
     max: int
@@ -211,11 +211,16 @@ def _groups(state: State) -> dict[str, GroupStatus]:
         record = state.groups.get(name) or GroupRecord(group.uid, group.instances)
         problem = record.obstacle or record.rolled_back
         groups[name] = GroupStatus(0, 0, group.min, group.max, record.count, record.settled, problem)
+    forgotten = forgotten_instances(state)
     for key, instance in sorted(state.instances.items(), key=lambda item: (len(item[0]), item[0])):
         name, _, index = key.partition("/")
+        if key in forgotten:
+            if name in state.config.groups:
+                groups[name].indexes[index] = InstanceStatus(instance.phase, False, dict(instance.values))
+            continue
         status = groups.setdefault(name, GroupStatus(0, 0, 0, 0, problem="it has left the config"))
         records = [state.resources.get(member.name) for member in instance.members]
-        started = all(each is not None and each.state is ResourceState.STARTED for each in records)
+        started = bool(records) and all(each is not None and each.state is ResourceState.STARTED for each in records)
         status.instances += 1
         status.started += started
         status.indexes[index] = InstanceStatus(instance.phase, started, dict(instance.values))

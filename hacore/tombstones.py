@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from hacore.records.groups import Phase
 from hacore.records.nodes import NodeState, Removal
 from hacore.state import State
 
@@ -23,6 +24,17 @@ def is_forgotten(state: State, resource: str) -> bool:
     return (
         resource in state.resources and state.resources[resource].forgotten and resource not in state.catalog.resources
     )
+
+
+def forgotten_instances(state: State) -> set[str]:
+    """Those, as GROUP/INDEX, of which only tombstones may still run. They keep their index and values."""
+    leaving = {key for key, instance in state.instances.items() if instance.phase is Phase.LEAVING}
+    left = [name for name in state.orders if _instance_of(name) in leaving] if leaving else []
+    return set(map(_instance_of, left)) - {_instance_of(name) for name in left if not is_forgotten(state, name)}
+
+
+def _instance_of(resource: str) -> str:
+    return resource.rpartition("/")[0]
 
 
 def tombstones_of(state: State) -> list[Tombstone]:

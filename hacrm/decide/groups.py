@@ -61,6 +61,20 @@ class Census:
         """Its members that are not confirmed stopped, also those that only an earlier template had."""
         return self._ordered[f"{name}/{index}"]
 
+    def is_tombstone(self, name: str, index: int) -> bool:
+        """Only forgotten members are left of it. It keeps its index and values, and counts for nothing else."""
+        instance = self.groups[name].get(index)
+        if instance is None or instance.phase is not Phase.LEAVING:
+            return False
+        left = self.may_run(name, index)
+        return bool(left) and all(self.draft.record(member).forgotten for member in left)
+
+    def counted(self, name: str) -> Instances:
+        return {index: each for index, each in self.groups[name].items() if not self.is_tombstone(name, index)}
+
+    def stuck(self, name: str, index: int) -> str:
+        return instances.stuck_member(self.draft, self.may_run(name, index))
+
 
 def review_groups(draft: Draft) -> float | None:
     """Returns when the next trial ends."""
@@ -116,6 +130,8 @@ def _wind_down(census: Census, name: str, group: Group | None) -> None:
         if instance.phase is Phase.LEAVING:
             if not census.may_run(name, index):
                 census.put(name, index, None)
+            elif (rest := instances.without_forgotten(draft, instance)) != instance:
+                census.put(name, index, rest)
         elif group is None or instance.group_uid != group.uid:
             # Like any resource, a member that is ignored when it leaves the config is not stopped.
             managed = tuple(member for member in instance.members if not instances.is_ignored(draft, member))
@@ -149,7 +165,7 @@ class _Review:
             if obstacle and not record.obstacle:
                 draft.tell("group-halted", f"{name}: {obstacle}", Level.ERROR)
             record = replace(self._record, obstacle=obstacle, halted=self._template if halt else "")
-        present = self._census.groups[name].values()
+        present = self._census.counted(name).values()
         steady = all(each.phase is Phase.LIVE and each.template == self._template for each in present)
         record = draft.other_records[keys.GROUPS + name] = replace(
             record, settled=steady and len(present) == record.count, trials=self._trials
@@ -205,7 +221,7 @@ class _Review:
         known = draft.state.groups.get(name)
         phase = Phase.NEW if known is not None and known.uid == group.uid else Phase.LIVE
         indexes = (index for index in count() if index not in present)
-        for _ in range(min(self._record.count - len(census.staying(name)), group.max - len(present))):
+        for _ in range(min(self._record.count - len(census.staying(name)), group.max - len(census.counted(name)))):
             if (values := instances.with_values(group, {}, census.taken)) is None:
                 return self._lack("an instance cannot be added")
             index = next(indexes)
@@ -220,13 +236,18 @@ class _Review:
         holders = {
             key: each for key, each in draft.state.instances.items() if not wanted.isdisjoint(each.values.values())
         }
-        if any(each.phase is Phase.LEAVING and not instances.stuck_member(draft, each) for each in holders.values()):
+        if any(each.phase is Phase.LEAVING and not self._lingers(key) for key, each in holders.items()):
             return ""
         return f"{what}: a pool has no free value. Its values are held by {', '.join(sorted(holders))}"
 
+    def _lingers(self, key: str) -> bool:
+        name, _, index = key.partition("/")
+        census = self._census
+        return index.isdecimal() and bool(census.stuck(name, int(index)) or census.is_tombstone(name, int(index)))
+
     def _stuck(self) -> str:
-        for index, instance in self._census.of(self._name, Phase.LEAVING).items():
-            if stuck := instances.stuck_member(self._draft, instance):
+        for index in self._census.of(self._name, Phase.LEAVING):
+            if stuck := self._census.stuck(self._name, index):
                 return f"instance {index} cannot be removed, and keeps its values: {stuck}"
         return ""
 

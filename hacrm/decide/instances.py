@@ -1,6 +1,6 @@
 """One instance of a group: how it is made, how it fares, and how it is wound down."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from msgspec.structs import replace
@@ -47,6 +47,11 @@ def leaving(instance: Instance) -> Instance:
         for member in instance.members
     )
     return replace(instance, phase=Phase.LEAVING, members=tuple(members))
+
+
+def without_forgotten(draft: Draft, instance: Instance) -> Instance:
+    """They leave the catalog, like any resource that is removed, and hold up no other member's stop."""
+    return replace(instance, members=tuple(each for each in instance.members if not draft.record(each.name).forgotten))
 
 
 def _earlier(member: Resource, order: list[str]) -> tuple[str, ...]:
@@ -104,7 +109,7 @@ def failure_of(draft: Draft, instance: Instance) -> str:
     for name, record in records.items():
         if record.given_up:
             return f"{name} failed on {record.failures[-1].node}: {record.failures[-1].detail}"
-    if stuck := stuck_member(draft, instance):
+    if stuck := stuck_member(draft, records):
         return stuck
     if _room_may_appear(draft) or any(each.pending or each.state in IN_TRANSIT for each in records.values()):
         return ""
@@ -112,10 +117,10 @@ def failure_of(draft: Draft, instance: Instance) -> str:
     return next(waiting, "")
 
 
-def stuck_member(draft: Draft, instance: Instance) -> str:
-    for member in instance.members:
-        if stuck := draft.stuck(member.name):
-            return f"{member.name} will not stop on {stuck.node}: {stuck.detail}"
+def stuck_member(draft: Draft, members: Iterable[str]) -> str:
+    for name in members:
+        if not draft.record(name).forgotten and (stuck := draft.stuck(name)):
+            return f"{name} will not stop on {stuck.node}: {stuck.detail}"
     return ""
 
 

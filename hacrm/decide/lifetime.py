@@ -18,9 +18,9 @@ def review_identity(draft: Draft, resource: Resource) -> None:
 
 
 def review_removed(draft: Draft, name: str) -> None:
-    """One that was ignored when it left the config is not stopped."""
+    """One that was ignored when it left the config is not stopped. A tombstone outlasts `disarm --mode ignore`."""
     record = draft.record(name)
-    if record.state is ResourceState.IGNORED and record.wish is None:
+    if record.state is ResourceState.IGNORED and record.wish is None and not record.forgotten:
         draft.update(name, wish=Wish(Wanted.IGNORED, 0))
 
 

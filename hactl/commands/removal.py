@@ -52,7 +52,7 @@ async def remove(call: Call, node: str, force: bool, timeout: float | None, no_w
 @click.argument("resource")
 @waits
 async def forget(call: Call, resource: str, timeout: float | None, no_wait: bool) -> Outcome:
-    """Force the removal of a resource that has left the config, but will not stop.
+    """Force the removal of a resource that has left the config, or whose instance is leaving, but will not stop.
 
     A tombstone goes on trying to stop it. Until then nothing with its name, address, unit or domain starts.
     """

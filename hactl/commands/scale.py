@@ -6,6 +6,7 @@ from hacore.records.groups import Instance, Phase
 from hacore.records.orders import Status
 from hacore.records.requests import Scale
 from hacore.state import State
+from hacore.tombstones import forgotten_instances
 from hactl.cli.call import Call
 from hactl.cli.command import command
 from hactl.cli.failure import unknown
@@ -59,7 +60,8 @@ def _is_stuck(state: State, instance: Instance) -> bool:
 
 
 def _instances(state: State, group: str, *phases: Phase) -> list[Instance]:
-    ours = (each for key, each in sorted(state.instances.items()) if key.partition("/")[0] == group)
+    counted = sorted(state.instances.keys() - forgotten_instances(state))
+    ours = (state.instances[key] for key in counted if key.partition("/")[0] == group)
     return [each for each in ours if each.phase in phases]
 
 

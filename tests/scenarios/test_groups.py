@@ -155,6 +155,43 @@ def test_values_are_freed_only_once_the_instance_is_confirmed_stopped(boot):
     assert web.addresses == {0: 20, 1: 21, 2: 22} and web.status["started"] == 3
 
 
+@pytest.mark.parametrize("forgotten", ["web/1/app", "web/1"])
+def test_a_forgotten_member_is_a_tombstone_that_keeps_only_its_index_and_values(boot, forgotten):
+    web = boot(config(max=3), '"web/1/app" = { stop_fails = true }')
+    web.at.json("scale web 1", 1)
+    web.at.json(f"forget {forgotten}")
+    web.at.wait(2)
+    status = web.at.json("status")
+    assert [each["name"] for each in status["tombstones"]] == ["web/1/app"] and "web/1/app" not in status["resources"]
+    assert (web.status["problem"], web.status["instances"], web.status["settled"]) == ("", 1, True)
+    assert web.running == ["0/app", "0/ip", "1/app"]
+    web.at.json("disarm --mode ignore")
+    web.at.wait(5)
+    web.at.json("arm")
+    web.at.json("scale web 3")
+    assert web.addresses == {0: 20, 1: 21, 2: 22, 3: 23}
+    web.mend()
+    web.at.wait(120)
+    assert (web.at.json("status")["tombstones"], list(web.addresses)) == ([], [0, 2, 3])
+
+
+def test_a_scale_out_says_so_if_a_tombstone_holds_the_last_value(boot):
+    web = boot(faults='"web/1/ip" = { stop_fails = true }')
+    web.at.json("scale web 1", 1)
+    web.at.json("forget web/1/ip")
+    assert "a pool has no free value" in web.at.json("scale web 4", 1)["error"]
+    assert web.addresses == {0: 20, 1: 21, 2: 22, 3: 23}
+
+
+def test_a_tombstone_outlives_its_group_and_keeps_its_values_from_the_next(boot):
+    web = boot(faults='"web/1/ip" = { stop_fails = true }')
+    web.apply("[cluster]\njoin_wait = 1\n")
+    assert "tombstone of web/1/ip" in web.at.json("forget web/1/ip")["warnings"][0]
+    assert web.status is None
+    web.apply(config())
+    assert (web.addresses, web.status["settled"]) == ({0: 20, 1: 21, 2: 22}, True)
+
+
 def test_nor_while_its_host_is_silent(boot):
     web = boot()
     web.at.do(f"pause {web.at.running['web/1/app']} halrm")
