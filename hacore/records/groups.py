@@ -37,6 +37,7 @@ class GroupRecord(Frozen, frozen=True):
     instances_revision: int = 0  # the group's, when the count last followed the config
     cooldown_until: float = 0.0  # cluster time
     rolled_back: str = ""  # why the last scale-out was, until the count is next set
+    rolled_back_under: int = 0  # the config's revision at that time
     obstacle: str = ""  # why it cannot settle without an operator
     halted: str = ""  # the template whose roll has halted
     settled: bool = False  # it has `count` instances, and none is coming, going or rolling

@@ -106,8 +106,14 @@ def record_of(draft: Draft, name: str, group: Group) -> GroupRecord:
 
 def resize(draft: Draft, name: str, group: Group, size: int, rolled_back: str = "") -> None:
     cooldown = draft.now + group.autoscale.cooldown if group.autoscale else 0.0
+    head = draft.state.config_head
     draft.other_records[keys.GROUPS + name] = replace(
-        record_of(draft, name, group), count=size, cooldown_until=cooldown, rolled_back=rolled_back, settled=False
+        record_of(draft, name, group),
+        count=size,
+        cooldown_until=cooldown,
+        rolled_back=rolled_back,
+        rolled_back_under=head.revision if head and rolled_back else 0,
+        settled=False,
     )
 
 
@@ -165,13 +171,19 @@ class _Review:
             if obstacle and not record.obstacle:
                 draft.tell("group-halted", f"{name}: {obstacle}", Level.ERROR)
             record = replace(self._record, obstacle=obstacle, halted=self._template if halt else "")
-        present = self._census.counted(name).values()
-        steady = all(each.phase is Phase.LIVE and each.template == self._template for each in present)
+        present = self._census.counted(name)
+        steady = all(self._is_steady(index, each) for index, each in present.items())
         record = draft.other_records[keys.GROUPS + name] = replace(
             record, settled=steady and len(present) == record.count, trials=self._trials
         )
         if record == draft.state.groups.get(name):
             del draft.other_records[keys.GROUPS + name]
+
+    def _is_steady(self, index: int, instance: Instance) -> bool:
+        """Members that were rendered in this round are not acted on until the next."""
+        stored = self._draft.state.instances.get(f"{self._name}/{index}")
+        taken_up = stored is not None and stored.members == instance.members
+        return taken_up and instance.phase is Phase.LIVE and instance.template == self._template
 
     def _shrink(self) -> None:
         draft, staying = self._draft, self._census.staying(self._name)

@@ -14,11 +14,13 @@ from hacore.config.mistakes import Mistake
 from hacore.config.model import Resource
 from hacore.host.seams import Host
 from hacore.state import State
+from hacore.tombstones import is_forgotten
 from hactl.cli.call import Call
 from hactl.cli.command import command
 from hactl.cli.failure import Failure
 from hactl.commands import goals
 from hactl.commands.change import Change, Outcome, Result, changing, waits
+from hactl.commands.group_goals import reconfigured
 from hactl.commands.pulse import manager_is_silent
 from hactl.commands.reading import patiently
 from hactl.commands.words import moment
@@ -94,6 +96,7 @@ async def rollback(call: Call, revision: int, force: bool, timeout: float | None
 
 async def _commit(call: Call, change: Change, commit: Callable[[Host], Awaitable[Applied]]) -> Outcome:
     host, before = await call.host(), dict(change.state.resources)
+    earlier_groups = set(change.state.config.groups)
     try:
         applied = await commit(host)
     except Refused as refused:
@@ -116,11 +119,19 @@ async def _commit(call: Call, change: Change, commit: Callable[[Host], Awaitable
         return [
             name
             for name, record in sorted(state.resources.items())
-            if name.partition("/")[0] in touched
-            or (name in before and (record.state, record.node) != (before[name].state, before[name].node))
+            if not is_forgotten(state, name)
+            and (
+                name.partition("/")[0] in touched
+                or (name in before and (record.state, record.node) != (before[name].state, before[name].node))
+            )
         ]
 
-    return await change.wait(lambda state: goals.configured(state, applied.revision, concerned(state)), concerned)
+    def goal(state: State) -> goals.Verdict:
+        groups = sorted(touched & {*earlier_groups, *state.config.groups})
+        verdicts = (reconfigured(state, group, applied.revision) for group in groups)
+        return goals.configured(state, applied.revision, concerned(state), verdicts)
+
+    return await change.wait(goal, concerned)
 
 
 @command(output=History)

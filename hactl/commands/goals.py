@@ -203,7 +203,14 @@ def fenced(state: State, node: str, epoch: str) -> Verdict:
     return Verdict(failures=[trouble + " It has stopped its resources by itself, and is still on." * over])
 
 
-def configured(state: State, revision: int, names: list[str]) -> Verdict:
+def configured(state: State, revision: int, names: list[str], groups: Iterable[Verdict]) -> Verdict:
+    """`groups` holds the verdicts on those that the revision touches."""
     if state.ledger.config_revision < revision or (state.config_head and state.config_head.revision < revision):
         return Verdict(awaited=["the manager to take it up"])
-    return settle_all(state, names)
+    verdict = Verdict()
+    for each in (*groups, settle_all(state, names)):
+        verdict.busy += each.busy
+        verdict.awaited += each.awaited
+        verdict.failures += each.failures
+        verdict.warnings += each.warnings
+    return verdict

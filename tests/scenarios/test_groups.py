@@ -251,6 +251,59 @@ def test_a_roll_halts_at_the_first_that_fails_until_it_is_rolled_back(boot):
     assert not [each for each in web.happened() if " 2/" in each]
 
 
+def test_apply_returns_when_the_groups_that_it_touches_have_settled(boot):
+    web = boot("[cluster]\njoin_wait = 1\n")
+    stopped = config(members={"ip": IP, "app": APP | {"state": "stopped"}})
+    for text, running in ((config(), 4), (edition(2), 4), (edition(2, instances=4), 8), (stopped, 2)):
+        web.at.edit(text)
+        web.at.json("apply")
+        assert (len(web.running), web.status["settled"]) == (running, True)
+    web.at.edit("[cluster]\njoin_wait = 1\n")
+    web.at.json("apply --force")
+    assert (web.running, web.status) == ([], None)
+
+
+def test_apply_fails_with_a_halted_roll_and_a_rollback_waits_for_the_way_back(boot):
+    web = boot()
+    web.fault('"web/1/app" = { crash_after = "100ms" }')
+    web.at.edit(edition(2))
+    assert "halted at instance 1" in web.at.json("apply", 1)["error"]
+    web.mend()
+    web.at.json("config rollback 1")
+    assert (web.status["started"], web.status["settled"]) == (2, True)
+
+
+def test_apply_fails_with_a_roll_back_of_its_own_and_not_with_an_earlier_one(boot):
+    web = boot(faults='"web/2/app" = { start_failures = 99 }')
+    web.at.edit(config(instances=3))
+    assert "was rolled back" in web.at.json("apply", 1)["error"]
+    web.at.edit(edition(2, instances=3))
+    assert web.at.json("apply")["result"] == "done"
+
+
+def test_apply_of_a_mended_template_does_not_fail_with_the_old_errors(boot):
+    web = boot(faults='"web/0/app" = { start_failures = 99 }\n"web/1/app" = { start_failures = 99 }')
+    assert web.status["started"] == 0
+    web.mend()
+    web.at.edit(edition(2))
+    web.at.json("apply")
+    assert web.status["started"] == 2
+
+
+def test_apply_fails_if_a_removed_group_will_not_stop(boot):
+    web = boot(faults='"web/1/app" = { stop_fails = true }')
+    web.at.edit("[cluster]\njoin_wait = 1\n")
+    assert "web/1/app is in error" in web.at.json("apply --force", 1)["error"]
+
+
+@pytest.mark.parametrize(("pause", "until"), [("cluster stop", "started"), ("disarm", "armed")])
+def test_apply_does_not_wait_for_a_roll_that_cannot_go_on(boot, pause, until):
+    web = boot()
+    web.at.json(pause)
+    web.at.edit(edition(2))
+    assert f"The change of web goes on once the cluster is {until}." in web.at.json("apply")["warnings"]
+
+
 def test_scaling_the_failed_instance_away_does_not_let_the_roll_go_on(boot):
     web = boot()
     web.fault('"web/0/app" = { start_failures = 99 }')
