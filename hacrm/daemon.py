@@ -18,7 +18,7 @@ from hacrm.fencing import Fencing
 from hacrm.governor import Governor
 from hacrm.grants import Grants
 from hacrm.seams import Fencer
-from hacrm.standing import Aside, why_aside
+from hacrm.standing import Aside, Papers, read_papers, why_aside
 from hacrm.upkeep import keep_informed, tend_store
 from hacrm.view import View
 
@@ -36,8 +36,9 @@ class Daemon:
         self._stopping = asyncio.Event()
         self._candidacy = keys.CANDIDATES + host.config.name
         self._aside: Aside | None = None
+        self._papers = Papers()
         self.view = View(host)
-        self.election = Election(host, self.view)
+        self.election = Election(host, self.view, self._may_take_part)
 
     def stop(self) -> None:
         self._stopping.set()
@@ -53,7 +54,7 @@ class Daemon:
         await self._stopping.wait()
 
     async def _while_member(self) -> None:
-        """A removed host, a clone, or a version that is too old, takes no part."""
+        """A removed or refused host, a clone, or a version that is too old, takes no part."""
         host, view, election = self._host, self.view, self.election
         while True:
             await self._until_aside(False)
@@ -70,12 +71,17 @@ class Daemon:
     async def _until_aside(self, aside: bool) -> None:
         host = self._host
         while True:
-            before, self._aside = self._aside, await why_aside(host, self.view, at_work=aside)
+            self._papers = await host.machine.offload(lambda: read_papers(host, at_work=aside))
+            before, self._aside = self._aside, why_aside(host, self.view, self._papers)
             if self._aside not in (None, before):
                 host.log(Event("standby", f"this manager {self._role()}", host.config.name, level=Level.ERROR))
             if (self._aside is not None) == aside:
                 return
-            await self.view.changed.until(lambda: aside and host.format.too_new, LOOK_AT_MEMBERSHIP)
+            await self.view.changed.until(lambda: aside and not self._may_take_part(), LOOK_AT_MEMBERSHIP)
+
+    def _may_take_part(self) -> bool:
+        """Asked afresh before acting, since the first read of the store may be what speaks against it."""
+        return why_aside(self._host, self.view, self._papers) is None
 
     async def _withdraw(self) -> None:
         if self.election.elected:
@@ -117,10 +123,10 @@ class Daemon:
         while True:
             with suppress(StoreError):
                 if not offered:
-                    await view.changed.until(lambda: view.readable)
+                    await view.changed.until(lambda: view.readable and self._may_take_part())
                     await offer_at_start(host)
                     offered = True
-                await view.changed.until(unlisted)
+                await view.changed.until(lambda: unlisted() and self._may_take_part())
                 guard, pin = host.format.pin()
                 await host.store.commit([guard], [Put(self._candidacy, host.format.encode(candidate)), pin])
             await asyncio.sleep(RETRY)

@@ -1,6 +1,7 @@
 """The manager's lock. A standby takes it after half a `lock_timeout` of silence."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 
 from hacore.host.seams import Host
@@ -16,9 +17,10 @@ RETRY = 0.1
 
 
 class Election:
-    def __init__(self, host: Host, view: View) -> None:
+    def __init__(self, host: Host, view: View, may_stand: Callable[[], bool]) -> None:
         self._host = host
         self._view = view
+        self._may_stand = may_stand
         self._token = _boot_token(host)
         self._value = b""
         self.elected = False
@@ -36,7 +38,7 @@ class Election:
         """Returns the revision at which it was elected."""
         host, view = self._host, self._view
         while True:
-            await view.changed.until(lambda: view.ready and self.eligible)
+            await view.changed.until(lambda: view.ready and self.eligible and self._may_stand())
             span = view.config.cluster.lock_timeout
             ours = view.leader is not None and (view.leader.node, view.leader.boot) == (host.config.name, self._token)
             wait = 0 if ours or not view.revision(keys.LEADER) else view.leader_seen + span / 2 - host.clock.now()

@@ -1,5 +1,7 @@
 """What an operator is told about tombstones, clones and hosts that are refused."""
 
+from msgspec.structs import replace
+
 from hactl.sim.script import Step
 from tests.unit.identity.cluster import DB, VIP, Cluster
 
@@ -70,10 +72,28 @@ def test_a_host_of_another_cluster_is_refused_naming_both_until_it_joins():
     with Cluster(sim='off = ["gamma"]') as cluster:
         cluster.boot()
         cluster.files("gamma").update(state_dir)
+        cluster.do("stop alpha hacrm", "stop beta hacrm")
         cluster.do("power gamma on")
         assert f"uid {theirs}, and the store holds another, {cluster.state().identity.uid}" in cluster.log(
             "gamma halrm"
         )
         assert "gamma" not in cluster.status().nodes
+        assert f"takes no part: this host is enrolled in the cluster with uid {theirs}" in cluster.log("gamma hacrm")
+        assert "is the manager" not in cluster.log("gamma hacrm") and "gamma" not in cluster.state().candidates
         cluster.do("join gamma")
+        assert cluster.status().cluster.manager == "gamma"
         assert cluster.status().nodes["gamma"].state == "online"
+
+
+def test_a_host_with_a_live_nodes_mac_address_runs_no_manager_until_that_node_is_dead():
+    with Cluster(sim='off = ["delta"]', hosts=("alpha", "beta", "gamma", "delta", "epsilon")) as cluster:
+        hosts = cluster.world.hosts
+        hosts["delta"].facts = replace(hosts["delta"].facts, mac=hosts["gamma"].facts.mac)
+        cluster.boot()
+        cluster.do("power delta on")
+        cluster.do(*(f"stop {name} hacrm" for name in hosts if name != "delta"))
+        assert "belongs to gamma, which is alive" in cluster.log("delta hacrm")
+        assert (cluster.state().leader, cluster.state().candidates) == (None, {})
+        cluster.do("power gamma off", wait=20)
+        cluster.hactl("node remove gamma --force", wait=30)
+        assert (cluster.status().cluster.manager, cluster.status().nodes["delta"].state) == ("delta", "online")
