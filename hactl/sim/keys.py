@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from hacore.config.mistakes import Findings, Path, Wrong, listed, show, suggest
+from hacore.config.model import Wanted
 from hacore.config.quantities import format_duration, parse_duration
 from hacore.config.syntax.scalars import BOOLEAN, NAME, integer, number, text
 from hacore.config.syntax.shapes import Key, ListOf, MapOf, Scalar, Table, one_of, record
@@ -94,6 +95,8 @@ def sim_table(hosts: Collection[str] | None, check_resource: Checker) -> Table:
         "hosts": Key(HOSTS, "The simulated hosts.", '["node1", "node2", "node3"]'),
         "off": Key(ListOf(host, '["node3"]'), "Hosts that start powered off."),
         "running": Key(MapOf(resource, host), "What runs before the daemons first start."),
+        "maintenance": Key(ListOf(host, '["node3"]'), "Hosts that start in maintenance."),
+        "wishes": Key(MapOf(resource, one_of(Wanted)), "What `hactl start`, `stop` or `ignore` has asked for."),
         "faults": Key(MapOf(resource, Table(faults, record(Faults))), "How resources misbehave."),
         "steps": Key(ListOf(Table(step, _step), "[[sim.steps]], with double brackets"), "What happens, in order."),
         "seed": Key(integer(0, MAX_SEED), "Used unless --seed is given."),

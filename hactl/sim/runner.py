@@ -16,6 +16,7 @@ from hactl.sim.judge.resets import Audit
 from hactl.sim.judge.settled import unsettled
 from hactl.sim.judge.steps import unmet
 from hactl.sim.operator import Invocation, Operator
+from hactl.sim.preset import preset
 from hactl.sim.script import Scenario, Step
 from hactl.sim.world.world import World
 
@@ -89,6 +90,7 @@ class _Player:
     def play(self) -> Iterator[StepOutcome]:
         scenario = self._world.scenario
         self._world.boot()
+        preset(self._world)
         if len(scenario.hosts) * len(scenario.config.resources) > LARGE:
             self._operator.edit(JUST_WAIT)
         for number, step in enumerate(scenario.steps or (JUST_WAIT,), 1):

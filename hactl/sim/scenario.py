@@ -1,16 +1,17 @@
 """Reads a scenario file: a cluster config with a [sim] table."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import tomli_w
 
 from hacore.config.mistakes import Findings, InvalidConfig, Mistake, Path, Wrong, show
+from hacore.config.model import Config
 from hacore.config.reader import MAIN, parse
 from hacore.config.syntax.document import MAX_BYTES, Document, decode_text, in_order, locate
 from hactl.sim.edits import edited, without
 from hactl.sim.keys import HOSTS, sim_table
-from hactl.sim.script import Scenario, Table
+from hactl.sim.script import Scenario, Table, first_catalog
 
 __all__ = ["Scenario", "parse_scenario", "read_scenario"]
 
@@ -41,9 +42,19 @@ def parse_scenario(name: str, text: str) -> Scenario:
     found = Findings()
     found.partial = bool(document.mistakes)
     values = _read_sim(document.tables.get("sim"), tables, found, check_edits=checked is not None)
+    if checked and values and values.get("wishes"):
+        _check_wishes(values["wishes"], checked.config, found)
     if checked is None or values is None or found.errors:
         raise InvalidConfig(in_order(mistakes + locate(found.errors, {name: document})))
     return Scenario(name, checked.config, tables, **values)
+
+
+def _check_wishes(wishes: Iterable[str], config: Config, found: Findings) -> None:
+    first = first_catalog(config).resources
+    for name in wishes:
+        if name not in first:
+            fix = "use hactl start, stop or ignore in a later step"
+            found.error(("sim", "wishes", name), "it does not exist when the scenario begins", fix)
 
 
 def _read_sim(sim: object, tables: Table, found: Findings, *, check_edits: bool) -> dict[str, Any] | None:

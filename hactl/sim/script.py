@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from hacore.catalog import Catalog, catalog_of
 from hacore.config.groups import render_in_order
-from hacore.config.model import Config, Resource
+from hacore.config.model import Config, Resource, Wanted
+from hacore.records.groups import Instance
 
 BOOT_TIME = 30.0
 HOST_CPU = 32.0
@@ -75,6 +77,8 @@ class Scenario:
     description: str = ""
     off: tuple[str, ...] = ()
     running: Mapping[str, str] = field(default_factory=dict)
+    maintenance: tuple[str, ...] = ()
+    wishes: Mapping[str, Wanted] = field(default_factory=dict)
     faults: Mapping[str, Faults] = field(default_factory=dict)
     steps: tuple[Step, ...] = ()
     seed: int = 0
@@ -89,6 +93,16 @@ class Scenario:
                 members = render_in_order(group, self.config.groups[group], int(index))
                 return next((member for member in members if member.name == name), None)
         return self.config.resources.get(name)
+
+
+def first_catalog(config: Config) -> Catalog:
+    """The resources that a scenario begins with."""
+    instances = {
+        f"{name}/{index}": Instance("", {}, render_in_order(name, group, index))
+        for name, group in config.groups.items()
+        for index in range(group.instances)
+    }
+    return catalog_of(config, instances)
 
 
 def capacity_of(config: Config, host: str) -> tuple[float, int]:

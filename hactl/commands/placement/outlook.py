@@ -5,12 +5,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from hacore.catalog import Catalog, catalog_of
-from hacore.config.groups import render_in_order
-from hacore.config.model import Config, NodeEntry, Resource, Vm, Wanted
-from hacore.records.groups import Instance
+from hacore.config.model import NodeEntry, Resource, Vm, Wanted
 from hacrm.placement.problem import Access, Grip, Item, Problem, Purpose, Site
-from hactl.sim.script import Scenario, capacity_of
+from hactl.sim.script import Scenario, capacity_of, first_catalog
 
 INEXACT = "The search ran out of steps. This placement is valid, but a better one may exist."
 
@@ -40,12 +37,16 @@ def item_of(resource: Resource, node: str | None) -> Item:
 def outlook_of(scenario: Scenario) -> Outlook:
     """As the scenario begins. Its steps play no part."""
     config = scenario.config
-    catalog = _catalog(config)
-    ignored = {name for name, resource in catalog.resources.items() if resource.state is Wanted.IGNORED}
+    catalog = first_catalog(config)
+    wanted = {name: scenario.wishes.get(name, resource.state) for name, resource in catalog.resources.items()}
+    ignored = {name for name in wanted if wanted[name] is Wanted.IGNORED}
     items, idle = [], {}
     for name, resource in catalog.resources.items():
         node = scenario.running.get(name)
-        if resource.state is Wanted.STARTED:
+        lacking = next((each for each in resource.requires if wanted.get(each) is Wanted.STOPPED), None)
+        if wanted[name] is Wanted.STARTED and lacking:
+            idle[name] = f"it requires {lacking}, which is not running"
+        elif wanted[name] is Wanted.STARTED:
             item = item_of(resource, node)
             if ignored:
                 item = replace(item, requires=tuple(each for each in item.requires if each not in ignored))
@@ -53,22 +54,13 @@ def outlook_of(scenario: Scenario) -> Outlook:
         elif name in ignored and node:
             items.append(replace(item_of(resource, node), grip=Grip.LINGERING))
         else:
-            idle[name] = f"its state is {resource.state}"
+            idle[name] = f"its state is {wanted[name]}"
     sites = tuple(_site(scenario, host) for host in sorted(scenario.hosts))
     return Outlook(Problem(sites, tuple(items), catalog.rules, config.cluster), scenario.running, idle)
 
 
-def _catalog(config: Config) -> Catalog:
-    instances = {
-        f"{name}/{index}": Instance("", {}, render_in_order(name, group, index))
-        for name, group in config.groups.items()
-        for index in range(group.instances)
-    }
-    return catalog_of(config, instances)
-
-
 def _site(scenario: Scenario, host: str) -> Site:
-    access, why = (Access.CLOSED, "is offline") if host in scenario.off else (Access.OPEN, "")
+    access, why = _access(scenario, host)
     labels = scenario.config.nodes.get(host, NodeEntry()).labels
     unfit = {
         name: "it is not installed"
@@ -76,3 +68,9 @@ def _site(scenario: Scenario, host: str) -> Site:
         if each.missing and each.on in (None, host)
     }
     return Site(host, access, why, labels, *capacity_of(scenario.config, host), unfit=unfit)
+
+
+def _access(scenario: Scenario, host: str) -> tuple[Access, str]:
+    if host in scenario.off:
+        return Access.CLOSED, "is offline"
+    return (Access.DRAINING, "is in maintenance") if host in scenario.maintenance else (Access.OPEN, "")

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from hacore.config.mistakes import Findings
-from hacore.config.model import NodeEntry
+from hacore.config.model import NodeEntry, Wanted
 from hacore.config.reader import merge
 from hacore.config.stored import load_files
 from hacore.config.syntax.document import Document
+from hacore.records.groups import Phase
 from hacore.records.nodes import NodeState
 from hacore.state import State
 from hacore.status import ClusterStatus, status_of
@@ -28,7 +29,7 @@ class Snapshot(Struct):
 async def snapshot(call: Call) -> Snapshot:
     """Print the live cluster as a scenario file, for `hactl plan --from` and `hactl sim`.
 
-    It holds the committed config, the nodes' sizes, the wishes, and where everything runs.
+    It holds the committed config, the nodes' sizes and maintenance, the wishes, and where everything runs.
     """
     host = await call.host()
     state = await read_state(host)
@@ -39,12 +40,12 @@ async def snapshot(call: Call) -> Snapshot:
     texts = await patiently(host, lambda: load_files(host, head)) if head else {}
     tables = merge({name: Document(name, text) for name, text in texts.items()}, (), Findings())
     _add_sizes(tables, state, status)
-    for name, resource in status.resources.items():
-        if resource.wish and name in tables.get("resources", ()):
-            tables["resources"][name]["state"] = resource.wish.value
+    for name, wish in _wishes(status):
+        if name in tables.get("resources", ()):
+            tables["resources"][name]["state"] = wish.value
     for name, group in status.groups.items():
         if name in tables.get("groups", ()):
-            count = max(group.min, min(group.max, group.instances))
+            count = max(group.min, min(group.max, group.wanted))
             tables["groups"][name] |= {"instances": count, "min": group.min, "max": group.max}
     tables["sim"] = _sim(state, status, f"A snapshot of the cluster {host.config.cluster}.")
     text = to_toml(tables)
@@ -69,21 +70,29 @@ def _sim(state: State, status: ClusterStatus, description: str) -> Table:
     sim: Table = {"description": description, "hosts": list(status.nodes)}
     if off := [name for name in status.nodes if name not in up]:
         sim["off"] = off
-    # What a config cannot say is said by commands.
-    commands = [f"hactl node maintenance {name} on --force" for name in up if status.nodes[name].state != "online"]
-    for name, each in status.resources.items():
-        if each.wish and "/" in name and name in names:
-            verb = {"started": "start", "stopped": "stop", "ignored": "ignore"}[each.wish]
-            commands.append(f"hactl {verb} {names[name]}")
-    steps = [{"do": [], "wait": "60s"}, *([{"do": commands, "wait": "60s"}] if commands else [])]
-    return sim | {"running": running, "steps": steps}
+    if maintenance := [name for name, node in status.nodes.items() if node.maintenance]:
+        sim["maintenance"] = maintenance
+    # A template cannot give one instance's member a state of its own.
+    if wishes := {names[name]: wish.value for name, wish in _wishes(status) if "/" in name and name in names}:
+        sim["wishes"] = wishes
+    return sim | {"running": running, "steps": [{"do": [], "wait": "60s"}]}
+
+
+def _wishes(status: ClusterStatus) -> Iterator[tuple[str, Wanted]]:
+    """What outranks the files. A stopped cluster does so for everything."""
+    for name, resource in status.resources.items():
+        if status.cluster.stopped and resource.wanted is Wanted.STARTED:
+            yield name, Wanted.STOPPED
+        elif resource.wish:
+            yield name, resource.wish
 
 
 def _scenario_names(state: State) -> Iterator[tuple[str, str]]:
-    """A scenario's instances are numbered without gaps."""
+    """A scenario's instances are numbered without gaps, and none is leaving."""
+    staying = [key for key, instance in state.instances.items() if instance.phase is not Phase.LEAVING]
     yield from ((name, name) for name in state.config.resources)
     for name, group in state.config.groups.items():
-        indexes = sorted(int(key.partition("/")[2]) for key in state.instances if key.partition("/")[0] == name)
+        indexes = sorted(int(key.partition("/")[2]) for key in staying if key.partition("/")[0] == name)
         for number, index in enumerate(indexes):
             for member in group.members:
                 yield f"{name}/{index}/{member}", f"{name}/{number}/{member}"

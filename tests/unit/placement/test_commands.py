@@ -4,7 +4,9 @@ from contextlib import closing
 
 import pytest
 
-from hactl.sim.scenario import parse_scenario
+from hacore.config.mistakes import InvalidConfig
+from hactl.sim.runner import run_scenario
+from hactl.sim.scenario import parse_scenario, read_scenario
 from hactl.sim.world.world import World
 from tests.unit.cli.running import conforming, process
 from tests.unit.cli.test_against_daemons import Keyboard
@@ -106,10 +108,54 @@ def test_a_snapshot_plans_like_the_cluster(at, tmp_path):
     assert conforming(argv, process(*argv).stdout) == at.json("plan --fail b")
 
 
-def test_a_snapshot_repeats_maintenance(at):
-    at.json("node maintenance c on")
-    scenario = parse_scenario("snapshot.toml", at.text("snapshot")[1])
-    assert [action.line for step in scenario.steps for action in step.do] == ["hactl node maintenance c on --force"]
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["node maintenance c on"],
+        ["node maintenance a on --force"],
+        ["stop api/0"],
+        ["stop api/1/app"],
+        ["ignore api/1", "node maintenance b on"],
+        ["cluster stop"],
+    ],
+)
+def test_a_snapshot_keeps_maintenance_and_wishes_for_plan_and_sim(at, tmp_path, lines):
+    at.edit(CONFIG + GROUP + '[groups.api.members.side]\ntype = "process"\ncommand = ["side"]\nrequires = ["app"]\n')
+    for line in ("apply", *lines):
+        at.json(line)
+    (file := tmp_path / "snapshot.toml").write_text(at.text("snapshot")[1])
+    argv = ["plan", "--from", str(file), "--fail", "b", "--json"]
+    assert conforming(argv, process(*argv).stdout) == at.json("plan --fail b")
+
+    outcome, live = run_scenario(read_scenario(str(file))).outcome, at.json("status")
+    assert (outcome.problems, outcome.events) == ([], [])
+    simulated = outcome.steps[0].status
+    for kind, found in (("nodes", simulated.nodes), ("resources", simulated.resources)):
+        assert {name: each.state for name, each in found.items()} == {n: e["state"] for n, e in live[kind].items()}
+
+
+def test_a_wish_is_for_what_the_scenario_begins_with():
+    with pytest.raises(InvalidConfig, match="does not exist when the scenario begins"):
+        parse_scenario("test.toml", CONFIG + GROUP + SIM + 'wishes = { "api/2/app" = "stopped" }')
+
+
+def test_what_a_scenario_presets_holds_for_hosts_that_boot_later_and_can_be_ended():
+    sim = """[sim]
+    hosts = ["a", "b", "c"]
+    off = ["a", "b", "c"]
+    maintenance = ["a", "b"]
+    wishes = { "api/0/app" = "stopped" }
+    [[sim.steps]]
+    do = ["power a on", "power b on", "power c on"]
+    wait = 20
+    expect = { "api/0/app" = "stopped", "api/1/app" = "c" }
+    moves = 1
+    [[sim.steps]]
+    do = ["hactl start api/0"]
+    wait = 5
+    expect = { "api/0/app" = "c" }
+    """
+    assert run_scenario(parse_scenario("test.toml", GROUP + sim)).outcome.problems == []
 
 
 def test_plan_from_a_file_that_is_not_there(tmp_path):
