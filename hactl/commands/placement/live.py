@@ -5,18 +5,24 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from hacore.catalog import digest_of
+from hacore.config import stored
 from hacore.config.changes import stamped
 from hacore.config.groups import render, render_in_order
-from hacore.config.local import read_local
+from hacore.config.local import Local, read_local
 from hacore.config.model import Config, Wanted
 from hacore.config.reader import parse
-from hacore.records.groups import Instance
+from hacore.config.refusals import Refused, refuse_reverting
+from hacore.config.sync import Standing, standing_of
+from hacore.host.seams import Host
+from hacore.records.cluster import ConfigHead
+from hacore.records.codec import Damaged
+from hacore.records.groups import Instance, Phase
 from hacore.state import State
 from hacore.status import node_names, resource_status
 from hacrm.decide.problem import problem_of
 from hactl.cli.call import Call
 from hactl.commands.placement.outlook import Outlook
-from hactl.commands.reading import read_state
+from hactl.commands.reading import patiently, read_state
 
 
 async def live_outlook(call: Call) -> Outlook:
@@ -25,7 +31,8 @@ async def live_outlook(call: Call) -> Outlook:
     before = state.catalog.resources
     local = await host.machine.offload(lambda: read_local(host))
     head = state.config_head
-    if local.texts and (head is None or (local.edited and local.digest != head.digest)):
+    edited, warning = await patiently(host, lambda: _judge_files(host, local, head))
+    if edited:
         checked = await host.machine.offload(lambda: parse(local.texts, nodes=node_names(state) or None))
         config = stamped(checked.config, state.config, head.revision + 1 if head else 1, "plan")
         state.instances = dict(_instances(state, config))
@@ -37,7 +44,27 @@ async def live_outlook(call: Call) -> Outlook:
         for name, resource in after.items()
         if name in before and before[name] is not resource and digest_of(before[name]) != digest_of(resource)
     )
-    return _outlook(state, changed)
+    return _outlook(state, changed)._replace(warnings=(warning,) if warning else ())
+
+
+async def _judge_files(host: Host, local: Local, head: ConfigHead | None) -> tuple[bool, str]:
+    """Whether they hold edits to plan with, and a warning if `apply` would not commit them."""
+    if head is None or not local.texts or local.digest == head.digest:
+        return head is None and bool(local.texts), ""
+    try:
+        standing = standing_of(local, head, await stored.history(host))
+        if standing is Standing.BEHIND:
+            fate = "replace them" if host.config.sync_files else "refuse them"
+            return False, (
+                f"The files in {host.config.directory} are older than revision {head.revision}, and `hactl apply` "
+                f"would {fate}. This plan is for revision {head.revision}."
+            )
+        await refuse_reverting(host, local, standing, head)
+    except Refused as refused:
+        return True, f"`hactl apply` would be refused, so this plan is for `--force`. {refused.reason}"
+    except Damaged as error:
+        return True, f"`hactl apply` would be refused, so this plan is for `--force`. A record is damaged: {error}."
+    return True, ""
 
 
 def _outlook(state: State, changed: tuple[str, ...]) -> Outlook:
@@ -60,13 +87,20 @@ def _outlook(state: State, changed: tuple[str, ...]) -> Outlook:
 
 
 def _instances(state: State, config: Config) -> Iterator[tuple[str, Instance]]:
-    """Each group keeps its instances, unless the edit changes their number."""
+    """Each group keeps its instances, unless the edit changes their number. Those that are leaving go on doing so."""
+    leaving = {key: each for key, each in state.instances.items() if each.phase is Phase.LEAVING}
+    yield from leaving.items()
     for name, group in config.groups.items():
-        kept = sorted(int(key.partition("/")[2]) for key in state.instances if key.partition("/")[0] == name)
+        kept = sorted(
+            int(key.partition("/")[2])
+            for key in state.instances.keys() - leaving.keys()
+            if key.partition("/")[0] == name
+        )
         earlier = state.config.groups.get(name)
         count = len(kept) if earlier and earlier.instances == group.instances else group.instances
         count = max(group.min, min(group.max, count))
-        for index in [*kept, *(each for each in range(count) if each not in kept)][:count]:
+        free = (each for each in range(count + len(leaving)) if f"{name}/{each}" not in state.instances)
+        for index in [*kept, *free][:count]:
             old = state.instances.get(f"{name}/{index}")
             if old and old.values.keys() >= group.pools.keys():
                 yield f"{name}/{index}", replace(old, members=render(name, group, index, old.values))

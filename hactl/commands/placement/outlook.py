@@ -17,6 +17,7 @@ class Outlook(NamedTuple):
     running: Mapping[str, str]  # where resources are now, whether they are meant to run or not
     idle: Mapping[str, str]  # the resources that are not to be placed, and why
     changed: tuple[str, ...] = ()  # the resources that will run differently
+    warnings: tuple[str, ...] = ()
 
 
 def item_of(resource: Resource, node: str | None) -> Item:

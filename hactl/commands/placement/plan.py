@@ -37,6 +37,7 @@ class Forecast(Struct):
     actions: list[Action]  # in an order in which they can be done
     reasons: dict[str, str]  # why a resource that should run has no node, or stays where it should not
     exact: bool  # false if the search ran out of steps
+    warnings: list[str] = []  # that `apply` would not commit the local files
 
 
 @command(output=Forecast)
@@ -63,7 +64,7 @@ async def plan(call: Call, lost: tuple[str, ...], drain: tuple[str, ...], file: 
     )
     running = {name: node for name, node in outlook.running.items() if node not in lost}
     actions = list(_actions(outlook._replace(running=running), problem, result))
-    forecast = Forecast(placement, actions, dict(result.reasons), result.exact)
+    forecast = Forecast(placement, actions, dict(result.reasons), result.exact, list(outlook.warnings))
     _show(call, forecast)
     return forecast
 
@@ -111,6 +112,8 @@ def _actions(outlook: Outlook, problem: Problem, result: Plan) -> Iterator[Actio
 def _show(call: Call, forecast: Forecast) -> None:
     if call.out.json:
         return
+    for warning in forecast.warnings:
+        call.out.warn(warning)
     rows = [
         (each.action, each.resource, f"{each.origin} -> {each.node}" if each.origin else each.node, each.reason)
         for each in forecast.actions

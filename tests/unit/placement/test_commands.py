@@ -3,11 +3,12 @@
 from contextlib import closing
 
 import pytest
+from msgspec.structs import replace
 
 from hacore.config.mistakes import InvalidConfig
 from hactl.sim.runner import run_scenario
 from hactl.sim.scenario import parse_scenario, read_scenario
-from hactl.sim.world.world import World
+from hactl.sim.world.world import CLUSTER_FILE, World
 from tests.unit.cli.running import conforming, process
 from tests.unit.cli.test_against_daemons import Keyboard
 
@@ -97,6 +98,36 @@ def test_plan_shows_what_apply_would_do(at):
     ]
     at.edit("[resources.db]\n")
     assert at.text("plan")[0] == 2
+
+
+def fall_behind(at, text):
+    """Revision 2 is committed, and the files here are `text`, on top of revision 1."""
+    files, base = at.world.operators_host().disk.files, "/var/lib/hacrm/config-base.json"
+    earlier = files[base]
+    at.edit(CONFIG + GROUP)
+    at.json("apply")
+    at.wait(5)
+    files[base] = earlier
+    at.edit(text)
+
+
+def test_plan_warns_of_edits_that_apply_would_refuse(at):
+    fall_behind(at, CONFIG)
+    (warning,) = at.json("plan")["warnings"]
+    assert "were edited on top of revision 1" in warning and warning in at.text("plan")[1]
+    at.json("apply", 1)
+    at.edit(f"# merged\n{CONFIG}{GROUP}")
+    assert at.json("plan")["warnings"] == []
+    at.json("apply")
+
+
+@pytest.mark.parametrize(("sync_files", "fate"), [(True, "replace"), (False, "refuse")])
+def test_plan_warns_of_files_that_are_only_older(at, sync_files, fate):
+    host = at.world.operators_host()
+    fall_behind(at, host.disk.files[CLUSTER_FILE].decode())
+    host.config = replace(host.config, sync_files=sync_files)
+    forecast = at.json("plan")
+    assert forecast["actions"] == [] and f"`hactl apply` would {fate} them" in forecast["warnings"][0]
 
 
 def test_a_snapshot_plans_like_the_cluster(at, tmp_path):
