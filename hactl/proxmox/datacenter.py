@@ -25,6 +25,16 @@ _OPTIONS: dict[str, tuple[str | None, str, Callable[[str], Value]]] = {
     "crs.ha-auto-rebalance-hold-duration": ("rebalance", "hold", lambda value: f"{values.count(value) * _ROUND}s"),
 }
 
+_BY_URI = "a guest migrates by its destination_uri, so name the transport and the host there"
+_ADVICE = {
+    "fencing.": "give each node a fence device under [nodes]",
+    "max_workers.": "set max_workers in each host's node.toml, and max_migrations under [cluster]",
+    "migration.": _BY_URI,
+    "migration_unsecure.": _BY_URI,
+    "bwlimit.": "hacrm does not limit the bandwidth of a migration",
+    "notify.": "set [notify] in each host's node.toml",
+}
+
 
 def add_settings(draft: Draft, options: Iterable[tuple[str, Property]]) -> None:
     settings: dict[str, Value] = {
@@ -43,7 +53,7 @@ def add_settings(draft: Draft, options: Iterable[tuple[str, Property]]) -> None:
         if name == "fencing." and value == "watchdog":
             continue
         if name not in _OPTIONS:
-            advice = "; give each node a fence device under [nodes]" if name == "fencing." else ""
+            advice = f"; {_ADVICE[name]}" if name in _ADVICE else ""
             draft.note(line, f"{spelled} {value} has no counterpart{advice}", entry)
             continue
         table, key, read = _OPTIONS[name]

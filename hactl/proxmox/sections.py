@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 _HEADER = re.compile(r"([A-Za-z][\w-]*)\s*:\s*(\S+)|(vm|ct|node-affinity|resource-affinity)\s+(\S+)")
 _PROPERTY = re.compile(r"([A-Za-z][\w-]*)(?:\s+(.*))?")
+_WHOLE_OPTION = re.compile(r"(max_workers|migration|migration_unsecure|bwlimit|notify)\b\s*:?(.*)", re.IGNORECASE)
 _REMARK = re.compile(r"(?<!\S)#.*")
 
 
@@ -52,9 +53,12 @@ def read_sections(file: str, text: str) -> tuple[list[Section], list[Line]]:
 
 
 def read_options(file: str, text: str) -> Iterator[tuple[str, Property]]:
-    """The parts of the datacenter's `ha` and `crs` lines, named like `crs.ha`. Its other lines are not about HA."""
+    """The parts of the datacenter's `ha` and `crs` lines, named like `crs.ha`, and its other lines on HA, whole."""
     for line in _lines(file, text):
-        if match := re.fullmatch(r"(ha|crs|fencing)\b\s*:?(.*)", _REMARK.sub("", line.text), re.IGNORECASE):
+        content = _REMARK.sub("", line.text)
+        if match := _WHOLE_OPTION.fullmatch(content):
+            yield f"{match[1].lower()}.", Property(match[2].strip(), line)
+        elif match := re.fullmatch(r"(ha|crs|fencing)\b\s*:?(.*)", content, re.IGNORECASE):
             for part in filter(str.strip, match[2].split(",")):
                 key, equals, value = (each.strip() for each in part.partition("="))
                 yield f"{match[1]}.{key if equals else ''}".lower(), Property(value if equals else key, line)

@@ -131,6 +131,11 @@ def test_nodes_to_avoid_become_a_selector():
         ("rules.cfg", GUESTS + "resource-affinity: a\n affinity positive\n resources vm:1", "does nothing"),
         ("datacenter.cfg", "crs: ha-auto-rebalance-method=topsis", "no counterpart"),
         ("datacenter.cfg", "fencing: hardware", "fence device"),
+        ("datacenter.cfg", "max_workers: 4", "max_workers: 4 has no counterpart; set max_workers"),
+        ("datacenter.cfg", "migration: secure,network=10.0.0.0/24", "migration: secure,network=10.0.0.0/24 has no"),
+        ("datacenter.cfg", "migration_unsecure: 1", "destination_uri"),
+        ("datacenter.cfg", "bwlimit: migration=1000", "bandwidth"),
+        ("datacenter.cfg", "notify: fencing=always", "notify: fencing=always has no counterpart"),
         ("datacenter.cfg", "ha: shutdown_policy=never", "left at its default"),
     ],
 )
