@@ -62,7 +62,7 @@ class Census:
         return self._ordered[f"{name}/{index}"]
 
     def is_tombstone(self, name: str, index: int) -> bool:
-        """Only forgotten members are left of it. It keeps its index and values, and counts for nothing else."""
+        """Only forgotten members are left of it. It keeps its index and values, and is no longer waited for."""
         instance = self.groups[name].get(index)
         if instance is None or instance.phase is not Phase.LEAVING:
             return False
@@ -233,7 +233,7 @@ class _Review:
         known = draft.state.groups.get(name)
         phase = Phase.NEW if known is not None and known.uid == group.uid else Phase.LIVE
         indexes = (index for index in count() if index not in present)
-        for _ in range(min(self._record.count - len(census.staying(name)), group.max - len(census.counted(name)))):
+        for _ in range(min(self._record.count - len(census.staying(name)), group.max - len(present))):
             if (values := instances.with_values(group, {}, census.taken)) is None:
                 return self._lack("an instance cannot be added")
             index = next(indexes)
@@ -241,7 +241,17 @@ class _Review:
             census.put(name, index, instances.rendered(name, group, index, blank, self._template))
             held = "".join(f", {pool} {value}" for pool, value in values.items())
             draft.tell("scaled", f"{name}: instance {index} is added{held}")
-        return ""
+        return self._crowded()
+
+    def _crowded(self) -> str:
+        """A tombstone keeps its place under `max`, since the config is checked, and pools are cut, for that many."""
+        census, name = self._census, self._name
+        if len(census.counted(name)) >= self._record.count:
+            return ""
+        kept = ", ".join(f"{name}/{index}" for index in census.of(name) if census.is_tombstone(name, index))
+        return (
+            kept and f"an instance cannot be added: `max` includes {kept}, which may still run. Stop it, or raise `max`"
+        )
 
     def _lack(self, what: str) -> str:
         draft, wanted = self._draft, {value for pool in self._group.pools.values() for value in pool}

@@ -157,7 +157,7 @@ def test_values_are_freed_only_once_the_instance_is_confirmed_stopped(boot):
 
 @pytest.mark.parametrize("forgotten", ["web/1/app", "web/1"])
 def test_a_forgotten_member_is_a_tombstone_that_keeps_only_its_index_and_values(boot, forgotten):
-    web = boot(config(max=3), '"web/1/app" = { stop_fails = true }')
+    web = boot(config(), '"web/1/app" = { stop_fails = true }')
     web.at.json("scale web 1", 1)
     web.at.json(f"forget {forgotten}")
     web.at.wait(2)
@@ -175,11 +175,11 @@ def test_a_forgotten_member_is_a_tombstone_that_keeps_only_its_index_and_values(
     assert (web.at.json("status")["tombstones"], list(web.addresses)) == ([], [0, 2, 3])
 
 
-def test_a_scale_out_says_so_if_a_tombstone_holds_the_last_value(boot):
+def test_a_scale_out_says_so_if_a_tombstone_holds_the_last_place(boot):
     web = boot(faults='"web/1/ip" = { stop_fails = true }')
     web.at.json("scale web 1", 1)
     web.at.json("forget web/1/ip")
-    assert "a pool has no free value" in web.at.json("scale web 4", 1)["error"]
+    assert "`max` includes web/1" in web.at.json("scale web 4", 1)["error"]
     assert web.addresses == {0: 20, 1: 21, 2: 22, 3: 23}
 
 

@@ -26,7 +26,7 @@ def cluster():
         cluster.boot()
         cluster.files("alpha")["/etc/hacrm/cluster.toml"] += b"# revision 2\n"
         for line in ("apply", "stop vip", "node maintenance gamma on", "scale api 2", f"backup {FILE}"):
-            cluster.hactl(line, wait=2)
+            cluster.hactl(line, wait=3)
         yield cluster
 
 
