@@ -27,7 +27,6 @@ from hacore.records.events import Event, Level
 
 CLAIM_WAIT = 0.5  # a predecessor that was just killed may take a moment to go
 CLOSE_WAIT = 1.0
-YOUNG_OBJECTS = 5000
 _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR2, signal.SIGHUP)
 
 
@@ -113,7 +112,6 @@ async def _serve(config: NodeConfig, program: str, log: Log, build: Callable[[Ho
         async with asyncio.timeout(None) as closing, open_host(config, program, log) as host:
             service = build(await _equip(host))
             gc.freeze()  # a collection then skips the code, and no longer stalls a failover for milliseconds
-            gc.set_threshold(YOUNG_OBJECTS)
             loop = asyncio.get_running_loop()
             for number in _SIGNALS:
                 loop.add_signal_handler(number, service.on_signal.get(number, lambda: None))
