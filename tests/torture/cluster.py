@@ -9,8 +9,7 @@ TIMINGS = Timings(lock_timeout=4, stop_grace=1, watchdog=2, election=0.5)
 INTERVAL = 0.1  # between a witness's timestamps
 
 SERVICES = [f"s{number:02}" for number in range(46)]
-INSTANCES = 4  # at the least
-EVERYTHING = [*SERVICES, *(f"api/{index}/app" for index in range(INSTANCES))]
+INSTANCES = 4  # at the least, and under any indexes: a scale-in takes the unhealthy first
 STUBBORN = SERVICES[43:]  # they ignore SIGTERM
 
 # Strict in every version, so that the checker can hold the cluster to them.

@@ -81,7 +81,9 @@ def amiss(lab, state, since):
         if not (node and node.state is NodeState.ONLINE and lock and lock.ended is None):
             yield f"{host}: {node}, {lock}"
     alive = {copy.resource: copy.node for copy in lab.witness.copies() if copy.word == "alive" and copy.last > since}
-    for name in cluster.EVERYTHING:
+    if len(state.instances) < cluster.INSTANCES:
+        yield f"the group has only these instances: {list(state.instances)}"
+    for name in [*cluster.SERVICES, *(f"{instance}/app" for instance in state.instances)]:
         record = state.resources.get(name)
         if not (record and record.state is ResourceState.STARTED and alive.get(name) == record.node):
             yield f"{name} runs on {alive.get(name)}: {record}"
