@@ -56,5 +56,6 @@ class Ledger(Frozen, frozen=True):
     stopped: bool = False  # by `hactl cluster stop`
     awaited: tuple[str, ...] = ()  # nodes that must probe, or be confirmed off, before anything starts
     join_until: float | None = None  # after a cold start
+    strangers_until: float | None = None  # after a restore or a wipe: a node that nobody remembers may run things
     founding: bool = False  # the store is new, so nobody knows yet which nodes to wait for
     moving: bool = False  # starts or moves are planned that have not begun

@@ -3,9 +3,10 @@
 from msgspec.structs import replace
 
 from hacore.config.model import Config, NodeEntry
+from hacore.config.node import WatchdogConfig
 from hacore.config.selectors import matches
 from hacore.records.events import Level
-from hacore.records.locks import Ending
+from hacore.records.locks import Ending, Terms
 from hacrm.decide.draft import Draft
 from hacrm.decide.facts import Facts
 from hacrm.decide.nodes import watchdog_problem
@@ -29,12 +30,20 @@ def enter_generation(draft: Draft, facts: Facts) -> bool:
     draft.ledger = replace(
         draft.ledger, generation=identity.generation, awaited=awaited, serial=serial, founding=founding
     )
+    if identity.number > 1:
+        draft.ledger = replace(draft.ledger, strangers_until=draft.now + _longest_promise(draft))
     if awaited:
         text = (
             f"the store was restored or wiped; nothing starts until these have probed or are off: {', '.join(awaited)}"
         )
         draft.tell("generation", text, Level.WARNING)
     return True
+
+
+def _longest_promise(draft: Draft) -> float:
+    """Of a node that neither the store nor the host that noticed has heard of. It can only be told by the others'."""
+    usual = Terms(0, draft.settings.lock_timeout, draft.settings.stop_grace, WatchdogConfig().timeout)
+    return max(terms.promise or 0.0 for terms in (usual, *(lock.terms for lock in draft.state.locks.values())))
 
 
 def review_cluster(draft: Draft) -> None:
@@ -47,6 +56,8 @@ def review_cluster(draft: Draft) -> None:
     until = draft.ledger.join_until
     if until is not None and (draft.now >= until or _all_here(draft, names)):
         draft.ledger = replace(draft.ledger, join_until=None, founding=False)
+    if (until := draft.ledger.strangers_until) is not None and draft.now >= until:
+        draft.ledger = replace(draft.ledger, strangers_until=None)
     draft.directive = replace(
         draft.directive,
         managers=_managers(draft),
@@ -69,6 +80,8 @@ def holding_back(draft: Draft) -> str:
             f"the store was restored or wiped; waiting until {', '.join(draft.ledger.awaited)} has probed, "
             "or `hactl node confirm-off` says that it is off"
         )
+    if draft.ledger.strangers_until is not None:
+        return "the store was restored or wiped; waiting out the promise of any node that it has forgotten"
     if draft.ledger.join_until is not None or draft.ledger.founding:
         return "waiting for the other nodes to join"
     return ""
@@ -105,4 +118,5 @@ def _managers(draft: Draft) -> dict[str, str]:
     leader = state.leader.node if state.leader else None
     live = {name: address for name, address in able.items() if address and (name == leader or draft.live_lock(name))}
     # A list of one would leave nobody to end that manager's own node's epoch.
-    return live if len(live) > 1 or sum(may_manage(state.config, name) for name in draft.node_names()) <= 1 else {}
+    alone = not draft.ledger.founding and sum(may_manage(state.config, name) for name in draft.node_names()) <= 1
+    return live if len(live) > 1 or alone else {}

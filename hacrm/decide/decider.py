@@ -238,7 +238,8 @@ class Decider:
 
     def _conclude(self, draft: Draft, facts: Facts) -> float | None:
         """What follows from all resources together. Returns when to decide again if nothing happens."""
-        planner, times = self._planner, [draft.ledger.join_until, *self._agenda.timers.values()]
+        planner = self._planner
+        times = [draft.ledger.join_until, draft.ledger.strangers_until, *self._agenda.timers.values()]
         self._call_for_probes(draft)
         condemn_nodes(draft, self._stuck)
         removal.review_removals(draft)

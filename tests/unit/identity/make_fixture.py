@@ -63,7 +63,7 @@ def live_through_everything(cluster):
     cluster.hactl(f"backup {BACKUP}")
     cluster.do("clone gamma on", wait=8)
     cluster.do("power delta off", wait=1)
-    cluster.hactl("node remove delta --force", wait=1)
+    cluster.hactl("node remove delta --force", wait=6)  # it may have been the manager
     # With the managers paused, what they would take away at once stays in the store.
     cluster.do(*(f"pause {host} hacrm" for host in HOSTS), wait=0)
     cluster.hactl("clear db", status=None, wait=5)
