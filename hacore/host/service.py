@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import ctypes
 import dataclasses
 import fcntl
 import gc
@@ -27,6 +28,7 @@ from hacore.records.events import Event, Level
 
 CLAIM_WAIT = 0.5  # a predecessor that was just killed may take a moment to go
 CLOSE_WAIT = 1.0
+_M_MMAP_THRESHOLD = -3
 _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR2, signal.SIGHUP)
 
 
@@ -42,6 +44,7 @@ class CannotStart(Exception):
 def run_service(program: str, description: str, build: Callable[[Host], Service]) -> NoReturn:
     path = _parse_arguments(program, description).config
     signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)  # held back until the daemon can act on them
+    _spare_the_heap()
     log = QueuedLog(sink_for(program))
     logging.basicConfig(handlers=[_LibraryLog(log)], level=logging.WARNING)
     logging.captureWarnings(True)
@@ -69,6 +72,12 @@ def describe(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)[-3:]
     places = [f"{'/'.join(frame.filename.split('/')[-2:])}:{frame.lineno} ({frame.name})" for frame in frames]
     return f"{type(error).__name__}: {error}" + (f", at {' from '.join(reversed(places))}" if places else "")
+
+
+def _spare_the_heap() -> None:
+    """asyncio takes 256 KiB for each read. glibc would learn to cut that from the heap, which then fragments."""
+    with suppress(AttributeError):
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 128 << 10)
 
 
 def _parse_arguments(program: str, description: str) -> argparse.Namespace:
