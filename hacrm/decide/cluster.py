@@ -11,6 +11,8 @@ from hacrm.decide.draft import Draft
 from hacrm.decide.facts import Facts
 from hacrm.decide.nodes import watchdog_problem
 
+IDS_PER_SECOND = 1000  # more than a cluster uses in the mean, and a token still fits 63 bits
+
 
 def may_manage(config: Config, node: str) -> bool:
     selectors = config.cluster.managers
@@ -25,7 +27,7 @@ def enter_generation(draft: Draft, facts: Facts) -> bool:
     awaited = tuple(sorted({*identity.awaited, *state.enrolments})) if identity.number > 1 else ()
     # Ids that the store has forgotten must not be used again, and tokens must go on growing.
     ids = (order.id for orders in state.orders.values() for order in orders.values())
-    serial = max(draft.ledger.serial, int(facts.wall), *ids)
+    serial = max(draft.ledger.serial, int(facts.wall * IDS_PER_SECOND), *ids)
     founding = not state.nodes and not awaited
     draft.ledger = replace(
         draft.ledger, generation=identity.generation, awaited=awaited, serial=serial, founding=founding
