@@ -108,6 +108,7 @@ class Resource(Frozen, frozen=True):
     after: tuple[str, ...] = ()
     requires: tuple[str, ...] = ()
     check: Check = Check()
+    force: bool = True  # False for a wrapper: its work lives outside it, so killing it proves nothing
 
 
 class NodeAffinity(Frozen, frozen=True, tag="node-affinity"):

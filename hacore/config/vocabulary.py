@@ -3,4 +3,4 @@
 A release that adds keys raises this number, and gives it as their `since`. Nodes report it when they enrol.
 """
 
-VOCABULARY: int = 1
+VOCABULARY: int = 2

@@ -12,7 +12,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "hacrm-
 PACKAGES = """
     systemd systemd-sysv dbus python3 iproute2 procps curl kmod e2fsprogs psmisc bash-completion
     openssh-client openssh-server etcd-server etcd-client nginx resource-agents fence-agents ipmitool
-    libvirt-daemon-system libvirt-clients qemu-system-x86 netcat-openbsd
+    libvirt-daemon-system libvirt-clients qemu-system-x86 netcat-openbsd postgresql
 """.split()  # noqa: SIM905
 # These would reach the kernel, which the hosts share with this machine, or only waste time.
 MASKED = """
@@ -21,7 +21,7 @@ MASKED = """
     console-getty.service getty@.service e2scrub_reap.service timers.target
 """.split()  # noqa: SIM905
 # A test starts these when it wants them. libvirt starts on demand, from its socket.
-DISABLED = ["etcd.service", "nginx.service", "ssh.service"]
+DISABLED = ["etcd.service", "nginx.service", "postgresql.service", "ssh.service"]
 
 
 def debian_sources():

@@ -17,6 +17,7 @@ NAMES = ListOf(NAME, '["web", "db"]', unique=True)
 PARAMETER = patterned(r"[A-Za-z_][A-Za-z0-9_.-]*", "a parameter's name", "use letters, digits and _")
 _VARIABLE = patterned(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name", "use letters, digits and _")
 _ARGUMENTS = ListOf(text(), '["/usr/bin/serve", "--port", "8080"]', filled=True)
+_FORCE = Key(BOOLEAN, "Whether killing it counts as a stop. False if its work lives outside it.", since=2)
 _HEALTH_TESTS = ("http", "tcp", "command")
 
 
@@ -85,8 +86,12 @@ def _runs(formed: Callable[[Form], Scalar]) -> dict[type[Run], dict[str, Key]]:
             "user": Key(formed(forms.user), "The user that it runs as."),
             "directory": Key(formed(forms.absolute), "Its working directory."),
             "env": Key(MapOf(_VARIABLE, as_text(text())), "Environment variables."),
+            "force": _FORCE,
         },
-        SystemdUnit: {"unit": Key(formed(forms.unit), "The unit; a bare name gets .service.", '"nginx.service"')},
+        SystemdUnit: {
+            "unit": Key(formed(forms.unit), "The unit; a bare name gets .service.", '"nginx.service"'),
+            "force": _FORCE,
+        },
         Ip: {
             "address": Key(formed(forms.address), "IPv4 or IPv6, with the prefix length.", '"192.0.2.10/24"'),
             "interface": Key(formed(forms.interface), "By default, the one on that subnet."),
