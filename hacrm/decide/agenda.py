@@ -1,12 +1,8 @@
 """Which resources need looking at, so that one event costs time in proportion to what it touches."""
 
-from collections.abc import Iterable
-
-from hacore.catalog import claim_of
 from hacore.records import keys
-from hacore.records.orders import Order
 from hacore.state import State
-from hacrm.decide.copies import Claims
+from hacrm.decide.claims import Claims
 
 
 class Agenda:
@@ -16,8 +12,7 @@ class Agenda:
         self.nodes: set[str] = set()
         self.blocked: set[str] = set()  # they wait for something that has no key of theirs: looked at in every round
         self.timers: dict[str, float] = {}
-        self.claims: Claims = {}
-        self._claimed: dict[str, set[str]] = {}
+        self.claims = Claims()
 
     def note(self, key: str) -> None:
         """The key's value has changed."""
@@ -34,7 +29,7 @@ class Agenda:
 
     def take(self, state: State, now: float) -> list[str]:
         if self.everything:
-            names = {*state.catalog.resources, *state.resources, *state.orders, *self.resources, *self._claimed}
+            names = {*state.catalog.resources, *state.resources, *state.orders, *self.resources, *self.claims.held}
         else:
             names = self.resources | self._neighbours(state) | self.blocked | self._tied_to_nodes(state)
             names.update(name for name, time in self.timers.items() if time <= now)
@@ -61,17 +56,3 @@ class Agenda:
             if record.target in nodes or (record.held is not None and record.held.node in nodes)
         )
         return names
-
-    def note_claims(self, name: str, orders: Iterable[Order]) -> None:
-        claimed = {claim for order in orders if (claim := claim_of(order.resource))}
-        if claimed == (before := self._claimed.get(name, set())):
-            return
-        for claim in before - claimed:
-            self.claims[claim].remove(name)
-            if not self.claims[claim]:
-                del self.claims[claim]
-        for claim in claimed - before:
-            self.claims.setdefault(claim, []).append(name)
-        self._claimed[name] = claimed
-        if not claimed:
-            del self._claimed[name]

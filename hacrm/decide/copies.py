@@ -2,19 +2,17 @@
 
 from msgspec.structs import replace
 
-from hacore.catalog import claim_of
 from hacore.config.model import Resource, Wanted
 from hacore.records import keys
 from hacore.records.events import Level
 from hacore.records.locks import Ending
 from hacore.records.orders import Action, Status
 from hacrm.decide import targets
+from hacrm.decide.claims import Claims
 from hacrm.decide.draft import RUNS, Copy, Draft
 
 SEEN_OFF = (Ending.FENCED, Ending.CONFIRMED)
 FOUND = (Status.RUNNING, Status.FAILED)
-
-Claims = dict[str, list[str]]  # to the resources whose orders name that address, unit or domain
 
 
 def review_copies(draft: Draft, name: str, claims: Claims) -> None:
@@ -24,7 +22,7 @@ def review_copies(draft: Draft, name: str, claims: Claims) -> None:
             _review_live(draft, name, copy)
         elif copy.node in draft.state.locks:  # a lock that is damaged or lost has not ended
             _review_ended(draft, name, copy)
-    if (resource := draft.resource(name)) is not None and not rival_of(resource, claims):
+    if (resource := draft.resource(name)) is not None and not claims.rival_of(draft, resource):
         _notice_found(draft, resource)
 
 
@@ -75,9 +73,3 @@ def replace_damaged(draft: Draft, key: str) -> None:
         draft.issue(node, Action.WATCH, resource, epoch=lock.epoch if lock else "")
         text = f"the order for {name} on {node} was damaged; it counts as running there until {node} says otherwise"
         draft.tell("damaged", text, Level.ERROR, node=node, resource=name)
-
-
-def rival_of(resource: Resource, claims: Claims) -> str | None:
-    """Another resource that may still hold this one's address, unit or domain."""
-    claim = claim_of(resource)
-    return next((name for name in claims.get(claim, ()) if name != resource.name), None) if claim else None

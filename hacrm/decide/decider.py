@@ -147,7 +147,7 @@ class Decider:
         names = [name for name in names if keys.INSTANCES + name.rpartition("/")[0] not in self.state.damaged]
         claims, done = self._agenda.claims, probes.round_done_by_all(draft)
         for name in names:
-            self._agenda.note_claims(name, draft.orders(name).values())
+            claims.note(draft, name)
         for name in names:
             if (resource := draft.resource(name)) is None:
                 lifetime.review_removed(draft, name)
@@ -201,7 +201,7 @@ class Decider:
         traffic = orders.Traffic(agenda.claims, self._migrating, planner.planned)
         for name in sorted(names, key=lambda name: (-getattr(draft.resource(name), "priority", 0), name)):
             waits_for = orders.give_orders(draft, name, traffic)
-            agenda.note_claims(name, draft.orders(name).values())
+            agenda.claims.note(draft, name)
             gone = lifetime.bury(draft, name)
             if not gone:
                 describe(draft, name, self._outlook(draft, name, waits_for))
@@ -211,7 +211,7 @@ class Decider:
 
     def _outlook(self, draft: Draft, name: str, waits_for: str) -> Outlook:
         planner, resource = self._planner, draft.resource(name)
-        rival = None if resource is None else copies.rival_of(resource, self._agenda.claims)
+        rival = None if resource is None else self._agenda.claims.rival_of(draft, resource)
         return Outlook(waits_for, planner.planned.get(name, ""), planner.reasons.get(name, ""), rival)
 
     def _file(self, draft: Draft, name: str, *, blocked: bool, gone: bool) -> None:

@@ -10,6 +10,7 @@ from hacore.records.events import Level
 from hacore.records.orders import Action, Status
 from hacore.records.resources import ResourceState as Is
 from hacrm.decide import dependencies
+from hacrm.decide.claims import Rival
 from hacrm.decide.cluster import holding_back
 from hacrm.decide.draft import Copy, Draft
 from hacrm.decide.probes import awaited_probes, is_probed
@@ -25,7 +26,7 @@ class Outlook(NamedTuple):
     waits_for: str  # what holds its next order back
     planned: str  # what holds its next step back
     unplaced: str  # why it has no node, or a wrong one
-    rival: str | None  # another resource that may hold its address, unit or domain
+    rival: Rival | None  # another resource that may still be running its service
 
 
 class Description(NamedTuple):
@@ -165,9 +166,9 @@ def _absent(draft: Draft, resource: Resource, outlook: Outlook) -> Description:
     )
 
 
-def _contested(draft: Draft, rival: str) -> Description:
-    stays = draft.stuck(rival) or (draft.main(rival) and not draft.record(rival).halt)
-    reason = f"{rival} has to stop on {', '.join(draft.orders(rival))} first: it has the same address, unit or domain"
+def _contested(draft: Draft, rival: Rival) -> Description:
+    stays = draft.stuck(rival.name) or (draft.main(rival.name) and not draft.record(rival.name).halt)
+    reason = f"{rival.name} has to stop on {', '.join(draft.orders(rival.name))} first: {rival.why}"
     return Description(Is.WAITING, None, reason, pending=not stays)
 
 

@@ -9,8 +9,8 @@ from hacore.config.model import Resource, Wanted
 from hacore.records.events import Level
 from hacore.records.orders import Action, Restart, Status
 from hacrm.decide import dependencies, migration, targets
+from hacrm.decide.claims import Claims
 from hacrm.decide.cluster import holding_back
-from hacrm.decide.copies import Claims, rival_of
 from hacrm.decide.draft import Copy, Draft
 from hacrm.decide.halts import migrating_partner, moves_live
 from hacrm.decide.nodes import watchdog_problem
@@ -69,8 +69,8 @@ def give_orders(draft: Draft, name: str, traffic: Traffic) -> str:
 
 def _start(draft: Draft, resource: Resource, node: str, traffic: Traffic) -> str:
     """Only when no node has an order for it: every earlier copy is confirmed stopped, or its epoch has ended."""
-    if rival := rival_of(resource, traffic.claims):
-        return f"{rival} has to stop first: it has the same address, unit or domain"
+    if rival := traffic.claims.rival_of(draft, resource):
+        return f"{rival.name} has to stop first: {rival.why}"
     if not is_probed(draft, resource):
         return ""
     if waits := holding_back(draft) or dependencies.start_waits_for(draft, resource, traffic.planned):

@@ -4,7 +4,7 @@ from hacore.catalog import digest_of
 from hacore.config.model import Resource, Wanted
 from hacore.records import keys
 from hacore.records.orders import Status
-from hacrm.decide.copies import Claims, rival_of
+from hacrm.decide.claims import Claims
 from hacrm.decide.draft import Draft
 
 
@@ -15,7 +15,8 @@ def is_probed(draft: Draft, resource: Resource) -> bool:
 def review_probes(draft: Draft, resource: Resource, claims: Claims, everyone_has_done: int) -> None:
     name, record = resource.name, draft.record(resource.name)
     outdated = any(order.resource.run != resource.run for order in draft.orders(name).values())
-    if draft.directive.disarmed or draft.wanted(name) is Wanted.IGNORED or outdated or rival_of(resource, claims):
+    unmanaged = draft.directive.disarmed or draft.wanted(name) is Wanted.IGNORED
+    if unmanaged or outdated or claims.rival_of(draft, resource):
         draft.update(name, probed="", round=None)
         return
     digest = digest_of(resource)

@@ -11,6 +11,7 @@ from hacore.records.orders import Action, Status
 from hacore.store.base import Put, StoreError
 from hacrm import expiry
 from hacrm.decide import copies
+from hacrm.decide.claims import Claims
 from hacrm.silence import Silence
 from halrm.lock import admission, permit
 from halrm.lock.cover import Cover
@@ -83,3 +84,8 @@ def watchdog_never_released(patch):
 def nothing_expires(patch):
     """Safe, but nothing is ever recovered."""
     patch.setattr(Silence, "promise_ends", lambda self, node, manager: None)
+
+
+def names_are_strangers(patch):
+    """No resource waits for another that holds its address or runs its command."""
+    patch.setattr(Claims, "rival_of", lambda self, draft, resource: None)

@@ -1,13 +1,14 @@
 """Each break of the protocol is caught, by a scenario that the real code passes."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 from hactl.sim.history import Fault
 from hactl.sim.random.batch import try_seed
 from hactl.sim.runner import run_scenario
-from hactl.sim.scenario import parse_scenario
+from hactl.sim.scenario import parse_scenario, read_scenario
 from tests.scenarios import mutations
 
 CLUSTER = """
@@ -33,6 +34,10 @@ def scenario(faults, *steps, last=""):
     """Each step is its wait, and then what it does."""
     tables = (f"[[sim.steps]]\ndo = {json.dumps(do)}\nwait = {wait}\n" for wait, *do in ((SETTLE,), *steps))
     return parse_scenario("teeth.toml", CLUSTER + faults + "".join(tables) + last)
+
+
+def stored(name):
+    return read_scenario(str(Path(__file__).with_name(f"{name}.toml")))
 
 
 def faults_in(each):
@@ -98,6 +103,11 @@ def test_a_start_without_a_confirmed_stop(monkeypatch):
 
 def test_a_grant_from_only_some_managers(monkeypatch):
     assert_caught(monkeypatch, mutations.any_grant_will_do, [scenario("", (25, "network node1 off"))])
+
+
+@pytest.mark.parametrize("name", ["renamed-process", "renamed-ocf", "forget"])
+def test_a_start_under_a_new_name(monkeypatch, name):
+    assert_caught(monkeypatch, mutations.names_are_strangers, [stored(name)])
 
 
 def test_a_needless_reset(monkeypatch):

@@ -1,17 +1,38 @@
-"""What really runs where. The invariant is checked here, at every start and migration."""
+"""What really runs where. The invariant is checked here, at every start and migration.
+
+It judges the product, so it shares none of its code: only the config's classes, which are plain data.
+"""
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from ipaddress import ip_interface
 
-from hacore.catalog import claim_of
-from hacore.config.model import Resource
+from hacore.config.model import Ip, Ocf, Process, Resource, SystemdUnit, Vm
 from hactl.sim.history import Fault, History, Kind, Voice
 
 
 def thing_of(resource: Resource) -> str:
     """What a host would call it. Two resources that name one address, unit or domain are the same thing."""
-    return claim_of(resource) or f"{type(resource.run).__name__} {resource.name}"
+    match resource.run:
+        case Ip(address=address):
+            return f"address {ip_interface(address).ip}"
+        case SystemdUnit(unit=unit):
+            return f"unit {unit}"
+        case Vm(domain=domain):
+            return f"domain {domain}"
+    return f"{type(resource.run).__name__} {resource.name}"
+
+
+def _work_of(resource: Resource) -> str:
+    """What it does. Unlike a thing, two resources may be meant to do the same work side by side."""
+    match resource.run:
+        case Process(command=command):
+            return f"command {list(command)}"
+        case Ocf(agent=agent, params=params):
+            return f"agent {agent} {dict(sorted(params.items()))}"
+    return thing_of(resource)
 
 
 @dataclass(eq=False)
@@ -24,11 +45,14 @@ class Copy:
 
 
 class Copies:
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: History, defined: Callable[[], Mapping[str, Resource]]) -> None:
+        """`defined` gives the resources that the config has at the moment."""
         self._history = history
+        self._defined = defined
+        self._has_run: set[tuple[str, str]] = set()  # names, each with the work that it has done
         self._by_host: defaultdict[str, dict[str, Copy]] = defaultdict(dict)  # then by thing
         self._by_name: defaultdict[str, list[Copy]] = defaultdict(list)
-        self._by_thing: defaultdict[str, list[Copy]] = defaultdict(list)
+        self._by_work: defaultdict[str, list[Copy]] = defaultdict(list)
         self.any_by_hand = False
 
     def find(self, host: str, resource: Resource) -> Copy | None:
@@ -51,7 +75,8 @@ class Copies:
         thing = thing_of(copy.resource)
         self._by_host[copy.host][thing] = copy
         self._by_name[copy.resource.name].append(copy)
-        self._by_thing[thing].append(copy)
+        self._by_work[_work_of(copy.resource)].append(copy)
+        self._has_run.add((copy.resource.name, _work_of(copy.resource)))
         self.any_by_hand |= copy.by_hand
 
     def start(self, copy: Copy) -> None:
@@ -90,21 +115,34 @@ class Copies:
             if other == name:
                 text = f"{name} {verb} on {copy.host} while it runs on {rival.host}"
             else:
-                text = f"{name} {verb} on {copy.host} while {other} holds {thing_of(copy.resource)} on {rival.host}"
+                text = f"{name} {verb} on {copy.host} while {other} holds {_work_of(copy.resource)} on {rival.host}"
             if copy.by_hand or rival.by_hand:
                 self._history.say(Voice.WARNING, copy.host, f"{text}. One was started by hand, so it is not counted.")
             else:
                 self._history.fail(Fault.INVARIANT, f"The invariant is broken: {text}.", copy.host)
 
     def _rivals(self, copy: Copy) -> list[Copy]:
-        same = self._by_name[copy.resource.name] + self._by_thing[thing_of(copy.resource)]
-        return [other for other in dict.fromkeys(same) if other is not copy]
+        resource, work = copy.resource, _work_of(copy.resource)
+        alike = [other for other in self._by_work[work] if other.resource.name != resource.name]
+        if alike and isinstance(resource.run, Process | Ocf):
+            alike = [] if (resource.name, work) in self._has_run else self._old_names(resource, alike)
+        return [other for other in self._by_name[resource.name] if other is not copy] + alike
+
+    def _old_names(self, resource: Resource, alike: list[Copy]) -> list[Copy]:
+        """The copies whose work the config has passed on to this resource. A group's instances share theirs."""
+        defined, group = self._defined(), resource.name.partition("/")[0]
+        return [
+            other
+            for other in alike
+            if other.resource.name.partition("/")[0] != group
+            if other.resource.name not in defined or _work_of(defined[other.resource.name]) != _work_of(resource)
+        ]
 
     def _take_away(self, copy: Copy) -> None:
         thing = thing_of(copy.resource)
         del self._by_host[copy.host][thing]
         self._by_name[copy.resource.name].remove(copy)
-        self._by_thing[thing].remove(copy)
+        self._by_work[_work_of(copy.resource)].remove(copy)
         for waiter in copy.waiters:
             if not waiter.done():
                 waiter.set_result(None)

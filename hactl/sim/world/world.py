@@ -33,7 +33,7 @@ class World:
         self.troubles = Troubles(self.scheduler)
         self.network = Network(scenario.hosts)
         self.etcd = Etcd(self.scheduler, self.network, self.random, scenario.noise)
-        self.copies = Copies(self.history)
+        self.copies = Copies(self.history, self.resources)
         self.jobs = Jobs(self.scheduler, self.copies, self.network, self.troubles, scenario.faults)
 
         self.usage: dict[str, Use] = {}  # by resource

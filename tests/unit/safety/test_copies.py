@@ -8,6 +8,7 @@ from hacore.records.locks import Ending, Lock, Terms
 from hacore.records.orders import Action, Order, Report, Status
 from hacore.records.resources import ResourceRecord
 from hacore.state import State
+from hacrm.decide.claims import Claims
 from hacrm.decide.copies import review_copies
 from hacrm.decide.draft import Draft
 from halrm.work.inbox import Inbox
@@ -25,7 +26,7 @@ def reviewed(order, report=None, lock=LOCK):
         resources={"guest": ResourceRecord("uid", probed="digest")},
     )
     draft = Draft(state, 0.0)
-    review_copies(draft, "guest", {})
+    review_copies(draft, "guest", Claims())
     return draft
 
 
