@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from hacore import roster
 from hacore.config.model import Resource, Wanted
 from hacore.formats import held_back_by
 from hacore.records import keys
@@ -254,8 +255,8 @@ def _cluster_warnings(state: State, overview: Overview) -> Iterator[str]:
         yield "The cluster is stopped until `hactl cluster start`."
     if overview.awaited:
         yield (
-            f"The store was restored or wiped. Nothing starts until each of {', '.join(overview.awaited)} has "
-            "reported, or is confirmed off with `hactl node confirm-off`."
+            f"{roster.why_gathering(state).capitalize()}. Nothing starts until each of {', '.join(overview.awaited)} "
+            "has reported, or is confirmed off with `hactl node confirm-off`."
         )
     for key, problem in sorted(state.damaged.items()):
         yield f"The record {key} cannot be read: {problem}"
@@ -273,6 +274,12 @@ def _node_warnings(state: State, nodes: dict[str, NodeStatus]) -> Iterator[str]:
             yield f"The fence device of {name} does not work: {node.fence_problem}"
         if node.clone:
             yield node.clone
+    for name, unaware in sorted(roster.newcomers(state).items()):
+        if away := [other for other in unaware if other in nodes and other not in present]:
+            yield (
+                f"{name} does not ride out a store outage, and is not disarmed, until {', '.join(away)} has written it "
+                f"down. Start halrm there, or run `hactl node remove {away[0]}`."
+            )
     if absent := sorted(set(state.config.nodes) - set(node_names(state))):
         yield f"In the config, but not enrolled: {', '.join(absent)}. A node enrols when halrm starts on it."
     versions: dict[str, list[str]] = {}

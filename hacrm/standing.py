@@ -64,7 +64,7 @@ def why_aside(host: Host, view: View, papers: Papers) -> Aside | None:
 def _other_cluster(view: View, known: Membership) -> str:
     """A store without a readable identity was wiped or damaged, and is still this host's."""
     ours, found = known.identity, _stored(view, keys.IDENTITY, Identity)
-    if ours is None or found is None or ours.uid == found.uid:
+    if ours is None or found is None or found.continues(ours):
         return ""
     return f"this host is enrolled in the cluster with uid {ours.uid}, and the store holds another, {found.uid}"
 

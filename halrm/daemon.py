@@ -6,6 +6,7 @@ from enum import Enum, auto
 
 from msgspec.structs import replace
 
+from hacore import roster
 from hacore.formats import too_new_file
 from hacore.host.seams import Host
 from hacore.records.codec import Damaged
@@ -118,10 +119,10 @@ class Daemon:
         if keeper.alive() and (status := await first(keeper.run(), self._work(tenure))) is not None:
             return status
         keeper.end("it is leaving")
-        if self._cover.owns or self._leaving is None:
-            await tenure.wind_up()
         if keeper.went_back:
             self._admission.enroller.spoilt = permit.lock.generation
+        if self._cover.owns or self._leaving is None:
+            await first(tenure.wind_up(), self._admission.enroller.speak_up())
         await self._let_go()
         return None if self._exit is None else await self._say_goodbye()
 
@@ -188,7 +189,8 @@ class Daemon:
         return 0
 
     def _wanted_lock(self, lock: Lock) -> Lock:
-        terms = self._terms(lock.terms)
+        directive, name = self._shared.state.directive, self._host.config.name
+        terms = roster.no_longer_than_allowed(self._terms(lock.terms), lock.terms, directive, name)
         return (
             lock
             if (terms, self._leaving) == (lock.terms, lock.leaving)
@@ -200,7 +202,8 @@ class Daemon:
         if present is not None and not shared.ready:
             unextended = self._extra_time and present.lock_timeout < self._extra_time
             return replace(present, lock_timeout=present.lock_timeout + self._extra_time) if unextended else present
-        if shared.state.directive.disarmed or (cover.problem and not cover.owns):
+        written_down = roster.is_written_down(shared.state.directive, self._host.config.name)
+        if (shared.state.directive.disarmed and written_down) or (cover.problem and not cover.owns):
             watchdog = None
         elif cover.answer is None or cover.problem:
             watchdog = present.watchdog if present else None
@@ -211,7 +214,7 @@ class Daemon:
             lock_timeout=shared.settings.lock_timeout + self._extra_time,
             stop_grace=shared.settings.stop_grace,
             watchdog=watchdog,
-            managers=shared.state.directive.managers if self._host.peers else {},
+            managers=shared.state.directive.managers if self._host.peers and written_down else {},
         )
 
     def _log(self, kind: str, text: str, level: Level = Level.INFO) -> None:

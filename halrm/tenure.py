@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from hacore.records import keys
+from hacore.records.cluster import Directive
 from hacore.records.codec import Damaged
 from hacore.records.events import Event, Level
 from hacore.records.orders import Action, Status
@@ -55,7 +56,16 @@ class Tenure:
                     enrolled = await self._admission.enroller.refresh(site.keeper.permit, directive)
                     if not enrolled and not self._receiving():
                         site.keeper.end("it has been removed from the cluster")
-            await asyncio.sleep(UPKEEP)
+            await self._news_of_nodes(directive)
+
+    async def _news_of_nodes(self, seen: Directive) -> None:
+        """A node that has just enrolled has fewer rights until this host has written it down, so that does not wait."""
+        shared = self.site.shared
+        await asyncio.sleep(UPKEEP / 10)
+        await shared.changed.until(
+            lambda: (shared.state.directive.roster, shared.state.directive.promise) != (seen.roster, seen.promise),
+            UPKEEP * 9 / 10,
+        )
 
     def _receiving(self) -> bool:
         """Only the manager can tell when a migration is over. To give up the lock before that would cost a reset."""
@@ -95,7 +105,8 @@ class Tenure:
         site = self.site
 
         def stuck(name: str) -> bool:
-            return name in site.reporter.reports and site.reporter.reports[name].status is Status.STOP_FAILED
+            report = site.reporter.reports.get(name)
+            return report is not None and (report.stuck or report.status is Status.STOP_FAILED)
 
         await site.changed.until(lambda: all(map(stuck, site.journal.charges)))
 

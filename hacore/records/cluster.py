@@ -9,8 +9,13 @@ class Identity(Frozen, frozen=True):
     uid: str
     generation: str
     number: int = 1  # of the generation
-    awaited: tuple[str, ...] = ()  # the nodes that were enrolled when the store was found restored or wiped
+    awaited: tuple[str, ...] = ()  # the nodes that hosts remembered when they found the store new, restored or wiped
     restoring: bool = False  # `hactl restore` is at work, or was cut short
+    promise: float = 0.0  # the longest that those hosts remembered
+    replaces: str = ""  # the uid of a cluster that a new host founded here before the old hosts were heard
+
+    def continues(self, other: "Identity") -> bool:
+        return other.uid in (self.uid, self.replaces)
 
 
 class ConfigHead(Frozen, frozen=True):
@@ -41,6 +46,9 @@ class Directive(Frozen, frozen=True):
     cloned: tuple[str, ...] = ()  # nodes of which a clone is running
     roster: tuple[str, ...] = ()  # enrolled nodes, for each to remember in case the store is lost
     unaccounted: tuple[str, ...] = ()  # likewise, those that are not enrolled and may still run things
+    promise: float = 0.0  # likewise, the longest that a node makes under the config
+    complete_in: str = ""  # the generation in which those three are complete, so that a host may forget the rest
+    newcomers: dict[str, float] = {}  # nodes that another has not written down, each with its longest allowed promise
 
 
 class Ledger(Frozen, frozen=True):
@@ -55,6 +63,8 @@ class Ledger(Frozen, frozen=True):
     disarm: Disarm | None = None  # wished; the directive says when it has taken effect
     stopped: bool = False  # by `hactl cluster stop`
     awaited: tuple[str, ...] = ()  # nodes that must probe, or be confirmed off, before anything starts
+    accounted: tuple[str, ...] = ()  # those that were awaited in this generation, and are no longer
+    began: float | None = None  # this generation
     join_until: float | None = None  # after a cold start
     strangers_until: float | None = None  # after a restore or a wipe: a node that nobody remembers may run things
     founding: bool = False  # the store is new, so nobody knows yet which nodes to wait for

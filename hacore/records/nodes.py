@@ -19,6 +19,8 @@ class Enrolment(Frozen, frozen=True):
     watchdog_problem: str = ""  # why it makes no promise
     last_reset: str = ""  # why the host was last reset, if its watchdog left a note
     boot: str = ""
+    roster: tuple[str, ...] | None = None  # the nodes that it has written down. None: its version does not say
+    promise: float = 0.0  # the longest that it has written down
 
 
 class MacClaim(Frozen, frozen=True):

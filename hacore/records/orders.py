@@ -53,6 +53,9 @@ class Report(Frozen, frozen=True):
     restarts: int = 0  # in place, under this order
     spent: bool = False  # it failed more often than it may be restarted here
     covered: bool = False  # the node's promise covers this copy
+    # A migration cannot be ended, which counts as a failed stop. The status stays `busy`: on any other, a manager of
+    # the first release would take the job for over.
+    stuck: bool = False
 
 
 class Survey(Frozen, frozen=True):

@@ -16,7 +16,12 @@ FOUND = (Status.RUNNING, Status.FAILED)
 
 
 def review_copies(draft: Draft, name: str, claims: Claims) -> None:
+    if (receiver := draft.copy(name, Action.RECEIVE)) and draft.copy(name, Action.MIGRATE) and not receiver.order.loose:
+        # From now on the guest may land on that host, even in a later boot, which no promise covers.
+        draft.set_order(receiver.node, replace(receiver.order, loose=True))
     for copy in draft.copies(name):
+        if copy.action is Action.RECEIVE and copy.order.loose:
+            continue  # nothing about the target frees it until the source's job is over
         lock = draft.live_lock(copy.node)
         if lock is not None and lock.epoch == copy.order.epoch:
             _review_live(draft, name, copy)

@@ -22,8 +22,10 @@ from hacrm.decide import (
     dependencies,
     failures,
     formats,
+    generations,
     groups,
     lifetime,
+    newcomers,
     nodes,
     orders,
     probes,
@@ -103,15 +105,18 @@ class Decider:
         return Decision(commits_of(draft, facts.wall), wake_at)
 
     def _review_cluster(self, draft: Draft, facts: Facts) -> None:
-        if cluster.enter_generation(draft, facts):
-            self._agenda.everything = True
-            for name in self.state.resources:
-                draft.update(name, probed="", round=None)
+        if generations.enter_generation(draft, facts):
+            self._forget_probes(draft)
         self._planner.stale = self._planner.stale or self._agenda.everything
         self._review_damage(draft)
         held_back = cluster.holding_back(draft)
         self._review_nodes(draft, facts)
         self._agenda.everything = self._agenda.everything or held_back != cluster.holding_back(draft)
+
+    def _forget_probes(self, draft: Draft) -> None:
+        self._agenda.everything = True
+        for name in self.state.resources:
+            draft.update(name, probed="", round=None)
 
     def _recall_probed(self, draft: Draft) -> None:
         """Those whose round of probes is complete, or is now held up by other nodes than before."""
@@ -125,7 +130,12 @@ class Decider:
     def _review_nodes(self, draft: Draft, facts: Facts) -> None:
         for name in draft.node_names():
             nodes.review_node(draft, name, facts)
+        awaited, limits = draft.ledger.awaited, draft.directive.newcomers
         cluster.review_cluster(draft)
+        if awaited and not draft.ledger.awaited:
+            self._forget_probes(draft)  # a node that was awaited may have sent a guest to one that had probed already
+        if limits != draft.directive.newcomers:
+            self._agenda.nodes.update(limits, draft.directive.newcomers)
         self._agenda.nodes.update(draft.changed_nodes)
         self._planner.see_sites(sites_of(draft))
 
@@ -248,7 +258,7 @@ class Decider:
         times += [record.clone_until for record in map(draft.node, draft.node_names()) if record.clone]
         active = not cluster.holding_back(draft)
         quiet = not self._busy and not (active and (planner.planned or planner.stale))
-        if quiet and draft.ledger.disarm and not draft.directive.disarmed:
+        if quiet and draft.ledger.disarm and not draft.directive.disarmed and not newcomers.owners(draft):
             draft.directive = replace(draft.directive, disarmed=draft.ledger.disarm)
             draft.tell(
                 "disarmed", f"the cluster is disarmed ({draft.ledger.disarm}): nothing is recovered", Level.WARNING

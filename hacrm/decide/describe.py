@@ -68,7 +68,10 @@ def _description(draft: Draft, name: str, outlook: Outlook) -> Description:
     if draft.directive.disarmed and (copies or draft.wanted(name) is Wanted.STARTED):
         return Description(Is.FROZEN, node, holding_back(draft))
     lost = [copy for copy in copies if not draft.reachable(copy)]
-    if lost and (main is None or main in lost or main.action is Action.MIGRATE):
+    if lost and main is not None and main.action is Action.MIGRATE and main not in lost:
+        reason = f"to {lost[0].node}, which is lost; waiting for the migration to end on {main.node}"
+        return Description(Is.MIGRATING, main.node, reason)
+    if lost and (main is None or main in lost):
         return _lost(draft, main if main in lost and main else lost[0])
     if main is not None:
         return _running(draft, name, main, outlook)
@@ -84,6 +87,11 @@ def _description(draft: Draft, name: str, outlook: Outlook) -> Description:
 
 
 def _why_stuck(name: str, stuck: Copy) -> str:
+    if stuck.action is Action.MIGRATE:
+        return (
+            f"its migration to {stuck.order.target} cannot be ended, so it may run at either end: {stuck.detail}. "
+            f"That is tried again; get libvirt on {stuck.node} to answer, or fence that node"
+        )
     return (
         f"it may still run, and so starts nowhere: {stuck.detail}. The stop is tried again; "
         f"stop it on {stuck.node} by hand and run `hactl clear {name}`, or fence that node"
@@ -94,7 +102,7 @@ def _lost(draft: Draft, copy: Copy) -> Description:
     lock = draft.live_lock(copy.node)
     if copy.order.loose or (lock is None and copy.node not in draft.state.locks):
         reason = (
-            f"it was last seen on {copy.node}, where no promise covers it; waiting for that node to report, "
+            f"it may be running on {copy.node}, where no promise covers it; waiting for that node to report, "
             f"or for `hactl node confirm-off {copy.node}`"
         )
         return Description(Is.FENCE, copy.node, reason)

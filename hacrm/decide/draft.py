@@ -32,7 +32,9 @@ class Copy(Frozen, frozen=True):
 
     @property
     def status(self) -> Status:
-        return Status.BUSY if self.report is None else self.report.status
+        if self.report is None:
+            return Status.BUSY
+        return Status.STOP_FAILED if self.report.stuck else self.report.status
 
     @property
     def detail(self) -> str:

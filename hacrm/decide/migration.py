@@ -2,11 +2,15 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from hacore.config.model import Resource, Wanted
 from hacore.records.events import Level
+from hacore.records.locks import Ending
 from hacore.records.orders import Action, Status
 from hacore.records.resources import Backoff
 from hacrm.decide import targets
+from hacrm.decide.copies import SEEN_OFF
 from hacrm.decide.dependencies import unit_of
 from hacrm.decide.draft import Copy, Draft
 from hacrm.decide.sites import must_empty
@@ -38,7 +42,7 @@ def advance(draft: Draft, name: str) -> None:
     elif main is not None and receiver is not None:
         _prepare(draft, name, main, receiver)
     elif receiver is not None:
-        draft.issue(receiver.node, Action.ADOPT, receiver.order.resource)  # the source is dead, and so is its job
+        _ask_receiver(draft, receiver)
 
 
 def _prepare(draft: Draft, name: str, main: Copy, receiver: Copy) -> None:
@@ -53,17 +57,36 @@ def _prepare(draft: Draft, name: str, main: Copy, receiver: Copy) -> None:
 
 
 def _conclude(draft: Draft, name: str, source: Copy, receiver: Copy | None) -> None:
-    if source.status is Status.BUSY:
+    if source.status in (Status.BUSY, Status.STOP_FAILED):
         return
     stayed = source.status is Status.RUNNING
     draft.issue(source.node, Action.ADOPT if stayed else Action.STOP, source.order.resource)
-    if receiver is not None:
-        draft.issue(receiver.node, Action.STOP if stayed else Action.ADOPT, receiver.order.resource)
+    if receiver is not None and stayed:
+        draft.issue(receiver.node, Action.STOP, receiver.order.resource, loose=False)
+    elif receiver is not None:
+        _ask_receiver(draft, receiver)
     elif not stayed:
         targets.call_off(draft, name, f"{source.order.target} was lost during its migration")
         draft.update(name, probed="", round=None, lost=True)
     if stayed:
         _fail(draft, name, source.node, source.detail or "it is still on the source after its migration")
+
+
+def _ask_receiver(draft: Draft, receiver: Copy) -> None:
+    """The source's job is over, and the guest may have arrived. No promise covers it until the target answers.
+
+    Only a power cut from now on shows that it is gone: after an earlier one, the host may have booted and taken it.
+    """
+    node, name, lock = receiver.node, receiver.order.resource.name, draft.state.locks.get(receiver.node)
+    if lock is not None and lock.fence_mark is not None:
+        return
+    if lock is not None and lock.ended in SEEN_OFF and receiver.order.loose:
+        if node not in draft.ended_locks:
+            draft.ended_locks[node] = replace(lock, ended=Ending.EXPIRED)
+            text = f"{node} was off, but may have booted since and received {name}; it has to report, or be off again"
+            draft.tell("migration-failed", text, Level.WARNING, node=node, resource=name)
+        return
+    draft.issue(node, Action.ADOPT, receiver.order.resource)
 
 
 def _fail(draft: Draft, name: str, source: str, why: str) -> None:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from hacore.config.model import Resource, Wanted
 from hacore.records.events import Level
 from hacore.records.orders import Action, Restart, Status
-from hacrm.decide import dependencies, migration, targets
+from hacrm.decide import dependencies, migration, newcomers, targets
 from hacrm.decide.claims import Claims
 from hacrm.decide.cluster import holding_back
 from hacrm.decide.draft import Copy, Draft
@@ -35,6 +35,7 @@ def adopt_found(draft: Draft, resource: Resource) -> None:
         return
     found = [copy for copy in draft.copies(name) if _is_keepable(draft, resource, copy)]
     ready = [copy for copy in found if draft.state.locks[copy.node].terms.promise is not None]
+    ready = [copy for copy in ready if not newcomers.outlasts_the_wait(draft, copy.node)]
     if ready:
         node = min(ready, key=lambda copy: copy.node != record.last).node
         draft.issue(node, Action.ADOPT, resource)

@@ -25,7 +25,7 @@ from hacore.records.requests import (
     SetStopped,
 )
 from hacore.records.resources import Wish
-from hacrm.decide import failures, groups, relocation, removal
+from hacrm.decide import failures, groups, newcomers, relocation, removal
 from hacrm.decide.cluster import wait_for_nodes
 from hacrm.decide.draft import Draft
 from hacrm.decide.nodes import ask_for_fence
@@ -105,6 +105,8 @@ def _require_armed(draft: Draft) -> None:
 def _set_state(draft: Draft, command: SetState) -> Answer:
     if command.state is not Wanted.IGNORED:
         _require_armed(draft)
+    else:
+        newcomers.refuse_lifting_promise(draft, (node for name in command.resources for node in draft.orders(name)))
     if command.state is Wanted.STARTED:
         if draft.ledger.stopped:
             raise Refused("the cluster is stopped; run `hactl cluster start` first")
@@ -153,6 +155,8 @@ def _fence(draft: Draft, command: Fence) -> Answer:
 
 
 def _set_armed(draft: Draft, command: SetArmed) -> Answer:
+    if command.disarm is not None:
+        newcomers.refuse_lifting_promise(draft, newcomers.owners(draft))
     draft.ledger = replace(draft.ledger, disarm=command.disarm)
     if command.disarm is None and draft.directive.disarmed:
         wait_for_nodes(draft)

@@ -3,6 +3,7 @@
 from hacore.config.model import NodeEntry, ShutdownPolicy
 from hacore.records.locks import Leaving, Lock
 from hacore.records.nodes import NodeState, Removal
+from hacrm.decide import newcomers
 from hacrm.decide.draft import Draft
 from hacrm.decide.nodes import watchdog_problem
 from hacrm.placement.problem import Access, Site
@@ -46,6 +47,10 @@ def _access(draft: Draft, name: str) -> tuple[Access, str]:
         return Access.DRAINING, "has no working watchdog"
     if lock.terms.promise is None:
         return Access.CLOSED, "is disarmed"
+    if newcomers.outlasts_the_wait(draft, name):
+        if absent := newcomers.absent_writers(draft, name):
+            return Access.DRAINING, f"has a longer promise than {absent[0]}, which has not written it down, allows for"
+        return Access.CLOSED, "is still being written down by the other hosts"
     return Access.OPEN, ""
 
 

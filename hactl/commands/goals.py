@@ -145,6 +145,8 @@ def disarmed(state: State) -> Verdict:
         busy = [name for name in sorted(state.resources) if in_transit(state, name)]
         return Verdict(busy, ["the moves and recoveries under way to finish"])
     promising = [name for name, lock in live_locks(state).items() if lock.terms.watchdog is not None]
+    # A newcomer stays armed. It owns nothing, or the cluster would not be disarmed, so it is never reset.
+    promising = [name for name in promising if name not in state.directive.newcomers]
     silent = [name for name in promising if _is_silent(state, name)]
     heard = [name for name in promising if name not in silent]
     return Verdict(

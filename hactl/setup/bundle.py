@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from hacore.frozen import Frozen
+from hacore.membership import Invitation
 from hactl.cli.failure import Exit, Failure
 from hactl.setup import disk
 from hactl.setup.roster import Role, Seat
@@ -32,6 +33,7 @@ class Bundle(Frozen, frozen=True):
     authority_key: str | None = None
     peers_port: int | None = None
     peers_key: str | None = None
+    invitation: Invitation = Invitation()  # the nodes that its host must wait for, should it find the store empty
 
     @property
     def votes(self) -> bool:
@@ -41,6 +43,12 @@ class Bundle(Frozen, frozen=True):
     def client_url(self) -> str:
         assert self.etcd_port
         return self.seat.url(self.etcd_port)
+
+    @property
+    def nodes_known(self) -> Invitation:
+        """A bundle of the first release names only the founders."""
+        founders = (seat.name for seat in self.founders if seat.role is not Role.WITNESS)
+        return msgspec.structs.replace(self.invitation, roster=tuple(sorted({*self.invitation.roster, *founders})))
 
     def peer_url(self, seat: Seat) -> str:
         assert self.etcd_port

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import click
 import msgspec
 
+from hacore.membership import Invitation
 from hactl.cli.call import Call
 from hactl.cli.command import command
 from hactl.cli.failure import Exit, Failure
@@ -80,6 +81,8 @@ def init(
             raise Failure(f"etcd takes {etcd_port} and {etcd_port + 1}. Choose another --peers-port.", Exit.USAGE)
         seats = roster.assign_roles(seats, witness, int(members) if members else None)
         made = _for_own_etcd(cluster, seats, etcd_port, peers_port)
+    nodes = Invitation(tuple(sorted(seat.name for seat in seats if seat.role is not Role.WITNESS)))
+    made = [msgspec.structs.replace(each, invitation=nodes) for each in made]
     written = _save(made, output_dir, call.out)
     return announce(call.out, Bundles(cluster, written, warnings_about(made[0])))
 
@@ -211,7 +214,9 @@ def _repeats(made: Sequence[Bundle], found: Sequence[Bundle]) -> bool:
 
     def asked_for(each: Bundle) -> Bundle:
         credentials = Credentials() if each.etcd_port else each.credentials
-        return msgspec.structs.replace(each, credentials=credentials, authority_key=None, peers_key=None)
+        return msgspec.structs.replace(
+            each, credentials=credentials, authority_key=None, peers_key=None, invitation=Invitation()
+        )
 
     one_run = len({each.credentials.ca if each.etcd_port else each.peers_key for each in found}) == 1
     return one_run and list(map(asked_for, made)) == list(map(asked_for, found))

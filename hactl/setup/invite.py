@@ -8,7 +8,10 @@ from urllib.parse import urlsplit
 import click
 import msgspec
 
+from hacore import membership as memberships
 from hacore.config.node import NodeConfig
+from hacore.membership import Invitation, Membership
+from hacore.records.codec import Damaged, decode
 from hactl.cli.call import Call
 from hactl.cli.command import command
 from hactl.cli.failure import Exit, Failure
@@ -79,7 +82,19 @@ def _like_this_host(config: NodeConfig, seat: Seat) -> Bundle:
         credentials=Credentials(*(name and _text(name) for name in (store.ca, store.cert, store.key))),
         peers_port=int(peers.listen.rpartition(":")[2]) if peers else None,
         peers_key=_text(peers.key_file) if peers else None,
+        invitation=_nodes_known(config),
     )
+
+
+def _nodes_known(config: NodeConfig) -> Invitation:
+    """From what this host has written down, since the store may be the very thing that was lost."""
+    path = Path(config.state_dir, memberships.FILE)
+    try:
+        text = disk.read(path)
+        known = Membership("", config.name) if text is None else decode(text.encode(), Membership)
+    except Damaged as error:
+        raise Failure(f"{path} cannot be read ({error}). Run this on another node.") from None
+    return memberships.invitation_from(known)
 
 
 def _text(name: str) -> str:

@@ -13,6 +13,7 @@ import msgspec
 from hacore.config.node import NodeConfig
 from hacore.config.node_reader import load_node
 from hacore.membership import JOINED
+from hacore.records.codec import encode
 from hactl.cli.call import Call
 from hactl.cli.command import Duration, command
 from hactl.cli.failure import Exit, Failure
@@ -68,8 +69,9 @@ def join(
 
     renewed = _write_files(bundle, layout, present, choice, call.out.line)
     if bundle.seat.role is not Role.WITNESS:
-        # It lets a host that was removed enrol again.
-        disk.write(Path(load_node(str(layout.node_config)).state_dir, JOINED), "", disk.PUBLIC)
+        # It lets a host that was removed enrol again, and keeps one that finds the store empty from starting alone.
+        marker = Path(load_node(str(layout.node_config)).state_dir, JOINED)
+        disk.write(marker, encode(bundle.nodes_known).decode(), disk.PUBLIC)
     started = _start(bundle, choice, renewed=renewed)
     call.out.line(f"Started {', '.join(started)}.")
 

@@ -42,6 +42,8 @@ def perform(world: World, operator: Operator, action: Action) -> None:
             world.etcd.noise = Noise(noise)
         case ("monitors", host, switch):
             (world.blind.discard if switch == "on" else world.blind.add)(host)
+        case ("libvirt", host, switch):
+            (world.jobs.without_libvirt.discard if switch == "on" else world.jobs.without_libvirt.add)(host)
         case ("fence-device", host, switch):
             (world.dead_fence_devices.discard if switch == "on" else world.dead_fence_devices.add)(host)
         case ("metric", name, value):
@@ -82,7 +84,7 @@ def _rewind(world: World, action: Action, snapshot: Snapshot | None) -> None:
 def _on_host(host: SimHost, action: Action) -> None:
     match action.words:
         case ("power", _, "on"):
-            host.power_on()
+            identity.power_on(host)
         case ("power", _, "off"):
             host.power_off()
         case ("reboot", _):

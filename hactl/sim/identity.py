@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from hacore import membership as memberships
-from hacore.membership import Exclusion, Membership
+from hacore.membership import Exclusion, Invitation, Membership
 from hacore.records.codec import decode, encode
 from hacore.records.nodes import Removal
 from hacore.state import State
@@ -18,14 +18,27 @@ MAC_PREFIX = "52:54:01"
 
 
 def reinstall(host: SimHost) -> None:
-    """It keeps its name and its MAC address, and nothing else."""
+    """It keeps its name and its MAC address, and nothing else, and joins with a new bundle."""
     host.power_off("is reinstalled")
     host.disk.files, host.disk.durable = {}, {}
+    join(host)
     host.power_on()
 
 
 def join(host: SimHost) -> None:
-    host.disk.write(f"{host.config.state_dir}/{memberships.JOINED}", b"", durable=True)
+    """With a bundle from `hactl invite` on the first other host that has been a node, and is up if any is."""
+    others = sorted((each for each in host.world.hosts.values() if each is not host), key=lambda each: not each.up)
+    known = next((each for each in map(_membership, others) if each is not None and not each.excluded), None)
+    invitation = Invitation() if known is None else memberships.invitation_from(known)
+    marker = encode(invitation, 1)  # whichever version the host has, it reads the first format
+    host.disk.write(f"{host.config.state_dir}/{memberships.JOINED}", marker, durable=True)
+
+
+def power_on(host: SimHost) -> None:
+    """A host that comes to a cluster for the first time has been invited to it."""
+    if not host.powered and _membership(host) is None and any(map(_membership, host.world.hosts.values())):
+        join(host)
+    host.power_on()
 
 
 def boot_clone(world: World, original: SimHost) -> None:
@@ -62,8 +75,12 @@ def readmit(world: World) -> Iterator[str]:
             yield f"hactl node confirm-off {name}"
         elif known is not None and known.excluded is Exclusion.CLONE:
             host.disk.write(_path(host), encode(replace(known, excluded=None)), durable=True)
-        elif known is not None and known.excluded:
+        elif known is not None and (known.excluded or _is_of_another_cluster(state, known)):
             join(host)
+
+
+def _is_of_another_cluster(state: State, known: Membership) -> bool:
+    return state.identity is not None and known.identity is not None and not state.identity.continues(known.identity)
 
 
 def _is_waited_for(state: State, host: SimHost, known: Membership | None) -> bool:

@@ -88,6 +88,7 @@ def sim_table(hosts: Collection[str] | None, check_resource: Checker) -> Table:
         "on": Key(host, "The faults apply on this host only; the times apply everywhere."),
         "start_time": Key(_span(), "How long a start takes."),
         "stop_time": Key(_span(), "How long a clean stop takes."),
+        "connect_time": Key(_span(), "How long a live migration takes to reach its target."),
         "migrate_time": Key(_span(), "How long a live migration takes."),
     }
     keys = {

@@ -25,7 +25,7 @@ class Noise(StrEnum):
 
 @dataclass(frozen=True)
 class Faults:
-    """How one resource misbehaves. `on` confines all but the three times to one host."""
+    """How one resource misbehaves. `on` confines all but the times to one host."""
 
     start_failures: int = 0
     migrate_failures: int = 0
@@ -36,6 +36,7 @@ class Faults:
     start_time: float = 0.0
     stop_time: float = 0.0
     migrate_time: float = 0.0
+    connect_time: float = 0.0  # before a migration reaches its target, as with a slow ssh or DNS look-up
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,7 @@ FORMS = {
     "usage": "RESOURCE [cpu=NUMBER] [memory=SIZE] [net_rx=SIZE] [net_tx=SIZE]",
     "metric": "NAME NUMBER",
     "monitors": "HOST on|off",
+    "libvirt": "HOST on|off",
     "fence-device": "HOST on|off",
     "noise": "mild|harsh",
     "wreck": "HOST",

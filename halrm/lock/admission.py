@@ -87,6 +87,7 @@ class Admission:
             return None
         if (terms := terms_now()) is None:
             return None
+        await self.enroller.note_terms(terms)
         self._journal.save_holder(identity.uid)
         lock = Lock(host.machine.new_id(), identity.generation, terms, self._journal.holder.token)
         writes = [Put(self._key, host.format.encode(lock)), *self.enroller.writes()]

@@ -1,27 +1,29 @@
 """Keeps the node's enrolment in the store, and its membership in `state_dir`."""
 
+import asyncio
 from contextlib import suppress
 
 from msgspec.structs import replace
 
-from hacore import VERSION
+from hacore import VERSION, roster
 from hacore import membership as memberships
 from hacore.config.vocabulary import VOCABULARY
 from hacore.host.seams import Host
-from hacore.membership import Exclusion, Membership
+from hacore.membership import Exclusion, Invitation, Membership
 from hacore.records import keys
 from hacore.records.cluster import Directive, Identity
 from hacore.records.codec import Damaged, TooNew, decode, newest_format
-from hacore.records.locks import Lock
+from hacore.records.locks import Lock, Terms
 from hacore.records.nodes import Clone, Enrolment, MacClaim, NodeRecord, Removal
 from hacore.records.store_format import StoreFormat
-from hacore.store.base import AtRevision, Delete, Guard, HasValue, Put, Write, get
+from hacore.store.base import AtRevision, Delete, Guard, HasValue, Put, StoreError, Write, get
 from halrm.journal import Journal
 from halrm.lock import enrolling, generation
 from halrm.lock.cover import Cover
 from halrm.lock.permit import Permit
 
 REMEMBER_EVERY = 1000  # revisions
+SPEAK_EVERY = 0.5
 
 
 class NotYet(Exception):
@@ -54,12 +56,16 @@ class Enroller:
     async def admit(self) -> tuple[Identity, list[Guard]]:
         """The generation that the node may enrol in, and guards that hold for as long as that is so."""
         host, path = self._host, memberships.path_of(self._host)
-        found, joined = await host.machine.offload(lambda: (memberships.load(host), host.files.read(self._joined)))
+        found, joined = await host.machine.offload(lambda: (memberships.load(host), memberships.load_invitation(host)))
         # Under another name it is another node, also if it is a clone that has been renamed.
-        known = self.membership = found if found and found.name == host.config.name else self._newcomer(found)
+        known = self.membership = found if found and found.name == host.config.name else self._new_node(found)
         if known.excluded and joined is None:
             raise ShutOut(enrolling.why_excluded(known, path))
-        identity, identity_revision, revision = await generation.agree(host, known, self.spoilt)
+        invited = joined or Invitation()
+        known = memberships.remembering(known, invited.roster, invited.promise)
+        known = replace(known, identity=known.identity or invited.identity)
+        moving = joined is not None and not enrolling.is_invited_back(known, joined)
+        identity, identity_revision, revision = await generation.agree(host, known, self.spoilt, moving=moving)
         if identity.restoring:
             raise NotYet("`hactl restore` has not finished; if it was cut short, run it again")
         entries = (await host.store.read(keys.ENROLMENTS)).entries
@@ -69,18 +75,44 @@ class Enroller:
         damaged = self._key in entries and known.name not in enrolled
         removed = not damaged and enrolling.was_removed(known, identity, enrolled.get(known.name), noted=noted)
         if joined is not None and (foreign or removed or known.excluded):
-            known = self._newcomer(None)
+            known = memberships.remembering(self._new_node(None), invited.roster, invited.promise)
         elif foreign:
             raise NotYet(foreign)
         elif removed:
             await self.exclude(Exclusion.REMOVED)
+        if known.name not in enrolled:
+            # Written down before it enrols, so that its coming makes no other node a newcomer.
+            known = memberships.remembering(known, enrolled, 0.0)
         if known != found or known.identity != identity:
             await self._remember(replace(known, identity=identity, revision=revision))
         guards: list[Guard] = [AtRevision(keys.IDENTITY, identity_revision), self._format.pin()[0]]
         guards.append(AtRevision(self._key, entries[self._key].revision if self._key in entries else 0))
         return identity, [*guards, *await self._make_way(identity, enrolled)]
 
-    def _newcomer(self, earlier: Membership | None) -> Membership:
+    async def speak_up(self) -> None:
+        """While this node is still stopping its resources, a wiped store must already learn to wait for it."""
+        host = self._host
+        while True:
+            with suppress(StoreError, Damaged, OSError):
+                await self.check_format()
+                if (known := await self._recall()).identity is not None:
+                    await generation.agree(host, known, self.spoilt, moving=False)
+            await asyncio.sleep(SPEAK_EVERY)
+
+    async def _recall(self) -> Membership:
+        """A daemon that has inherited its epoch has not read the file yet."""
+        if self.membership.identity is None:
+            host = self._host
+            found = await host.machine.offload(lambda: memberships.load(host))
+            self.membership = found or self.membership
+        return self.membership
+
+    async def note_terms(self, terms: Terms) -> None:
+        """Before the node enrols: it may be lost before it hears of any other promise."""
+        if (known := memberships.remembering(self.membership, (), roster.armed_promise(terms))) != self.membership:
+            await self._remember(known)
+
+    def _new_node(self, earlier: Membership | None) -> Membership:
         fresh = Membership(self._host.machine.new_id(), self._host.config.name)
         return (
             fresh
@@ -127,10 +159,7 @@ class Enroller:
     async def refresh(self, permit: Permit, directive: Directive) -> bool:
         """Bring the enrolment and the membership up to date. False if the node has been removed."""
         host = self._host
-        if self.membership.identity is None:  # the epoch was inherited
-            found = await host.machine.offload(lambda: memberships.load(host))
-            self.membership = found or self.membership
-        if self.membership.identity is None:
+        if (await self._recall()).identity is None:
             return True
         await self._keep_up(permit, directive)
         if self._enrolment() != self._stored or host.config.name not in directive.roster:
@@ -141,10 +170,13 @@ class Enroller:
     async def _keep_up(self, permit: Permit, directive: Directive) -> None:
         """New terms are noted too: a store that forgot a disarming would trust promises that were taken back."""
         known, lock = self.membership, permit.lock
-        listed = {*directive.roster, *directive.unaccounted}
-        roster = tuple(sorted(listed if known.name in listed else {*listed, *known.roster}))
-        if (roster, lock) != (known.roster, self._noted) or permit.revision > known.revision + REMEMBER_EVERY:
-            await self._remember(replace(known, roster=roster, revision=permit.revision, enrolled_in=lock.generation))
+        complete = directive.complete_in == lock.generation and known.name in directive.roster
+        kept = replace(known, roster=(), promise=0.0) if complete else known
+        # A manager of the first release names no promise.
+        promise = directive.promise or roster.armed_promise(lock.terms)
+        wanted = memberships.remembering(kept, (*directive.roster, *directive.unaccounted), promise)
+        if (wanted, lock) != (known, self._noted) or permit.revision > known.revision + REMEMBER_EVERY:
+            await self._remember(replace(wanted, revision=permit.revision, enrolled_in=lock.generation))
             self._noted = lock
 
     async def _restate(self) -> bool:
@@ -186,6 +218,8 @@ class Enroller:
             watchdog_problem=self._cover.problem,
             last_reset=answer.last_reset if answer else "",
             boot=self._journal.holder.token,
+            roster=self.membership.roster,
+            promise=self.membership.promise,
         )
 
 

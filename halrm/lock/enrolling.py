@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from hacore.membership import Exclusion, Membership
+from hacore.membership import Exclusion, Invitation, Membership
 from hacore.records.cluster import Identity
 from hacore.records.nodes import Enrolment, MacClaim
 from hacore.stamps import Stamp, Verdict, judge
@@ -36,13 +36,18 @@ def objection(membership: Membership, cluster: str, enrolled: Mapping[str, Enrol
 
 def foreign(membership: Membership, identity: Identity, path: str) -> str:
     """Why this host belongs to another cluster than the store's, or nothing."""
-    stamp = None if membership.identity is None else Stamp(membership.identity.uid, membership.uid)
-    if stamp is None or judge(stamp, Stamp(identity.uid, membership.uid), ()) is not Verdict.OTHER_CLUSTER:
+    if (known := membership.identity) is None or identity.continues(known):
         return ""
     return (
-        f"this host is enrolled in the cluster with uid {stamp.cluster}, and the store holds another, {identity.uid}. "
+        f"this host is enrolled in the cluster with uid {known.uid}, and the store holds another, {identity.uid}. "
         f"Mend `cluster` or [store] in node.toml; to change clusters, run `hactl join`, or delete {path}"
     )
+
+
+def is_invited_back(membership: Membership, invitation: Invitation) -> bool:
+    """Whether its bundle is for the cluster that it remembers."""
+    known, invited = membership.identity, invitation.identity
+    return known is not None and invited is not None and invited.continues(known)
 
 
 def why_excluded(membership: Membership, path: str) -> str:

@@ -1,11 +1,16 @@
-"""Notices a store that was restored or wiped, and starts a new generation in it."""
+"""Notices a store that was restored or wiped, starts a new generation in it, and adds what this host remembers."""
 
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from hacore import roster
 from hacore.host.seams import Host
 from hacore.membership import Membership
 from hacore.records import keys
-from hacore.records.cluster import Identity
+from hacore.records.cluster import Identity, Ledger
 from hacore.records.codec import Damaged, TooNew, decode
-from hacore.store.base import AtRevision, Put
+from hacore.store.base import AtRevision, Entry, Guard, Put, get
 
 
 def went_back(membership: Membership, identity: Identity, revision: int) -> bool:
@@ -17,11 +22,67 @@ def went_back(membership: Membership, identity: Identity, revision: int) -> bool
 
 
 def successor(membership: Membership, found: Identity | None, generation: str) -> Identity:
-    earlier = [identity for identity in (found, membership.identity) if identity is not None]
+    """The cluster that this host remembers goes on, also where a new host has just founded another in its store."""
+    earlier = [identity for identity in (membership.identity, found) if identity is not None]
     if not earlier:
-        return Identity(uid=generation, generation=generation)
-    awaited = {*membership.roster, *(found.awaited if found else ())}
-    return Identity(earlier[0].uid, generation, max(each.number for each in earlier) + 1, tuple(sorted(awaited)))
+        return with_memory(Identity(uid=generation, generation=generation), membership)
+    uid, number = earlier[0].uid, max(each.number for each in earlier) + 1
+    if found is None:
+        return with_memory(Identity(uid, generation, number), membership)
+    replaces = found.replaces if found.uid == uid else found.uid
+    return with_memory(replace(found, uid=uid, generation=generation, number=number, replaces=replaces), membership)
+
+
+def with_memory(identity: Identity, membership: Membership) -> Identity:
+    awaited = {*identity.awaited, *membership.roster, *([membership.name] if membership.enrolled_in else [])}
+    return replace(identity, awaited=tuple(sorted(awaited)), promise=max(identity.promise, membership.promise))
+
+
+async def agree(host: Host, membership: Membership, spoilt: str | None, *, moving: bool) -> tuple[Identity, int, int]:
+    """The generation to work in, the revision of its key, and the store's.
+
+    `spoilt` is a generation that is known to have gone back. A host that is `moving` is meant to change clusters.
+    """
+    while True:
+        snapshot = await host.store.read(keys.IDENTITY)
+        entry = snapshot.entries.get(keys.IDENTITY)
+        found = None if entry is None else _readable(entry.value, membership)
+        guards: list[Guard] = [AtRevision(keys.IDENTITY, entry.revision if entry else 0)]
+        if found is None:
+            identity = successor(membership, None, host.machine.new_id())
+        elif found.restoring:
+            identity = found
+        elif found.generation == spoilt or went_back(membership, found, snapshot.revision):
+            identity = successor(membership, found, host.machine.new_id())
+        elif membership.identity is not None and membership.identity.generation == found.generation:
+            identity = found
+        else:
+            ledger = await get(host.store, keys.LEDGER)
+            identity = _arrive(membership, found, _ledger_in(ledger), host.machine.new_id(), moving=moving)
+            if identity.uid != found.uid:
+                guards.append(AtRevision(keys.LEDGER, ledger.revision if ledger else 0))
+        if entry is not None and identity == found:
+            return identity, entry.revision, snapshot.revision
+        revision = await host.store.commit(guards, [Put(keys.IDENTITY, host.format.encode(identity))])
+        if revision is not None:
+            return identity, revision, revision
+
+
+def _arrive(membership: Membership, found: Identity, ledger: Ledger, generation: str, *, moving: bool) -> Identity:
+    """What the identity becomes when a host comes to a generation that it has not been in."""
+    if not roster.is_gathering(found, ledger):
+        return found
+    if membership.identity is None or found.continues(membership.identity):
+        return with_memory(found, membership)
+    return successor(membership, found, generation) if found.number == 1 and not moving else found
+
+
+def _ledger_in(entry: Entry | None) -> Ledger:
+    """The manager takes a damaged ledger for an absent one too."""
+    with suppress(Damaged):
+        if entry is not None:
+            return decode(entry.value, Ledger)
+    return Ledger()
 
 
 def _readable(value: bytes, membership: Membership) -> Identity | None:
@@ -32,21 +93,3 @@ def _readable(value: bytes, membership: Membership) -> Identity | None:
         if isinstance(error, TooNew) or membership.identity is None:
             raise
         return None
-
-
-async def agree(host: Host, membership: Membership, spoilt: str | None) -> tuple[Identity, int, int]:
-    """The generation to work in, the revision of its key, and the store's. `spoilt` is one known to have gone back."""
-    while True:
-        snapshot = await host.store.read(keys.IDENTITY)
-        entry = snapshot.entries.get(keys.IDENTITY)
-        found = None if entry is None else _readable(entry.value, membership)
-        if entry and found:
-            sound = found.generation != spoilt and not went_back(membership, found, snapshot.revision)
-            if sound or found.restoring:
-                return found, entry.revision, snapshot.revision
-        identity = successor(membership, found, host.machine.new_id())
-        guard = AtRevision(keys.IDENTITY, entry.revision if entry else 0)
-        if (
-            revision := await host.store.commit([guard], [Put(keys.IDENTITY, host.format.encode(identity))])
-        ) is not None:
-            return identity, revision, revision

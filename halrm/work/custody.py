@@ -104,9 +104,9 @@ class Custody:
                 self.note(job=True)
             return await actions.stop(self.site.agent, self.resource, self.resource.stop_timeout)
 
-    def report(self, status: Status, detail: str = "", *, spent: bool = False) -> None:
+    def report(self, status: Status, detail: str = "", *, spent: bool = False, stuck: bool = False) -> None:
         report = Report(self.order.epoch, self.order.id, status, detail, self.charge.restarts, spent, self._covered)
-        self.site.reporter.put(self.name, report)
+        self.site.reporter.put(self.name, replace(report, stuck=True) if stuck else report)
         self.site.changed.notify()
 
     def log(self, kind: str, what: str, level: Level = Level.INFO) -> None:

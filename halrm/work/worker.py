@@ -68,6 +68,8 @@ async def _receive(own: Custody) -> None:
 
 async def _migrate(own: Custody) -> None:
     site, resource, target = own.site, own.resource, own.order.target
+    if own.charge.job:
+        await _end_migration(own)
     await own.take()
     problem = "halrm was restarted half-way"
     if not own.charge.done and target is not None:
@@ -79,10 +81,19 @@ async def _migrate(own: Custody) -> None:
                 move = site.agent.migrate(resource, target)
                 problem = await actions.attempt("the migration", move, resource.migrate_timeout)
         if problem:
-            await own.end_job()
+            await _end_migration(own)
         own.note(job=False)
     finding = await monitor.certain(site.agent, site.host.clock, resource, lambda _: None)
     own.report(Status.FAILED if finding.presence is Presence.UNKNOWN else SEEN[finding.presence], problem)
+
+
+async def _end_migration(own: Custody) -> None:
+    """While libvirt does not answer, the guest may still be on its way. The manager is told why nothing happens."""
+    while problem := await actions.end_job(own.site.agent, own.resource):
+        own.report(Status.BUSY, problem, stuck=True)
+        await asyncio.sleep(FIRST_STOP_RETRY)
+    own.note(job=False)
+    own.report(Status.BUSY)
 
 
 async def _watch(own: Custody) -> None:

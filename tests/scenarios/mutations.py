@@ -1,20 +1,24 @@
 """Ways to break the protocol, one clause each. They exist only here, as patches."""
 
+import asyncio
 from contextlib import suppress
 
 from msgspec.structs import replace
 
+from hacore import roster
 from hacore.records import keys
 from hacore.records.codec import encode
 from hacore.records.locks import Ending, Lock
 from hacore.records.orders import Action, Status
 from hacore.store.base import Put, StoreError
 from hacrm import expiry
-from hacrm.decide import copies
+from hacrm.decide import copies, migration
 from hacrm.decide.claims import Claims
+from hacrm.decide.draft import Draft
 from hacrm.silence import Silence
-from halrm.lock import admission, permit
+from halrm.lock import admission, generation, permit
 from halrm.lock.cover import Cover
+from halrm.lock.enroller import Enroller
 from halrm.lock.permit import Permit
 
 
@@ -89,3 +93,30 @@ def nothing_expires(patch):
 def names_are_strangers(patch):
     """No resource waits for another that holds its address or runs its command."""
     patch.setattr(Claims, "rival_of", lambda self, draft, resource: None)
+
+
+def everybody_is_written_down(patch):
+    patch.setattr(roster, "is_written_down", lambda directive, node: True)
+
+
+def hosts_remember_nothing(patch):
+    patch.setattr(generation, "with_memory", lambda identity, membership: identity)
+
+
+def silent_while_stopping(patch):
+    """A host tells a wiped store of itself only when it asks for a new lock."""
+    patch.setattr(Enroller, "speak_up", lambda self: asyncio.Event().wait())
+
+
+def promise_covers_the_target(patch):
+    """The end of the target's epoch frees a guest that may still be on its way there."""
+    real = Draft.set_order
+
+    def set_order(self, node, order):
+        real(self, node, replace(order, loose=False) if order.action is Action.RECEIVE else order)
+
+    patch.setattr(Draft, "set_order", set_order)
+
+
+def early_fence_counts(patch):
+    patch.setattr(migration, "SEEN_OFF", ())

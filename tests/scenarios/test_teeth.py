@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from hactl.sim import identity
 from hactl.sim.history import Fault
 from hactl.sim.random.batch import try_seed
 from hactl.sim.runner import run_scenario
@@ -108,6 +109,29 @@ def test_a_grant_from_only_some_managers(monkeypatch):
 @pytest.mark.parametrize("name", ["renamed-process", "renamed-ocf", "forget"])
 def test_a_start_under_a_new_name(monkeypatch, name):
     assert_caught(monkeypatch, mutations.names_are_strangers, [stored(name)])
+
+
+@pytest.mark.parametrize("name", ["wipe-forgets-two-nodes", "newcomer-keeps-its-terms"])
+def test_more_time_for_a_node_that_may_be_forgotten(monkeypatch, name):
+    assert_caught(monkeypatch, mutations.everybody_is_written_down, [stored(name)])
+
+
+def test_a_bundle_that_names_no_nodes(monkeypatch):
+    assert_caught(monkeypatch, mutations.hosts_remember_nothing, [stored("wipe-with-only-a-fresh-host")])
+
+
+def test_old_hosts_that_let_a_host_without_a_bundle_found_a_cluster(monkeypatch):
+    monkeypatch.setattr(identity, "join", lambda host: None)
+    assert_caught(monkeypatch, mutations.silent_while_stopping, [stored("wipe-with-a-fresh-host")])
+
+
+@pytest.mark.parametrize("name", ["migration-outlives-its-target", "migration-lands-unseen"])
+def test_a_guest_that_is_freed_by_its_targets_silence(monkeypatch, name):
+    assert_caught(monkeypatch, mutations.promise_covers_the_target, [stored(name)])
+
+
+def test_a_guest_that_is_freed_by_a_fence_before_it_landed(monkeypatch):
+    assert_caught(monkeypatch, mutations.early_fence_counts, [stored("migration-lands-after-a-fence")])
 
 
 def test_a_needless_reset(monkeypatch):

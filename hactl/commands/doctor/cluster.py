@@ -7,6 +7,7 @@ from hacore.config.quantities import format_duration
 from hacore.config.selectors import matches
 from hacore.records.nodes import NodeState
 from hacore.records.resources import ResourceState
+from hacore.roster import why_gathering
 from hacore.state import State
 from hacore.status import RESET_COMMAND, ClusterStatus, live_locks
 from hactl.commands.doctor.finding import Remark, fine, problem, warning
@@ -46,7 +47,7 @@ def arming(state: State, status: ClusterStatus) -> Iterator[Remark]:
         yield warning("The cluster is stopped.", "Run `hactl cluster start`.")
     if awaited := status.cluster.awaited:
         yield problem(
-            f"The store was restored or wiped, and nothing starts until {listed(awaited)} can say what runs there.",
+            f"Nothing starts until {listed(awaited)} can say what runs there, because {why_gathering(state)}.",
             "Start halrm there, or check that the power is off and run `hactl node confirm-off NODE`.",
         )
 

@@ -6,6 +6,7 @@ from hactl.sim.random.cluster import PARTS
 from hactl.sim.random.draft import Draft
 from hactl.sim.random.identity import upset_identities
 from hactl.sim.random.incidents import INCIDENTS
+from hactl.sim.random.overlaps import risk_overlaps
 from hactl.sim.script import Table
 from hactl.sim.writer import to_toml
 
@@ -23,6 +24,7 @@ def make_up(seed: int) -> str:
     for incident in random.choices(kinds, [INCIDENTS[kind] for kind in kinds], k=random.randint(3, 10)):
         incident(draft)
         draft.now += random.uniform(0, random.choice((0.02, 0.3, 3.0, 8.0, 16.0)))
+    risk_overlaps(draft, Random(f"overlaps {seed}"))
     draft.remedies |= dict.fromkeys(upset_identities(draft, Random(f"identity {seed}")))
     end = draft.now + random.uniform(0, 15)
 

@@ -63,3 +63,5 @@ def _rewind(draft: Draft) -> None:
         draft.for_a_while([f"{switch} {host} off"], [f"{switch} {host} on"])
         draft.now += draft.random.uniform(0, 2)
     draft.do(f"store {draft.pick(('restore', 'restore', 'wipe'))}")
+    if draft.chance(0.3):
+        draft.do(f"reinstall {draft.pick(draft.hosts[1:])}", after=draft.pick((0.0, 0.5)))

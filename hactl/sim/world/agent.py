@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from hacore.config.model import Ocf, Resource, Vm
+from hacore.config.model import Ocf, OnStopFailure, Resource, Vm
 from hacore.records.nodes import Use
 from hactl.sim.engine.process import Process
 from hactl.sim.world.copies import thing_of
 from hactl.sim.world.jobs import Job
+from hactl.sim.world.troubles import Trouble
 from halrm.seams import AgentError, Finding, Presence
 
 if TYPE_CHECKING:
@@ -77,6 +78,11 @@ class SimAgent:
 
     async def abort(self, resource: Resource) -> None:
         self._process.check_alive()
+        if self._host in self._jobs.without_libvirt and self._jobs.is_migrating(self._host, resource.name):
+            self._world.troubles.note(self._host, Trouble.UNSTOPPABLE)
+            if resource.on_stop_failure is OnStopFailure.FENCE:
+                self._world.troubles.begin(self._host, Trouble.CONDEMNED)
+            raise AgentError("libvirt does not answer")
         self._jobs.abort(self._host, resource.name)
         await asyncio.sleep(LOOK)
 

@@ -21,7 +21,8 @@ class Job:
     host: str
     resource: Resource
     finish: Callable[[], str | None]  # makes it take effect, or returns why it failed
-    target: str | None = None
+    migration: bool = False
+    target: str | None = None  # once the migration has reached it
     outcomes: list[asyncio.Future[str | None]] = field(default_factory=list)
 
 
@@ -30,6 +31,7 @@ class Jobs:
         self, scheduler: Scheduler, copies: Copies, network: Network, troubles: Troubles, faults: Mapping[str, Faults]
     ) -> None:
         self.faults = dict(faults)
+        self.without_libvirt: set[str] = set()  # hosts where it hangs
         self._scheduler = scheduler
         self._copies = copies
         self._network = network
@@ -57,9 +59,24 @@ class Jobs:
 
     def migrate(self, host: str, resource: Resource, target: str) -> Job:
         copy = self._copies.find(host, resource)
-        job = Job(host, resource, lambda: self._migrated(copy, target), target)
-        possible = copy is not None and self._network.joins(host, target)
-        return self._begin(job, self._times(resource).migrate_time if possible else 0.0)
+        job = Job(host, resource, lambda: self._migrated(copy, target), migration=True)
+        self._alive[host][job] = None
+
+        def connect() -> None:
+            """Until now the job has not noticed what became of the target."""
+            job.target = target
+            possible = copy is not None and self._network.joins(host, target)
+            duration = self._times(resource).migrate_time if possible else 0.0
+            self._scheduler.after(max(duration, QUICKEST), self._finish, job)
+
+        if wait := self._times(resource).connect_time:
+            self._scheduler.after(wait, connect)
+        else:
+            connect()
+        return job
+
+    def is_migrating(self, host: str, name: str) -> bool:
+        return any(job.migration and job.resource.name == name for job in self._alive[host])
 
     def abort(self, host: str, name: str) -> None:
         for job in [job for job in self._alive[host] if job.resource.name == name]:
@@ -79,7 +96,9 @@ class Jobs:
         return job
 
     def _finish(self, job: Job) -> None:
-        if job in self._alive[job.host]:
+        if job.migration and job.host in self.without_libvirt and job in self._alive[job.host]:
+            self._scheduler.after(1.0, self._finish, job)
+        elif job in self._alive[job.host]:
             self._end(job, job.finish())
 
     def _end(self, job: Job, failure: str | None) -> None:

@@ -64,6 +64,7 @@ class World:
         """End every fault. Only a wrecked host stays off."""
         self.jobs.faults.clear()
         self.blind.clear()
+        self.jobs.without_libvirt.clear()
         self.dead_fence_devices = {name for name, host in self.hosts.items() if host.wrecked}
         self.network.heal()
         self.etcd.heal()

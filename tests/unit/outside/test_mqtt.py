@@ -26,6 +26,7 @@ def test_state_is_retained_and_cleared_and_events_are_told_once(broker, manager)
     first.apply(resources("web", "a.b:c"))
     holds(broker, "managers/a", "managers/b", "resources/web", "resources/a.b:c")
     assert broker.retained()["resources/web"]["state"] == "waiting"
+    wait_until(lambda: any(topic == "events" and each["kind"] == "removed" for topic, each in heard()), "the removal")
 
     first.stop()
     wait_until(lambda: ("managers/a", {"online": False, "elected": False}) in heard(), "the last will")

@@ -1,8 +1,8 @@
 from hacore.records.cluster import Identity, Ledger
 from hacore.state import State
-from hacrm.decide.cluster import enter_generation
 from hacrm.decide.draft import Draft
 from hacrm.decide.facts import Facts
+from hacrm.decide.generations import enter_generation
 from halrm.work.running import TOKENS_PER_ORDER
 
 WALL = 1_800_000_000.0

@@ -1,0 +1,52 @@
+"""Makes up the two changes that come closest to a second copy: a migration that outlives its target, and a new name."""
+
+from random import Random
+
+from hactl.sim.random.draft import Draft
+
+SHARE = 0.15  # of all histories, for each
+
+
+def risk_overlaps(draft: Draft, random: Random) -> None:
+    """Adds them after the incidents that the draft has."""
+    earlier, draft.random = draft.random, random
+    guests = [name for name, table in draft.resources.items() if table["type"] == "vm"]
+    if guests and draft.chance(SHARE):
+        _late_migration(draft, draft.pick(guests))
+    if draft.chance(SHARE):
+        _rename(draft)
+    # No promise covers a guest whose migration has lost its target.
+    draft.unpromised = draft.unpromised or "'vm'" in repr((draft.config, draft.steps))
+    draft.random = earlier
+
+
+def _late_migration(draft: Draft, guest: str) -> None:
+    target = draft.host()
+    if guest in draft.config["resources"]:
+        draft.sim["faults"].setdefault(guest, {})["connect_time"] = draft.pick(("5s", "25s"))
+    draft.do(f"hactl move {guest} {target}")
+    draft.now += draft.random.uniform(0.5, 3)
+    if draft.chance(0.25):
+        draft.for_a_while(*([f"libvirt {host} {switch}" for host in draft.hosts] for switch in ("off", "on")))
+    else:
+        draft.do(f"power {target} off")
+        draft.do(f"power {target} on", after=1)
+        if draft.chance(0.7):
+            draft.do(f"stop {target} halrm", after=1.5)
+    draft.upset[guest] = None
+    draft.now += 20 + draft.while_()
+
+
+def _rename(draft: Draft) -> None:
+    rules = repr([draft.config.get("rules"), *(step.get("set", {}).get("rules") for _, step in draft.steps)])
+    needed = {
+        name for table in draft.resources.values() for key in ("requires", "after") for name in table.get(key, ())
+    }
+    if free := [name for name in draft.resources if name not in needed and repr(name) not in rules]:
+        draft.now = max([draft.now, *(time for time, step in draft.steps if "do" not in step)]) + 0.1
+        old = draft.pick(free)
+        table = draft.resources[f"new-{old}"] = draft.resources.pop(old)
+        draft.change(set={"resources": {f"new-{old}": table}}, unset=[f"resources.{old}"])
+        draft.removed.add(old)
+        draft.upset[f"new-{old}"] = None
+        draft.now += draft.while_()
