@@ -5,6 +5,7 @@ import signal
 
 from hacore.store.base import DeletePrefix
 from tests.lab.host import wait_until
+from tests.lab.lab import SHORT
 
 
 def logs(host, text):
@@ -139,4 +140,40 @@ def test_a_service_never_runs_twice_when_etcd_is_restored_from_an_old_snapshot(l
     lab.witness.running("web", started_after=copy.first)
     lab.online(*lab.hosts)
     assert lab.started("web").token > copy.token
+    assert lab.resets() == []
+
+
+def test_a_fresh_host_in_a_wiped_store_starts_nothing_while_the_old_hosts_still_stop(lab):
+    """It has no bundle, and founds a cluster. The old hosts take that over before they have finished stopping."""
+    lab = lab(members=1, timings=SHORT._replace(stop_grace=15))
+    web = lab.witness.resource("web", "stubborn")
+    lab.start(web + 'state = "stopped"\n')
+    member, owner, fresh = lab.hosts
+    for host in (member, fresh):
+        host.hactl("node", "maintenance", host.name, "on")
+    member.hactl("start", "web")
+    copy, uid = lab.started("web", on=[owner]), lab.state().identity.uid
+    lab.write_config(web, "join_wait = 10")
+    fresh.power_off()
+    shutil.rmtree(fresh.folder / "state")
+    fresh.power_on(services=[])
+
+    for host in (member, owner):
+        host.signal("hacrm", signal.SIGSTOP)
+    for daemon in ("halrm-watchdog", "hacrm"):
+        fresh.start(daemon)
+    member.stop("halrm")
+    lab.isolate(owner)
+    lab.with_store(lambda store: store.commit([], [DeletePrefix("")]))
+    fresh.start("halrm")
+    founded = lab.until(lambda state: state.identity, "the fresh host to found a cluster")
+    assert founded.uid != uid
+    lab.network.heal()
+    lab.until(lambda state: state.identity.uid == uid, "the old cluster to be back")
+    for host in (member, owner):
+        host.signal("hacrm", signal.SIGCONT)
+    member.start("halrm")
+
+    lab.witness.running("web", started_after=copy.first)
+    lab.online(*lab.hosts)
     assert lab.resets() == []

@@ -1,0 +1,70 @@
+"""A cluster of the released daemons, taken from git, is upgraded host by host."""
+
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.lab.host import DAEMONS
+
+RELEASE = "a785fbba5cbb31ffcd4fe714aebe8a353b05e46b"  # of format 1
+MODULES = {"halrm-watchdog": "halrm.watchdog.main", "hacrm": "hacrm.main", "halrm": "halrm.main", "hactl": "hactl.main"}
+DUMMY = '[resources.agent]\ntype = "ocf"\nagent = "heartbeat:Dummy"\n'
+ADDRESS = '[resources.vip]\ntype = "ip"\naddress = "192.0.2.200/24"\n'
+
+
+def released(folder):
+    """The command for each of its programs."""
+    folder.mkdir()
+    git = ["git", "-c", "safe.directory=*", "-C", Path(__file__).parents[2]]
+    archive = subprocess.run([*git, "archive", RELEASE, "hacore", "hacrm", "halrm", "hactl"], capture_output=True)
+    assert archive.returncode == 0, f"this test needs the project's whole git history: {archive.stderr.decode()}"
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    python = ["env", f"PYTHONPATH={folder}", sys.executable, "-P", "-c"]
+    return {program: [*python, f"from {module} import main; main()"] for program, module in MODULES.items()}
+
+
+def replace_daemons(lab, host, commands, vocabulary):
+    """As the package does. halrm goes first, so it also meets the other version's watchdog daemon."""
+    for daemon in reversed(DAEMONS):
+        host.stop(daemon, signal.SIGTERM if daemon == "hacrm" else signal.SIGUSR2)
+        host.services[daemon] = commands[daemon]
+        host.start(daemon)
+        lab.until(lambda state: state.enrolments[host.name].vocabulary == vocabulary, f"the other halrm on {host}")
+    lab.heartbeat(host)
+
+
+def starts(state):
+    """What would change if anything were started again, or any lock were lost."""
+    orders = {(name, node): order.id for name, orders in state.orders.items() for node, order in orders.items()}
+    restarts = sum(report.restarts for reports in state.reports.values() for report in reports.values())
+    return orders, restarts, {node: (lock.epoch, lock.ended) for node, lock in state.locks.items()}
+
+
+def test_an_upgrade_from_the_release_restarts_nothing_and_a_mixed_cluster_works(lab):
+    lab = lab(peers=True)
+    old, new = released(lab.folder / "release"), {daemon: [daemon] for daemon in DAEMONS}
+    for host in lab.hosts:
+        host.services |= {daemon: old[daemon] for daemon in DAEMONS}
+    lab.start("".join(lab.witness.resource(f"web{number}") for number in range(3)) + DUMMY + ADDRESS)
+    copies = [lab.place(f"web{number}", host) for number, host in enumerate(lab.hosts)]
+    lab.until(lambda state: all(each.state == "started" for each in state.resources.values()), "all to be started")
+    assert {each.vocabulary for each in lab.state().enrolments.values()} == {1}
+    before = starts(lab.state())
+
+    first, *rest = lab.hosts
+    replace_daemons(lab, first, new, 2)
+    lab.until(lambda state: all(lock.terms.managers for lock in state.locks.values()), "every node to get grants")
+    replace_daemons(lab, first, old, 1)
+    for host in (first, *rest):
+        replace_daemons(lab, host, new, 2)
+        assert host.run(*old["hactl"], "status").returncode == 0
+        for copy in copies:
+            lab.undisturbed(copy)
+    assert starts(lab.state()) == before
+    assert lab.status()["warnings"] == [
+        "The watchdog of node1, node2, node3 is a reset_command, which does not survive a kernel hang."
+    ]
+
+    rest[0].power_off()
+    lab.started("web1", on=lab.others(rest[0]))
