@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from hacore.config.node import WatchdogConfig
 from hactl.cli.failure import Exit, Failure
+from halrm.watchdog import ipmi
+from halrm.watchdog.diagnose import read_text
 
 SOFTDOG = "Software Watchdog"
 DEFAULT = WatchdogConfig().device
@@ -56,6 +58,10 @@ def _device(path: str, root: Path) -> Choice:
     if not name.startswith("watchdog"):
         raise Failure(f"{path} is not a watchdog. Those are named {DEFAULT} or {DEFAULT}N.", Exit.USAGE)
     identity = _identities(root).get("watchdog0" if name == "watchdog" else name, "of an unknown kind")
+    if identity == ipmi.IDENTITY:
+        action = root / ipmi.PARAMETERS.lstrip("/") / "action"
+        if problem := ipmi.unsafe_action(read_text(str(action))):
+            raise Failure(f"{path} {problem}")
     warning = "softdog does not fire after a kernel panic. Set the sysctl kernel.panic, or use a hardware watchdog."
     softdog = identity == SOFTDOG
     return Choice(WatchdogConfig(device=path), f"{path} ({identity})", softdog, warning if softdog else "")
@@ -79,4 +85,8 @@ def _load_softdog(root: Path) -> str:
 
 
 def _identities(root: Path) -> dict[str, str]:
-    return {each.parent.name: each.read_text().strip() for each in root.glob("sys/class/watchdog/*/identity")}
+    found = {each.parent.name: each.read_text().strip() for each in root.glob("sys/class/watchdog/*/identity")}
+    # ipmi_watchdog is not listed there, and has only the name /dev/watchdog.
+    if not found and (root / ipmi.PARAMETERS.lstrip("/")).exists() and (root / DEFAULT.lstrip("/")).exists():
+        return {"watchdog0": ipmi.IDENTITY}
+    return found

@@ -8,7 +8,7 @@ import stat
 import struct
 from contextlib import suppress
 
-from halrm.watchdog import diagnose
+from halrm.watchdog import diagnose, ipmi
 from halrm.watchdog.seams import Log, Refusal
 
 CARDRESET = 0x20
@@ -16,6 +16,7 @@ MAGICCLOSE = 0x100
 ALARMONLY = 0x400
 LONGEST = 120  # a device whose shortest timeout is longer than this is of no use
 _SOFTDOG = "Software Watchdog"
+_DISABLE, _ENABLE = 1, 2
 _INFO = struct.Struct("II32s")
 _INT = struct.Struct("i")
 
@@ -29,6 +30,7 @@ def ioctl_number(machine: str, number: int, size: int, *, writes: bool = False) 
 _MACHINE = os.uname().machine
 _GET_SUPPORT = ioctl_number(_MACHINE, 0, _INFO.size)
 _GET_BOOT_STATUS = ioctl_number(_MACHINE, 2, _INT.size)
+_SET_OPTIONS = ioctl_number(_MACHINE, 4, _INT.size)
 _SET_TIMEOUT = ioctl_number(_MACHINE, 6, _INT.size, writes=True)
 _GET_TIMEOUT = ioctl_number(_MACHINE, 7, _INT.size)
 
@@ -40,7 +42,7 @@ def unsafe(identity: str, flags: int, *, nowayout: bool, soft_noboot: bool) -> s
     if not flags & MAGICCLOSE and not nowayout:
         return (
             f"({identity}) has no magic close, so a crash of halrm-watchdog would disarm it; "
-            "load its module with nowayout=1, or set watchdog.device to another"
+            "set watchdog.device to another, or use softdog"
         )
     if soft_noboot:
         return (
@@ -57,13 +59,14 @@ class KernelDevice:
         self._log = log
         self._path = ""
         self._fd = -1
-        self._is_watchdog = False
+        self._identity: str | None = None  # until it has answered as a watchdog
         self._nowayout = False
-        self._accepted = False
+        self._soft_noboot = False
+        self._stopped = False
         self._caused_boot = False
 
     def open(self, path: str) -> None:
-        self._path, self._is_watchdog, self._accepted = path, False, False
+        self._path, self._identity, self._nowayout, self._stopped = path, None, False, False
         try:
             if not stat.S_ISCHR(os.stat(path).st_mode):
                 raise Refusal(self._not_a_watchdog())
@@ -76,18 +79,24 @@ class KernelDevice:
             flags, _, name = _INFO.unpack(fcntl.ioctl(self._fd, _GET_SUPPORT, bytes(_INFO.size)))
         except OSError as error:
             raise Refusal(self._not_a_watchdog()) from error
-        self._is_watchdog = True
-        self._nowayout = diagnose.nowayout(os.fstat(self._fd).st_rdev)
         identity = name.partition(b"\0")[0].decode(errors="replace")
-        soft_noboot = identity == _SOFTDOG and diagnose.soft_noboot()
-        if problem := unsafe(identity, flags, nowayout=self._nowayout, soft_noboot=soft_noboot):
+        if self._identity is None:  # it is slow to find out, and cannot change while the device is open
+            self._soft_noboot = identity == _SOFTDOG and diagnose.soft_noboot()
+        self._identity = identity
+        if identity == ipmi.IDENTITY:
+            self._nowayout, problem = ipmi.nowayout(), ipmi.unsafe_action(ipmi.parameter("action"))
+        else:
+            self._nowayout = diagnose.nowayout(os.fstat(self._fd).st_rdev)
+            problem = unsafe(identity, flags, nowayout=self._nowayout, soft_noboot=self._soft_noboot)
+        if problem:
             raise Refusal(f"{self._path} {problem}")
-        self._accepted = True
         with suppress(OSError):
             self._caused_boot = bool(self._ask(_GET_BOOT_STATUS) & CARDRESET)
 
     def set_timeout(self, seconds: float) -> float:
         wanted = math.ceil(seconds)
+        if self._identity == ipmi.IDENTITY and (problem := ipmi.unsafe_pretimeout(ipmi.parameter("pretimeout"), wanted)):
+            raise Refusal(f"{self._path} {problem}")
         try:
             # Some drivers refuse a timeout below their shortest, where others round it up. A refusal is not a ping.
             timeout = self._set_first_of(range(wanted, max(wanted, LONGEST) + 1)) or self._ask(_GET_TIMEOUT)
@@ -97,6 +106,26 @@ class KernelDevice:
             raise Refusal(f"{self._path} does not tell its timeout; set watchdog.device to another, or use softdog")
         return float(timeout)
 
+    def start(self) -> None:
+        try:
+            self._ask(_SET_OPTIONS, _ENABLE)
+        except OSError as error:
+            if self._stopped:  # otherwise opening it has started it, and an old driver need not know this request
+                raise Refusal(f"{self._path} cannot be started ({error.strerror}); see the kernel's log") from error
+        self._stopped = False
+
+    def stop(self) -> bool:
+        if self._identity is None:
+            return True
+        if self._nowayout:  # ipmi_watchdog would stop all the same
+            return False
+        try:
+            self._ask(_SET_OPTIONS, _DISABLE)
+        except OSError:
+            return False
+        self._stopped = True
+        return True
+
     def ping(self) -> None:
         try:
             os.write(self._fd, b"\0")
@@ -104,10 +133,10 @@ class KernelDevice:
             raise Refusal(f"{self._path} cannot be fed ({error.strerror}); see the kernel's log") from error
 
     def disarm(self) -> None:
-        if self._accepted and self._nowayout:
+        if self._nowayout:
             self._put_off()
         with suppress(OSError):
-            if self._is_watchdog:
+            if self._identity is not None:
                 os.write(self._fd, b"V")
         with suppress(OSError):
             os.close(self._fd)

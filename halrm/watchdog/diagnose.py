@@ -24,12 +24,12 @@ def cannot_open(path: str, error: OSError) -> str:
 
 
 def nowayout(number: int) -> bool:
-    return _read(f"{_sysfs(number)}/nowayout") == "1"
+    return read_text(f"{_sysfs(number)}/nowayout") == "1"
 
 
 def soft_noboot() -> bool:
     """softdog hides this parameter from sysfs. It logs it when it is loaded, but the kernel's log may have wrapped."""
-    return asks_for_noboot(_kernel_log(), _read("/proc/cmdline"), _module_options())
+    return asks_for_noboot(_kernel_log(), read_text("/proc/cmdline"), _module_options())
 
 
 def asks_for_noboot(kernel_log: str, command_line: str, module_options: str) -> bool:
@@ -45,7 +45,7 @@ def _busy(path: str) -> str:
     pid = _holder(path)
     if pid is None:
         return f"{path} is busy; stop the program that holds it (one outside this container?), or use another device"
-    name = _read(f"/proc/{pid}/comm")
+    name = read_text(f"/proc/{pid}/comm")
     if pid == 1 and name == "systemd":
         return (
             f"{path} is held by systemd; set RuntimeWatchdogSec=0 in /etc/systemd/system.conf (and its drop-ins), "
@@ -71,7 +71,7 @@ def _holder(path: str) -> int | None:
 
 def _sysfs(number: int) -> str:
     if number == _LEGACY and os.path.exists(f"{_CLASS}/watchdog0"):
-        return "/sys/dev/char/" + _read(f"{_CLASS}/watchdog0/dev")
+        return "/sys/dev/char/" + read_text(f"{_CLASS}/watchdog0/dev")
     return f"/sys/dev/char/{os.major(number)}:{os.minor(number)}"
 
 
@@ -92,7 +92,7 @@ def _kernel_records() -> Iterator[str]:
 def _module_options() -> str:
     folders = ("/usr/lib/modprobe.d", "/run/modprobe.d", "/etc/modprobe.d")
     return "\n".join(
-        _read(f"{folder}/{name}") for folder in folders for name in _names(folder) if name.endswith(".conf")
+        read_text(f"{folder}/{name}") for folder in folders for name in _names(folder) if name.endswith(".conf")
     )
 
 
@@ -103,7 +103,7 @@ def _names(folder: str) -> list[str]:
         return []
 
 
-def _read(path: str) -> str:
+def read_text(path: str) -> str:
     try:
         with open(path, errors="replace") as file:
             return file.read().strip()

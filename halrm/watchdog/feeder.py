@@ -5,19 +5,23 @@ The owner calls `tick` at the start, whenever the time that it returned has come
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from enum import Enum, auto
 
 from halrm.watchdog.seams import Armed, Command, Device, Log, Memory, Receipt, Refusal, Settings
 
 PINGS_PER_TIMEOUT = 4
 RETRY = 2.0  # between tries of a refused device
+BLIND_PING = 0.5  # between pings of a refused device that cannot be stopped, whose timeout may be one second
 
 
 class Stage(Enum):
     CLOSED = auto()
     OPENED = auto()
     VETTED = auto()
+    TIMED = auto()
     READY = auto()
+    STOPPED = auto()  # it works, and is held open, but no deadline needs it
     TOO_SLOW = auto()  # its timeout is longer than the acknowledged one, so any ping could break the promise
 
 
@@ -42,8 +46,10 @@ class Feeder:
         # The promise rests on the acknowledged settings, so an edit of node.toml waits for a release.
         self._settings = armed.settings if armed else settings
         self._inherited = armed is not None
+        self._arming = False  # the device runs for a first deadline that is not saved yet
         self._stage = Stage.CLOSED
         self._problem = ""
+        self._described = ""  # as last logged
         self._due = -math.inf  # the next ping, or the next try
         self._starving = False
         self._launched = False
@@ -58,7 +64,12 @@ class Feeder:
     def status(self) -> str:
         if self._starving:
             return "the deadline has passed: the host is about to be reset"
-        return self._problem or f"{'armed' if self.armed else 'released'}; {self._describe()}"
+        if self._problem:
+            return self._problem
+        if self.armed or self._settings.reset_command:
+            return f"{'armed' if self.armed else 'released'}; {self._describe()}"
+        timer = "is stopped" if self._stage is Stage.STOPPED else "cannot be stopped, so it is fed"
+        return f"released; {self._describe()}, and {timer}"
 
     def tick(self) -> float:
         """Do what is due. Returns the time at which to call again, which may be infinite."""
@@ -101,17 +112,24 @@ class Feeder:
         return self._deadline is not None and self._now() >= self._deadline
 
     def _arm(self, deadline: float) -> None:
-        if not self.armed:
-            self.tick()
-            self._receipt()  # a first deadline is kept only if something will enforce it
+        self._arming = True
         try:
+            if not self.armed:
+                if self._stage is Stage.STOPPED:
+                    self._stage, self._due = Stage.OPENED, -math.inf  # its settings may have changed meanwhile
+                self.tick()
+                self._receipt()  # a first deadline is kept only if something already enforces it
             self._memory.save(Armed(deadline, self._settings))
+            self._deadline = deadline
         except OSError as error:
             raise Refusal(f"halrm-watchdog cannot save its deadline in run_dir: {error}") from error
-        self._deadline = deadline
+        finally:
+            self._arming = False
 
     def _release(self) -> None:
         was_armed, self._deadline = self.armed, None
+        if was_armed:
+            self._due = -math.inf
         if self._inherited:
             self._adopt_configured()
         try:
@@ -125,12 +143,12 @@ class Feeder:
             self._close()
         elif self._settings.reset_command:
             self._stage = Stage.CLOSED
-        elif self._stage in (Stage.READY, Stage.TOO_SLOW):
+        elif self._stage in (Stage.TIMED, Stage.READY, Stage.TOO_SLOW):
             self._stage = Stage.VETTED
         self._settings, self._inherited, self._due = self._configured, False, -math.inf
 
     def _receipt(self) -> Receipt:
-        if self._problem or self._stage is not Stage.READY:
+        if self._problem or self._stage not in (Stage.READY, Stage.STOPPED):
             raise Refusal(self._problem or self.status)
         note = self._memory.last_reset()
         if self._settings.reset_command:
@@ -149,7 +167,7 @@ class Feeder:
             self._refuse(str(refusal))
 
     def _step(self) -> bool:
-        """Make one call to the device. True once it has been fed."""
+        """Make one call to the device. True once it has been fed or stopped."""
         if self._settings.reset_command:
             self._command.vet(self._settings.reset_command)
             self._become_ready()
@@ -166,9 +184,15 @@ class Feeder:
                 self._accept_timeout(self._device.set_timeout(self._settings.timeout))
             case Stage.TOO_SLOW:
                 raise Refusal(self._problem)
-            case Stage.READY:
+            case Stage.TIMED:
+                self._device.start()
+                self._become_ready()
+            case Stage.READY if self.armed or self._arming or not self._device.stop():
                 self._due = self._now() + self._settings.timeout / PINGS_PER_TIMEOUT
                 self._device.ping()
+                return True
+            case Stage.READY | Stage.STOPPED:
+                self._stage, self._due = Stage.STOPPED, math.inf
                 return True
         return False
 
@@ -180,11 +204,13 @@ class Feeder:
                 f"{self._settings.timeout:g} s. It is not fed until this node's resources have stopped"
             )
         self._settings = self._settings._replace(timeout=timeout)
-        self._become_ready()
+        self._stage = Stage.TIMED
 
     def _become_ready(self) -> None:
         self._stage = Stage.READY
-        self._log("info", f"The watchdog is ready: {self._describe()}.")
+        if self._described != self._describe():
+            self._described = self._describe()
+            self._log("info", f"The watchdog is ready: {self._described}.")
 
     def _describe(self) -> str:
         if self._settings.reset_command:
@@ -194,15 +220,24 @@ class Feeder:
     def _refuse(self, problem: str) -> None:
         if problem != self._problem:
             self._log("error", f"There is no working watchdog: {problem}.")
-        self._problem = problem
+        self._problem, self._described = problem, ""
         if self.armed:
             self._due = self._now() + self._settings.timeout / PINGS_PER_TIMEOUT
-        else:
-            self._close()
-            self._due = self._now() + RETRY
+            return
+        if self._holds_device and not self._device.stop():
+            with suppress(Refusal):
+                self._device.ping()  # closed, it would run on unfed, and reset a host that owns nothing
+                self._stage, self._due = Stage.OPENED, self._now() + BLIND_PING
+                return
+        self._close()
+        self._due = self._now() + RETRY
+
+    @property
+    def _holds_device(self) -> bool:
+        return self._stage is not Stage.CLOSED and not self._settings.reset_command
 
     def _close(self) -> None:
-        if self._stage is not Stage.CLOSED and not self._settings.reset_command:
+        if self._holds_device:
             self._device.disarm()
         self._stage = Stage.CLOSED
 

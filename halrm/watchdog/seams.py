@@ -31,7 +31,7 @@ class Receipt(NamedTuple):
 
 
 class Device(Protocol):
-    """No method pings more than once. All but the last two may raise Refusal."""
+    """No method pings more than once. All but the last three may raise Refusal."""
 
     def open(self, path: str) -> None:
         """Pings."""
@@ -42,7 +42,13 @@ class Device(Protocol):
     def set_timeout(self, seconds: float) -> float:
         """Pings. Returns what was really set."""
 
+    def start(self) -> None:
+        """Make sure that its timer runs. Pings."""
+
     def ping(self) -> None: ...
+
+    def stop(self) -> bool:
+        """Stop its timer, and keep it open so that nobody else can take it. False if it runs on."""
 
     def disarm(self) -> None:
         """Close it with the magic character."""

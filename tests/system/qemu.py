@@ -20,7 +20,7 @@ from tests.system.image import CACHE
 SHARE = "/run/share"  # the test's folder in the guest; it outlasts a reset
 PATIENCE = 900  # seconds; a boot takes about 12 s of a core
 BOOT_MODULES = ["virtio_pci", "9pnet_virtio", "9p"]
-MODULES = [*BOOT_MODULES, "i6300esb", "softdog"]
+MODULES = [*BOOT_MODULES, "i6300esb", "softdog", "ipmi_si", "ipmi_watchdog"]
 INIT = f"""#!/bin/busybox sh
 /bin/busybox --install -s /bin
 modprobe -a {" ".join(BOOT_MODULES)} watchdog

@@ -33,11 +33,11 @@ class Chip:
         self._timeout = 60.0
         self._fires_at = math.inf
         self._next_look = math.inf
-        self._open = False
+        self._open = self._running = False
 
     def open(self, path: str) -> None:
         self._open = True
-        self.ping()
+        self.start()
 
     def vet(self) -> None:
         pass
@@ -47,13 +47,24 @@ class Chip:
         self.ping()
         return self._timeout
 
+    def start(self) -> None:
+        self._running = True
+        self.ping()
+
+    def stop(self) -> bool:
+        self._running, self._fires_at = False, math.inf
+        return True
+
     def ping(self) -> None:
+        if not self._running:
+            return
         self._fires_at = self._scheduler.now + self._timeout / self._rate
         if self._fires_at < self._next_look:
             self._look_later()
 
     def disarm(self) -> None:
-        self._open, self._fires_at = False, math.inf
+        self._open = False
+        self.stop()
 
     def caused_boot(self) -> bool:
         return self._caused_boot
