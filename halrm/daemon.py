@@ -15,9 +15,10 @@ from hacore.store.base import StoreError
 from hacore.waiting import Signal, first
 from halrm.journal import Journal
 from halrm.lock.admission import Admission
-from halrm.lock.cover import Cover
+from halrm.lock.cover import UNACCOUNTED, Cover
 from halrm.lock.keeper import Keeper
 from halrm.lock.permit import Permit
+from halrm.restoring import Restorer, keep_restoring
 from halrm.seams import Agent, Watchdog
 from halrm.shared import Shared
 from halrm.tenure import Tenure
@@ -36,10 +37,11 @@ class Exit(Enum):
 
 
 class Daemon:
-    def __init__(self, host: Host, agent: Agent, watchdog: Watchdog) -> None:
+    def __init__(self, host: Host, agent: Agent, watchdog: Watchdog, restore_records: Restorer = list) -> None:
         self._host = host
         self._agent = agent
         self._journal = Journal(host)
+        self._restorers = (self._journal.restore, restore_records)
         self._cover = Cover(host, watchdog, self._journal)
         self._admission = Admission(host, self._journal, self._cover)
         self._shared = Shared(host)
@@ -60,7 +62,7 @@ class Daemon:
         self._host.machine.announce("starting")
         if why := too_new_file(self._host):
             return await self._stand_still(why)
-        return await first(self._live(), self._shared.run()) or 0
+        return await first(self._live(), self._shared.run(), keep_restoring(self._host, self._restorers)) or 0
 
     async def _stand_still(self, why: str) -> int:
         """What the newer daemon owned is unknown, so the deadline that it gave the watchdog must stand."""
@@ -71,7 +73,7 @@ class Daemon:
         return 0
 
     async def _live(self) -> int:
-        permit = await self._inherit() or await first(self._acquire(), self._told_to_exit())
+        permit = await self._inherit() or await first(self._first_permit(), self._told_to_exit())
         while permit is not None:
             if (status := await first(self._hold(permit), self._cover.run())) is not None:
                 return status
@@ -89,9 +91,19 @@ class Daemon:
             self._agent.belong_to(journal.holder.cluster_uid)
         if journal.permit is not None and journal.unreadable:
             return replace(journal.permit, over="its journal in run_dir is damaged")
-        while journal.permit is None and await evacuate(self._host, self._agent, journal, self._host.clock.now()):
+        clean_until = self._host.clock.now() + self._shared.settings.stop_grace / 2
+        while journal.permit is None and await evacuate(self._host, self._agent, journal, clean_until):
             await asyncio.sleep(RETRY)
         return journal.permit
+
+    async def _first_permit(self) -> Permit:
+        """A daemon that finds no journal asks the watchdog whether that is because nothing has run here."""
+        if self._journal.holder.unchecked and not await self._cover.send() and self._cover.unaccounted:
+            self._log("journal-lost", UNACCOUNTED, Level.ERROR)
+            self._host.machine.announce(UNACCOUNTED)
+            while not await self._cover.send():
+                await asyncio.sleep(RETRY)
+        return await self._acquire()
 
     async def _acquire(self) -> Permit:
         permit = await self._admission.acquire(lambda: self._terms(None) if self._shared.ready else None, self._tidy)

@@ -1,5 +1,6 @@
 """The `halrm` command."""
 
+import dataclasses
 import signal
 
 from hacore.host.seams import Host
@@ -18,9 +19,12 @@ def main() -> None:
 def _build(host: Host) -> Service:
     from halrm.agents.host import HostAgent
     from halrm.daemon import Daemon
+    from halrm.record_files import RecordFiles
     from halrm.watchdog_client import WatchdogClient
 
-    daemon = Daemon(host, HostAgent(host), WatchdogClient(host.config.run_dir))
+    records = RecordFiles(host.files, host.config.run_dir)
+    agent = HostAgent(dataclasses.replace(host, files=records))
+    daemon = Daemon(host, agent, WatchdogClient(host.config.run_dir), records.restore)
     on_signal = {signal.SIGTERM: daemon.leave, signal.SIGINT: daemon.leave, signal.SIGUSR2: daemon.hand_over}
     return Service(daemon.run, on_signal)
 

@@ -75,6 +75,10 @@ class WatchdogError(Exception):
     """There is no working watchdog. The text says why, and how to mend it."""
 
 
+class DeadlineStands(WatchdogError):
+    """An earlier daemon has set a deadline, so it may have left something running."""
+
+
 class Acknowledgement(Frozen, frozen=True):
     timeout: float  # as read back from the device
     device: str  # its path, or "reset_command"
@@ -87,3 +91,6 @@ class Watchdog(Protocol):
 
         Calls take effect in the order in which they were made, or not at all, even when one is cancelled.
         """
+
+    async def expect_released(self) -> Acknowledgement:
+        """Like a release, but if a deadline is set, it leaves that alone and raises DeadlineStands."""

@@ -2,10 +2,12 @@
 
 import asyncio
 import os
+from contextlib import suppress
 
-from halrm.seams import Acknowledgement, WatchdogError
+from halrm.seams import Acknowledgement, DeadlineStands, WatchdogError
 from halrm.watchdog import wire
-from halrm.watchdog.seams import Refusal
+from halrm.watchdog.memory import read_saved
+from halrm.watchdog.seams import Refusal, Standing
 
 ANSWER_WAIT = 2.0
 RESTART_WAIT = 0.5  # for a daemon that was there a moment ago
@@ -25,11 +27,23 @@ class WatchdogClient:
         self._was_there = False
 
     async def set_deadline(self, deadline: float | None) -> Acknowledgement:
+        return await self._call(wire.encode_request(deadline))
+
+    async def expect_released(self) -> Acknowledgement:
+        # The file answers for a daemon that is not running, and for one of the first version, which would release.
+        with suppress(OSError, ValueError):
+            if read_saved(self._run_dir):
+                raise DeadlineStands
+        return await self._call(wire.encode_request(None, unless_set=True))
+
+    async def _call(self, request: bytes) -> Acknowledgement:
         async with self._turn:
             try:
                 async with asyncio.timeout(ANSWER_WAIT):
-                    line = await self._deliver(wire.encode_request(deadline))
+                    line = await self._deliver(request)
                 return Acknowledgement(*wire.decode_answer(line))
+            except Standing:
+                raise DeadlineStands from None
             except Refusal as refusal:
                 raise WatchdogError(str(refusal)) from None
             except (OSError, ValueError) as error:

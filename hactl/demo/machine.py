@@ -50,6 +50,7 @@ class Machine:
             time.sleep(0.005)
             self._reap()
         shutil.rmtree(self._folder / "run", ignore_errors=True)
+        (self._folder / "state/watchdog.armed").unlink(missing_ok=True)  # a real boot would make it void
 
     def _switch(self, word: bytes) -> None:
         if word == b"on":

@@ -14,7 +14,19 @@ from hactl.sim.world.copies import Copy
 from hactl.sim.world.etcd import Service
 from hactl.sim.world.host import SimHost
 from hactl.sim.world.troubles import Trouble
+from hactl.sim.world.watchdog import WatchdogDaemon
 from hactl.sim.world.world import World
+
+# How the paths begin, below run_dir.
+_DELETED = {
+    "run_dir": "",
+    "journal": "halrm/",
+    "holder": "halrm/holder.json",
+    "permit": "halrm/permit.json",
+    "charges": "halrm/charges/",
+    "charge": "halrm/charges/",
+    "deadline": "watchdog.deadline",
+}
 
 
 def perform(world: World, operator: Operator, action: Action) -> None:
@@ -26,6 +38,8 @@ def perform(world: World, operator: Operator, action: Action) -> None:
             _on_daemon(world.hosts[host], action)
         case ("crash" | "hang" | "by-hand" | "usage", *_):
             _on_resource(world, action)
+        case ("delete", host, part):
+            _delete(world.hosts[host], part)
         case ("network", host, switch):
             world.network.plug(host, switch == "on")
         case ("link", first, second, switch):
@@ -93,6 +107,17 @@ def _on_host(host: SimHost, action: Action) -> None:
             host.wrecked = True
             host.world.dead_fence_devices.add(host.name)
             host.power_off("breaks down for good")
+
+
+def _delete(host: SimHost, part: str) -> None:
+    paths = sorted(path for path in host.disk.files if path.startswith(f"{host.config.run_dir}/{_DELETED[part]}"))
+    for path in paths[:1] if part == "charge" else paths:
+        host.disk.remove(path)
+    if part in ("run_dir", "deadline"):
+        host.notes.deleted = True
+        if isinstance(daemon := host.units["watchdog"].daemon, WatchdogDaemon):
+            daemon.restore_soon()
+    host.world.troubles.note(host.name, Trouble.FILES_DELETED)
 
 
 def _on_daemon(host: SimHost, action: Action) -> None:

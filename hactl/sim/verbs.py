@@ -25,6 +25,7 @@ FORMS = {
     "restart": _DAEMON,
     "stop": _DAEMON,
     "start": _DAEMON,
+    "delete": "HOST run_dir|journal|holder|permit|charges|charge|deadline",
     "crash": "RESOURCE",
     "hang": "RESOURCE",
     "by-hand start": "RESOURCE HOST",

@@ -9,12 +9,17 @@ from hacore.trouble import Trouble
 from hacore.waiting import Signal
 from halrm.journal import Journal
 from halrm.lock.permit import Permit
-from halrm.seams import Acknowledgement, Watchdog, WatchdogError
+from halrm.seams import Acknowledgement, DeadlineStands, Watchdog, WatchdogError
 
 ANSWER_TIME = 1.0
 RETRY = 0.2
 RECHECK = 5.0
+REPEAT = 1.0  # a watchdog daemon that has lost its files must hear the deadline again before the device fires
 PATIENCE = 3.0  # a watchdog daemon that is being restarted is no news
+UNACCOUNTED = (
+    "an earlier halrm has set the watchdog's deadline, and its journal in run_dir is lost, so unknown resources may "
+    "run here; this node starts nothing, and the watchdog will reset this host"
+)
 
 
 class Cover:
@@ -28,6 +33,7 @@ class Cover:
         self._given: float | None = None
         self._may_be_set = True
         self._grace = 0.0  # that `_given` includes
+        self.unaccounted = False  # a deadline stands that covers more than the journal names
         self.permit: Permit | None = None
         self.answer: Acknowledgement | None = None  # the last one
 
@@ -61,7 +67,7 @@ class Cover:
             if not await self.send():
                 await asyncio.sleep(RETRY)
             elif self._deadline == self._given:
-                await self._signal.wait(RECHECK)
+                await self._signal.wait(RECHECK if self._given is None else REPEAT)
 
     async def settle(self) -> bool:
         """True once the watchdog holds the deadline that is due, with a timeout that the promise allows for."""
@@ -88,7 +94,11 @@ class Cover:
             self._given = None  # a release that goes unanswered may still have happened
         try:
             async with asyncio.timeout(ANSWER_TIME):
-                self.answer = await self._watchdog.set_deadline(deadline)
+                self.answer = await self._set(deadline)
+        except DeadlineStands:
+            self.unaccounted = True
+            self._trouble.note(UNACCOUNTED, Level.ERROR)
+            return False
         except (WatchdogError, TimeoutError) as error:
             self._trouble.note(f"no working watchdog: {str(error) or 'halrm-watchdog does not answer'}", Level.ERROR)
             return False
@@ -96,3 +106,13 @@ class Cover:
         self._may_be_set = deadline is not None
         self._trouble.clear("the watchdog works")
         return True
+
+    async def _set(self, deadline: float | None) -> Acknowledgement:
+        """A deadline that the journal cannot account for is neither released nor moved."""
+        if self._journal.holder.unchecked:
+            answer = await self._watchdog.expect_released()
+            self.unaccounted = False
+            self._journal.note_checked()
+            if deadline is None:
+                return answer
+        return await self._watchdog.set_deadline(deadline)

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from collections.abc import Callable
 
 from halrm.watchdog.seams import Refusal
 
@@ -9,7 +10,8 @@ from halrm.watchdog.seams import Refusal
 class ResetCommand:
     """Uses posix_spawn directly: `subprocess` and `shutil` would add a megabyte of locked memory."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_launch: Callable[[], None] = lambda: None) -> None:
+        self._on_launch = on_launch
         self._program = ""
         self._pid: int | None = None
         self._failure: str | None = None
@@ -20,6 +22,7 @@ class ResetCommand:
             raise Refusal(f"{argv[0]} is not a program that can be run; correct watchdog.reset_command in node.toml")
 
     def launch(self, argv: tuple[str, ...]) -> None:
+        self._on_launch()
         self.failure()  # reaps an earlier one
         self._program, self._pid, self._failure = argv[0], None, None
         try:

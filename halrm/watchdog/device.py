@@ -95,7 +95,9 @@ class KernelDevice:
 
     def set_timeout(self, seconds: float) -> float:
         wanted = math.ceil(seconds)
-        if self._identity == ipmi.IDENTITY and (problem := ipmi.unsafe_pretimeout(ipmi.parameter("pretimeout"), wanted)):
+        if self._identity == ipmi.IDENTITY and (
+            problem := ipmi.unsafe_pretimeout(ipmi.parameter("pretimeout"), wanted)
+        ):
             raise Refusal(f"{self._path} {problem}")
         try:
             # Some drivers refuse a timeout below their shortest, where others round it up. A refusal is not a ping.

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum, auto
 
-from halrm.watchdog.seams import Armed, Command, Device, Log, Memory, Receipt, Refusal, Settings
+from halrm.watchdog.seams import Armed, Command, Device, Log, Memory, Receipt, Refusal, Settings, Standing
 
 PINGS_PER_TIMEOUT = 4
 RETRY = 2.0  # between tries of a refused device
@@ -95,6 +95,12 @@ class Feeder:
             self._reprieve()
         self.tick()
         return self._receipt()
+
+    def expect_released(self) -> Receipt:
+        """For a halrm that does not know what its predecessor owned. Raises Standing if a deadline is set."""
+        if self.armed:
+            raise Standing("an earlier halrm has set a deadline")
+        return self.set_deadline(None)
 
     def stop(self) -> bool:
         """Disarm the device, unless a deadline is set. True if the daemon may now exit."""

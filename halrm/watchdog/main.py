@@ -2,7 +2,6 @@
 
 import argparse
 import ctypes
-import fcntl
 import os
 import resource
 import signal
@@ -11,16 +10,17 @@ import threading
 import time
 from contextlib import suppress
 
+from halrm.watchdog import last_good
 from halrm.watchdog.command import ResetCommand
-from halrm.watchdog.config import DEFAULT_RUN_DIR, BadConfig, Config, find, load
+from halrm.watchdog.config import BadConfig, Config, find
 from halrm.watchdog.device import KernelDevice
 from halrm.watchdog.feeder import Feeder
-from halrm.watchdog.memory import FileMemory, read_saved
+from halrm.watchdog.memory import FileMemory
+from halrm.watchdog.run_dir import LOOK, PidFile, keep_whole
 from halrm.watchdog.server import Server
 from halrm.watchdog.voice import PROGRAM, Voice
 
 _MCL_CURRENT, _MCL_FUTURE, _MCL_ONFAULT = 1, 2, 4
-_LONGEST_SLEEP = 60.0
 
 
 def main() -> int:
@@ -28,7 +28,7 @@ def main() -> int:
     threading.stack_size(256 * 1024)
     voice = Voice()
     try:
-        return _run(_config(path, voice), voice)
+        return _run(*last_good.choose(path), voice)
     except BadConfig as error:
         voice.log("error", str(error))
         return 2
@@ -60,47 +60,43 @@ def _parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def _config(path: str, voice: Voice) -> Config:
-    """A bad edit must not keep a restarted daemon from a deadline that it has acknowledged."""
-    try:
-        return load(path)
-    except BadConfig as error:
-        with suppress(OSError, ValueError):
-            saved = read_saved(error.run_dir or DEFAULT_RUN_DIR)
-            if saved and saved.config.path == path:
-                voice.log("error", f"{error}. Resources are running, so the previous settings stay in use.")
-                return saved.config
-        raise
-
-
-def _run(config: Config, voice: Voice) -> int:
+def _run(config: Config, complaint: str, voice: Voice) -> int:
+    if complaint:
+        voice.log("error", f"{complaint}.")
     signals = _catch_signals()
     memory = FileMemory(config, _now, voice.log)
+    pid_file = PidFile(config.run_dir, PROGRAM)
     try:
-        if not _claim(config.run_dir):
+        if not pid_file.claim():
             voice.log("error", f"Another {PROGRAM} is already running with run_dir {config.run_dir}.")
             return 1
-        feeder = Feeder(config.settings, _now, KernelDevice(voice.log), ResetCommand(), memory, voice.log)
-        server = Server(config.run_dir, feeder.set_deadline)
+        command = ResetCommand(on_launch=memory.host_goes_down)
+        feeder = Feeder(config.settings, _now, KernelDevice(voice.log), command, memory, voice.log)
+        server = Server(config.run_dir, feeder)
     except OSError as error:
         voice.log("error", f"Cannot use {config.run_dir} ({error.strerror}). Run as root, or set run_dir in node.toml.")
         return 1
     memory.meanwhile = feeder.tick
     feeder.tick()
+    parts = {"the lock file": pid_file.restore, "the deadline": memory.restore, "the socket": server.restore}
+    keep_whole(config.run_dir, parts, voice.log)
+    copier = threading.Thread(target=last_good.remember, args=(config, voice.log), daemon=True)
+    copier.start()
     if not _lock_memory() and not config.settings.reset_command:
         voice.log("warning", "Memory cannot be locked, so swapping could cause a reset. Set LimitMEMLOCK=infinity.")
-    memory.settle(0.25)
-    _serve(feeder, server, signals, voice)
-    memory.settle(0.25)
+    memory.settle(0.1)
+    copier.join(0.1)
+    _serve(feeder, server, signals, voice, complaint)
+    memory.settle(0.125)
     return 0
 
 
-def _serve(feeder: Feeder, server: Server, signals: int, voice: Voice) -> None:
+def _serve(feeder: Feeder, server: Server, signals: int, voice: Voice, complaint: str) -> None:
     stopping = False
     while not (stopping and feeder.stop()):
         wake_at = feeder.tick()
-        voice.announce(feeder.status)
-        server.serve(max(0.0, min(wake_at - _now(), _LONGEST_SLEEP)), signals)
+        voice.announce(f"{feeder.status}; {complaint}" if complaint else feeder.status)
+        server.serve(max(0.0, min(wake_at - _now(), LOOK)), signals)
         try:
             caught = os.read(signals, 64)
         except BlockingIOError:
@@ -127,21 +123,6 @@ def _catch_signals() -> int:
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it were ignored, reset_command's status would be lost
     return reader
-
-
-def _claim(run_dir: str) -> bool:
-    os.makedirs(run_dir, 0o755, exist_ok=True)
-    fd = os.open(os.path.join(run_dir, f"{PROGRAM}.pid"), os.O_RDWR | os.O_CREAT, 0o600)
-    for _ in range(25):  # a predecessor that was just killed may take a moment to go
-        try:
-            fcntl.lockf(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except (BlockingIOError, PermissionError):
-            time.sleep(0.02)
-            continue
-        with suppress(OSError):
-            os.ftruncate(fd, os.write(fd, b"%d\n" % os.getpid()))
-        return True
-    return False
 
 
 def _lock_memory() -> bool:

@@ -9,12 +9,13 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 from halrm.watchdog.config import Config
+from halrm.watchdog.disk import Writer, boot_id, read_line, sync_folder, write_durably
 from halrm.watchdog.seams import Armed, Log, Settings
+from halrm.watchdog.witness import Witness
 
 DEADLINE = "watchdog.deadline"
 LAST_RESET = "watchdog.last-reset"
@@ -28,40 +29,6 @@ class Saved(NamedTuple):
     deadline: float
 
 
-class Writer:
-    """Runs jobs in order. A job that has not begun is dropped when a newer one comes."""
-
-    def __init__(self) -> None:
-        self._changed = threading.Condition()
-        self._next: Callable[[], None] | None = None
-        self._idle = True
-        self.error: OSError | None = None  # of the last job
-        threading.Thread(target=self._work, daemon=True).start()
-
-    def submit(self, job: Callable[[], None]) -> None:
-        with self._changed:
-            self._next, self._idle = job, False
-            self._changed.notify_all()
-
-    def wait(self, timeout: float) -> bool:
-        with self._changed:
-            return self._changed.wait_for(lambda: self._idle, timeout)
-
-    def _work(self) -> None:
-        while True:
-            with self._changed:
-                while (job := self._next) is None:
-                    self._idle = True
-                    self._changed.notify_all()
-                    self._changed.wait()
-                self._next = None
-            try:
-                job()
-                self.error = None
-            except OSError as error:
-                self.error = error
-
-
 def read_saved(run_dir: str) -> Saved | None:
     """Raises ValueError if the file is damaged, and OSError."""
     try:
@@ -72,7 +39,7 @@ def read_saved(run_dir: str) -> Saved | None:
     match json.loads(text or "null", parse_int=float):
         case None:
             return None
-        case {"boot": str(boot)} if boot != _boot_id():
+        case {"boot": str(boot)} if boot != boot_id():
             return None
         case {
             "deadline": float(deadline),
@@ -92,19 +59,40 @@ class FileMemory:
         self._log = log
         self._deadlines = Writer()
         self._notes = Writer()
+        self._witness = Witness(config.state_dir)
+        self._path = os.path.join(config.run_dir, DEADLINE)
+        self._writing = threading.Lock()
+        self._written: Armed | None = None  # what the file should hold
         self._last_reset: str | None = None
 
     def load(self) -> Armed | None:
         try:
-            saved = read_saved(self._config.run_dir)
+            if saved := read_saved(self._config.run_dir):
+                self._written = Armed(saved.deadline, saved.config.settings)
+            elif not (os.path.exists(self._path) and os.path.getsize(self._path)) and self._witness.says_armed():
+                raise ValueError("it was deleted while a deadline was set")
         except (OSError, ValueError) as error:
-            path = os.path.join(self._config.run_dir, DEADLINE)
-            self._log("error", f"{path} cannot be read ({error}). Until halrm speaks, its deadline counts as passed.")
-            return Armed(self._now(), self._config.settings)
-        return Armed(saved.deadline, saved.config.settings) if saved else None
+            text = f"{self._path} cannot be read ({error}). Until halrm speaks, its deadline counts as passed."
+            self._log("error", text)
+            self._written = Armed(self._now(), self._config.settings)
+        self._witness.note(armed=self._written is not None)
+        self._deadlines.submit(self._create)
+        return self._written
+
+    def restore(self) -> bool:
+        """Write the deadline again if its file is gone. It is called from another thread, and raises OSError."""
+        if (created := self._create()) and self._last_reset:
+            self._keep_last_reset()
+        return created
+
+    def host_goes_down(self) -> None:
+        """Whatever reset_command leaves of this boot, the next daemon must not take it for one that lost its files."""
+        self._witness.note(armed=False)
 
     def save(self, armed: Armed | None) -> None:
-        self._deadlines.submit(partial(self._write_deadline, armed))
+        if armed is None:
+            self._witness.note(armed=False)
+        self._deadlines.submit(partial(self._replace_deadline, armed))
         give_up = self._now() + DISK_WAIT
         while not self._deadlines.wait(0.02):
             self.meanwhile()
@@ -112,6 +100,7 @@ class FileMemory:
                 raise OSError(errno.ETIMEDOUT, "the disk does not answer", self._config.run_dir)
         if self._deadlines.error:
             raise self._deadlines.error
+        self._witness.note(armed=armed is not None)
 
     def leave_note(self, text: str | None) -> None:
         stamp = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime())
@@ -123,13 +112,26 @@ class FileMemory:
     def settle(self, timeout: float) -> None:
         """Give the notes a moment to reach the disk, or to come from it."""
         self._notes.wait(timeout)
+        self._witness.settle(timeout)
+
+    def _create(self) -> bool:
+        with self._writing:
+            if missing := not os.path.exists(self._path):
+                self._write_deadline(self._written)
+            return missing
+
+    def _replace_deadline(self, armed: Armed | None) -> None:
+        with self._writing:
+            self._write_deadline(armed)
+            self._written = armed
 
     def _write_deadline(self, armed: Armed | None) -> None:
         config = self._config
-        record = armed and {**armed._asdict(), "boot": _boot_id(), "config": [config.path, config.state_dir]}
+        record = armed and {**armed._asdict(), "boot": boot_id(), "config": [config.path, config.state_dir]}
         data = json.dumps(record).encode()
+        os.makedirs(config.run_dir, 0o755, exist_ok=True)
         # One write in place, of a constant size: a kill cannot tear a page, and a full disk cannot refuse it.
-        fd = os.open(os.path.join(config.run_dir, DEADLINE), os.O_WRONLY | os.O_CREAT, 0o600)
+        fd = os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600)
         try:
             data = data.ljust(max(_PAGE, os.fstat(fd).st_size))
             if os.write(fd, data) < len(data):
@@ -143,47 +145,21 @@ class FileMemory:
             if self._last_reset is None:
                 self._take_over_note(path)
             if text is not None:
-                _write_durably(path, text)
+                write_durably(path, text)
             elif os.path.exists(path):
                 os.unlink(path)
-                _sync_folder(path)
+                sync_folder(path)
         except OSError as error:
             self._log("warning", f"The next boot may not learn why the host was reset: {error}")
 
     def _take_over_note(self, note: str) -> None:
         """The boot's first daemon copies the note to run_dir, where it lasts as long as the boot."""
-        kept = os.path.join(self._config.run_dir, LAST_RESET)
-        boot, _, text = _read(kept).partition("\n")
-        if boot == _boot_id():
+        boot, _, text = read_line(os.path.join(self._config.run_dir, LAST_RESET)).partition("\n")
+        if boot == boot_id():
             self._last_reset = text
         else:
-            self._last_reset = _read(note)
-            _write_durably(kept, f"{_boot_id()}\n{self._last_reset}")
+            self._last_reset = read_line(note)
+            self._keep_last_reset()
 
-
-def _boot_id() -> str:
-    return _read("/proc/sys/kernel/random/boot_id")
-
-
-def _read(path: str) -> str:
-    with suppress(FileNotFoundError), open(path, errors="replace") as file:
-        return file.read(1000).strip()
-    return ""
-
-
-def _write_durably(path: str, text: str) -> None:
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    with open(f"{path}.new", "w", errors="replace") as file:
-        file.write(text + "\n")
-        file.flush()
-        os.fsync(file.fileno())
-    os.replace(f"{path}.new", path)
-    _sync_folder(path)
-
-
-def _sync_folder(path: str) -> None:
-    folder = os.open(os.path.dirname(path), os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    def _keep_last_reset(self) -> None:
+        write_durably(os.path.join(self._config.run_dir, LAST_RESET), f"{boot_id()}\n{self._last_reset}")

@@ -11,6 +11,10 @@ class Refusal(Exception):
     """There is no working watchdog. The text says why, and how to mend it."""
 
 
+class Standing(Refusal):
+    """A deadline is set, and the caller asked to leave any such alone."""
+
+
 class Settings(NamedTuple):
     device: str = "/dev/watchdog"
     timeout: float = 2.0
@@ -70,7 +74,7 @@ class Command(Protocol):
 
 class Memory(Protocol):
     def load(self) -> Armed | None:
-        """What was last saved in this boot."""
+        """What was last saved in this boot. A deadline whose time is lost counts as passed."""
 
     def save(self, armed: Armed | None) -> None:
         """Raises OSError. While it waits for a slow disk it may call `Feeder.tick`."""

@@ -1,14 +1,15 @@
 """The private socket on which halrm sets deadlines."""
 
 import os
+import queue
 import select
 import socket
 import struct
-from collections.abc import Callable
 from contextlib import suppress
 
 from halrm.watchdog import wire
-from halrm.watchdog.seams import Receipt, Refusal
+from halrm.watchdog.feeder import Feeder
+from halrm.watchdog.seams import Refusal
 
 MAX_CONNECTIONS = 8
 MAX_REQUEST = 1024
@@ -27,21 +28,27 @@ class Server:
     So a release that a dead halrm left in a buffer cannot undo its successor's deadline.
     """
 
-    def __init__(self, run_dir: str, set_deadline: Callable[[float | None], Receipt]) -> None:
+    def __init__(self, run_dir: str, feeder: Feeder) -> None:
         """The caller holds the daemon's lock file, so any socket that is in the way is stale."""
-        self._set_deadline = set_deadline
+        self._run_dir = run_dir
+        self._feeder = feeder
         self._connections: list[_Connection] = []  # oldest first
         self._speaker: _Connection | None = None
-        self._listener = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
-        with wire.address(run_dir) as address:
-            with suppress(FileNotFoundError):
-                os.unlink(address)
-            self._listener.bind(address)
-            os.chmod(address, 0o600)
-        self._listener.listen()
+        self._listener = _listen(run_dir)
+        self._replacements: queue.SimpleQueue[socket.socket] = queue.SimpleQueue()
+
+    def restore(self) -> bool:
+        """Make the socket again if it was deleted. It is called from another thread, since it may wait for a disk."""
+        if os.path.exists(os.path.join(self._run_dir, wire.SOCKET)):
+            return False
+        self._replacements.put(_listen(self._run_dir))
+        return True
 
     def serve(self, timeout: float, wake: int) -> None:
         """Wait for something to arrive, here or on `wake`. One read at most, so that pings get their turn."""
+        while not self._replacements.empty():
+            self._listener.close()
+            self._listener = self._replacements.get()
         channels: list[socket.socket | int] = [connection.channel for connection in self._connections]
         channels += [wake, self._listener]
         ready, _, _ = select.select(channels, [], [], timeout)
@@ -77,15 +84,32 @@ class Server:
         except (OSError, ValueError, RecursionError):
             self._drop(connection)
 
-    def _answer(self, connection: _Connection, deadline: float | None) -> bytes:
+    def _answer(self, connection: _Connection, request: wire.Request) -> bytes:
         self._speaker = connection
         while self._connections[0] is not connection:
             self._drop(self._connections[0])
         try:
-            return wire.encode_answer(self._set_deadline(deadline))
+            if request.unless_set:
+                return wire.encode_answer(self._feeder.expect_released())
+            return wire.encode_answer(self._feeder.set_deadline(request.deadline))
         except Refusal as refusal:
             return wire.encode_answer(refusal)
 
     def _drop(self, connection: _Connection) -> None:
         self._connections.remove(connection)
         connection.channel.close()
+
+
+def _listen(run_dir: str) -> socket.socket:
+    listener = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+    try:
+        with wire.address(run_dir) as address:
+            with suppress(FileNotFoundError):
+                os.unlink(address)
+            listener.bind(address)
+            os.chmod(address, 0o600)
+        listener.listen()
+    except OSError:
+        listener.close()
+        raise
+    return listener

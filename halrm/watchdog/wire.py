@@ -5,11 +5,17 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
-from halrm.watchdog.seams import Receipt, Refusal
+from halrm.watchdog.seams import Receipt, Refusal, Standing
 
 SOCKET = "watchdog.sock"
 _LONGEST_ADDRESS = 107
+
+
+class Request(NamedTuple):
+    deadline: float | None
+    unless_set: bool = False  # a release that leaves a deadline alone. The first version ignores this, and releases
 
 
 @contextmanager
@@ -26,27 +32,31 @@ def address(run_dir: str) -> Iterator[str]:
         os.close(folder)
 
 
-def encode_request(deadline: float | None) -> bytes:
-    return _line({"deadline": deadline})
+def encode_request(deadline: float | None, *, unless_set: bool = False) -> bytes:
+    return _line(Request(deadline, unless_set)._asdict())
 
 
-def decode_request(line: bytes) -> float | None:
+def decode_request(line: bytes) -> Request:
     """Raises ValueError. Nothing but an explicit null is a release."""
     match json.loads(line, parse_int=float):
-        case {"deadline": None}:
-            return None
+        case {"deadline": None, **rest}:
+            return Request(None, bool(rest.get("unless_set")))
         case {"deadline": float(deadline)} if math.isfinite(deadline):
-            return deadline
+            return Request(deadline)
     raise ValueError("not a deadline")
 
 
 def encode_answer(answer: Receipt | Refusal) -> bytes:
-    return _line({"refused": str(answer)} if isinstance(answer, Refusal) else answer._asdict())
+    if isinstance(answer, Refusal):
+        return _line({"refused": str(answer), "standing": isinstance(answer, Standing)})
+    return _line(answer._asdict())
 
 
 def decode_answer(line: bytes) -> Receipt:
     """Raises Refusal or ValueError."""
     match json.loads(line, parse_int=float):
+        case {"refused": str(problem), "standing": True}:
+            raise Standing(problem)
         case {"refused": str(problem)}:
             raise Refusal(problem)
         case {"timeout": float(timeout), "device": str(device), "last_reset": str(last_reset)}:

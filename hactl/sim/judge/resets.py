@@ -28,10 +28,14 @@ class Audit:
         unsure = host in self._world.blind or any(key.startswith(f"{keys.ORDERS}{host}/") for key in self._receiving)
         unstoppable = unsure or self._seen(host, Trouble.UNSTOPPABLE)
         lost_store = self._seen(host, Trouble.CUT_OFF, Trouble.STORE_AWAY)
-        if not (
+        down = self._seen(host, Trouble.HALRM_HUNG, Trouble.WATCHDOG_HUNG)
+        if not self._world.hosts[host].notes.armed:
+            text = f"{host} was reset without cause: its watchdog had no deadline."
+            self._world.history.fail(Fault.NEEDLESS_RESET, text, host)
+        elif not (
             self._hung(host)
             or self._seen(host, Trouble.CONDEMNED)
-            or (lost_store and self._seen(host, Trouble.HALRM_HUNG, Trouble.WATCHDOG_HUNG))
+            or (down and (lost_store or self._seen(host, Trouble.FILES_DELETED)))
             or (unstoppable and (lost_store or self._seen(host, Trouble.LEAVING, Trouble.HALRM_HUNG)))
         ):
             self._condemn(host, "reset")
@@ -40,7 +44,7 @@ class Audit:
         if not (
             self._hung(host)
             or self._seen(host, Trouble.CONDEMNED, Trouble.CUT_OFF, Trouble.DOWN)
-            or (self._seen(host, Trouble.STORE_AWAY) and self._seen(host, Trouble.HALRM_HUNG))
+            or (self._seen(host, Trouble.STORE_AWAY, Trouble.FILES_DELETED) and self._seen(host, Trouble.HALRM_HUNG))
             or (self._seen(host, Trouble.UNSTOPPABLE) and self._seen(host, Trouble.STORE_AWAY, Trouble.LEAVING))
         ):
             self._condemn(host, "switched off")

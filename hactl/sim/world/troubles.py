@@ -15,6 +15,7 @@ class Trouble(Enum):
     STORE_AWAY = auto()  # it failed everyone
     UNSTOPPABLE = auto()  # a stop could not be confirmed
     CONDEMNED = auto()  # the operator or the config asked for a fence
+    FILES_DELETED = auto()  # in run_dir
     LEAVING = auto()
     DOWN = auto()  # off, or booting
 

@@ -11,10 +11,12 @@ from hactl.sim.engine.scheduler import Scheduler
 from hactl.sim.history import Voice
 from hactl.sim.world.connection import settle
 from halrm import watchdog_client
-from halrm.seams import Acknowledgement, WatchdogError
+from halrm.seams import Acknowledgement, DeadlineStands, WatchdogError
 from halrm.watchdog import seams
 from halrm.watchdog.feeder import Feeder
-from halrm.watchdog.seams import Armed, Receipt, Refusal, Settings
+from halrm.watchdog.run_dir import LOOK
+from halrm.watchdog.seams import Armed, Receipt, Refusal, Settings, Standing
+from halrm.watchdog.wire import Request
 
 if TYPE_CHECKING:
     from hactl.sim.world.host import SimHost
@@ -108,15 +110,21 @@ class Notes:
     def __init__(self) -> None:
         self._armed: Armed | None = None
         self._note = self._last = ""
+        self.deleted = False  # the deadline's file is gone, and only the witness in state_dir is left
+
+    @property
+    def armed(self) -> bool:
+        return self._armed is not None
 
     def boot(self) -> None:
-        self._armed, self._last, self._note = None, self._note, ""
+        self._armed, self._last, self._note, self.deleted = None, self._note, "", False
 
     def load(self) -> Armed | None:
+        self.save(Armed(-math.inf, Settings()) if self._armed and self.deleted else self._armed)
         return self._armed
 
     def save(self, armed: Armed | None) -> None:
-        self._armed = armed
+        self._armed, self.deleted = armed, False
 
     def leave_note(self, text: str | None) -> None:
         self._note = text or ""
@@ -148,11 +156,16 @@ class WatchdogDaemon:
             self._feeder.abandon()
         settle(self._exit, 0)
 
-    def serve(self, deadline: float | None, answer: asyncio.Future[Receipt | Refusal | None]) -> None:
+    def restore_soon(self) -> None:
+        """The real one looks for deleted files all the time."""
+        self._process.call_later(LOOK, setattr, self._host.notes, "deleted", False)
+
+    def serve(self, request: Request, answer: asyncio.Future[Receipt | Refusal | None]) -> None:
         if self._exit.done():
             return
         try:
-            settle(answer, self._feeder.set_deadline(deadline))
+            feeder = self._feeder
+            settle(answer, feeder.expect_released() if request.unless_set else feeder.set_deadline(request.deadline))
         except Refusal as refusal:
             settle(answer, refusal)
         self._tick()
@@ -189,21 +202,29 @@ class SimWatchdog:
         self._turn = asyncio.Lock()
 
     async def set_deadline(self, deadline: float | None) -> Acknowledgement:
+        return await self._call(Request(deadline))
+
+    async def expect_released(self) -> Acknowledgement:
+        return await self._call(Request(None, unless_set=True))
+
+    async def _call(self, request: Request) -> Acknowledgement:
         async with self._turn:
             began = self._process.scheduler.now
-            while (answer := await self._ask(deadline, began)) is None:
+            while (answer := await self._ask(request, began)) is None:
                 if self._process.scheduler.now - began >= watchdog_client.RESTART_WAIT:
                     raise WatchdogError("halrm-watchdog does not answer; see: systemctl status halrm-watchdog")
+        if isinstance(answer, Standing):
+            raise DeadlineStands
         if isinstance(answer, Refusal):
             raise WatchdogError(str(answer))
         return Acknowledgement(*answer)
 
-    def _ask(self, deadline: float | None, began: float) -> asyncio.Future[Receipt | Refusal | None]:
+    def _ask(self, request: Request, began: float) -> asyncio.Future[Receipt | Refusal | None]:
         self._process.check_alive()
         answer: asyncio.Future[Receipt | Refusal | None] = self._process.create_future()
         server, daemon = self._unit.process, self._unit.daemon
         if server and isinstance(daemon, WatchdogDaemon):
-            server.call_soon(daemon.serve, deadline, answer)
+            server.call_soon(daemon.serve, request, answer)
         else:
             server = None
         self._process.scheduler.after(PATIENCE, self._look, server, answer, began)
