@@ -24,6 +24,7 @@ class LinuxMachine:
         self._mac = config.mac
         self._store_hosts = network.hosts_of(config.store.endpoints)
         self._notifier = systemd.Notifier()
+        self.caveat = ""  # follows every status line
         self._cpu_times = (0.0, 0.0)  # busy and total; the first mean is the one since boot
 
     async def look_up_store(self) -> None:
@@ -37,7 +38,7 @@ class LinuxMachine:
         return os.urandom(6).hex()
 
     def boot_id(self) -> str:
-        return _boot_id()
+        return boot_id()
 
     def facts(self) -> Facts:
         self._mac = self._mac or network.mac_towards(self._store_hosts)
@@ -57,13 +58,13 @@ class LinuxMachine:
         return await self.offload(systemd.why_leaving)
 
     def announce(self, status: str) -> None:
-        self._notifier.announce(status)
+        self._notifier.announce(f"{status}; {self.caveat}" if self.caveat else status)
 
     async def offload(self, work: Callable[[], T]) -> T:
         return await in_thread(work)
 
 
 @cache
-def _boot_id() -> str:
+def boot_id() -> str:
     with open("/proc/sys/kernel/random/boot_id") as file:
         return file.read().strip()
