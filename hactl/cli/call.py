@@ -30,11 +30,11 @@ class Call:
 
         return load_node(self.config_path)
 
-    async def host(self) -> "Host":
+    async def host(self, config: "NodeConfig | None" = None) -> "Host":
         if self._host is None:
             from hacore.host.real import open_host
 
-            config = self.node_config()
+            config = config or self.node_config()
             _import_aiohttp(config.store)
             self._host = await self._opened.enter_async_context(open_host(config, "hactl"))
         return self._host

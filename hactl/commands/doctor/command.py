@@ -18,6 +18,7 @@ from hactl.cli.output import Styled, Tone
 from hactl.commands.doctor import cluster
 from hactl.commands.doctor.failover import failover
 from hactl.commands.doctor.finding import Remark, Severity, problem, warning
+from hactl.commands.doctor.node_config import node_config
 from hactl.commands.edits import unapplied
 from hactl.commands.pulse import manager_is_silent
 from hactl.commands.reading import read_state
@@ -60,7 +61,10 @@ async def doctor(call: Call) -> Diagnosis:
 
     Some checks see only the host that it runs on, so run it on each. The exit status is 1 if it finds a problem.
     """
-    host, checks = await call.host(), Checks()
+    config, checks = None, Checks()
+    if call.real:
+        config, checks["node-config"] = node_config(call.config_path)
+    host = await call.host(config)
     try:
         state, outage = await read_state(host), None
     except StoreError as error:
@@ -121,6 +125,7 @@ async def _of_this_host(host: Host, state: State) -> Checks:
     return {
         "certificates": local.certificates(host.config, datetime.fromtimestamp(host.clock.wall(), UTC)),
         "secrets": local.secrets(host.config, state),
+        "file-modes": local.file_modes(host.config),
         "fence-agents": local.fence_agents(host.config, state),
         "this-host": await local.resources(host.config, state),
         "virtual-host": local.virtual_host(host.config, state),

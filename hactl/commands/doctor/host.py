@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 from hacore.config.model import Wanted
 from hacore.config.node import NodeConfig
+from hacore.host import privacy
 from hacore.state import State
 from hacore.status import RESET_COMMAND, resource_status
 from hactl.commands.doctor.finding import Remark, fine, problem, warning
@@ -54,6 +55,12 @@ def secrets(config: NodeConfig, state: State) -> Iterator[Remark]:
                 yield warning(f"Every user of this host can read the secret {path}.", f"Run `chmod o-rwx {path}`.")
         except OSError as error:
             yield problem(f"The secret {path} cannot be read on this host: {error.strerror}.", "Put it there.")
+
+
+def file_modes(config: NodeConfig) -> Iterator[Remark]:
+    for path in privacy.open_to_all([*privacy.config_files(config), *privacy.daemons_files(config)]):
+        text = f"Every user of this host can read {path}, and so any secret in a resource's definition."
+        yield warning(text, f"Run `chmod o-rwx {path}`.")
 
 
 def fence_agents(config: NodeConfig, state: State) -> Iterator[Remark]:
