@@ -5,6 +5,8 @@ import os
 import stat
 from contextlib import suppress
 
+from hacore.host.privacy import private_mode
+
 _UNFINISHED = ".hacrm-new-"
 
 
@@ -20,7 +22,7 @@ class DiskFiles:
             return None
 
     def write(self, path: str, data: bytes, *, durable: bool = False) -> None:
-        """A symbolic link stays one, and an existing file keeps its mode and owner."""
+        """A symbolic link stays one. An existing file keeps its owner, and its mode as far as that is private."""
         path = os.path.realpath(path) if os.path.islink(path) else path
         folder = os.path.dirname(path) or "."
         _make_folder(folder, durable=durable)
@@ -52,11 +54,11 @@ def _create(path: str, data: bytes, *, like: str, durable: bool) -> None:
         old = os.stat(like)
     except FileNotFoundError:
         old = None
-    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if old else 0o644)) as file:
+    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         if old:
             with suppress(OSError):  # only root may give a file away
                 os.fchown(file.fileno(), old.st_uid, old.st_gid)
-            os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))
+            os.fchmod(file.fileno(), private_mode(old))
         file.write(data)
         if durable:
             file.flush()

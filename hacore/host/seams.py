@@ -33,7 +33,10 @@ class Files(Protocol):
         """None if there is no such file. At most `limit` bytes."""
 
     def write(self, path: str, data: bytes, *, durable: bool = False) -> None:
-        """Replace the file in one step, making its folder if need be. A durable write survives a power cut."""
+        """Replace the file in one step, making its folder if need be. Other users cannot read it.
+
+        A durable write survives a power cut.
+        """
 
     def remove(self, path: str) -> None:
         """Does nothing if there is no such file."""

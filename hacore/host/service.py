@@ -4,29 +4,31 @@ import argparse
 import asyncio
 import ctypes
 import dataclasses
-import fcntl
 import gc
 import logging
 import os
 import signal
-import time
+import threading
 import traceback
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import NamedTuple, NoReturn
 
 from hacore import __version__
+from hacore.config.last_good import Choice, LastGood
 from hacore.config.mistakes import InvalidConfig
 from hacore.config.node import NodeConfig
-from hacore.config.node_reader import load_node
-from hacore.host import network
+from hacore.config.node_reader import node_path
+from hacore.host import network, privacy
+from hacore.host.files import DiskFiles
 from hacore.host.logging import QueuedLog, sink_for
-from hacore.host.machine import LinuxMachine
+from hacore.host.machine import LinuxMachine, boot_id
+from hacore.host.pid_file import CannotStart, claim
 from hacore.host.real import open_host
 from hacore.host.seams import Host, Log
 from hacore.records.events import Event, Level
 
-CLAIM_WAIT = 0.5  # a predecessor that was just killed may take a moment to go
+DISK_WAIT = 0.5
 CLOSE_WAIT = 1.0
 _M_MMAP_THRESHOLD = -3
 _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR2, signal.SIGHUP)
@@ -35,10 +37,6 @@ _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR2, signal.SIGHUP)
 class Service(NamedTuple):
     run: Callable[[], Awaitable[int]]
     on_signal: Mapping[signal.Signals, Callable[[], None]]
-
-
-class CannotStart(Exception):
-    """The text is for the operator."""
 
 
 def run_service(program: str, description: str, build: Callable[[Host], Service]) -> NoReturn:
@@ -50,9 +48,8 @@ def run_service(program: str, description: str, build: Callable[[Host], Service]
     logging.captureWarnings(True)
     status = 1
     try:
-        config = load_node(path)
-        _claim(program, config.run_dir)
-        status = asyncio.new_event_loop().run_until_complete(_serve(config, program, log, build))
+        choice = _configure(program, node_path(path), log)
+        status = asyncio.new_event_loop().run_until_complete(_serve(choice, program, log, build))
     except InvalidConfig as invalid:
         for mistake in invalid.mistakes:
             log(Event("bad-config", str(mistake), level=Level.ERROR))
@@ -87,39 +84,40 @@ def _parse_arguments(program: str, description: str) -> argparse.Namespace:
     return parser.parse_args()
 
 
-def _claim(program: str, run_dir: str) -> None:
-    """The lock lasts as long as the process, and no child inherits it."""
-    try:
-        os.makedirs(run_dir, 0o755, exist_ok=True)
-        fd = os.open(os.path.join(run_dir, f"{program}.pid"), os.O_RDWR | os.O_CREAT, 0o600)
-        give_up = time.monotonic() + CLAIM_WAIT
-        while not _try_lock(fd):
-            if time.monotonic() > give_up:
-                pid = os.read(fd, 20).decode(errors="replace").strip()
-                raise CannotStart(f"Another {program} (process {pid}) is already running with run_dir {run_dir}.")
-            time.sleep(0.02)
-    except OSError as error:
-        raise CannotStart(
-            f"Cannot use {run_dir} ({error.strerror}). Run as root, or set run_dir in node.toml."
-        ) from error
-    with suppress(OSError):
-        os.ftruncate(fd, os.write(fd, b"%d\n" % os.getpid()))
+def _configure(program: str, path: str, log: Log) -> Choice:
+    """A daemon that exits over a bad edit would leave what runs here to the watchdog."""
+    last_good = LastGood(DiskFiles(), path, program, boot_id())
+    choice = last_good.choose()
+    config = choice.config
+    claim(program, config.run_dir)
+    for complaint in choice.complaints:
+        text = f"Carrying on with the last good node.toml until {program} is restarted: {complaint}"
+        log(Event("bad-config", text, node=config.name, level=Level.ERROR))
+
+    def write() -> None:
+        try:
+            last_good.remember(config)
+        except OSError as error:
+            text = f"No copy of node.toml is kept, so run `hactl check` before a restart: {error}"
+            log(Event("bad-config", text, node=config.name, level=Level.WARNING))
+        privacy.make_private(privacy.daemons_files(config))
+        if config.sync_files and (closed := privacy.make_private(privacy.config_files(config))):
+            text = f"Other users can no longer read {', '.join(closed)}: a definition may hold secrets."
+            log(Event("file-modes", text, node=config.name))
+
+    writer = threading.Thread(target=write, daemon=True)  # a slow disk must not hold up a restart
+    writer.start()
+    writer.join(DISK_WAIT)
+    return choice
 
 
-def _try_lock(fd: int) -> bool:
-    try:
-        fcntl.lockf(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        return False
-    return True
-
-
-async def _serve(config: NodeConfig, program: str, log: Log, build: Callable[[Host], Service]) -> int:
+async def _serve(choice: Choice, program: str, log: Log, build: Callable[[Host], Service]) -> int:
+    config = choice.config
     _warn_of_plain_text(config, log)
     status = 1
     try:
         async with asyncio.timeout(None) as closing, open_host(config, program, log) as host:
-            service = build(await _equip(host))
+            service = build(await _equip(host, choice))
             gc.freeze()  # a collection then skips the code, and no longer stalls a failover for milliseconds
             loop = asyncio.get_running_loop()
             for number in _SIGNALS:
@@ -135,10 +133,12 @@ async def _serve(config: NodeConfig, program: str, log: Log, build: Callable[[Ho
     return status
 
 
-async def _equip(host: Host) -> Host:
+async def _equip(host: Host, choice: Choice) -> Host:
     """Add what only a daemon needs."""
     machine = host.machine
     if isinstance(machine, LinuxMachine):
+        if choice.complaints:
+            machine.caveat = f"runs with the last good node.toml: {choice.complaints[0]}"
         await machine.look_up_store()
     if host.config.peers is None:
         return host

@@ -76,6 +76,8 @@ class Worker:
 
 
 def _connect(path: str) -> sqlite3.Connection:
+    with suppress(OSError):  # SQLite would make it readable by all. Its other two files take this one's mode
+        os.mknod(path, 0o600)
     db = sqlite3.connect(path, timeout=0, isolation_level=None)
     try:
         # With a write-ahead log, readers never wait for a writer, and the write lock is not held across a disk flush.

@@ -1,0 +1,108 @@
+"""The node.toml that a daemon last ran with, for a restart that finds the file broken or dangerously changed.
+
+The file itself names `run_dir` and `state_dir`, so a copy cannot be looked for there. One lies beside the file. For a
+folder that is read-only or gone, another lies in `run_dir`, where it is found if that is the default one. Each daemon
+has copies of its own, since one may have been restarted after an edit while another still runs as before.
+"""
+
+import os
+from contextlib import suppress
+from typing import NamedTuple
+
+from hacore.config.mistakes import InvalidConfig
+from hacore.config.node import NodeConfig, StoreConfig
+from hacore.config.node_reader import load_node
+from hacore.frozen import Frozen
+from hacore.host.seams import Files
+from hacore.records.codec import Damaged, decode, encode
+
+FOLDER = ".last-good"
+_FIXED = ("name", "cluster", "run_dir", "state_dir")
+_DEFAULT_RUN_DIR = NodeConfig("", StoreConfig()).run_dir
+
+
+class _Copy(Frozen, frozen=True):
+    path: str
+    boot: str
+    config: NodeConfig
+
+
+class Choice(NamedTuple):
+    config: NodeConfig
+    complaints: tuple[str, ...] = ()  # why it is not what node.toml says; each names the file and the fix
+
+
+class LastGood:
+    def __init__(self, files: Files, path: str, program: str, boot: str) -> None:
+        """`path` is that of node.toml, and absolute."""
+        self._files = files
+        self._path = path
+        self._program = program
+        self._boot = boot
+
+    def choose(self) -> Choice:
+        """Raises InvalidConfig if there is nothing to fall back on."""
+        earlier = self.recall()
+        try:
+            config = load_node(self._path)
+        except InvalidConfig as invalid:
+            if earlier is None:
+                raise
+            return Choice(earlier, tuple(map(str, invalid.mistakes)))
+        if earlier is None or earlier == config or not self._owns_resources(earlier):
+            return Choice(config)
+        complaints = [
+            f"{self._path}: {key}: cannot change while resources run on this node. "
+            "Undo that, or stop halrm and then restart all three daemons."
+            for key in fixed_keys_changed(earlier, config)
+        ]
+        complaints += [
+            f"{self._path}: store.{key}: {name} cannot be read. Correct it."
+            for key in ("ca", "cert", "key")
+            if (name := getattr(config.store, key)) != getattr(earlier.store, key) and name and not _readable(name)
+        ]
+        return Choice(earlier if complaints else config, tuple(complaints))
+
+    def recall(self) -> NodeConfig | None:
+        for place in self._places(_DEFAULT_RUN_DIR):
+            with suppress(OSError, Damaged):
+                copy = decode(self._files.read(place) or b"", _Copy)
+                # A host that has booted without the file was taken out of the cluster on purpose.
+                if copy.path == self._path and (copy.boot == self._boot or os.path.lexists(self._path)):
+                    return copy.config
+        return None
+
+    def remember(self, config: NodeConfig) -> None:
+        """Raises OSError if no copy could be written."""
+        data, failures = encode(_Copy(self._path, self._boot, config)), []
+        for place in self._places(config.run_dir):
+            try:
+                if self._files.read(place) != data:
+                    self._files.write(place, data)
+            except OSError as error:
+                failures.append(error)
+        if len(failures) > 1:
+            raise failures[-1]
+
+    def _places(self, run_dir: str) -> list[str]:
+        folder, name = os.path.split(self._path)
+        return [f"{each}/{FOLDER}/{name}.{self._program}" for each in (run_dir, folder)]
+
+    def _owns_resources(self, config: NodeConfig) -> bool:
+        with suppress(OSError):
+            return any(name.endswith(".json") for name in self._files.names(f"{config.run_dir}/halrm/charges"))
+        return False
+
+
+def fixed_keys_changed(old: NodeConfig, new: NodeConfig) -> list[str]:
+    """The changes by which a daemon would lose sight of its lock, or of what it has started."""
+    keys = [key for key in _FIXED if getattr(old, key) != getattr(new, key)]
+    if old.store.path != new.store.path:
+        keys.append("store.path")
+    elif old.store.endpoints and set(old.store.endpoints).isdisjoint(new.store.endpoints):
+        keys.append("store.endpoints (all at once)")
+    return keys
+
+
+def _readable(name: str) -> bool:
+    return os.path.isfile(name) and os.access(name, os.R_OK)
