@@ -32,7 +32,7 @@ mount -t devtmpfs dev /new/dev
 mount -t tmpfs run /new/run
 mkdir /new{SHARE} /new/run/bin
 mount -t 9p -o $options share /new{SHARE}
-cp $(find /lib/modules -name softdog.ko -o -name i6300esb.ko) /new/run
+cp $(find /lib/modules -name softdog.ko -o -name i6300esb.ko -o -name 'ipmi_*.ko') /new/run
 cp /bin/busybox /new/run/bin
 chroot /new /run/bin/busybox --install -s /run/bin
 stty -echo
@@ -97,6 +97,7 @@ class Guest:
             *("qemu-system-x86_64", "-accel", "tcg", "-icount", "shift=0,sleep=on", "-m", "512", "-nodefaults"),
             *("-nic", "none", "-display", "none", "-serial", "stdio"),
             *("-device", "i6300esb", "-action", "watchdog=reset"),
+            *("-device", "ipmi-bmc-sim,id=bmc", "-device", "isa-ipmi-kcs,bmc=bmc"),
             *("-virtfs", f"{shared},mount_tag=root,path=/,readonly=on"),
             *("-virtfs", f"{shared},mount_tag=share,path={self.share}"),
             *("-chardev", f"socket,id=qmp,fd={theirs.fileno()}", "-mon", "chardev=qmp,mode=control"),

@@ -80,6 +80,13 @@ def state(guest):
     return guest.run("cat /sys/class/watchdog/watchdog0/state")
 
 
+def load(guest, driver, options=""):
+    if driver == "ipmi_watchdog":
+        guest.run("insmod /run/ipmi_msghandler.ko && insmod /run/ipmi_si.ko")
+    guest.run(f"insmod /run/{driver}.ko {options}")
+    until(guest, "test -e /dev/watchdog")
+
+
 def wait_for_reset(guest, driver, cause):
     """Runs the command that leads to it, and returns the last uptime that the witness saw."""
     before = len(guest.events())
@@ -152,3 +159,50 @@ def test_a_restart_loop_feeds_until_the_deadline_and_cannot_put_the_reset_off(gu
     loop = f"kill -9 {watchdog}; while :; do {daemon} & sleep 0.7; kill -9 $!; done"
     assert deadline < wait_for_reset(guest, driver, loop) < deadline + 3 * W
     assert (guest.share / "loop.log").read_text().count("ready") > 1
+
+
+@pytest.mark.parametrize("driver", ["i6300esb", "softdog", "ipmi_watchdog"])
+def test_a_stalled_daemon_resets_the_host_only_under_a_deadline(guest, driver):
+    load(guest, driver)
+    watchdog = start(guest, "halrm-watchdog")
+    assert ask(guest, 100)["timeout"] == W
+    ask(guest)
+    guest.run(f"kill -STOP {watchdog}; sleep {W + 1}")
+    assert "busy" in guest.run("! sh -c ': > /dev/watchdog' 2>&1")
+    guest.run(f"kill -CONT {watchdog}; ({TICK}) &")
+    assert ask(guest, 100)["timeout"] == W
+    stalled = float(guest.run(f"sleep {W + 1}; cat /proc/uptime; kill -STOP {watchdog}").split()[0])
+    assert stalled < wait_for_reset(guest, driver, ":") < stalled + W + 0.5
+
+
+def test_ipmi_watchdog_is_refused_until_its_action_resets_and_is_fed_under_nowayout(guest):
+    parameters = "/sys/module/ipmi_watchdog/parameters"
+    load(guest, "ipmi_watchdog", f"action=none nowayout=1 timeout={W} pretimeout={W}")
+    watchdog = start(guest, "halrm-watchdog")
+    for wrong, advice in [("action=none", "reset > {}/action"), (f"pretimeout={W}", "0 > {}/pretimeout")]:
+        until(guest, f"grep -q {wrong} halrm-watchdog.log")
+        command = ask(guest, 100)["refused"].rpartition("run: ")[2]
+        assert command == "echo " + advice.format(parameters)
+        guest.run(command)
+    until(guest, "grep -q ready halrm-watchdog.log")
+    assert ask(guest, 100)["timeout"] == W
+    ask(guest)
+    guest.run(f"sleep {W + 1}")
+    stop(guest, watchdog)
+    assert "resets the host in 3600 s" in guest.run(f"sleep {W + 1}; cat halrm-watchdog.log")
+
+    guest.run(f"({TICK}) &")
+    watchdog = start(guest, "halrm-watchdog")
+    deadline = ask(guest, W)["deadline"]
+    assert deadline < wait_for_reset(guest, "ipmi_watchdog", ":") < deadline + 3 * W
+
+
+def test_a_deadline_outlives_the_loss_of_run_dir_and_of_the_daemon(guest):
+    load(guest, "i6300esb")
+    guest.run(f"({TICK}) &")
+    watchdog = start(guest, "halrm-watchdog")
+    ask(guest, 100)
+    until(guest, "test -e state/watchdog.armed")
+    again = f"{BIN}/halrm-watchdog --config node.toml 2>>again.log"
+    wait_for_reset(guest, "i6300esb", f"kill -STOP {watchdog}; rm -r /run/hacrm; kill -9 {watchdog}; {again}")
+    assert "was deleted while a deadline was set" in (guest.share / "again.log").read_text()

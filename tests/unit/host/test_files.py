@@ -3,6 +3,8 @@ import os
 import pytest
 
 from hacore.host.files import DiskFiles
+from hacore.store.base import Put
+from hacore.store.sqlite import SqliteStore
 
 files = DiskFiles()
 
@@ -27,6 +29,22 @@ def test_a_file_keeps_its_mode_and_a_link_stays_a_link(tmp_path):
     assert (tmp_path / "link").is_symlink()
     assert (tmp_path / "real").read_bytes() == b"new"
     assert (tmp_path / "real").stat().st_mode & 0o777 == 0o640
+
+
+def test_no_file_is_left_open_to_other_users(tmp_path):
+    (tmp_path / "old").touch()
+    (tmp_path / "old").chmod(0o644)
+    for name in ("old", "new"):
+        files.write(str(tmp_path / name), b"secret")
+        assert (tmp_path / name).stat().st_mode & 0o777 == 0o600
+
+
+async def test_the_sqlite_store_is_private(tmp_path):
+    store = SqliteStore(str(tmp_path / "store.db"), "default")
+    await store.commit([], [Put("key", b"secret")])
+    modes = {file.name: file.stat().st_mode & 0o777 for file in tmp_path.iterdir() if file.is_file()}
+    await store.close()
+    assert modes == dict.fromkeys(["store.db", "store.db-wal", "store.db-shm"], 0o600)
 
 
 def test_a_failed_write_names_the_file_and_leaves_nothing(tmp_path):

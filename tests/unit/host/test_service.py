@@ -1,6 +1,7 @@
 """The process around a daemon, with a small daemon of the test's own inside."""
 
 import signal
+import socket
 import subprocess
 import sys
 
@@ -20,6 +21,7 @@ def build(host):
         stuck = asyncio.create_task(host.machine.offload(threading.Event().wait))
         asyncio.get_running_loop().run_in_executor(None, threading.Event().wait)
         asyncio.get_running_loop().call_soon(lambda: {}["in a callback"])
+        host.machine.announce("at work")
         print(type(host.peers).__name__, flush=True)
         await stop.wait()
         async with asyncio.TaskGroup() as group:
@@ -88,6 +90,35 @@ def test_each_mistake_in_node_toml_is_a_line_and_the_exit_is_2(start):
     status, lines = finish(start("max_wrokers = 1\nsync_files = 3\n" + CONFIG))
     assert (status, len(lines)) == (2, 2)
     assert "node.toml:1" in lines[0]
+
+
+def test_a_restart_carries_on_with_the_last_good_node_toml_and_tells_systemd(start):
+    first = start(LAST_WORDS="")
+    first.stdout.readline()
+    first.terminate()
+    finish(first)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind("")
+        systemd.settimeout(60)
+        second = start("max_wrokers = 1\n" + CONFIG, NOTIFY_SOCKET="@" + systemd.getsockname()[1:].decode())
+        status = systemd.recv(1000).decode()
+    assert "at work; runs with the last good node.toml" in status
+    assert "max_wrokers" in status
+    second.terminate()
+    assert "error: Carrying on with the last good node.toml" in finish(second)[1][0]
+
+
+def test_files_that_an_earlier_version_left_open_are_closed(start, tmp_path):
+    names = ["run/halrm/charges/a.json", "run/agents/xml/a", "run/last-known.json", "store.db", "cluster.d/a.toml"]
+    files = [tmp_path / name for name in [*names, "cluster.d/notes.txt"]]
+    for file in files:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.touch()
+        file.chmod(0o644)
+    daemon = start()
+    while "can no longer read" not in (line := daemon.stderr.readline()):
+        assert line
+    assert [file.stat().st_mode & 0o777 for file in files] == [0o600] * len(names) + [0o644]
 
 
 def test_an_unusable_run_dir_is_named(start):

@@ -12,7 +12,7 @@ import time
 
 import pytest
 
-from halrm.seams import WatchdogError
+from halrm.seams import DeadlineStands, WatchdogError
 from halrm.watchdog import wire
 from halrm.watchdog_client import WatchdogClient
 
@@ -72,6 +72,10 @@ class Bench:
     def log(self):
         return (self.folder / "log").read_text()
 
+    def saved_anything(self):
+        file = self.run_dir / "watchdog.deadline"
+        return file.exists() and file.stat().st_size
+
     def saved(self):
         record = json.loads((self.run_dir / "watchdog.deadline").read_text())
         return record and record["deadline"]
@@ -98,6 +102,7 @@ async def test_resets_after_the_deadline_and_tells_the_whole_next_boot_only(benc
     for reboot, told in [(True, True), (False, True), (True, False)]:
         bench.kill()
         if reboot:
+            (bench.folder / "state/watchdog.armed").unlink(missing_ok=True)  # a new boot id would make it void
             shutil.rmtree(bench.run_dir)
         await bench.start()
         await until(lambda: not note.exists())
@@ -113,6 +118,64 @@ async def test_a_restart_keeps_the_deadline_even_after_a_bad_edit(bench):
     assert (await bench.client.set_deadline(now())).timeout == 0.2
     await until(bench.reset.exists)
     assert "watchdog.timout: unknown key" in bench.log()
+
+
+@pytest.mark.parametrize("edit", ["run_dir = ", 'run_dir = "elsewhere"', None], ids=["typo", "moved", "deleted"])
+async def test_a_restart_finds_its_run_dir_whatever_became_of_the_file_that_named_it(bench, edit):
+    await bench.start()
+    await bench.client.set_deadline(now() + 1000)
+    copy = bench.folder / ".last-good/node.toml.halrm-watchdog"
+    await until(copy.exists)
+    assert copy.stat().st_mode & 0o077 == 0
+    bench.kill()
+    bench.config.unlink()
+    if edit:
+        bench.config.write_text(f'state_dir = "state"\n{edit}\n[watchdog]\nreset_command = ["true"]')
+    await bench.start()
+    await bench.client.set_deadline(now())
+    await until(bench.reset.exists)
+    assert "The last good settings stay in use" in bench.log()
+
+
+async def test_what_is_deleted_in_run_dir_is_put_back(bench):
+    await bench.start()
+    await bench.client.set_deadline(deadline := now() + 1000)
+    bench.client.close()
+    bench.run_dir.rename(bench.folder / "gone")
+    await until(lambda: bench.listening() and "Put back" in bench.log() and bench.saved_anything())
+    assert bench.saved() == deadline
+    await until((bench.run_dir / "halrm-watchdog.pid").exists)
+    assert bench.spawn().wait(30) == 1
+
+
+@pytest.mark.parametrize("armed", [True, False])
+async def test_a_daemon_that_finds_run_dir_emptied_still_knows_whether_a_deadline_was_set(bench, armed):
+    await bench.start()
+    await bench.client.set_deadline(now() + 1000)
+    witness = bench.folder / "state/watchdog.armed"
+    await until(witness.exists)
+    if not armed:
+        await bench.client.set_deadline(None)
+        await until(lambda: not witness.exists())
+    bench.kill()
+    shutil.rmtree(bench.run_dir)
+    await bench.start()
+    if armed:
+        await until(bench.reset.exists)
+    else:
+        assert (await bench.client.expect_released()).device == "reset_command"
+
+
+async def test_a_halrm_without_a_journal_cannot_release_a_deadline(bench):
+    daemon = await bench.start()
+    await bench.client.set_deadline(deadline := now() + 1000)
+    with bench.connect() as channel:
+        channel.sendall(wire.encode_request(None, unless_set=True))
+        assert json.loads(channel.recv(1000))["standing"]
+    daemon.kill()
+    with pytest.raises(DeadlineStands):
+        await bench.client.expect_released()
+    assert bench.saved() == deadline
 
 
 @pytest.mark.parametrize("damage", ["{", '{"deadline": "soon"}', "[]"])

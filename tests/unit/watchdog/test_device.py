@@ -2,15 +2,22 @@
 
 import pytest
 
+from halrm.watchdog import ipmi
 from halrm.watchdog.device import ALARMONLY, MAGICCLOSE, ioctl_number, unsafe
 from halrm.watchdog.diagnose import asks_for_noboot
 
 
 def test_refuses_a_device_that_a_crash_would_disarm_or_that_only_raises_an_alarm():
-    assert "nowayout=1" in unsafe("dog", 0, nowayout=False, soft_noboot=False)
+    assert "no magic close" in unsafe("dog", 0, nowayout=False, soft_noboot=False)
     assert "alarm" in unsafe("dog", MAGICCLOSE | ALARMONLY, nowayout=True, soft_noboot=False)
     assert unsafe("dog", 0, nowayout=True, soft_noboot=False) is None
     assert unsafe("dog", MAGICCLOSE, nowayout=False, soft_noboot=False) is None
+
+
+def test_ipmi_watchdog_must_reset_or_power_off():
+    assert [ipmi.unsafe_action(action) for action in ("reset", "power_cycle", "power_off")] == [None] * 3
+    assert "resets nothing" in ipmi.unsafe_action("none")
+    assert "cannot be read" in ipmi.unsafe_action("")
 
 
 @pytest.mark.parametrize(("machine", "get_timeout"), [("x86_64", 0x80045707), ("ppc64le", 0x40045707)])

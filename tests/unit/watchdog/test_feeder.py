@@ -8,10 +8,26 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from halrm.watchdog.feeder import Feeder
-from halrm.watchdog.seams import Refusal, Settings
+from halrm.watchdog.seams import Refusal, Settings, Standing
 
 W = 2.0
 COMMAND = Settings(reset_command=("reset",))
+
+
+class Timer:
+    """The device, as the feeder sees it."""
+
+    def __init__(self, world):
+        self.world = world
+
+    def __getattr__(self, name):
+        return getattr(self.world, name)
+
+    def start(self):
+        if self.world.cannot_start:
+            raise Refusal("cannot be started")
+        self.world.running = True
+        self.world.ping()
 
 
 class World:
@@ -24,8 +40,9 @@ class World:
         self.shortest = 1.0
         self.held = None
         self.opens = 0
+        self.running = self.nowayout = False
         self.unusable = self.unsafe = self.failed = None
-        self.disk_full = self.card_reset = False
+        self.disk_full = self.card_reset = self.cannot_start = False
         self.stalls = []  # before each of the next calls that ping
         self.saved = self.note = None
         self.launches = []
@@ -33,7 +50,7 @@ class World:
         self.start(config)
 
     def start(self, config=None):
-        self.feeder = Feeder(config or Settings(), lambda: self.time, self, self, self, self.log)
+        self.feeder = Feeder(config or Settings(), lambda: self.time, Timer(self), self, self, self.log)
         self.wake = self.feeder.tick()
 
     def log(self, level, text):
@@ -71,6 +88,7 @@ class World:
         assert not self.held
         self.held = path
         self.opens += 1
+        self.running = True
         self.ping()
 
     def vet(self, argv=None):
@@ -85,14 +103,18 @@ class World:
     def ping(self):
         assert self.held
         self.time += self.stalls.pop() if self.stalls else 0
-        if not self.was_reset:
+        if self.running and not self.was_reset:
             self.fires = self.time + self.timeout
 
-    def disarm(self):
+    def stop(self):
         assert self.held
+        if not self.nowayout and not self.was_reset:
+            self.running, self.fires = False, math.inf
+        return not self.nowayout
+
+    def disarm(self):
+        self.stop()
         self.held = None
-        if not self.was_reset:
-            self.fires = math.inf
 
     def caused_boot(self):
         return self.card_reset
@@ -109,6 +131,8 @@ class World:
     def save(self, armed):
         if self.disk_full:
             raise OSError(28, "No space left on device")
+        assert armed is None or self.saved or self.running or not self.held, "the device runs before the first save"
+        self.feeder.tick()  # as during a wait for the disk
         self.saved = armed
 
     def leave_note(self, text):
@@ -118,11 +142,58 @@ class World:
         return ""
 
 
-def test_feeds_for_ever_without_a_deadline_and_logs_nothing_more():
+def test_the_device_runs_only_under_a_deadline_and_is_held_throughout():
     world = World()
+    for _ in range(50):
+        assert (world.fires, world.wake, world.held) == (math.inf, math.inf, "/dev/watchdog")
+        world.time += 1000
+        world.ask(world.time + 10)
+        assert world.fires == world.time + W
+        world.ask(None)
+    assert (world.opens, len(world.lines)) == (1, 1)
+
+
+def test_a_device_that_cannot_be_stopped_is_fed_for_ever():
+    world = World()
+    world.nowayout = True
+    world.ask(10)
+    world.ask(None)
     world.run(1000)
+    assert world.time < world.fires < math.inf
+    assert "cannot be stopped" in world.feeder.status
+
+
+@pytest.mark.parametrize("fault", ["cannot_start", "unsafe", "disk_full"])
+def test_a_first_deadline_that_is_refused_leaves_the_device_stopped(fault):
+    world = World()
+    setattr(world, fault, "no good")
+    with pytest.raises(Refusal):
+        world.ask(10)
+    world.run(1)
+    assert (world.saved, world.fires) == (None, math.inf)
+
+
+def test_a_refused_device_that_cannot_be_stopped_is_fed_until_it_is_fit():
+    world = World()
+    world.nowayout, world.unsafe = True, "no good"
+    world.restart()
+    world.run(100)
+    with pytest.raises(Refusal, match="no good"):
+        world.ask(110)
+    world.unsafe = None
+    world.run(1)
+    assert world.ask(110).timeout == W
     assert not world.was_reset
-    assert len(world.lines) == 1
+
+
+def test_a_halrm_that_expects_no_deadline_leaves_one_alone():
+    world = World()
+    assert world.feeder.expect_released().timeout == W
+    world.ask(10)
+    with pytest.raises(Standing):
+        world.feeder.expect_released()
+    world.run(100)
+    assert 10 < world.fires <= 10 + W
 
 
 def test_resets_within_one_timeout_of_the_deadline_and_leaves_a_note():
