@@ -98,10 +98,13 @@ class Daemon:
 
     async def _first_permit(self) -> Permit:
         """A daemon that finds no journal asks the watchdog whether that is because nothing has run here."""
-        if self._journal.holder.unchecked and not await self._cover.send() and self._cover.unaccounted:
+        cover = self._cover
+        while self._journal.holder.unchecked and not (await cover.send() or cover.unaccounted or cover.problem):
+            await asyncio.sleep(RETRY)
+        if cover.unaccounted:
             self._log("journal-lost", UNACCOUNTED, Level.ERROR)
             self._host.machine.announce(UNACCOUNTED)
-            while not await self._cover.send():
+            while not await cover.send():
                 await asyncio.sleep(RETRY)
         return await self._acquire()
 

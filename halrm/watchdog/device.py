@@ -78,7 +78,10 @@ class KernelDevice:
         try:
             flags, _, name = _INFO.unpack(fcntl.ioctl(self._fd, _GET_SUPPORT, bytes(_INFO.size)))
         except OSError as error:
-            raise Refusal(self._not_a_watchdog()) from error
+            if os.fstat(self._fd).st_rdev != diagnose.LEGACY:
+                raise Refusal(self._not_a_watchdog()) from error
+            self._identity = ""  # a watchdog all the same, which opening has started
+            raise Refusal(f"{self._path} does not tell what it is; set watchdog.device to another") from error
         identity = name.partition(b"\0")[0].decode(errors="replace")
         if self._identity is None:  # it is slow to find out, and cannot change while the device is open
             self._soft_noboot = identity == _SOFTDOG and diagnose.soft_noboot()

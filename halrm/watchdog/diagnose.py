@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-_LEGACY = os.makedev(10, 130)  # /dev/watchdog, a second name for watchdog0
+LEGACY = os.makedev(10, 130)  # /dev/watchdog, a second name for watchdog0
 _CLASS = "/sys/class/watchdog"
 
 
@@ -70,7 +70,7 @@ def _holder(path: str) -> int | None:
 
 
 def _sysfs(number: int) -> str:
-    if number == _LEGACY and os.path.exists(f"{_CLASS}/watchdog0"):
+    if number == LEGACY and os.path.exists(f"{_CLASS}/watchdog0"):
         return "/sys/dev/char/" + read_text(f"{_CLASS}/watchdog0/dev")
     return f"/sys/dev/char/{os.major(number)}:{os.minor(number)}"
 
