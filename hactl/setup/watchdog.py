@@ -58,10 +58,9 @@ def _device(path: str, root: Path) -> Choice:
     if not name.startswith("watchdog"):
         raise Failure(f"{path} is not a watchdog. Those are named {DEFAULT} or {DEFAULT}N.", Exit.USAGE)
     identity = _identities(root).get("watchdog0" if name == "watchdog" else name, "of an unknown kind")
-    if identity == ipmi.IDENTITY:
-        action = root / ipmi.PARAMETERS.lstrip("/") / "action"
-        if problem := ipmi.unsafe_action(read_text(str(action))):
-            raise Failure(f"{path} {problem}")
+    action = read_text(f"{root}{ipmi.PARAMETERS}/action") if identity == ipmi.IDENTITY else ""
+    if action and (problem := ipmi.unsafe_action(action)):
+        raise Failure(f"{path} {problem}")
     warning = "softdog does not fire after a kernel panic. Set the sysctl kernel.panic, or use a hardware watchdog."
     softdog = identity == SOFTDOG
     return Choice(WatchdogConfig(device=path), f"{path} ({identity})", softdog, warning if softdog else "")

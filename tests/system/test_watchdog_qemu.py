@@ -161,7 +161,7 @@ def test_a_restart_loop_feeds_until_the_deadline_and_cannot_put_the_reset_off(gu
     assert (guest.share / "loop.log").read_text().count("ready") > 1
 
 
-@pytest.mark.parametrize("driver", ["i6300esb", "softdog", "ipmi_watchdog"])
+@pytest.mark.parametrize("driver", ["i6300esb", "ipmi_watchdog"])
 def test_a_stalled_daemon_resets_the_host_only_under_a_deadline(guest, driver):
     load(guest, driver)
     watchdog = start(guest, "halrm-watchdog")

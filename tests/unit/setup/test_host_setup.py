@@ -24,6 +24,19 @@ def test_a_hardware_watchdog_is_found(tmp_path):
         watchdog.choose(None, True, None, root)
 
 
+def test_ipmi_watchdog_is_found_by_its_module_and_must_reset(tmp_path):
+    (with_watchdogs(tmp_path) / "dev/watchdog").touch()
+    action = tmp_path / "sys/module/ipmi_watchdog/parameters/action"
+    action.parent.mkdir(parents=True)
+    action.write_text("reset\n")
+    assert watchdog.choose(None, False, None, tmp_path).description == "/dev/watchdog (IPMI)"
+    with pytest.raises(Failure, match="has a hardware watchdog"):
+        watchdog.choose(None, True, None, tmp_path)
+    action.write_text("none\n")
+    with pytest.raises(Failure, match="action=none"):
+        watchdog.choose(None, False, None, tmp_path)
+
+
 @pytest.mark.parametrize("asked", [True, False])
 def test_softdog_is_loaded_at_every_boot_even_if_it_was_loaded_by_hand(tmp_path, asked):
     choice = watchdog.choose(None, asked, None, with_watchdogs(tmp_path, watchdog.SOFTDOG))
