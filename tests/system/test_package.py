@@ -168,6 +168,24 @@ def test_an_upgrade_disturbs_nothing(cluster):
     assert not cluster.resets()
 
 
+def test_a_typo_in_node_toml_disturbs_nothing(cluster):
+    before = what_runs(cluster)
+    owner = before[0]
+    owner.run("cp /etc/hacrm/node.toml /run/good.toml; echo '[stor' >> /etc/hacrm/node.toml")
+    for unit in DAEMONS:
+        owner.run(["systemctl", "restart", unit])
+        assert "last good" in owner.out(["systemctl", "show", "--property=StatusText", unit])
+    # As after version 0.1.0, which kept no copies.
+    daemons = [main_pid(owner, unit) for unit in DAEMONS]
+    assert "the old daemons stay" in owner.out("rm -r /etc/hacrm/.last-good; dpkg -i /shared/next.deb 2>&1")
+    assert [main_pid(owner, unit) for unit in DAEMONS] == daemons
+    owner.run("cp /run/good.toml /etc/hacrm/node.toml")
+    owner.run(["systemctl", "restart", *DAEMONS])
+    settle(cluster, owner)
+    assert what_runs(cluster) == before
+    assert not cluster.resets()
+
+
 def test_stopping_halrm_moves_everything_away_and_starting_it_brings_it_back(cluster):
     owner = site(cluster)
     owner.run("systemctl stop halrm")
