@@ -11,6 +11,10 @@ class Refusal(Exception):
     """There is no working watchdog. The text says why, and how to mend it."""
 
 
+class Standing(Refusal):
+    """A deadline is set, and the caller asked to leave any such alone."""
+
+
 class Settings(NamedTuple):
     device: str = "/dev/watchdog"
     timeout: float = 2.0
@@ -31,7 +35,7 @@ class Receipt(NamedTuple):
 
 
 class Device(Protocol):
-    """No method pings more than once. All but the last two may raise Refusal."""
+    """No method pings more than once. All but the last three may raise Refusal."""
 
     def open(self, path: str) -> None:
         """Pings."""
@@ -42,7 +46,13 @@ class Device(Protocol):
     def set_timeout(self, seconds: float) -> float:
         """Pings. Returns what was really set."""
 
+    def start(self) -> None:
+        """Make sure that its timer runs. Pings."""
+
     def ping(self) -> None: ...
+
+    def stop(self) -> bool:
+        """Stop its timer, and keep it open so that nobody else can take it. False if it runs on."""
 
     def disarm(self) -> None:
         """Close it with the magic character."""
@@ -64,7 +74,7 @@ class Command(Protocol):
 
 class Memory(Protocol):
     def load(self) -> Armed | None:
-        """What was last saved in this boot."""
+        """What was last saved in this boot. A deadline whose time is lost counts as passed."""
 
     def save(self, armed: Armed | None) -> None:
         """Raises OSError. While it waits for a slow disk it may call `Feeder.tick`."""
