@@ -8,11 +8,11 @@ import signal
 from msgspec.structs import replace
 
 from hacore.frozen import Frozen
+from hacore.host.processes import mark_of
 from halrm.agents.linux.command import Outcome
 from halrm.agents.linux.pidfd import Watched, send, until_gone
 from halrm.agents.linux.program import Program
 from halrm.agents.linux.spawn import spawn
-from halrm.agents.linux.table import mark_of
 from halrm.agents.site import Site
 
 _RECORDS = "job"

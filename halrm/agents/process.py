@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from hacore.catalog import digest_of
 from hacore.config.model import Process, Resource
 from hacore.frozen import Frozen
+from hacore.host.processes import PAGE, TICKS, Entry, Table, mark_of
 from hacore.records.codec import Damaged
 from hacore.stamps import Stamp, Verdict, judge
 from halrm.agents.kind import RUNNING, STOPPED, Kind, Reading, run_of, unknown
 from halrm.agents.linux.pidfd import Watched, ending_of, send, until_gone
 from halrm.agents.linux.program import Program, account_of
 from halrm.agents.linux.spawn import spawn
-from halrm.agents.linux.table import PAGE, TICKS, Entry, Table, mark_of
 from halrm.agents.linux.unit import cgroup_of, pids_in
 from halrm.agents.site import Site, file_name
 from halrm.seams import AgentError, Finding, Presence

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import quote
 
 from hacore.config.model import Resource
+from hacore.host.processes import Table
 from hacore.host.seams import Host
 from hacore.host.threads import in_thread
 from hacore.records.codec import decode, encode
@@ -16,7 +17,6 @@ from hacore.records.events import Event, Level
 from hacore.stamps import Stamp
 from halrm.agents.linux.output import Output
 from halrm.agents.linux.shared import Shared
-from halrm.agents.linux.table import Table
 from halrm.agents.linux.unit import label_of, own_unit
 from halrm.seams import AgentError
 

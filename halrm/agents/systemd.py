@@ -8,10 +8,10 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from hashlib import sha256
 
 from hacore.config.model import Resource, SystemdUnit
+from hacore.host.processes import PAGE, TICKS
 from halrm.agents.kind import RUNNING, STOPPED, Kind, Reading, run_of
 from halrm.agents.linux.bus import Refused, Unit, Unreachable
 from halrm.agents.linux.pidfd import ending_of
-from halrm.agents.linux.table import PAGE, TICKS
 from halrm.agents.linux.unit import booted_with_systemd, label_of
 from halrm.agents.site import Site
 from halrm.seams import AgentError, Finding, Presence

@@ -9,12 +9,12 @@ from collections.abc import Mapping, Sequence
 
 from hacore.catalog import claim_of
 from hacore.config.model import Resource, Vm
+from hacore.host.processes import entry_of
 from hacore.records.nodes import Use
 from hacore.stamps import Verdict, judge
 from halrm.agents.jobs import Jobs
 from halrm.agents.kind import RUNNING, STOPPED, Kind, Reading, run_of, unknown
 from halrm.agents.linux.pidfd import until_gone
-from halrm.agents.linux.table import entry_of
 from halrm.agents.linux.virsh import ENV, Domain, NotInstalled, Virsh, failure
 from halrm.agents.site import Site
 from halrm.agents.vm_xml import NAMESPACE, Definition, read_definition, size_of, stamp_element, stamped

@@ -7,7 +7,7 @@ import select
 import signal
 from collections.abc import Iterable
 
-from halrm.agents.linux.table import Entry, entry_of, ticks_now
+from hacore.host.processes import Entry, entry_of, ticks_now
 
 
 class Watched:

@@ -8,8 +8,8 @@ import signal
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from hacore.host.processes import RLIMIT_LOCKS
 from hacore.host.threads import in_thread
-from halrm.agents.linux.table import RLIMIT_LOCKS
 from halrm.seams import AgentError
 
 SIGNALS = sorted(signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP})

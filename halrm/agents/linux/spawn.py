@@ -15,10 +15,10 @@ import socket
 from collections.abc import Awaitable, Callable
 from functools import lru_cache
 
+from hacore.host.processes import entry_of
 from halrm.agents.linux.forking import by_fork
 from halrm.agents.linux.pidfd import Watched
 from halrm.agents.linux.program import GATE, SIGNALS, Program, set_up
-from halrm.agents.linux.table import entry_of
 from halrm.seams import AgentError
 
 Prepare = Callable[[Watched], Awaitable[None]]
