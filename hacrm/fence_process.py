@@ -1,17 +1,25 @@
-"""Running a fence agent, or the notify command, so that nothing of it outlives the call, or the manager."""
+"""Running a fence agent, or the notify command, so that its process group outlives neither the call nor the manager.
+
+A call that is cut short also takes with it what has left that group, as an `ssh` on a terminal of its own has.
+"""
 
 import asyncio
 import os
+import resource
 import signal
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from subprocess import DEVNULL, PIPE
 from typing import NamedTuple, cast
+
+from hacore.host.leftovers import kill_family, new_mark
+from hacore.host.processes import RLIMIT_LOCKS
 
 MAX_OUTPUT = 256 * 1024
 # It leads the agent's process group and reads a pipe of ours, which closes however the manager dies.
 _GUARD = ("/bin/sh", "-c", "read line; kill -9 0")
 _LINGER = 1.0
+_UNMARKED = resource.getrlimit(RLIMIT_LOCKS)
 
 
 class Outcome(NamedTuple):
@@ -49,21 +57,44 @@ async def run(
 ) -> Outcome:
     """Raises OSError if it cannot be started."""
     spawn = asyncio.get_running_loop().subprocess_exec
-    started = [await spawn(_Child, *_GUARD, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, process_group=0)]
-    group = started[0][0].get_pid()
+    mark = new_mark()
+    with _marking(mark):
+        started = [await spawn(_Child, *_GUARD, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, process_group=0)]
+    group, cut_short = started[0][0].get_pid(), False
     try:
         environment = {**os.environ, "PYTHONWARNINGS": "ignore", **(variables or {})}
-        agent, child = await spawn(_Child, program, *arguments, process_group=group, env=environment)
+        with _marking(mark):
+            agent, child = await spawn(_Child, program, *arguments, process_group=group, env=environment)
         started.append((agent, child))
         pipe = cast(asyncio.WriteTransport, agent.get_pipe_transport(0))
         pipe.write(stdin)
         pipe.close()
         await child.exited.wait()
+    except asyncio.CancelledError:
+        cut_short = True
+        raise
     finally:
-        with suppress(ProcessLookupError):
-            os.killpg(group, signal.SIGKILL)
+        if cut_short:
+            kill_family(group, mark)
+        else:
+            with suppress(ProcessLookupError):
+                os.killpg(group, signal.SIGKILL)
         await _close(started)
     return Outcome(cast(int, agent.get_returncode()), child.whole_lines(1), child.whole_lines(2))
+
+
+@contextmanager
+def _marking(mark: int | None) -> Iterator[None]:
+    """The next child inherits the mark: set afterwards, it would miss a child that forks at once.
+
+    asyncio forks before it first yields, so calls that overlap cannot get each other's mark.
+    """
+    if mark is not None:
+        resource.setrlimit(RLIMIT_LOCKS, (mark, resource.RLIM_INFINITY))
+    try:
+        yield
+    finally:
+        resource.setrlimit(RLIMIT_LOCKS, _UNMARKED)
 
 
 async def _close(started: list[tuple[asyncio.SubprocessTransport, _Child]]) -> None:

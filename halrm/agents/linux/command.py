@@ -3,10 +3,10 @@
 import asyncio
 import contextlib
 import os
-import signal
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
+from hacore.host.leftovers import kill_family, new_mark
 from halrm.agents.linux.pidfd import ending_of
 from halrm.agents.linux.program import Program
 from halrm.agents.linux.spawn import Prepare, spawn
@@ -29,13 +29,15 @@ class Outcome:
 
 
 async def run(program: Program, prepare: Prepare | None = None) -> Outcome:
-    """Does not wait for what the command leaves in the background. If cancelled, kills its whole process group."""
+    """Does not wait for what the command leaves in the background. If cancelled, kills all that it has started."""
+    mark, child = new_mark(), None
     with _Capture() as out, _Capture() as err:
-        child = await spawn(program, out.inlet, err.inlet, prepare)
         try:
+            child = await spawn(replace(program, mark=mark), out.inlet, err.inlet, prepare)
             await child.wait()
-        finally:
-            child.signal_group(signal.SIGKILL)
+        except asyncio.CancelledError:
+            kill_family(child.pid if child and child.alive else None, mark)
+            raise
         return Outcome(child.status, out.text(), err.text())
 
 

@@ -1,12 +1,15 @@
 import asyncio
+import shlex
 import socket
 
 import psutil
 import pytest
 
 from hacore.config.model import Check, Process
+from hacore.host import leftovers
+from hacore.host.processes import Table
 from halrm.seams import AgentError
-from tests.lab.agent import cut_short, resource, until
+from tests.lab.agent import alive, cut_short, resource, until
 
 
 def checked(how=Process(("true",)), **check):  # noqa: B008
@@ -68,3 +71,41 @@ async def test_a_command_that_hangs_is_killed_with_its_children(agent, tmp_path)
     await until(
         lambda: all(each.pid != pid or each.info["status"] == "zombie" for each in psutil.process_iter(["status"]))
     )
+
+
+@pytest.mark.parametrize(
+    "escape",
+    [
+        "setsid -f sh -c {child}; sleep 300",  # an orphan in a session of its own
+        "env -i setsid -f sh -c {child}; sleep 300",
+        "prlimit --locks=unlimited: setsid sh -c {child} & wait",  # as su does, which resets the mark
+    ],
+)
+async def test_so_are_children_that_have_left_its_process_group(agent, tmp_path, escape):
+    note = tmp_path / "pid"
+    script = escape.format(child=shlex.quote(f"echo $$ > {note}; exec sleep 300"))
+    children = []
+
+    def escaped():
+        if note.exists() and note.read_text():
+            children.append(psutil.Process(int(note.read_text())))
+        return children
+
+    await cut_short(agent.check(checked(command=("sh", "-c", script))), escaped)
+    await until(lambda: not alive(children[0]))
+
+
+async def test_a_check_that_passes_costs_no_scan_and_keeps_what_it_started(agent, tmp_path, monkeypatch):
+    scans, note = [], tmp_path / "pid"
+    monkeypatch.setattr(leftovers, "Table", lambda: scans.append(1) or Table())
+    await agent.check(checked(command=("sh", "-c", f"setsid sleep 300 & echo $! > {note}")))
+    helper = psutil.Process(int(note.read_text()))
+    try:
+        assert not scans
+        other = tmp_path / "other"
+        hanging = checked(command=("sh", "-c", f"echo $$ > {other}; exec sleep 300"))
+        await cut_short(agent.check(hanging), lambda: other.exists() and other.read_text())
+        await until(lambda: not psutil.pid_exists(int(other.read_text())))
+        assert helper.status() in (psutil.STATUS_RUNNING, psutil.STATUS_SLEEPING)
+    finally:
+        helper.kill()
