@@ -5,11 +5,14 @@ One with `xml` runs as a transient domain, so that no definition is left behind,
 
 import asyncio
 import contextlib
+import os
+import re
 from collections.abc import Mapping, Sequence
 
 from hacore.catalog import claim_of
 from hacore.config.model import Resource, Vm
 from hacore.host.processes import entry_of
+from hacore.records.events import Level
 from hacore.records.nodes import Use
 from hacore.stamps import Verdict, judge
 from halrm.agents.jobs import Jobs
@@ -17,28 +20,41 @@ from halrm.agents.kind import RUNNING, STOPPED, Kind, Reading, run_of, unknown
 from halrm.agents.linux.pidfd import until_gone
 from halrm.agents.linux.virsh import ENV, Domain, NotInstalled, Virsh, failure
 from halrm.agents.site import Site
-from halrm.agents.vm_xml import NAMESPACE, Definition, read_definition, size_of, stamp_element, stamped
+from halrm.agents.vm_migration import Migrations
+from halrm.agents.vm_xml import NAMESPACE, Definition, read_definition, size_of, stamp_element, stamped, with_token
 from halrm.seams import AgentError, Finding, Presence
 
 _POLL = 0.5
 _ASK_AGAIN = 10  # polls; a guest that is still booting misses the request to shut down
-_ABORT_TRIES = 6
+_WAKE = {"paused": "resume", "suspended": "dompmwakeup"}
+_ABOUT_FW_CFG = re.compile(r"fw_?cfg")
 
 
 class VmAgent(Kind):
     def __init__(self, site: Site) -> None:
         super().__init__(site)
         self._jobs = Jobs(site)
+        self._migrations = Migrations(site, self._jobs)
         self._connections: dict[str, Virsh] = {}
         self._ours: set[str] = set()  # seen running with our stamp, which then need not be read at every probe
+        # Seen executing as the cluster's own copy, and held ever since. Any other guest that is paused may have
+        # run elsewhere meanwhile, or still does, so it must never execute again.
+        self._wakeable: set[str] = set()
 
     async def probe(self, resource: Resource) -> Finding:
-        finding = (await self.survey([resource]))[resource.name]
+        domains = await self._list(resource)
+        if isinstance(domains, Finding):
+            return domains
+        domain = domains.get(run_of(resource, Vm).domain)
+        finding = await self._find(resource, domain)
+        if finding == RUNNING and domain and domain.state not in _WAKE:
+            self._wakeable.add(resource.name)
         if finding == RUNNING and resource.uid + resource.name not in self._ours:
             await self._stamp(resource)
         return finding
 
     async def survey(self, resources: Sequence[Resource]) -> dict[str, Finding]:
+        self._wakeable -= {resource.name for resource in resources}  # only what the node does not hold is surveyed
         findings = {}
         lists: dict[str, Mapping[str, Domain] | Finding] = {}
         for resource in resources:
@@ -71,21 +87,28 @@ class VmAgent(Kind):
             return
         if finding.presence is Presence.BROKEN:
             await self.kill(resource)
-        if how.xml is None:
-            # A saved image of its memory may be older than its disks, which it has since used on another host.
-            await self._job(resource, "start", "--domain", how.domain, "--force-boot")
-            await self._stamp(resource)
-        else:
-            await self._create(resource, how.xml)
+        xml = await self._own_definition(resource) if how.xml is None else how.xml
+        if (named := read_definition(xml).name) != how.domain:
+            raise AgentError(f"its xml names the domain {named!r}, not {how.domain!r}")
+        await self._tidy(resource)
+        try:
+            await self._create(resource, with_token(xml, token, fw_cfg=True))
+        except AgentError as error:
+            if not _ABOUT_FW_CFG.search(str(error)):
+                raise
+            self.site.log("no-token", resource.name, f"starts without HA_TOKEN in fw_cfg: {error}", Level.WARNING)
+            await self._create(resource, with_token(xml, token, fw_cfg=False))
+        self._wakeable.add(resource.name)
 
     async def stop(self, resource: Resource) -> None:
         await self.abort(resource)
         polls = 0
         while domain := await self._to_stop(resource):
-            if _health(domain).presence is not Presence.RUNNING:
+            wake = _WAKE.get(domain.state)
+            if _health(domain) != RUNNING or (wake and resource.name not in self._wakeable):
                 await self._attempt(resource, "destroy")
             elif polls % _ASK_AGAIN == 0:
-                if wake := {"paused": "resume", "suspended": "dompmwakeup"}.get(domain.state):
+                if wake:
                     await self._attempt(resource, wake)
                 await self._attempt(resource, "shutdown")
             polls += 1
@@ -101,24 +124,17 @@ class VmAgent(Kind):
         await self._tidy(resource)
 
     async def abort(self, resource: Resource) -> None:
-        job = self._jobs.last(resource.name)
-        if job and job.action == "migrate":
-            await self._abort_migration(resource)
-        elif job:
-            await self._jobs.wait(resource.name)  # without its client, libvirt would go on with the start unseen
+        if self._migrations.may_go_on(resource.name):
+            await self._migrations.abort(resource.name, self._virsh(resource), run_of(resource, Vm).domain)
+        await self._jobs.wait(resource.name)  # without its client, libvirt would go on with a start unseen
         await self._jobs.end(resource.name)
 
     async def migrate(self, resource: Resource, target: str) -> None:
         await self.abort(resource)
         how = run_of(resource, Vm)
         there = how.destination_uri.replace("{{node}}", target)
-        words = "--live", "--abort-on-error", "--domain", how.domain, "--desturi", there
-        try:
-            await self._job(resource, "migrate", *words)
-        except AgentError:
-            with contextlib.suppress(AgentError):
-                await self._abort_migration(resource)  # libvirt's job may have outlived virsh
-            raise
+        self._wakeable.discard(resource.name)
+        await self._migrations.run(resource.name, self._virsh(resource), how.domain, there)
         with contextlib.suppress(AgentError):  # it has moved, whatever else goes wrong
             await self._tidy(resource)
 
@@ -164,7 +180,7 @@ class VmAgent(Kind):
             if verdict is Verdict.STALE and how.xml is not None:
                 return Finding(Presence.BROKEN, f"the domain {how.domain} was left by an earlier resource")
             return _health(domain)
-        self._ours.discard(resource.uid + resource.name)
+        self._forget(resource)
         if domain is None:
             return STOPPED if how.xml is not None else Finding(Presence.UNFIT, f"there is no domain {how.domain}")
         if how.xml is not None and not await self._may_undefine(resource):
@@ -190,7 +206,14 @@ class VmAgent(Kind):
                 return verdict, ""
 
     async def _definition(self, resource: Resource) -> Definition:
-        return read_definition(await self._virsh(resource).run("dumpxml", "--domain", run_of(resource, Vm).domain))
+        return read_definition(await self._ask(resource, "dumpxml"))
+
+    async def _own_definition(self, resource: Resource) -> str:
+        """What `virsh start --force-boot` would run. Creating a guest from it leaves the stored definition as it is."""
+        if re.search(r"^Managed save: +yes", await self._ask(resource, "dominfo"), re.MULTILINE):
+            # A saved image of its memory may be older than its disks, which it has since used on another host.
+            await self._act(resource, "managedsave-remove")
+        return await self._ask(resource, "dumpxml", "--inactive", "--security-info")
 
     async def _may_undefine(self, resource: Resource) -> bool:
         return (await self._verdict(resource))[0] in (Verdict.OURS, Verdict.STALE)
@@ -199,18 +222,19 @@ class VmAgent(Kind):
         """Only the running guest: its definition is the operator's. One without a stamp is adopted all the same."""
         words = "--live", "--uri", NAMESPACE, "--key", "hacrm", "--set", stamp_element(self.site.stamp(resource))
         with contextlib.suppress(AgentError):
-            await self._virsh(resource).run("metadata", "--domain", run_of(resource, Vm).domain, *words)
+            await self._ask(resource, "metadata", *words)
             self._ours.add(resource.uid + resource.name)
 
     async def _create(self, resource: Resource, xml: str) -> None:
-        name = run_of(resource, Vm).domain
-        if (named := read_definition(xml).name) != name:
-            raise AgentError(f"its xml names the domain {named!r}, not {name!r}")
-        await self._tidy(resource)
-        path = self.site.path("xml", resource.name)
+        path, folder = self.site.path("xml", resource.name), self.site.folder("xml")
+        os.makedirs(folder, exist_ok=True)
+        os.chmod(folder, 0o700)  # a definition may hold the password of a display
         self.site.host.files.write(path, stamped(xml, self.site.stamp(resource)).encode())
-        await self._job(resource, "create", "--file", path)
+        command = self._virsh(resource).command("create", "--file", path)
+        outcome = await self._jobs.run(resource.name, "create", command, ENV, scope=False)
         self.site.remove("xml", resource.name)
+        if outcome.status != 0:
+            raise failure("create", outcome)
 
     async def _to_stop(self, resource: Resource) -> Domain | None:
         name = run_of(resource, Vm).domain
@@ -233,47 +257,33 @@ class VmAgent(Kind):
     async def _attempt(self, resource: Resource, verb: str) -> None:
         """A failure does not count if the guest has stopped meanwhile."""
         try:
-            await self._virsh(resource).run(verb, "--domain", run_of(resource, Vm).domain)
+            await self._act(resource, verb)
         except AgentError:
             if await self._to_stop(resource):
                 raise
 
     async def _tidy(self, resource: Resource) -> None:
         how = run_of(resource, Vm)
-        self._ours.discard(resource.uid + resource.name)
+        self._forget(resource)
         self.site.remove("xml", resource.name)
         self.site.close_output(resource.name)
         if how.xml is not None:
             with contextlib.suppress(NotInstalled):
                 domain = (await self._virsh(resource).domains.fresh()).get(how.domain)
                 if domain and not domain.active and await self._may_undefine(resource):
-                    await self._virsh(resource).run("undefine", "--domain", how.domain, "--keep-nvram")
+                    await self._act(resource, "undefine", "--keep-nvram")
 
-    async def _abort_migration(self, resource: Resource) -> None:
-        virsh, name = self._virsh(resource), run_of(resource, Vm).domain
-        tries = 0
-        while True:
-            with contextlib.suppress(AgentError):  # the job may be over, or not yet have begun
-                await virsh.run("domjobabort", "--domain", name)
-            if await self._jobs.wait(resource.name, _POLL):
-                if not await self._is_busy(resource):
-                    return
-                await asyncio.sleep(_POLL)
-            tries += 1
-            if tries == _ABORT_TRIES:  # virsh itself is stuck, as on a target that has died
-                self._jobs.cut(resource.name)
+    def _forget(self, resource: Resource) -> None:
+        self._ours.discard(resource.uid + resource.name)
+        self._wakeable.discard(resource.name)
 
-    async def _is_busy(self, resource: Resource) -> bool:
-        if not await self._to_stop(resource):
-            return False
-        info = await self._virsh(resource).run("domjobinfo", "--domain", run_of(resource, Vm).domain)
-        return info.split()[:3] != ["Job", "type:", "None"]
+    async def _ask(self, resource: Resource, verb: str, *words: str) -> str:
+        virsh = self._virsh(resource)
+        return await virsh.ask(verb, *await virsh.select(run_of(resource, Vm).domain), *words)
 
-    async def _job(self, resource: Resource, verb: str, *words: str) -> None:
-        command = self._virsh(resource).command(verb, *words)
-        outcome = await self._jobs.run(resource.name, verb, command, ENV, scope=verb == "migrate")
-        if outcome.status != 0:
-            raise failure(verb, outcome)
+    async def _act(self, resource: Resource, verb: str, *words: str) -> None:
+        virsh = self._virsh(resource)
+        await virsh.run(verb, *await virsh.select(run_of(resource, Vm).domain), *words)
 
     def _virsh(self, resource: Resource) -> Virsh:
         uri = run_of(resource, Vm).uri

@@ -22,14 +22,20 @@ _PAUSES = {
     11: "start",
     12: "migration",
     13: "failed migration",
+    14: "failed resume",
 }
 _ENDINGS = {1: "shut down", 2: "was destroyed", 3: "crashed", 4: "migrated away", 5: "was saved", 6: "failed"}
-_LIST_WAIT = 20.0
+_ANSWER_WAIT = 15.0  # less than a monitor has by default, so that its report names the cause
 
 
 class NotInstalled(AgentError):
     def __init__(self) -> None:
         super().__init__("libvirt is not installed")
+
+
+class NoAnswer(AgentError):
+    def __init__(self) -> None:
+        super().__init__(f"libvirt does not answer within {_ANSWER_WAIT:g}s")
 
 
 class Domain(NamedTuple):
@@ -45,6 +51,7 @@ class Virsh:
     def __init__(self, uri: str) -> None:
         self.uri = uri
         self.domains = Shared(self._domains)
+        self._uuids = Shared(self._list_uuids)
 
     def command(self, *words: str) -> list[str]:
         return ["virsh", "--quiet", "--connect", self.uri, *words]
@@ -55,11 +62,25 @@ class Virsh:
             raise failure(words[0], outcome)
         return outcome.out
 
+    async def ask(self, *words: str) -> str:
+        """Like `run`, for what a working libvirt answers at once."""
+        try:
+            async with asyncio.timeout(_ANSWER_WAIT):
+                return await self.run(*words)
+        except TimeoutError:
+            raise NoAnswer from None
+
+    async def select(self, name: str) -> tuple[str, str]:
+        """The arguments that mean exactly this domain. virsh would try a name as an id and as a UUID first."""
+        if (uuid := (await self._uuids.fresh()).get(name)) is None:
+            raise AgentError(f"there is no domain {name}")
+        return "--domain", uuid
+
     async def stats(self, *groups: str) -> dict[str, dict[str, str]]:
         """Of every domain."""
         stats: dict[str, dict[str, str]] = {}
         current: dict[str, str] = {}
-        for line in (await self.run("domstats", "--raw", "--nowait", *groups)).split("\n"):
+        for line in (await self.ask("domstats", "--raw", "--nowait", *groups)).split("\n"):
             if line.startswith("Domain: '"):
                 current = stats.setdefault(line.removeprefix("Domain: '").removesuffix("'"), {})
             else:
@@ -70,12 +91,15 @@ class Virsh:
     def pid_file(self, domain: str) -> str | None:
         return f"/run/libvirt/qemu/{domain}.pid" if self.uri == "qemu:///system" else None
 
+    async def _list_uuids(self) -> dict[str, str]:
+        rows = (line.partition(" ") for line in (await self.ask("list", "--all", "--uuid", "--name")).split("\n"))
+        return {name: uuid for uuid, _, name in rows if name}
+
     async def _domains(self) -> dict[str, Domain]:
         try:
-            async with asyncio.timeout(_LIST_WAIT):
-                stats = await self.stats("--state")
-        except TimeoutError:
-            raise AgentError("libvirt does not answer") from None
+            stats = await self.stats("--state")
+        except NoAnswer:
+            raise
         except AgentError:
             if not await in_thread(self._installed):
                 raise NotInstalled from None

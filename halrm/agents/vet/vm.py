@@ -1,5 +1,6 @@
 """Does the host have a domain, and will nothing but the cluster start it?"""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -9,6 +10,8 @@ from halrm.agents.linux.virsh import Virsh
 from halrm.agents.vet.remark import Remark, suggest
 from halrm.agents.vm_xml import read_definition
 from halrm.seams import AgentError
+
+_LIKE_AN_ID_OR_UUID = re.compile(r"\+?\d+|[0-9A-Fa-f -]{36}")
 
 
 async def vet(resources: Sequence[Resource]) -> list[Remark]:
@@ -35,7 +38,7 @@ def _in_xml(resource: Resource) -> Iterator[Remark]:
 
 async def _on_host(virsh: Virsh, resources: Sequence[Resource]) -> list[Remark]:
     domains = await virsh.domains.fresh()
-    at_boot = (await virsh.run("list", "--all", "--autostart", "--name")).split("\n")
+    at_boot = (await virsh.ask("list", "--all", "--autostart", "--name")).split("\n")
     remarks = []
     for resource in resources:
         how = run_of(resource, Vm)
@@ -43,6 +46,7 @@ async def _on_host(virsh: Virsh, resources: Sequence[Resource]) -> list[Remark]:
             fix = suggest(how.domain, domains, "define it on every host that may run it, or give xml")
             remarks.append(Remark(resource.name, "domain", f"this host has no domain {how.domain}", fix))
         elif how.domain in at_boot:
-            fix = f"run virsh autostart --disable {how.domain} on every host"
+            word = (await virsh.select(how.domain))[1] if _LIKE_AN_ID_OR_UUID.fullmatch(how.domain) else how.domain
+            fix = f"run virsh autostart --disable {word} on every host"
             remarks.append(Remark(resource.name, "domain", "it also starts at boot, so it could run twice", fix))
     return remarks

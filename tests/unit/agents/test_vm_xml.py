@@ -1,7 +1,9 @@
+from xml.etree import ElementTree
+
 import pytest
 
 from hacore.records.nodes import Use
-from halrm.agents.vm_xml import size_of
+from halrm.agents.vm_xml import size_of, with_token
 
 
 @pytest.mark.parametrize(
@@ -17,3 +19,14 @@ from halrm.agents.vm_xml import size_of
 )
 def test_a_definition_gives_its_size(inside, size):
     assert size_of(f"<domain><name>a</name>{inside}</domain>") == size
+
+
+@pytest.mark.parametrize(
+    ("kind", "arch", "entries"), [("kvm", "x86_64", ["x", "2"]), ("kvm", "s390x", ["x"]), ("xen", "x86_64", ["x"])]
+)
+def test_a_new_token_replaces_the_old_and_goes_to_fw_cfg_only_where_there_is_one(kind, arch, entries):
+    own = '<sysinfo type="smbios"/><sysinfo type="fwcfg"><entry name="opt/mine">x</entry></sysinfo>'
+    xml = f'<domain type="{kind}"><name>a</name><os><type arch="{arch}">hvm</type></os>{own}</domain>'
+    root = ElementTree.fromstring(with_token(with_token(xml, 1, fw_cfg=True), 2, fw_cfg=True))
+    assert [each.text for each in root.iterfind("metadata/{urn:hacrm:token:1}token")] == ["2"]
+    assert [each.text for each in root.iterfind("sysinfo[@type='fwcfg']/entry")] == entries
