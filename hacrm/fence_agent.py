@@ -9,20 +9,22 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import NamedTuple
 
+from hacore.config.checks.fences import known_flaw
 from hacore.config.model import FenceDevice
 from hacore.host.seams import Files, Machine
 from hacrm import fence_process
 from hacrm.fence_process import Outcome
-from hacrm.seams import FenceError, Power
+from hacrm.seams import FenceError, Power, Unsuitable
 
 MAX_SECRET = 16 * 1024
 _STATUS_OFF = 2
 _TARGET = ("plug", "port")  # two names of one parameter
+ASK_METADATA = "action=metadata\n"
 
 
 class Metadata(NamedTuple):
     required: dict[str, bool]  # by parameter
-    actions: frozenset[str]
+    flaw: str  # why the agent must not be used
 
 
 class AgentFencer:
@@ -50,7 +52,9 @@ class AgentFencer:
         try:
             program, changed = await self._machine.offload(partial(_locate, device.agent))
             metadata = await self._describe(program, changed)
-            _check(node, device, action, metadata)
+            if metadata and metadata.flaw:
+                raise Unsuitable(metadata.flaw)
+            _check(node, device, metadata)
             secrets = {name: await self._secret(node, name, path) for name, path in device.secrets.items()}
             values = {**_target(node, device, metadata), **device.params, **secrets, "action": action}
             outcome = await fence_process.run(program, _lines(node, values))
@@ -62,10 +66,10 @@ class AgentFencer:
         """None for a home-made agent that does not describe itself."""
         if program in self._described and self._described[program][0] == changed:
             return self._described[program][1]
-        outcome = await fence_process.run(program, b"action=metadata\n")
+        outcome = await fence_process.run(program, ASK_METADATA.encode())
         if outcome.status < 0:
             raise FenceError(f"{program} could not list its parameters ({_ending(outcome)})")
-        metadata = _parse_metadata(program, outcome.stdout)
+        metadata = parse_metadata(program, outcome.stdout)
         if metadata or outcome.status == 0:
             self._described[program] = changed, metadata
         return metadata
@@ -92,7 +96,7 @@ def _locate(agent: str) -> tuple[str, int]:
     return program, os.stat(program).st_mtime_ns
 
 
-def _parse_metadata(program: str, output: bytes) -> Metadata | None:
+def parse_metadata(program: str, output: bytes) -> Metadata | None:
     from xml.etree import ElementTree
 
     start = output.find(b"<resource-agent")
@@ -103,10 +107,24 @@ def _parse_metadata(program: str, output: bytes) -> Metadata | None:
     except ElementTree.ParseError as error:
         raise FenceError(f"{program} does not list its parameters in valid XML ({error})") from error
     required = {_canonical(item.get("name", "")): item.get("required") == "1" for item in root.iter("parameter")}
-    return Metadata(required, frozenset(item.get("name", "") for item in root.iter("action")))
+    actions = {item.get("name", ""): item.attrib for item in root.iter("action")}
+    return Metadata(required, known_flaw(root.get("name", "")) or _flaw_in(program, actions))
 
 
-def _check(node: str, device: FenceDevice, action: str, metadata: Metadata | None) -> None:
+def _flaw_in(program: str, actions: Mapping[str, Mapping[str, str]]) -> str:
+    """Agents that cut off storage or a port cannot reboot, and ask to have `on` run whenever a node joins."""
+    if not actions:
+        return ""
+    if missing := [name for name in ("off", "status", "on") if name not in actions]:
+        return f"{program} has no action {missing[0]}"
+    if "1" in (actions["on"].get("automatic"), actions["on"].get("on_target")):
+        return f"{program} asks for unfencing, so it only cuts off storage or a port, and the host runs on"
+    if "reboot" not in actions:
+        return f"{program} lists no action reboot in its metadata, like agents that only cut off storage or a port"
+    return ""
+
+
+def _check(node: str, device: FenceDevice, metadata: Metadata | None) -> None:
     """An agent copies a line whose name it does not know to the system's log, with the value."""
     for name in (*device.params, *device.secrets):
         if name == "action":
@@ -117,8 +135,6 @@ def _check(node: str, device: FenceDevice, action: str, metadata: Metadata | Non
             close = difflib.get_close_matches(name, metadata.required, 1)
             fix = f"did you mean {close[0]}?" if close else f"see: {device.agent} -o metadata"
             raise FenceError(f"{device.agent} has no parameter {name} (nodes.{node}.fence); {fix}")
-    if metadata and metadata.actions and action not in metadata.actions:
-        raise FenceError(f"{device.agent} has no action {action}; give {node} an agent that has off, status and on")
 
 
 def _target(node: str, device: FenceDevice, metadata: Metadata | None) -> dict[str, str]:

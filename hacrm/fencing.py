@@ -8,6 +8,7 @@ from math import inf
 
 from msgspec.structs import replace
 
+from hacore.config.checks.fences import FIX, known_flaw
 from hacore.config.model import FenceAction, FenceDevice
 from hacore.host.seams import Host
 from hacore.records import keys
@@ -17,7 +18,7 @@ from hacore.records.locks import Ending, Lock
 from hacore.records.nodes import NodeRecord
 from hacore.records.orders import Action, Order
 from hacore.store.base import AtRevision, Guard, Put, StoreError
-from hacrm.seams import FenceError, Fencer, Power
+from hacrm.seams import FenceError, Fencer, Power, Unsuitable
 from hacrm.silence import Sighting
 from hacrm.view import View
 
@@ -39,6 +40,7 @@ class Fencing:
         self._own_turn = asyncio.Event()
         self._busy: set[str] = set()
         self._tested: dict[str, tuple[FenceDevice, float]] = {}
+        self._refused: dict[str, FenceDevice] = {}  # by their metadata, when they were last called
         self.problems: dict[str, str] = {}
         self.tried: dict[str, int] = {}
         self.on_news: Callable[[], None] = lambda: None
@@ -58,14 +60,19 @@ class Fencing:
                     else:
                         wake_at = min(wake_at, due)
                 for node in view.config.nodes:
-                    if (device := self._device(node)) is not None and self._test_is_due(node, device, now):
+                    if (device := self._configured(node)) is not None and self._test_is_due(node, device, now):
                         self._tested[node] = (device, now)
                         tasks.create_task(self._test(node, device))
                 await view.changed.wait(wake_at - now + 1e-6)
 
-    def _device(self, node: str) -> FenceDevice | None:
+    def _configured(self, node: str) -> FenceDevice | None:
         entry = self._view.config.nodes.get(node)
         return None if entry is None else entry.fence
+
+    def _device(self, node: str) -> FenceDevice | None:
+        """One that does not switch the power counts as none. An older version may have committed it."""
+        device = self._configured(node)
+        return None if device is None or known_flaw(device.agent) or self._refused.get(node) == device else device
 
     def _asked(self, node: str, lock: Lock) -> int:
         """When a fence of this epoch was asked for, if that is still to be tried."""
@@ -168,6 +175,8 @@ class Fencing:
             if await self._power_off(node, device):
                 steps.append(partial(self._amend, node, epoch, lambda present: replace(present, ended=Ending.FENCED)))
                 break
+            if self._refused.get(node) == device:
+                return
             await asyncio.sleep(RETRY_DEVICE)
         if switched and device.action is FenceAction.REBOOT:
             steps.append(partial(self._call, node, device, Power.ON))
@@ -192,6 +201,9 @@ class Fencing:
         try:
             async with asyncio.timeout(CALL_LIMIT):
                 await self._fencer.switch(node, device, power)
+        except Unsuitable as flaw:
+            self._refuse(node, device, str(flaw))
+            return False
         except (FenceError, TimeoutError) as error:
             self._note(node, str(error) or f"`{power}` took too long")
             return False
@@ -201,11 +213,19 @@ class Fencing:
         try:
             async with asyncio.timeout(CALL_LIMIT):
                 power = await self._fencer.status(node, device)
+        except Unsuitable as flaw:
+            self._refuse(node, device, str(flaw))
+            return None
         except (FenceError, TimeoutError) as error:
             self._note(node, str(error) or "`status` took too long")
             return None
+        self._refused.pop(node, None)
         self._note(node, "")
         return power
+
+    def _refuse(self, node: str, device: FenceDevice, flaw: str) -> None:
+        self._refused[node] = device
+        self._note(node, f"{flaw}. It is not used, so a failover waits for the promise of {node}. To mend that, {FIX}")
 
     def _test_is_due(self, node: str, device: FenceDevice, now: float) -> bool:
         tested, time = self._tested.get(node, (None, -inf))
@@ -214,7 +234,10 @@ class Fencing:
         return not in_need and (tested != device or now - time >= TEST_INTERVAL)
 
     async def _test(self, node: str, device: FenceDevice) -> None:
-        await self._status(node, device)
+        if flaw := known_flaw(device.agent):
+            self._refuse(node, device, flaw)
+        else:
+            await self._status(node, device)
 
     async def _amend(self, node: str, epoch: str, change: Callable[[Lock], Lock]) -> None:
         """A verdict holds for the epoch that it names, and for no later one."""

@@ -10,6 +10,10 @@ class FenceError(Exception):
     """The device failed, or cannot tell. The text is for the operator, and holds no secret."""
 
 
+class Unsuitable(FenceError):
+    """The agent's "off" would not mean that the host is off, so it was not run."""
+
+
 class Power(StrEnum):
     ON = "on"
     OFF = "off"

@@ -14,8 +14,8 @@ from hacore.config.model import FenceDevice
 from hacore.config.node import NodeConfig, StoreConfig
 from hacore.host.files import DiskFiles
 from hacore.host.machine import LinuxMachine
-from hacrm.fence_agent import AgentFencer
-from hacrm.seams import FenceError, Power
+from hacrm.fence_agent import AgentFencer, parse_metadata
+from hacrm.seams import FenceError, Power, Unsuitable
 
 PASSWORD = "it's $ecret \"=# "
 
@@ -142,7 +142,7 @@ async def test_a_missing_agent_or_action_is_explained(fencer, tmp_path):
     device = script(tmp_path, "")
     with pytest.raises(FenceError, match="install fence-agents"):
         await fencer.status("node1", replace(device, agent="fence_absent"))
-    with pytest.raises(FenceError, match="fence_kdump has no action status"):
+    with pytest.raises(FenceError, match="fence_kdump switches no power"):
         await fencer.status("node1", replace(device, agent="fence_kdump"))
     Path(device.agent).write_text("#!/absent\n")
     with pytest.raises(FenceError, match="cannot be run"):
@@ -164,6 +164,48 @@ async def test_cancelling_kills_the_agent_and_its_children(fencer, tmp_path):
     with pytest.raises(asyncio.CancelledError):
         await call
     await until(lambda: all(gone(int(pid)) for pid in (tmp_path / "pids").read_text().split()))
+
+
+async def test_cancelling_kills_children_that_left_its_group_and_nothing_of_another_call(fencer, tmp_path):
+    body = "setsid -f sh -c 'echo $$ > new; mv new pid; exec sleep 600'; sleep 600"
+    calls, notes = [], [tmp_path / "one/pid", tmp_path / "other/pid"]
+    for note in notes:
+        note.parent.mkdir()
+        calls.append(asyncio.create_task(fencer.switch("node1", script(note.parent, body), Power.OFF)))
+    await until(lambda: all(note.exists() for note in notes))
+    for call, note in zip(calls, notes, strict=True):
+        pid = int(note.read_text())
+        assert not gone(pid)
+        call.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await call
+        await until(lambda pid=pid: gone(pid))
+
+
+@pytest.mark.parametrize("agent", ["fence_scsi", "fence_brocade", "fence_dummy"])
+async def test_an_unsuitable_agent_is_known_under_any_name(fencer, tmp_path, agent):
+    (tmp_path / "power").write_text(f"#!/bin/sh\ntee -a {tmp_path}/input | /usr/sbin/{agent}\n")
+    (tmp_path / "power").chmod(0o755)
+    for power in Power:
+        with pytest.raises(Unsuitable, match=agent):
+            await fencer.switch("node1", FenceDevice(str(tmp_path / "power")), power)
+    assert (tmp_path / "input").read_text() == "action=metadata\n"
+
+
+@pytest.mark.parametrize(
+    ("actions", "flaw"),
+    [
+        ("on off status reboot", ""),
+        ("", ""),
+        ("on off status", "lists no action reboot"),
+        ("on off reboot", "has no action status"),
+        ('on"automatic="1 off status reboot', "asks for unfencing"),
+    ],
+)
+def test_an_unknown_agent_is_judged_by_its_actions(actions, flaw):
+    items = "".join(f'<action name="{each}"/>' for each in actions.split()).replace('"auto', '" auto')
+    found = parse_metadata("fence_new", f"<resource-agent><actions>{items}</actions></resource-agent>".encode()).flaw
+    assert flaw in found and bool(found) == bool(flaw)
 
 
 async def test_they_die_with_the_manager(tmp_path):
