@@ -6,10 +6,13 @@ import subprocess
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
+from hacore.config.checks.fences import FIX, known_flaw
 from hacore.config.model import Wanted
 from hacore.config.node import NodeConfig
 from hacore.state import State
 from hacore.status import RESET_COMMAND, resource_status
+from hacrm.fence_agent import ASK_METADATA, parse_metadata
+from hacrm.seams import FenceError
 from hactl.commands.doctor.finding import Remark, fine, problem, warning
 from halrm.agents.vet import vet_all
 
@@ -61,9 +64,19 @@ def fence_agents(config: NodeConfig, state: State) -> Iterator[Remark]:
         return
     search = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin", "/sbin"])
     for agent in sorted({entry.fence.agent for entry in state.config.nodes.values() if entry.fence}):
-        if not shutil.which(agent, path=search):
+        if not (program := shutil.which(agent, path=search)):
             text = f"The fence agent {agent} is not installed on this host, which runs a manager."
             yield problem(text, "Install it; Debian's package is fence-agents.")
+        elif flaw := known_flaw(agent) or _flaw_in_metadata(program):
+            yield problem(f"The fence agent {agent} is never used: {flaw}.", f"{FIX.capitalize()}.")
+
+
+def _flaw_in_metadata(program: str) -> str:
+    try:
+        metadata = parse_metadata(program, _ask(program, stdin=ASK_METADATA).encode())
+    except FenceError as error:
+        return str(error)
+    return metadata.flaw if metadata else ""
 
 
 async def resources(config: NodeConfig, state: State) -> list[Remark]:
@@ -91,10 +104,12 @@ def virtual_host(config: NodeConfig, state: State) -> Iterator[Remark]:
         )
 
 
-def _ask(*command: str) -> str:
+def _ask(*command: str, stdin: str = "") -> str:
     """What a program prints, or nothing if it cannot be run."""
     try:
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=ASK_TIMEOUT)
+        done = subprocess.run(
+            command, input=stdin, capture_output=True, text=True, errors="replace", timeout=ASK_TIMEOUT
+        )
     except (OSError, subprocess.TimeoutExpired):
         return ""
     return done.stdout.strip()

@@ -112,6 +112,14 @@ def test_a_fence_agent_must_be_installed_where_a_manager_runs(agent, node, found
     assert verdict(host.fence_agents(NodeConfig(node, StoreConfig()), state)) == found
 
 
+def test_a_fence_agent_that_only_cuts_off_storage_is_found_by_its_metadata(tmp_path):
+    (tmp_path / "mine").write_text("#!/bin/sh\n/usr/sbin/fence_scsi | sed s/fence_scsi/mine/\n")
+    (tmp_path / "mine").chmod(0o755)
+    for agent, found in ((tmp_path / "mine", ["problem"]), ("fence_ipmilan", [])):
+        state = healthy(f'[nodes.b]\nfence = {{ agent = "{agent}" }}\n')
+        assert verdict(host.fence_agents(NodeConfig("a", StoreConfig()), state)) == found
+
+
 @pytest.mark.parametrize(
     ("detected", "node", "found"), [("kvm", "a", ["warning"]), ("none", "a", []), ("kvm", "b", [])]
 )
