@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hacore.config.checks.contradictions import check_contradictions
+from hacore.config.checks.fences import check_fences
 from hacore.config.checks.fit import check_fit
 from hacore.config.checks.references import check_references
 from hacore.config.checks.relations import relations_of
 from hacore.config.checks.resources import check_resources
+from hacore.config.checks.sizes import check_sizes
 from hacore.config.checks.templates import check_pools, check_templates
 from hacore.config.folder import FOLDER, MAIN, read_files
 from hacore.config.keys.cluster import FILE
@@ -65,6 +67,8 @@ def parse(texts: Mapping[str, str], ignore: Collection[str] = (), nodes: Collect
         check_templates(config, written, found)
     overlapping = check_pools(config, {name: read.spans for name, read in groups.items()}, found)
     check_resources(config, overlapping, found)
+    check_sizes(config, found)
+    check_fences(config, found)
     relations = relations_of(config)
     check_contradictions(relations, found)
     if unparsed or found.errors:
