@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from hashlib import sha256
 from itertools import pairwise
 
@@ -22,6 +23,7 @@ from hacore.config.model import (
     Vm,
 )
 from hacore.records.groups import Instance
+from hacore.store.limits import too_large
 
 PlacementRule = NodeAffinity | ResourceAffinity
 
@@ -32,6 +34,11 @@ class Catalog:
     rules: Mapping[str, PlacementRule]  # the enabled ones, naming resources only; a stack is a strict positive rule
     followers: Mapping[str, list[str]]  # for each resource, those that require it or come after it
     partners: Mapping[str, list[tuple[str, ...]]]  # for each resource, the sets it is strictly kept with on one node
+
+    @cached_property
+    def oversized(self) -> Mapping[str, str]:
+        """The resources for which no order would fit in the store, each with the reason."""
+        return {name: why for name, each in self.resources.items() if (why := too_large(each))}
 
 
 def catalog_of(config: Config, instances: Mapping[str, Instance]) -> Catalog:

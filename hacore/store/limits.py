@@ -1,8 +1,16 @@
 """What etcd refuses in a transaction. Every back end checks it, so that no test passes where production would fail."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+import msgspec
 
 from hacore.store.base import MAX_BYTES, MAX_OPERATIONS, DeletePrefix, Guard, HasValue, Put, StoreError, Write
+
+MAX_DEFINITION = 900_000  # bytes of a resource, or of a group's instance, that `hactl check` accepts
+MAX_RECORD = 990_000  # what the manager still takes, since an older version may have accepted it
+
+T = TypeVar("T")
 
 
 class BadCommit(StoreError):
@@ -21,6 +29,39 @@ def check(guards: Sequence[Guard], writes: Sequence[Write]) -> None:
 
 def size_of(part: Guard | Write) -> int:
     return len(part.key) + (len(part.value) if isinstance(part, (Put, HasValue)) else 0)
+
+
+def json_size(value: object) -> int:
+    return len(msgspec.json.encode(value))
+
+
+def too_large(definition: object) -> str:
+    """Why no record could hold this resource or instance. Empty if one can."""
+    if (size := json_size(definition)) <= MAX_RECORD:
+        return ""
+    return (
+        f"its definition takes {size:,} bytes, which is too large for the store; "
+        f"bring it below {MAX_DEFINITION:,}, and run `hactl apply`"
+    )
+
+
+def in_parts(items: Iterable[T], budget: int) -> Iterator[list[T]]:
+    """In order, each part within the budget as a JSON list. An item that is larger than that is a part by itself."""
+    part: list[T] = []
+    used = 0
+    for item in items:
+        added = json_size(item) + 1
+        if part and used + added > budget:
+            yield part
+            part, used = [], 0
+        part.append(item)
+        used += added
+    if part:
+        yield part
+
+
+def first_part(items: Iterable[T], budget: int) -> list[T]:
+    return next(in_parts(items, budget), [])
 
 
 def _check_overlap(writes: Sequence[Write]) -> None:

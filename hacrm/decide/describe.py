@@ -73,6 +73,8 @@ def _description(draft: Draft, name: str, outlook: Outlook) -> Description:
         return _running(draft, name, main, outlook)
     if copies:
         return _remains(draft, name, copies)
+    if name in draft.catalog.oversized and draft.own_wanted(name) is Wanted.STARTED:
+        return Description(Is.ERROR, None, draft.catalog.oversized[name])
     resource = draft.resource(name)
     if resource is None or draft.wanted(name) is Wanted.STOPPED:
         stopped_by_all = draft.own_wanted(name) is Wanted.STARTED

@@ -82,7 +82,8 @@ class Draft:
 
     def wanted(self, name: str) -> Wanted:
         wanted = Wanted.IGNORED if self.directive.disarmed is Disarm.IGNORE else self.own_wanted(name)
-        return Wanted.STOPPED if self.ledger.stopped and wanted is Wanted.STARTED else wanted
+        barred = self.ledger.stopped or (name in self.catalog.oversized and not self.orders(name))
+        return Wanted.STOPPED if barred and wanted is Wanted.STARTED else wanted
 
     # Orders
 
@@ -110,12 +111,21 @@ class Draft:
 
     def issue(self, node: str, action: Action, resource: Resource, **fields: Any) -> None:
         """A new order. It is for the epoch of the one that it replaces, and as loose as that one."""
+        if (storable := self.storable(resource)) is None:
+            return
         earlier = self.orders(resource.name).get(node)
         fields.setdefault("loose", action is Action.WATCH or (earlier is not None and earlier.loose))
         if "epoch" not in fields:
             fields["epoch"] = self.state.locks[node].epoch if earlier is None else earlier.epoch
         self.ledger = replace(self.ledger, serial=self.ledger.serial + 1)
-        self.set_order(node, Order(id=self.ledger.serial, action=action, resource=resource, **fields))
+        self.set_order(node, Order(id=self.ledger.serial, action=action, resource=storable, **fields))
+
+    def storable(self, resource: Resource) -> Resource | None:
+        """One that has grown too large for an order keeps its earlier policy, for as long as it runs the same way."""
+        if resource.name not in self.catalog.oversized:
+            return resource
+        ordered = [order.resource for order in self.orders(resource.name).values()]
+        return resource if resource in ordered else next((each for each in ordered if each.run == resource.run), None)
 
     def set_order(self, node: str, order: Order) -> None:
         self.changed_orders[order.resource.name] = {**self.orders(order.resource.name), node: order}

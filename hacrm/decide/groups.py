@@ -13,6 +13,7 @@ from hacore.records import keys
 from hacore.records.events import Level
 from hacore.records.groups import GroupRecord, Instance, Phase, Trial
 from hacore.records.requests import Answer, Scale
+from hacore.store.limits import too_large
 from hacrm.decide import instances
 from hacrm.decide.draft import Draft
 from hacrm.decide.refusal import Refused
@@ -238,7 +239,10 @@ class _Review:
                 return self._lack("an instance cannot be added")
             index = next(indexes)
             blank = Instance(f"{group.uid}-{draft.ledger.step + 1}-{index}", values, (), phase, group.uid)
-            census.put(name, index, instances.rendered(name, group, index, blank, self._template))
+            new = instances.rendered(name, group, index, blank, self._template)
+            if why := too_large(new):
+                return f"an instance cannot be added: {why}"
+            census.put(name, index, new)
             held = "".join(f", {pool} {value}" for pool, value in values.items())
             draft.tell("scaled", f"{name}: instance {index} is added{held}")
         return self._crowded()
@@ -286,6 +290,8 @@ class _Review:
             if (values := instances.with_values(self._group, instance.values, self._census.taken)) is None:
                 return halt or self._lack(f"the new template cannot reach instance {index}")
             new = instances.rendered(self._name, self._group, index, replace(instance, values=values), self._template)
+            if why := too_large(new):
+                return halt or f"the new template cannot reach instance {index}: {why}"
             if {m.name: m.run for m in new.members} == {m.name: m.run for m in instance.members}:
                 self._census.put(self._name, index, new)
                 busy = busy or new.phase is Phase.ROLLING

@@ -9,6 +9,7 @@ from hacore.config.groups import render
 from hacore.config.model import Group, Resource, Wanted
 from hacore.records.groups import Instance, Phase, Trial
 from hacore.records.resources import ResourceState
+from hacore.store.limits import too_large
 from hacrm.decide import dependencies
 from hacrm.decide.cluster import holding_back
 from hacrm.decide.draft import Draft
@@ -42,11 +43,10 @@ def with_values(group: Group, held: Mapping[str, str], taken: set[str]) -> dict[
 def leaving(instance: Instance) -> Instance:
     """Each member comes after those before it, so they stop in reverse. A changed `state_revision` ends every wish."""
     order = _start_order(instance.members)
-    members = (
-        replace(member, state=Wanted.STOPPED, state_revision=-1, after=_earlier(member, order))
-        for member in instance.members
-    )
-    return replace(instance, phase=Phase.LEAVING, members=tuple(members))
+    stopped = tuple(replace(member, state=Wanted.STOPPED, state_revision=-1) for member in instance.members)
+    ordered = replace(instance, members=tuple(replace(member, after=_earlier(member, order)) for member in stopped))
+    # Where that many names would not fit in the store, only their own `after` and `requires` order them.
+    return replace(instance, phase=Phase.LEAVING, members=stopped if too_large(ordered) else ordered.members)
 
 
 def without_forgotten(draft: Draft, instance: Instance) -> Instance:

@@ -90,7 +90,9 @@ def _stop(draft: Draft, name: str, main: Copy) -> str:
 
 def _refresh(draft: Draft, resource: Resource, main: Copy) -> None:
     """A change of policy restarts nothing."""
-    order = replace(main.order, resource=resource, restart=_restart_of(draft, resource))
+    order = replace(
+        main.order, resource=draft.storable(resource) or main.order.resource, restart=_restart_of(draft, resource)
+    )
     if order != main.order:
         draft.set_order(main.node, order)
 
