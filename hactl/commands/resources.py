@@ -1,14 +1,19 @@
 """`hactl start`, `stop`, `ignore`, `clear` and `move`."""
 
+from collections.abc import Callable
+
 import click
 
 from hacore.config.model import Wanted
 from hacore.records.requests import Clear, Move, SetState
+from hacore.store.limits import in_parts
 from hactl.cli.call import Call
 from hactl.cli.command import command
 from hactl.commands import goals
-from hactl.commands.change import Outcome, changing, waits
+from hactl.commands.change import Change, Outcome, changing, waits
 from hactl.commands.names import node_named, resource_named, resources_named
+
+REQUEST_BYTES = 400_000
 
 some_resources = click.argument("resources", metavar="RESOURCE...", nargs=-1, required=True)
 
@@ -51,8 +56,16 @@ async def ignore(call: Call, resources: tuple[str, ...], timeout: float | None, 
 async def _wish(call: Call, given: tuple[str, ...], wanted: Wanted, timeout: float | None, no_wait: bool) -> Outcome:
     async with changing(call, timeout, no_wait) as change:
         names = resources_named(change.state, given)
-        answer = await change.ask(SetState(names, wanted))
-        return await change.wait(lambda state: goals.reach(state, names, wanted), names + answer.resources)
+        moved = await _ask_in_parts(change, names, lambda part: SetState(part, wanted))
+        return await change.wait(lambda state: goals.reach(state, names, wanted), names + moved)
+
+
+async def _ask_in_parts(
+    change: Change, names: tuple[str, ...], request: Callable[[tuple[str, ...]], SetState | Clear]
+) -> tuple[str, ...]:
+    """The members of a large group may not fit in one request. Returns what was set in motion."""
+    answers = [await change.ask(request(tuple(part))) for part in list(in_parts(names, REQUEST_BYTES)) or [[]]]
+    return tuple(name for answer in answers for name in answer.resources)
 
 
 @command(output=Outcome)
@@ -62,8 +75,8 @@ async def clear(call: Call, resources: tuple[str, ...], timeout: float | None, n
     """Forget the failures of resources, so that one in error is tried again at once."""
     async with changing(call, timeout, no_wait) as change:
         names = resources_named(change.state, resources)
-        answer = await change.ask(Clear(names))
-        return await change.wait(lambda state: goals.settle(state, names), names + answer.resources)
+        moved = await _ask_in_parts(change, names, Clear)
+        return await change.wait(lambda state: goals.settle(state, names), names + moved)
 
 
 @command(output=Outcome)
