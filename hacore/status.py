@@ -257,6 +257,10 @@ def _cluster_warnings(state: State, overview: Overview) -> Iterator[str]:
             f"The store was restored or wiped. Nothing starts until each of {', '.join(overview.awaited)} has "
             "reported, or is confirmed off with `hactl node confirm-off`."
         )
+    for name, why in state.catalog.oversized.items():
+        yield f"{name} cannot be started or recovered: {why}."
+    if state.ledger.uncommitted:
+        yield f"The manager cannot commit all that it has decided: {state.ledger.uncommitted}."
     for key, problem in sorted(state.damaged.items()):
         yield f"The record {key} cannot be read: {problem}"
 

@@ -7,7 +7,9 @@ from hacore.host.seams import Host
 from hacore.records import keys
 from hacore.records.cluster import Ledger
 from hacore.records.codec import Damaged, decode
+from hacore.records.events import Level
 from hacore.store.base import AtRevision, Entry, Guard, StoreError
+from hacore.store.limits import BadCommit
 from hacore.store.mirror import Changes
 from hacore.trouble import Trouble
 from hacore.waiting import Signal
@@ -38,6 +40,7 @@ class Governor:
         self._due = True
         self._seen: frozenset[str] | None = None  # the nodes that were silent in the last round
         self._stalled = Trouble(host, "manager", patience=10.0)
+        self._uncommitted = Trouble(host, "manager")
         self._offset = self._cluster_time() - view.ledger_seen
 
     def _cluster_time(self) -> float:
@@ -121,6 +124,9 @@ class Governor:
             guards = [self._epoch, AtRevision(keys.LEDGER, revision or 0), *commit.guards]
             try:
                 revision = await self._host.store.commit(guards, commit.writes, ATTEMPT)
+            except BadCommit as error:
+                self._uncommitted.note(f"the manager cannot commit its decision: {error}", Level.ERROR)
+                return False
             except StoreError:
                 return False
             if revision is None:
@@ -129,6 +135,7 @@ class Governor:
                 self._host.log(event)
         if commits:
             await self._view.mirror.reach(revision or 0)
+        self._uncommitted.clear()
         return True
 
     async def _next_commit_seen(self) -> None:

@@ -59,3 +59,4 @@ class Ledger(Frozen, frozen=True):
     strangers_until: float | None = None  # after a restore or a wipe: a node that nobody remembers may run things
     founding: bool = False  # the store is new, so nobody knows yet which nodes to wait for
     moving: bool = False  # starts or moves are planned that have not begun
+    uncommitted: str = ""  # what the last decision had to leave out, and why

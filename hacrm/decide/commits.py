@@ -1,26 +1,38 @@
 """From a draft to commits that fit the store's limits.
 
-A resource's record and orders always go in one commit, and each order rests only on what the store already held. So a
-manager that dies between two commits leaves nothing unsafe behind.
+Each order rests only on what the store already held, and a resource's record and orders go in one commit. Where they
+are too large for that, what stops or watches comes first, then the withdrawals with the record, and last what may run
+it. So a manager that dies between two commits leaves nothing unsafe behind, and neither does one that has to leave out
+the rest of a resource's writes because no commit could hold the next.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from hacore.frozen import Frozen
 from hacore.records import keys
 from hacore.records.events import Event, EventBatch
+from hacore.records.orders import Action
+from hacore.records.requests import Answer
+from hacore.records.resources import ResourceRecord
 from hacore.records.store_format import put_format
 from hacore.store.base import MAX_BYTES, MAX_OPERATIONS, AtRevision, Delete, Guard, Put, Write
+from hacore.store.limits import first_part, in_parts, json_size, size_of
 from hacrm.decide.draft import Draft
 
 KEPT_BATCHES = 1000
 KEPT_ANSWERS = 64
 MAX_EVENTS = 128  # in one commit
+MAX_ANSWERS = 32  # in one decision, since each is a guard on all of its commits
 MAX_TEXT = 1000
+MAX_PROSE = 20_000  # characters of an answer, which may list what stands in the way
 BUDGET = MAX_BYTES * 2 // 3  # the rest is for events
+EVENT_BUDGET = MAX_BYTES // 4
+OVERHEAD = 1000  # the caller's guards, and what the ledger may still grow by
 ROOM = MAX_OPERATIONS - 3  # beside the ledger, the events, and dropping old events
+GUARD_ROOM = MAX_OPERATIONS - 2 - MAX_ANSWERS  # beside the caller's, and those on requests
 
 
 class Commit(Frozen, frozen=True):
@@ -31,35 +43,52 @@ class Commit(Frozen, frozen=True):
     events: tuple[Event, ...]
 
 
+class _Step(NamedTuple):
+    """What must not be split. Those of one part are committed in order, and together if they fit."""
+
+    writes: list[Write]
+    guards: tuple[Guard, ...] = ()
+
+
 def commits_of(draft: Draft, wall: float) -> list[Commit]:
-    batches = list(_packed(_parts(draft)))
-    events = [replace(event, text=event.text[:MAX_TEXT]) for event in draft.events]
-    count = max(len(batches), -(-len(events) // MAX_EVENTS), draft.ledger != draft.state.ledger)
+    parts, left_out = _storable(draft, _parts(draft))
+    batches, news = list(_packed(parts)), _event_batches(draft)
+    final = replace(draft.ledger, uncommitted=left_out)
+    if left_out and not batches and replace(final, serial=draft.state.ledger.serial) == draft.state.ledger:
+        return []  # nothing has happened, and a commit would only bring on the same decision again
+    crowded = any(_size(batch.writes) > BUDGET for batch in batches)  # then the events go ahead, by themselves
+    count = len(batches) + len(news) if crowded else max(len(batches), len(news), final != draft.state.ledger)
+    batches = [_Step([])] * (count - len(batches)) + batches
+    # A request that was withdrawn must not take effect.
+    requests = [_as_seen(draft, keys.REQUESTS + each) for each in _answered(draft)]
     commits = []
-    for index in range(count):
-        guards, writes = batches[index - count + len(batches)] if index >= count - len(batches) else ([], [])
-        told = tuple(events[index * MAX_EVENTS : (index + 1) * MAX_EVENTS])
+    for index, batch in enumerate(batches):
+        told = news[index] if index < len(news) else ()
         # Until the last commit, the ledger only accounts for the ids that have been used.
-        ledger = (
-            draft.ledger if index == count - 1 else replace(draft.state.ledger, serial=draft.ledger.serial, moving=True)
-        )
-        kept = draft.state.ledger.event_batches + min(index + 1, -(-len(events) // MAX_EVENTS))
+        ledger = final if index == count - 1 else replace(draft.state.ledger, serial=final.serial, moving=True)
+        kept = draft.state.ledger.event_batches + min(index + 1, len(news))
         ledger = replace(ledger, step=draft.state.ledger.step + index + 1, time=draft.now, event_batches=kept)
-        writes = [*writes, _write(draft, keys.LEDGER, ledger)]
+        writes = [*batch.writes, _write(draft, keys.LEDGER, ledger)]
         if told:
             writes.append(_write(draft, keys.numbered(keys.EVENTS, kept), EventBatch(wall, told)))
         if told and kept > KEPT_BATCHES:
             writes.append(Delete(keys.numbered(keys.EVENTS, kept - KEPT_BATCHES)))
-        commits.append(Commit((*guards, *_request_guards(draft)), tuple(writes), told))
+        commits.append(Commit((*batch.guards, *requests), tuple(writes), told))
     return commits
 
 
-_Part = tuple[list[Guard], list[Write]]
+def _event_batches(draft: Draft) -> list[tuple[Event, ...]]:
+    events = (replace(event, text=event.text[:MAX_TEXT]) for event in draft.events)
+    return [
+        tuple(part[start : start + MAX_EVENTS])
+        for part in in_parts(events, EVENT_BUDGET)
+        for start in range(0, len(part), MAX_EVENTS)
+    ]
 
 
-def _request_guards(draft: Draft) -> list[Guard]:
-    """A request that was withdrawn must not take effect."""
-    return [_as_seen(draft, keys.REQUESTS + each) for each in draft.answers]
+def _answered(draft: Draft) -> list[str]:
+    """The one that was carried out is the last. The others could not be read, and can wait for the next round."""
+    return list(draft.answers)[-MAX_ANSWERS:]
 
 
 def _as_seen(draft: Draft, key: str) -> Guard:
@@ -70,53 +99,96 @@ def _write(draft: Draft, key: str, record: object | None) -> Write:
     return Delete(key) if record is None else Put(key, draft.state.format.encode(record))
 
 
-def _parts(draft: Draft) -> Iterator[_Part]:
+def _parts(draft: Draft) -> Iterator[list[_Step]]:
     state = draft.state
     if draft.new_format is not None:
-        yield [_as_seen(draft, keys.FORMAT)], [put_format(draft.new_format)]
+        yield [_Step([put_format(draft.new_format)], (_as_seen(draft, keys.FORMAT),))]
     for node, lock in draft.ended_locks.items():
-        yield [_as_seen(draft, keys.LOCKS + node)], [_write(draft, keys.LOCKS + node, lock)]
+        yield [_Step([_write(draft, keys.LOCKS + node, lock)], (_as_seen(draft, keys.LOCKS + node),))]
     for node, record in draft.changed_nodes.items():
         if record != state.nodes.get(node) and keys.NODES + node not in draft.other_records:
-            yield [], [_write(draft, keys.NODES + node, record)]
-    # As one part where they fit, so that a group's count and its instances agree.
-    yield [], [_write(draft, key, other) for key, other in draft.other_records.items()]
+            yield [_Step([_write(draft, keys.NODES + node, record)])]
+    # As one part where they fit, so that a group's count and its instances agree. None rests on another.
+    others = [_Step([_write(draft, key, other)]) for key, other in draft.other_records.items()]
+    yield [step for step in others if _size(step.writes) <= BUDGET]
+    yield from ([step] for step in others if _size(step.writes) > BUDGET)
     for name in sorted({*draft.changed_records, *draft.changed_orders}):
-        if writes := _resource_writes(draft, name):
-            yield [], writes
-    last = [_write(draft, keys.DIRECTIVE, draft.directive)] if draft.directive != state.directive else []
-    for each, answer in draft.answers.items():
-        last += [Delete(keys.REQUESTS + each), _write(draft, keys.ANSWERS + each, answer)]
+        yield _resource_steps(draft, name)
+    if draft.directive != state.directive:
+        yield [_Step([_write(draft, keys.DIRECTIVE, draft.directive)])]
     by_age = sorted(state.answers, key=lambda each: (state.revisions[keys.ANSWERS + each], each))
-    last += [Delete(keys.ANSWERS + each) for each in by_age[:-KEPT_ANSWERS][:KEPT_ANSWERS] if each not in draft.answers]
-    if last:
-        yield [], last
+    old = [each for each in by_age[:-KEPT_ANSWERS][:MAX_ANSWERS] if each not in draft.answers]
+    # One step, and the last: every commit is guarded on the requests that this deletes.
+    last: list[Write] = [Delete(keys.ANSWERS + each) for each in old]
+    for each in _answered(draft):
+        last += [Delete(keys.REQUESTS + each), _write(draft, keys.ANSWERS + each, _brief_answer(draft.answers[each]))]
+    yield [_Step(last)]
 
 
-def _resource_writes(draft: Draft, name: str) -> list[Write]:
+def _brief_answer(answer: Answer) -> Answer:
+    """A command shows the progress of the resources that are listed. What it waits for does not depend on them."""
+    return replace(answer, text=answer.text[:MAX_PROSE], resources=tuple(first_part(answer.resources, EVENT_BUDGET)))
+
+
+def _resource_steps(draft: Draft, name: str) -> list[_Step]:
     before, after = draft.state.orders.get(name, {}), draft.orders(name)
-    changed = [node for node in sorted({*before, *after}) if before.get(node) != after.get(node)]
-    writes = [_write(draft, f"{keys.ORDERS}{node}/{name}", after.get(node)) for node in changed]
-    if name in draft.changed_records and draft.changed_records[name] != draft.state.resources.get(name):
-        writes.append(_write(draft, keys.RESOURCES + name, draft.changed_records[name]))
-    return writes
+    halting: list[_Step] = []
+    running: list[_Step] = []
+    # A withdrawal may call for probes, and only the record says so.
+    settling: list[Write] = []
+    for node in sorted({*before, *after}):
+        if before.get(node) == (order := after.get(node)):
+            continue
+        write = _write(draft, f"{keys.ORDERS}{node}/{name}", order)
+        if order is None:
+            settling.append(write)
+        else:
+            (halting if order.action in (Action.STOP, Action.WATCH) else running).append(_Step([write]))
+    stored = draft.state.resources.get(name)
+    if name in draft.changed_records and (record := _brief_record(draft.changed_records[name])) != stored:
+        settling.append(_write(draft, keys.RESOURCES + name, record))
+    # The record goes with the first of them, however many withdrawals there are.
+    settling.reverse()
+    return [*halting, *(_Step(settling[start : start + ROOM]) for start in range(0, len(settling), ROOM)), *running]
 
 
-def _packed(parts: Iterator[_Part]) -> Iterator[_Part]:
-    guards: list[Guard] = []
-    writes: list[Write] = []
-    size = 0
-    for part_guards, part_writes in parts:
-        fits = len(part_writes) <= ROOM and _size(part_writes) <= BUDGET
-        for chunk in [part_writes] if fits else [[write] for write in part_writes]:
-            added = _size(chunk)
-            if writes and (len(writes) + len(chunk) > ROOM or size + added > BUDGET):
-                yield guards, writes
-                guards, writes, size = [], [], 0
-            guards, writes, size = guards + part_guards, writes + chunk, size + added
-    if writes:
-        yield guards, writes
+def _brief_record(record: ResourceRecord | None) -> ResourceRecord | None:
+    if record is None or json_size(record) <= EVENT_BUDGET:
+        return record
+    texts = {field: getattr(record, field)[:MAX_TEXT] for field in ("reason", "why", "move_failure", "halt")}
+    failures = tuple(replace(failure, detail="") for failure in record.failures[:-1]) + record.failures[-1:]
+    return replace(record, failures=failures, **texts)
+
+
+def _storable(draft: Draft, parts: Iterator[list[_Step]]) -> tuple[list[list[_Step]], str]:
+    """Each part up to its first step that no commit could hold, and a sentence about what is left out."""
+    kept, refused = [], []
+    guarded = sum(len(keys.REQUESTS + each) for each in _answered(draft))
+    largest = MAX_BYTES - OVERHEAD - json_size(draft.ledger) - guarded
+    for part in parts:
+        end = next((index for index, step in enumerate(part) if sum(map(size_of, step.writes)) > largest), len(part))
+        kept.append(part[:end])
+        refused += [max(step.writes, key=size_of).key for step in part[end : end + 1]]
+    if not refused:
+        return kept, ""
+    more = f" and {len(refused) - 1} more" if refused[1:] else ""
+    return kept, f"the record {refused[0]}{more} would be over {MAX_BYTES:,} bytes; make the definition smaller"
+
+
+def _packed(parts: list[list[_Step]]) -> Iterator[_Step]:
+    batch, size = _Step([]), 0
+    for part in parts:
+        whole = _Step([write for step in part for write in step.writes], sum((step.guards for step in part), ()))
+        for step in [whole] if len(whole.writes) <= ROOM and _size(whole.writes) <= BUDGET else part:
+            added = _size(step.writes)
+            full = len(batch.writes) + len(step.writes) > ROOM or len(batch.guards) + len(step.guards) > GUARD_ROOM
+            if batch.writes and step.writes and (full or size + added > BUDGET):
+                yield batch
+                batch, size = _Step([]), 0
+            batch, size = _Step(batch.writes + step.writes, batch.guards + step.guards), size + added
+    if batch.writes:
+        yield batch
 
 
 def _size(writes: list[Write]) -> int:
-    return sum(len(write.key) + 64 + (len(write.value) if isinstance(write, Put) else 0) for write in writes)
+    return sum(size_of(write) + 64 for write in writes)

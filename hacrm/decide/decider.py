@@ -94,6 +94,7 @@ class Decider:
     def decide(self, facts: Facts) -> Decision:
         draft = Draft(self.state, facts.now)
         self._review_cluster(draft, facts)
+        self._agenda.everything |= bool(draft.ledger.uncommitted)  # what was left out is still to be done
         self._recall_probed(draft)
         names = self._observe(draft, self._agenda.take(self.state, draft.now))
         names |= self._take_request(draft, facts)

@@ -1,9 +1,11 @@
 """Operators' commands: what each changes, or why it is refused."""
 
+from collections.abc import Collection
 from difflib import get_close_matches
 
 from msgspec.structs import replace
 
+from hacore.config.checks.fences import known_flaw
 from hacore.config.model import Wanted
 from hacore.records import keys
 from hacore.records.locks import Ending, Lock, Terms
@@ -31,6 +33,8 @@ from hacrm.decide.draft import Draft
 from hacrm.decide.nodes import ask_for_fence
 from hacrm.decide.planner import Planner
 from hacrm.decide.refusal import Refused
+
+MOST_NAMED = 50
 
 
 def is_ripe(draft: Draft, command: Command) -> bool:
@@ -75,14 +79,12 @@ def _carry_out(draft: Draft, planner: Planner, command: Command) -> Answer:
         case SetStopped():
             _require_armed(draft)
             draft.ledger = replace(draft.ledger, stopped=command.stopped)
-            return Answer(
-                True, f"the cluster is to {'stop' if command.stopped else 'start'}", tuple(draft.catalog.resources)
-            )
+            return Answer(True, f"the cluster is to {'stop' if command.stopped else 'start'}")
 
 
 def _check_names(draft: Draft, command: Command) -> None:
     resources = command.resources if isinstance(command, SetState | Clear) else ()
-    known = [*draft.catalog.resources, *(draft.state.resources if isinstance(command, Clear | Forget) else ())]
+    known = {*draft.catalog.resources, *(draft.state.resources if isinstance(command, Clear | Forget) else ())}
     for name in (command.resource,) if isinstance(command, Move | Forget) else resources:
         _check_name("resource", name, known)
     if isinstance(command, Move | NodeCommand):
@@ -91,10 +93,15 @@ def _check_names(draft: Draft, command: Command) -> None:
         _check_name("group", command.group, list(draft.state.config.groups))
 
 
-def _check_name(kind: str, name: str, known: list[str]) -> None:
+def _check_name(kind: str, name: str, known: Collection[str]) -> None:
     if name not in known:
         hint = "".join(f"; did you mean {close}?" for close in get_close_matches(name, known, 1))
         raise Refused(f"there is no {kind} named {name}{hint or '; `hactl status` lists them'}")
+
+
+def _named(names: tuple[str, ...]) -> str:
+    more = len(names) - MOST_NAMED
+    return ", ".join(names[:MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
 
 
 def _require_armed(draft: Draft) -> None:
@@ -114,7 +121,7 @@ def _set_state(draft: Draft, command: SetState) -> Answer:
         raise Refused(f"the instance of {name} is being removed; use `hactl scale` to add one")
     for name in command.resources:
         draft.update(name, wish=Wish(command.state, draft.catalog.resources[name].state_revision))
-    return Answer(True, f"{', '.join(command.resources)}: to be {command.state}", command.resources)
+    return Answer(True, f"{_named(command.resources)}: to be {command.state}", command.resources)
 
 
 def _clear(draft: Draft, command: Clear) -> Answer:
@@ -123,7 +130,7 @@ def _clear(draft: Draft, command: Clear) -> Answer:
         failures.forgive(draft, name)
         if (stuck := draft.stuck(name)) is not None and stuck.action is Action.STOP:
             draft.issue(stuck.node, Action.STOP, stuck.order.resource)
-    return Answer(True, f"{', '.join(command.resources)}: failures forgotten", command.resources)
+    return Answer(True, f"{_named(command.resources)}: failures forgotten", command.resources)
 
 
 def _confirm_off(draft: Draft, command: ConfirmOff) -> Answer:
@@ -146,6 +153,8 @@ def _fence(draft: Draft, command: Fence) -> Answer:
             f"{name} has no fence device: set `fence` under [nodes.{name}] in cluster.toml, "
             f"or switch it off yourself and run `hactl node confirm-off {name}`"
         )
+    if flaw := known_flaw(entry.fence.agent):
+        raise Refused(f"{flaw}. Switch {name} off yourself, and run `hactl node confirm-off {name}`")
     if lock is None or lock.epoch != command.epoch:
         raise Refused(f"{name} has no lock, or a new one since you asked; look at `hactl status`, and ask again")
     ask_for_fence(draft, name, lock.epoch)

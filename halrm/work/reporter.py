@@ -10,11 +10,13 @@ from hacore.records import keys
 from hacore.records.codec import Damaged, decode
 from hacore.records.orders import Report, Survey
 from hacore.store.base import MAX_OPERATIONS, AtRevision, Delete, Put, StoreError, Write, get
+from hacore.store.limits import first_part
 from hacore.waiting import Signal
 
 RETRY = 0.2
 ATTEMPT = 2.0
 MAX_DETAIL = 500
+MAX_UNFIT_BYTES = 400_000  # beside a full batch of the longest reports
 BURST = 2  # commits in a row that left more to say
 GATHER = 0.05  # in a burst, for each commit costs etcd and every manager far more than a report does
 TIDY = 0.1  # withdrawing a report can wait until the resource has started on its next node
@@ -48,7 +50,8 @@ class Reporter:
 
     def put_survey(self, survey: Survey) -> None:
         """It reaches the store with, or after, every report that was put before."""
-        self.survey = survey
+        # An unfit resource that is left out fails its start here, and then goes elsewhere.
+        self.survey = replace(survey, unfit=dict(first_part(survey.unfit.items(), MAX_UNFIT_BYTES)))
         self._signal.notify()
 
     async def run(self) -> None:

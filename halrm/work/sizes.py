@@ -7,6 +7,7 @@ from hacore.records import keys
 from hacore.records.nodes import Sizes
 from hacore.store.base import Put, StoreError
 from halrm.work.site import Site
+from halrm.work.usage import heaviest
 
 ATTEMPT = 1.0
 
@@ -19,9 +20,8 @@ async def publish_sizes(site: Site, stored: Sizes) -> Sizes:
     }
     if not unsized:
         return stored
-    sizes = Sizes(
-        {name: size for name, size in (stored.resources | await site.agent.size(unsized)).items() if name in unsized}
-    )
+    known = stored.resources | await site.agent.size(unsized)
+    sizes = Sizes(heaviest({name: size for name, size in known.items() if name in unsized}))
     if sizes != stored:
         with suppress(StoreError):
             value = site.host.format.encode(sizes)

@@ -7,6 +7,7 @@ from hacore.measured import MEASURED, is_measured
 from hacore.records import keys
 from hacore.records.nodes import Usage, Use
 from hacore.store.base import Put, StoreError
+from hacore.store.limits import MAX_RECORD, first_part, json_size
 from halrm.work.site import Site
 
 SHORTEST_INTERVAL = 1.0
@@ -37,6 +38,13 @@ def differs(old: Usage, new: Usage, noise: dict[str, float]) -> bool:
     )
 
 
+def heaviest(uses: dict[str, Use]) -> dict[str, Use]:
+    """As many as fit in one record."""
+    if json_size(uses) <= MAX_RECORD:
+        return uses
+    return dict(first_part(sorted(uses.items(), key=lambda item: (-item[1].memory, -item[1].cpu)), MAX_RECORD))
+
+
 async def publish_usage(site: Site) -> None:
     host, shared = site.host, site.shared
     stored: Usage | None = None
@@ -45,7 +53,7 @@ async def publish_usage(site: Site) -> None:
         config = shared.state.config
         owned = (charge.order.resource for charge in site.journal.charges.values())
         uses = await site.agent.use({each.name: each for each in owned if _is_needed(config, each)})
-        usage = Usage(host.machine.use() if _is_dynamic(config) else Use(), uses)
+        usage = Usage(host.machine.use() if _is_dynamic(config) else Use(), heaviest(uses))
         if stored is None or differs(stored, usage, noise_of(config)):
             try:
                 await host.store.commit([], [Put(keys.USAGE + host.config.name, host.format.encode(usage))])
