@@ -51,13 +51,19 @@ class Agent(Protocol):
     async def start(self, resource: Resource, token: int) -> None: ...
 
     async def stop(self, resource: Resource) -> None:
-        """Stop it cleanly, and return only when nothing of it is left. Stopping what is stopped succeeds."""
+        """Stop it cleanly, and return only when nothing of it is left. Stopping what is stopped succeeds.
+
+        Its `stop_timeout` is the time that this stop really has, which may be less than the config gives it.
+        """
 
     async def kill(self, resource: Resource) -> None:
-        """Like `stop`, by force."""
+        """Like `stop`, by force. Never called for a resource whose `force` is false."""
 
     async def abort(self, resource: Resource) -> None:
-        """End any earlier action on it that may still be alive, even a previous daemon's, and wait until it has."""
+        """End any earlier action on it that may still be alive, even a previous daemon's, and wait until it has.
+
+        A stop that must not be cut short goes on instead, and the next `stop` or `kill` waits for it.
+        """
 
     async def migrate(self, resource: Resource, target: str) -> None: ...
 

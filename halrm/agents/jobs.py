@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import signal
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -12,7 +13,8 @@ from halrm.agents.linux.command import Outcome
 from halrm.agents.linux.pidfd import Watched, send, until_gone
 from halrm.agents.linux.program import Program
 from halrm.agents.linux.spawn import spawn
-from halrm.agents.linux.table import mark_of
+from halrm.agents.linux.table import Entry, mark_of
+from halrm.agents.linux.unit import cgroup_of, pids_in
 from halrm.agents.site import Site
 
 _RECORDS = "job"
@@ -25,6 +27,7 @@ class Job(Frozen, frozen=True):
     born: int
     mark: int
     cut: bool = False  # it did not finish, so what it spawned must go too
+    cgroup: str | None = None
 
 
 class Jobs:
@@ -35,14 +38,23 @@ class Jobs:
         self._boot = site.host.machine.boot_id()
         self._jobs: dict[str, tuple[Job, Watched | None]] = {}
 
-    async def run(self, name: str, action: str, command: list[str], env: dict[str, str], *, scope: bool) -> Outcome:
+    async def run(
+        self,
+        name: str,
+        action: str,
+        command: list[str],
+        env: dict[str, str],
+        *,
+        scope: bool,
+        before: Callable[[Job], None] = lambda _: None,
+    ) -> Outcome:
         """If this is cancelled the job goes on. `scope` is for one that may leave daemons behind."""
         mark = mark_of(os.urandom(16).hex())
 
         async def record(child: Watched) -> None:
-            if scope:
-                await self._site.enclose(name, child.pid)
-            job = Job(action, self._boot, child.pid, child.born, mark)
+            cgroup = await own_cgroup(self._site, name, child.pid) if scope else None
+            job = Job(action, self._boot, child.pid, child.born, mark, cgroup=cgroup)
+            before(job)
             self._jobs[name] = job, child
             try:
                 self._site.write(_RECORDS, name, job)
@@ -89,16 +101,25 @@ class Jobs:
         """Nothing is left of a job that had not finished. What a finished one left running stays."""
         self.cut(name)
         job, _ = self._recall(name)
-        while job and job.cut:
-            table = await self._site.table.fresh()
-            family = table.family(table.marked(job.mark))
-            if not family and table.complete:
-                break
-            send(family, signal.SIGKILL)
-            await until_gone(family)
+        if job and job.cut:
+            await self.kill_remains(job)
         await self.wait(name)
         self._site.remove(_RECORDS, name)
         self._jobs.pop(name, None)
+
+    async def remains(self, job: Job) -> list[Entry]:
+        """The processes that a job has spawned, and that still run."""
+        while job.boot == self._boot:
+            table = await self._site.table.fresh()
+            family = table.family([*table.marked(job.mark), *(pids_in(job.cgroup) if job.cgroup else ())])
+            if family or table.complete:
+                return family
+        return []
+
+    async def kill_remains(self, job: Job) -> None:
+        while family := await self.remains(job):
+            send(family, signal.SIGKILL)
+            await until_gone(family)
 
     def _note_cut(self, name: str) -> None:
         job, leader = self._jobs[name]
@@ -114,3 +135,10 @@ class Jobs:
             self._jobs[name] = job, Watched.adopt(job.pid, job.born)
             self._site.output(name).follow()
         return self._jobs[name]
+
+
+async def own_cgroup(site: Site, name: str, pid: int) -> str | None:
+    """Give a process a scope. Returns its cgroup, if that holds nothing else."""
+    scope = await site.enclose(name, pid)
+    cgroup = cgroup_of(pid) if scope else ""
+    return cgroup if scope and cgroup.endswith(scope) else None

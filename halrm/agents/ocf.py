@@ -1,7 +1,7 @@
 """`ocf` resources: whatever an OCF resource agent manages.
 
 A misconfigured agent fails every action, its stop too. Whether that may pass for "stopped" depends on whether the
-resource ever ran here, so that is kept on record.
+resource ever ran here, and on what a failed start left behind, so both are kept on record.
 """
 
 import asyncio
@@ -11,18 +11,23 @@ from collections import Counter
 from collections.abc import Sequence
 from enum import StrEnum
 
+from msgspec.structs import replace
+
 from hacore.config.model import Check, Ocf, Resource
+from hacore.frozen import Frozen
 from hacore.host.threads import in_thread
 from halrm.agents import ocf_api
-from halrm.agents.jobs import Jobs
+from halrm.agents.jobs import Job, Jobs
 from halrm.agents.kind import RUNNING, STOPPED, Kind, run_of, unknown
 from halrm.agents.linux.command import Outcome, run
 from halrm.agents.linux.program import Program
 from halrm.agents.ocf_api import ACTIVE, MISCONFIGURED, Exit, explain
+from halrm.agents.ocf_stops import Stops
 from halrm.agents.site import Site, file_name
 from halrm.seams import AgentError, Finding, Presence
 
 _RECORDS = "ocf"
+_ATTEMPTS = "ocf-start"
 _PARALLEL_PROBES = 8
 
 
@@ -34,11 +39,19 @@ class History(StrEnum):
     RAN = "ran"
 
 
+class Attempt(Frozen, frozen=True):
+    """A start that is not known to have succeeded. The agent's own monitor may overlook what it spawned."""
+
+    job: Job
+    status: int | None = None  # None if it was cut short, or no daemon saw its end
+
+
 class OcfAgent(Kind):
     def __init__(self, site: Site) -> None:
         super().__init__(site)
         self._jobs = Jobs(site)
-        self._stops: Counter[str] = Counter()
+        self._stops = Stops(self._jobs)
+        self._confirmed: Counter[str] = Counter()  # stops
         self._slots = asyncio.Semaphore(_PARALLEL_PROBES)
         with contextlib.suppress(OSError):
             os.makedirs("/run/resource-agents", exist_ok=True)
@@ -46,7 +59,10 @@ class OcfAgent(Kind):
     async def probe(self, resource: Resource) -> Finding:
         if job := self._jobs.unfinished(resource.name):
             return Finding(Presence.BROKEN, f"an earlier {job.action} has not finished")
-        return await self._monitor(resource) if await _installed(resource) else self._without_agent(resource)
+        finding = await self._monitor(resource) if await _installed(resource) else self._without_agent(resource)
+        if finding.presence is not Presence.RUNNING and (left := await self._left_behind(resource)):
+            return Finding(Presence.BROKEN, left)
+        return finding
 
     async def survey(self, resources: Sequence[Resource]) -> dict[str, Finding]:
         agents = {run_of(resource, Ocf).agent for resource in resources}
@@ -66,34 +82,47 @@ class OcfAgent(Kind):
         return findings
 
     async def start(self, resource: Resource, token: int) -> None:
+        await self._stops.join(resource.name)
         await self.abort(resource)
         if not await _installed(resource):
             raise AgentError(_missing(resource))
         before = self._history(resource)
         if before is History.NONE:
             self._remember(resource, History.TRIED)
-        outcome = await self._act(resource, "start", resource.start_timeout, {"HA_TOKEN": str(token)})
+        outcome = await self._run_start(resource, token)
         if outcome.status in ACTIVE:
             self._remember(resource, History.RAN)
             return
-        if outcome.status in MISCONFIGURED and before is History.NONE:
-            self._remember(resource, History.NONE)
+        if attempt := self._attempt(resource):
+            self.site.write(_ATTEMPTS, resource.name, replace(attempt, status=outcome.status))
+            if outcome.status in MISCONFIGURED and before is History.NONE and not await self._left_behind(resource):
+                self._remember(resource, History.NONE)
         raise AgentError(explain(run_of(resource, Ocf), "start", outcome))
 
     async def stop(self, resource: Resource) -> None:
-        await self.abort(resource)
-        if await _installed(resource):
-            outcome = await self._act(resource, "stop", resource.stop_timeout, {})
-            if outcome.status != Exit.SUCCESS and not await self._never_ran(resource, outcome):
-                raise AgentError(explain(run_of(resource, Ocf), "stop", outcome))
-        elif self._history(resource) is not History.NONE:
-            raise AgentError(self._without_agent(resource).detail)
-        self._stops[resource.name] += 1
+        outcome = await self._stops.join(resource.name)
+        if outcome is None:
+            await self.abort(resource)
+            if await _installed(resource):
+                told = max(resource.stop_timeout, ocf_api.LEAST_STOP_TIMEOUT)
+                outcome = await self._stops.run(resource.name, _command(resource, "stop"), self._env(resource, told))
+            elif self._history(resource) is not History.NONE:
+                raise AgentError(self._without_agent(resource).detail)
+        if outcome is not None and outcome.status != Exit.SUCCESS:
+            failure = explain(run_of(resource, Ocf), "stop", outcome)
+            if left := await self._left_behind(resource):
+                raise AgentError(f"{failure}; {left}")
+            if not await self._never_ran(resource, outcome):
+                raise AgentError(failure)
+        elif attempt := self._attempt(resource):
+            await self._jobs.kill_remains(attempt.job)
+        self._confirmed[resource.name] += 1
         self._remember(resource, History.NONE)
         self.site.close_output(resource.name)
 
     async def abort(self, resource: Resource) -> None:
-        await self._jobs.end(resource.name)
+        if not self._stops.under_way(resource.name):
+            await self._jobs.end(resource.name)
 
     async def _probe_in_time(self, resource: Resource) -> Finding:
         try:
@@ -103,11 +132,11 @@ class OcfAgent(Kind):
             return unknown(error)
 
     async def _monitor(self, resource: Resource) -> Finding:
-        history, stops = self._history(resource), self._stops[resource.name]
+        history, stops = self._history(resource), self._confirmed[resource.name]
         outcome = await self._ask(resource, "monitor", _timing(resource).interval if history is History.RAN else 0)
         detail = explain(run_of(resource, Ocf), "monitor", outcome)
         if outcome.status in ACTIVE:
-            if stops == self._stops[resource.name]:
+            if stops == self._confirmed[resource.name]:
                 self.site.output(resource.name).follow()
                 if history is not History.RAN:
                     self._remember(resource, History.RAN)
@@ -121,40 +150,56 @@ class OcfAgent(Kind):
             return Finding(Presence.STOPPED if resource.requires or resource.after else Presence.UNFIT, detail)
         return Finding(Presence.BROKEN, detail)
 
+    async def _left_behind(self, resource: Resource) -> str:
+        """What a start that did not succeed has left running, in words."""
+        attempt = self._attempt(resource)
+        left = await self._jobs.remains(attempt.job) if attempt else []
+        if not left:
+            return ""
+        more = f" and {len(left) - 1} more" if len(left) > 1 else ""
+        return f"its failed start left process {min(entry.pid for entry in left)}{more} running"
+
     async def _never_ran(self, resource: Resource, stop: Outcome) -> bool:
-        """After a failed stop."""
-        history = self._history(resource)
+        """After a failed stop, with no process left."""
+        history, attempt = self._history(resource), self._attempt(resource)
         if history is History.RAN:
             return False
         monitor = await self._ask(resource, "monitor")
         if monitor.status in ACTIVE:
             self._remember(resource, History.RAN)
             return False
-        if monitor.status == Exit.NOT_RUNNING:
-            return True
-        return history is History.NONE and (
-            stop.status in MISCONFIGURED or await self._misconfigured(resource, monitor)
-        )
+        refused = stop.status in MISCONFIGURED
+        if history is History.NONE or (attempt is not None and attempt.status in MISCONFIGURED):
+            return monitor.status == Exit.NOT_RUNNING or refused or await self._misconfigured(resource, monitor)
+        # A start that was cut short may have asked another daemon for work, which no monitor sees yet.
+        gave_up = attempt is not None and attempt.status is not None and attempt.status > 0
+        return (gave_up and monitor.status == Exit.NOT_RUNNING) or (refused and await self._invalid(resource))
 
     async def _misconfigured(self, resource: Resource, monitor: Outcome) -> bool:
-        if monitor.status in (*MISCONFIGURED, Exit.NOT_IMPLEMENTED):
-            return True
+        return monitor.status in (*MISCONFIGURED, Exit.NOT_IMPLEMENTED) or await self._invalid(resource)
+
+    async def _invalid(self, resource: Resource) -> bool:
         return (await self._ask(resource, "validate-all")).status in MISCONFIGURED
 
     async def _ask(self, resource: Resource, action: str, interval: float = 0.0) -> Outcome:
-        how = run_of(resource, Ocf)
-        env = ocf_api.environment(resource.name, how, _timing(resource).timeout, interval)
-        return await run(Program([ocf_api.path_of(how.agent), action], env | self.site.variables(resource)))
+        return await run(Program(_command(resource, action), self._env(resource, _timing(resource).timeout, interval)))
 
-    async def _act(self, resource: Resource, action: str, timeout: float, more: dict[str, str]) -> Outcome:
-        how = run_of(resource, Ocf)
-        env = ocf_api.environment(resource.name, how, timeout) | self.site.variables(resource) | more
-        command = [ocf_api.path_of(how.agent), action]
+    async def _run_start(self, resource: Resource, token: int) -> Outcome:
+        def record(job: Job) -> None:
+            self.site.write(_ATTEMPTS, resource.name, Attempt(job))
+
+        env = self._env(resource, resource.start_timeout) | {"HA_TOKEN": str(token)}
         try:
-            return await self._jobs.run(resource.name, action, command, env, scope=action == "start")
+            return await self._jobs.run(
+                resource.name, "start", _command(resource, "start"), env, scope=True, before=record
+            )
         except asyncio.CancelledError:
             self._jobs.cut(resource.name)
             raise
+
+    def _env(self, resource: Resource, timeout: float, interval: float = 0.0) -> dict[str, str]:
+        how = run_of(resource, Ocf)
+        return ocf_api.environment(resource.name, how, timeout, interval) | self.site.variables(resource)
 
     def _without_agent(self, resource: Resource) -> Finding:
         if self._history(resource) is History.NONE:
@@ -169,10 +214,19 @@ class OcfAgent(Kind):
             self.site.remove(_RECORDS, resource.name)
         else:
             self.site.write(_RECORDS, resource.name, history)
+        if history is not History.TRIED:
+            self.site.remove(_ATTEMPTS, resource.name)
+
+    def _attempt(self, resource: Resource) -> Attempt | None:
+        return self.site.read(_ATTEMPTS, resource.name, Attempt)
 
 
 async def _installed(resource: Resource) -> bool:
     return await in_thread(lambda: ocf_api.installed(run_of(resource, Ocf).agent))
+
+
+def _command(resource: Resource, action: str) -> list[str]:
+    return [ocf_api.path_of(run_of(resource, Ocf).agent), action]
 
 
 def _missing(resource: Resource) -> str:

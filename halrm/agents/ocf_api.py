@@ -26,6 +26,9 @@ class Exit(IntEnum):
 ACTIVE = (Exit.SUCCESS, Exit.PROMOTED, Exit.DEGRADED, Exit.DEGRADED_PROMOTED)
 MISCONFIGURED = (Exit.WRONG_PARAMETER, Exit.NO_PERMISSION, Exit.NOT_INSTALLED, Exit.NOT_CONFIGURED)
 
+# Agents count in whole seconds. Told of less than two, Filesystem with fast_stop=no fails without trying to unmount.
+LEAST_STOP_TIMEOUT = 2.0
+
 _REASON = re.compile(r"^ocf-exit-reason:(.*)$", re.MULTILINE)
 
 

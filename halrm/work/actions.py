@@ -3,7 +3,9 @@
 import asyncio
 from collections.abc import Awaitable
 
-from hacore.config.model import Check, Resource
+from msgspec.structs import replace
+
+from hacore.config.model import Check, Ocf, Resource
 from hacore.config.quantities import format_duration
 from halrm.seams import Agent, AgentError, Finding, Presence
 
@@ -69,14 +71,18 @@ async def end_job(agent: Agent, resource: Resource) -> str:
 
 
 async def stop(agent: Agent, resource: Resource, clean_for: float) -> str:
-    """Cleanly, then by force. Returns why it may still be running, or nothing."""
-    problem = (
-        await attempt("the stop", agent.stop(resource), clean_for) if clean_for > 0 else "no time for a clean stop"
-    )
+    """Cleanly, then by force where there is any. Returns why it may still be running, or nothing."""
+    limit, told = resource.stop_timeout, replace(resource, stop_timeout=max(clean_for, 0.0))
+    if not resource.force:
+        problem = await attempt("the stop", agent.stop(told), limit)
+        return f"{problem}; it is not killed, because force is false" if problem else ""
+    problem = await attempt("the stop", agent.stop(told), clean_for) if clean_for > 0 else "no time for a clean stop"
     if not problem:
         return ""
-    forced = await end_job(agent, resource) or await attempt("force", agent.kill(resource), resource.stop_timeout)
-    return f"{problem}; {forced}" if forced else ""
+    # An OCF agent has only its stop: `kill` waits for one that is under way, and repeats one that has failed.
+    what, forced = ("a second chance", told) if isinstance(resource.run, Ocf) else ("force", resource)
+    failure = await end_job(agent, resource) or await attempt(what, agent.kill(forced), limit)
+    return f"{problem}; {failure}" if failure else ""
 
 
 def describe(finding: Finding) -> str:

@@ -1,5 +1,6 @@
 """The OCF protocol, against an agent whose every action is a parameter."""
 
+import asyncio
 import contextlib
 
 import pytest
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 from hacore.config.model import Check, Ocf
 from halrm.agents.vet import vet_all
 from halrm.seams import AgentError, Finding, Presence
+from halrm.work.actions import stop as stop_within
 from tests.lab.agent import alive, cut_short, resource, until
 from tests.lab.host import wait_until
 
@@ -171,3 +173,95 @@ async def test_parameters_are_vetted():
     ]
     [remark] = await vet_all([resource(Ocf("test:script"))])
     assert (remark.fix, remark.error) == ("did you mean 'test:Script'?", False)
+
+
+@pytest.mark.parametrize(("start", "stop", "monitor"), [(1, 1, 7), (5, 1, 7), (6, 6, 6), (7, 7, 7)])
+def test_a_daemon_that_a_failed_start_left_is_not_stopped(daemon, pids, start, stop, monitor):
+    web = scripted(start=f"{DAEMON}; exit {start}", stop=f"exit {stop}", monitor=f"exit {monitor}", validate="exit 6")
+    with pytest.raises(AgentError):
+        daemon().start(web, 1)
+    [left] = wait_until(lambda: pids(1), "the daemon")
+    agent = daemon()
+    assert agent.probe(web) == Finding(Presence.BROKEN, f"its failed start left process {left.pid} running")
+    with pytest.raises(AgentError, match=f"stop exited with status {stop}.* left process {left.pid} running"):
+        agent.stop(web)
+    left.kill()
+    wait_until(lambda: not alive(left), "its end")
+    agent.stop(web)
+
+
+@pytest.mark.parametrize("leaves", [DAEMON, "true"])
+def test_a_start_that_failed_while_halrm_was_away_is_judged_by_what_it_left(daemon, pids, tmp_path, leaves):
+    start = f"echo $$ >> pids; {leaves}; until [ -e go ]; do sleep 0.02; done; exit 6"
+    web = scripted(start=start, stop="exit 6", monitor="exit 7", validate="exit 6")
+    daemon().begin("start", web, 1)
+    job, *left = wait_until(lambda: pids(1 + (leaves == DAEMON)), "the job")
+
+    def finish():
+        (tmp_path / "go").touch()
+        wait_until(lambda: not alive(job), "its end")
+
+    agent = daemon(meanwhile=finish)
+    with pytest.raises(AgentError, match="left process") if left else contextlib.nullcontext():
+        agent.stop(web)
+
+
+async def test_a_start_that_timed_out_needs_a_stop_that_succeeds(agent, pids):
+    """What it asked of another daemon, such as a container's start, is out of our sight and may still happen."""
+    web = scripted(start="echo $$ >> pids; sleep 300", stop="exit 1", monitor="exit 7")
+    await cut_short(agent.start(web, 1), lambda: pids(1))
+    with pytest.raises(AgentError, match="stop exited with status 1"):
+        await agent.stop(web)
+
+
+async def test_a_stop_that_overlooks_what_a_failed_start_left_is_made_good(agent, pids):
+    web = scripted(start=f"{DAEMON}; exit 1")
+    with pytest.raises(AgentError):
+        await agent.start(web, 1)
+    [left] = await until(lambda: pids(1))
+    await agent.stop(web)
+    assert not alive(left)
+
+
+async def test_an_agent_that_refuses_everything_stops_whatever_its_start_said(agent):
+    web = scripted(start="exit 1", stop="exit 6", monitor="exit 6", validate="exit 6")
+    with pytest.raises(AgentError):
+        await agent.start(web, 1)
+    await agent.stop(web)
+
+
+SLOW_STOP = "echo begun >> story; echo $$ >> pids; until [ -e go ]; do sleep 0.02; done; echo ended >> story"
+
+
+async def test_a_stop_that_is_cut_short_goes_on_and_is_not_repeated(agent, pids, tmp_path):
+    web = scripted(stop=SLOW_STOP)
+    await agent.start(web, 1)
+    await cut_short(agent.stop(web), lambda: pids(1))
+    await agent.abort(web)
+    again = asyncio.create_task(agent.kill(web))
+    assert await agent.probe(web) == Finding(Presence.BROKEN, "an earlier stop has not finished")
+    (tmp_path / "go").touch()
+    await again
+    assert (tmp_path / "story").read_text().split() == ["begun", "ended"]
+
+
+def test_the_next_daemon_lets_a_stop_finish_before_it_asks_again(daemon, pids, tmp_path):
+    web = scripted(stop=SLOW_STOP)
+    agent = daemon()
+    agent.start(web, 1)
+    agent.begin("stop", web)
+    [job] = wait_until(lambda: pids(1), "the stop")
+    agent = daemon()
+    agent.abort(web)
+    with pytest.raises(TimeoutError):
+        agent.stop(web, limit=0.3)
+    assert alive(job)
+    (tmp_path / "go").touch()
+    agent.stop(web)
+    assert (tmp_path / "story").read_text().split()[:3] == ["begun", "ended", "begun"]
+
+
+@pytest.mark.parametrize(("left", "told"), [(7.5, "7500"), (0, "2000")])
+async def test_a_stop_is_told_the_time_that_is_left(agent, tmp_path, left, told):
+    assert await stop_within(agent, scripted(stop="echo $OCF_RESKEY_CRM_meta_timeout > told"), left) == ""
+    assert (tmp_path / "told").read_text().strip() == told
