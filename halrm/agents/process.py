@@ -3,19 +3,24 @@
 import asyncio
 import signal
 from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+
+from msgspec.structs import replace
 
 from hacore.catalog import digest_of
 from hacore.config.model import Process, Resource
 from hacore.frozen import Frozen
 from hacore.records.codec import Damaged
 from hacore.stamps import Stamp, Verdict, judge
+from halrm.agents.jobs import own_cgroup
 from halrm.agents.kind import RUNNING, STOPPED, Kind, Reading, run_of, unknown
-from halrm.agents.linux.pidfd import Watched, ending_of, send, until_gone
+from halrm.agents.linux.pidfd import Watched, send, until_gone
 from halrm.agents.linux.program import Program, account_of
 from halrm.agents.linux.spawn import spawn
 from halrm.agents.linux.table import PAGE, TICKS, Entry, Table, mark_of
-from halrm.agents.linux.unit import cgroup_of, pids_in
+from halrm.agents.linux.unit import pids_in
 from halrm.agents.site import Site, file_name
+from halrm.agents.wrappers import Ending, Wrappers, under_parent
 from halrm.seams import AgentError, Finding, Presence
 
 _RECORDS = "process"
@@ -31,12 +36,14 @@ class Started(Frozen, frozen=True):
     pid: int
     born: int
     cgroup: str | None = None
+    asked: bool = False  # a wrapper has had its SIGTERM
 
 
 class ProcessAgent(Kind):
     def __init__(self, site: Site) -> None:
         super().__init__(site)
         self._boot = site.host.machine.boot_id()
+        self._wrappers = Wrappers(site)
         self._started: dict[str, tuple[Started, Watched | None]] = {}
         self._extinct: set[str] = set()  # none of their processes is left, so none can appear until a start
         self._doomed: dict[str, list[Entry]] = {}  # a stop remembers them, for it cuts the ties by which it found them
@@ -45,12 +52,12 @@ class ProcessAgent(Kind):
         name = resource.name
         while not (finding := self._while_alive(resource)):
             if name in self._extinct:
-                return self._once_dead(name, 0)
+                return self._once_dead(resource, 0)
             before = self._recall(name)
             table = await self.site.table.fresh()
             if self._recall(name) == before:  # or the scan may be older than its start
                 if left := len(self._family(name, table)):
-                    return self._once_dead(name, left)
+                    return self._once_dead(resource, left)
                 if table.complete:
                     self._extinct.add(name)
         return finding
@@ -85,21 +92,26 @@ class ProcessAgent(Kind):
         env = how.env | self.site.variables(resource) | {"HA_TOKEN": str(token)}
 
         async def record(child: Watched) -> None:
-            scope = await self.site.enclose(name, child.pid)
-            cgroup = cgroup_of(child.pid) if scope else ""
-            own = cgroup if scope and cgroup.endswith(scope) else None
+            own = await own_cgroup(self.site, name, child.pid)
             started = Started(self.site.stamp(resource), digest_of(resource), self._boot, child.pid, child.born, own)
             self.site.write(_RECORDS, name, started)
             self._started[name] = started, child
             self._extinct.discard(name)
 
-        with self.site.output(name).inlet(account.uid if account else None) as out:
-            await spawn(Program(how.command, env, how.directory, account, self._mark(name)), out, out, record)
+        self._wrappers.forget(name)
+        command = how.command if resource.force else under_parent(how.command)
+        with (
+            self.site.output(name).inlet(account.uid if account else None) as out,
+            nullcontext(out) if resource.force else self._wrappers.inlet(name) as err,
+        ):
+            main = await spawn(Program(command, env, how.directory, account, self._mark(name)), out, err, record)
+        if not resource.force:
+            await self._wrappers.until_running(name, main)
 
     async def stop(self, resource: Resource) -> None:
         main = self._recall(resource.name)[1]
         try:
-            async with asyncio.timeout(None if main and main.alive else _ORPHAN_GRACE):
+            async with asyncio.timeout(_ORPHAN_GRACE if resource.force and not (main and main.alive) else None):
                 await self._end(resource, signal.SIGTERM)
         except TimeoutError:
             await self.kill(resource)
@@ -125,14 +137,44 @@ class ProcessAgent(Kind):
                 self._extinct.add(name)
             elif started and self._verdict(started, resource) is Verdict.OTHER_CLUSTER:
                 raise AgentError(_foreign(started))
-            _signal(main, family, number)
+            if resource.force:
+                _signal(main, family, number)
+            elif family:
+                self._ask_wrapper(resource, family)
             await until_gone(family)
         self._doomed.pop(name, None)
         if main:
             await main.wait()
         self.site.close_output(name)
+        if doubt := self._doubt(resource):
+            raise AgentError(doubt)
         self.site.remove(_RECORDS, name)
         self._started.pop(name, None)
+        self._wrappers.forget(name)
+
+    def _ask_wrapper(self, resource: Resource, family: list[Entry]) -> None:
+        """Only once: at a second SIGTERM, docker gives up on a clean stop."""
+        started, main = self._recall(resource.name)
+        if started and started.asked:
+            return
+        asked = bool(main and main.alive)
+        _signal(main, family, signal.SIGTERM)
+        # If the record was lost, a new one keeps the next stop from finding nothing, and calling that stopped.
+        started = started or Started(self.site.stamp(resource), "", self._boot, family[0].pid, family[0].born)
+        self._started[resource.name] = replace(started, asked=asked), main
+        with suppress(OSError):
+            self.site.write(_RECORDS, resource.name, self._started[resource.name][0])
+
+    def _ending(self, name: str) -> Ending | None:
+        started, main = self._recall(name)
+        return self._wrappers.ending(name) or (Ending(main.status if main else None) if started else None)
+
+    def _doubt(self, resource: Resource) -> str:
+        """Why the work of a wrapper that has ended may still run."""
+        if resource.force or (ending := self._ending(resource.name)) is None:
+            return ""
+        started = self._recall(resource.name)[0]
+        return self._wrappers.doubt(resource.name, ending, asked=bool(started and started.asked))
 
     def _while_alive(self, resource: Resource) -> Finding | None:
         started, main = self._recall(resource.name)
@@ -147,15 +189,16 @@ class ProcessAgent(Kind):
                 return Finding(Presence.BROKEN, f"process {started.pid} runs an earlier definition")
         return Finding(Presence.BROKEN, f"process {started.pid} was left by an earlier resource of this name")
 
-    def _once_dead(self, name: str, left: int) -> Finding:
-        started, main = self._recall(name)
-        if not started:
+    def _once_dead(self, resource: Resource, left: int) -> Finding:
+        ending = self._ending(resource.name)
+        if ending is None:
             return Finding(Presence.BROKEN, f"{left} of its processes run with no record") if left else STOPPED
-        self.site.output(name).drain()
-        ending = ending_of(main.status if main else None)
+        self.site.output(resource.name).drain()
         if left:
             return Finding(Presence.BROKEN, f"{ending}, leaving {left} of its processes behind")
-        return Finding(Presence.STOPPED, ending)
+        if doubt := self._doubt(resource):
+            return Finding(Presence.BROKEN, doubt)
+        return Finding(Presence.STOPPED, str(ending))
 
     def _verdict(self, started: Started, resource: Resource) -> Verdict:
         # The record goes by name, and no two resources that exist share one.
