@@ -11,9 +11,11 @@ from hacore.host.seams import Host
 from hacore.records.codec import Damaged
 from hacore.records.events import Event, Level
 from hacore.records.locks import Leaving, Lock, Terms
+from hacore.stopping import SHUTDOWN_LIMIT
 from hacore.store.base import StoreError
 from hacore.waiting import Signal, first
 from halrm.journal import Journal
+from halrm.leaving import drain
 from halrm.lock.admission import Admission
 from halrm.lock.cover import Cover
 from halrm.lock.keeper import Keeper
@@ -140,19 +142,14 @@ class Daemon:
         """For a leaving node, the time until which it may stop things cleanly. None for one that hands over."""
         site = tenure.site
         await self._signal.until(lambda: self._exit)
-        patience = self._shared.settings.shutdown_timeout
-        clean_until = self._host.clock.now() + patience
         if self._exit is Exit.HAND_OVER:
-            await site.slots.close(patience)
+            await site.slots.close(min(self._shared.settings.shutdown_timeout, SHUTDOWN_LIMIT))
             await self._lengthen(site)
             return None
         self._leaving = await self._host.machine.leaving()
         self._log("leaving", f"this node is leaving ({self._leaving})")
         site.keeper.poke()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(patience):
-                await tenure.drained()
-        return clean_until
+        return await drain(site)
 
     async def _lengthen(self, site: Site) -> None:
         keeper = site.keeper

@@ -3,11 +3,11 @@
 import asyncio
 from contextlib import suppress
 
-from hacore.records import keys
 from hacore.records.codec import Damaged
 from hacore.records.events import Event, Level
-from hacore.records.orders import Action, Status
-from hacore.store.base import StoreError, get
+from hacore.records.orders import Action
+from hacore.stopping import CLEAN_PART
+from hacore.store.base import StoreError
 from hacore.trouble import Trouble
 from hacore.waiting import first
 from halrm.lock.admission import Admission
@@ -18,9 +18,8 @@ from halrm.work.surveyor import Surveyor
 from halrm.work.usage import publish_usage
 
 UPKEEP = 2.0
-LOOK_FOR_MANAGER = 0.5
+RECHECK_GENERATION = 0.5
 RETRY_STOP = 0.5
-FORCE_EARLY = 0.9  # of the grace, so that force has begun when the watchdog's deadline comes
 
 
 class Tenure:
@@ -82,33 +81,9 @@ class Tenure:
                 with suppress(StoreError, Damaged):
                     if await self._admission.generation() != site.keeper.permit.lock.generation:
                         site.keeper.end("the store was restored or wiped, and has a new generation")
-                await asyncio.sleep(LOOK_FOR_MANAGER)
+                await asyncio.sleep(RECHECK_GENERATION)
             else:
                 await site.shared.changed.wait()
-
-    async def drained(self) -> None:
-        """Returns when the manager has taken away all that it can, or there is no manager to do it."""
-        if not self.site.disarmed:
-            await first(self._no_manager(), self._only_stuck_left())
-
-    async def _only_stuck_left(self) -> None:
-        site = self.site
-
-        def stuck(name: str) -> bool:
-            return name in site.reporter.reports and site.reporter.reports[name].status is Status.STOP_FAILED
-
-        await site.changed.until(lambda: all(map(stuck, site.journal.charges)))
-
-    async def _no_manager(self) -> None:
-        host = self.site.host
-        revision, since = None, host.clock.now()
-        while host.clock.now() - since < self.site.shared.settings.lock_timeout:
-            with suppress(StoreError):
-                entry = await get(host.store, keys.LEADER, 2 * LOOK_FOR_MANAGER)
-                if entry is not None and entry.revision != revision:
-                    revision, since = entry.revision, host.clock.now()
-            await asyncio.sleep(LOOK_FOR_MANAGER)
-        self._log("leaving", "no manager is at work, so this node stops its resources by itself", Level.WARNING)
 
     async def stop_everything(self, clean_until: float) -> list[str]:
         problems = await evacuate(self.site.host, self.site.agent, self.site.journal, clean_until)
@@ -123,7 +98,7 @@ class Tenure:
         site.host.machine.announce(f"has lost its lock{owned}")
         ended = min(site.host.clock.now(), permit.until, site.cover.until)
         told = False
-        while problems := await self.stop_everything(ended + FORCE_EARLY * permit.stop_grace):
+        while problems := await self.stop_everything(ended + CLEAN_PART * permit.stop_grace):
             if not told:
                 then = "it is disarmed, so it keeps trying" if site.disarmed else "the watchdog will reset this host"
                 self._log("stop-failed", f"cannot confirm every stop, and {then}: {'; '.join(problems)}", Level.ERROR)

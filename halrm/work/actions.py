@@ -5,8 +5,9 @@ from collections.abc import Awaitable
 
 from msgspec.structs import replace
 
-from hacore.config.model import Check, Ocf, Resource
+from hacore.config.model import Check, Resource
 from hacore.config.quantities import format_duration
+from hacore.stopping import can_be_forced
 from halrm.seams import Agent, AgentError, Finding, Presence
 
 FIRST_CHECK = 0.02
@@ -71,18 +72,22 @@ async def end_job(agent: Agent, resource: Resource) -> str:
 
 
 async def stop(agent: Agent, resource: Resource, clean_for: float) -> str:
-    """Cleanly, then by force where there is any. Returns why it may still be running, or nothing."""
+    """Cleanly, then by force. Returns why it may still be running, or nothing.
+
+    Where there is no force, the agent is only told of `clean_for`, and is waited for even when that has passed.
+    """
     limit, told = resource.stop_timeout, replace(resource, stop_timeout=max(clean_for, 0.0))
-    if not resource.force:
+    if not can_be_forced(resource):
         problem = await attempt("the stop", agent.stop(told), limit)
-        return f"{problem}; it is not killed, because force is false" if problem else ""
+        if problem and resource.force:  # an OCF agent's: this waits for the same stop, or repeats one that has failed
+            problem = await attempt("the stop", agent.kill(told), limit)
+        why = "an OCF agent knows no force" if resource.force else "force is false"
+        return f"{problem}; it is not killed, because {why}" if problem else ""
     problem = await attempt("the stop", agent.stop(told), clean_for) if clean_for > 0 else "no time for a clean stop"
     if not problem:
         return ""
-    # An OCF agent has only its stop: `kill` waits for one that is under way, and repeats one that has failed.
-    what, forced = ("a second chance", told) if isinstance(resource.run, Ocf) else ("force", resource)
-    failure = await end_job(agent, resource) or await attempt(what, agent.kill(forced), limit)
-    return f"{problem}; {failure}" if failure else ""
+    forced = await end_job(agent, resource) or await attempt("force", agent.kill(resource), limit)
+    return f"{problem}; {forced}" if forced else ""
 
 
 def describe(finding: Finding) -> str:

@@ -1,34 +1,31 @@
 """Stops everything that the node owns, without a manager: when its epoch is over, or it leaves."""
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Mapping
 
 from hacore.config.model import Resource, Vm
 from hacore.host.seams import Host
 from hacore.records.events import Event
 from hacore.records.orders import Action
+from hacore.stopping import Chains
 from halrm.journal import Charge, Journal
 from halrm.seams import Agent
 from halrm.work import actions
 
 
 async def evacuate(host: Host, agent: Agent, journal: Journal, clean_until: float) -> list[str]:
-    """Cleanly and in order until the given time, then all at once by force. Returns what is not confirmed, and why."""
+    """In order, each cleanly for its share of the time and then by force. Returns what is not confirmed, and why."""
     charges = dict(journal.charges)
+    chains = Chains(charge.order.resource for charge in charges.values())
     over = {name: asyncio.Event() for name in charges}
-    followers = defaultdict(list)
-    for name, charge in charges.items():
-        for other in charge.order.resource.requires + charge.order.resource.after:
-            followers[other].append(over[name])
+
+    async def turn(name: str) -> float:
+        for follower in chains.followers[name]:
+            await over[follower].wait()
+        return chains.share(name, clean_until - host.clock.now())
 
     async def take_down(name: str, charge: Charge) -> str:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(clean_until - host.clock.now()):
-                for follower in followers[name]:
-                    await follower.wait()
-        problem = await _stop(host, agent, charge, clean_until)
+        problem = await _stop(agent, charge, turn)
         over[name].set()
         if problem:
             return f"{name}: {problem}"
@@ -44,12 +41,12 @@ async def evacuate(host: Host, agent: Agent, journal: Journal, clean_until: floa
     return [problem for problem in problems if problem] + unknown
 
 
-async def _stop(host: Host, agent: Agent, charge: Charge, clean_until: float) -> str:
+async def _stop(agent: Agent, charge: Charge, turn: Callable[[str], Awaitable[float]]) -> str:
     resource = charge.order.resource
     # Always: the journal cannot say whether a stop of ours was cut short.
-    if problem := await actions.end_job(agent, resource):
-        return problem
-    problem = await actions.stop(agent, resource, min(resource.stop_timeout, clean_until - host.clock.now()))
+    problem = await actions.end_job(agent, resource)
+    clean_for = await turn(resource.name)
+    problem = problem or await actions.stop(agent, resource, clean_for)
     if not problem and charge.order.action is Action.RECEIVE and charge.done:
         return "a live migration to this node may still be under way"
     return problem

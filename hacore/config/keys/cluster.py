@@ -43,7 +43,7 @@ _SETTINGS = {
     "stop_grace": Key(duration(0), "Time for a clean stop when a node has lost its lock."),
     "join_wait": Key(duration(0), "The wait for enrolled nodes after a cold start."),
     "reboot_wait": Key(duration(0), "How long resources are held for a rebooting node."),
-    "shutdown_timeout": Key(duration(), "Time to drain a node that shuts down, before force is used."),
+    "shutdown_timeout": Key(duration(), "Time to drain a node that shuts down; then it stops what is left."),
     "max_migrations": Key(integer(1), "Live migrations under way on one node."),
     "shutdown_policy": Key(one_of(model.ShutdownPolicy), "What happens to a node's resources when it shuts down."),
     "scheduler": Key(one_of(model.Scheduler), "How a node's load is judged."),

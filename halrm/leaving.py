@@ -1,0 +1,53 @@
+"""A node that leaves: it lets the manager take its resources away, and then stops what is left by itself."""
+
+import asyncio
+from contextlib import suppress
+
+from hacore.records import keys
+from hacore.records.events import Event, Level
+from hacore.records.orders import Status
+from hacore.stopping import SHUTDOWN_LIMIT, Chains
+from hacore.store.base import StoreError, get
+from hacore.waiting import first
+from halrm.work.site import Site
+
+LOOK_FOR_MANAGER = 0.5
+RECKON_AGAIN = 5.0
+
+
+async def drain(site: Site) -> float:
+    """Wait for the manager while that is of use. Returns the time by which the node's own clean stops must be over."""
+    began = site.host.clock.now()
+    if not site.disarmed and (why := await first(_no_manager(site), _only_stuck_left(site), _time_up(site, began))):
+        text = f"{why}, so this node stops its resources by itself"
+        site.host.log(Event("leaving", text, node=site.host.config.name, level=Level.WARNING))
+    return began + SHUTDOWN_LIMIT
+
+
+async def _only_stuck_left(site: Site) -> None:
+    def stuck(name: str) -> bool:
+        return name in site.reporter.reports and site.reporter.reports[name].status is Status.STOP_FAILED
+
+    await site.changed.until(lambda: all(map(stuck, site.journal.charges)))
+
+
+async def _no_manager(site: Site) -> str:
+    host = site.host
+    revision, since = None, host.clock.now()
+    while host.clock.now() - since < site.shared.settings.lock_timeout:
+        with suppress(StoreError):
+            entry = await get(host.store, keys.LEADER, 2 * LOOK_FOR_MANAGER)
+            if entry is not None and entry.revision != revision:
+                revision, since = entry.revision, host.clock.now()
+        await asyncio.sleep(LOOK_FOR_MANAGER)
+    return "no manager is at work"
+
+
+async def _time_up(site: Site, began: float) -> str:
+    """The less that is left to stop, the longer the manager may have."""
+    while True:
+        timeout = site.shared.settings.shutdown_timeout
+        allowed = Chains(charge.order.resource for charge in site.journal.charges.values()).drain_time(timeout)
+        if (left := began + allowed - site.host.clock.now()) <= 0:
+            return "shutdown_timeout has passed" if allowed == timeout else "systemd's limit on a shutdown is near"
+        await asyncio.sleep(min(left + 0.001, RECKON_AGAIN))
