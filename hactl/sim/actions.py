@@ -131,8 +131,10 @@ def _on_resource(world: World, action: Action) -> None:
             for copy in copies:
                 if verb == "hang":
                     copy.hung = True
+                elif verb == "crash":
+                    world.jobs.crash(copy)
                 else:
-                    world.copies.stop(copy, "crashes" if verb == "crash" else "is stopped by hand")
+                    world.copies.stop(copy, "is stopped by hand")
 
 
 def _start_by_hand(world: World, action: Action, name: str, host: str) -> None:

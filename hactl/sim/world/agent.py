@@ -8,7 +8,7 @@ from hacore.config.model import Ocf, Resource, Vm
 from hacore.records.nodes import Use
 from hactl.sim.engine.process import Process
 from hactl.sim.world.copies import thing_of
-from hactl.sim.world.jobs import Job
+from hactl.sim.world.jobs import ORPHANED, Job
 from halrm.seams import AgentError, Finding, Presence
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class SimAgent:
         ended: asyncio.Future[None] = self._process.create_future()
         if not isinstance(resource.run, POLLED):
             copy = self._copies.find(self._host, resource)
-            if copy is None:
+            if copy is None or copy in self._jobs.orphans:
                 return await asyncio.sleep(LOOK)
             copy.waiters = [*(waiter for waiter in copy.waiters if not waiter.done()), ended]
         return await ended
@@ -107,8 +107,8 @@ class SimAgent:
     def _finding(self, resource: Resource) -> Finding:
         if self._host in self._world.blind:
             return UNKNOWN
-        if self._copies.find(self._host, resource):
-            return RUNNING
+        if copy := self._copies.find(self._host, resource):
+            return Finding(Presence.BROKEN, ORPHANED) if copy in self._jobs.orphans else RUNNING
         return MISSING if self._jobs.faults_on(self._host, resource.name).missing else STOPPED
 
     def _worth_a_look(self, resources: Mapping[str, Resource]) -> list[str]:

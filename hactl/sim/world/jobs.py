@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from hacore.config.model import Ocf, OnStopFailure, Resource
+from hacore.config.model import Ocf, OnStopFailure, Process, Resource
 from hactl.sim.engine.scheduler import Scheduler
 from hactl.sim.script import Faults
 from hactl.sim.world.copies import Copies, Copy
@@ -14,6 +14,7 @@ from hactl.sim.world.troubles import Trouble, Troubles
 
 QUICKEST = 0.01  # even a job with no time of its own takes this long
 NO_FAULTS = Faults()
+ORPHANED = "the wrapper has crashed, so its work may still run"
 
 
 @dataclass(eq=False)
@@ -22,6 +23,7 @@ class Job:
     resource: Resource
     finish: Callable[[], str | None]  # makes it take effect, or returns why it failed
     target: str | None = None
+    firm: bool = False  # a stop that nothing cuts short: an OCF agent's, or a wrapper's
     outcomes: list[asyncio.Future[str | None]] = field(default_factory=list)
 
 
@@ -30,6 +32,7 @@ class Jobs:
         self, scheduler: Scheduler, copies: Copies, network: Network, troubles: Troubles, faults: Mapping[str, Faults]
     ) -> None:
         self.faults = dict(faults)
+        self.orphans: list[Copy] = []  # work whose wrapper has crashed
         self._scheduler = scheduler
         self._copies = copies
         self._network = network
@@ -49,11 +52,30 @@ class Jobs:
 
     def stop(self, host: str, resource: Resource, *, force: bool) -> Job:
         copy = self._copies.find(host, resource)
-        quick = copy is None or (force and not isinstance(resource.run, Ocf))  # an OCF agent knows no force
-        duration = 0.0 if quick else self._times(resource).stop_time
-        if force and duration:
+        if force and not resource.force:  # only the wrapper dies, and its work runs on
+            return self._begin(Job(host, resource, lambda: None), 0.0)
+        firm = isinstance(resource.run, Ocf) or not resource.force
+        duration = 0.0 if copy is None or (force and not firm) else self._times(resource).stop_time
+        job = next((job for job in self._alive[host] if job.firm and job.resource.name == resource.name), None)
+        if firm and duration > resource.stop_timeout:
             self._cannot_stop(host, resource)
-        return self._begin(Job(host, resource, lambda: self._stopped(copy, force)), duration)
+        return job or self._begin(
+            Job(host, resource, lambda: self._stopped(copy, force and not firm), firm=firm), duration
+        )
+
+    def heal(self) -> None:
+        self.faults.clear()
+        while self.orphans:
+            self._copies.stop(self.orphans.pop(0), "is stopped by hand")
+
+    def crash(self, copy: Copy) -> None:
+        if copy.resource.force or not isinstance(copy.resource.run, Process):
+            self._copies.stop(copy, "crashes")
+            return
+        self.orphans.append(copy)
+        for waiter in copy.waiters:
+            if not waiter.done():
+                waiter.set_result(None)
 
     def migrate(self, host: str, resource: Resource, target: str) -> Job:
         copy = self._copies.find(host, resource)
@@ -62,7 +84,7 @@ class Jobs:
         return self._begin(job, self._times(resource).migrate_time if possible else 0.0)
 
     def abort(self, host: str, name: str) -> None:
-        for job in [job for job in self._alive[host] if job.resource.name == name]:
+        for job in [job for job in self._alive[host] if job.resource.name == name and not job.firm]:
             self._end(job, "it was aborted")
 
     def host_lost(self, host: str) -> None:
@@ -106,11 +128,14 @@ class Jobs:
 
     def _crash(self, copy: Copy) -> None:
         if self.faults_on(copy.host, copy.resource.name).crash_after is not None:  # unless mended since
-            self._copies.stop(copy, "crashes")
+            self.crash(copy)
 
     def _stopped(self, copy: Copy | None, force: bool) -> str | None:
         if copy is None or not self._copies.runs(copy):
             return None
+        if copy in self.orphans:
+            self._cannot_stop(copy.host, copy.resource)
+            return ORPHANED
         if self.faults_on(copy.host, copy.resource.name).stop_fails:
             self._cannot_stop(copy.host, copy.resource)
             return "the scenario makes this stop fail"

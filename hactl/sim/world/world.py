@@ -62,7 +62,7 @@ class World:
 
     def heal(self) -> None:
         """End every fault. Only a wrecked host stays off."""
-        self.jobs.faults.clear()
+        self.jobs.heal()
         self.blind.clear()
         self.dead_fence_devices = {name for name, host in self.hosts.items() if host.wrecked}
         self.network.heal()
