@@ -41,7 +41,7 @@ def add_settings(draft: Draft, options: Iterable[tuple[str, Property]]) -> None:
         "lock_timeout": "60s",
         "stop_grace": "30s",
         "join_wait": "2m",
-        "shutdown_timeout": "1h",
+        "shutdown_timeout": "20m",  # with a guest's stop_timeout, within systemd's 30 minutes
         "shutdown_policy": "conditional",
         "overcommit": {"cpu": math.inf, "memory": math.inf},
     }

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from hacore.catalog import claim_of
+from hacore.config.checks.shutdown import check_shutdown
 from hacore.config.groups import instances_in_order, render_in_order
 from hacore.config.mistakes import Findings, Path, Wrong, show
 from hacore.config.model import Config, Ocf, Resource, SystemdUnit, Vm
@@ -26,6 +27,7 @@ def check_resources(config: Config, overlapping: Collection[str], found: Finding
     """`overlapping` names groups whose pools were found to overlap, which explains what they share."""
     owners: dict[str, tuple[Path, str]] = {}
     reported: set[tuple[Path, Path]] = set()
+    firsts: dict[Path, Resource] = {}
     for path, resource, first in _all(config):
         for key, claim in [] if path[0] == "groups" and path[1] in overlapping else _claims(resource):
             owner_path, owner = owners.setdefault(claim, (path, resource.name))
@@ -39,6 +41,8 @@ def check_resources(config: Config, overlapping: Collection[str], found: Finding
                 found.error((*path, *key), f"the {claim} also belongs to {owner}", "give each its own, or remove one")
         if first:
             _check_one(resource, path, found)
+            firsts[path] = resource
+    check_shutdown(config.cluster, firsts, found)
 
 
 def _all(config: Config) -> Iterator[tuple[Path, Resource, bool]]:

@@ -18,6 +18,7 @@ from hactl.cli.output import Styled, Tone
 from hactl.commands.doctor import cluster
 from hactl.commands.doctor.failover import failover
 from hactl.commands.doctor.finding import Remark, Severity, problem, warning
+from hactl.commands.doctor.grace import grace
 from hactl.commands.edits import unapplied
 from hactl.commands.pulse import manager_is_silent
 from hactl.commands.reading import read_state
@@ -38,6 +39,7 @@ _OF_THE_CLUSTER = {
     "installation": cluster.installation,
     "failover": failover,
     "timings": cluster.timings,
+    "stop-grace": grace,
     "records": cluster.records,
 }
 

@@ -1,0 +1,26 @@
+"""Warns of times that do not fit into a host's shutdown."""
+
+from collections.abc import Mapping
+
+from hacore.config.mistakes import Findings, Path
+from hacore.config.model import Resource, Settings
+from hacore.config.quantities import format_duration
+from hacore.stopping import BETWEEN_STOPS, LEAST_DRAIN, SHUTDOWN_LIMIT, Chains
+
+_WHY = f"systemd forces a shutdown after 30m, of which hacrm can use {format_duration(SHUTDOWN_LIMIT)}"
+
+
+def check_shutdown(settings: Settings, resources: Mapping[Path, Resource], found: Findings) -> None:
+    """`resources` holds one resource for each table."""
+    chains = Chains(resources.values())
+    drain = chains.drain_time(settings.shutdown_timeout)
+    if drain < settings.shutdown_timeout:
+        message = f"a drain may get only {format_duration(drain // 1)}: {_WHY}, and it keeps time for clean stops"
+        fix = f'write "{format_duration(drain // 60 * 60)}"; for a longer drain, run `hactl node maintenance` first'
+        found.warn(("cluster", "shutdown_timeout"), message, fix)
+    most = SHUTDOWN_LIMIT - min(settings.shutdown_timeout, LEAST_DRAIN)
+    for path, resource in resources.items():
+        if not chains.followers[resource.name] and chains.shutdown_time(resource.name) > most + BETWEEN_STOPS:
+            message = f"a shutdown may cut short its stop, or that of what it comes after: {_WHY}"
+            fix = f"keep their sum under {format_duration(most)}, or drain a host with `hactl node maintenance` first"
+            found.warn((*path, "stop_timeout"), message, fix)

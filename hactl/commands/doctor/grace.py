@@ -1,0 +1,41 @@
+"""Whether `stop_grace` can be enough for what no force can stop."""
+
+from collections.abc import Iterator
+
+from hacore.config.model import Ocf, Resource
+from hacore.config.quantities import format_duration
+from hacore.state import State
+from hacore.status import ClusterStatus
+from hacore.stopping import CLEAN_PART, Chains, can_be_forced
+from hactl.commands.doctor.finding import Remark, fine, warning
+from hactl.commands.names import listed
+
+USUAL_STOP = 10.0  # docker waits this long for a container, and a busy Filesystem takes 6 s
+_DEFAULT_TIMEOUT = Resource("", Ocf("")).stop_timeout
+
+
+def grace(state: State, status: ClusterStatus) -> Iterator[Remark]:
+    chains, given = Chains(state.catalog.resources.values()), state.config.cluster.stop_grace
+    needs = {name: _need(each) for name, each in sorted(chains.resources.items()) if not can_be_forced(each)}
+
+    def short_of_time(stop_grace: float) -> dict[str, float]:
+        shares = chains.least_shares(CLEAN_PART * stop_grace)
+        return {name: shares[name] for name, need in needs.items() if shares[name] < need}
+
+    if short := short_of_time(given):
+        enough, (name, share) = int(given) + 1, next(iter(short.items()))
+        while short_of_time(enough):
+            enough += 1 + enough // 10
+        yield warning(
+            f"A node that is cut off is reset if it is slow to stop {listed(short, 3)}, which no force can stop: of a "
+            f"stop_grace of {format_duration(given)}, {name} may get only {format_duration(round(share, 1))}.",
+            f"Set cluster.stop_grace to {format_duration(enough)} if you can bear the slower failover. "
+            "Where a stop is surely quicker, say so with its stop_timeout.",
+        )
+    elif needs:
+        yield fine(f"The stop_grace leaves time for what no force can stop: {listed(needs, 3)}.")
+
+
+def _need(resource: Resource) -> float:
+    """The default `stop_timeout` says nothing about this resource."""
+    return USUAL_STOP if resource.stop_timeout == _DEFAULT_TIMEOUT else resource.stop_timeout
