@@ -59,6 +59,7 @@ class OcfAgent(Kind):
     async def probe(self, resource: Resource) -> Finding:
         if job := self._jobs.unfinished(resource.name):
             return Finding(Presence.BROKEN, f"an earlier {job.action} has not finished")
+        self._stops.forget_outcome(resource.name)  # what is found now counts, not how an old stop has ended
         finding = await self._monitor(resource) if await _installed(resource) else self._without_agent(resource)
         if finding.presence is not Presence.RUNNING and (left := await self._left_behind(resource)):
             return Finding(Presence.BROKEN, left)

@@ -7,30 +7,37 @@ from halrm.agents.linux.command import Outcome
 
 
 class Stops:
-    """A stop goes on when its caller gives up, and whoever comes next waits for the same one."""
+    """A stop goes on when its caller gives up, and whoever comes next gets the outcome of the same one."""
 
     def __init__(self, jobs: Jobs) -> None:
         self._jobs = jobs
-        self._tasks: dict[str, asyncio.Task[Outcome]] = {}
+        self._tasks: dict[str, asyncio.Task[Outcome]] = {}  # until their outcome has been taken
 
     def under_way(self, name: str) -> bool:
+        if name in self._tasks and not self._tasks[name].done():
+            return True
         job = self._jobs.unfinished(name)
-        return name in self._tasks or (job is not None and job.action == "stop" and not job.cut)
+        return job is not None and job.action == "stop" and not job.cut
 
     async def run(self, name: str, command: list[str], env: dict[str, str]) -> Outcome:
-        def forget(task: asyncio.Task[Outcome]) -> None:
-            del self._tasks[name]
-            if not task.cancelled():
-                task.exception()  # its caller may have given up
-
-        self._tasks[name] = asyncio.create_task(self._jobs.run(name, "stop", command, env, scope=False))
-        self._tasks[name].add_done_callback(forget)
-        return await asyncio.shield(self._tasks[name])
+        task = self._tasks[name] = asyncio.create_task(self._jobs.run(name, "stop", command, env, scope=False))
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())  # its caller may have given up
+        return await self._outcome(name)
 
     async def join(self, name: str) -> Outcome | None:
-        """Wait for the stop that is under way, if any. How one of an earlier daemon has ended is not known."""
+        """Wait for an earlier stop, if there is one. How one of an earlier daemon has ended is not known."""
         if name in self._tasks:
-            return await asyncio.shield(self._tasks[name])
+            return await self._outcome(name)
         if self.under_way(name):
             await self._jobs.wait(name)
         return None
+
+    def forget_outcome(self, name: str) -> None:
+        if name in self._tasks and self._tasks[name].done():
+            del self._tasks[name]
+
+    async def _outcome(self, name: str) -> Outcome:
+        task = self._tasks[name]
+        await asyncio.wait([task])  # which, unlike `await task`, does not pass a cancellation on
+        self.forget_outcome(name)
+        return task.result()

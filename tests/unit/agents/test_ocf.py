@@ -245,6 +245,19 @@ async def test_a_stop_that_is_cut_short_goes_on_and_is_not_repeated(agent, pids,
     assert (tmp_path / "story").read_text().split() == ["begun", "ended"]
 
 
+@pytest.mark.parametrize(("probed", "stops"), [(False, 1), (True, 2)])
+async def test_a_stop_that_succeeds_late_counts_unless_it_was_seen_running_since(agent, pids, tmp_path, probed, stops):
+    web = scripted(stop=SLOW_STOP)
+    await agent.start(web, 1)
+    await cut_short(agent.stop(web), lambda: pids(1))
+    (tmp_path / "go").touch()
+    await until(lambda: not (tmp_path / "run/agents/job/web").exists())
+    if probed:
+        assert await agent.probe(web) == Finding(Presence.RUNNING)
+    await agent.stop(web)
+    assert (tmp_path / "story").read_text().count("begun") == stops
+
+
 def test_the_next_daemon_lets_a_stop_finish_before_it_asks_again(daemon, pids, tmp_path):
     web = scripted(stop=SLOW_STOP)
     agent = daemon()
