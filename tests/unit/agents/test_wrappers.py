@@ -18,7 +18,13 @@ IDLE = "echo $$ >> pids; until [ -e go ]; do sleep 0.02; done"
 
 @pytest.fixture
 def wrapper(tmp_path):
-    return lambda script: resource(Process(("sh", "-c", script), directory=str(tmp_path)), force=False)
+    """A script, which the config may know by another program's name."""
+
+    def make(script, name="sh"):
+        (tmp_path / name).symlink_to("/bin/sh")
+        return resource(Process((str(tmp_path / name), "-c", script), directory=str(tmp_path)), force=False)
+
+    return make
 
 
 def vouch(error):
@@ -26,9 +32,9 @@ def vouch(error):
     subprocess.run(re.search("`(touch .*)`", str(error.value))[1], shell=True, check=True)
 
 
-@pytest.mark.parametrize("status", [0, 130, 143])
-def test_a_clean_stop_counts_even_after_a_restart_of_halrm(daemon, wrapper, pids, tmp_path, status):
-    web = wrapper(f"trap 'exit {status}' TERM; {IDLE}")
+@pytest.mark.parametrize(("name", "status"), [("sh", 0), ("docker", 130), ("docker", 143)])
+def test_a_clean_stop_counts_even_after_a_restart_of_halrm(daemon, wrapper, pids, tmp_path, name, status):
+    web = wrapper(f"trap 'exit {status}' TERM; {IDLE}", name)
     daemon().start(web, 1)
     [main] = wait_until(lambda: pids(1), "its start")
     agent = daemon()
@@ -39,10 +45,15 @@ def test_a_clean_stop_counts_even_after_a_restart_of_halrm(daemon, wrapper, pids
 
 
 @pytest.mark.parametrize(
-    ("trap", "how"), [("trap 'exit 1' TERM", "exited with status 1"), ("true", "was killed by SIGTERM")]
+    ("name", "trap", "how"),
+    [
+        ("docker", "trap 'exit 1' TERM", "exited with status 1"),
+        ("docker", "true", "was killed by SIGTERM"),
+        ("sh", "trap 'exit 143' TERM", "exited with status 143"),
+    ],
 )
-def test_any_other_answer_to_sigterm_blocks_until_the_operator_vouches(daemon, wrapper, pids, trap, how):
-    web = wrapper(f"{trap}; {IDLE}")
+def test_any_other_answer_to_sigterm_blocks_until_the_operator_vouches(daemon, wrapper, pids, name, trap, how):
+    web = wrapper(f"{trap}; {IDLE}", name)
     daemon().start(web, 1)
     wait_until(lambda: pids(1), "its start")
     for action in ("stop", "kill"):
@@ -69,7 +80,7 @@ def test_any_other_answer_to_sigterm_blocks_until_the_operator_vouches(daemon, w
     ],
 )
 def test_one_that_ends_by_itself_while_halrm_is_away(daemon, wrapper, pids, tmp_path, end, presence, how):
-    web = wrapper(f"echo $PPID >> pids; {IDLE}; {end}")
+    web = wrapper(f"echo $PPID >> pids; {IDLE}; {end}", "docker")
     daemon().start(web, 1)
     family = wait_until(lambda: pids(2), "its start")
 
