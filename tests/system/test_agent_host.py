@@ -91,6 +91,28 @@ def test_an_ocf_agents_daemon_outlives_a_restart(host, agent):
     assert presence(agent, web) is Presence.STOPPED
 
 
+def test_the_scope_finds_a_daemon_that_a_failed_start_has_hidden(host, agent):
+    path = "/usr/lib/ocf/resource.d/heartbeat/Hiding"
+    hide = "prlimit --locks=unlimited setsid --fork sleep 304"
+    host.write(path, f"#!/bin/sh\ncase $1 in start) {hide}; exit 1;; monitor) exit 7;; *) exit 1;; esac\n")
+    host.run(f"chmod +x {path}")
+    web = resource(Ocf("heartbeat:Hiding"), name="hiding")
+    with pytest.raises(AgentError):
+        agent.start(web, 1)
+    with pytest.raises(AgentError, match="left process"):
+        restart_agent(host).stop(web)
+
+
+def test_a_wrapper_of_another_user_stops_cleanly_after_a_restart(host, agent):
+    script = "trap 'exit 0' TERM; id -un; sleep 305 & wait"
+    web = resource(Process(("sh", "-c", script), user="nobody"), name="wrapper", force=False)
+    agent.start(web, 1)
+    wait_for(lambda: "wrapper: nobody" in [event.text for event in agent.events()], "its output")
+    agent = restart_agent(host)
+    agent.stop(web)
+    assert agent.probe(web) == Finding(Presence.STOPPED)
+
+
 def test_a_unit_is_followed_through_crashes(host, agent):
     web = unit(host, "crashy", "ExecStart=sleep 300")
     assert agent.survey({"crashy": web}) == {}
