@@ -3,8 +3,11 @@
 import asyncio
 from collections.abc import Awaitable
 
+from msgspec.structs import replace
+
 from hacore.config.model import Check, Resource
 from hacore.config.quantities import format_duration
+from hacore.stopping import can_be_forced
 from halrm.seams import Agent, AgentError, Finding, Presence
 
 FIRST_CHECK = 0.02
@@ -69,13 +72,21 @@ async def end_job(agent: Agent, resource: Resource) -> str:
 
 
 async def stop(agent: Agent, resource: Resource, clean_for: float) -> str:
-    """Cleanly, then by force. Returns why it may still be running, or nothing."""
-    problem = (
-        await attempt("the stop", agent.stop(resource), clean_for) if clean_for > 0 else "no time for a clean stop"
-    )
+    """Cleanly, then by force. Returns why it may still be running, or nothing.
+
+    Where there is no force, the agent is only told of `clean_for`, and is waited for even when that has passed.
+    """
+    limit, told = resource.stop_timeout, replace(resource, stop_timeout=max(clean_for, 0.0))
+    if not can_be_forced(resource):
+        problem = await attempt("the stop", agent.stop(told), limit)
+        if problem and resource.force:  # an OCF agent's: this waits for the same stop, or repeats one that has failed
+            problem = await attempt("the stop", agent.kill(told), limit)
+        why = "an OCF agent knows no force" if resource.force else "force is false"
+        return f"{problem}; it is not killed, because {why}" if problem else ""
+    problem = await attempt("the stop", agent.stop(told), clean_for) if clean_for > 0 else "no time for a clean stop"
     if not problem:
         return ""
-    forced = await end_job(agent, resource) or await attempt("force", agent.kill(resource), resource.stop_timeout)
+    forced = await end_job(agent, resource) or await attempt("force", agent.kill(resource), limit)
     return f"{problem}; {forced}" if forced else ""
 
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from hacore.config.model import Ocf, OnStopFailure, Resource
+from hacore.config.model import Ocf, OnStopFailure, Process, Resource
 from hactl.sim.engine.scheduler import Scheduler
 from hactl.sim.script import Faults
 from hactl.sim.world.copies import Copies, Copy
@@ -14,6 +14,7 @@ from hactl.sim.world.troubles import Trouble, Troubles
 
 QUICKEST = 0.01  # even a job with no time of its own takes this long
 NO_FAULTS = Faults()
+ORPHANED = "the wrapper has crashed, so its work may still run"
 
 
 @dataclass(eq=False)
@@ -23,6 +24,7 @@ class Job:
     finish: Callable[[], str | None]  # makes it take effect, or returns why it failed
     migration: bool = False
     target: str | None = None  # once the migration has reached it
+    firm: bool = False  # a stop that nothing cuts short: an OCF agent's, or a wrapper's
     outcomes: list[asyncio.Future[str | None]] = field(default_factory=list)
 
 
@@ -32,6 +34,7 @@ class Jobs:
     ) -> None:
         self.faults = dict(faults)
         self.without_libvirt: set[str] = set()  # hosts where it hangs
+        self.orphans: list[Copy] = []  # work whose wrapper has crashed
         self._scheduler = scheduler
         self._copies = copies
         self._network = network
@@ -51,11 +54,30 @@ class Jobs:
 
     def stop(self, host: str, resource: Resource, *, force: bool) -> Job:
         copy = self._copies.find(host, resource)
-        quick = copy is None or (force and not isinstance(resource.run, Ocf))  # an OCF agent knows no force
-        duration = 0.0 if quick else self._times(resource).stop_time
-        if force and duration:
+        if force and not resource.force:  # only the wrapper dies, and its work runs on
+            return self._begin(Job(host, resource, lambda: None), 0.0)
+        firm = isinstance(resource.run, Ocf) or not resource.force
+        duration = 0.0 if copy is None or (force and not firm) else self._times(resource).stop_time
+        job = next((job for job in self._alive[host] if job.firm and job.resource.name == resource.name), None)
+        if firm and duration > resource.stop_timeout:
             self._cannot_stop(host, resource)
-        return self._begin(Job(host, resource, lambda: self._stopped(copy, force)), duration)
+        return job or self._begin(
+            Job(host, resource, lambda: self._stopped(copy, force and not firm), firm=firm), duration
+        )
+
+    def heal(self) -> None:
+        self.faults.clear()
+        while self.orphans:
+            self._copies.stop(self.orphans.pop(0), "is stopped by hand")
+
+    def crash(self, copy: Copy) -> None:
+        if copy.resource.force or not isinstance(copy.resource.run, Process):
+            self._copies.stop(copy, "crashes")
+            return
+        self.orphans.append(copy)
+        for waiter in copy.waiters:
+            if not waiter.done():
+                waiter.set_result(None)
 
     def migrate(self, host: str, resource: Resource, target: str) -> Job:
         copy = self._copies.find(host, resource)
@@ -79,7 +101,7 @@ class Jobs:
         return any(job.migration and job.resource.name == name for job in self._alive[host])
 
     def abort(self, host: str, name: str) -> None:
-        for job in [job for job in self._alive[host] if job.resource.name == name]:
+        for job in [job for job in self._alive[host] if job.resource.name == name and not job.firm]:
             self._end(job, "it was aborted")
 
     def host_lost(self, host: str) -> None:
@@ -125,11 +147,14 @@ class Jobs:
 
     def _crash(self, copy: Copy) -> None:
         if self.faults_on(copy.host, copy.resource.name).crash_after is not None:  # unless mended since
-            self._copies.stop(copy, "crashes")
+            self.crash(copy)
 
     def _stopped(self, copy: Copy | None, force: bool) -> str | None:
         if copy is None or not self._copies.runs(copy):
             return None
+        if copy in self.orphans:
+            self._cannot_stop(copy.host, copy.resource)
+            return ORPHANED
         if self.faults_on(copy.host, copy.resource.name).stop_fails:
             self._cannot_stop(copy.host, copy.resource)
             return "the scenario makes this stop fail"
