@@ -1,11 +1,13 @@
 """Probes the resources for which this node has no order: under a new epoch, when asked, and now and then."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import islice
 
 from hacore.catalog import claim_of
+from hacore.config.model import Resource, SystemdUnit
 from hacore.records.nodes import Sizes
 from hacore.records.orders import Report, Status, Survey
+from hacore.waiting import first
 from halrm.seams import Finding, Presence
 from halrm.work.crew import Crew
 from halrm.work.site import Site
@@ -26,8 +28,36 @@ class Surveyor:
         self._crew = crew
         self._round: int | None = None
         self._unfit: dict[str, str] = {}
+        self._known: tuple[Mapping[str, Resource], list[Resource]] | None = None
 
     async def run(self) -> None:
+        await first(self._keep_surveying(), self._keep_agent_informed())
+
+    async def _keep_agent_informed(self) -> None:
+        """A start is refused if it clashes with another resource, so the agent must hear at once that one is gone."""
+        shared = self._site.shared
+        while True:
+            if shared.ready:
+                self._inform_agent()
+            await shared.changed.wait()
+
+    def _inform_agent(self) -> None:
+        """A unit that is no longer in the config still counts while this node owns it.
+
+        Its successor may share a part with it under another name, which only this host can see.
+        """
+        catalog = self._site.shared.state.catalog.resources
+        held = (charge.order.resource for charge in self._site.journal.charges.values())
+        leaving = [
+            each
+            for each in held
+            if isinstance(each.run, SystemdUnit) and (each.name not in catalog or catalog[each.name].run != each.run)
+        ]
+        if self._known is None or self._known[0] is not catalog or self._known[1] != leaving:
+            self._known = catalog, leaving
+            self._site.agent.know({f"{each.name} (leaving)": each for each in leaving} | dict(catalog))
+
+    async def _keep_surveying(self) -> None:
         site, shared = self._site, self._site.shared
         await site.reporter.loaded.wait()
         if site.reporter.survey.round is not None:
@@ -65,7 +95,7 @@ class Surveyor:
         if asked:
             await site.changed.until(self._none_retiring, WAIT_FOR_RETIREMENT)
         catalog = site.shared.state.catalog.resources
-        site.agent.know(catalog)
+        self._inform_agent()
         if names is None:
             names = dict.fromkeys([*catalog, *site.reporter.reports, *self._unfit])
         crew.touched = set(crew.workers)

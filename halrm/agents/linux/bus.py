@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from dbus_fast import BusType, Message, MessageType, Variant
@@ -19,6 +19,7 @@ _PROPERTIES = "org.freedesktop.DBus.Properties"
 _DAEMON = ("org.freedesktop.DBus", "/org/freedesktop/DBus", "org.freedesktop.DBus")
 _SIGNALS = (
     f"type='signal',sender='{_NAME}',interface='{_MANAGER}',member='JobRemoved'",
+    f"type='signal',sender='{_NAME}',interface='{_MANAGER}',member='Reloading'",
     f"type='signal',sender='{_NAME}',interface='{_PROPERTIES}',arg0='{_NAME}.Unit'",
     f"type='signal',sender='{_DAEMON[0]}',member='NameOwnerChanged',arg0='{_NAME}'",
 )
@@ -36,6 +37,15 @@ class Refused(AgentError):
 
 class Unreachable(AgentError):
     """It may or may not have done what was asked."""
+
+
+@contextlib.contextmanager
+def unless(*harmless: str) -> Iterator[None]:
+    try:
+        yield
+    except Refused as error:
+        if error.name not in harmless:
+            raise
 
 
 class Unit(NamedTuple):
@@ -61,6 +71,7 @@ class Systemd:
         self._listeners: dict[str, list[asyncio.Event]] = defaultdict(list)  # by the unit's path
         self._job_lists: list[tuple[dict[str, str], asyncio.Event]] = []
         self._closed: asyncio.Task[None] | None = None
+        self.reloads = 0  # grows whenever systemd may have read its unit files again
 
     def close(self) -> None:
         if self._bus:
@@ -95,6 +106,20 @@ class Systemd:
                 return None
             raise
 
+    async def get_all(self, unit: Unit, interface: str) -> dict[str, Any]:
+        message = Message(_NAME, unit.path, _PROPERTIES, "GetAll", signature="s", body=[f"{_NAME}.{interface}"])
+        return {name: each.value for name, each in (await self._ask(message)).items()}
+
+    async def unit_path(self) -> list[str]:
+        """The folders that hold unit files."""
+        message = Message(_NAME, _ROOT, _PROPERTIES, "Get", signature="ss", body=[_MANAGER, "UnitPath"])
+        return list((await self._ask(message)).value)
+
+    async def processes(self, name: str) -> list[int]:
+        with unless("NoSuchUnit", "InvalidArgs"):
+            return [row[1] for row in await self.call("GetUnitProcesses", "s", name)]
+        return []
+
     async def run_job(self, member: str, signature: str, *body: object) -> str:
         """Queue a job, and return its result when it has ended."""
         bus = await self._connected()
@@ -127,28 +152,35 @@ class Systemd:
 
     async def start_spacer(self, name: str, after: str, before: str) -> None:
         """A unit that does nothing but keep two others in order when all three stop."""
-        properties = [
-            ["Description", Variant("s", f"Keep {after} up until {before} has stopped")],
-            ["Type", Variant("s", "oneshot")],
-            ["RemainAfterExit", Variant("b", True)],
-            ["ExecStart", Variant("a(sasb)", [["/bin/true", ["/bin/true"], False]])],
-            ["After", Variant("as", [after])],
-            ["Before", Variant("as", [before])],
-            ["CollectMode", Variant("s", "inactive-or-failed")],
-        ]
-        await self.call("StartTransientUnit", "ssa(sv)a(sa(sv))", name, "ignore-dependencies", properties, [])
+        properties = {
+            "Description": Variant("s", f"Keep {after} up until {before} has stopped"),
+            "Type": Variant("s", "oneshot"),
+            "RemainAfterExit": Variant("b", True),
+            "ExecStart": Variant("a(sasb)", [["/bin/true", ["/bin/true"], False]]),
+            "After": Variant("as", [after]),
+            "Before": Variant("as", [before]),
+            "CollectMode": Variant("s", "inactive-or-failed"),
+        }
+        await self.start_transient(name, properties)
+
+    async def start_transient(self, name: str, properties: Mapping[str, Variant]) -> None:
+        """Queue the start of a new unit, and of no other."""
+        pairs = [list(pair) for pair in properties.items()]
+        await self.call("StartTransientUnit", "ssa(sv)a(sa(sv))", name, "ignore-dependencies", pairs, [])
 
     @contextlib.contextmanager
-    def listening(self, path: str) -> Iterator[asyncio.Event]:
-        """An event that is set when the unit changes, or when news of that may have been lost."""
+    def listening(self, paths: Sequence[str]) -> Iterator[asyncio.Event]:
+        """An event that is set when one of the units changes, or when news of that may have been lost."""
         news = asyncio.Event()
-        self._listeners[path].append(news)
+        for path in paths:
+            self._listeners[path].append(news)
         try:
             yield news
         finally:
-            self._listeners[path].remove(news)
-            if not self._listeners[path]:
-                del self._listeners[path]
+            for path in paths:
+                self._listeners[path].remove(news)
+                if not self._listeners[path]:
+                    del self._listeners[path]
 
     async def _ask(self, message: Message) -> Any:
         async with self._slots:
@@ -175,6 +207,7 @@ class Systemd:
                     bus.disconnect()
             raise Unreachable(f"cannot reach systemd over D-Bus: {str(error) or 'no answer'}") from error
         self._bus = bus
+        self.reloads += 1
         self._closed = asyncio.create_task(self._until_closed(bus))
         return bus
 
@@ -196,6 +229,8 @@ class Systemd:
         elif message.member == "PropertiesChanged":
             for news in self._listeners.get(message.path or "", ()):
                 news.set()
+        elif message.member == "Reloading":
+            self.reloads += 1
         elif message.member == "NameOwnerChanged":
             self.close()  # systemd was executed anew, and may have signalled to nobody meanwhile
 

@@ -1,0 +1,191 @@
+"""Starts, watches and stops the units that a `systemd` resource owns."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+
+from msgspec.structs import replace
+
+from hacore.config.model import Resource
+from halrm.agents.kind import RUNNING, Kind, Reading
+from halrm.agents.linux.bus import Unreachable
+from halrm.agents.linux.table import PAGE, TICKS
+from halrm.agents.linux.unit import booted_with_systemd
+from halrm.agents.site import Site
+from halrm.agents.systemd.environment import Environment
+from halrm.agents.systemd.facts import Facts, Graph
+from halrm.agents.systemd.health import judge
+from halrm.agents.systemd.holds import Holds
+from halrm.agents.systemd.memory import Memory
+from halrm.agents.systemd.neighbours import Neighbours
+from halrm.agents.systemd.ownership import Owned, why_undecided
+from halrm.agents.systemd.reader import Reader, how_it_ended
+from halrm.agents.systemd.rivals import unit_of
+from halrm.agents.systemd.teardown import RETRY, Teardown, cancel_starts, forgive, unclean
+from halrm.seams import AgentError, Finding, Presence
+
+_NO_SYSTEMD = Finding(Presence.UNFIT, "this host does not run systemd")
+_GONE = (Presence.STOPPED, Presence.UNFIT)
+_BUS_RETRIES = 50
+_NOT_COUNTED = 2**64 - 1
+
+
+class SystemdAgent(Kind):
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        self._memory = Memory(site)
+        self._neighbours = Neighbours(site, self._memory)
+        self._environment = Environment(site)
+        self._holds = Holds(site.unit)
+
+    async def probe(self, resource: Resource) -> Finding:
+        if not booted_with_systemd():
+            return _NO_SYSTEMD
+        systemd = await self.site.systemd()
+        finding, about, owned = await Reader(systemd).answer(partial(self._judge, resource))
+        if finding.presence is Presence.RUNNING:
+            await self._claim(resource, owned, running=True)
+        elif finding.presence in (Presence.BROKEN, Presence.STOPPED) and (
+            why := await how_it_ended(systemd, about.state)
+        ):
+            return Finding(finding.presence, f"{about.name} {why}")
+        return finding
+
+    async def survey(self, resources: Sequence[Resource]) -> dict[str, Finding]:
+        if not booted_with_systemd():
+            return {resource.name: _NO_SYSTEMD for resource in resources}
+        reader = Reader(await self.site.systemd())
+        return await reader.answer(lambda graph: {each.name: self._judge(each, graph)[0] for each in resources})
+
+    async def changed(self, resource: Resource) -> None:
+        if not booted_with_systemd():
+            return
+        systemd = await self.site.systemd()
+        while judge(owned := await self._look(resource))[0] == RUNNING:
+            states = [unit.state for unit in (owned.root, *owned.expected)]
+            with systemd.listening([state.path for state in states]) as news:
+                while await systemd.units([state.name for state in states]) == states:
+                    await news.wait()
+                    news.clear()
+
+    async def start(self, resource: Resource, token: int) -> None:
+        if not booted_with_systemd():
+            raise AgentError(_NO_SYSTEMD.detail)
+        await _despite_lost_bus(lambda: self._start(resource, token))
+
+    async def stop(self, resource: Resource) -> None:
+        if booted_with_systemd():
+            await _despite_lost_bus(lambda: self._take_down(resource, Teardown.stop))
+
+    async def kill(self, resource: Resource) -> None:
+        if not resource.force:
+            raise AgentError(f"{unit_of(resource)} is not killed, since it has force = false")
+        if booted_with_systemd():
+            await _despite_lost_bus(lambda: self._take_down(resource, Teardown.kill))
+
+    async def abort(self, resource: Resource) -> None:
+        if booted_with_systemd():
+            await _despite_lost_bus(lambda: self._abort(resource))
+
+    async def measure(self, resources: Sequence[Resource]) -> dict[str, Reading]:
+        systemd, table = await self.site.systemd(), await self.site.table.fresh()
+        owned = await Reader(systemd).answer(lambda graph: [self._neighbours.owned(graph, each) for each in resources])
+        readings = {}
+        for resource, each in zip(resources, owned, strict=True):
+            cpu, pages = 0.0, 0
+            for unit in each.busy:
+                entries = [table.entries[pid] for pid in await systemd.processes(unit.name) if pid in table.entries]
+                spent = await systemd.get(unit.state, "CPUUsageNSec")
+                cpu += sum(entry.ticks for entry in entries) / TICKS if spent in (None, _NOT_COUNTED) else spent / 1e9
+                pages += sum(entry.pages for entry in entries)
+            if each.busy:
+                readings[resource.name] = Reading(cpu, pages * PAGE)
+        return readings
+
+    def _judge(self, resource: Resource, graph: Graph) -> tuple[Finding, Facts, Owned]:
+        owned = self._neighbours.owned(graph, resource)
+        for clash in self._neighbours.taken(graph, resource, owned):
+            # The manager cannot see that the two overlap. This keeps it from starting, adopting or stopping this one.
+            text = f"{clash.unit} belongs to {clash.other.name} there, which has to stop first"
+            return Finding(Presence.UNKNOWN, text), owned.root, owned
+        finding, about = judge(owned)
+        for unit in unclean(self._memory, resource, owned) if finding.presence in _GONE else ():
+            return Finding(Presence.BROKEN, f"{unit.name} has had no clean stop"), unit, owned
+        return finding, about, owned
+
+    async def _start(self, resource: Resource, token: int) -> None:
+        systemd, name = await self.site.systemd(), unit_of(resource)
+        owned = await self._look(resource)
+        if refusal := why_undecided(owned):
+            raise AgentError("; ".join(refusal))
+        pulls = await self._neighbours.pulled_in(resource, owned)
+        await (await self._teardown(resource)).settle(owned)
+        for each in owned.units:
+            await forgive(systemd, each)
+        await self._environment.give(owned, self.site.variables(resource) | {"HA_TOKEN": str(token)})
+        await self._claim(resource, owned, running=False)
+        self._neighbours.insist_on(resource, pulls)
+        result = await systemd.run_job("StartUnit", "ss", name, "replace")
+        owned = await self._look(resource)
+        if result != "done" or owned.root.at_rest:
+            raise AgentError(f"{name} {await self._why_not_started(owned.root, result)}; see journalctl -u {name}")
+        pause = 0.01
+        while (verdict := judge(owned, starting=True))[0].presence is Presence.UNKNOWN:
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, RETRY)
+            owned = await self._look(resource)
+        finding, about = verdict
+        if finding != RUNNING:
+            why = await how_it_ended(systemd, about.state)
+            text = f"{about.name} {why}" if why else finding.detail or f"{about.name} ended at once"
+            raise AgentError(f"{text}; see journalctl -u {about.name}")
+        await self._claim(resource, owned, running=True)
+
+    async def _why_not_started(self, root: Facts, result: str) -> str:
+        if result == "dependency":
+            return "needs a unit that failed to start"
+        systemd = await self.site.systemd()
+        if result == "done" and not await systemd.get(root.state, "ConditionResult", "Unit"):
+            return "was skipped, for one of its conditions is not met"
+        if result == "done" and root.state.active == "inactive":
+            return "ended at once (a oneshot needs RemainAfterExit=yes)"
+        return await how_it_ended(systemd, root.state) or f"did not start ({result})"
+
+    async def _take_down(self, resource: Resource, how: Callable[[Teardown], Awaitable[Owned]]) -> None:
+        systemd = await self.site.systemd()
+        await self._neighbours.stop_pullers(resource)
+        owned = await how(await self._teardown(resource))
+        for name in owned.units:
+            await forgive(systemd, name)
+        self._environment.take_back(owned)
+        await self._holds.release(systemd, owned.lasting)
+        self._memory.forget(unit_of(resource))
+
+    async def _abort(self, resource: Resource) -> None:
+        await cancel_starts(await self.site.systemd(), await self._look_to_stop(resource))
+
+    async def _claim(self, resource: Resource, owned: Owned, *, running: bool) -> None:
+        record = self._memory.of(unit_of(resource))
+        if running and not record.running:
+            record = replace(record, reaches=await self._neighbours.reaches(owned))
+        self._memory.keep(replace(record, units=tuple(sorted({*record.units, *owned.lasting})), running=running))
+        await self._holds.take(await self.site.systemd(), owned.lasting)
+
+    async def _teardown(self, resource: Resource) -> Teardown:
+        look = partial(self._look_to_stop, resource)
+        return Teardown(await self.site.systemd(), self._memory, self._holds, resource, look)
+
+    async def _look(self, resource: Resource) -> Owned:
+        return await Reader(await self.site.systemd()).answer(lambda graph: self._neighbours.owned(graph, resource))
+
+    async def _look_to_stop(self, resource: Resource) -> Owned:
+        return await Reader(await self.site.systemd()).answer(lambda graph: self._neighbours.to_stop(graph, resource))
+
+
+async def _despite_lost_bus(action: Callable[[], Awaitable[None]]) -> None:
+    for _ in range(_BUS_RETRIES):
+        with contextlib.suppress(Unreachable):
+            return await action()
+        await asyncio.sleep(RETRY)
+    return await action()

@@ -1,0 +1,56 @@
+"""Gives a resource's services their variables, through a drop-in that names a file.
+
+systemd reads that file whenever it runs a command, so only a new drop-in can need a daemon-reload.
+"""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from hashlib import sha256
+
+from halrm.agents.linux.shared import Shared
+from halrm.agents.site import Site
+from halrm.agents.systemd.ownership import Owned
+
+
+class Environment:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._reload = Shared(self._reload_systemd)
+
+    async def give(self, owned: Owned, variables: Mapping[str, str]) -> None:
+        files, systemd = self._site.host.files, await self._site.systemd()
+        text = "".join(f"{key}={json.dumps(value, ensure_ascii=False)}\n" for key, value in variables.items())
+        stale = False
+        for name in _services(owned):
+            files.write(self._path(name), text.encode())
+            drop_in = f"/run/systemd/system/{name}.d/50-hacrm.conf"
+            setting = f"[Service]\nEnvironmentFile=-{self._path(name).replace('%', '%%')}\n".encode()
+            unit = owned.units.get(name)
+            if files.read(drop_in) != setting:
+                files.write(drop_in, setting)
+                stale |= unit is None or drop_in in unit.drop_ins
+            if unit and drop_in not in unit.drop_ins:  # an idle unit is read afresh, and then has it already
+                stale |= drop_in not in await systemd.get(unit.state, "DropInPaths", "Unit")
+        if stale:
+            await self._reload.fresh()
+
+    def take_back(self, owned: Owned) -> None:
+        """A copy that is started by hand must not pass for the cluster's."""
+        for name in _services(owned):
+            self._site.host.files.remove(self._path(name))
+
+    def _path(self, unit: str) -> str:
+        # systemd would take the backslashes in a unit's name for a pattern.
+        return os.path.abspath(self._site.path("environment", sha256(unit.encode()).hexdigest()[:32]))
+
+    async def _reload_systemd(self) -> None:
+        await (await self._site.systemd()).call("Reload")
+
+
+def _services(owned: Owned) -> Iterable[str]:
+    for unit in owned.units.values():
+        if unit.template:
+            yield unit.template
+        elif unit.kind == "service" and unit.state.load == "loaded" and not unit.fleeting:
+            yield unit.name

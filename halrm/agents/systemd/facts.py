@@ -1,0 +1,88 @@
+"""What systemd has said about units, in the form that the decisions read."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from hacore.frozen import Frozen
+from halrm.agents.linux.bus import Unit
+
+# systemd forgets an idle unit, and with it the far end of its links. So each of these is also read backwards.
+_BACKWARDS = {"PartOf": "ConsistsOf", "BindsTo": "BoundBy", "StopPropagatedFrom": "PropagatesStopTo"}
+PULLS = ("Wants", "Requires", "BindsTo", "Upholds")
+PULLED_BY = ("WantedBy", "RequiredBy", "BoundBy", "UpheldBy", "TriggeredBy")
+LINKS = {*_BACKWARDS, *_BACKWARDS.values(), *PULLS, *PULLED_BY}
+LINKS |= {"Triggers", "OnFailure", "OnSuccess", "After", "Requisite", "Conflicts"}
+
+TRIGGERS = ("timer", "socket", "path", "automount")
+
+
+class Service(Frozen, frozen=True):
+    type: str = "simple"
+    remains: bool = False  # RemainAfterExit=
+    stops: bool = False  # it has an ExecStop= or an ExecStopPost=
+    result: str = "success"
+    restarts: bool = False  # Restart=
+
+
+class Facts(Frozen, frozen=True):
+    """One unit. Its state was read before its links, so a trigger that is at rest has no job that they miss."""
+
+    state: Unit
+    aliases: tuple[str, ...] = ()
+    links: Mapping[str, tuple[str, ...]] = {}
+    service: Service = Service()
+    attempted: bool = False  # systemd has tried to start it
+    skipped: bool = False  # its conditions were not met then
+    special: bool = False  # one of the targets that make up the host: see systemd.special(7)
+    fleeting: bool = False  # transient, or one connection of a socket
+    template: str = ""  # of the connections of a socket with Accept=yes
+    enabled: tuple[str, ...] = ()  # the units that `systemctl enable` has put into this target
+    drop_ins: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.state.name
+
+    @property
+    def kind(self) -> str:
+        return self.name.rpartition(".")[2]
+
+    @property
+    def at_rest(self) -> bool:
+        return self.state.active in ("inactive", "failed") and not self.state.job
+
+    @property
+    def ended_badly(self) -> bool:
+        """A unit whose restart was called off is inactive, and only its result tells of the crash."""
+        return self.state.active == "failed" or self.service.result not in ("success", "exec-condition")
+
+
+def blank(name: str, load: str = "not-found") -> Facts:
+    return Facts(Unit(name, "", load, "inactive", "dead", "", "", 0, "", ""))
+
+
+class Graph:
+    """Units by name. One that has not been read looks absent and is noted in `unread`, for the reader to fetch."""
+
+    def __init__(self, units: Iterable[Facts] = ()) -> None:
+        self.units: dict[str, Facts] = {}
+        self.unread: set[str] = set()
+        self._backwards: dict[tuple[str, str], set[str]] = defaultdict(set)
+        for unit in units:
+            self.add(unit)
+
+    def __getitem__(self, name: str) -> Facts:
+        if name not in self.units:
+            self.unread.add(name)
+            return blank(name)
+        return self.units[name]
+
+    def add(self, unit: Facts, *names: str) -> None:
+        self.units.update(dict.fromkeys((unit.name, *unit.aliases, *names), unit))
+        for link, backwards in _BACKWARDS.items():
+            for other in unit.links.get(link, ()):
+                self._backwards[other, backwards].add(unit.name)
+
+    def linked(self, unit: Facts, *links: str) -> list[str]:
+        names = {name for link in links for name in unit.links.get(link, ())}
+        return sorted(names.union(*(self._backwards.get((unit.name, link), ()) for link in links)))

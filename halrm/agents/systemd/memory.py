@@ -1,0 +1,66 @@
+"""What the agent keeps in `run_dir` about the resources that it has on this host."""
+
+from contextlib import suppress
+
+from hacore.frozen import Frozen
+from hacore.records.codec import Damaged, decode
+from halrm.agents.site import Site
+
+_RECORDS = "units"
+_MARKS = "unclean"
+
+
+class Record(Frozen, frozen=True):
+    """Exists from a start or an adoption until the stop is confirmed. Unit files may change meanwhile."""
+
+    boot: str
+    root: str  # as the config names it
+    units: tuple[str, ...] = ()
+    running: bool = False  # it is up, and no stop has begun
+    reaches: tuple[str, ...] = ()  # what systemd may pull in for it later
+    daemons: tuple[str, ...] = ()  # see `stopping.wrappers`
+    interrupted: tuple[str, ...] = ()
+
+
+class Memory:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._boot = site.host.machine.boot_id()
+        self.records: dict[str, Record] = {}
+        self._unwritten: set[str] = set()
+        for name in site.host.files.names(site.folder(_RECORDS)):
+            with suppress(OSError, Damaged):
+                record = decode(site.host.files.read(f"{site.folder(_RECORDS)}/{name}") or b"", Record)
+                if record.boot == self._boot:
+                    self.records[record.root] = record
+
+    def of(self, root: str) -> Record:
+        return self.records.get(root) or Record(self._boot, root)
+
+    def keep(self, record: Record) -> None:
+        """A full disk must not stand in the way of a stop, or fail a monitor."""
+        if self.records.get(record.root) != record:
+            self.records[record.root] = record
+            with suppress(OSError):
+                self._site.write(_RECORDS, record.root, record)
+
+    def forget(self, root: str) -> None:
+        self._site.remove(_RECORDS, root)
+        self.records.pop(root, None)
+
+    def mark(self, unit: str) -> None:
+        """Note that a unit has had no clean stop, where systemd's own state may not show it."""
+        try:
+            self._site.host.files.write(self.mark_path(unit), self._boot.encode())
+        except OSError:
+            self._unwritten.add(unit)
+
+    def is_marked(self, unit: str) -> bool:
+        return unit in self._unwritten or self._site.host.files.read(self.mark_path(unit)) == self._boot.encode()
+
+    def unmark(self, unit: str) -> None:
+        self._site.remove(_MARKS, unit)
+        self._unwritten.discard(unit)
+
+    def mark_path(self, unit: str) -> str:
+        return self._site.path(_MARKS, unit)

@@ -1,0 +1,125 @@
+"""Keeps a resource away from the units of the other resources on this host."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import TypeVar
+
+from hacore.config.model import Resource
+from hacore.records.events import Level
+from halrm.agents.linux.bus import Refused
+from halrm.agents.site import Site
+from halrm.agents.systemd.facts import Graph
+from halrm.agents.systemd.memory import Memory
+from halrm.agents.systemd.ownership import Owned, owned_by
+from halrm.agents.systemd.reader import Reader
+from halrm.agents.systemd.rivals import (
+    Clash,
+    Owners,
+    Roster,
+    reach,
+    required_by,
+    starts_by_itself,
+    unit_of,
+    why_overlap,
+    why_pull,
+)
+from halrm.seams import AgentError
+
+T = TypeVar("T")
+
+_FRESH = 5.0  # a burst of starts reads the other resources' units once
+
+
+class Neighbours:
+    def __init__(self, site: Site, memory: Memory) -> None:
+        self._site = site
+        self._memory = memory
+        self._known: Mapping[str, Resource] = {}
+        self._roster = Roster(())
+        self._turn = asyncio.Lock()
+        self._read: tuple[Reader, int, float] | None = None  # with systemd's count of reloads, and the time
+
+    @property
+    def roster(self) -> Roster:
+        if self._known is not self._site.known:
+            self._known, self._roster = self._site.known, Roster(self._site.known.values())
+        return self._roster
+
+    def owned(self, graph: Graph, resource: Resource) -> Owned:
+        root = unit_of(resource)
+        return owned_by(graph, root, self.roster.by_unit, self._memory.of(root).units)
+
+    def taken(self, graph: Graph, resource: Resource, owned: Owned) -> list[Clash]:
+        """Its units that are here for another resource, and not for this one."""
+        root = unit_of(resource)
+        claimed = owned.units.keys() - self._memory.of(root).units
+        if not claimed:
+            return []
+        return [
+            Clash(name, other)
+            for record in self._memory.records.values()
+            if record.root != root and not claimed.isdisjoint(record.units)
+            if (other := self.roster.by_unit.get(record.root))
+            for name in self.owned(graph, other).units
+            if name in claimed
+        ]
+
+    def to_stop(self, graph: Graph, resource: Resource) -> Owned:
+        """The clean-up after a refused start must not stop the resource that it was refused for."""
+        owned = self.owned(graph, resource)
+        taken = {clash.unit for clash in self.taken(graph, resource, owned)}
+        return replace(owned, units={name: unit for name, unit in owned.units.items() if name not in taken})
+
+    async def pulled_in(self, resource: Resource, owned: Owned) -> list[Clash]:
+        """The other resources that its start would pull in. Raises if it overlaps one, or one is not up here."""
+        roster, systemd = self.roster, await self._site.systemd()
+        if all(each.name == resource.name for each in roster.resources):
+            return []
+
+        def clashes(graph: Graph) -> tuple[list[Clash], list[Clash]]:
+            owners = Owners(graph, roster)
+            return owners.overlaps(resource, owned), owners.pulls(resource, owned)
+
+        overlaps, pulls = await self._answer(owned, clashes)
+        if overlaps:
+            raise AgentError("; ".join(why_overlap(resource.name, overlaps[0])))
+        for clash, state in zip(pulls, await systemd.units([unit_of(each.other) for each in pulls]), strict=True):
+            if state is None or state.active not in ("active", "reloading") or state.job_type == "stop":
+                raise AgentError("; ".join(why_pull(resource.name, clash)))
+        return pulls
+
+    def insist_on(self, resource: Resource, pulls: list[Clash]) -> None:
+        """Call it last thing before a start, since the stop of one of them may have begun meanwhile."""
+        for clash in pulls:
+            if not self._memory.of(unit_of(clash.other)).running:
+                raise AgentError("; ".join(why_pull(resource.name, clash)))
+
+    async def reaches(self, owned: Owned) -> tuple[str, ...]:
+        return tuple(await self._answer(owned, lambda graph: reach(graph, owned))) if starts_by_itself(owned) else ()
+
+    async def stop_pullers(self, resource: Resource) -> None:
+        """Stop what would pull it in again once it has left. The manager has stopped what requires it."""
+        systemd, mine = await self._site.systemd(), self._memory.of(unit_of(resource))
+        for record in list(self._memory.records.values()):
+            other = self.roster.by_unit.get(record.root)
+            if record is mine or not record.running or set(record.reaches).isdisjoint(mine.units):
+                continue
+            if other is None or resource.name in required_by(other, self._known):
+                continue
+            text = f"is stopped with {resource.name}, which its units would start again; put the two in a stack"
+            self._site.log("pulls-in", other.name, text, Level.WARNING)
+            for name in record.units:
+                with contextlib.suppress(Refused):
+                    await systemd.call("StopUnit", "ss", name, "replace")
+
+    async def _answer(self, owned: Owned, question: Callable[[Graph], T]) -> T:
+        systemd = await self._site.systemd()
+        async with self._turn:
+            now = self._site.host.clock.now()
+            if self._read is None or self._read[1] != systemd.reloads or now > self._read[2] + _FRESH:
+                self._read = Reader(systemd), systemd.reloads, now
+            for unit in owned.units.values():
+                self._read[0].graph.add(unit)
+            return await self._read[0].answer(question)

@@ -1,0 +1,115 @@
+"""Which units a resource owns: all that its unit stands for, and nothing that it only needs."""
+
+from collections.abc import Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from halrm.agents.systemd.facts import PULLED_BY, PULLS, TRIGGERS, Facts, Graph
+
+_OURS = ("halrm.service", "halrm-watchdog.service", "hacrm.service", "hacrm-etcd.service")
+_OUR_HELPERS = ("hacrm-hold-", "hacrm-stop-")
+_MEMBERS = ("service", "socket", "timer", "path", "target")
+_BOOT = {f"{name}.target" for name in ("multi-user", "graphical", "basic", "sysinit", "sockets", "timers", "paths")}
+
+
+@dataclass(frozen=True)
+class Owned:
+    root: Facts  # the unit that the config names
+    units: Mapping[str, Facts]  # with the root, which comes first
+    expected: tuple[Facts, ...]  # the other units that a start brings up, without jobs
+    triggered: frozenset[str]
+    undecided: tuple[tuple[str, str], ...]  # a target, and a unit that may be its member or may be shared
+
+    @property
+    def busy(self) -> list[Facts]:
+        return [unit for unit in self.units.values() if not unit.at_rest]
+
+    @property
+    def lasting(self) -> list[str]:
+        return [name for name, unit in self.units.items() if not unit.fleeting and unit.state.load != "invalid"]
+
+
+def owned_by(graph: Graph, name: str, managed: Container[str] = (), earlier: Iterable[str] = ()) -> Owned:
+    """`managed` holds the units that the config names. `earlier` are those that it has owned since its start."""
+    root = graph[name]
+    units, apart = _gather(graph, root, managed)
+    theirs = {each for other in apart for each in _gather(graph, other, managed)[0]}
+    units |= {each: graph[each] for each in earlier if each not in units and each not in theirs}
+    triggers = [unit for unit in units.values() if unit.kind in TRIGGERS]
+    triggered = {each: unit.kind for unit in triggers for each in graph.linked(unit, "Triggers")}
+    undecided = tuple(
+        (target.name, member.name)
+        for target in units.values()
+        for member in _wanted(graph, target)
+        if member.name not in units and not _is_managed(member, managed)
+        if member.name in target.enabled or not _starts_at_boot(graph, member, units)
+    )
+    return Owned(root, units, _expected(graph, root, units, triggered), frozenset(triggered), undecided)
+
+
+def _gather(graph: Graph, root: Facts, managed: Container[str]) -> tuple[dict[str, Facts], list[Facts]]:
+    """Its units, and the other resources that are bound to one. Those need it, but are no part of it."""
+    units, queue = {root.name: root}, [root]
+    apart: list[Facts] = []
+    for unit in queue:
+        found = [graph[name] for name in graph.linked(unit, "ConsistsOf", "PropagatesStopTo", "Triggers")]
+        for bound in (graph[name] for name in graph.linked(unit, "BoundBy")):
+            (apart if _is_managed(bound, managed) and bound.name not in units else found).append(bound)
+        found += [
+            member
+            for member in _wanted(graph, unit)
+            if member.name in unit.enabled and not _starts_at_boot(graph, member, units)
+        ]
+        for each in found:
+            if each.name not in units and not _belongs_to_the_host(each):
+                units[each.name] = each
+                queue.append(each)
+    return units, apart
+
+
+def _wanted(graph: Graph, target: Facts) -> Iterator[Facts]:
+    """What a target pulls in that could be its member. A mount never is, unless it says so with PartOf=."""
+    if target.kind == "target" and not target.special:
+        for unit in (graph[name] for name in graph.linked(target, *PULLS)):
+            if unit.kind in _MEMBERS and unit.state.load == "loaded" and not _belongs_to_the_host(unit):
+                yield unit
+
+
+def _is_managed(unit: Facts, managed: Container[str]) -> bool:
+    return any(name in managed for name in (unit.name, *unit.aliases))
+
+
+def _belongs_to_the_host(unit: Facts) -> bool:
+    return unit.special or unit.kind in ("slice", "device") or unit.name in _OURS or unit.name.startswith(_OUR_HELPERS)
+
+
+def _starts_at_boot(graph: Graph, unit: Facts, but_for: Container[str]) -> bool:
+    queue = [unit.name]
+    for name in queue:
+        if name in _BOOT:
+            return True
+        queue += [each for each in graph.linked(graph[name], *PULLED_BY) if each not in queue and each not in but_for]
+    return False
+
+
+def _expected(graph: Graph, root: Facts, units: Mapping[str, Facts], triggered: Mapping[str, str]) -> tuple[Facts, ...]:
+    def is_job(unit: Facts) -> bool:
+        return unit.name in triggered and (triggered[unit.name] != "socket" or unit.service.type == "oneshot")
+
+    queue = [root]
+    for unit in queue:
+        if unit.kind not in TRIGGERS:
+            pulled = [units[name] for name in graph.linked(unit, *PULLS) if name in units]
+            queue += [each for each in pulled if each not in queue and not is_job(each)]
+    return tuple(queue[1:])
+
+
+def why_undecided(owned: Owned) -> tuple[str, str] | None:
+    """Why its stop could not be trusted to end all that its start began, and the fix."""
+    if owned.root.special:
+        return f"{owned.root.name} is a part of the host itself", "give the resource a target of its own"
+    for target, member in owned.undecided:
+        return (
+            f"{target} starts {member} but would not stop it, so that could run twice",
+            f"add PartOf={target} to {member}; or, if it is shared, let a member want it instead of the target",
+        )
+    return None

@@ -1,0 +1,305 @@
+"""The `systemd` agent on a real systemd: what a resource owns, wrappers, clashes and variables."""
+
+import pytest
+
+from halrm.seams import AgentError, Finding, Presence
+from tests.system.cluster import main_pid
+from tests.system.nspawn import Lab, wait_for
+from tests.system.test_agent_host import STAND_IN, presence, restart_agent
+from tests.system.units import install, managed, states
+
+SERVER = "postgresql@15-main.service"
+DB = managed("postgresql.service", "db")
+SLEEP = "[Service] | ExecStart=sleep 300"
+UMBRELLA = "[Service] | Type=oneshot | RemainAfterExit=yes | ExecStart=true"
+
+
+@pytest.fixture(scope="module")
+def host():
+    with Lab(["node1"]) as lab:
+        lab.hosts[0].write("/etc/systemd/system/halrm.service", STAND_IN)
+        yield lab.hosts[0]
+
+
+@pytest.fixture
+def agent(host):
+    return restart_agent(host)
+
+
+def know(agent, *resources):
+    agent.know({each.name: each for each in resources})
+
+
+def environment(host, unit):
+    pid = wait_for(lambda: main_pid(host, unit), unit)
+    wait_for(lambda: host.out(f"cat /proc/{pid}/comm") in ("sleep", "postgres"), "its exec")
+    return {line for line in host.out(f"cat /proc/{pid}/environ").split("\0") if line.startswith("HA_")}
+
+
+def reloads(host):
+    return host.journal("_PID=1").count("Reloading.")
+
+
+def test_debians_postgresql(host, agent):
+    assert agent.vet([DB, managed("nginx.service"), managed("ssh.service")]) == []
+    know(agent, DB, managed("nginx.service"), managed("ssh.service"))
+    agent.start(DB, 1)
+    host.run("pg_isready")
+    agent.use({"db": DB})
+    assert agent.use({"db": DB})["db"].memory > 1 << 20
+
+    change = agent.begin("changed", DB)
+    host.run(f"systemctl kill --signal=KILL {SERVER}")
+    change()
+    assert agent.probe(DB) == Finding(Presence.BROKEN, f"{SERVER} was killed by SIGKILL")
+    agent.stop(DB)
+
+    agent.start(DB, 2)
+    host.run(f"systemctl kill --signal=STOP {SERVER}")
+    agent.kill(DB)
+    assert not host.ok("pgrep -x postgres")
+
+    host.run(f"systemctl start {SERVER}")
+    assert agent.survey({"db": DB}) == {"db": Finding(Presence.BROKEN, f"{SERVER} runs without postgresql.service")}
+    agent.stop(DB)
+    assert not host.ok("pgrep -x postgres")
+
+    host.write("/etc/postgresql/15/main/conf.d/bad.conf", "nonsense\n")
+    with pytest.raises(AgentError, match=f"journalctl -u {SERVER}"):
+        agent.start(DB, 3)
+    host.run("rm /etc/postgresql/15/main/conf.d/bad.conf")
+    agent.stop(DB)
+    assert agent.probe(DB) == Finding(Presence.STOPPED)
+
+
+def test_parts_are_owned_and_what_is_only_needed_is_not(host, agent):
+    part = "[Unit] | PartOf=site.target"
+    install(
+        host,
+        {
+            "site.target": "[Unit] | Wants=front.service once.service off.service unmet.service dbus.service tmp.mount"
+            " network-online.target halrm.service",
+            "front.service": f"{part} | Requires=engine.service | Wants=sidecar.service | RefuseManualStop=yes"
+            f" | {SLEEP}",
+            "sidecar.service": f"[Unit] | BindsTo=front.service | After=front.service | {SLEEP}",
+            "enabled.service": f"{SLEEP} | [Install] | WantedBy=site.target",
+            "once.service": f"{part} | [Service] | Type=oneshot | ExecStart=true",
+            "unmet.service": f"{part} | ConditionPathExists=/none | {SLEEP}",
+            "spare.service": f"{part} | {SLEEP}",
+            "engine.service": SLEEP,
+        },
+    )
+    host.run("systemctl enable enabled; systemctl mask off")
+    site, members = managed("site.target"), ("front", "sidecar", "enabled")
+    assert agent.vet([site]) == []
+    for end in ("stop", "kill"):
+        agent.start(site, 7)
+        assert states(host, *members, "spare") == ["active"] * 3 + ["inactive"]
+        assert environment(host, "sidecar") == {"HA_TOKEN=7", "HA_RESOURCE=site", "HA_NODE=node1"}
+        assert agent.probe(site) == Finding(Presence.RUNNING)
+        host.run("systemctl start spare")
+        getattr(agent, end)(site)
+        assert states(host, *members, "spare") == ["inactive"] * 4
+        assert states(host, "engine", "dbus", "halrm") == ["active"] * 3
+
+    before = reloads(host)
+    agent.start(site, 8)
+    assert "HA_TOKEN=8" in environment(host, "front")
+    assert reloads(host) == before > 0
+    host.run("systemctl disable enabled")
+    agent = restart_agent(host)
+    agent.stop(site)
+    assert states(host, *members) == ["inactive"] * 3
+    assert not host.out("systemctl list-units --no-legend 'hacrm-*'")
+
+
+def test_a_target_that_would_leave_a_member_behind_is_refused(host, agent):
+    install(host, {"loose.target": "[Unit] | Wants=vague.service", "vague.service": SLEEP})
+    loose = managed("loose.target")
+    with pytest.raises(AgentError, match=r"add PartOf=loose.target to vague.service"):
+        agent.start(loose, 1)
+    assert "add PartOf=" in agent.vet([loose])[0].fix
+    assert states(host, "vague") == ["inactive"]
+    agent.stop(loose)
+
+
+@pytest.mark.parametrize(
+    ("unit", "text", "poke", "job"),
+    [
+        ("tick.timer", "[Timer] | OnActiveSec=10ms | AccuracySec=10ms", "true", "tick.service"),
+        ("spool.path", "[Path] | PathChanged=/run/spool", "touch /run/spool", "spool.service"),
+        ("gate.socket", "[Socket] | ListenStream=/run/gate | Accept=yes", "nc -zU /run/gate", "gate@.service"),
+    ],
+)
+def test_what_is_triggered_is_owned_and_may_fail(host, agent, unit, text, poke, job):
+    install(host, {unit: text, job: SLEEP})
+    each = managed(unit)
+
+    def running():
+        listed = host.out(f"systemctl list-units --plain --no-legend --state=running '{each.name}*.service'")
+        return [line.split()[0] for line in listed.splitlines()]
+
+    for end in ("crash", "stop", "kill"):
+        agent.start(each, 5)
+        host.run(poke)
+        [name] = wait_for(running, "the job")
+        assert "HA_TOKEN=5" in environment(host, name)
+        if end == "crash":
+            host.run(["systemctl", "kill", "--signal=KILL", name])
+            wait_for(lambda: not running(), "its end")
+        host.run("systemctl daemon-reload")
+        assert agent.probe(each) == Finding(Presence.RUNNING)
+        (agent.kill if end == "kill" else agent.stop)(each)
+        assert not running()
+        assert agent.probe(each) == Finding(Presence.STOPPED)
+
+
+def wrapper(host, name, start="true", stop="true", more="", **policy):
+    work = f"ExecStart=touch /run/{name} | ExecStart={start} | ExecStop={stop} | ExecStop=rm -f ${{WORK}}"
+    settings = f"[Service] | Type=oneshot | RemainAfterExit=yes | WorkingDirectory=-/run | Environment=WORK={name}"
+    install(host, {f"{name}.service": f"{settings} | {work} | {more}"})
+    return managed(f"{name}.service", **policy)
+
+
+@pytest.mark.parametrize("force", [True, False])
+def test_a_wrappers_failed_stop_stays_one(host, agent, force):
+    each = wrapper(host, "stack", stop="test ! -e /run/jammed", force=force)
+    assert [remark.fix for remark in agent.vet([each])] == ["add force = false"] * force
+    for way_out, cleaned in (("rm /run/jammed", True), ("systemctl reset-failed stack.service", False)):
+        agent.start(each, 1)
+        host.run("touch /run/jammed")
+        for _ in range(2):
+            with pytest.raises(AgentError, match=r"systemctl reset-failed stack.service"):
+                agent.stop(each)
+            agent.abort(each)
+            with pytest.raises(AgentError):
+                agent.kill(each)
+            agent = restart_agent(host)
+        assert presence(agent, each) is Presence.BROKEN
+        host.run(way_out)
+        agent.stop(each)
+        assert host.ok("test ! -e /run/stack") == cleaned
+        assert agent.probe(each) == Finding(Presence.STOPPED)
+    host.run("rm /run/jammed")
+
+
+def test_a_wrappers_stop_that_is_killed_or_times_out_is_none(host, agent):
+    each = wrapper(host, "hung", stop="-sleep 300")
+    agent.start(each, 1)
+    with pytest.raises(TimeoutError):
+        agent.stop(each, limit=1)
+    wait_for(lambda: states(host, "hung") == ["deactivating"])
+    with pytest.raises(AgentError, match=r"hung.service was cut short.* run rm ") as failure:
+        agent.kill(each)
+    assert presence(restart_agent(host), each) is Presence.BROKEN
+    host.run(str(failure.value).rpartition(" run ")[2])
+    agent.stop(each)
+
+    each = wrapper(host, "late", stop="sleep 300", more="TimeoutStopSec=200ms", force=False)
+    agent.start(each, 1)
+    for _ in range(2):
+        with pytest.raises(AgentError, match=r"failed \(timeout\)"):
+            agent.stop(each)
+
+
+@pytest.mark.parametrize("start", ["false", "sh -c 'trap \"exit 0\" TERM; touch /run/begun; sleep 300 & wait'"])
+def test_a_wrapper_that_started_half_way_gets_its_stop(host, agent, start):
+    each = wrapper(host, "half", start=start, force=False)
+    starting = agent.begin("start", each, 1)
+    wait_for(lambda: host.ok("test -e /run/begun || systemctl is-failed half"), "its start")
+    agent.abort(each)
+    with pytest.raises(AgentError):
+        starting()
+    agent.stop(each)
+    assert not host.ok("test -e /run/half")
+    assert agent.probe(each) == Finding(Presence.STOPPED)
+
+
+def test_an_ordinary_daemons_crash_is_cleaned_up(host, agent):
+    web = managed("nginx.service")
+    agent.start(web, 1)
+    host.run("systemctl kill --signal=KILL nginx")
+    wait_for(lambda: presence(agent, web) is Presence.BROKEN)
+    agent.stop(web)
+    assert agent.probe(web) == Finding(Presence.STOPPED)
+
+
+def test_resources_that_overlap_are_refused(host, agent):
+    install(host, {"nightly.timer": "[Timer] | OnActiveSec=1h", "nightly.service": SLEEP, "real.service": SLEEP})
+    host.run("ln -s real.service /etc/systemd/system/alias.service; systemctl daemon-reload")
+    for units in [
+        ("postgresql.service", SERVER),
+        ("nightly.timer", "nightly.service"),
+        ("real.service", "alias.service"),
+    ]:
+        for first, second in (units, units[::-1]):
+            old, new = managed(first, "old"), managed(second, "new")
+            assert [remark.error for remark in agent.vet([old, new])] == [True]
+            know(agent, old)
+            agent.start(old, 1)
+            know(agent, old, new)
+            assert agent.survey({"new": new})["new"].presence is Presence.UNKNOWN
+            with pytest.raises(AgentError, match="belongs to both new and old"):
+                agent.start(new, 2)
+            agent.stop(new)
+            assert agent.probe(old) == Finding(Presence.RUNNING)
+            agent.stop(old)
+            assert agent.survey({"new": new}) == {}
+
+
+@pytest.mark.parametrize("link", ["Wants", "Requires", "BindsTo", "Upholds", "OnFailure"])
+def test_a_start_that_would_pull_in_another_resource_is_refused(host, agent, link):
+    install(
+        host,
+        {
+            "base.service": f"[Unit] | Wants=core.service | {UMBRELLA}",
+            "core.service": f"[Unit] | PartOf=base.service | {SLEEP}",
+            "top.service": f"[Unit] | {link}={'base' if link == 'BindsTo' else 'between'}.service | {SLEEP}",
+            "between.service": f"[Unit] | Wants=core.service | {UMBRELLA}",
+        },
+    )
+    base, top = managed("base.service"), managed("top.service")
+    know(agent, base, top)
+    assert ["pulls in" in remark.text for remark in agent.vet([base, top])] == [True]
+    with pytest.raises(AgentError, match="second copy"):
+        agent.start(top, 1)
+    agent.stop(top)
+    assert states(host, "core") == ["inactive"]
+    agent.start(base, 2)
+    agent.start(top, 3)
+    agent.stop(top)
+    assert agent.probe(base) == Finding(Presence.RUNNING)
+    agent.stop(base)
+
+
+def test_what_would_pull_a_resource_in_again_stops_with_it(host, agent):
+    files = {"dump.timer": "[Timer] | OnActiveSec=1h", "dump.service": f"[Unit] | Wants=data.service | {SLEEP}"}
+    install(host, files | {"data.service": SLEEP})
+    data = managed("data.service")
+    for requires, left in (((), "inactive"), (("data",), "active")):
+        dump = managed("dump.timer", requires=requires)
+        know(agent, data, dump)
+        agent.start(data, 1)
+        agent.start(dump, 2)
+        agent.stop(data)
+        assert states(host, "dump.timer") == [left]
+        agent.stop(dump)
+
+
+def test_parts_stay_up_at_shutdown_and_stop_in_order(host, agent):
+    def part(name):
+        return f"[Unit] | PartOf=pair.target | {SLEEP} | ExecStop=sh -c 'echo {name} >> /shared/node1.drained.order'"
+
+    install(
+        host,
+        {
+            "pair.target": "[Unit] | Wants=a.service b.service",
+            "a.service": part("a"),
+            "b.service": f"{part('$(sleep 0.3; echo b)')} | [Unit] | After=a.service".replace("$", "$$"),
+        },
+    )
+    agent.start(DB, 1)
+    agent.start(managed("pair.target"), 1)
+    host.shut_down()
+    assert (host.lab.shared / "node1.drained").read_text() == "db RUNNING STOPPED\npair RUNNING STOPPED\n"
+    assert (host.lab.shared / "node1.drained.order").read_text() == "b\na\n"
