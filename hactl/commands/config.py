@@ -7,11 +7,14 @@ import click
 from msgspec import Struct
 from msgspec.structs import replace
 
+from hacore.catalog import Catalog, catalog_of
 from hacore.config import apply as applying
 from hacore.config import stored
 from hacore.config.apply import Applied, Refused
+from hacore.config.local import read_local
 from hacore.config.mistakes import Mistake
-from hacore.config.model import Resource
+from hacore.config.model import Resource, SystemdUnit
+from hacore.config.reader import parse
 from hacore.host.seams import Host
 from hacore.state import State
 from hacore.tombstones import is_forgotten
@@ -54,24 +57,24 @@ async def apply(call: Call, force: bool, timeout: float | None, no_wait: bool) -
     Every other host's files then follow. `hactl plan` shows beforehand what the change would do.
     """
     async with changing(call, timeout, no_wait) as change:
-        vet = partial(_vet, change, force) if call.real else None
+        vet = partial(_vet, await call.host(), change, force) if call.real else None
         return await _commit(call, change, lambda host: applying.apply_local(host, force, vet))
 
 
-async def _vet(change: Change, force: bool, resources: Sequence[Resource]) -> list[Mistake]:
+async def _vet(host: Host, change: Change, force: bool, resources: Sequence[Resource]) -> list[Mistake]:
     """What is wrong on every host stops the change. What holds only for this one is a warning, unless it is new
     in a resource that is running: that is likely a typo, and the change would stop the resource for nothing.
     """
     from halrm.agents.vet import vet_all
 
-    remarks = await vet_all(resources)
+    remarks = await vet_all(resources, _offered(host, change.state, resources))
     state, doubted = change.state, {each.resource for each in remarks if not (each.error or force)}
     running = {
         name: resource
         for name, resource in state.config.resources.items()
         if name in doubted and name in state.resources and state.resources[name].node
     }
-    known = {(each.resource, each.key) for each in await vet_all(running.values())}
+    known = {(each.resource, each.key) for each in await vet_all(running.values(), state.catalog)}
     errors = []
     for each in remarks:
         if each.error:
@@ -82,6 +85,14 @@ async def _vet(change: Change, force: bool, resources: Sequence[Resource]) -> li
         else:
             change.warn(str(each))
     return [Mistake("", 0, "/".join([each.resource, *each.key.split(".", 1)]), each.text, each.fix) for each in errors]
+
+
+def _offered(host: Host, state: State, changed: Sequence[Resource]) -> Catalog | None:
+    """What this host's files describe. Only units are held against the resources that stay as they are."""
+    if not any(isinstance(each.run, SystemdUnit) for each in changed):
+        return None
+    config = parse(read_local(host).texts).config
+    return catalog_of(config, {k: each for k, each in state.instances.items() if k.partition("/")[0] in config.groups})
 
 
 @command(output=Outcome)

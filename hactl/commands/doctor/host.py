@@ -72,7 +72,7 @@ async def resources(config: NodeConfig, state: State) -> list[Remark]:
         return []
     unfit = state.surveys[config.name].unfit if config.name in state.surveys else {}
     managed = [name for name in state.catalog.resources if resource_status(state, name).wanted is not Wanted.IGNORED]
-    remarks = await vet_all(state.catalog.resources[name] for name in managed if name not in unfit)
+    remarks = await vet_all((state.catalog.resources[name] for name in managed if name not in unfit), state.catalog)
     if managed and not remarks:
         return [fine("No resource is wrongly set up on this host, or also starts at boot.")]
     return [problem(f"{each.resource}: {each.text}", each.fix or "Correct its config.") for each in remarks]

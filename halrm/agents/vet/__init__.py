@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from importlib import import_module
 
+from hacore.catalog import Catalog
 from hacore.config.model import Ip, Ocf, Process, Resource, SystemdUnit, Vm
 from halrm.agents.kind import reason_of
 from halrm.agents.vet.remark import Remark
@@ -15,18 +16,21 @@ _MODULES = {Process: "process", SystemdUnit: "systemd", Ip: "ip", Ocf: "ocf", Vm
 _WAIT = 30.0
 
 
-async def vet_all(resources: Iterable[Resource]) -> list[Remark]:
+async def vet_all(resources: Iterable[Resource], catalog: Catalog | None = None) -> list[Remark]:
+    """`catalog` holds all that the cluster manages, for what is wrong only between two resources."""
+    catalog = catalog or Catalog({}, {}, {}, {})
     groups = defaultdict(list)
     for resource in resources:
         groups[_MODULES[type(resource.run)]].append(resource)
-    parts = await asyncio.gather(*(_vet(kind, group) for kind, group in groups.items()))
+    parts = await asyncio.gather(*(_vet(kind, group, catalog) for kind, group in groups.items()))
     return sorted((remark for part in parts for remark in part), key=lambda remark: remark.resource)
 
 
-async def _vet(kind: str, resources: list[Resource]) -> list[Remark]:
+async def _vet(kind: str, resources: list[Resource], catalog: Catalog) -> list[Remark]:
     try:
         async with asyncio.timeout(_WAIT):
-            remarks: list[Remark] = await import_module(f"halrm.agents.vet.{kind}").vet(resources)
+            vet = import_module(f"halrm.agents.vet.{kind}").vet
+            remarks: list[Remark] = await (vet(resources, catalog) if kind == "systemd" else vet(resources))
             return remarks
     except Exception as error:
         return [Remark(resources[0].name, "type", f"cannot check {kind} resources here: {reason_of(error)}")]
