@@ -42,6 +42,7 @@ def reloads(host):
 
 def test_debians_postgresql(host, agent):
     assert agent.vet([DB, managed("nginx.service"), managed("ssh.service")]) == []
+    assert agent.vet([managed(SERVER)]) == []
     know(agent, DB, managed("nginx.service"), managed("ssh.service"))
     agent.start(DB, 1)
     host.run("pg_isready")
@@ -51,7 +52,8 @@ def test_debians_postgresql(host, agent):
     change = agent.begin("changed", DB)
     host.run(f"systemctl kill --signal=KILL {SERVER}")
     change()
-    assert agent.probe(DB) == Finding(Presence.BROKEN, f"{SERVER} was killed by SIGKILL")
+    assert presence(agent, DB) is Presence.BROKEN
+    wait_for(lambda: agent.probe(DB).detail == f"{SERVER} was killed by SIGKILL", "the reason")
     agent.stop(DB)
 
     agent.start(DB, 2)
@@ -234,7 +236,7 @@ def test_resources_that_overlap_are_refused(host, agent):
     ]:
         for first, second in (units, units[::-1]):
             old, new = managed(first, "old"), managed(second, "new")
-            assert [remark.error for remark in agent.vet([old, new])] == [True]
+            assert ["belongs to both" in each.text for each in agent.vet([old, new]) if each.error] == [True]
             know(agent, old)
             agent.start(old, 1)
             know(agent, old, new)

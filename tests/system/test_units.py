@@ -144,7 +144,8 @@ def test_a_wrapper_whose_stop_fails_stays_until_a_stop_succeeds(cluster):
     wait_for(lambda: "reset-failed compose.service" in cluster.status()["resources"]["compose"]["reason"], "the block")
     assert cluster.runs("compose") == cluster.owners
     owner.run("rm /run/engine-is-down")
-    settle(cluster)
+    cluster.wait_started(*ALL)
+    assert cluster.runs("compose") in (cluster.owners, [*cluster.owners, target.name])
 
 
 def test_apply_tells_of_clashes(cluster):

@@ -41,7 +41,7 @@ def owned_by(graph: Graph, name: str, managed: Container[str] = (), earlier: Ite
         for target in units.values()
         for member in _wanted(graph, target)
         if member.name not in units and not _is_managed(member, managed)
-        if member.name in target.enabled or not _starts_at_boot(graph, member, units)
+        if member.name in target.enabled or not starts_at_boot(graph, member, units)
     )
     return Owned(root, units, _expected(graph, root, units, triggered), frozenset(triggered), undecided)
 
@@ -57,7 +57,7 @@ def _gather(graph: Graph, root: Facts, managed: Container[str]) -> tuple[dict[st
         found += [
             member
             for member in _wanted(graph, unit)
-            if member.name in unit.enabled and not _starts_at_boot(graph, member, units)
+            if member.name in unit.enabled and not starts_at_boot(graph, member, units)
         ]
         for each in found:
             if each.name not in units and not _belongs_to_the_host(each):
@@ -82,7 +82,7 @@ def _belongs_to_the_host(unit: Facts) -> bool:
     return unit.special or unit.kind in ("slice", "device") or unit.name in _OURS or unit.name.startswith(_OUR_HELPERS)
 
 
-def _starts_at_boot(graph: Graph, unit: Facts, but_for: Container[str]) -> bool:
+def starts_at_boot(graph: Graph, unit: Facts, but_for: Container[str]) -> bool:
     queue = [unit.name]
     for name in queue:
         if name in _BOOT:

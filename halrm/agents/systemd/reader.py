@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from halrm.agents.linux.bus import Systemd, Unit
 from halrm.agents.linux.pidfd import ending_of
@@ -95,13 +95,13 @@ async def how_it_ended(systemd: Systemd, unit: Unit) -> str:
     if result in (None, "success"):
         return ""
     if result in ("exit-code", "signal", "core-dump"):
-        if status := await systemd.get(unit, "ExecMainStatus"):
-            return _ending(await systemd.get(unit, "ExecMainCode"), status)
         for *_, code, status in await systemd.get(unit, "ExecStop") or ():
             if status:
                 return f"has an ExecStop that {_ending(code, status)}"
+        if status := await systemd.get(unit, "ExecMainStatus"):
+            return _ending(await systemd.get(unit, "ExecMainCode"), status)
     return f"failed ({result})"
 
 
-def _ending(code: Any, status: int) -> str:
+def _ending(code: int, status: int) -> str:
     return ending_of(status if code == os.CLD_EXITED else -status)

@@ -8,7 +8,7 @@ from hacore.config.model import Resource
 from halrm.agents.linux.bus import Systemd
 from halrm.agents.linux.unit import booted_with_systemd
 from halrm.agents.systemd.facts import Facts, Graph
-from halrm.agents.systemd.ownership import Owned, owned_by, why_undecided
+from halrm.agents.systemd.ownership import Owned, owned_by, starts_at_boot, why_undecided
 from halrm.agents.systemd.reader import Reader
 from halrm.agents.systemd.rivals import Owners, Roster, required_by, unit_of, why_overlap, why_pull
 from halrm.agents.systemd.stopping import looks_like_wrapper
@@ -42,21 +42,21 @@ async def vet(resources: Sequence[Resource], catalog: Catalog) -> list[Remark]:
                 text = f"{name} cannot be loaded on this host ({load})"
                 remarks.append(Remark(resource.name, "unit", text, f"see systemctl status {name}"))
             else:
-                remarks += [each async for each in _troubles(systemd, resource, owned[resource.name])]
+                remarks += [each async for each in _troubles(systemd, reader, resource, owned[resource.name])]
         names = {each.name for each in resources}
         return remarks + await reader.answer(lambda graph: list(_clashes(graph, roster, owned, catalog, names)))
     finally:
         systemd.close()
 
 
-async def _troubles(systemd: Systemd, resource: Resource, owned: Owned) -> AsyncIterator[Remark]:
+async def _troubles(systemd: Systemd, reader: Reader, resource: Resource, owned: Owned) -> AsyncIterator[Remark]:
     if why := why_undecided(owned):
         yield Remark(resource.name, "unit", f"{why[0]}, and its start is refused", why[1])
     for unit in owned.units.values():
         name = unit.name
         if unit.fleeting:
             continue
-        if await _is_enabled_at_boot(systemd, unit, owned):
+        if await _is_enabled_at_boot(systemd, reader, unit, owned):
             fix = f"run systemctl disable {name} on every host"
             yield Remark(resource.name, "unit", f"{name} is also enabled at boot, so it could run twice", fix)
         outside = [each for each in unit.links.get("TriggeredBy", ()) if each not in owned.units]
@@ -69,13 +69,13 @@ async def _troubles(systemd: Systemd, resource: Resource, owned: Owned) -> Async
             yield Remark(resource.name, "force", text, "add force = false")
 
 
-async def _is_enabled_at_boot(systemd: Systemd, unit: Facts, owned: Owned) -> bool:
-    """A part may be enabled into its own umbrella or target."""
-    if unit is not owned.root and all(
-        each in owned.units for link in ("WantedBy", "RequiredBy") for each in unit.links.get(link, ())
-    ):
-        return False
-    return await systemd.get(unit.state, "UnitFileState", "Unit") in ("enabled", "enabled-runtime")
+async def _is_enabled_at_boot(systemd: Systemd, reader: Reader, unit: Facts, owned: Owned) -> bool:
+    """A part may be enabled into its own target, or by a generator into its umbrella, as PostgreSQL's is."""
+    state = await systemd.get(unit.state, "UnitFileState", "Unit")
+    if state == "enabled" and unit is owned.root:
+        return True
+    enabled = state in ("enabled", "enabled-runtime")
+    return enabled and await reader.answer(lambda graph: starts_at_boot(graph, unit, owned.units))
 
 
 async def _is_wrapper(systemd: Systemd, unit: Facts) -> bool:
