@@ -37,7 +37,10 @@ class Agent(Protocol):
         """Called before anything else, with the uid to stamp things with."""
 
     def know(self, resources: Mapping[str, Resource]) -> None:
-        """All that exist now, so that what a removed one left behind counts as stale. The mapping is kept."""
+        """All that exist now, so that what a removed one left behind counts as stale. The mapping is kept.
+
+        A unit that the node still owns but the config no longer names is there too, under a key that is not its name.
+        """
 
     async def probe(self, resource: Resource) -> Finding:
         """Changes nothing, except to mend what may be mended in place."""
