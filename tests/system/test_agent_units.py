@@ -268,6 +268,9 @@ def test_a_start_that_would_pull_in_another_resource_is_refused(host, agent, lin
     agent.stop(top)
     assert states(host, "core") == ["inactive"]
     agent.start(base, 2)
+    agent.know({"base (leaving)": base, "top": top})
+    assert agent.survey({"top": top})["top"].presence is Presence.UNKNOWN
+    know(agent, base, top)
     agent.start(top, 3)
     agent.stop(top)
     assert agent.probe(base) == Finding(Presence.RUNNING)

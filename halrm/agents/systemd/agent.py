@@ -105,7 +105,7 @@ class SystemdAgent(Kind):
 
     def _judge(self, resource: Resource, graph: Graph) -> tuple[Finding, Facts, Owned]:
         owned = self._neighbours.owned(graph, resource)
-        for clash in self._neighbours.taken(graph, resource, owned):
+        for clash in self._neighbours.awaited(graph, resource, owned):
             # The manager cannot see that the two overlap. This keeps it from starting, adopting or stopping this one.
             text = f"{clash.unit} belongs to {clash.other.name} there, which has to stop first"
             return Finding(Presence.UNKNOWN, text), owned.root, owned

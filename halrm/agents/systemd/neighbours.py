@@ -38,6 +38,7 @@ class Neighbours:
         self._memory = memory
         self._known: Mapping[str, Resource] = {}
         self._roster = Roster(())
+        self._leaving: list[Resource] = []
         self._turn = asyncio.Lock()
         self._read: tuple[Reader, int, float] | None = None  # with systemd's count of reloads, and the time
 
@@ -45,6 +46,7 @@ class Neighbours:
     def roster(self) -> Roster:
         if self._known is not self._site.known:
             self._known, self._roster = self._site.known, Roster(self._site.known.values())
+            self._leaving = Roster(each for key, each in self._known.items() if key != each.name).resources
         return self._roster
 
     def owned(self, graph: Graph, resource: Resource) -> Owned:
@@ -65,6 +67,15 @@ class Neighbours:
             for name in self.owned(graph, other).units
             if name in claimed
         ]
+
+    def awaited(self, graph: Graph, resource: Resource, owned: Owned) -> list[Clash]:
+        """What must stop here before it starts anywhere. Other hosts do not know of a resource that is leaving."""
+        clashes = self.taken(graph, resource, owned)
+        if self._leaving and unit_of(resource) not in self._memory.records:
+            pulled = reach(graph, owned)
+            for other in self._leaving:
+                clashes += [Clash(name, other) for name in self._memory.of(unit_of(other)).units if name in pulled]
+        return clashes
 
     def to_stop(self, graph: Graph, resource: Resource) -> Owned:
         """The clean-up after a refused start must not stop the resource that it was refused for."""
