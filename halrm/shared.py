@@ -1,13 +1,16 @@
 """What every node follows: the cluster's identity, its config and the manager's directive."""
 
 import asyncio
+from contextlib import suppress
 
+from hacore import membership
 from hacore.config.apply import offer_at_start
 from hacore.config.follower import ConfigFollower
 from hacore.config.model import Settings
 from hacore.config.sync import follow
 from hacore.host.seams import Host
 from hacore.records import keys
+from hacore.records.codec import Damaged
 from hacore.state import State
 from hacore.store.base import StoreError
 from hacore.store.mirror import Changes, Mirror
@@ -56,7 +59,9 @@ class Shared:
             await self.changed.until(lambda: self._readable)
             head = self.state.head
             try:
-                if not offered:
+                if not offered and head is None and await self._is_of_another_cluster():
+                    await asyncio.sleep(RETRY)
+                elif not offered:
                     await offer_at_start(self._host, self._follower.config)
                     offered = True
                 elif head is not None and head != followed:
@@ -68,3 +73,11 @@ class Shared:
                     await self.changed.wait()
             except StoreError:
                 await asyncio.sleep(RETRY)
+
+    async def _is_of_another_cluster(self) -> bool:
+        """A store that a new host has founded must not get this host's resources, which may run where it cannot see."""
+        host, found = self._host, self.state.identity
+        with suppress(OSError, Damaged):
+            known = await host.machine.offload(lambda: membership.load(host))
+            return bool(found and known and known.identity and not found.continues(known.identity))
+        return False

@@ -42,7 +42,7 @@ class Tenure:
         )
 
     async def _upkeep(self) -> None:
-        site, cloned = self.site, Trouble(self.site.host, "clone")
+        site, cloned, unwritten = self.site, Trouble(self.site.host, "clone"), Trouble(self.site.host, "membership")
         while True:
             directive = site.shared.state.directive
             if site.host.config.name in directive.cloned:
@@ -51,8 +51,14 @@ class Tenure:
                 cloned.clear("the clone of this host is gone")
             site.host.machine.announce(self._status_line())
             if not site.keeper.store_away:
-                with suppress(StoreError, OSError, Damaged):
+                try:
                     enrolled = await self._admission.enroller.refresh(site.keeper.permit, directive)
+                except StoreError:
+                    pass
+                except (OSError, Damaged) as error:
+                    unwritten.note(f"cannot write down the list of nodes, so a new node stays a newcomer: {error}")
+                else:
+                    unwritten.clear("the list of nodes is written down again")
                     if not enrolled and not self._receiving():
                         site.keeper.end("it has been removed from the cluster")
             await self._news_of_nodes(directive)

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from hacore.config.model import Resource, Wanted
+from hacore.config.model import Process, Resource, Wanted
 from hacore.records import keys
 from hacore.records.events import Level
 from hacore.records.locks import Ending
@@ -24,22 +24,39 @@ def review_copies(draft: Draft, name: str, claims: Claims) -> None:
             continue  # nothing about the target frees it until the source's job is over
         lock = draft.live_lock(copy.node)
         if lock is not None and lock.epoch == copy.order.epoch:
-            _review_live(draft, name, copy)
+            _review_live(draft, name, copy, claims)
         elif copy.node in draft.state.locks:  # a lock that is damaged or lost has not ended
-            _review_ended(draft, name, copy)
+            _review_ended(draft, name, copy, claims)
     if (resource := draft.resource(name)) is not None and not claims.rival_of(draft, resource):
         _notice_found(draft, resource)
 
 
-def _review_live(draft: Draft, name: str, copy: Copy) -> None:
+def _review_live(draft: Draft, name: str, copy: Copy, claims: Claims) -> None:
     if copy.report is None:
         return
     if copy.status is Status.STOPPED and copy.action in (Action.STOP, Action.WATCH):
         draft.withdraw(name, copy.node)
-    elif copy.action is Action.WATCH and draft.resource(name) is None and draft.own_wanted(name) is Wanted.IGNORED:
-        draft.withdraw(name, copy.node)  # the node has let go of it, and so does the config
+    elif copy.action is Action.WATCH and is_given_away(draft, name):
+        if _pass_on(draft, name, copy, claims):
+            draft.withdraw(name, copy.node)
     elif copy.order.loose and copy.report.covered and copy.action is not Action.WATCH and _promises(draft, copy.node):
         draft.set_order(copy.node, replace(copy.order, loose=False))
+
+
+def is_given_away(draft: Draft, name: str) -> bool:
+    """It was ignored when it left the config, so it is no longer the cluster's, and is left running."""
+    return draft.resource(name) is None and draft.own_wanted(name) is Wanted.IGNORED
+
+
+def _pass_on(draft: Draft, name: str, copy: Copy, claims: Claims) -> bool:
+    """A copy that is given away may have a new name. True once the store holds an order for it under each of those."""
+    successors = claims.successors(draft, name)
+    if successors and isinstance(copy.order.resource.run, Process):
+        return False  # a process is known only by the name that started it
+    for successor in successors:
+        if copy.node not in draft.orders(successor.name):
+            draft.issue(copy.node, Action.WATCH, successor, epoch=copy.order.epoch)
+    return all(copy.node in draft.state.orders.get(successor.name, {}) for successor in successors)
 
 
 def _promises(draft: Draft, node: str) -> bool:
@@ -47,10 +64,13 @@ def _promises(draft: Draft, node: str) -> bool:
     return draft.state.locks[node].terms.promise is not None
 
 
-def _review_ended(draft: Draft, name: str, copy: Copy) -> None:
+def _review_ended(draft: Draft, name: str, copy: Copy, claims: Claims) -> None:
     lock = draft.state.locks[copy.node]
-    forgotten = draft.resource(name) is None and draft.own_wanted(name) is Wanted.IGNORED
-    if not copy.order.loose or lock.ended in SEEN_OFF or forgotten:
+    if (
+        not copy.order.loose
+        or lock.ended in SEEN_OFF
+        or (is_given_away(draft, name) and _pass_on(draft, name, copy, claims))
+    ):
         draft.withdraw(name, copy.node)
         if copy.action in RUNS:
             targets.lose_node(draft, name, copy.node, lock if lock.epoch == copy.order.epoch else None)

@@ -228,6 +228,7 @@ class Decider:
     def _file(self, draft: Draft, name: str, *, blocked: bool, gone: bool) -> None:
         record, resource = draft.record(name), draft.resource(name)
         managed = resource is not None and draft.wanted(name) is not Wanted.IGNORED and not draft.directive.disarmed
+        blocked = blocked or copies.is_given_away(draft, name)
         for group, member in (
             (self._agenda.blocked, blocked or (managed and not record.probed and record.round is None)),
             (self._busy, record.state in IN_TRANSIT or (record.pending and record.state is not ResourceState.STARTED)),

@@ -13,6 +13,7 @@ from hacrm.decide import dependencies
 from hacrm.decide.claims import Rival
 from hacrm.decide.cluster import holding_back
 from hacrm.decide.draft import Copy, Draft
+from hacrm.decide.newcomers import absent_writers
 from hacrm.decide.probes import awaited_probes, is_probed
 from hacrm.decide.problem import backs_off
 
@@ -58,6 +59,9 @@ def _description(draft: Draft, name: str, outlook: Outlook) -> Description:
     copies, main = draft.copies(name), draft.main(name)
     node = main.node if main else copies[0].node if copies else None
     if draft.wanted(name) is Wanted.IGNORED and not draft.copy(name, Action.RECEIVE, Action.MIGRATE):
+        if kept := next((c.node for c in copies if c.action is not Action.WATCH), None):
+            why = f"{kept} keeps watch over it, until every other node has written {kept} down"
+            return Description(Is.IGNORED, node, why, pending=not absent_writers(draft, kept))
         by_disarming = draft.directive.disarmed is Disarm.IGNORE
         back = "the cluster is disarmed; `hactl arm`" if by_disarming else f"it is left alone; `hactl start {name}`"
         return Description(
@@ -177,8 +181,12 @@ def _absent(draft: Draft, resource: Resource, outlook: Outlook) -> Description:
 
 
 def _contested(draft: Draft, rival: Rival) -> Description:
+    if not draft.orders(rival.name):
+        return Description(Is.WAITING, None, f"{rival.name} has just let go of it", pending=True)
     stays = draft.stuck(rival.name) or (draft.main(rival.name) and not draft.record(rival.name).halt)
     reason = f"{rival.name} has to stop on {', '.join(draft.orders(rival.name))} first: {rival.why}"
+    if draft.wanted(rival.name) is Wanted.IGNORED:
+        return Description(Is.WAITING, None, f"{reason}. It is ignored, so stop it by hand, or confirm that node off")
     return Description(Is.WAITING, None, reason, pending=not stays)
 
 

@@ -106,8 +106,9 @@ def _restart_of(draft: Draft, resource: Resource) -> Restart:
 
 
 def _let_go(draft: Draft, name: str) -> None:
+    """Not on a newcomer: a wiped store could forget that node, and no promise would end the copy."""
     for copy in draft.copies(name):
-        if copy.action is not Action.WATCH:
+        if copy.action is not Action.WATCH and copy.node not in draft.directive.newcomers:
             draft.issue(copy.node, Action.WATCH, copy.order.resource)
 
 

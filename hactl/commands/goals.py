@@ -7,6 +7,7 @@ from hacore.config.model import Wanted
 from hacore.records.locks import Ending
 from hacore.records.nodes import NodeRecord, NodeState
 from hacore.records.resources import ResourceState
+from hacore.roster import newcomers
 from hacore.state import State
 from hacore.status import live_locks, resource_status
 from hactl.commands.names import listed
@@ -143,7 +144,8 @@ def disarmed(state: State) -> Verdict:
         return Verdict(failures=["A later command armed the cluster again."])
     if state.directive.disarmed is None:
         busy = [name for name in sorted(state.resources) if in_transit(state, name)]
-        return Verdict(busy, ["the moves and recoveries under way to finish"])
+        unwritten = [f"{listed(others)} to write {name} down" for name, others in newcomers(state).items()]
+        return Verdict(busy, ["the moves and recoveries under way to finish", *unwritten])
     promising = [name for name, lock in live_locks(state).items() if lock.terms.watchdog is not None]
     # A newcomer stays armed. It owns nothing, or the cluster would not be disarmed, so it is never reset.
     promising = [name for name in promising if name not in state.directive.newcomers]

@@ -21,16 +21,20 @@ def went_back(membership: Membership, identity: Identity, revision: int) -> bool
     return revision < membership.revision if identity.generation == known.generation else identity.number < known.number
 
 
-def successor(membership: Membership, found: Identity | None, generation: str) -> Identity:
-    """The cluster that this host remembers goes on, also where a new host has just founded another in its store."""
+def successor(membership: Membership, found: Identity | None, generation: str, *, gathering: bool = False) -> Identity:
+    """The cluster that this host remembers goes on, also where a new host has just founded another in its store.
+
+    What other hosts have added to `found` counts only while it is `gathering`. Later, those nodes may be gone.
+    """
     earlier = [identity for identity in (membership.identity, found) if identity is not None]
     if not earlier:
         return with_memory(Identity(uid=generation, generation=generation), membership)
-    uid, number = earlier[0].uid, max(each.number for each in earlier) + 1
-    if found is None:
-        return with_memory(Identity(uid, generation, number), membership)
-    replaces = found.replaces if found.uid == uid else found.uid
-    return with_memory(replace(found, uid=uid, generation=generation, number=number, replaces=replaces), membership)
+    identity = Identity(earlier[0].uid, generation, max(each.number for each in earlier) + 1)
+    if found is not None:
+        identity = replace(identity, replaces=found.replaces if found.uid == identity.uid else found.uid)
+    if found is not None and gathering:
+        identity = replace(identity, awaited=found.awaited, promise=found.promise)
+    return with_memory(identity, membership)
 
 
 def with_memory(identity: Identity, membership: Membership) -> Identity:
@@ -53,14 +57,13 @@ async def agree(host: Host, membership: Membership, spoilt: str | None, *, movin
         elif found.restoring:
             identity = found
         elif found.generation == spoilt or went_back(membership, found, snapshot.revision):
-            identity = successor(membership, found, host.machine.new_id())
+            ledger = _ledger_in(await get(host.store, keys.LEDGER))
+            identity = successor(membership, found, host.machine.new_id(), gathering=roster.is_gathering(found, ledger))
         elif membership.identity is not None and membership.identity.generation == found.generation:
             identity = found
         else:
-            ledger = await get(host.store, keys.LEDGER)
-            identity = _arrive(membership, found, _ledger_in(ledger), host.machine.new_id(), moving=moving)
-            if identity.uid != found.uid:
-                guards.append(AtRevision(keys.LEDGER, ledger.revision if ledger else 0))
+            identity, more = await _arrive(host, membership, found, moving=moving)
+            guards += more
         if entry is not None and identity == found:
             return identity, entry.revision, snapshot.revision
         revision = await host.store.commit(guards, [Put(keys.IDENTITY, host.format.encode(identity))])
@@ -68,13 +71,17 @@ async def agree(host: Host, membership: Membership, spoilt: str | None, *, movin
             return identity, revision, revision
 
 
-def _arrive(membership: Membership, found: Identity, ledger: Ledger, generation: str, *, moving: bool) -> Identity:
-    """What the identity becomes when a host comes to a generation that it has not been in."""
-    if not roster.is_gathering(found, ledger):
-        return found
+async def _arrive(host: Host, membership: Membership, found: Identity, *, moving: bool) -> tuple[Identity, list[Guard]]:
+    """What the identity becomes when a host comes to a generation that it has not been in, and on what condition."""
+    ledger = await get(host.store, keys.LEDGER)
+    gathering = roster.is_gathering(found, _ledger_in(ledger))
     if membership.identity is None or found.continues(membership.identity):
-        return with_memory(found, membership)
-    return successor(membership, found, generation) if found.number == 1 and not moving else found
+        return with_memory(found, membership) if gathering else found, []
+    # Another cluster gives way only if it is new, and has never been able to start anything.
+    if moving or found.number > 1 or not (gathering or await get(host.store, keys.CONFIG) is None):
+        return found, []
+    guard = AtRevision(keys.LEDGER, ledger.revision if ledger else 0) if gathering else AtRevision(keys.CONFIG, 0)
+    return successor(membership, found, host.machine.new_id(), gathering=gathering), [guard]
 
 
 def _ledger_in(entry: Entry | None) -> Ledger:

@@ -63,11 +63,11 @@ def start_without_a_confirmed_stop(patch):
     """A stop frees the resource even if it failed."""
     real = copies._review_live
 
-    def review(draft, name, copy):
+    def review(draft, name, copy, claims):
         if copy.action is Action.STOP and copy.status is Status.STOP_FAILED:
             draft.withdraw(name, copy.node)
         else:
-            real(draft, name, copy)
+            real(draft, name, copy, claims)
 
     patch.setattr(copies, "_review_live", review)
 

@@ -10,6 +10,7 @@ from hactl.sim.history import Fault
 from hactl.sim.random.batch import try_seed
 from hactl.sim.runner import run_scenario
 from hactl.sim.scenario import parse_scenario, read_scenario
+from hactl.sim.world.world import CLUSTER_FILE
 from tests.scenarios import mutations
 
 CLUSTER = """
@@ -106,7 +107,9 @@ def test_a_grant_from_only_some_managers(monkeypatch):
     assert_caught(monkeypatch, mutations.any_grant_will_do, [scenario("", (25, "network node1 off"))])
 
 
-@pytest.mark.parametrize("name", ["renamed-process", "renamed-ocf", "forget"])
+@pytest.mark.parametrize(
+    "name", ["renamed-process", "renamed-ocf", "renamed-member", "renamed-while-ignored", "forget"]
+)
 def test_a_start_under_a_new_name(monkeypatch, name):
     assert_caught(monkeypatch, mutations.names_are_strangers, [stored(name)])
 
@@ -121,8 +124,16 @@ def test_a_bundle_that_names_no_nodes(monkeypatch):
 
 
 def test_old_hosts_that_let_a_host_without_a_bundle_found_a_cluster(monkeypatch):
-    monkeypatch.setattr(identity, "join", lambda host: None)
+    def copy_the_config(host):
+        host.disk.write(CLUSTER_FILE, host.world.hosts["node1"].disk.files[CLUSTER_FILE], durable=True)
+
+    monkeypatch.setattr(identity, "join", copy_the_config)
     assert_caught(monkeypatch, mutations.silent_while_stopping, [stored("wipe-with-a-fresh-host")])
+
+
+def test_a_cluster_without_a_config_gives_way_to_the_old_one_at_any_time(monkeypatch):
+    monkeypatch.setattr(identity, "join", lambda host: None)
+    assert faults_in(stored("wipe-with-a-late-old-host")) == set()
 
 
 @pytest.mark.parametrize("name", ["migration-outlives-its-target", "migration-lands-unseen"])

@@ -42,6 +42,8 @@ def _rename(draft: Draft) -> None:
     needed = {
         name for table in draft.resources.values() for key in ("requires", "after") for name in table.get(key, ())
     }
+    if "ignore" in repr(draft.steps):  # the new name of an ignored process waits until somebody stops the old one
+        needed |= {name for name, table in draft.resources.items() if table["type"] == "process"}
     if free := [name for name in draft.resources if name not in needed and repr(name) not in rules]:
         draft.now = max([draft.now, *(time for time, step in draft.steps if "do" not in step)]) + 0.1
         old = draft.pick(free)

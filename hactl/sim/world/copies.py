@@ -130,11 +130,11 @@ class Copies:
 
     def _old_names(self, resource: Resource, alike: list[Copy]) -> list[Copy]:
         """The copies whose work the config has passed on to this resource. A group's instances share theirs."""
-        defined, group = self._defined(), resource.name.partition("/")[0]
+        defined, (group, _, instance) = self._defined(), resource.name.rpartition("/")[0].partition("/")
         return [
             other
             for other in alike
-            if other.resource.name.partition("/")[0] != group
+            if not other.resource.name.startswith(f"{group}/") or other.resource.name.startswith(f"{group}/{instance}/")
             if other.resource.name not in defined or _work_of(defined[other.resource.name]) != _work_of(resource)
         ]
 
