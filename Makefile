@@ -14,8 +14,8 @@ demo: .venv/installed
 deb: .venv/installed
 	@$(BIN)/python packaging/build_deb.py
 
-# Of the system tests, those that fit in CI's twenty minutes.
-test: SYSTEM = tests/system/test_package.py tests/system/test_real_resources.py
+# Of the system tests, those that fit in CI's half hour.
+test: SYSTEM = $(addprefix tests/system/,test_package.py test_real_resources.py test_units.py)
 test: test-unit test-lab test-system
 
 test-unit: dev
