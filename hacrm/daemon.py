@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from hacore.config.apply import offer_at_start
+from hacore.config.distribution.apply import offer_at_start
 from hacore.host.seams import Host
 from hacore.records import keys
 from hacore.records.codec import newest_format
@@ -12,21 +12,21 @@ from hacore.records.events import Event, Level
 from hacore.records.locks import Candidate
 from hacore.store.base import Delete, Put, StoreError
 from hacore.waiting import first
-from hacrm.election import Election
-from hacrm.expiry import end_expired_epochs
-from hacrm.fencing import Fencing
-from hacrm.governor import Governor
-from hacrm.grants import Grants
-from hacrm.seams import Fencer
-from hacrm.standing import Aside, Papers, read_papers, why_aside
-from hacrm.upkeep import keep_informed, tend_store
-from hacrm.view import View
+from hacrm.fencing.executor import FenceExecutor
+from hacrm.fencing.seams import Fencer
+from hacrm.leader.election import Election
+from hacrm.leader.eligibility import Ineligible, LocalIdentity, read_local_identity, why_ineligible
+from hacrm.leader.loop import LeaderLoop
+from hacrm.leader.upkeep import keep_informed, tend_store
+from hacrm.liveness.expiry import end_expired_epochs
+from hacrm.liveness.grants import Grants
+from hacrm.store_view import StoreView
 
 RETRY = 1.0
 LOOK_AT_MEMBERSHIP = 3.0
 
 
-class Daemon:
+class ManagerDaemon:
     def __init__(self, host: Host, fencer: Fencer, metrics: Callable[[], Mapping[str, float]] = dict) -> None:
         """`metrics` gives the numbers last published for autoscaling."""
         self._host = host
@@ -35,9 +35,9 @@ class Daemon:
         self._passed_on: set[tuple[str, int]] = set()
         self._stopping = asyncio.Event()
         self._candidacy = keys.CANDIDATES + host.config.name
-        self._aside: Aside | None = None
-        self._papers = Papers()
-        self.view = View(host)
+        self._ineligible: Ineligible | None = None
+        self._local_identity = LocalIdentity()
+        self.view = StoreView(host)
         self.election = Election(host, self.view, self._may_take_part)
 
     def stop(self) -> None:
@@ -57,36 +57,36 @@ class Daemon:
         """A removed or refused host, a clone, or a version that is too old, takes no part."""
         host, view, election = self._host, self.view, self.election
         while True:
-            await self._until_aside(False)
+            await self._until_ineligible(False)
             await first(
-                self._until_aside(True),
+                self._until_ineligible(True),
                 self._campaign(),
                 self._stand(),
-                self._hear_pleas(),
+                self._hear_grant_requests(),
                 tend_store(host, view, election),
                 end_expired_epochs(host, view, lambda: election.elected),
             )
             await self._withdraw()
 
-    async def _until_aside(self, aside: bool) -> None:
+    async def _until_ineligible(self, ineligible: bool) -> None:
         host = self._host
         while True:
-            self._papers = await host.machine.offload(lambda: read_papers(host, at_work=aside))
-            before, self._aside = self._aside, why_aside(host, self.view, self._papers)
-            if self._aside not in (None, before):
+            self._local_identity = await host.machine.offload(lambda: read_local_identity(host, at_work=ineligible))
+            before, self._ineligible = self._ineligible, why_ineligible(host, self.view, self._local_identity)
+            if self._ineligible not in (None, before):
                 host.log(Event("standby", f"this manager {self._role()}", host.config.name, level=Level.ERROR))
-            if (self._aside is not None) == aside:
+            if (self._ineligible is not None) == ineligible:
                 return
-            await self.view.changed.until(lambda: aside and not self._may_take_part(), LOOK_AT_MEMBERSHIP)
+            await self.view.changed.until(lambda: ineligible and not self._may_take_part(), LOOK_AT_MEMBERSHIP)
 
     def _may_take_part(self) -> bool:
         """Asked afresh before acting, since the first read of the store may be what speaks against it."""
-        return why_aside(self._host, self.view, self._papers) is None
+        return why_ineligible(self._host, self.view, self._local_identity) is None
 
     async def _withdraw(self) -> None:
         if self.election.elected:
             await self.election.resign()
-        if self._aside is None or self._aside.withdraws:
+        if self._ineligible is None or self._ineligible.withdraws:
             with suppress(StoreError):
                 await self._host.store.commit([], [Delete(self._candidacy)], RETRY)
 
@@ -105,9 +105,9 @@ class Daemon:
     async def _govern(self, elected_at: int) -> str | None:
         host, view, epoch = self._host, self.view, self.election.guard
         await view.mirror.reach(elected_at)
-        fencing = Fencing(host, view, self._fencer, epoch, self._passed_on)
+        fencing = FenceExecutor(host, view, self._fencer, epoch, self._passed_on)
         return await first(
-            Governor(host, view, fencing, epoch, self._metrics).run(), fencing.run(), fencing.until_own_turn()
+            LeaderLoop(host, view, fencing, epoch, self._metrics).run(), fencing.run(), fencing.until_own_turn()
         )
 
     async def _stand(self) -> None:
@@ -131,7 +131,7 @@ class Daemon:
                 await host.store.commit([guard], [Put(self._candidacy, host.format.encode(candidate)), pin])
             await asyncio.sleep(RETRY)
 
-    async def _hear_pleas(self) -> None:
+    async def _hear_grant_requests(self) -> None:
         if self._host.peers is None:
             await asyncio.Event().wait()
         else:
@@ -139,8 +139,8 @@ class Daemon:
             await first(grants.run(), self._host.peers.serve(grants.answer))
 
     def _role(self) -> str:
-        if self._aside is not None:
-            return f"takes no part: {self._aside.why}"
+        if self._ineligible is not None:
+            return f"takes no part: {self._ineligible.why}"
         if self.election.elected:
             return "the elected manager"
         role, leader = "standby" if self.election.eligible else "not selected by cluster.managers", self.view.leader

@@ -14,16 +14,16 @@ def main() -> None:
 
 
 def _build(host: Host) -> Service:
-    from hacrm.daemon import Daemon
-    from hacrm.fence_agent import AgentFencer
+    from hacrm.daemon import ManagerDaemon
+    from hacrm.fencing.agent import AgentFencer
 
     config, fencer = host.config, AgentFencer(host.files, host.machine)
     if config.mqtt or config.http or config.notify:
-        from hacrm.outside.service import WatchedDaemon
+        from hacrm.monitoring.service import WatchedDaemon
 
         watched = WatchedDaemon(host, fencer)
         return Service(watched.run, dict.fromkeys(_STOP_SIGNALS, watched.stop))
-    daemon = Daemon(host, fencer)
+    daemon = ManagerDaemon(host, fencer)
     return Service(daemon.run, dict.fromkeys(_STOP_SIGNALS, daemon.stop))
 
 

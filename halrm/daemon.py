@@ -6,59 +6,59 @@ from enum import Enum, auto
 
 from msgspec.structs import replace
 
-from hacore import roster
-from hacore.formats import too_new_file
+from hacore.cluster import roster
+from hacore.cluster.formats import too_new_file
+from hacore.cluster.stop_times import SHUTDOWN_LIMIT
 from hacore.host.seams import Host
+from hacore.local.held_lock import HeldLock
 from hacore.records.codec import Damaged
 from hacore.records.events import Event, Level
 from hacore.records.locks import Leaving, Lock, Terms
-from hacore.stopping import SHUTDOWN_LIMIT
 from hacore.store.base import StoreError
 from hacore.waiting import Signal, first
-from halrm.journal import Journal
+from halrm.cluster_view import ClusterView
+from halrm.epoch import EpochRunner
+from halrm.executor.context import EpochContext, Slots
+from halrm.executor.evacuation import clear_leftovers, evacuate
+from halrm.executor.reporter import Reporter
 from halrm.leaving import drain
-from halrm.lock.admission import Admission
-from halrm.lock.cover import UNACCOUNTED, Cover
-from halrm.lock.keeper import Keeper
-from halrm.lock.permit import Permit
-from halrm.restoring import Restorer, keep_restoring
+from halrm.lock.acquirer import LockAcquirer
+from halrm.lock.deadline import UNACCOUNTED, WatchdogDeadline
+from halrm.lock.renewer import LockRenewer
+from halrm.run_dir.journal import Journal
+from halrm.run_dir.restoring import Restorer, keep_restoring
 from halrm.seams import Agent, Watchdog
-from halrm.shared import Shared
-from halrm.tenure import Tenure
-from halrm.work.evacuation import clear_leftovers, evacuate
-from halrm.work.reporter import Reporter
-from halrm.work.site import Site, Slots
 
 HAND_OVER_TIME = 30.0
 LAST_WORDS = 3.0  # how long an exit waits for the store or the watchdog
 RETRY = 0.2
 
 
-class Exit(Enum):
+class ExitMode(Enum):
     LEAVE = auto()
     HAND_OVER = auto()
 
 
-class Daemon:
+class NodeDaemon:
     def __init__(self, host: Host, agent: Agent, watchdog: Watchdog, restore_records: Restorer = list) -> None:
         self._host = host
         self._agent = agent
         self._journal = Journal(host)
         self._restorers = (self._journal.restore, restore_records)
-        self._cover = Cover(host, watchdog, self._journal)
-        self._admission = Admission(host, self._journal, self._cover)
-        self._shared = Shared(host)
+        self._cover = WatchdogDeadline(host, watchdog, self._journal)
+        self._admission = LockAcquirer(host, self._journal, self._cover)
+        self._shared = ClusterView(host)
         self._signal = Signal()
-        self._exit: Exit | None = None
+        self._exit: ExitMode | None = None
         self._leaving: Leaving | None = None
         self._extra_time = 0.0
 
     def leave(self) -> None:
-        self._exit = self._exit or Exit.LEAVE
+        self._exit = self._exit or ExitMode.LEAVE
         self._signal.notify()
 
     def hand_over(self) -> None:
-        self._exit = self._exit or Exit.HAND_OVER
+        self._exit = self._exit or ExitMode.HAND_OVER
         self._signal.notify()
 
     async def run(self) -> int:
@@ -87,7 +87,7 @@ class Daemon:
     async def _told_to_exit(self) -> None:
         await self._signal.until(lambda: self._exit)
 
-    async def _inherit(self) -> Permit | None:
+    async def _inherit(self) -> HeldLock | None:
         """What an earlier daemon left in this boot."""
         journal = self._journal
         if journal.holder.cluster_uid:
@@ -99,7 +99,7 @@ class Daemon:
             await asyncio.sleep(RETRY)
         return journal.permit
 
-    async def _first_permit(self) -> Permit:
+    async def _first_permit(self) -> HeldLock:
         """A daemon that finds no journal asks the watchdog whether that is because nothing has run here."""
         cover = self._cover
         while self._journal.holder.unchecked and not (await cover.send() or cover.unaccounted or cover.problem):
@@ -111,7 +111,7 @@ class Daemon:
                 await asyncio.sleep(RETRY)
         return await self._acquire()
 
-    async def _acquire(self) -> Permit:
+    async def _acquire(self) -> HeldLock:
         permit = await self._admission.acquire(lambda: self._terms(None) if self._shared.ready else None, self._tidy)
         self._agent.belong_to(self._journal.holder.cluster_uid)
         promise = permit.lock.terms.promise
@@ -126,13 +126,13 @@ class Daemon:
             self._agent.belong_to(identity.uid)
             await clear_leftovers(self._agent, self._shared.state.catalog.resources)
 
-    async def _hold(self, permit: Permit) -> int | None:
+    async def _hold(self, permit: HeldLock) -> int | None:
         """The exit status, or None if the node should take a new epoch."""
         host = self._host
-        keeper = Keeper(host, self._journal, self._cover, permit, self._wanted_lock)
+        keeper = LockRenewer(host, self._journal, self._cover, permit, self._wanted_lock)
         reporter, slots = Reporter(host, keeper.epoch), Slots(host.config.max_workers)
-        site = Site(host, self._agent, self._journal, self._cover, keeper, self._shared, reporter, slots)
-        tenure = Tenure(site, self._admission)
+        site = EpochContext(host, self._agent, self._journal, self._cover, keeper, self._shared, reporter, slots)
+        tenure = EpochRunner(site, self._admission)
         if keeper.alive() and (status := await first(keeper.run(), self._work(tenure))) is not None:
             return status
         keeper.end("it is leaving")
@@ -143,7 +143,7 @@ class Daemon:
         await self._let_go()
         return None if self._exit is None else await self._say_goodbye()
 
-    async def _work(self, tenure: Tenure) -> int | None:
+    async def _work(self, tenure: EpochRunner) -> int | None:
         """The exit status, or None once a leaving node has stopped everything."""
         clean_until = await first(tenure.serve(), self._prepare_exit(tenure))
         if clean_until is None:
@@ -154,11 +154,11 @@ class Daemon:
             return 1
         return None
 
-    async def _prepare_exit(self, tenure: Tenure) -> float | None:
+    async def _prepare_exit(self, tenure: EpochRunner) -> float | None:
         """For a leaving node, the time until which it may stop things cleanly. None for one that hands over."""
         site = tenure.site
         await self._signal.until(lambda: self._exit)
-        if self._exit is Exit.HAND_OVER:
+        if self._exit is ExitMode.HAND_OVER:
             await site.slots.close(min(self._shared.settings.shutdown_timeout, SHUTDOWN_LIMIT))
             await self._lengthen(site)
             return None
@@ -167,7 +167,7 @@ class Daemon:
         site.keeper.poke()
         return await drain(site)
 
-    async def _lengthen(self, site: Site) -> None:
+    async def _lengthen(self, site: EpochContext) -> None:
         keeper = site.keeper
         self._extra_time = HAND_OVER_TIME
         keeper.poke()

@@ -3,19 +3,19 @@
 import asyncio
 from contextlib import suppress
 
+from hacore.cluster.stop_times import SHUTDOWN_LIMIT, Chains
 from hacore.records import keys
 from hacore.records.events import Event, Level
 from hacore.records.orders import Status
-from hacore.stopping import SHUTDOWN_LIMIT, Chains
 from hacore.store.base import StoreError, get
 from hacore.waiting import first
-from halrm.work.site import Site
+from halrm.executor.context import EpochContext
 
 LOOK_FOR_MANAGER = 0.5
 RECKON_AGAIN = 5.0
 
 
-async def drain(site: Site) -> float:
+async def drain(site: EpochContext) -> float:
     """Wait for the manager while that is of use. Returns the time by which the node's own clean stops must be over."""
     began = site.host.clock.now()
     if not site.disarmed and (why := await first(_no_manager(site), _only_stuck_left(site), _time_up(site, began))):
@@ -24,7 +24,7 @@ async def drain(site: Site) -> float:
     return began + SHUTDOWN_LIMIT
 
 
-async def _only_stuck_left(site: Site) -> None:
+async def _only_stuck_left(site: EpochContext) -> None:
     def stuck(name: str) -> bool:
         report = site.reporter.reports.get(name)
         return report is not None and (report.stuck or report.status is Status.STOP_FAILED)
@@ -32,7 +32,7 @@ async def _only_stuck_left(site: Site) -> None:
     await site.changed.until(lambda: all(map(stuck, site.journal.charges)))
 
 
-async def _no_manager(site: Site) -> str:
+async def _no_manager(site: EpochContext) -> str:
     host = site.host
     revision, since = None, host.clock.now()
     while host.clock.now() - since < site.shared.settings.lock_timeout:
@@ -44,7 +44,7 @@ async def _no_manager(site: Site) -> str:
     return "no manager is at work"
 
 
-async def _time_up(site: Site, began: float) -> str:
+async def _time_up(site: EpochContext, began: float) -> str:
     """The less that is left to stop, the longer the manager may have."""
     while True:
         timeout = site.shared.settings.shutdown_timeout

@@ -18,13 +18,13 @@ def main() -> None:
 
 def _build(host: Host) -> Service:
     from halrm.agents.host import HostAgent
-    from halrm.daemon import Daemon
-    from halrm.record_files import RecordFiles
+    from halrm.daemon import NodeDaemon
+    from halrm.run_dir.record_files import RecordFiles
     from halrm.watchdog_client import WatchdogClient
 
     records = RecordFiles(host.files, host.config.run_dir)
     agent = HostAgent(dataclasses.replace(host, files=records))
-    daemon = Daemon(host, agent, WatchdogClient(host.config.run_dir), records.restore)
+    daemon = NodeDaemon(host, agent, WatchdogClient(host.config.run_dir), records.restore)
     on_signal = {signal.SIGTERM: daemon.leave, signal.SIGINT: daemon.leave, signal.SIGUSR2: daemon.hand_over}
     return Service(daemon.run, on_signal)
 

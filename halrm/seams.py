@@ -21,7 +21,7 @@ class Presence(Enum):
     UNFIT = auto()  # stopped, and it cannot run on this host: no such unit, agent, domain or link
 
 
-class Finding(Frozen, frozen=True):
+class ProbeResult(Frozen, frozen=True):
     presence: Presence
     detail: str = ""
 
@@ -42,10 +42,10 @@ class Agent(Protocol):
         A unit that the node still owns but the config no longer names is there too, under a key that is not its name.
         """
 
-    async def probe(self, resource: Resource) -> Finding:
+    async def probe(self, resource: Resource) -> ProbeResult:
         """Changes nothing, except to mend what may be mended in place."""
 
-    async def survey(self, resources: Mapping[str, Resource]) -> dict[str, Finding]:
+    async def survey(self, resources: Mapping[str, Resource]) -> dict[str, ProbeResult]:
         """Probe many, changing nothing, and return those that are not simply stopped. Keeps its own time limits."""
 
     async def changed(self, resource: Resource) -> None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from halrm.seams import Acknowledgement, DeadlineStands, WatchdogError
 from halrm.watchdog import wire
 from halrm.watchdog.memory import read_saved
-from halrm.watchdog.seams import Refusal, Standing
+from halrm.watchdog.seams import DeadlineAlreadySet, NoWatchdog
 
 ANSWER_WAIT = 2.0
 RESTART_WAIT = 0.5  # for a daemon that was there a moment ago
@@ -42,9 +42,9 @@ class WatchdogClient:
                 async with asyncio.timeout(ANSWER_WAIT):
                     line = await self._deliver(request)
                 return Acknowledgement(*wire.decode_answer(line))
-            except Standing:
+            except DeadlineAlreadySet:
                 raise DeadlineStands from None
-            except Refusal as refusal:
+            except NoWatchdog as refusal:
                 raise WatchdogError(str(refusal)) from None
             except (OSError, ValueError) as error:
                 raise WatchdogError(self._explain(error)) from error

@@ -27,7 +27,7 @@ class _Copy(Frozen, frozen=True):
     config: NodeConfig
 
 
-class Choice(NamedTuple):
+class ChosenConfig(NamedTuple):
     config: NodeConfig
     complaints: tuple[str, ...] = ()  # why it is not what node.toml says; each names the file and the fix
 
@@ -40,7 +40,7 @@ class LastGood:
         self._program = program
         self._boot = boot
 
-    def choose(self) -> Choice:
+    def choose(self) -> ChosenConfig:
         """Raises InvalidConfig if there is nothing to fall back on."""
         earlier = self.recall()
         try:
@@ -48,9 +48,9 @@ class LastGood:
         except InvalidConfig as invalid:
             if earlier is None:
                 raise
-            return Choice(earlier, tuple(map(str, invalid.mistakes)))
+            return ChosenConfig(earlier, tuple(map(str, invalid.mistakes)))
         if earlier is None or earlier == config or not self._owns_resources(earlier):
-            return Choice(config)
+            return ChosenConfig(config)
         complaints = [
             f"{self._path}: {key}: cannot change while resources run on this node. "
             "Undo that, or stop halrm and then restart all three daemons."
@@ -61,7 +61,7 @@ class LastGood:
             for key in ("ca", "cert", "key")
             if (name := getattr(config.store, key)) != getattr(earlier.store, key) and name and not _readable(name)
         ]
-        return Choice(earlier if complaints else config, tuple(complaints))
+        return ChosenConfig(earlier if complaints else config, tuple(complaints))
 
     def recall(self) -> NodeConfig | None:
         for place in self._places(_DEFAULT_RUN_DIR):

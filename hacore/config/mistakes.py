@@ -46,7 +46,7 @@ class Wrong(ValueError):
         self.message, self.fix = message, fix
 
 
-class Finding(NamedTuple):
+class UnlocatedMistake(NamedTuple):
     """A mistake whose line has not been looked up yet."""
 
     path: Path
@@ -59,22 +59,22 @@ class Findings:
     """What one reading has found so far."""
 
     def __init__(self) -> None:
-        self.errors: list[Finding] = []
-        self.warnings: list[Finding] = []
+        self.errors: list[UnlocatedMistake] = []
+        self.warnings: list[UnlocatedMistake] = []
         self.needs: dict[int, Path] = {}  # for each vocabulary in use, one of its keys
         self.conflicts: list[tuple[str, ...]] = []  # sets of placement rules that contradict each other
         self.partial = False  # some text could not be parsed, so what seems absent may be there
         self._compared = 0
 
     def error(self, path: Path, message: str, fix: str, file: str | None = None) -> None:
-        self.errors.append(Finding(path, message, fix, file))
+        self.errors.append(UnlocatedMistake(path, message, fix, file))
 
     def missing(self, path: Path, fix: str) -> None:
         if not self.partial:
             self.error(path, "is missing", fix)
 
     def warn(self, path: Path, message: str, fix: str) -> None:
-        self.warnings.append(Finding(path, message, fix))
+        self.warnings.append(UnlocatedMistake(path, message, fix))
 
     def suggest(self, word: str, known: Collection[str], otherwise: str) -> str:
         self._compared += len(known)

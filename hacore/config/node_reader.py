@@ -7,9 +7,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from hacore.config.keys.node import FILE
 from hacore.config.mistakes import Findings, InvalidConfig, Mistake
 from hacore.config.node import NodeConfig
+from hacore.config.schema.node import FILE
 from hacore.config.syntax.document import MAX_BYTES, Document, decode_text, in_order, locate
 from hacore.config.syntax.scalars import NAME
 

@@ -15,9 +15,9 @@ from hacore.config.checks.resources import check_resources
 from hacore.config.checks.sizes import check_sizes
 from hacore.config.checks.templates import check_pools, check_templates
 from hacore.config.folder import FOLDER, MAIN, read_files
-from hacore.config.keys.cluster import FILE
-from hacore.config.mistakes import Finding, Findings, InvalidConfig, Mistake, Path, spell
+from hacore.config.mistakes import Findings, InvalidConfig, Mistake, Path, UnlocatedMistake, spell
 from hacore.config.model import Config
+from hacore.config.schema.cluster import FILE
 from hacore.config.syntax.document import Document, in_order, locate
 
 __all__ = ["FOLDER", "MAIN", "Checked", "merge", "parse", "read_files"]
@@ -32,7 +32,7 @@ class Checked:
 
     def mistake(self, path: Path, message: str, fix: str) -> Mistake:
         """For a later check to point at a key, such as ("resources", "web", "unit")."""
-        return locate([Finding(path, message, fix)], self.documents)[0]
+        return locate([UnlocatedMistake(path, message, fix)], self.documents)[0]
 
 
 @contextmanager

@@ -27,7 +27,7 @@ _REQUIREMENT = re.compile(
 _FIX = "write k, !k, k=v, k!=v, k in (a,b), k notin (a,b), k>3 or k<3, with commas between them"
 
 
-class Operator(StrEnum):
+class SelectorOperator(StrEnum):
     EXISTS = "exists"
     ABSENT = "!"
     IN = "in"
@@ -38,24 +38,24 @@ class Operator(StrEnum):
 
 class Requirement(NamedTuple):
     key: str
-    operator: Operator
+    operator: SelectorOperator
     values: tuple[str, ...] = ()
 
     def holds(self, labels: Mapping[str, str]) -> bool:
         value = labels.get(self.key)
         match self.operator:
-            case Operator.EXISTS:
+            case SelectorOperator.EXISTS:
                 return value is not None
-            case Operator.ABSENT:
+            case SelectorOperator.ABSENT:
                 return value is None
-            case Operator.IN:
+            case SelectorOperator.IN:
                 return value in self.values
-            case Operator.NOT_IN:
+            case SelectorOperator.NOT_IN:
                 return value not in self.values
         if value is None or not _INTEGER.fullmatch(value):
             return False
         bound = int(self.values[0])
-        return int(value) > bound if self.operator is Operator.ABOVE else int(value) < bound
+        return int(value) > bound if self.operator is SelectorOperator.ABOVE else int(value) < bound
 
 
 def matches(selectors: Sequence[str], labels: Mapping[str, str]) -> bool:
@@ -79,16 +79,18 @@ def parse_selector(text: str) -> tuple[Requirement, ...]:
 
 def _requirement(match: re.Match[str]) -> Requirement:
     if match["absent"]:
-        return Requirement(match["absent"], Operator.ABSENT)
+        return Requirement(match["absent"], SelectorOperator.ABSENT)
     if match["equality"]:
         return Requirement(
-            match["key"], Operator.NOT_IN if match["equality"] == "!=" else Operator.IN, (match["value"],)
+            match["key"],
+            SelectorOperator.NOT_IN if match["equality"] == "!=" else SelectorOperator.IN,
+            (match["value"],),
         )
     if match["order"]:
-        return Requirement(match["key"], Operator(match["order"]), (match["bound"],))
+        return Requirement(match["key"], SelectorOperator(match["order"]), (match["bound"],))
     if match["membership"]:
         values = tuple(value.strip() for value in match["values"].split(","))
         if values == ("",) or not all(re.fullmatch(VALUE_PATTERN, value) for value in values):
             raise Wrong(f"{show(match['values'])} is not a list of label values", "write it like zone in (a,b)")
-        return Requirement(match["key"], Operator(match["membership"]), values)
-    return Requirement(match["key"], Operator.EXISTS)
+        return Requirement(match["key"], SelectorOperator(match["membership"]), values)
+    return Requirement(match["key"], SelectorOperator.EXISTS)

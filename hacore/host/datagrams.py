@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from hacore.records.locks import Plea
+from hacore.records.locks import GrantRequest
 
 MAX_DATAGRAM = 1200
 NUMBER_SIZE = 16
@@ -27,15 +27,15 @@ _HEAD = struct.Struct(f"!4sBH{NUMBER_SIZE}s{NUMBER_SIZE}s")
 _TAG_SIZE = 32
 
 
-class Kind(IntEnum):
+class MessageKind(IntEnum):
     HELLO = 1
     CHALLENGE = 2
-    PLEA = 3
+    GRANT_REQUEST = 3
     GRANT = 4
     DENIAL = 5
 
 
-class Fault(StrEnum):
+class DropReason(StrEnum):
     TRUNCATED = "truncated"
     OVERSIZED = "oversized"
     MALFORMED = "malformed"
@@ -44,13 +44,13 @@ class Fault(StrEnum):
 
 
 class Dropped(Exception):
-    def __init__(self, fault: Fault) -> None:
+    def __init__(self, fault: DropReason) -> None:
         self.fault = fault
 
 
 class Message(NamedTuple):
-    kind: Kind
-    plea: Plea
+    kind: MessageKind
+    grant_request: GrantRequest
     nonce: bytes
     challenge: bytes = bytes(NUMBER_SIZE)
 
@@ -61,7 +61,7 @@ def key_for(secret: bytes, cluster: str, manager: str) -> bytes:
 
 
 def seal(message: Message, key: bytes) -> bytes:
-    body = msgspec.json.encode(message.plea)
+    body = msgspec.json.encode(message.grant_request)
     signed = _HEAD.pack(_MAGIC, message.kind, len(body), message.nonce, message.challenge) + body
     return signed + hmac.digest(key, signed, "sha256")
 
@@ -69,18 +69,20 @@ def seal(message: Message, key: bytes) -> bytes:
 def unseal(datagram: bytes, key: bytes) -> Message:
     """Raises Dropped. Nothing but the fixed head is parsed before the tag has been checked."""
     if len(datagram) > MAX_DATAGRAM:
-        raise Dropped(Fault.OVERSIZED)
+        raise Dropped(DropReason.OVERSIZED)
     if len(datagram) < _HEAD.size:
-        raise Dropped(Fault.TRUNCATED)
+        raise Dropped(DropReason.TRUNCATED)
     magic, kind, length, nonce, challenge = _HEAD.unpack_from(datagram)
     if magic != _MAGIC:
-        raise Dropped(Fault.MALFORMED)
+        raise Dropped(DropReason.MALFORMED)
     end = _HEAD.size + length
     if len(datagram) != end + _TAG_SIZE:
-        raise Dropped(Fault.TRUNCATED if len(datagram) < end + _TAG_SIZE else Fault.OVERSIZED)
+        raise Dropped(DropReason.TRUNCATED if len(datagram) < end + _TAG_SIZE else DropReason.OVERSIZED)
     if not hmac.compare_digest(datagram[end:], hmac.digest(key, datagram[:end], "sha256")):
-        raise Dropped(Fault.WRONG_KEY)
+        raise Dropped(DropReason.WRONG_KEY)
     try:
-        return Message(Kind(kind), msgspec.json.decode(datagram[_HEAD.size : end], type=Plea), nonce, challenge)
+        return Message(
+            MessageKind(kind), msgspec.json.decode(datagram[_HEAD.size : end], type=GrantRequest), nonce, challenge
+        )
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
-        raise Dropped(Fault.MALFORMED) from error
+        raise Dropped(DropReason.MALFORMED) from error

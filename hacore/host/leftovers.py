@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from queue import SimpleQueue
 
-from hacore.host.processes import RLIMIT_LOCKS, Entry, Table, entry_of, mark_of
+from hacore.host.processes import RLIMIT_LOCKS, ProcessEntry, ProcessTable, entry_of, mark_of
 
 _ROUNDS = 20
 
@@ -37,10 +37,10 @@ def _sweep() -> None:
     if not batch:
         return
     groups, marks = {group for group, _ in batch}, [mark for _, mark in batch if mark is not None]
-    frozen: dict[tuple[int, int], Entry] = {}
+    frozen: dict[tuple[int, int], ProcessEntry] = {}
     try:
         for _ in range(_ROUNDS):
-            table = Table()
+            table = ProcessTable()
             roots = [entry.pid for entry in table.entries.values() if entry.group in groups]
             family = table.family([*roots, *(pid for mark in marks for pid in table.marked(mark))])
             new = [entry for entry in family if (entry.pid, entry.born) not in frozen]
@@ -62,7 +62,7 @@ def _signal_group(group: int | None, number: int) -> None:
             os.killpg(group, number)
 
 
-def _signal(entry: Entry, number: int) -> None:
+def _signal(entry: ProcessEntry, number: int) -> None:
     with suppress(OSError):
         if (present := entry_of(entry.pid)) and present.born == entry.born:
             os.kill(entry.pid, number)

@@ -47,7 +47,7 @@ class Stream:
                 select.select([], [self._fd], [])
 
 
-class Journal:
+class SystemdJournal:
     def __init__(self, program: str, fallback: Sink, address: str = JOURNAL) -> None:
         self._program = program
         self._fallback = fallback
@@ -75,7 +75,7 @@ def sink_for(program: str) -> Sink:
     with suppress(OSError):
         stderr = os.fstat(2)
         if os.environ.get("JOURNAL_STREAM") == f"{stderr.st_dev}:{stderr.st_ino}":
-            return Journal(program, Stream(program))
+            return SystemdJournal(program, Stream(program))
     return Stream(program)
 
 

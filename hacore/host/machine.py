@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from hacore.config.node import NodeConfig
 from hacore.host import network, systemd
-from hacore.host.seams import Facts
+from hacore.host.seams import Hardware
 from hacore.host.threads import in_thread
 from hacore.records.locks import Leaving
 from hacore.records.nodes import Use
@@ -40,9 +40,9 @@ class LinuxMachine:
     def boot_id(self) -> str:
         return boot_id()
 
-    def facts(self) -> Facts:
+    def facts(self) -> Hardware:
         self._mac = self._mac or network.mac_towards(self._store_hosts)
-        return Facts(float(os.cpu_count() or 1), os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), self._mac)
+        return Hardware(float(os.cpu_count() or 1), os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), self._mac)
 
     def use(self) -> Use:
         import psutil

@@ -9,10 +9,20 @@ from typing import Any
 
 from hacore.config.node import PeersConfig
 from hacore.host import network
-from hacore.host.datagrams import MAX_DATAGRAM, NUMBER_SIZE, Dropped, Fault, Kind, Message, key_for, seal, unseal
+from hacore.host.datagrams import (
+    MAX_DATAGRAM,
+    NUMBER_SIZE,
+    Dropped,
+    DropReason,
+    Message,
+    MessageKind,
+    key_for,
+    seal,
+    unseal,
+)
 from hacore.host.seams import Files, Log
 from hacore.records.events import Event, Level
-from hacore.records.locks import Plea
+from hacore.records.locks import GrantRequest
 
 SHORTEST_KEY = 16
 ATTEMPTS = 8  # within one timeout
@@ -27,50 +37,52 @@ class _Unusable(Exception):
 class Responder:
     """The manager's side of the exchange. Forgetting a challenge can only make a plea fail."""
 
-    def __init__(self, grant: Callable[[Plea], bool]) -> None:
+    def __init__(self, grant: Callable[[GrantRequest], bool]) -> None:
         self._grant = grant
         self._challenges: dict[bytes, bytes | None] = {}  # by nonce, oldest first; None once used
 
     def answer(self, message: Message) -> Message:
-        if message.kind is Kind.HELLO and message.nonce not in self._challenges:
+        if message.kind is MessageKind.HELLO and message.nonce not in self._challenges:
             if len(self._challenges) >= REMEMBERED:
                 del self._challenges[next(iter(self._challenges))]
             challenge = self._challenges[message.nonce] = os.urandom(NUMBER_SIZE)
-            return message._replace(kind=Kind.CHALLENGE, challenge=challenge)
-        if message.kind is Kind.PLEA and self._challenges.get(message.nonce) == message.challenge:
+            return message._replace(kind=MessageKind.CHALLENGE, challenge=challenge)
+        if message.kind is MessageKind.GRANT_REQUEST and self._challenges.get(message.nonce) == message.challenge:
             self._challenges[message.nonce] = None
-            return message._replace(kind=Kind.GRANT if self._grant(message.plea) else Kind.DENIAL)
-        raise Dropped(Fault.REPLAYED)
+            return message._replace(
+                kind=MessageKind.GRANT if self._grant(message.grant_request) else MessageKind.DENIAL
+            )
+        raise Dropped(DropReason.REPLAYED)
 
 
 class _Request:
     """The node's side. Each attempt has a nonce of its own, so a resend never looks like a replay."""
 
-    def __init__(self, plea: Plea) -> None:
-        self._plea = plea
+    def __init__(self, grant_request: GrantRequest) -> None:
+        self._grant_request = grant_request
         self._challenged: dict[bytes, bool] = {}  # by nonce
 
     def hello(self) -> Message:
         nonce = os.urandom(NUMBER_SIZE)
         self._challenged[nonce] = False
-        return Message(Kind.HELLO, self._plea, nonce)
+        return Message(MessageKind.HELLO, self._grant_request, nonce)
 
     def hear(self, message: Message) -> Message | bool:
         """The next message to send, or the verdict."""
-        challenged = self._challenged.get(message.nonce) if message.plea == self._plea else None
-        if message.kind is Kind.CHALLENGE and challenged is False:
+        challenged = self._challenged.get(message.nonce) if message.grant_request == self._grant_request else None
+        if message.kind is MessageKind.CHALLENGE and challenged is False:
             self._challenged[message.nonce] = True
-            return message._replace(kind=Kind.PLEA)
-        if message.kind in (Kind.GRANT, Kind.DENIAL) and challenged:
-            return message.kind is Kind.GRANT
-        raise Dropped(Fault.REPLAYED)
+            return message._replace(kind=MessageKind.GRANT_REQUEST)
+        if message.kind in (MessageKind.GRANT, MessageKind.DENIAL) and challenged:
+            return message.kind is MessageKind.GRANT
+        raise Dropped(DropReason.REPLAYED)
 
 
 class UdpPeers:
     """A fault in its set-up is logged and tried again. It costs the grants, and must not take the daemon down."""
 
     def __init__(self, cluster: str, config: PeersConfig, files: Files, log: Log) -> None:
-        self.dropped = dict.fromkeys(Fault, 0)
+        self.dropped = dict.fromkeys(DropReason, 0)
         self._cluster = cluster
         self._config = config
         self._files = files
@@ -82,21 +94,21 @@ class UdpPeers:
         except _Unusable as problem:
             self._complain(problem)
 
-    async def ask(self, address: str, plea: Plea, timeout: float) -> bool:
+    async def ask(self, address: str, grant_request: GrantRequest, timeout: float) -> bool:
         try:
             key = self._key(address)
             async with asyncio.timeout(timeout):
                 family, target = await _locate(address)
                 with socket.socket(family, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK) as channel:
                     channel.connect(target)
-                    return await self._plead(channel, _Request(plea), key, timeout / ATTEMPTS)
+                    return await self._plead(channel, _Request(grant_request), key, timeout / ATTEMPTS)
         except _Unusable as problem:
             self._complain(problem)
         except OSError:  # a timeout too
             pass
         return False
 
-    async def serve(self, grant: Callable[[Plea], bool]) -> None:
+    async def serve(self, grant: Callable[[GrantRequest], bool]) -> None:
         listen = self._config.listen
         while True:
             try:
@@ -156,10 +168,10 @@ class UdpPeers:
             self._complaints.add(str(problem))
             self._log(Event("peers", f"A store outage cannot be ridden out: {problem}.", level=Level.ERROR))
 
-    def _count(self, fault: Fault, sender: Any) -> None:
+    def _count(self, fault: DropReason, sender: Any) -> None:
         count = self.dropped[fault] = self.dropped[fault] + 1
         if str(count).rstrip("0") == "1":  # the first, the tenth, the hundredth...
-            hint = " Check that peers.key_file is the same on every host." if fault is Fault.WRONG_KEY else ""
+            hint = " Check that peers.key_file is the same on every host." if fault is DropReason.WRONG_KEY else ""
             text = f"Dropped a peer message from {sender[0]} ({fault.replace('_', ' ')}; {count} so far).{hint}"
             self._log(Event("peers", text, level=Level.WARNING))
 

@@ -20,7 +20,7 @@ PAGE = os.sysconf("SC_PAGE_SIZE")
 TICKS = os.sysconf("SC_CLK_TCK")
 
 
-class Entry(NamedTuple):
+class ProcessEntry(NamedTuple):
     pid: int
     born: int  # clock ticks since boot; tells a process from a later one with the same pid
     parent: int
@@ -41,12 +41,12 @@ def ticks_now() -> int:
     return int(time.clock_gettime(time.CLOCK_BOOTTIME) * TICKS)
 
 
-def entry_of(pid: int) -> Entry | None:
+def entry_of(pid: int) -> ProcessEntry | None:
     text = _read(f"/proc/{pid}/stat")
     if not text:
         return None
     fields = text.rpartition(b")")[2].split()
-    return Entry(
+    return ProcessEntry(
         pid=pid,
         born=int(fields[19]),
         parent=int(fields[1]),
@@ -59,11 +59,11 @@ def entry_of(pid: int) -> Entry | None:
     )
 
 
-class Table:
+class ProcessTable:
     """The live processes at one moment. Making one blocks."""
 
     def __init__(self) -> None:
-        self.entries: dict[int, Entry] = {}
+        self.entries: dict[int, ProcessEntry] = {}
         self._marked: dict[int, list[int]] = defaultdict(list)
         self._children: dict[int, list[int]] = defaultdict(list)
         self._sessions: dict[int, list[int]] = defaultdict(list)
@@ -80,15 +80,15 @@ class Table:
     def marked(self, mark: int) -> list[int]:
         return self._marked.get(mark, [])
 
-    def in_session(self, session: int) -> list[Entry]:
+    def in_session(self, session: int) -> list[ProcessEntry]:
         return [self.entries[pid] for pid in self._sessions.get(session, ())]
 
     def holds(self, pid: int, born: int) -> bool:
         return pid in self.entries and self.entries[pid].born == born
 
-    def family(self, pids: Iterable[int]) -> list[Entry]:
+    def family(self, pids: Iterable[int]) -> list[ProcessEntry]:
         """These, their descendants and whoever shares a session with any: `su` and the like reset the mark."""
-        found: dict[int, Entry] = {}
+        found: dict[int, ProcessEntry] = {}
         sessions = {0, os.getsid(0)}
         todo = list(pids)
         while todo:

@@ -10,7 +10,7 @@ from typing import Protocol, TypeVar
 from hacore.config.node import NodeConfig
 from hacore.frozen import Frozen
 from hacore.records.events import Event
-from hacore.records.locks import Leaving, Plea
+from hacore.records.locks import GrantRequest, Leaving
 from hacore.records.nodes import Use
 from hacore.records.store_format import StoreFormat
 from hacore.store.base import Store
@@ -45,7 +45,7 @@ class Files(Protocol):
         """The files in a folder, sorted. Empty if there is no such folder."""
 
 
-class Facts(Frozen, frozen=True):
+class Hardware(Frozen, frozen=True):
     cpu: float
     memory: int
     mac: str | None
@@ -57,7 +57,7 @@ class Machine(Protocol):
 
     def boot_id(self) -> str: ...
 
-    def facts(self) -> Facts: ...
+    def facts(self) -> Hardware: ...
 
     def use(self) -> Use:
         """The whole host's use, as a mean since the last call."""
@@ -78,10 +78,10 @@ Log = Callable[[Event], None]  # never blocks and never raises
 class Peers(Protocol):
     """The authenticated channel between nodes and managers, for when the store is away."""
 
-    async def ask(self, address: str, plea: Plea, timeout: float) -> bool:
+    async def ask(self, address: str, grant_request: GrantRequest, timeout: float) -> bool:
         """True only if that manager granted this very request."""
 
-    async def serve(self, grant: Callable[[Plea], bool]) -> None:
+    async def serve(self, grant: Callable[[GrantRequest], bool]) -> None:
         """Answer pleas until cancelled."""
 
 

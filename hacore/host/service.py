@@ -15,7 +15,7 @@ from contextlib import suppress
 from typing import NamedTuple, NoReturn
 
 from hacore import __version__
-from hacore.config.last_good import Choice, LastGood
+from hacore.config.last_good import ChosenConfig, LastGood
 from hacore.config.mistakes import InvalidConfig
 from hacore.config.node import NodeConfig
 from hacore.config.node_reader import node_path
@@ -84,7 +84,7 @@ def _parse_arguments(program: str, description: str) -> argparse.Namespace:
     return parser.parse_args()
 
 
-def _configure(program: str, path: str, log: Log) -> Choice:
+def _configure(program: str, path: str, log: Log) -> ChosenConfig:
     """A daemon that exits over a bad edit would leave what runs here to the watchdog."""
     last_good = LastGood(DiskFiles(), path, program, boot_id())
     choice = last_good.choose()
@@ -111,7 +111,7 @@ def _configure(program: str, path: str, log: Log) -> Choice:
     return choice
 
 
-async def _serve(choice: Choice, program: str, log: Log, build: Callable[[Host], Service]) -> int:
+async def _serve(choice: ChosenConfig, program: str, log: Log, build: Callable[[Host], Service]) -> int:
     config = choice.config
     _warn_of_plain_text(config, log)
     status = 1
@@ -133,7 +133,7 @@ async def _serve(choice: Choice, program: str, log: Log, build: Callable[[Host],
     return status
 
 
-async def _equip(host: Host, choice: Choice) -> Host:
+async def _equip(host: Host, choice: ChosenConfig) -> Host:
     """Add what only a daemon needs."""
     machine = host.machine
     if isinstance(machine, LinuxMachine):

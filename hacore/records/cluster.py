@@ -51,7 +51,7 @@ class Directive(Frozen, frozen=True):
     newcomers: dict[str, float] = {}  # nodes that another has not written down, each with its longest allowed promise
 
 
-class Ledger(Frozen, frozen=True):
+class ManagerState(Frozen, frozen=True):
     """Rewritten with every commit of the manager's, so that a late commit fails its guard."""
 
     step: int = 0

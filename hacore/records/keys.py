@@ -10,11 +10,11 @@ DIRECTIVE = SHARED + "directive"
 INSTANCES = SHARED + "instances/"  # GROUP/INDEX
 
 LEADER = LIVE + "leader"
-LEDGER = LIVE + "ledger"
+MANAGER_STATE = LIVE + "ledger"
 CANDIDATES = LIVE + "candidates/"  # NODE
 LOCKS = LIVE + "locks/"  # NODE
 ENROLMENTS = LIVE + "enrolments/"  # NODE
-SURVEYS = LIVE + "surveys/"  # NODE
+PROBE_ROUNDS = LIVE + "surveys/"  # NODE
 USAGE = LIVE + "usage/"  # NODE
 SIZES = LIVE + "sizes/"  # NODE
 RETURNS = LIVE + "returns/"  # NODE; put by a later boot, which waits for the earlier one's epoch to end

@@ -67,7 +67,7 @@ class Candidate(Frozen, frozen=True):
     format: int = 1  # the newest stored format that it reads
 
 
-class Plea(Frozen, frozen=True):
+class GrantRequest(Frozen, frozen=True):
     """A node asks a manager for more time."""
 
     node: str

@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+from msgspec import field
+
 from hacore.config.model import Resource
 from hacore.frozen import Frozen
 
@@ -32,7 +34,8 @@ class Order(Frozen, frozen=True):
     resource: Resource
     target: str | None = None  # of a migration
     restart: Restart = Restart.NEVER
-    loose: bool = False  # a copy that no promise covers yet, so that the end of the epoch does not free it
+    # No promise covers this copy yet, so the end of the epoch does not free it.
+    unprotected: bool = field(default=False, name="loose")
 
 
 class Status(StrEnum):
@@ -58,7 +61,7 @@ class Report(Frozen, frozen=True):
     stuck: bool = False
 
 
-class Survey(Frozen, frozen=True):
+class ProbeRound(Frozen, frozen=True):
     """Rewritten with every commit of a node's reports, so that a late commit fails its guard."""
 
     epoch: str

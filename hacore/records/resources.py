@@ -24,7 +24,7 @@ class Wish(Frozen, frozen=True):
     state_revision: int  # the resource's, when the wish was made; it ends when that moves
 
 
-class Failure(Frozen, frozen=True):
+class NodeFailure(Frozen, frozen=True):
     node: str
     time: float
     detail: str
@@ -68,7 +68,7 @@ class ResourceRecord(Frozen, frozen=True):
     round: int | None = None  # the round of probes that it waits for
 
     restarts: tuple[float, ...] = ()  # those on its node that the manager ordered
-    failures: tuple[Failure, ...] = ()  # one for each node on which its restarts were spent
+    failures: tuple[NodeFailure, ...] = ()  # one for each node on which its restarts were spent
     counted: tuple[int, int] = (0, 0)  # the order, and how many of its failures are accounted for
     definition: str = ""  # the digest of the one that these failures belong to
     given_up: bool = False

@@ -23,7 +23,7 @@ class Entry(NamedTuple):
     revision: int  # of the commit that last put this key
 
 
-class Snapshot(NamedTuple):
+class StoreSnapshot(NamedTuple):
     revision: int
     entries: dict[str, Entry]
 
@@ -72,7 +72,7 @@ Write = Put | Delete | DeletePrefix
 
 
 class Store(Protocol):
-    async def read(self, prefix: str, timeout: float = 5.0) -> Snapshot:
+    async def read(self, prefix: str, timeout: float = 5.0) -> StoreSnapshot:
         """Everything under the prefix, at one revision that includes every commit that has returned."""
 
     async def commit(self, guards: Sequence[Guard], writes: Sequence[Write], timeout: float = 5.0) -> int | None:

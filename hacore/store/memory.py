@@ -14,9 +14,9 @@ from hacore.store.base import (
     Guard,
     HasValue,
     Put,
-    Snapshot,
     StoreError,
     StoreFull,
+    StoreSnapshot,
     Write,
 )
 
@@ -48,8 +48,8 @@ class Core:
         self._keys: list[str] = []  # sorted
         self._history: deque[Batch] = deque(maxlen=history)
 
-    def read(self, prefix: str) -> Snapshot:
-        return Snapshot(self.revision, {key: self.entries[key] for key in self._under(prefix)})
+    def read(self, prefix: str) -> StoreSnapshot:
+        return StoreSnapshot(self.revision, {key: self.entries[key] for key in self._under(prefix)})
 
     def commit(self, guards: Sequence[Guard], writes: Sequence[Write]) -> int | None:
         limits.check(guards, writes)
@@ -79,7 +79,7 @@ class Core:
                 batches.append(Batch(batch.revision, changes))
         return batches
 
-    def restore(self, snapshot: Snapshot) -> None:
+    def restore(self, snapshot: StoreSnapshot) -> None:
         """As from etcd's snapshot: no listener hears of it."""
         self.revision, self.entries = snapshot.revision, dict(snapshot.entries)
         self._keys = sorted(self.entries)
@@ -113,7 +113,7 @@ class MemoryStore:
     def __init__(self, core: Core | None = None) -> None:
         self.core = core or Core()
 
-    async def read(self, prefix: str, timeout: float = 5.0) -> Snapshot:
+    async def read(self, prefix: str, timeout: float = 5.0) -> StoreSnapshot:
         await asyncio.sleep(0)
         return self.core.read(prefix)
 

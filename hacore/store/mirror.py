@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
 
-from hacore.store.base import Entry, Snapshot, Store, StoreError
+from hacore.store.base import Entry, Store, StoreError, StoreSnapshot
 
 Changes = Sequence[tuple[str, Entry | None]]
 
@@ -47,7 +47,7 @@ class Mirror:
             self._moved.clear()
             await self._moved.wait()
 
-    def _load(self, snapshot: Snapshot) -> None:
+    def _load(self, snapshot: StoreSnapshot) -> None:
         changes: list[tuple[str, Entry | None]] = [(key, None) for key in self.entries if key not in snapshot.entries]
         changes += [(key, entry) for key, entry in sorted(snapshot.entries.items()) if self.entries.get(key) != entry]
         self.loaded, self.error = True, None

@@ -53,11 +53,15 @@ class _Step(NamedTuple):
 def commits_of(draft: Draft, wall: float) -> list[Commit]:
     parts, left_out = _storable(draft, _parts(draft))
     batches, news = list(_packed(parts)), _event_batches(draft)
-    final = replace(draft.ledger, uncommitted=left_out)
-    if left_out and not batches and replace(final, serial=draft.state.ledger.serial) == draft.state.ledger:
+    final = replace(draft.manager_state, uncommitted=left_out)
+    if (
+        left_out
+        and not batches
+        and replace(final, serial=draft.state.manager_state.serial) == draft.state.manager_state
+    ):
         return []  # nothing has happened, and a commit would only bring on the same decision again
     crowded = any(_size(batch.writes) > BUDGET for batch in batches)  # then the events go ahead, by themselves
-    count = len(batches) + len(news) if crowded else max(len(batches), len(news), final != draft.state.ledger)
+    count = len(batches) + len(news) if crowded else max(len(batches), len(news), final != draft.state.manager_state)
     batches = [_Step([])] * (count - len(batches)) + batches
     # A request that was withdrawn must not take effect.
     requests = [_as_seen(draft, keys.REQUESTS + each) for each in _answered(draft)]
@@ -65,10 +69,14 @@ def commits_of(draft: Draft, wall: float) -> list[Commit]:
     for index, batch in enumerate(batches):
         told = news[index] if index < len(news) else ()
         # Until the last commit, the ledger only accounts for the ids that have been used.
-        ledger = final if index == count - 1 else replace(draft.state.ledger, serial=final.serial, moving=True)
-        kept = draft.state.ledger.event_batches + min(index + 1, len(news))
-        ledger = replace(ledger, step=draft.state.ledger.step + index + 1, time=draft.now, event_batches=kept)
-        writes = [*batch.writes, _write(draft, keys.LEDGER, ledger)]
+        manager_state = (
+            final if index == count - 1 else replace(draft.state.manager_state, serial=final.serial, moving=True)
+        )
+        kept = draft.state.manager_state.event_batches + min(index + 1, len(news))
+        manager_state = replace(
+            manager_state, step=draft.state.manager_state.step + index + 1, time=draft.now, event_batches=kept
+        )
+        writes = [*batch.writes, _write(draft, keys.MANAGER_STATE, manager_state)]
         if told:
             writes.append(_write(draft, keys.numbered(keys.EVENTS, kept), EventBatch(wall, told)))
         if told and kept > KEPT_BATCHES:
@@ -164,7 +172,7 @@ def _storable(draft: Draft, parts: Iterator[list[_Step]]) -> tuple[list[list[_St
     """Each part up to its first step that no commit could hold, and a sentence about what is left out."""
     kept, refused = [], []
     guarded = sum(len(keys.REQUESTS + each) for each in _answered(draft))
-    largest = MAX_BYTES - OVERHEAD - json_size(draft.ledger) - guarded
+    largest = MAX_BYTES - OVERHEAD - json_size(draft.manager_state) - guarded
     for part in parts:
         end = next((index for index, step in enumerate(part) if sum(map(size_of, step.writes)) > largest), len(part))
         kept.append(part[:end])

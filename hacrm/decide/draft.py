@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from hacore.cluster.state import State
 from hacore.config.model import Resource, Wanted
 from hacore.frozen import Frozen
 from hacore.records.cluster import Disarm
@@ -14,7 +15,6 @@ from hacore.records.nodes import NodeRecord, NodeState
 from hacore.records.orders import Action, Order, Report, Status
 from hacore.records.requests import Answer
 from hacore.records.resources import ResourceRecord
-from hacore.state import State
 
 RUNS = (Action.START, Action.ADOPT, Action.MIGRATE)
 
@@ -48,7 +48,7 @@ class Draft:
         self.now = now
         self.catalog = state.catalog
         self.settings = state.config.cluster
-        self.ledger = state.ledger
+        self.manager_state = state.manager_state
         self.directive = state.directive
         self.changed_records: dict[str, ResourceRecord | None] = {}
         self.changed_orders: dict[str, dict[str, Order]] = {}
@@ -84,7 +84,7 @@ class Draft:
 
     def wanted(self, name: str) -> Wanted:
         wanted = Wanted.IGNORED if self.directive.disarmed is Disarm.IGNORE else self.own_wanted(name)
-        barred = self.ledger.stopped or (name in self.catalog.oversized and not self.orders(name))
+        barred = self.manager_state.stopped or (name in self.catalog.oversized and not self.orders(name))
         return Wanted.STOPPED if barred and wanted is Wanted.STARTED else wanted
 
     # Orders
@@ -116,11 +116,11 @@ class Draft:
         if (storable := self.storable(resource)) is None:
             return
         earlier = self.orders(resource.name).get(node)
-        fields.setdefault("loose", action is Action.WATCH or (earlier is not None and earlier.loose))
+        fields.setdefault("unprotected", action is Action.WATCH or (earlier is not None and earlier.unprotected))
         if "epoch" not in fields:
             fields["epoch"] = self.state.locks[node].epoch if earlier is None else earlier.epoch
-        self.ledger = replace(self.ledger, serial=self.ledger.serial + 1)
-        self.set_order(node, Order(id=self.ledger.serial, action=action, resource=storable, **fields))
+        self.manager_state = replace(self.manager_state, serial=self.manager_state.serial + 1)
+        self.set_order(node, Order(id=self.manager_state.serial, action=action, resource=storable, **fields))
 
     def storable(self, resource: Resource) -> Resource | None:
         """One that has grown too large for an order keeps its earlier policy, for as long as it runs the same way."""
@@ -161,9 +161,9 @@ class Draft:
         """Its node is alive, and still in the epoch that the order is for."""
         return self.responsive(copy.node) and self.node(copy.node).epoch == copy.order.epoch
 
-    def surveyed_round(self, node: str) -> int | None:
+    def finished_round(self, node: str) -> int | None:
         """The last round of probes that the node has finished in its present epoch."""
-        lock, survey = self.live_lock(node), self.state.surveys.get(node)
+        lock, survey = self.live_lock(node), self.state.probe_rounds.get(node)
         return survey.round if lock is not None and survey is not None and survey.epoch == lock.epoch else None
 
     def tell(self, kind: str, text: str, level: Level = Level.INFO, **about: str | None) -> None:

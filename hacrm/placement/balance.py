@@ -5,15 +5,15 @@ from heapq import heapify, heappop, heappush
 from itertools import islice
 from math import sqrt
 
-from hacrm.placement import levels
-from hacrm.placement.board import Board
-from hacrm.placement.cluster import Cluster, Unit
-from hacrm.placement.costs import avoided_by
-from hacrm.placement.loads import Loads
-from hacrm.placement.masks import bits
+from hacrm.placement.explain.reasons import Reasons
+from hacrm.placement.model import Problem, Purpose, Step
 from hacrm.placement.moves import refusal_later, refusal_now
-from hacrm.placement.problem import Problem, Purpose, Step
-from hacrm.placement.reasons import Reasons
+from hacrm.placement.search import levels
+from hacrm.placement.search.board import Board
+from hacrm.placement.search.costs import avoided_by
+from hacrm.placement.search.indexed_problem import IndexedProblem, PlacementUnit
+from hacrm.placement.search.loads import Loads
+from hacrm.placement.search.masks import bits
 from hacrm.placement.solver import as_it_is
 
 _TRIES = 8  # each costs a solve
@@ -22,27 +22,27 @@ _NOISE = 1e-6
 
 def imbalance(problem: Problem) -> float:
     """The standard deviation of the open nodes' loads, over their mean."""
-    cluster = Cluster(problem)
+    cluster = IndexedProblem(problem)
     loads = Loads(cluster)
-    for node, piece in cluster.pieces_of(problem.items):
+    for node, piece in cluster.pieces_of(problem.workloads):
         loads.add(node, piece, 1)
     return _Spread(cluster, loads).now
 
 
 def rebalance(problem: Problem) -> Step | None:
-    board = as_it_is(Cluster(problem))
+    board = as_it_is(IndexedProblem(problem))
     spread = _Spread(board.cluster, board.loads)
     limit = min(spread.now * (1 - problem.settings.rebalance.margin) + _NOISE / 2, spread.now - _NOISE)
     for after, unit, node in islice(_best_moves(board, spread, limit), _TRIES):
         if not refusal_now(board, unit, node) and not refusal_later(board, unit, node):
             why = f"to lower the imbalance from {spread.now:.2f} to {after:.2f} ({Reasons(board).tally(unit, node)})"
-            names = tuple(item.name for item in unit.items)
-            return Step(names, board.cluster.sites[node].name, Purpose.REBALANCE, why)
+            names = tuple(workload.name for workload in unit.workloads)
+            return Step(names, board.cluster.node_infos[node].name, Purpose.REBALANCE, why)
     return None
 
 
 class _Spread:
-    def __init__(self, cluster: Cluster, loads: Loads) -> None:
+    def __init__(self, cluster: IndexedProblem, loads: Loads) -> None:
         self._loads = loads
         self._of = {node: loads.of(node) for node in bits(cluster.open)}
         self._sum = sum(self._of.values())
@@ -51,10 +51,10 @@ class _Spread:
         # Among nodes of one size, the least loaded is the best target.
         sizes: dict[tuple[float, int], list[int]] = {}
         for node in sorted(self._of, key=self._of.__getitem__):
-            sizes.setdefault((cluster.sites[node].cpu, cluster.sites[node].memory), []).append(node)
+            sizes.setdefault((cluster.node_infos[node].cpu, cluster.node_infos[node].memory), []).append(node)
         self.by_size = list(sizes.values())
 
-    def after(self, unit: Unit, node: int) -> float:
+    def after(self, unit: PlacementUnit, node: int) -> float:
         less, more = self._loads.share(unit.seat, unit), self._loads.share(node, unit)
         squares = self._squares + less * (less - 2 * self._of[unit.seat]) + more * (more + 2 * self._of[node])
         return self._ratio(self._sum - less + more, squares)
@@ -63,15 +63,15 @@ class _Spread:
         return round(sqrt(max(0.0, len(self._of) * squares / total**2 - 1)), 7) if total > 0 else 0.0
 
 
-def _best_moves(board: Board, spread: _Spread, limit: float) -> Iterator[tuple[float, Unit, int]]:
+def _best_moves(board: Board, spread: _Spread, limit: float) -> Iterator[tuple[float, PlacementUnit, int]]:
     """Moves that reach `limit` and harm no rule, best first."""
     units = [
         unit
         for unit in board.cluster.units
-        if unit.allowed >> unit.seat & 1 and not any(item.leaving for item in unit.items)
+        if unit.allowed >> unit.seat & 1 and not any(workload.leaving for workload in unit.workloads)
     ]
     heap = [
-        (after, len(unit.items), index, size, 0)
+        (after, len(unit.workloads), index, size, 0)
         for index, unit in enumerate(units)
         for size, nodes in enumerate(spread.by_size)
         if (after := spread.after(unit, nodes[0])) <= limit
@@ -86,7 +86,7 @@ def _best_moves(board: Board, spread: _Spread, limit: float) -> Iterator[tuple[f
             heappush(heap, (after, count, index, size, rank + 1))
 
 
-def _is_harmless(board: Board, unit: Unit, node: int) -> bool:
+def _is_harmless(board: Board, unit: PlacementUnit, node: int) -> bool:
     if node == unit.seat or not (unit.allowed & ~avoided_by(board.cluster, unit)) >> node & 1:
         return False
     seat, here = board.lift(unit)

@@ -2,20 +2,20 @@
 
 from collections.abc import Collection
 
-from hacrm.placement import greedy
-from hacrm.placement.board import Board
-from hacrm.placement.cluster import UP, Cluster, Unit
-from hacrm.placement.costs import Aim, Costs, avoided_by
-from hacrm.placement.levels import NEEDS
-from hacrm.placement.lifelines import cut_lifelines, with_pinned
-from hacrm.placement.obstacles import Obstacles
-from hacrm.placement.optimise import break_tie, optimise
-from hacrm.placement.order import Itinerary
-from hacrm.placement.problem import Grip, Plan, Problem
-from hacrm.placement.reasons import Reasons
-from hacrm.placement.reservations import Lapsed
-from hacrm.placement.search import Accept, Budget
-from hacrm.placement.traffic import Present
+from hacrm.placement.explain.obstacles import Obstacles
+from hacrm.placement.explain.reasons import Reasons
+from hacrm.placement.model import Mobility, Plan, Problem
+from hacrm.placement.search import greedy
+from hacrm.placement.search.board import Board
+from hacrm.placement.search.branch_and_bound import Accept, Budget
+from hacrm.placement.search.costs import Aim, Costs, avoided_by
+from hacrm.placement.search.dependents import cut_lifelines, with_pinned
+from hacrm.placement.search.indexed_problem import UP, IndexedProblem, PlacementUnit
+from hacrm.placement.search.levels import NEEDS
+from hacrm.placement.search.optimise import break_tie, optimise
+from hacrm.placement.search.reservations import Lapsed
+from hacrm.placement.sequence.occupancy import InitialOccupancy
+from hacrm.placement.sequence.order import Itinerary
 
 STEPS = 600_000
 
@@ -37,25 +37,25 @@ class Solution:
 
     def _solve(self, problem: Problem) -> None:
         self._left_out: dict[str, str] = {}
-        self._lapsed = Lapsed(Cluster(problem))
+        self._lapsed = Lapsed(IndexedProblem(problem))
         self._place(self._lapsed.cluster)
         if holding_back := self._holding_back():
-            reasons = Reasons(self.board).of_items()
+            reasons = Reasons(self.board).of_workloads()
             self._left_out = {name: reasons[name] for name in holding_back}
-            self._place(Cluster(self.cluster.problem, holding_back))
+            self._place(IndexedProblem(self.cluster.problem, holding_back))
 
-    def _place(self, cluster: Cluster) -> None:
+    def _place(self, cluster: IndexedProblem) -> None:
         self.cluster = cluster
         self.exact = True
         self._cornered = _cornered(cluster)
-        self._held: set[Unit] = set()
+        self._held: set[PlacementUnit] = set()
         self.board = self._search(Aim.BEST, self._steps)
         if self._moves_higher_for_lower():
             self._spare_higher()
         self._itinerary = None
         if not self.board.changed:
             return
-        self._present = Present(cluster)
+        self._present = InitialOccupancy(cluster)
         self._itinerary = Itinerary(self._present, self.board.changed)
         if self._itinerary.stopped and _has_preferences(cluster):
             self._stop_only_for_needs(self._itinerary.stopped)
@@ -81,27 +81,29 @@ class Solution:
         """Members that cannot start, in units whose other members have run and now need a node."""
         names = []
         for unit in self.cluster.units:
-            if not unit.seat and len(unit.items) > 1 and unit not in self.board.changed:
+            if not unit.seat and len(unit.workloads) > 1 and unit not in self.board.changed:
                 in_breach = len(unit.pieces) > 1 or any(not unit.allowed >> node & 1 for node, _ in unit.pieces)
-                if in_breach or any(item.grip in (Grip.RESERVED, Grip.DISPLACED) for item in unit.items):
-                    names += [item.name for item in unit.items if item.grip is Grip.NONE]
+                if in_breach or any(
+                    workload.mobility in (Mobility.RESERVED, Mobility.DISPLACED) for workload in unit.workloads
+                ):
+                    names += [workload.name for workload in unit.workloads if workload.mobility is Mobility.NONE]
         return names
 
     def plan(self) -> Plan:
         cluster = self.cluster
         placement = {
-            item.name: item.node if item.grip in UP or item.grip is Grip.LINGERING else None
-            for item in cluster.problem.items
+            workload.name: workload.node if workload.mobility in UP or workload.mobility is Mobility.LINGERING else None
+            for workload in cluster.problem.workloads
         }
         for unit, node in self.board.changed.items():
-            for item in unit.items:
-                placement[item.name] = cluster.sites[node].name
+            for workload in unit.workloads:
+                placement[workload.name] = cluster.node_infos[node].name
         reasons = Reasons(self.board)
         steps = tuple(map(reasons.step, self._itinerary.finish())) if self._itinerary else ()
-        said = reasons.of_items() | self._left_out | self._kept
+        said = reasons.of_workloads() | self._left_out | self._kept
         return self._lapsed.amend(Plan(placement, steps, said, self.exact))
 
-    def _board(self, aim: Aim, held: Collection[Unit], start: Board | None = None) -> Board:
+    def _board(self, aim: Aim, held: Collection[PlacementUnit], start: Board | None = None) -> Board:
         Costs(self.cluster, aim, self._cornered, held).assign()
         board = Board(self.cluster)
         if start:
@@ -126,14 +128,18 @@ class Solution:
 
     def _moves_higher_for_lower(self) -> bool:
         changed = self.board.changed
-        started = [item.priority for unit in changed for item in unit.items if item.grip is Grip.NONE]
+        started = [
+            workload.priority for unit in changed for workload in unit.workloads if workload.mobility is Mobility.NONE
+        ]
         if not started:
             return False
         lowest = min(started)
         return any(
-            item.priority > lowest and item.grip is Grip.RUNNING and self.cluster.node_of(item) != node
+            workload.priority > lowest
+            and workload.mobility is Mobility.RUNNING
+            and self.cluster.node_of(workload) != node
             for unit, node in changed.items()
-            for item in unit.items
+            for workload in unit.workloads
         )
 
     def _spare_higher(self) -> None:
@@ -143,7 +149,7 @@ class Solution:
         self._held = {
             unit
             for unit in self.cluster.units
-            if unit not in sparing.changed and any(item.grip is Grip.NONE for item in unit.items)
+            if unit not in sparing.changed and any(workload.mobility is Mobility.NONE for workload in unit.workloads)
         }
         if self._held.isdisjoint(best.changed):
             self.board = self._board(Aim.BEST, self._held, best)
@@ -158,7 +164,7 @@ class Solution:
         self._held.difference_update(self.board.changed)
         self.board = self._board(Aim.BEST, self._held, self.board)
 
-    def _stop_only_for_needs(self, stopped: list[Unit]) -> None:
+    def _stop_only_for_needs(self, stopped: list[PlacementUnit]) -> None:
         """The best placement has a ring with no spare node. Keep only the stops that the needs alone would cause."""
         best = self.board
         frugal = self._board(Aim.NEEDS_ONLY, self._held)
@@ -173,28 +179,32 @@ class Solution:
         else:
             self.board = self._improved(frugal, self._steps // 4, lambda board: needed.issuperset(self._stopped(board)))
 
-    def _stopped(self, board: Board) -> list[Unit]:
+    def _stopped(self, board: Board) -> list[PlacementUnit]:
         return Itinerary(self._present, board.changed).stopped
 
 
-def _has_preferences(cluster: Cluster) -> bool:
+def _has_preferences(cluster: IndexedProblem) -> bool:
     return (
         any(not rule.strict or len(rule.scores) > 1 for unit in cluster.units for rule in unit.node_rules)
         or any(not bond.strict for bond in cluster.bonds)
-        or any(item.home or item.avoid for item in cluster.problem.items)
+        or any(workload.home or workload.avoid for workload in cluster.problem.workloads)
     )
 
 
-def _cornered(cluster: Cluster) -> set[Unit]:
+def _cornered(cluster: IndexedProblem) -> set[PlacementUnit]:
     """The units that fit on no node but those they avoid. Nothing else is moved to spare them that."""
-    wary = [cluster.unit_of[item.name] for item in cluster.problem.items if item.avoid and item.name in cluster.unit_of]
+    wary = [
+        cluster.unit_of[workload.name]
+        for workload in cluster.problem.workloads
+        if workload.avoid and workload.name in cluster.unit_of
+    ]
     if not wary:
         return set()
     obstacles = Obstacles(as_it_is(cluster))
     return {unit for unit in wary if not obstacles.feasible(unit) & (~avoided_by(cluster, unit) | 1 << unit.seat)}
 
 
-def as_it_is(cluster: Cluster) -> Board:
+def as_it_is(cluster: IndexedProblem) -> Board:
     """Everything where it is now, reservations included."""
     Costs(cluster, Aim.BEST, (), ()).assign()
     board = Board(cluster)

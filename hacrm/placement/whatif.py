@@ -4,27 +4,34 @@ from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
 
-from hacrm.placement.problem import Access, Grip, Item, Plan, Problem, Purpose
+from hacrm.placement.model import Access, Mobility, Plan, Problem, Purpose, Workload
 from hacrm.placement.solver import STEPS, solve
 
 
 def with_lost(problem: Problem, nodes: Collection[str]) -> Problem:
-    sites = (
-        replace(site, access=Access.CLOSED, why="is lost") if site.name in nodes else site for site in problem.sites
+    node_infos = (
+        replace(node_info, access=Access.CLOSED, why="is lost") if node_info.name in nodes else node_info
+        for node_info in problem.node_infos
     )
-    kept = (item for item in problem.items if item.node not in nodes or item.grip is not Grip.LINGERING)
-    items = (_after_loss(item, nodes) if item.leaving or item.node in nodes else item for item in kept)
-    return replace(problem, sites=tuple(sites), items=tuple(items))
+    kept = (
+        workload
+        for workload in problem.workloads
+        if workload.node not in nodes or workload.mobility is not Mobility.LINGERING
+    )
+    workloads = (
+        _after_loss(workload, nodes) if workload.leaving or workload.node in nodes else workload for workload in kept
+    )
+    return replace(problem, node_infos=tuple(node_infos), workloads=tuple(workloads))
 
 
 def with_drained(problem: Problem, nodes: Collection[str]) -> Problem:
-    sites = (
-        replace(site, access=Access.DRAINING, why="is being drained")
-        if site.name in nodes and site.access is Access.OPEN
-        else site
-        for site in problem.sites
+    node_infos = (
+        replace(node_info, access=Access.DRAINING, why="is being drained")
+        if node_info.name in nodes and node_info.access is Access.OPEN
+        else node_info
+        for node_info in problem.node_infos
     )
-    return replace(problem, sites=tuple(sites))
+    return replace(problem, node_infos=tuple(node_infos))
 
 
 def outcome(problem: Problem, steps: int = STEPS) -> Plan:
@@ -34,26 +41,38 @@ def outcome(problem: Problem, steps: int = STEPS) -> Plan:
         doomed = _doomed(problem, plan)
         if not doomed:
             return plan
-        items = (_homeless(item, Purpose.START) if item.name in doomed else item for item in problem.items)
-        problem = replace(problem, items=tuple(items))
+        workloads = (
+            _homeless(workload, Purpose.START) if workload.name in doomed else workload
+            for workload in problem.workloads
+        )
+        problem = replace(problem, workloads=tuple(workloads))
 
 
 def left_down(problem: Problem) -> Iterator[tuple[str, dict[str, str]]]:
     """For each node that runs something: which of the resources that run now its loss would leave down, and why."""
-    running = [item for item in problem.items if item.node and item.grip is not Grip.LINGERING]
-    busy = {item.node for item in running}
-    for site in problem.sites:
-        if site.name in busy:
-            plan = outcome(with_lost(problem, (site.name,)))
-            yield site.name, {item.name: plan.reasons[item.name] for item in running if not plan.placement[item.name]}
+    running = [
+        workload for workload in problem.workloads if workload.node and workload.mobility is not Mobility.LINGERING
+    ]
+    busy = {workload.node for workload in running}
+    for node_info in problem.node_infos:
+        if node_info.name in busy:
+            plan = outcome(with_lost(problem, (node_info.name,)))
+            yield (
+                node_info.name,
+                {
+                    workload.name: plan.reasons[workload.name]
+                    for workload in running
+                    if not plan.placement[workload.name]
+                },
+            )
 
 
 def _doomed(problem: Problem, plan: Plan) -> set[str]:
     dependents: dict[str, list[str]] = {}
-    for item in problem.items:
-        if item.requires and item.grip is Grip.RUNNING:
-            for name in item.requires:
-                dependents.setdefault(name, []).append(item.name)
+    for workload in problem.workloads:
+        if workload.requires and workload.mobility is Mobility.RUNNING:
+            for name in workload.requires:
+                dependents.setdefault(name, []).append(workload.name)
     down = [name for name in dependents if not plan.placement.get(name)]
     doomed: set[str] = set()
     for name in down:
@@ -63,10 +82,10 @@ def _doomed(problem: Problem, plan: Plan) -> set[str]:
     return doomed
 
 
-def _after_loss(item: Item, nodes: Collection[str]) -> Item:
-    item = replace(item, leaving=tuple(node for node in item.leaving if node not in nodes))
-    return _homeless(item, Purpose.RECOVER) if item.node in nodes else item
+def _after_loss(workload: Workload, nodes: Collection[str]) -> Workload:
+    workload = replace(workload, leaving=tuple(node for node in workload.leaving if node not in nodes))
+    return _homeless(workload, Purpose.RECOVER) if workload.node in nodes else workload
 
 
-def _homeless(item: Item, purpose: Purpose) -> Item:
-    return replace(item, node=None, grip=Grip.NONE, purpose=purpose, last=item.node)
+def _homeless(workload: Workload, purpose: Purpose) -> Workload:
+    return replace(workload, node=None, mobility=Mobility.NONE, purpose=purpose, last=workload.node)

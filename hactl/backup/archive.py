@@ -13,7 +13,7 @@ LAYOUT = 1
 KEPT = (
     keys.IDENTITY,
     keys.CONFIG,
-    keys.LEDGER,
+    keys.MANAGER_STATE,
     keys.HISTORY,
     keys.BLOBS,
     keys.ENROLMENTS,

@@ -7,20 +7,20 @@ import click
 from msgspec import Struct
 
 from hacore import __version__
-from hacore.config.stored import load_config, load_files
+from hacore.cluster.state import State
+from hacore.config.distribution.stored import load_config, load_files
 from hacore.host.seams import Host
 from hacore.records import keys
 from hacore.records.codec import Damaged
-from hacore.state import State
-from hacore.store.base import Entry, Snapshot
+from hacore.store.base import Entry, StoreSnapshot
 from hacore.store.memory import Core, MemoryStore
 from hactl.backup import archive, contents, restoring
 from hactl.backup.archive import Backup
 from hactl.cli.call import Call
 from hactl.cli.command import command
 from hactl.cli.failure import Exit, Failure
+from hactl.client.reading import patiently
 from hactl.commands.names import listed
-from hactl.commands.reading import patiently
 from hactl.commands.words import moment
 
 OPENING = 64  # bytes
@@ -118,7 +118,7 @@ def _refuse_overwriting(host: Host, path: str) -> None:
 async def _open(host: Host, found: Backup) -> State:
     """Raises Damaged unless its records and its config can be read."""
     entries, core = {key: Entry(value, 1) for key, value in found.records.items()}, Core()
-    core.restore(Snapshot(1, entries))
+    core.restore(StoreSnapshot(1, entries))
     state, inside = State.of(entries), replace(host, store=MemoryStore(core))
     for key, why in sorted(state.damaged.items()):
         raise Damaged(f"the record {key} cannot be read: {why}")

@@ -7,13 +7,13 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from hacore.cluster.state import State
+from hacore.cluster.status import node_names
 from hacore.records import keys
-from hacore.records.cluster import Identity, Ledger
+from hacore.records.cluster import Identity, ManagerState
 from hacore.records.groups import GroupRecord
 from hacore.records.nodes import NodeRecord
 from hacore.records.resources import ResourceRecord
-from hacore.state import State
-from hacore.status import node_names
 from hacore.store.base import Entry
 
 AS_THEY_ARE = (keys.CONFIG, keys.HISTORY, keys.BLOBS, keys.ENROLMENTS, keys.MACS, keys.REMOVED, keys.INSTANCES)
@@ -24,7 +24,7 @@ HOSTS_OWN = (keys.ENROLMENTS, keys.MACS, keys.REMOVED)  # what the store knows o
 def records_to_keep(entries: Mapping[str, Entry], state: State, identity: Identity) -> dict[str, bytes]:
     kept: dict[str, object] = {
         keys.IDENTITY: replace(identity, awaited=_may_run_things(state)),
-        keys.LEDGER: Ledger(serial=state.ledger.serial, stopped=state.ledger.stopped),
+        keys.MANAGER_STATE: ManagerState(serial=state.manager_state.serial, stopped=state.manager_state.stopped),
     }
     for name, node in state.nodes.items():
         kept[keys.NODES + name] = NodeRecord(
@@ -45,7 +45,7 @@ def next_identity(saved: Identity, present: State, generation: str) -> Identity:
     return Identity(saved.uid, generation, max(saved.number, found.number if found else 0) + 1, tuple(sorted(awaited)))
 
 
-def next_ledger(saved: Ledger, present: Ledger) -> Ledger:
+def next_manager_state(saved: ManagerState, present: ManagerState) -> ManagerState:
     return replace(present, step=present.step + 1, serial=max(saved.serial, present.serial), stopped=saved.stopped)
 
 
@@ -62,11 +62,11 @@ def changes(records: Mapping[str, bytes], present: Mapping[str, Entry]) -> dict[
     return {
         key: value
         for key, value in sorted(wanted.items())
-        if key not in (keys.IDENTITY, keys.LEDGER) and value != (present[key].value if key in present else None)
+        if key not in (keys.IDENTITY, keys.MANAGER_STATE) and value != (present[key].value if key in present else None)
     }
 
 
 def _may_run_things(state: State) -> tuple[str, ...]:
-    pending = state.identity is not None and state.identity.generation != state.ledger.generation
-    awaited = state.identity.awaited if state.identity and pending else state.ledger.awaited
+    pending = state.identity is not None and state.identity.generation != state.manager_state.generation
+    awaited = state.identity.awaited if state.identity and pending else state.manager_state.awaited
     return tuple(sorted({*node_names(state), *awaited}))

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
+from hacore.cluster.state import State
+from hacore.cluster.status import live_locks
 from hacore.host.seams import Host
 from hacore.records import keys
 from hacore.records.cluster import Identity
 from hacore.records.store_format import put_format
-from hacore.state import State
-from hacore.status import live_locks
 from hacore.store.base import (
     MAX_BYTES,
     MAX_OPERATIONS,
@@ -62,11 +62,16 @@ async def _begin(host: Host, backup: Backup, saved: State, *, force: bool) -> Id
         writes: list[Write] = [
             put_format(max(backup.format, present.format.number)),
             Put(keys.IDENTITY, host.format.encode(replace(identity, restoring=True))),
-            Put(keys.LEDGER, host.format.encode(contents.next_ledger(saved.ledger, present.ledger))),
+            Put(
+                keys.MANAGER_STATE,
+                host.format.encode(contents.next_manager_state(saved.manager_state, present.manager_state)),
+            ),
         ]
         if present.identity is not None and present.identity.uid != identity.uid:
             writes += map(DeletePrefix, contents.HOSTS_OWN)
-        guards = [AtRevision(key, present.revisions.get(key, 0)) for key in (keys.FORMAT, keys.IDENTITY, keys.LEDGER)]
+        guards = [
+            AtRevision(key, present.revisions.get(key, 0)) for key in (keys.FORMAT, keys.IDENTITY, keys.MANAGER_STATE)
+        ]
         if await host.store.commit(guards, writes) is not None:
             return identity
     raise Failure("The store keeps changing. Nothing was restored. Stop hacrm on every host, and try again.")

@@ -26,22 +26,22 @@ class Printed(Exception):
     """Parsing is over, and this text is the answer: help, or the version."""
 
 
-class Command(click.Command):
+class CliCommand(click.Command):
     """Invoking it runs nothing, because click keeps its context in a global: it only returns a `Job`."""
 
     output: Any  # the type of its JSON document, or a tuple of the types that it may have
     simulated: bool  # it keeps to the host's seams, so a scenario may run it
 
-    def invoke(self, ctx: click.Context) -> "Job":
+    def invoke(self, ctx: click.Context) -> "ParsedCommand":
         assert self.callback is not None
-        return Job(self, self.callback, ctx.params, ctx.meta.get("config"), ctx.meta.get("json", False))
+        return ParsedCommand(self, self.callback, ctx.params, ctx.meta.get("config"), ctx.meta.get("json", False))
 
 
 @dataclass(frozen=True)
-class Job:
+class ParsedCommand:
     """A command line that has been parsed."""
 
-    command: Command
+    command: CliCommand
     function: Callable[..., Any]
     arguments: dict[str, Any]
     config_path: str | None
@@ -52,9 +52,9 @@ class Job:
         return self.function(call, **self.arguments)
 
 
-def command(*, output: Any, simulated: bool = True) -> Callable[[Callable[..., Any]], Command]:
-    def declare(function: Callable[..., Any]) -> Command:
-        made = click.command(cls=Command, add_help_option=False)(function)
+def command(*, output: Any, simulated: bool = True) -> Callable[[Callable[..., Any]], CliCommand]:
+    def declare(function: Callable[..., Any]) -> CliCommand:
+        made = click.command(cls=CliCommand, add_help_option=False)(function)
         made.output, made.simulated = output, simulated
         made.params += common_options()
         return made

@@ -45,7 +45,9 @@ COMMANDS = {
     "config rollback": Row(CONFIG, "hactl.commands.config:rollback", "Commit an earlier config again."),
     "backup": Row(CONFIG, "hactl.backup.command:backup", "Write the config, wishes and enrolments to a file."),
     "restore": Row(CONFIG, "hactl.backup.command:restore", "Write a backup into the store."),
-    "import proxmox": Row(CONFIG, "hactl.proxmox.command:proxmox", "Print a cluster.toml made from Proxmox's files."),
+    "import proxmox": Row(
+        CONFIG, "hactl.importers.proxmox.command:proxmox", "Print a cluster.toml made from Proxmox's files."
+    ),
     "sim": Row(CONFIG, "hactl.commands.sim:sim", "Rehearse failures on a simulated cluster."),
     "schema": Row(CONFIG, "hactl.commands.schema:schema", "Print the JSON Schema of the config, or of an output."),
     "demo": Row(SETUP, "hactl.demo.command:demo", "Watch a failover on this machine, without root or etcd."),

@@ -6,7 +6,7 @@ from importlib import import_module
 import click
 
 from hacore import __version__
-from hactl.cli.command import Command, Job, Printed, common_options
+from hactl.cli.command import CliCommand, ParsedCommand, Printed, common_options
 from hactl.cli.failure import did_you_mean
 from hactl.cli.table import COMMANDS
 
@@ -16,9 +16,9 @@ A command that changes something waits until it has happened. Exit status: 0 don
 an invalid config; 3 the store cannot be reached; 4 still under way at the timeout."""
 
 
-def load(name: str) -> Command:
+def load(name: str) -> CliCommand:
     module, _, attribute = COMMANDS[name].target.partition(":")
-    found: Command = getattr(import_module(module), attribute)
+    found: CliCommand = getattr(import_module(module), attribute)
     return found
 
 
@@ -54,8 +54,8 @@ class Family(click.Group):
         families = [each.split()[0] for each in self._rows]
         return did_you_mean(inside[0] if inside else name, {*self._rows, *families})
 
-    def invoke(self, ctx: click.Context) -> Job:
-        job: Job | None = super().invoke(ctx)
+    def invoke(self, ctx: click.Context) -> ParsedCommand:
+        job: ParsedCommand | None = super().invoke(ctx)
         if job is not None:
             return job
         if self._prefix:
@@ -86,7 +86,7 @@ def _version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
         raise Printed(f"hactl {__version__}")
 
 
-def parse(argv: Sequence[str], width: int | None = None) -> Job:
+def parse(argv: Sequence[str], width: int | None = None) -> ParsedCommand:
     """Raises `Printed` or click's errors. Help is wrapped to `width`, by default the terminal's."""
     for word in argv:
         if any("\ud800" <= letter <= "\udfff" for letter in word):

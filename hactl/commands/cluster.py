@@ -2,15 +2,15 @@
 
 import click
 
+from hacore.cluster.state import State
+from hacore.cluster.status import resource_status
 from hacore.config.model import Wanted
 from hacore.records.cluster import Disarm
 from hacore.records.requests import SetArmed, SetStopped
-from hacore.state import State
-from hacore.status import resource_status
 from hactl.cli.call import Call
 from hactl.cli.command import command
-from hactl.commands import goals
-from hactl.commands.change import Outcome, changing, waits
+from hactl.client import goals
+from hactl.client.change import Outcome, changing, waits
 
 
 @command(output=Outcome)

@@ -7,25 +7,26 @@ import click
 from msgspec import Struct
 from msgspec.structs import replace
 
-from hacore.catalog import Catalog, catalog_of
-from hacore.config import apply as applying
-from hacore.config import stored
-from hacore.config.apply import Applied, Refused
-from hacore.config.local import read_local
+from hacore.cluster.catalog import Catalog, catalog_of
+from hacore.cluster.state import State
+from hacore.cluster.tombstones import is_forgotten
+from hacore.config.distribution import apply as applying
+from hacore.config.distribution import stored
+from hacore.config.distribution.apply import Applied
+from hacore.config.distribution.local import read_local
+from hacore.config.distribution.refusals import ConfigRefused
 from hacore.config.mistakes import Mistake
 from hacore.config.model import Resource, SystemdUnit
 from hacore.config.reader import parse
 from hacore.host.seams import Host
-from hacore.state import State
-from hacore.tombstones import is_forgotten
 from hactl.cli.call import Call
 from hactl.cli.command import command
 from hactl.cli.failure import Failure
-from hactl.commands import goals
-from hactl.commands.change import Change, Outcome, Result, changing, waits
-from hactl.commands.group_goals import reconfigured
-from hactl.commands.pulse import manager_is_silent
-from hactl.commands.reading import patiently
+from hactl.client import goals
+from hactl.client.change import Change, Outcome, Result, changing, waits
+from hactl.client.group_goals import reconfigured
+from hactl.client.liveness import manager_is_silent
+from hactl.client.reading import patiently
 from hactl.commands.words import moment
 
 
@@ -65,7 +66,7 @@ async def _vet(host: Host, change: Change, force: bool, resources: Sequence[Reso
     """What is wrong on every host stops the change. What holds only for this one is a warning, unless it is new
     in a resource that is running: that is likely a typo, and the change would stop the resource for nothing.
     """
-    from halrm.agents.vet import vet_all
+    from halrm.agents.validate import vet_all
 
     remarks = await vet_all(resources, _offered(host, change.state, resources))
     state, doubted = change.state, {each.resource for each in remarks if not (each.error or force)}
@@ -110,7 +111,7 @@ async def _commit(call: Call, change: Change, commit: Callable[[Host], Awaitable
     earlier_groups = set(change.state.config.groups)
     try:
         applied = await commit(host)
-    except Refused as refused:
+    except ConfigRefused as refused:
         raise Failure(str(refused), document=change.outcome(Result.REFUSED, (), str(refused))) from refused
     for warning in applied.warnings:
         change.warn(str(warning))
@@ -137,7 +138,7 @@ async def _commit(call: Call, change: Change, commit: Callable[[Host], Awaitable
             )
         ]
 
-    def goal(state: State) -> goals.Verdict:
+    def goal(state: State) -> goals.Progress:
         groups = sorted(touched & {*earlier_groups, *state.config.groups})
         verdicts = (reconfigured(state, group, applied.revision) for group in groups)
         return goals.configured(state, applied.revision, concerned(state), verdicts)

@@ -1,6 +1,6 @@
 """Whether this host's config files are the committed ones."""
 
-from hacore.config.local import read_local
+from hacore.config.distribution.local import read_local
 from hacore.config.mistakes import InvalidConfig
 from hacore.host.seams import Host
 from hacore.records.cluster import ConfigHead

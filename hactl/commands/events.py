@@ -8,11 +8,11 @@ from typing import NoReturn
 import click
 from msgspec import Struct
 
+from hacore.cluster.status import node_names
 from hacore.host.seams import Host
 from hacore.records import keys
 from hacore.records.codec import Damaged, decode
 from hacore.records.events import Event, EventBatch, Level
-from hacore.status import node_names
 from hacore.store.base import Entry
 from hacore.store.mirror import Changes, Mirror
 from hactl.cli.call import Call
@@ -20,7 +20,7 @@ from hactl.cli.command import command
 from hactl.cli.errors import unreachable
 from hactl.cli.failure import unknown
 from hactl.cli.output import Styled, Tone
-from hactl.commands.reading import TICK, patiently, read_state, running
+from hactl.client.reading import TICK, patiently, read_state, running
 from hactl.commands.words import moment
 
 FOLLOW_COUNT = 10

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from hacore.state import State
-from hacore.status import node_names
+from hacore.cluster.state import State
+from hacore.cluster.status import node_names
 from hactl.cli.failure import Failure, unknown
 
 
@@ -32,7 +32,7 @@ def resource_named(state: State, name: str) -> str:
 
 
 def node_named(state: State, name: str) -> str:
-    if name in node_names(state) or name in state.ledger.awaited:
+    if name in node_names(state) or name in state.manager_state.awaited:
         return name
     if name in state.config.nodes:
         raise Failure(f"{name} is in the config, but has not enrolled. A node enrols when halrm starts on it.")

@@ -2,17 +2,18 @@
 
 import click
 
+from hacore.cluster.state import State
+from hacore.cluster.status import node_names
+from hacore.cluster.tombstones import tombstones_of
 from hacore.records.nodes import Removal
 from hacore.records.requests import Forget, RemoveNode
 from hacore.records.resources import ResourceState
-from hacore.state import State
-from hacore.status import node_names
-from hacore.tombstones import tombstones_of
 from hactl.cli.call import Call
 from hactl.cli.command import command
-from hactl.commands import goals, unseating
-from hactl.commands.change import Change, Outcome, Result, changing, waits
-from hactl.commands.goals import Verdict
+from hactl.client import goals
+from hactl.client.change import Change, Outcome, Result, changing, waits
+from hactl.client.goals import Progress
+from hactl.commands import etcd_members
 from hactl.commands.names import node_named, resources_named
 from hactl.commands.words import sentence
 
@@ -31,19 +32,19 @@ async def remove(call: Call, node: str, force: bool, timeout: float | None, no_w
     host = await call.host()
     async with changing(call, timeout, no_wait) as change:
         state = change.state
-        if node not in (*node_names(state), *state.ledger.awaited) and await unseating.is_member(host, node):
-            change.say(await unseating.unseat(host, node, change.warn, required=True))
+        if node not in (*node_names(state), *state.manager_state.awaited) and await etcd_members.is_member(host, node):
+            change.say(await etcd_members.unseat(host, node, change.warn, required=True))
             return change.outcome(Result.DONE, ())
         names = (await change.ask(RemoveNode(node_named(state, node), force))).resources
         if force:
             _warn_of_tombstone(change, "node", node)
         elif no_wait:
-            if await unseating.is_member(host, node):
+            if await etcd_members.is_member(host, node):
                 change.warn(f"Its etcd member stays. Once {node} is gone from `hactl status`, run this again.")
             return change.outcome(Result.ACCEPTED, names)
         else:
             await change.wait(lambda state: _removed(state, node, names), names, f"{node} has left the cluster.")
-        if done := await unseating.unseat(host, node, change.warn, required=False):
+        if done := await etcd_members.unseat(host, node, change.warn, required=False):
             change.say(done, also=True)
         return change.outcome(Result.DONE, names)
 
@@ -65,21 +66,21 @@ async def forget(call: Call, resource: str, timeout: float | None, no_wait: bool
 
 def _warn_of_tombstone(change: Change, kind: str, name: str) -> None:
     for each in tombstones_of(change.state):
-        if (each.kind, each.name) == (kind, name) and (each.holds or name in change.state.ledger.awaited):
+        if (each.kind, each.name) == (kind, name) and (each.holds or name in change.state.manager_state.awaited):
             change.warn(sentence(f"the tombstone of {name} stays for now: {each.waits_for}"))
 
 
-def _removed(state: State, node: str, names: tuple[str, ...]) -> Verdict:
+def _removed(state: State, node: str, names: tuple[str, ...]) -> Progress:
     record = state.nodes.get(node)
     if record is not None and record.removal is None:
-        return Verdict(failures=[f"A later command called off the removal of {node}."])
+        return Progress(failures=[f"A later command called off the removal of {node}."])
     verdict = goals.settle_all(state, names)
     if record is None:
         return verdict
     left = [name for name in names if node in state.orders.get(name, {})]
     if record.removal is Removal.DRAINING and verdict.final and (stuck := [n for n in left if _is_stuck(state, n)]):
         choice = f"Use --force, or call the removal off with `hactl node maintenance {node} off`."
-        return Verdict(failures=[*(goals.describe(state, name) for name in stuck), f"{node} is not empty. {choice}"])
+        return Progress(failures=[*(goals.describe(state, name) for name in stuck), f"{node} is not empty. {choice}"])
     verdict.awaited.append(f"{node} to {'be empty' if left else 'release its lock'}")
     return verdict
 

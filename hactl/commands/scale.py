@@ -2,13 +2,13 @@
 
 import click
 
+from hacore.cluster.state import State
 from hacore.records.requests import Scale
-from hacore.state import State
 from hactl.cli.call import Call
 from hactl.cli.command import command
 from hactl.cli.failure import unknown
-from hactl.commands.change import Outcome, changing, waits
-from hactl.commands.group_goals import in_flux, scaled
+from hactl.client.change import Outcome, changing, waits
+from hactl.client.group_goals import in_flux, scaled
 
 
 @command(output=Outcome)

@@ -1,5 +1,6 @@
 """`hactl schema`."""
 
+import re
 from typing import Any
 
 import click
@@ -13,6 +14,15 @@ from hactl.cli.failure import Exit, Failure, did_you_mean
 from hactl.cli.table import COMMANDS
 
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
+# Programs generate code from these schemas, so a type keeps the name that it was first published under.
+PUBLISHED_NAMES = {
+    "FailedSeed": "Finding",
+    "HappeningKind": "Kind",
+    "PlannedAction": "Action",
+    "RuleState": "Standing",
+    "RunOutcome": "Outcome",
+    "RunProblem": "Problem",
+}
 
 
 @command(output=dict[str, Any])
@@ -24,7 +34,7 @@ def schema(call: Call, words: tuple[str, ...]) -> dict[str, Any]:
     """
     name = " ".join(words)
     if not name:
-        from hacore.config.schema import config_schema
+        from hacore.config.schema.json_schema import config_schema
 
         document = config_schema()
     elif name in COMMANDS:
@@ -40,4 +50,6 @@ def output_schema(name: str) -> dict[str, Any]:
     output = tree.load(name).output
     kinds = [*(output if isinstance(output, tuple) else [output]), ErrorDocument]
     choices, definitions = msgspec.json.schema_components(kinds)
-    return {"$schema": DIALECT, "title": f"hactl {name} --json", "anyOf": list(choices), "$defs": definitions}
+    document = {"$schema": DIALECT, "title": f"hactl {name} --json", "anyOf": choices, "$defs": definitions}
+    text = re.sub(r"\w+", lambda word: PUBLISHED_NAMES.get(word[0], word[0]), msgspec.json.encode(document).decode())
+    return msgspec.json.decode(text, type=dict[str, Any])

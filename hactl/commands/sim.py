@@ -11,12 +11,12 @@ from hactl.cli.command import command
 from hactl.cli.failure import Exit, Failure
 from hactl.cli.output import Styled, Tone
 from hactl.commands.words import counted
-from hactl.sim.history import Happening, Problem
-from hactl.sim.keys import MAX_SEED
-from hactl.sim.random.batch import Finding, run_batch
-from hactl.sim.runner import Outcome, StepOutcome, run_scenario
-from hactl.sim.scenario import read_scenario
-from hactl.sim.script import Scenario
+from hactl.sim.history import Happening, RunProblem
+from hactl.sim.random.batch import FailedSeed, run_batch
+from hactl.sim.runner import RunOutcome, StepOutcome, run_scenario
+from hactl.sim.scenario.keys import MAX_SEED
+from hactl.sim.scenario.model import Scenario
+from hactl.sim.scenario.reader import read_scenario
 from hactl.sim.timeline import print_problems, print_timeline, print_verdict
 
 MOST_FAILURES = 10  # a random batch ends at this many
@@ -30,10 +30,10 @@ class Simulated(Struct):
     seed: int | UnsetType = UNSET
     steps: list[StepOutcome] | UnsetType = UNSET
     events: list[Happening] | UnsetType = UNSET
-    problems: list[Problem] | UnsetType = UNSET
-    scenarios: list[Outcome] | UnsetType = UNSET
+    problems: list[RunProblem] | UnsetType = UNSET
+    scenarios: list[RunOutcome] | UnsetType = UNSET
     histories: int | UnsetType = UNSET
-    failures: list[Finding] | UnsetType = UNSET
+    failures: list[FailedSeed] | UnsetType = UNSET
 
 
 @command(output=Simulated, simulated=False)

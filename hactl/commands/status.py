@@ -5,20 +5,21 @@ from typing import NoReturn
 
 import click
 
-from hacore import lastknown
+from hacore.cluster.state import State
+from hacore.cluster.status import ClusterStatus, status_of
 from hacore.host.seams import Host
+from hacore.local import last_known
 from hacore.records import keys
-from hacore.state import State
-from hacore.status import ClusterStatus, status_of
 from hacore.store.base import StoreError
 from hactl.cli.call import Call
 from hactl.cli.command import command
 from hactl.cli.errors import unreachable
 from hactl.cli.failure import Exit, Failure
 from hactl.cli.output import Styled, Tone
-from hactl.commands import board, pulse
+from hactl.client import liveness
+from hactl.client.reading import RETRY_FOR, following, read_state
+from hactl.commands import status_view
 from hactl.commands.edits import unapplied
-from hactl.commands.reading import RETRY_FOR, following, read_state
 from hactl.commands.words import moment
 
 FRAME = 0.2  # the shortest time between two pictures
@@ -37,13 +38,13 @@ async def status(call: Call, watch: bool) -> ClusterStatus:
             await _watch(call, host)
         state = await read_state(host)
     except StoreError as error:
-        if (known := lastknown.read(host)) is None:
+        if (known := last_known.read(host)) is None:
             raise
         stale = _stale(host, known, error)
-        board.show(call.out, stale)
+        status_view.show(call.out, stale)
         raise Failure(unreachable(error), Exit.UNREACHABLE, document=stale) from error
-    current = _current(host, state, silent=await pulse.manager_is_silent(host, state))
-    board.show(call.out, current)
+    current = _current(host, state, silent=await liveness.manager_is_silent(host, state))
+    status_view.show(call.out, current)
     return current
 
 
@@ -66,13 +67,13 @@ async def _watch(call: Call, host: Host) -> NoReturn:
     async with following(host) as view:
         state, shown, outage = view.state, None, None
         beat, heard = state.revisions.get(keys.LEADER), host.clock.now()
-        if await pulse.manager_is_silent(host, state):
-            heard -= pulse.patience(state)
+        if await liveness.manager_is_silent(host, state):
+            heard -= liveness.patience(state)
         with call.out.screen():
             while True:
                 if outage or beat != state.revisions.get(keys.LEADER):
                     beat, heard = state.revisions.get(keys.LEADER), host.clock.now()
-                silent = host.clock.now() - heard >= pulse.patience(state)
+                silent = host.clock.now() - heard >= liveness.patience(state)
                 current = _stale(host, state, outage) if outage else _current(host, state, silent=silent)
                 _draw(call, host, current, news=current != shown)
                 shown = current
@@ -91,5 +92,5 @@ def _draw(call: Call, host: Host, current: ClusterStatus, *, news: bool) -> None
     if news or call.out.terminal:
         with call.out.picture():
             call.out.line(Styled(moment(host.clock.wall(), local=call.real), Tone.FAINT))
-            board.show(call.out, current, trouble_first=call.out.terminal)
+            status_view.show(call.out, current, trouble_first=call.out.terminal)
             call.out.line()

@@ -45,7 +45,7 @@ command = [{python}, "-I", {page}, "{port}"]
 """
 
 
-class Cluster:
+class DemoCluster:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.port = _free_port()
@@ -106,10 +106,10 @@ class Cluster:
 
 
 @contextmanager
-def running_cluster() -> Iterator[Cluster]:
+def running_cluster() -> Iterator[DemoCluster]:
     with ExitStack() as stack:
         try:
-            cluster = Cluster(Path(stack.enter_context(TemporaryDirectory(prefix="hacrm-demo-"))))
+            cluster = DemoCluster(Path(stack.enter_context(TemporaryDirectory(prefix="hacrm-demo-"))))
             for name in NODES:
                 cluster.install(name)
             machines = [stack.enter_context(cluster.boot(name)) for name in NODES]

@@ -22,7 +22,7 @@ TICK = 0.1
 BOOT_TIME = 2.0
 
 
-class Machine:
+class DemoMachine:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._daemons: dict[int, str] = {}
@@ -75,7 +75,7 @@ class Machine:
 def main() -> None:
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    machine = Machine(Path(sys.argv[1]))
+    machine = DemoMachine(Path(sys.argv[1]))
     try:
         machine.run()
     finally:

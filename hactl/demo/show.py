@@ -10,18 +10,18 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from hacore.cluster.state import State
 from hacore.records import keys
 from hacore.records.codec import Damaged, decode
 from hacore.records.events import EventBatch, Level
 from hacore.records.nodes import NodeState
 from hacore.records.resources import ResourceState
-from hacore.state import State
 from hacore.store.base import Store
 from hacore.store.mirror import Changes, Mirror
 from hactl.cli.failure import Failure
 from hactl.cli.output import Output, Styled, Tone
-from hactl.commands.reading import running
-from hactl.demo.cluster import NODES, RESOURCE, Cluster
+from hactl.client.reading import running
+from hactl.demo.cluster import NODES, RESOURCE, DemoCluster
 
 PATIENCE = 60.0
 POLL = 0.02
@@ -37,7 +37,7 @@ class Demo(Struct):
 
 
 class Show:
-    def __init__(self, out: Output, cluster: Cluster, store: Store) -> None:
+    def __init__(self, out: Output, cluster: DemoCluster, store: Store) -> None:
         self._out = out
         self._cluster = cluster
         self._store = store

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from hacore.frozen import Frozen
-from hacore.membership import Invitation
+from hacore.local.membership import Invitation
 from hactl.cli.failure import Exit, Failure
 from hactl.setup import disk
 from hactl.setup.roster import Role, Seat

@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 import click
 import msgspec
 
-from hacore import membership as memberships
 from hacore.config.node import NodeConfig
-from hacore.membership import Invitation, Membership
+from hacore.local import membership as memberships
+from hacore.local.membership import Invitation, Membership
 from hacore.records.codec import Damaged, decode
 from hactl.cli.call import Call
 from hactl.cli.command import command
@@ -20,7 +20,7 @@ from hactl.setup.authority import Pair, issue
 from hactl.setup.bundle import Bundle, Credentials
 from hactl.setup.init import FOLDER, Bundles, announce, need_to_know, own_first, warnings_about
 from hactl.setup.layout import Layout
-from hactl.setup.members import Member, Members, NoAnswer, Refused
+from hactl.setup.members import ListedMember, MemberChangeRefused, Members, NoMajority
 from hactl.setup.roster import Role, Seat
 
 
@@ -59,7 +59,7 @@ def invite(call: Call, host: str, member: bool | None, witness: bool, output_dir
     return announce(call.out, Bundles(config.cluster, [bundle.describe(made, path)], warnings + warnings_about(made)))
 
 
-def choose_role(seat: Seat, members: Sequence[Member], wanted: bool | None) -> Role:
+def choose_role(seat: Seat, members: Sequence[ListedMember], wanted: bool | None) -> Role:
     has_one = any(each.name == seat.name for each in members)
     for each in members:
         if each.name not in ("", seat.name) and urlsplit(each.peer_urls[0]).hostname == seat.address:
@@ -106,16 +106,16 @@ def _text(name: str) -> str:
     return text
 
 
-def _members(made: Bundle) -> list[Member]:
+def _members(made: Bundle) -> list[ListedMember]:
     try:
         return Members(made.endpoints, made.credentials).current()
     except ssl.SSLError as error:
         raise Failure(f"This host's certificate or key cannot be used ({error}). Run this on another node.") from None
-    except (NoAnswer, Refused) as error:
+    except (NoMajority, MemberChangeRefused) as error:
         raise Failure(f"The store cannot be reached: {error}.", Exit.UNREACHABLE) from None
 
 
-def _with_own_certificate(made: Bundle, seat: Seat, authority_key: str, members: Sequence[Member]) -> Bundle:
+def _with_own_certificate(made: Bundle, seat: Seat, authority_key: str, members: Sequence[ListedMember]) -> Bundle:
     try:
         pair = issue(Pair(made.credentials.ca or "", authority_key), seat)
     except (ValueError, TypeError) as error:
@@ -135,11 +135,11 @@ def _with_own_certificate(made: Bundle, seat: Seat, authority_key: str, members:
     )
 
 
-def seat_of(member: Member) -> Seat:
+def seat_of(member: ListedMember) -> Seat:
     return Seat(member.name, urlsplit(member.peer_urls[0]).hostname or "", Role.MEMBER)
 
 
-def _membership_warnings(made: Bundle, members: Sequence[Member]) -> list[str]:
+def _membership_warnings(made: Bundle, members: Sequence[ListedMember]) -> list[str]:
     if not made.votes or made.peer_url(made.seat) in (url for each in members for url in each.peer_urls):
         return []
     warnings = [f'Once it has joined, add "{made.client_url}" to store.endpoints in the other hosts\' node.toml.']

@@ -12,7 +12,7 @@ import msgspec
 
 from hacore.config.node import NodeConfig
 from hacore.config.node_reader import load_node
-from hacore.membership import JOINED
+from hacore.local.membership import JOINED
 from hacore.records.codec import encode
 from hactl.cli.call import Call
 from hactl.cli.command import Duration, command
@@ -23,7 +23,7 @@ from hactl.setup.authority import validity
 from hactl.setup.bundle import Bundle
 from hactl.setup.init import warnings_about
 from hactl.setup.layout import Layout, node_toml, secret_files
-from hactl.setup.members import Members, NoAnswer, Refused
+from hactl.setup.members import MemberChangeRefused, Members, NoMajority
 from hactl.setup.roster import Role
 
 
@@ -120,7 +120,7 @@ def _check_network(bundle: Bundle, *, fresh: bool) -> None:
         # The store is said to exist, so a wrong address or certificate can be caught before anything is written.
         try:
             Members(bundle.endpoints, bundle.credentials).current()
-        except (NoAnswer, Refused) as error:
+        except (NoMajority, MemberChangeRefused) as error:
             raise Failure(f"The store cannot be reached: {error}. Nothing was changed.", Exit.UNREACHABLE) from None
 
 
@@ -128,7 +128,7 @@ def _write_files(
     bundle: Bundle,
     layout: Layout,
     present: NodeConfig | None,
-    choice: watchdog.Choice | None,
+    choice: watchdog.ChosenWatchdog | None,
     tell: Callable[..., None],
 ) -> bool:
     """Returns whether a host that had joined got other keys. node.toml comes last: it marks the host as set up."""
@@ -157,7 +157,7 @@ def _has_later_certificate(bundle: Bundle, layout: Layout) -> bool:
     return False
 
 
-def _start(bundle: Bundle, choice: watchdog.Choice | None, *, renewed: bool) -> list[str]:
+def _start(bundle: Bundle, choice: watchdog.ChosenWatchdog | None, *, renewed: bool) -> list[str]:
     names = [*([units.ETCD] if bundle.votes else []), *(units.DAEMONS if bundle.seat.role is not Role.WITNESS else [])]
     if any(units.show(name, "LoadState") == "not-found" for name in names):
         units.place()
@@ -193,7 +193,7 @@ def _await_store(bundle: Bundle, timeout: float) -> list[str]:
         try:
             own.current()
             return []
-        except (NoAnswer, Refused) as error:
+        except (NoMajority, MemberChangeRefused) as error:
             if time.monotonic() > give_up:
                 raise Failure(
                     f"This host is set up, but the store does not work yet: {error}. Check that all bundles come from "

@@ -23,15 +23,17 @@ CHANGING = 15.0
 SETTLING = 20.0
 
 
-class NoAnswer(Exception):
+class NoMajority(Exception):
     """No member that is part of a majority answers."""
 
 
-class Refused(Exception):
+class MemberChangeRefused(Exception):
     """etcd says no."""
 
 
-class Member(msgspec.Struct, frozen=True, rename={"id": "ID", "peer_urls": "peerURLs", "client_urls": "clientURLs"}):
+class ListedMember(
+    msgspec.Struct, frozen=True, rename={"id": "ID", "peer_urls": "peerURLs", "client_urls": "clientURLs"}
+):
     id: str
     name: str = ""
     peer_urls: tuple[str, ...] = ()
@@ -39,7 +41,7 @@ class Member(msgspec.Struct, frozen=True, rename={"id": "ID", "peer_urls": "peer
 
 
 class _Listing(msgspec.Struct):
-    members: list[Member] = []
+    members: list[ListedMember] = []
 
 
 class _Error(msgspec.Struct):
@@ -62,33 +64,33 @@ class Members:
         self._endpoints = endpoints
         self._context = tls_context(credentials)
 
-    def current(self) -> list[Member]:
+    def current(self) -> list[ListedMember]:
         return self._listing(self._find_majority())
 
     def answers(self, endpoint: str) -> bool:
         """Whether a member runs there, with or without a majority."""
         try:
             self._listing(endpoint)
-        except (NoAnswer, Refused):
+        except (NoMajority, MemberChangeRefused):
             return False
         return True
 
-    def add(self, peer_url: str) -> list[Member]:
+    def add(self, peer_url: str) -> list[ListedMember]:
         """Returns the new list. With one member before, there is no majority to ask until the new one runs."""
         return self._change("add", {"peerURLs": [peer_url]})
 
-    def remove(self, member: Member) -> None:
+    def remove(self, member: ListedMember) -> None:
         self._change("remove", {"ID": member.id})
 
-    def _listing(self, endpoint: str) -> list[Member]:
+    def _listing(self, endpoint: str) -> list[ListedMember]:
         return self._post(endpoint, "cluster/member/list", {}, _Listing, ASKING).members
 
-    def _change(self, verb: str, request: object) -> list[Member]:
+    def _change(self, verb: str, request: object) -> list[ListedMember]:
         give_up = time.monotonic() + SETTLING
         while True:
             try:
                 return self._post(self._find_majority(), f"cluster/member/{verb}", request, _Listing, CHANGING).members
-            except Refused as refusal:
+            except MemberChangeRefused as refusal:
                 if "unhealthy cluster" not in str(refusal) or time.monotonic() > give_up:
                     raise
             time.sleep(0.5)
@@ -99,12 +101,12 @@ class Members:
             problems = list(pool.map(self._problem, self._endpoints))
         if None in problems:
             return self._endpoints[problems.index(None)]
-        raise NoAnswer("; ".join(filter(None, problems)))
+        raise NoMajority("; ".join(filter(None, problems)))
 
     def _problem(self, endpoint: str) -> str | None:
         try:
             self._post(endpoint, "kv/range", {"key": "AA==", "count_only": True}, _Listing, ASKING)
-        except (NoAnswer, Refused) as error:
+        except (NoMajority, MemberChangeRefused) as error:
             return f"{endpoint}: {error}"
         return None
 
@@ -120,9 +122,9 @@ class Members:
                 connection.request("POST", f"/v3/{method}", msgspec.json.encode(request))
                 response = connection.getresponse()
                 if response.status != http.HTTPStatus.OK:
-                    raise Refused(msgspec.json.decode(response.read(), type=_Error).message)
+                    raise MemberChangeRefused(msgspec.json.decode(response.read(), type=_Error).message)
                 return msgspec.json.decode(response.read(), type=kind)
         except (OSError, http.client.HTTPException) as error:
-            raise NoAnswer(getattr(error, "strerror", None) or str(error)) from None
+            raise NoMajority(getattr(error, "strerror", None) or str(error)) from None
         except msgspec.MsgspecError:
-            raise NoAnswer("the answer is not that of etcd's JSON gateway") from None
+            raise NoMajority("the answer is not that of etcd's JSON gateway") from None

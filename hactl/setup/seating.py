@@ -10,7 +10,7 @@ from pathlib import Path
 from hactl.cli.failure import Exit, Failure
 from hactl.setup.bundle import Bundle
 from hactl.setup.layout import Layout, etcd_settings
-from hactl.setup.members import Member, Members, NoAnswer, Refused
+from hactl.setup.members import ListedMember, MemberChangeRefused, Members, NoMajority
 
 Tell = Callable[[str], None]
 
@@ -25,7 +25,7 @@ def take_seat(bundle: Bundle, layout: Layout, tell: Tell) -> str | None:
     settled = has_data(layout) and layout.etcd_settings.exists()
     try:
         members = store.current()
-    except (NoAnswer, Refused) as error:
+    except (NoMajority, MemberChangeRefused) as error:
         if settled:
             return None
         if not bundle.founders:
@@ -48,7 +48,9 @@ def take_seat(bundle: Bundle, layout: Layout, tell: Tell) -> str | None:
     return etcd_settings(bundle, layout, others | {bundle.seat.name: own_url}, founding=False)
 
 
-def _enter(store: Members, bundle: Bundle, layout: Layout, former: Member | None, tell: Tell) -> list[Member]:
+def _enter(
+    store: Members, bundle: Bundle, layout: Layout, former: ListedMember | None, tell: Tell
+) -> list[ListedMember]:
     if former and any(map(store.answers, former.client_urls)):
         raise Failure(f"An etcd member named {former.name} still runs at {former.client_urls[0]}. Stop that first.")
     if has_data(layout):
@@ -59,12 +61,12 @@ def _enter(store: Members, bundle: Bundle, layout: Layout, former: Member | None
             store.remove(former)
             tell(f"Removed the etcd member of the former {former.name}.")
         members = store.add(bundle.peer_url(bundle.seat))
-    except Refused as error:
+    except MemberChangeRefused as error:
         raise Failure(
             f"etcd refuses to change its members ({error}). Bring back the members that are down, or remove them "
             "with `hactl node remove`. Then run this again."
         ) from None
-    except NoAnswer as error:
+    except NoMajority as error:
         raise Failure(f"The store stopped answering: {error}. Run this again.", Exit.UNREACHABLE) from None
     tell("Added this host to etcd's members.")
     return members

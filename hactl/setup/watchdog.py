@@ -17,14 +17,14 @@ DEFAULT = WatchdogConfig().device
 LOAD_SOFTDOG = "[Service]\nExecStartPre=-modprobe softdog\n"
 
 
-class Choice(NamedTuple):
+class ChosenWatchdog(NamedTuple):
     config: WatchdogConfig
     description: str
     softdog: bool = False
     warning: str = ""
 
 
-def choose(device: str | None, softdog: bool, reset_command: str | None, root: Path = Path("/")) -> Choice:
+def choose(device: str | None, softdog: bool, reset_command: str | None, root: Path = Path("/")) -> ChosenWatchdog:
     if (device is not None) + softdog + (reset_command is not None) > 1:
         raise Failure("Give only one of --watchdog, --softdog and --reset-command.", Exit.USAGE)
     if reset_command is not None:
@@ -32,7 +32,7 @@ def choose(device: str | None, softdog: bool, reset_command: str | None, root: P
     return _device(_load_softdog(root) if softdog else device or DEFAULT, root)
 
 
-def _command(line: str) -> Choice:
+def _command(line: str) -> ChosenWatchdog:
     try:
         words = shlex.split(line)
     except ValueError as error:
@@ -41,10 +41,10 @@ def _command(line: str) -> Choice:
         raise Failure(f"--reset-command {line!r} does not start with a program that can be run.", Exit.USAGE)
     command = (str(Path(program).absolute()), *words[1:])
     warning = "A reset command does not run if the kernel hangs. Outside containers, use a watchdog device."
-    return Choice(WatchdogConfig(reset_command=command), f"the command {shlex.join(command)}", warning=warning)
+    return ChosenWatchdog(WatchdogConfig(reset_command=command), f"the command {shlex.join(command)}", warning=warning)
 
 
-def _device(path: str, root: Path) -> Choice:
+def _device(path: str, root: Path) -> ChosenWatchdog:
     if not path.startswith("/"):
         raise Failure(f"--watchdog takes a full path, such as {DEFAULT}.", Exit.USAGE)
     node = root / path.lstrip("/")
@@ -63,7 +63,7 @@ def _device(path: str, root: Path) -> Choice:
         raise Failure(f"{path} {problem}")
     warning = "softdog does not fire after a kernel panic. Set the sysctl kernel.panic, or use a hardware watchdog."
     softdog = identity == SOFTDOG
-    return Choice(WatchdogConfig(device=path), f"{path} ({identity})", softdog, warning if softdog else "")
+    return ChosenWatchdog(WatchdogConfig(device=path), f"{path} ({identity})", softdog, warning if softdog else "")
 
 
 def _load_softdog(root: Path) -> str:

@@ -4,14 +4,14 @@ from msgspec.structs import replace
 
 from hacore.records.locks import Leaving
 from hacore.records.nodes import Use
-from hacore.store.base import Snapshot
+from hacore.store.base import StoreSnapshot
 from hacore.store.memory import Core
 from hactl.sim import identity
 from hactl.sim.history import Fault, Voice
 from hactl.sim.operator import Operator
-from hactl.sim.script import Action, Noise
-from hactl.sim.world.copies import Copy
-from hactl.sim.world.etcd import Service
+from hactl.sim.scenario.model import DoLine, Noise
+from hactl.sim.world.copies import RunningCopy
+from hactl.sim.world.etcd import StoreHealth
 from hactl.sim.world.host import SimHost
 from hactl.sim.world.troubles import Trouble
 from hactl.sim.world.watchdog import WatchdogDaemon
@@ -29,7 +29,7 @@ _DELETED = {
 }
 
 
-def perform(world: World, operator: Operator, action: Action) -> None:
+def perform(world: World, operator: Operator, action: DoLine) -> None:
     """Anything but `hactl`."""
     match action.words:
         case ("power" | "reboot" | "shutdown" | "wreck", host, *_):
@@ -51,7 +51,7 @@ def perform(world: World, operator: Operator, action: Action) -> None:
         case ("store", "restore" | "wipe" as how):
             _rewind(world, action, world.etcd.snapshot if how == "restore" else Core().read(""))
         case ("store", service):
-            world.etcd.set_service(Service(service))
+            world.etcd.set_service(StoreHealth(service))
         case ("noise", noise):
             world.etcd.noise = Noise(noise)
         case ("monitors", host, switch):
@@ -70,7 +70,7 @@ def perform(world: World, operator: Operator, action: Action) -> None:
             world.heal()
 
 
-def _on_identity(world: World, operator: Operator, action: Action) -> None:
+def _on_identity(world: World, operator: Operator, action: DoLine) -> None:
     match action.words:
         case ("reinstall", host):
             identity.reinstall(world.hosts[host])
@@ -82,10 +82,10 @@ def _on_identity(world: World, operator: Operator, action: Action) -> None:
             identity.scrap_clones(world, (host,))
         case ("readmit",):
             for line in identity.readmit(world):
-                operator.run(Action(line, tuple(line.split())))
+                operator.run(DoLine(line, tuple(line.split())))
 
 
-def _rewind(world: World, action: Action, snapshot: Snapshot | None) -> None:
+def _rewind(world: World, action: DoLine, snapshot: StoreSnapshot | None) -> None:
     if snapshot is None:
         world.history.fail(Fault.CHECK, f'"{action.line}" cannot be done: no "store snapshot" came before it.')
         return
@@ -95,7 +95,7 @@ def _rewind(world: World, action: Action, snapshot: Snapshot | None) -> None:
         world.troubles.note(name, Trouble.STORE_AWAY)
 
 
-def _on_host(host: SimHost, action: Action) -> None:
+def _on_host(host: SimHost, action: DoLine) -> None:
     match action.words:
         case ("power", _, "on"):
             identity.power_on(host)
@@ -122,7 +122,7 @@ def _delete(host: SimHost, part: str) -> None:
     host.world.troubles.note(host.name, Trouble.FILES_DELETED)
 
 
-def _on_daemon(host: SimHost, action: Action) -> None:
+def _on_daemon(host: SimHost, action: DoLine) -> None:
     verb, _, daemon = action.words
     unit, after = host.units[daemon], int(action.options.get("after", 0))
     if not host.up:
@@ -144,7 +144,7 @@ def _on_daemon(host: SimHost, action: Action) -> None:
         unit.start()
 
 
-def _on_resource(world: World, action: Action) -> None:
+def _on_resource(world: World, action: DoLine) -> None:
     match action.words:
         case ("by-hand", "start", name, host):
             _start_by_hand(world, action, name, host)
@@ -164,7 +164,7 @@ def _on_resource(world: World, action: Action) -> None:
                     world.copies.stop(copy, "is stopped by hand")
 
 
-def _start_by_hand(world: World, action: Action, name: str, host: str) -> None:
+def _start_by_hand(world: World, action: DoLine, name: str, host: str) -> None:
     resource = world.resources().get(name) or world.scenario.resource(name)
     if resource is None:
         world.history.fail(Fault.CHECK, f'"{action.line}" cannot be done: the cluster has no resource {name} now.')
@@ -173,8 +173,8 @@ def _start_by_hand(world: World, action: Action, name: str, host: str) -> None:
     elif world.copies.find(host, resource):
         _pass_over(world, action, f"{name} already runs on {host}")
     else:
-        world.copies.start(Copy(resource, host, by_hand=True))
+        world.copies.start(RunningCopy(resource, host, by_hand=True))
 
 
-def _pass_over(world: World, action: Action, why: str) -> None:
+def _pass_over(world: World, action: DoLine, why: str) -> None:
     world.history.say(Voice.WARNING, "", f'"{action.line}" does nothing, because {why}.')

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import msgspec
 
 from hacore.records.events import Event, Level
-from hactl.sim.engine.scheduler import Scheduler
+from hactl.sim.engine.scheduler import SimScheduler
 
 # Several daemons may log one fact. Within this long, only the first counts as news.
 ECHO = 5.0
 
 
-class Kind(StrEnum):
+class HappeningKind(StrEnum):
     START = "start"
     STOP = "stop"
     MIGRATE = "migrate"
@@ -22,7 +22,7 @@ class Kind(StrEnum):
 
 class Happening(msgspec.Struct, omit_defaults=True, kw_only=True, rename={"source": "from"}):
     time: float
-    kind: Kind
+    kind: HappeningKind
     resource: str | None = None
     node: str
     source: str | None = None
@@ -39,7 +39,7 @@ class Fault(StrEnum):
     BUG = "bug"
 
 
-class Problem(msgspec.Struct):
+class RunProblem(msgspec.Struct):
     time: float
     kind: Fault
     text: str
@@ -55,31 +55,31 @@ class Voice(StrEnum):
     DETAIL = "detail"  # shown only when asked for
 
 
-class Line(NamedTuple):
+class TimelineLine(NamedTuple):
     time: float
     voice: Voice
     source: str
     text: str
 
 
-class History:
-    def __init__(self, scheduler: Scheduler) -> None:
+class RunHistory:
+    def __init__(self, scheduler: SimScheduler) -> None:
         self._scheduler = scheduler
         self._heard: dict[Event, tuple[float, str]] = {}
         self.events: list[Happening] = []
-        self.lines: list[Line] = []
-        self.problems: list[Problem] = []
+        self.lines: list[TimelineLine] = []
+        self.problems: list[RunProblem] = []
 
     @property
     def time(self) -> float:
         return round(self._scheduler.now, 6)
 
     def say(self, voice: Voice, source: str, text: str) -> None:
-        self.lines.append(Line(self.time, voice, source, text))
+        self.lines.append(TimelineLine(self.time, voice, source, text))
 
     def happened(
         self,
-        kind: Kind,
+        kind: HappeningKind,
         node: str,
         text: str,
         resource: str | None = None,
@@ -100,7 +100,7 @@ class History:
             self.say(Voice.LOG if event.level is Level.INFO else Voice.WARNING, source, event.text)
 
     def fail(self, kind: Fault, text: str, source: str = "") -> None:
-        self.problems.append(Problem(self.time, kind, text))
+        self.problems.append(RunProblem(self.time, kind, text))
         self.say(Voice.FAILED, source, text)
 
     def bug(self, source: str, error: BaseException) -> None:

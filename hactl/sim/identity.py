@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from hacore import membership as memberships
-from hacore.membership import Exclusion, Invitation, Membership
+from hacore.cluster.state import State
+from hacore.cluster.tombstones import is_removed
+from hacore.local import membership as memberships
+from hacore.local.membership import Exclusion, Invitation, Membership
 from hacore.records.codec import decode, encode
 from hacore.records.nodes import Removal
-from hacore.state import State
-from hacore.tombstones import is_removed
 from hactl.sim.world.host import SimHost
 from hactl.sim.world.world import World
 
@@ -89,7 +89,7 @@ def _is_waited_for(state: State, host: SimHost, known: Membership | None) -> boo
     lock = state.locks.get(host.name)
     if is_removed(state, host.name):
         return not host.up or lock is None or lock.ended is not None or lock.epoch not in host.ids
-    return host.name in state.ledger.awaited and (host.wrecked or removed)
+    return host.name in state.manager_state.awaited and (host.wrecked or removed)
 
 
 def _path(host: SimHost) -> str:

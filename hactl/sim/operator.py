@@ -6,19 +6,20 @@ from dataclasses import dataclass, field
 import tomli
 import tomli_w
 
-from hacore.config.apply import Refused, apply_local
+from hacore.config.distribution.apply import apply_local
+from hacore.config.distribution.refusals import ConfigRefused
+from hacore.config.distribution.stored import load_files
+from hacore.config.distribution.sync import follow
 from hacore.config.mistakes import InvalidConfig
-from hacore.config.stored import load_files
-from hacore.config.sync import follow
 from hacore.host.seams import Host
 from hacore.records.cluster import ConfigHead
 from hactl import invoke
 from hactl.cli.failure import Exit
-from hactl.sim.edits import edited
-from hactl.sim.engine.process import Process
+from hactl.sim.engine.process import SimProcess
 from hactl.sim.history import Fault, Voice
-from hactl.sim.script import Action, Step
-from hactl.sim.world.etcd import Reach, Service
+from hactl.sim.scenario.edits import edited
+from hactl.sim.scenario.model import DoLine, ScenarioStep
+from hactl.sim.world.etcd import Reach, StoreHealth
 from hactl.sim.world.observer import at_once
 from hactl.sim.world.troubles import Trouble
 from hactl.sim.world.world import CLUSTER_FILE, World
@@ -28,7 +29,7 @@ RETRY = 1.0
 
 @dataclass
 class Invocation:
-    action: Action
+    action: DoLine
     exit: int | None = None
     out: io.StringIO = field(default_factory=io.StringIO)
 
@@ -37,10 +38,10 @@ class Operator:
     def __init__(self, world: World) -> None:
         self._world = world
         self._history = world.history
-        self._processes: list[Process] = []
-        self._unapplied: list[Step] = []
+        self._processes: list[SimProcess] = []
+        self._unapplied: list[ScenarioStep] = []
 
-    def run(self, action: Action) -> Invocation:
+    def run(self, action: DoLine) -> Invocation:
         """Start a hactl command in the background."""
         invocation, host = Invocation(action), self._world.operators_host()
         if host is None:
@@ -70,7 +71,7 @@ class Operator:
             line, lock = f"hactl node confirm-off {name}", state.locks.get(name)
             gone = not host.up or (lock is not None and lock.ended is None and lock.epoch not in host.ids)
             if gone and any(f"{line}`" in reason for reason in reasons):
-                self.run(Action(line, tuple(line.split())))
+                self.run(DoLine(line, tuple(line.split())))
 
     def give_up(self) -> None:
         """Interrupt the commands that still run."""
@@ -78,7 +79,7 @@ class Operator:
             process.kill()
         self._processes.clear()
 
-    def edit(self, step: Step) -> None:
+    def edit(self, step: ScenarioStep) -> None:
         """Apply a step's `set` and `unset`: now, or as soon as the store takes changes."""
         self._unapplied.append(step)
         if len(self._unapplied) == 1 and not self._apply_or_retry():
@@ -92,14 +93,14 @@ class Operator:
 
     def _apply_or_retry(self) -> bool:
         world, host = self._world, self._world.operators_host()
-        if host is None or world.etcd.reach(host.name) is not Reach.FULL or world.etcd.service is not Service.ON:
+        if host is None or world.etcd.reach(host.name) is not Reach.FULL or world.etcd.service is not StoreHealth.ON:
             world.scheduler.after(RETRY, self._apply_or_retry)
             return False
         steps, self._unapplied = self._unapplied, []
         head = world.observer.state().head
         try:
             at_once(host, lambda seams: self._apply(seams, head, steps))
-        except (InvalidConfig, Refused) as error:
+        except (InvalidConfig, ConfigRefused) as error:
             self._history.fail(Fault.CHECK, f"The config change was refused: {error}")
         except Exception as error:
             self._history.bug(f"{host.name} hactl", error)
@@ -107,7 +108,7 @@ class Operator:
             self._history.say(Voice.HOST, f"{host.name} hactl", "applies the config change")
         return True
 
-    async def _apply(self, host: Host, head: ConfigHead | None, steps: list[Step]) -> None:
+    async def _apply(self, host: Host, head: ConfigHead | None, steps: list[ScenarioStep]) -> None:
         document = self._world.scenario.document
         if head is not None:
             await follow(host, head)

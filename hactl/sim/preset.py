@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from hacore.config.apply import apply_local
+from hacore.cluster.state import State
+from hacore.config.distribution.apply import apply_local
 from hacore.records import keys
 from hacore.records.nodes import NodeRecord
 from hacore.records.resources import ResourceRecord, Wish
 from hacore.records.store_format import StoreFormat
-from hacore.state import State
 from hacore.store.base import Put
 from hacrm.decide.draft import Draft
-from hacrm.decide.groups import review_groups
-from hactl.sim.script import Scenario
+from hacrm.decide.groups.review import review_groups
+from hactl.sim.scenario.model import Scenario
 from hactl.sim.world.observer import at_once
 from hactl.sim.world.world import World
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import msgspec
 
-from hacore.status import ClusterStatus, status_of
+from hacore.cluster.status import ClusterStatus, status_of
 from hactl.sim.actions import perform
-from hactl.sim.history import Fault, Happening, History, Problem, Voice
+from hactl.sim.history import Fault, Happening, RunHistory, RunProblem, Voice
 from hactl.sim.judge.custody import watch_custody
 from hactl.sim.judge.pools import watch_pools
 from hactl.sim.judge.resets import Audit
@@ -17,10 +17,10 @@ from hactl.sim.judge.settled import unsettled
 from hactl.sim.judge.steps import unmet
 from hactl.sim.operator import Invocation, Operator
 from hactl.sim.preset import preset
-from hactl.sim.script import Scenario, Step
+from hactl.sim.scenario.model import Scenario, ScenarioStep
 from hactl.sim.world.world import World
 
-JUST_WAIT = Step(wait=60.0)  # for a scenario without steps
+JUST_WAIT = ScenarioStep(wait=60.0)  # for a scenario without steps
 # Hosts times resources. Above this the operator commits the config, so that not every manager parses it to offer it.
 LARGE = 10_000
 LOOK_EVERY = 2.0  # while waiting for a cluster to settle
@@ -34,7 +34,7 @@ class StepOutcome(msgspec.Struct):
     status: ClusterStatus
 
 
-class Outcome(msgspec.Struct):
+class RunOutcome(msgspec.Struct):
     """The `--json` document of one scenario."""
 
     ok: bool
@@ -42,13 +42,13 @@ class Outcome(msgspec.Struct):
     seed: int
     steps: list[StepOutcome]
     events: list[Happening]
-    problems: list[Problem]
+    problems: list[RunProblem]
 
 
 @dataclass(frozen=True)
 class Run:
-    outcome: Outcome
-    history: History
+    outcome: RunOutcome
+    history: RunHistory
 
 
 def run_scenario(scenario: Scenario, seed: int | None = None) -> Run:
@@ -63,7 +63,7 @@ def run_scenario(scenario: Scenario, seed: int | None = None) -> Run:
         finally:
             world.close()
     history = world.history
-    return Run(Outcome(not history.problems, scenario.name, seed, steps, history.events, history.problems), history)
+    return Run(RunOutcome(not history.problems, scenario.name, seed, steps, history.events, history.problems), history)
 
 
 @contextmanager
@@ -105,7 +105,7 @@ class _Player:
                 self._history.say(Voice.PASSED, "", f"step {number} is as expected")
             yield self._outcome(exits)
 
-    def _take(self, number: int, step: Step) -> list[int | None]:
+    def _take(self, number: int, step: ScenarioStep) -> list[int | None]:
         """Act, and let the step's time pass. Returns the exit statuses of its commands, the first time round."""
         lines = ["change the config"] * bool(step.set or step.unset) + [action.line for action in step.do]
         self._history.say(Voice.STEP, f"step {number}", "; ".join(lines) or "wait")
@@ -121,14 +121,14 @@ class _Player:
             self._scheduler.run_until(end)
         return [invocation.exit for invocation in invocations]
 
-    def _act(self, step: Step) -> list[Invocation]:
+    def _act(self, step: ScenarioStep) -> list[Invocation]:
         """Commands come last, so that each is given a host which the step leaves in working order."""
         for action in step.do:
             if action.words[0] != "hactl":
                 perform(self._world, self._operator, action)
         return [self._operator.run(action) for action in step.do if action.words[0] == "hactl"]
 
-    def _settle(self, number: int, step: Step, end: float) -> None:
+    def _settle(self, number: int, step: ScenarioStep, end: float) -> None:
         scheduler, calm, acted = self._scheduler, 0, self._scheduler.now
         while scheduler.now < end and calm < CALM_LOOKS and not scheduler.halted:
             if step.again and not calm and scheduler.now >= acted + step.again:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from hactl.cli.output import Output, Styled, Tone
-from hactl.sim.history import Fault, Problem, Voice
+from hactl.sim.history import Fault, RunProblem, Voice
 from hactl.sim.runner import Run
-from hactl.sim.script import Scenario
+from hactl.sim.scenario.model import Scenario
 
 TONES = {
     Voice.STEP: Tone.STRONG,
@@ -39,6 +39,6 @@ def print_verdict(out: Output, run: Run) -> None:
     print_problems(out, outcome.problems)
 
 
-def print_problems(out: Output, problems: Sequence[Problem]) -> None:
+def print_problems(out: Output, problems: Sequence[RunProblem]) -> None:
     for problem in problems:
         out.line(f"        at {problem.time:.3f}s: {problem.text}")

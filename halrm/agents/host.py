@@ -11,12 +11,12 @@ from hacore.host.logging import harmless
 from hacore.host.seams import Host
 from hacore.host.threads import in_thread
 from hacore.records.nodes import Use
-from halrm.agents.checks import check
-from halrm.agents.kind import Kind, Reading, reason_of, unknown
+from halrm.agents.base import BaseAgent, Reading, reason_of, unknown
+from halrm.agents.context import AgentContext
+from halrm.agents.health.checks import check
 from halrm.agents.linux.program import prepare_to_be_a_parent
-from halrm.agents.process import ProcessAgent
-from halrm.agents.site import Site
-from halrm.seams import AgentError, Finding, Presence
+from halrm.agents.process.agent import ProcessAgent
+from halrm.seams import AgentError, Presence, ProbeResult
 
 # Loaded when first needed, for their libraries are large.
 _KINDS = {
@@ -31,8 +31,8 @@ _LIST_WAIT = 30.0
 class HostAgent:
     def __init__(self, host: Host) -> None:
         prepare_to_be_a_parent()
-        self._site = Site(host)
-        self._kinds: dict[type, Kind] = {Process: ProcessAgent(self._site)}
+        self._site = AgentContext(host)
+        self._kinds: dict[type, BaseAgent] = {Process: ProcessAgent(self._site)}
         self._readings: dict[str, tuple[float, Reading]] = {}
 
     def belong_to(self, cluster_uid: str) -> None:
@@ -41,13 +41,13 @@ class HostAgent:
     def know(self, resources: Mapping[str, Resource]) -> None:
         self._site.known = resources
 
-    async def probe(self, resource: Resource) -> Finding:
+    async def probe(self, resource: Resource) -> ProbeResult:
         try:
             return _tidy(await (await self._kind(resource)).probe(resource))
         except Exception as error:
             return _tidy(unknown(error))
 
-    async def survey(self, resources: Mapping[str, Resource]) -> dict[str, Finding]:
+    async def survey(self, resources: Mapping[str, Resource]) -> dict[str, ProbeResult]:
         parts = await asyncio.gather(*map(self._survey, _by_type(resources)))
         return {
             name: _tidy(finding)
@@ -105,23 +105,23 @@ class HostAgent:
             if name in before and time > before[name][0]
         }
 
-    async def _kind(self, resource: Resource) -> Kind:
+    async def _kind(self, resource: Resource) -> BaseAgent:
         key = type(resource.run)
         if key not in self._kinds:
             name, agent = _KINDS[key]
-            module = await in_thread(lambda: import_module(f"halrm.agents.{name}"))
+            module = await in_thread(lambda: import_module(f"halrm.agents.{name}.agent"))
             if key not in self._kinds:
                 self._kinds[key] = getattr(module, agent)(self._site)
         return self._kinds[key]
 
     @contextlib.asynccontextmanager
-    async def _acting(self, resource: Resource) -> AsyncIterator[Kind]:
+    async def _acting(self, resource: Resource) -> AsyncIterator[BaseAgent]:
         try:
             yield await self._kind(resource)
         except Exception as error:
             raise AgentError(harmless(reason_of(error))) from error
 
-    async def _survey(self, resources: list[Resource]) -> dict[str, Finding]:
+    async def _survey(self, resources: list[Resource]) -> dict[str, ProbeResult]:
         try:
             async with asyncio.timeout(None if isinstance(resources[0].run, Ocf) else _LIST_WAIT):
                 return await (await self._kind(resources[0])).survey(resources)
@@ -145,8 +145,8 @@ def _by_type(resources: Mapping[str, Resource]) -> list[list[Resource]]:
     return list(groups.values())
 
 
-def _tidy(finding: Finding) -> Finding:
-    return Finding(finding.presence, harmless(finding.detail))
+def _tidy(finding: ProbeResult) -> ProbeResult:
+    return ProbeResult(finding.presence, harmless(finding.detail))
 
 
 def _mean(old: Reading, new: Reading, seconds: float) -> Use:

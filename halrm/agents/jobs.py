@@ -9,13 +9,13 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from hacore.frozen import Frozen
-from hacore.host.processes import Entry, mark_of
-from halrm.agents.linux.command import Outcome
+from hacore.host.processes import ProcessEntry, mark_of
+from halrm.agents.context import AgentContext
+from halrm.agents.linux.command import CommandResult
 from halrm.agents.linux.pidfd import Watched, send, until_gone
 from halrm.agents.linux.program import Program
 from halrm.agents.linux.spawn import spawn
 from halrm.agents.linux.unit import cgroup_of, pids_in
-from halrm.agents.site import Site
 
 _RECORDS = "job"
 
@@ -33,7 +33,7 @@ class Job(Frozen, frozen=True):
 class Jobs:
     """At most one for each resource."""
 
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: AgentContext) -> None:
         self._site = site
         self._boot = site.host.machine.boot_id()
         self._jobs: dict[str, tuple[Job, Watched | None]] = {}
@@ -47,7 +47,7 @@ class Jobs:
         *,
         scope: bool,
         before: Callable[[Job], None] = lambda _: None,
-    ) -> Outcome:
+    ) -> CommandResult:
         """If this is cancelled the job goes on. `scope` is for one that may leave daemons behind."""
         mark = mark_of(os.urandom(16).hex())
 
@@ -67,7 +67,7 @@ class Jobs:
             child = await spawn(Program(command, env, mark=mark), out, out, record)
         await child.wait()
         output.drain()
-        outcome = Outcome(child.status, "", output.tail.decode(errors="replace"))
+        outcome = CommandResult(child.status, "", output.tail.decode(errors="replace"))
         if child.status is not None and child.status < 0:
             self._note_cut(name)
         await self.end(name)
@@ -107,7 +107,7 @@ class Jobs:
         self._site.remove(_RECORDS, name)
         self._jobs.pop(name, None)
 
-    async def remains(self, job: Job) -> list[Entry]:
+    async def remains(self, job: Job) -> list[ProcessEntry]:
         """The processes that a job has spawned, and that still run."""
         while job.boot == self._boot:
             table = await self._site.table.fresh()
@@ -137,7 +137,7 @@ class Jobs:
         return self._jobs[name]
 
 
-async def own_cgroup(site: Site, name: str, pid: int) -> str | None:
+async def own_cgroup(site: AgentContext, name: str, pid: int) -> str | None:
     """Give a process a scope. Returns its cgroup, if that holds nothing else."""
     scope = await site.enclose(name, pid)
     cgroup = cgroup_of(pid) if scope else ""

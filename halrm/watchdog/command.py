@@ -4,7 +4,7 @@ import os
 import signal
 from collections.abc import Callable
 
-from halrm.watchdog.seams import Refusal
+from halrm.watchdog.seams import NoWatchdog
 
 
 class ResetCommand:
@@ -19,7 +19,7 @@ class ResetCommand:
     def vet(self, argv: tuple[str, ...]) -> None:
         paths = [argv[0]] if "/" in argv[0] else [os.path.join(folder, argv[0]) for folder in os.get_exec_path()]
         if not any(os.path.isfile(path) and os.access(path, os.X_OK) for path in paths):
-            raise Refusal(f"{argv[0]} is not a program that can be run; correct watchdog.reset_command in node.toml")
+            raise NoWatchdog(f"{argv[0]} is not a program that can be run; correct watchdog.reset_command in node.toml")
 
     def launch(self, argv: tuple[str, ...]) -> None:
         self._on_launch()

@@ -6,7 +6,7 @@ import re
 import tomllib
 from typing import Any, NamedTuple
 
-from halrm.watchdog.seams import Settings
+from halrm.watchdog.seams import WatchdogSettings
 
 DEFAULT_PATH = "/etc/hacrm/node.toml"
 DEFAULT_RUN_DIR = "/run/hacrm"
@@ -18,11 +18,11 @@ _DURATION = rf"(?:{_NUMBER} ?(?:ms|s|min|m|h|d) ?)+|{_NUMBER}"
 LONGEST_TIMEOUT = 3600
 
 
-class Config(NamedTuple):
+class DaemonConfig(NamedTuple):
     path: str
     run_dir: str
     state_dir: str
-    settings: Settings
+    settings: WatchdogSettings
 
 
 class BadConfig(Exception):
@@ -33,12 +33,12 @@ def find(path: str | None) -> str:
     return os.path.abspath(path or os.environ.get("HACRM_CONFIG") or DEFAULT_PATH)
 
 
-def load(path: str) -> Config:
+def load(path: str) -> DaemonConfig:
     table = _read(path)
     run_dir = _file_name(path, "run_dir", table.get("run_dir", DEFAULT_RUN_DIR))
     try:
         state_dir = _file_name(path, "state_dir", table.get("state_dir", DEFAULT_STATE_DIR))
-        return Config(path, run_dir, state_dir, _settings(path, table.get("watchdog", {})))
+        return DaemonConfig(path, run_dir, state_dir, _settings(path, table.get("watchdog", {})))
     except BadConfig as error:
         error.run_dir = run_dir
         raise
@@ -57,16 +57,16 @@ def _read(path: str) -> dict[str, Any]:
         raise BadConfig(f"{path}: not valid TOML 1.0 in UTF-8: {error}") from error
 
 
-def _settings(path: str, table: object) -> Settings:
+def _settings(path: str, table: object) -> WatchdogSettings:
     if not isinstance(table, dict):
         raise BadConfig(f"{path}: watchdog: must be a table; write [watchdog] on a line of its own")
     for key in table:
-        if key not in Settings._fields:
-            raise BadConfig(f"{path}: watchdog.{key}: unknown key; use one of {', '.join(Settings._fields)}")
+        if key not in WatchdogSettings._fields:
+            raise BadConfig(f"{path}: watchdog.{key}: unknown key; use one of {', '.join(WatchdogSettings._fields)}")
     if "device" in table and "reset_command" in table:
         raise BadConfig(f"{path}: watchdog.reset_command: cannot be used with device; remove one of them")
-    default = Settings()
-    return Settings(
+    default = WatchdogSettings()
+    return WatchdogSettings(
         _file_name(path, "watchdog.device", table.get("device", default.device)),
         _timeout(path, table.get("timeout", default.timeout)),
         _command(path, table["reset_command"]) if "reset_command" in table else None,

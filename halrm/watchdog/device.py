@@ -9,7 +9,7 @@ import struct
 from contextlib import suppress
 
 from halrm.watchdog import diagnose, ipmi
-from halrm.watchdog.seams import Log, Refusal
+from halrm.watchdog.seams import Log, NoWatchdog
 
 CARDRESET = 0x20
 MAGICCLOSE = 0x100
@@ -69,19 +69,19 @@ class KernelDevice:
         self._path, self._identity, self._nowayout, self._stopped = path, None, False, False
         try:
             if not stat.S_ISCHR(os.stat(path).st_mode):
-                raise Refusal(self._not_a_watchdog())
+                raise NoWatchdog(self._not_a_watchdog())
             self._fd = os.open(path, os.O_WRONLY | os.O_NOCTTY | os.O_NONBLOCK)
         except OSError as error:
-            raise Refusal(diagnose.cannot_open(path, error)) from error
+            raise NoWatchdog(diagnose.cannot_open(path, error)) from error
 
     def vet(self) -> None:
         try:
             flags, _, name = _INFO.unpack(fcntl.ioctl(self._fd, _GET_SUPPORT, bytes(_INFO.size)))
         except OSError as error:
             if os.fstat(self._fd).st_rdev != diagnose.LEGACY:
-                raise Refusal(self._not_a_watchdog()) from error
+                raise NoWatchdog(self._not_a_watchdog()) from error
             self._identity = ""  # a watchdog all the same, which opening has started
-            raise Refusal(f"{self._path} does not tell what it is; set watchdog.device to another") from error
+            raise NoWatchdog(f"{self._path} does not tell what it is; set watchdog.device to another") from error
         identity = name.partition(b"\0")[0].decode(errors="replace")
         if self._identity is None:  # it is slow to find out, and cannot change while the device is open
             self._soft_noboot = identity == _SOFTDOG and diagnose.soft_noboot()
@@ -92,7 +92,7 @@ class KernelDevice:
             self._nowayout = diagnose.nowayout(os.fstat(self._fd).st_rdev)
             problem = unsafe(identity, flags, nowayout=self._nowayout, soft_noboot=self._soft_noboot)
         if problem:
-            raise Refusal(f"{self._path} {problem}")
+            raise NoWatchdog(f"{self._path} {problem}")
         with suppress(OSError):
             self._caused_boot = bool(self._ask(_GET_BOOT_STATUS) & CARDRESET)
 
@@ -101,14 +101,14 @@ class KernelDevice:
         if self._identity == ipmi.IDENTITY and (
             problem := ipmi.unsafe_pretimeout(ipmi.parameter("pretimeout"), wanted)
         ):
-            raise Refusal(f"{self._path} {problem}")
+            raise NoWatchdog(f"{self._path} {problem}")
         try:
             # Some drivers refuse a timeout below their shortest, where others round it up. A refusal is not a ping.
             timeout = self._set_first_of(range(wanted, max(wanted, LONGEST) + 1)) or self._ask(_GET_TIMEOUT)
         except OSError:
             timeout = 0
         if timeout <= 0:
-            raise Refusal(f"{self._path} does not tell its timeout; set watchdog.device to another, or use softdog")
+            raise NoWatchdog(f"{self._path} does not tell its timeout; set watchdog.device to another, or use softdog")
         return float(timeout)
 
     def start(self) -> None:
@@ -116,7 +116,7 @@ class KernelDevice:
             self._ask(_SET_OPTIONS, _ENABLE)
         except OSError as error:
             if self._stopped:  # otherwise opening it has started it, and an old driver need not know this request
-                raise Refusal(f"{self._path} cannot be started ({error.strerror}); see the kernel's log") from error
+                raise NoWatchdog(f"{self._path} cannot be started ({error.strerror}); see the kernel's log") from error
         self._stopped = False
 
     def stop(self) -> bool:
@@ -135,7 +135,7 @@ class KernelDevice:
         try:
             os.write(self._fd, b"\0")
         except OSError as error:
-            raise Refusal(f"{self._path} cannot be fed ({error.strerror}); see the kernel's log") from error
+            raise NoWatchdog(f"{self._path} cannot be fed ({error.strerror}); see the kernel's log") from error
 
     def disarm(self) -> None:
         if self._nowayout:

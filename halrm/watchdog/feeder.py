@@ -8,7 +8,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum, auto
 
-from halrm.watchdog.seams import Armed, Command, Device, Log, Memory, Receipt, Refusal, Settings, Standing
+from halrm.watchdog.seams import (
+    Armed,
+    DeadlineAlreadySet,
+    DeadlineStore,
+    Device,
+    Log,
+    NoWatchdog,
+    Receipt,
+    Resetter,
+    WatchdogSettings,
+)
 
 PINGS_PER_TIMEOUT = 4
 RETRY = 2.0  # between tries of a refused device
@@ -28,11 +38,11 @@ class Stage(Enum):
 class Feeder:
     def __init__(
         self,
-        settings: Settings,
+        settings: WatchdogSettings,
         now: Callable[[], float],
         device: Device,
-        command: Command,
-        memory: Memory,
+        command: Resetter,
+        memory: DeadlineStore,
         log: Log,
     ) -> None:
         self._configured = settings
@@ -99,7 +109,7 @@ class Feeder:
     def expect_released(self) -> Receipt:
         """For a halrm that does not know what its predecessor owned. Raises Standing if a deadline is set."""
         if self.armed:
-            raise Standing("an earlier halrm has set a deadline")
+            raise DeadlineAlreadySet("an earlier halrm has set a deadline")
         return self.set_deadline(None)
 
     def stop(self) -> bool:
@@ -128,7 +138,7 @@ class Feeder:
             self._memory.save(Armed(deadline, self._settings))
             self._deadline = deadline
         except OSError as error:
-            raise Refusal(f"halrm-watchdog cannot save its deadline in run_dir: {error}") from error
+            raise NoWatchdog(f"halrm-watchdog cannot save its deadline in run_dir: {error}") from error
         finally:
             self._arming = False
 
@@ -155,7 +165,7 @@ class Feeder:
 
     def _receipt(self) -> Receipt:
         if self._problem or self._stage not in (Stage.READY, Stage.STOPPED):
-            raise Refusal(self._problem or self.status)
+            raise NoWatchdog(self._problem or self.status)
         note = self._memory.last_reset()
         if self._settings.reset_command:
             return Receipt(self._settings.timeout, "reset_command", note)
@@ -169,7 +179,7 @@ class Feeder:
                 if self._step():
                     self._problem = ""
                     return
-        except Refusal as refusal:
+        except NoWatchdog as refusal:
             self._refuse(str(refusal))
 
     def _step(self) -> bool:
@@ -189,7 +199,7 @@ class Feeder:
             case Stage.VETTED:
                 self._accept_timeout(self._device.set_timeout(self._settings.timeout))
             case Stage.TOO_SLOW:
-                raise Refusal(self._problem)
+                raise NoWatchdog(self._problem)
             case Stage.TIMED:
                 self._device.start()
                 self._become_ready()
@@ -205,7 +215,7 @@ class Feeder:
     def _accept_timeout(self, timeout: float) -> None:
         if self.armed and timeout > self._settings.timeout:
             self._stage = Stage.TOO_SLOW
-            raise Refusal(
+            raise NoWatchdog(
                 f"{self._settings.device} now has a timeout of {timeout:g} s, but the node's promise rests on "
                 f"{self._settings.timeout:g} s. It is not fed until this node's resources have stopped"
             )
@@ -231,7 +241,7 @@ class Feeder:
             self._due = self._now() + self._settings.timeout / PINGS_PER_TIMEOUT
             return
         if self._holds_device and not self._device.stop():
-            with suppress(Refusal):
+            with suppress(NoWatchdog):
                 self._device.ping()  # closed, it would run on unfed, and reset a host that owns nothing
                 self._stage, self._due = Stage.OPENED, self._now() + BLIND_PING
                 return

@@ -8,36 +8,36 @@ import os
 from contextlib import suppress
 from typing import NamedTuple
 
-from halrm.watchdog.config import DEFAULT_RUN_DIR, BadConfig, Config, load
+from halrm.watchdog.config import DEFAULT_RUN_DIR, BadConfig, DaemonConfig, load
 from halrm.watchdog.disk import boot_id, write_durably
+from halrm.watchdog.log import PROGRAM
 from halrm.watchdog.memory import read_saved
-from halrm.watchdog.seams import Log, Settings
-from halrm.watchdog.voice import PROGRAM
+from halrm.watchdog.seams import Log, WatchdogSettings
 
 FOLDER = ".last-good"
 
 
-class Choice(NamedTuple):
-    config: Config
+class ChosenSettings(NamedTuple):
+    config: DaemonConfig
     complaint: str = ""  # why it is not what node.toml says
 
 
-def choose(path: str) -> Choice:
+def choose(path: str) -> ChosenSettings:
     """Raises BadConfig if there is nothing to fall back on."""
     try:
         config = load(path)
     except BadConfig as error:
         if earlier := _earlier(path, error.run_dir):
-            return Choice(earlier, f"{error}. The last good settings stay in use")
+            return ChosenSettings(earlier, f"{error}. The last good settings stay in use")
         raise
     earlier = _earlier(path, None)
     if earlier and (earlier.run_dir, earlier.state_dir) != (config.run_dir, config.state_dir) and _in_use(earlier):
         why = "run_dir and state_dir cannot change while resources run here"
-        return Choice(earlier, f"{path}: {why}. The last good settings stay in use")
-    return Choice(config)
+        return ChosenSettings(earlier, f"{path}: {why}. The last good settings stay in use")
+    return ChosenSettings(config)
 
 
-def remember(config: Config, log: Log) -> None:
+def remember(config: DaemonConfig, log: Log) -> None:
     text = json.dumps({"boot": boot_id(), "config": config})
     failures = []
     for copy in _copies(config.path, config.run_dir):
@@ -54,7 +54,7 @@ def _copies(path: str, run_dir: str) -> list[str]:
     return [f"{folder}/{FOLDER}/{os.path.basename(path)}.{PROGRAM}" for folder in (run_dir, os.path.dirname(path))]
 
 
-def _earlier(path: str, run_dir: str | None) -> Config | None:
+def _earlier(path: str, run_dir: str | None) -> DaemonConfig | None:
     for copy in _copies(path, DEFAULT_RUN_DIR):
         with suppress(OSError, ValueError):
             boot, config = _read(copy)
@@ -68,7 +68,7 @@ def _earlier(path: str, run_dir: str | None) -> Config | None:
     return None
 
 
-def _read(copy: str) -> tuple[str, Config]:
+def _read(copy: str) -> tuple[str, DaemonConfig]:
     with open(copy, "rb") as file:
         record = json.load(file, parse_int=float)
     match record:
@@ -76,12 +76,12 @@ def _read(copy: str) -> tuple[str, Config]:
             "boot": str(boot),
             "config": [str(path), str(run_dir), str(state_dir), [str(device), float(timeout), list() | None as argv]],
         }:
-            settings = Settings(device, timeout, tuple(map(str, argv)) if argv else None)
-            return boot, Config(path, run_dir, state_dir, settings)
+            settings = WatchdogSettings(device, timeout, tuple(map(str, argv)) if argv else None)
+            return boot, DaemonConfig(path, run_dir, state_dir, settings)
     raise ValueError("it holds no settings")
 
 
-def _in_use(config: Config) -> bool:
+def _in_use(config: DaemonConfig) -> bool:
     """A disarmed node sets no deadline, but its halrm stays with the old run_dir too."""
     try:
         if read_saved(config.run_dir):

@@ -12,13 +12,13 @@ from contextlib import suppress
 
 from halrm.watchdog import last_good
 from halrm.watchdog.command import ResetCommand
-from halrm.watchdog.config import BadConfig, Config, find
+from halrm.watchdog.config import BadConfig, DaemonConfig, find
 from halrm.watchdog.device import KernelDevice
 from halrm.watchdog.feeder import Feeder
-from halrm.watchdog.memory import FileMemory
+from halrm.watchdog.log import PROGRAM, WatchdogLog
+from halrm.watchdog.memory import DeadlineFiles
 from halrm.watchdog.run_dir import LOOK, PidFile, keep_whole
 from halrm.watchdog.server import Server
-from halrm.watchdog.voice import PROGRAM, Voice
 
 _MCL_CURRENT, _MCL_FUTURE, _MCL_ONFAULT = 1, 2, 4
 
@@ -26,7 +26,7 @@ _MCL_CURRENT, _MCL_FUTURE, _MCL_ONFAULT = 1, 2, 4
 def main() -> int:
     path = find(_parse_arguments().config)
     threading.stack_size(256 * 1024)
-    voice = Voice()
+    voice = WatchdogLog()
     try:
         return _run(*last_good.choose(path), voice)
     except BadConfig as error:
@@ -60,11 +60,11 @@ def _parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def _run(config: Config, complaint: str, voice: Voice) -> int:
+def _run(config: DaemonConfig, complaint: str, voice: WatchdogLog) -> int:
     if complaint:
         voice.log("error", f"{complaint}.")
     signals = _catch_signals()
-    memory = FileMemory(config, _now, voice.log)
+    memory = DeadlineFiles(config, _now, voice.log)
     pid_file = PidFile(config.run_dir, PROGRAM)
     try:
         if not pid_file.claim():
@@ -91,7 +91,7 @@ def _run(config: Config, complaint: str, voice: Voice) -> int:
     return 0
 
 
-def _serve(feeder: Feeder, server: Server, signals: int, voice: Voice, complaint: str) -> None:
+def _serve(feeder: Feeder, server: Server, signals: int, voice: WatchdogLog, complaint: str) -> None:
     stopping = False
     while not (stopping and feeder.stop()):
         wake_at = feeder.tick()

@@ -12,9 +12,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from halrm.watchdog.config import Config
+from halrm.watchdog.config import DaemonConfig
 from halrm.watchdog.disk import Writer, boot_id, read_line, sync_folder, write_durably
-from halrm.watchdog.seams import Armed, Log, Settings
+from halrm.watchdog.seams import Armed, Log, WatchdogSettings
 from halrm.watchdog.witness import Witness
 
 DEADLINE = "watchdog.deadline"
@@ -25,7 +25,7 @@ _PAGE = 4096
 
 
 class Saved(NamedTuple):
-    config: Config  # with the acknowledged settings
+    config: DaemonConfig  # with the acknowledged settings
     deadline: float
 
 
@@ -46,13 +46,13 @@ def read_saved(run_dir: str) -> Saved | None:
             "config": [str(path), str(state_dir)],
             "settings": [str(device), float(timeout), list() | None as command],
         }:
-            settings = Settings(device, timeout, tuple(map(str, command)) if command else None)
-            return Saved(Config(path, run_dir, state_dir, settings), deadline)
+            settings = WatchdogSettings(device, timeout, tuple(map(str, command)) if command else None)
+            return Saved(DaemonConfig(path, run_dir, state_dir, settings), deadline)
     raise ValueError("it holds no deadline")
 
 
-class FileMemory:
-    def __init__(self, config: Config, now: Callable[[], float], log: Log) -> None:
+class DeadlineFiles:
+    def __init__(self, config: DaemonConfig, now: Callable[[], float], log: Log) -> None:
         self.meanwhile: Callable[[], object] = lambda: None  # called while a save waits for the disk
         self._config = config
         self._now = now

@@ -7,15 +7,15 @@ Level = Literal["info", "warning", "error"]
 Log = Callable[[Level, str], None]  # never blocks and never raises
 
 
-class Refusal(Exception):
+class NoWatchdog(Exception):
     """There is no working watchdog. The text says why, and how to mend it."""
 
 
-class Standing(Refusal):
+class DeadlineAlreadySet(NoWatchdog):
     """A deadline is set, and the caller asked to leave any such alone."""
 
 
-class Settings(NamedTuple):
+class WatchdogSettings(NamedTuple):
     device: str = "/dev/watchdog"
     timeout: float = 2.0
     reset_command: tuple[str, ...] | None = None  # instead of the device
@@ -25,7 +25,7 @@ class Armed(NamedTuple):
     """A deadline, with the settings under which it was acknowledged."""
 
     deadline: float
-    settings: Settings
+    settings: WatchdogSettings
 
 
 class Receipt(NamedTuple):
@@ -61,7 +61,7 @@ class Device(Protocol):
         """Whether the device said, when it was vetted, that the last reset was its own."""
 
 
-class Command(Protocol):
+class Resetter(Protocol):
     def vet(self, argv: tuple[str, ...]) -> None:
         """Raises Refusal if it could not be run."""
 
@@ -72,7 +72,7 @@ class Command(Protocol):
         """How the last launch failed. None while it runs, and if it succeeded."""
 
 
-class Memory(Protocol):
+class DeadlineStore(Protocol):
     def load(self) -> Armed | None:
         """What was last saved in this boot. A deadline whose time is lost counts as passed."""
 

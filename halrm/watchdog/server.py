@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from halrm.watchdog import wire
 from halrm.watchdog.feeder import Feeder
-from halrm.watchdog.seams import Refusal
+from halrm.watchdog.seams import NoWatchdog
 
 MAX_CONNECTIONS = 8
 MAX_REQUEST = 1024
@@ -84,7 +84,7 @@ class Server:
         except (OSError, ValueError, RecursionError):
             self._drop(connection)
 
-    def _answer(self, connection: _Connection, request: wire.Request) -> bytes:
+    def _answer(self, connection: _Connection, request: wire.DeadlineRequest) -> bytes:
         self._speaker = connection
         while self._connections[0] is not connection:
             self._drop(self._connections[0])
@@ -92,7 +92,7 @@ class Server:
             if request.unless_set:
                 return wire.encode_answer(self._feeder.expect_released())
             return wire.encode_answer(self._feeder.set_deadline(request.deadline))
-        except Refusal as refusal:
+        except NoWatchdog as refusal:
             return wire.encode_answer(refusal)
 
     def _drop(self, connection: _Connection) -> None:

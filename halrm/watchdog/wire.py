@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from halrm.watchdog.seams import Receipt, Refusal, Standing
+from halrm.watchdog.seams import DeadlineAlreadySet, NoWatchdog, Receipt
 
 SOCKET = "watchdog.sock"
 _LONGEST_ADDRESS = 107
 
 
-class Request(NamedTuple):
+class DeadlineRequest(NamedTuple):
     deadline: float | None
     unless_set: bool = False  # a release that leaves a deadline alone. The first version ignores this, and releases
 
@@ -33,22 +33,22 @@ def address(run_dir: str) -> Iterator[str]:
 
 
 def encode_request(deadline: float | None, *, unless_set: bool = False) -> bytes:
-    return _line(Request(deadline, unless_set)._asdict())
+    return _line(DeadlineRequest(deadline, unless_set)._asdict())
 
 
-def decode_request(line: bytes) -> Request:
+def decode_request(line: bytes) -> DeadlineRequest:
     """Raises ValueError. Nothing but an explicit null is a release."""
     match json.loads(line, parse_int=float):
         case {"deadline": None, **rest}:
-            return Request(None, bool(rest.get("unless_set")))
+            return DeadlineRequest(None, bool(rest.get("unless_set")))
         case {"deadline": float(deadline)} if math.isfinite(deadline):
-            return Request(deadline)
+            return DeadlineRequest(deadline)
     raise ValueError("not a deadline")
 
 
-def encode_answer(answer: Receipt | Refusal) -> bytes:
-    if isinstance(answer, Refusal):
-        return _line({"refused": str(answer), "standing": isinstance(answer, Standing)})
+def encode_answer(answer: Receipt | NoWatchdog) -> bytes:
+    if isinstance(answer, NoWatchdog):
+        return _line({"refused": str(answer), "standing": isinstance(answer, DeadlineAlreadySet)})
     return _line(answer._asdict())
 
 
@@ -56,9 +56,9 @@ def decode_answer(line: bytes) -> Receipt:
     """Raises Refusal or ValueError."""
     match json.loads(line, parse_int=float):
         case {"refused": str(problem), "standing": True}:
-            raise Standing(problem)
+            raise DeadlineAlreadySet(problem)
         case {"refused": str(problem)}:
-            raise Refusal(problem)
+            raise NoWatchdog(problem)
         case {"timeout": float(timeout), "device": str(device), "last_reset": str(last_reset)}:
             return Receipt(timeout, device, last_reset)
     raise ValueError("not an answer")

@@ -10,10 +10,10 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from hacore.config.model import NodeAffinity
-from hactl.sim.writer import to_toml
+from hactl.sim.scenario.writer import to_toml
 from tests.bench.cib import after_loss
 from tests.bench.cluster import RUNS, names_of
-from tests.unit.placement.build import large_problem
+from tests.unit.hacrm.placement.build import large_problem
 
 NODES, RESOURCES, LOST = 64, 10_000, "n003"
 

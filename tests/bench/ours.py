@@ -52,7 +52,7 @@ class Hacrm(Cluster):
     def settle(self):
         def at_rest(state):
             resting = (ResourceState.STARTED, ResourceState.STOPPED)
-            surveyed = all(node in state.surveys for node in state.nodes)
+            surveyed = all(node in state.probe_rounds for node in state.nodes)
             return surveyed and all(record.state in resting for record in state.resources.values())
 
         self.lab.online(*self.hosts)

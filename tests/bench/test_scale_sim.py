@@ -7,10 +7,10 @@ import sys
 import time
 from collections import defaultdict
 
-from hacrm.decide.decider import Decider
+from hacrm.decide.round import Decider
 from hactl.sim.runner import run_scenario
-from hactl.sim.scenario import parse_scenario
-from hactl.sim.writer import to_toml
+from hactl.sim.scenario.reader import parse_scenario
+from hactl.sim.scenario.writer import to_toml
 
 NODES = 200
 MANAGERS = 3

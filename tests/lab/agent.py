@@ -22,7 +22,7 @@ from hacore.host.machine import LinuxMachine
 from hacore.host.seams import Host
 from hacore.store.memory import MemoryStore
 from halrm.agents.host import HostAgent
-from halrm.agents.vet import vet_all
+from halrm.agents.validate import vet_all
 
 CLUSTER = "c1a5c1a5c1a5"
 PATIENCE = 60

@@ -9,11 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from hacore.cluster.state import State
 from hacore.config.node import StoreConfig
 from hacore.records import keys
 from hacore.records.nodes import NodeState
 from hacore.records.resources import ResourceState
-from hacore.state import State
 from hacore.store.base import StoreError
 from hacore.store.etcd import EtcdStore
 from hacore.store.etcd.gateway import Failed

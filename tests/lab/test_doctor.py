@@ -2,7 +2,7 @@
 
 from tests.lab.host import wait_until
 from tests.lab.lab import DEFAULT
-from tests.unit.cli.running import conforming
+from tests.unit.hactl.commands.running import conforming
 
 
 def test_doctor_follows_the_loss_of_quorum(lab):

@@ -11,7 +11,7 @@ import pytest
 from hacore.store.base import Put
 from tests.lab.host import wait_until
 from tests.lab.witness import Witness
-from tests.unit.store.servers import changes_until, persist
+from tests.unit.hacore.store.servers import changes_until, persist
 
 
 def test_the_checker_sees_an_overlap(tmp_path):

@@ -131,7 +131,7 @@ def test_a_service_never_runs_twice_when_etcd_is_restored_from_an_old_snapshot(l
 
     def only_the_owner_is_awaited(state):
         ended = state.locks[owner.name].ended
-        return state.ledger.generation != generation and state.ledger.awaited == (owner.name,) and ended
+        return state.manager_state.generation != generation and state.manager_state.awaited == (owner.name,) and ended
 
     lab.until(only_the_owner_is_awaited, "a new generation, in which the owner's old promise has run out")
     lab.undisturbed(copy, 1)

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from tests.lab.broker import Broker
 from tests.lab.host import wait_until
 from tests.lab.network import HARNESS
-from tests.unit.outside.manager import fetch
+from tests.unit.hacrm.monitoring.manager import fetch
 
 WATCHED = f"""
 [mqtt]

@@ -5,43 +5,45 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from hacore import roster
+from hacore.cluster import roster
+from hacore.local import held_lock
+from hacore.local.held_lock import HeldLock
 from hacore.records import keys
 from hacore.records.codec import encode
 from hacore.records.locks import Ending, Lock
 from hacore.records.orders import Action, Status
 from hacore.store.base import Put, StoreError
-from hacrm import expiry
-from hacrm.decide import copies, migration
-from hacrm.decide.claims import Claims
 from hacrm.decide.draft import Draft
-from hacrm.silence import Silence
-from halrm.lock import admission, generation, permit
-from halrm.lock.cover import Cover
-from halrm.lock.enroller import Enroller
-from halrm.lock.permit import Permit
+from hacrm.decide.resource import copies, migration
+from hacrm.decide.resource.claims import Claims
+from hacrm.liveness import expiry
+from hacrm.liveness.failure_detector import FailureDetector
+from halrm.enrolment import generation
+from halrm.enrolment.enroller import Enroller
+from halrm.lock import acquirer
+from halrm.lock.deadline import WatchdogDeadline
 
 
 def shorter_wait(patch):
     """Recovery waits for the lock and the grace, and not for the watchdog."""
-    real = Silence.promise_ends
+    real = FailureDetector.promise_ends
 
     def promise_ends(self, node, manager):
         time = real(self, node, manager)
-        return time and time - 3 * self.sightings[node].lock.terms.watchdog
+        return time and time - 3 * self.heartbeats[node].lock.terms.watchdog
 
-    patch.setattr(Silence, "promise_ends", promise_ends)
+    patch.setattr(FailureDetector, "promise_ends", promise_ends)
 
 
 def deadline_from_the_reply(patch):
-    real = permit.renewed
-    patch.setattr(permit, "renewed", lambda held, sent, now: real(held, now, now))
+    real = held_lock.renewed
+    patch.setattr(held_lock, "renewed", lambda held, sent, now: real(held, now, now))
 
 
 def unguarded_end(patch):
-    async def end(host, node, sighting):
+    async def end(host, node, heartbeat):
         with suppress(StoreError):
-            ended = encode(replace(sighting.lock, ended=Ending.EXPIRED))
+            ended = encode(replace(heartbeat.lock, ended=Ending.EXPIRED))
             await host.store.commit([], [Put(keys.LOCKS + node, ended)], expiry.ATTEMPT)
 
     patch.setattr(expiry, "_end", end)
@@ -54,9 +56,9 @@ def epoch_revives(patch):
         lock = Lock(*args, **kwargs)
         return replace(lock, epoch=lock.holder)
 
-    patch.setattr(admission, "Lock", same_epoch)
-    real = admission.decode
-    patch.setattr(admission, "decode", lambda value, kind: real(value, Lock if kind is same_epoch else kind))
+    patch.setattr(acquirer, "Lock", same_epoch)
+    real = acquirer.decode
+    patch.setattr(acquirer, "decode", lambda value, kind: real(value, Lock if kind is same_epoch else kind))
 
 
 def start_without_a_confirmed_stop(patch):
@@ -74,20 +76,20 @@ def start_without_a_confirmed_stop(patch):
 
 def any_grant_will_do(patch):
     """A node extends its time on the word of one manager."""
-    real = Permit.managers.fget
-    patch.setattr(Permit, "managers", property(lambda self: real(self)[:1]))
+    real = HeldLock.managers.fget
+    patch.setattr(HeldLock, "managers", property(lambda self: real(self)[:1]))
 
 
 def watchdog_never_released(patch):
     """Safe, but it resets hosts that have stopped everything."""
-    patch.setattr(Cover, "_deadline", property(lambda self: self.permit and self.permit.deadline))
-    real = Cover.follow
-    patch.setattr(Cover, "follow", lambda self, held: real(self, held or self.permit))
+    patch.setattr(WatchdogDeadline, "_deadline", property(lambda self: self.permit and self.permit.deadline))
+    real = WatchdogDeadline.follow
+    patch.setattr(WatchdogDeadline, "follow", lambda self, held: real(self, held or self.permit))
 
 
 def nothing_expires(patch):
     """Safe, but nothing is ever recovered."""
-    patch.setattr(Silence, "promise_ends", lambda self, node, manager: None)
+    patch.setattr(FailureDetector, "promise_ends", lambda self, node, manager: None)
 
 
 def names_are_strangers(patch):
@@ -113,7 +115,7 @@ def promise_covers_the_target(patch):
     real = Draft.set_order
 
     def set_order(self, node, order):
-        real(self, node, replace(order, loose=False) if order.action is Action.RECEIVE else order)
+        real(self, node, replace(order, unprotected=False) if order.action is Action.RECEIVE else order)
 
     patch.setattr(Draft, "set_order", set_order)
 

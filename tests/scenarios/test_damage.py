@@ -8,17 +8,17 @@ import pytest
 from hypothesis import HealthCheck, given, note, settings
 from hypothesis import strategies as st
 
+from hacore.cluster.status import status_of
 from hacore.records import keys
 from hacore.records.codec import encode, format_of
 from hacore.records.locks import Return
 from hacore.records.nodes import Clone, Sizes, Use
 from hacore.records.requests import Move, Request
-from hacore.status import status_of
 from hacore.store.base import Put
 from hactl.sim.actions import perform
 from hactl.sim.operator import Operator
-from hactl.sim.scenario import parse_scenario
-from hactl.sim.script import Action
+from hactl.sim.scenario.model import DoLine
+from hactl.sim.scenario.reader import parse_scenario
 from hactl.sim.world.world import World
 
 EXAMPLES = int(os.environ.get("DAMAGE_EXAMPLES", 4))  # for each kind of key
@@ -52,10 +52,10 @@ KINDS = [
         keys.DIRECTIVE,
         keys.INSTANCES,
         keys.LEADER,
-        keys.LEDGER,
+        keys.MANAGER_STATE,
         keys.CANDIDATES,
     ],
-    *[keys.LOCKS, keys.ENROLMENTS, keys.SURVEYS, keys.USAGE, keys.NODES, keys.GROUPS, keys.RESOURCES],
+    *[keys.LOCKS, keys.ENROLMENTS, keys.PROBE_ROUNDS, keys.USAGE, keys.NODES, keys.GROUPS, keys.RESOURCES],
     *[keys.ORDERS, keys.REPORTS, keys.ANSWERS, keys.EVENTS, keys.HISTORY, keys.BLOBS, keys.MACS],
 ]
 AFTERMATHS = [
@@ -113,7 +113,7 @@ def still_whole(key, value, other):
 
 
 def do(world, operator, lines, wait):
-    actions = [Action(line, tuple(line.split())) for line in lines]
+    actions = [DoLine(line, tuple(line.split())) for line in lines]
     commands = [operator.run(action) for action in actions if action.words[0] == "hactl"]
     for action in actions:
         if action.words[0] != "hactl":

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from hactl.sim.runner import run_scenario
-from hactl.sim.scenario import parse_scenario
+from hactl.sim.scenario.reader import parse_scenario
 
 TURNS = range(1, 60, int(os.environ.get("STRIDE", 23)))
 CLUSTER = """

@@ -8,12 +8,12 @@ import tomli_w
 from hacore.records import keys
 from hacore.records.nodes import Use
 from hacore.store.base import Put
-from hacrm.decide import groups, instances
+from hacrm.decide.groups import instances, review
 from hactl.sim.history import Fault
 from hactl.sim.runner import run_scenario
-from hactl.sim.scenario import parse_scenario
+from hactl.sim.scenario.reader import parse_scenario
 from hactl.sim.world.agent import SimAgent
-from tests.unit.cli.test_against_daemons import cluster  # noqa: F401
+from tests.unit.hactl.commands.test_against_daemons import cluster  # noqa: F401
 
 IP = {"type": "ip", "address": "{{address}}/24"}
 APP = {"type": "process", "command": ["serve", "{{address}}"], "requires": ["ip"]}
@@ -426,7 +426,10 @@ def test_an_instance_that_will_not_stop_does_not_end_autoscaling(boot):
 
 @pytest.mark.parametrize(
     ("target", "name", "broken"),
-    [(groups.Census, "may_run", lambda *_: []), (instances, "with_values", lambda *_: {"address": "192.0.2.20"})],
+    [
+        (review.InstanceIndex, "may_run", lambda *_: []),
+        (instances, "with_values", lambda *_: {"address": "192.0.2.20"}),
+    ],
 )
 def test_the_simulator_catches_a_value_that_is_freed_early_or_held_twice(monkeypatch, target, name, broken):
     steps = [{"wait": 5}, {"do": ["hactl scale web 1"], "wait": 5}]

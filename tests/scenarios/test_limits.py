@@ -4,15 +4,15 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from hacore.cluster.status import status_of
 from hacore.config import reader
 from hacore.records import keys
-from hacore.status import status_of
-from hacrm.seams import Power, Unsuitable
-from hactl.sim.scenario import parse_scenario
+from hacrm.fencing.seams import Power, Unsuitable
+from hactl.sim.scenario.reader import parse_scenario
 from hactl.sim.world.fencer import SimFencer
 from hactl.sim.world.world import World
-from tests.unit.cli.test_against_daemons import Keyboard
-from tests.unit.config.configs import process, rule
+from tests.unit.hacore.config.configs import process, rule
+from tests.unit.hactl.commands.test_against_daemons import Keyboard
 
 HUGE = "x" * 1_100_000
 SIM = '[sim]\nhosts = ["a", "b", "c"]\nrunning = { web = "c" }\n'
@@ -40,9 +40,9 @@ def status(cluster):
 
 
 def is_at_rest(cluster):
-    before = cluster.world.etcd.core.entries[keys.LEDGER]
+    before = cluster.world.etcd.core.entries[keys.MANAGER_STATE]
     cluster.wait(5)
-    return cluster.world.etcd.core.entries[keys.LEDGER] == before
+    return cluster.world.etcd.core.entries[keys.MANAGER_STATE] == before
 
 
 def recovers_web(cluster):

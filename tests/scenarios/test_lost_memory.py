@@ -5,7 +5,7 @@ import json
 import pytest
 
 from hactl.sim.runner import run_scenario
-from hactl.sim.scenario import parse_scenario
+from hactl.sim.scenario.reader import parse_scenario
 from halrm.watchdog.feeder import Feeder
 
 PARTS = ["run_dir", "journal", "holder", "permit", "charges", "charge", "deadline"]

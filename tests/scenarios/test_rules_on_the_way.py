@@ -9,8 +9,8 @@ import pytest
 
 from hactl.sim.random.cluster import is_valid
 from hactl.sim.runner import run_scenario
-from hactl.sim.scenario import parse_scenario
-from hactl.sim.writer import to_toml
+from hactl.sim.scenario.reader import parse_scenario
+from hactl.sim.scenario.writer import to_toml
 
 HOSTS = ["n1", "n2", "n3", "n4"]
 MEMORY = 6

@@ -4,9 +4,9 @@ import pytest
 
 from hactl.sim.random.batch import try_seed
 from hactl.sim.runner import run_scenario
-from hactl.sim.scenario import read_scenario
+from hactl.sim.scenario.reader import read_scenario
 
-FILES = sorted(Path(__file__).parent.glob("*.toml"))
+FILES = sorted(Path(__file__).parent.rglob("*.toml"))
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)

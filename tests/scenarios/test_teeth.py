@@ -9,7 +9,7 @@ from hactl.sim import identity
 from hactl.sim.history import Fault
 from hactl.sim.random.batch import try_seed
 from hactl.sim.runner import run_scenario
-from hactl.sim.scenario import parse_scenario, read_scenario
+from hactl.sim.scenario.reader import parse_scenario, read_scenario
 from hactl.sim.world.world import CLUSTER_FILE
 from tests.scenarios import mutations
 
@@ -39,7 +39,8 @@ def scenario(faults, *steps, last=""):
 
 
 def stored(name):
-    return read_scenario(str(Path(__file__).with_name(f"{name}.toml")))
+    (path,) = Path(__file__).parent.glob(f"*/{name}.toml")
+    return read_scenario(str(path))
 
 
 def faults_in(each):

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from hacore.config.model import Ocf, Process, SystemdUnit, Vm
 from hacore.records.nodes import Use
-from halrm.seams import AgentError, Finding, Presence
+from halrm.seams import AgentError, Presence, ProbeResult
 from tests.lab.agent import CLUSTER, Remote, resource
 from tests.system.guests import DESTINATION_URI, define_guest, domain_xml, enable_libvirt, running_guests
 from tests.system.nspawn import Lab, wait_for
@@ -110,7 +110,7 @@ def test_a_wrapper_of_another_user_stops_cleanly_after_a_restart(host, agent):
     wait_for(lambda: "wrapper: nobody" in [event.text for event in agent.events()], "its output")
     agent = restart_agent(host)
     agent.stop(web)
-    assert agent.probe(web) == Finding(Presence.STOPPED)
+    assert agent.probe(web) == ProbeResult(Presence.STOPPED)
 
 
 def test_a_unit_is_followed_through_crashes(host, agent):
@@ -118,13 +118,13 @@ def test_a_unit_is_followed_through_crashes(host, agent):
     assert agent.survey({"crashy": web}) == {}
     for _ in range(7):  # more than systemd's own limit on starts
         agent.start(web, 1)
-        assert agent.probe(web) == Finding(Presence.RUNNING)
+        assert agent.probe(web) == ProbeResult(Presence.RUNNING)
         change = agent.begin("changed", web)
         host.run("systemctl kill --signal=KILL crashy")
         change()
-        assert agent.probe(web) == Finding(Presence.BROKEN, "crashy.service was killed by SIGKILL")
+        assert agent.probe(web) == ProbeResult(Presence.BROKEN, "crashy.service was killed by SIGKILL")
         agent.stop(web)
-    assert agent.probe(web) == Finding(Presence.STOPPED)
+    assert agent.probe(web) == ProbeResult(Presence.STOPPED)
 
 
 def test_a_unit_that_will_not_start_says_why(host, agent):
@@ -208,7 +208,7 @@ def test_units_and_domains_are_vetted(host, agent):
 def test_a_defined_guest(lab, host, agent):
     other, guest = restart_agent(lab.hosts[1]), resource(Vm("db", destination_uri=DESTINATION_URI), name="db")
     define_guest(host, "db")
-    assert other.probe(guest) == Finding(Presence.UNFIT, "there is no domain db")
+    assert other.probe(guest) == ProbeResult(Presence.UNFIT, "there is no domain db")
     other.stop(guest)
     assert (agent.size({"db": guest}), other.size({"db": guest})) == ({"db": Use(1, 32 << 20)}, {})
     agent.start(guest, 1)
@@ -234,7 +234,7 @@ def test_a_defined_guest(lab, host, agent):
     change = other.begin("changed", guest)
     other.kill(guest)
     change()
-    assert other.probe(guest) == Finding(Presence.STOPPED, "the guest was destroyed")
+    assert other.probe(guest) == ProbeResult(Presence.STOPPED, "the guest was destroyed")
 
 
 def test_a_guest_with_xml_leaves_no_definition(lab, host, agent):

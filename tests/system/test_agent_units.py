@@ -2,7 +2,7 @@
 
 import pytest
 
-from halrm.seams import AgentError, Finding, Presence
+from halrm.seams import AgentError, Presence, ProbeResult
 from tests.system.cluster import main_pid
 from tests.system.nspawn import Lab, wait_for
 from tests.system.test_agent_host import STAND_IN, presence, restart_agent
@@ -62,7 +62,7 @@ def test_debians_postgresql(host, agent):
     assert not host.ok("pgrep -x postgres")
 
     host.run(f"systemctl start {SERVER}")
-    assert agent.survey({"db": DB}) == {"db": Finding(Presence.BROKEN, f"{SERVER} runs without postgresql.service")}
+    assert agent.survey({"db": DB}) == {"db": ProbeResult(Presence.BROKEN, f"{SERVER} runs without postgresql.service")}
     agent.stop(DB)
     assert not host.ok("pgrep -x postgres")
 
@@ -71,7 +71,7 @@ def test_debians_postgresql(host, agent):
         agent.start(DB, 3)
     host.run("rm /etc/postgresql/15/main/conf.d/bad.conf")
     agent.stop(DB)
-    assert agent.probe(DB) == Finding(Presence.STOPPED)
+    assert agent.probe(DB) == ProbeResult(Presence.STOPPED)
 
 
 def test_parts_are_owned_and_what_is_only_needed_is_not(host, agent):
@@ -98,7 +98,7 @@ def test_parts_are_owned_and_what_is_only_needed_is_not(host, agent):
         agent.start(site, 7)
         assert states(host, *members, "spare") == ["active"] * 3 + ["inactive"]
         assert environment(host, "sidecar") == {"HA_TOKEN=7", "HA_RESOURCE=site", "HA_NODE=node1"}
-        assert agent.probe(site) == Finding(Presence.RUNNING)
+        assert agent.probe(site) == ProbeResult(Presence.RUNNING)
         host.run("systemctl start spare")
         getattr(agent, end)(site)
         assert states(host, *members, "spare") == ["inactive"] * 4
@@ -117,12 +117,12 @@ def test_parts_are_owned_and_what_is_only_needed_is_not(host, agent):
 
 def test_a_target_that_would_leave_a_member_behind_is_refused(host, agent):
     install(host, {"loose.target": "[Unit] | Wants=vague.service", "vague.service": SLEEP})
-    loose = managed("loose.target")
+    unprotected = managed("loose.target")
     with pytest.raises(AgentError, match=r"add PartOf=loose.target to vague.service"):
-        agent.start(loose, 1)
-    assert "add PartOf=" in agent.vet([loose])[0].fix
+        agent.start(unprotected, 1)
+    assert "add PartOf=" in agent.vet([unprotected])[0].fix
     assert states(host, "vague") == ["inactive"]
-    agent.stop(loose)
+    agent.stop(unprotected)
 
 
 @pytest.mark.parametrize(
@@ -150,10 +150,10 @@ def test_what_is_triggered_is_owned_and_may_fail(host, agent, unit, text, poke, 
             host.run(["systemctl", "kill", "--signal=KILL", name])
             wait_for(lambda: not running(), "its end")
         host.run("systemctl daemon-reload")
-        assert agent.probe(each) == Finding(Presence.RUNNING)
+        assert agent.probe(each) == ProbeResult(Presence.RUNNING)
         (agent.kill if end == "kill" else agent.stop)(each)
         assert not running()
-        assert agent.probe(each) == Finding(Presence.STOPPED)
+        assert agent.probe(each) == ProbeResult(Presence.STOPPED)
 
 
 def wrapper(host, name, start="true", stop="true", more="", **policy):
@@ -181,7 +181,7 @@ def test_a_wrappers_failed_stop_stays_one(host, agent, force):
         host.run(way_out)
         agent.stop(each)
         assert host.ok("test ! -e /run/stack") == cleaned
-        assert agent.probe(each) == Finding(Presence.STOPPED)
+        assert agent.probe(each) == ProbeResult(Presence.STOPPED)
     host.run("rm /run/jammed")
 
 
@@ -214,7 +214,7 @@ def test_a_wrapper_that_started_half_way_gets_its_stop(host, agent, start):
         starting()
     agent.stop(each)
     assert not host.ok("test -e /run/half")
-    assert agent.probe(each) == Finding(Presence.STOPPED)
+    assert agent.probe(each) == ProbeResult(Presence.STOPPED)
 
 
 def test_an_ordinary_daemons_crash_is_cleaned_up(host, agent):
@@ -223,7 +223,7 @@ def test_an_ordinary_daemons_crash_is_cleaned_up(host, agent):
     host.run("systemctl kill --signal=KILL nginx")
     wait_for(lambda: presence(agent, web) is Presence.BROKEN)
     agent.stop(web)
-    assert agent.probe(web) == Finding(Presence.STOPPED)
+    assert agent.probe(web) == ProbeResult(Presence.STOPPED)
 
 
 def test_resources_that_overlap_are_refused(host, agent):
@@ -244,7 +244,7 @@ def test_resources_that_overlap_are_refused(host, agent):
             with pytest.raises(AgentError, match="belongs to both new and old"):
                 agent.start(new, 2)
             agent.stop(new)
-            assert agent.probe(old) == Finding(Presence.RUNNING)
+            assert agent.probe(old) == ProbeResult(Presence.RUNNING)
             agent.stop(old)
             assert agent.survey({"new": new}) == {}
 
@@ -273,7 +273,7 @@ def test_a_start_that_would_pull_in_another_resource_is_refused(host, agent, lin
     know(agent, base, top)
     agent.start(top, 3)
     agent.stop(top)
-    assert agent.probe(base) == Finding(Presence.RUNNING)
+    assert agent.probe(base) == ProbeResult(Presence.RUNNING)
     agent.stop(base)
 
 

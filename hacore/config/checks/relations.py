@@ -6,11 +6,11 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from hacore.catalog import catalog_of
+from hacore.cluster.catalog import catalog_of
 from hacore.config.checks.graphs import Links
-from hacore.config.groups import render_in_order
 from hacore.config.mistakes import Path
 from hacore.config.model import Affinity, Config, NodeAffinity, ResourceAffinity, Stack, Wanted
+from hacore.config.templates.rendering import render_in_order
 from hacore.records.groups import Instance
 
 _SAMPLED = 2  # instances are alike, so two of a group show every contradiction

@@ -2,14 +2,14 @@
 
 from collections.abc import Collection, Iterator
 
-from hacore.catalog import claim_of
+from hacore.cluster.catalog import claim_of
 from hacore.config.checks.shutdown import check_shutdown
-from hacore.config.groups import instances_in_order, render_in_order
 from hacore.config.mistakes import Findings, Path, Wrong, show
 from hacore.config.model import Config, Ocf, Resource, SystemdUnit, Vm
-from hacore.config.placeholders import NODE, PLACEHOLDER
 from hacore.config.quantities import format_duration
 from hacore.config.syntax.forms import xml_name
+from hacore.config.templates.placeholders import NODE, PLACEHOLDER
+from hacore.config.templates.rendering import instances_in_order, render_in_order
 
 _ADDRESS_AGENTS = ("heartbeat:IPaddr", "heartbeat:IPaddr2")
 _USUAL_DESTINATION = Vm("").destination_uri

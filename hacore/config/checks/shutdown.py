@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
+from hacore.cluster.stop_times import BETWEEN_STOPS, LEAST_DRAIN, SHUTDOWN_LIMIT, Chains
 from hacore.config.mistakes import Findings, Path
 from hacore.config.model import Resource, Settings
 from hacore.config.quantities import format_duration
-from hacore.stopping import BETWEEN_STOPS, LEAST_DRAIN, SHUTDOWN_LIMIT, Chains
 
 _WHY = f"systemd forces a shutdown after 30m, of which hacrm can use {format_duration(SHUTDOWN_LIMIT)}"
 

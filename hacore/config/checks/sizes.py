@@ -3,9 +3,9 @@
 from collections import Counter
 from itertools import pairwise
 
-from hacore.config.groups import render
 from hacore.config.mistakes import Findings, Path
 from hacore.config.model import Config, Resource, Stack
+from hacore.config.templates.rendering import render
 from hacore.store.limits import MAX_DEFINITION, json_size
 
 _UIDS = 200  # bytes for each member, which it gets only when its instance is made

@@ -4,11 +4,11 @@ import ipaddress
 from collections.abc import Mapping
 from typing import Any
 
-from hacore.config.groups import FORMS, instances_in_order, render_in_order, texts_of
 from hacore.config.mistakes import Findings, Path, Wrong, listed, spell
 from hacore.config.model import Config, Group, Ip
-from hacore.config.placeholders import BUILT_IN, NODE, PLACEHOLDER
-from hacore.config.pools import Span, parse_span
+from hacore.config.templates.placeholders import BUILT_IN, NODE, PLACEHOLDER
+from hacore.config.templates.pools import Span, parse_span
+from hacore.config.templates.rendering import FORMS, instances_in_order, render_in_order, texts_of
 
 
 def check_templates(config: Config, written: Mapping[str, Any], found: Findings) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import tomli
 
-from hacore.config.mistakes import Finding, InvalidConfig, Mistake, Path, show, spell
+from hacore.config.mistakes import InvalidConfig, Mistake, Path, UnlocatedMistake, show, spell
 from hacore.config.quantities import format_size
 from hacore.config.syntax.lines import STRING, Lines
 
@@ -91,7 +91,7 @@ def too_large(name: str) -> Mistake:
     )
 
 
-def locate(findings: Iterable[Finding], documents: Mapping[str, Document]) -> list[Mistake]:
+def locate(findings: Iterable[UnlocatedMistake], documents: Mapping[str, Document]) -> list[Mistake]:
     mistakes = []
     for path, message, fix, file in findings:
         holders = (each for depth in (2, 1, 0) for each in documents.values() if each.has(path[:depth]))

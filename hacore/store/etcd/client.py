@@ -7,14 +7,14 @@ from hacore.config.node import StoreConfig
 from hacore.store.base import StoreError, StoreFull
 from hacore.store.etcd import wire
 from hacore.store.etcd.endpoints import Causes, Endpoints
-from hacore.store.etcd.gateway import Failed, Failure, Gateway
+from hacore.store.etcd.gateway import Failed, FailureKind, Gateway
 
 T = TypeVar("T")
 
 PAUSE = 0.02  # between tries, in case an endpoint answers probes but fails every call
 
 
-class Refused(StoreError):
+class EtcdRefused(StoreError):
     """etcd answered, and said no."""
 
 
@@ -54,11 +54,11 @@ class Client:
                         self.endpoints.drop(link, "no answer")
                         raise
                     except Failed as failed:
-                        if failed.failure is Failure.REFUSED:
+                        if failed.failure is FailureKind.REFUSED:
                             raise refusal(link.url, failed) from None
                         causes[link.url] = str(failed)
                         self.endpoints.drop(link, str(failed))
-                        if once and failed.failure is not Failure.UNSENT:
+                        if once and failed.failure is not FailureKind.UNSENT:
                             break
                     await asyncio.sleep(PAUSE)
         except TimeoutError:
@@ -69,4 +69,4 @@ class Client:
 def refusal(url: str, failed: Failed) -> StoreError:
     if "database space exceeded" in str(failed):  # its code is shared with "too many requests"
         return StoreFull(f"etcd at {url} is over its quota (NOSPACE), and takes no writes")
-    return Refused(f"etcd at {url} refused: {failed}")
+    return EtcdRefused(f"etcd at {url} refused: {failed}")

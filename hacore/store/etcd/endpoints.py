@@ -18,7 +18,7 @@ from urllib.parse import urlsplit
 
 from hacore.store.base import StoreError
 from hacore.store.etcd import wire
-from hacore.store.etcd.gateway import Failed, Failure, Gateway
+from hacore.store.etcd.gateway import Failed, FailureKind, Gateway
 
 HEAD_START = 0.05  # of each endpoint over the next
 RETRY = 0.1
@@ -33,7 +33,7 @@ Causes = dict[str, str]  # why each endpoint did not serve
 
 
 @dataclass(eq=False)
-class Link:
+class EndpointState:
     url: str
     answered: float
     next_look_home: float
@@ -49,7 +49,7 @@ class Endpoints:
         self.urls = tuple(dict.fromkeys(url.rstrip("/") for url in urls))
         self._home = next((url for url in self.urls if is_local(url)), None)
         self._order = sorted(self.urls, key=lambda url: url != self._home)
-        self._link: Link | None = None
+        self._link: EndpointState | None = None
         self._sentries: set[asyncio.Task[None]] = set()
         self._searching: asyncio.Task[None] | None = None
         self._causes: Causes = {}  # that the search has found
@@ -58,7 +58,7 @@ class Endpoints:
     def current(self) -> str | None:
         return self._link.url if self._link else None
 
-    async def link(self, causes: Causes) -> Link:
+    async def link(self, causes: Causes) -> EndpointState:
         """Waits for as long as some endpoint may yet serve, so the caller sets a time limit."""
         while self._link is None:
             if self._searching is None or self._searching.done():
@@ -74,7 +74,7 @@ class Endpoints:
             search.result()
         return self._link
 
-    def drop(self, link: Link, cause: str) -> None:
+    def drop(self, link: EndpointState, cause: str) -> None:
         """Calls that fail together drop the same link, so the endpoints rotate once."""
         if link.lost is None:
             link.lost, self._link = cause, None
@@ -83,10 +83,10 @@ class Endpoints:
                 wait.reschedule(0)
 
     @asynccontextmanager
-    async def while_alive(self, link: Link) -> AsyncIterator[None]:
+    async def while_alive(self, link: EndpointState) -> AsyncIterator[None]:
         """Wait for an answer for as long as the endpoint is seen to serve. Raises Failed when the link is dropped."""
         if link.lost is not None:
-            raise Failed(Failure.BUSY, link.lost)
+            raise Failed(FailureKind.BUSY, link.lost)
         if link.sentry is None or link.sentry.done():
             link.sentry = asyncio.create_task(self._stand_guard(link))
             self._sentries.add(link.sentry)
@@ -99,7 +99,7 @@ class Endpoints:
                 finally:
                     link.waits.discard(wait)
         except TimeoutError:
-            raise Failed(Failure.BUSY, link.lost or "no answer") from None
+            raise Failed(FailureKind.BUSY, link.lost or "no answer") from None
         link.answered = _now()
 
     async def probe(self, url: str, timeout: float | None = None) -> wire.Header:
@@ -109,7 +109,7 @@ class Endpoints:
             async with asyncio.timeout(timeout):
                 return (await self._gateway.call(url, "kv/range", request, wire.Reply)).header
         except TimeoutError:
-            raise Failed(Failure.BUSY, "no answer") from None
+            raise Failed(FailureKind.BUSY, "no answer") from None
 
     def unreachable(self, causes: Causes) -> StoreError:
         by_cause: dict[str, list[str]] = {}
@@ -132,7 +132,7 @@ class Endpoints:
             async with asyncio.timeout(SEARCH_TIME):
                 url = await self._search(self._causes)
             self._causes.clear()
-            self._link = Link(url, _now(), _now() + HOMESICK)
+            self._link = EndpointState(url, _now(), _now() + HOMESICK)
 
     async def _search(self, causes: Causes) -> str:
         tries = [
@@ -161,9 +161,9 @@ class Endpoints:
                 await self.probe(url, patience)
             except Failed as failed:
                 causes[url] = str(failed)
-                if failed.failure is Failure.BROKEN:
+                if failed.failure is FailureKind.BROKEN:
                     broken += 1
-                elif failed.failure is not Failure.BUSY:
+                elif failed.failure is not FailureKind.BUSY:
                     break
                 elif _now() - began >= patience:
                     patience *= 2  # it may be only slow
@@ -173,7 +173,7 @@ class Endpoints:
                 return url
         return None
 
-    async def _stand_guard(self, link: Link) -> None:
+    async def _stand_guard(self, link: EndpointState) -> None:
         """A member that lost power, or is frozen, says nothing: ask it, unless other calls show that it serves."""
         while True:
             await asyncio.sleep(max(link.answered + QUIET - _now(), LOOK))
@@ -188,7 +188,7 @@ class Endpoints:
                 link.answered = _now()
             await self._go_home(link)
 
-    async def _go_home(self, link: Link) -> None:
+    async def _go_home(self, link: EndpointState) -> None:
         """The host's own member is the one endpoint that cannot be lost together with another host."""
         if self._home is None or link.url == self._home or _now() < link.next_look_home:
             return

@@ -22,7 +22,7 @@ PASSING_CODES = {1, 2, 4, 14}  # gRPC's: cancelled, unknown, deadline exceeded, 
 KEEPALIVE = {socket.TCP_KEEPIDLE: 2, socket.TCP_KEEPINTVL: 1, socket.TCP_KEEPCNT: 3}
 
 
-class Failure(Enum):
+class FailureKind(Enum):
     UNSENT = auto()  # no connection was made, so the request certainly had no effect
     BROKEN = auto()  # the connection broke, or what answered is not etcd's gateway
     BUSY = auto()  # the member cannot serve just now: it has no leader, say
@@ -30,7 +30,7 @@ class Failure(Enum):
 
 
 class Failed(Exception):
-    def __init__(self, failure: Failure, cause: str) -> None:
+    def __init__(self, failure: FailureKind, cause: str) -> None:
         super().__init__(" ".join(cause.split())[:300])
         self.failure = failure
 
@@ -60,7 +60,7 @@ class Gateway:
                             yield _watch_reply(line)
                 if pending:  # 3.4 puts no newline after an error
                     yield _watch_reply(pending)
-        raise Failed(Failure.BROKEN, "it ended the watch")
+        raise Failed(FailureKind.BROKEN, "it ended the watch")
 
     async def metrics(self, url: str) -> str:
         with _explained():
@@ -132,15 +132,15 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except aiohttp.ClientConnectorError as error:
-        raise Failed(Failure.UNSENT, _cause(error.__cause__ or error)) from None
+        raise Failed(FailureKind.UNSENT, _cause(error.__cause__ or error)) from None
     except (aiohttp.InvalidURL, UnicodeError):
-        raise Failed(Failure.UNSENT, "not a URL") from None
+        raise Failed(FailureKind.UNSENT, "not a URL") from None
     except (aiohttp.ServerDisconnectedError, aiohttp.ClientPayloadError):
-        raise Failed(Failure.BROKEN, "it closed the connection") from None
+        raise Failed(FailureKind.BROKEN, "it closed the connection") from None
     except (aiohttp.ClientResponseError, msgspec.DecodeError):
-        raise Failed(Failure.BROKEN, "the answer is not etcd's") from None
+        raise Failed(FailureKind.BROKEN, "the answer is not etcd's") from None
     except (aiohttp.ClientError, OSError) as error:
-        raise Failed(Failure.BROKEN, _cause(error.__cause__ or error)) from None
+        raise Failed(FailureKind.BROKEN, _cause(error.__cause__ or error)) from None
 
 
 def _cause(error: BaseException) -> str:
@@ -157,17 +157,19 @@ def _cause(error: BaseException) -> str:
 
 def _http_failure(status: int, body: bytes) -> Failed:
     with suppress(msgspec.DecodeError):
-        return _refusal(wire.decode(body, wire.Problem))
+        return _refusal(wire.decode(body, wire.ErrorReply))
     with suppress(msgspec.DecodeError):
         if problem := wire.decode(body, wire.WatchMessage).error:
             return _refusal(problem)
     if status == 404:
-        return Failed(Failure.BROKEN, "it has no JSON gateway; set enable-grpc-gateway: true in etcd's config file")
+        return Failed(FailureKind.BROKEN, "it has no JSON gateway; set enable-grpc-gateway: true in etcd's config file")
     if b"CommonName" in body:
-        return Failed(Failure.BROKEN, "with etcd's own auth on, its gateway refuses a store.cert that has a CommonName")
-    return Failed(Failure.BROKEN, f"HTTP {status} {body[:100].decode(errors='replace')!r}")
+        return Failed(
+            FailureKind.BROKEN, "with etcd's own auth on, its gateway refuses a store.cert that has a CommonName"
+        )
+    return Failed(FailureKind.BROKEN, f"HTTP {status} {body[:100].decode(errors='replace')!r}")
 
 
-def _refusal(problem: wire.Problem) -> Failed:
+def _refusal(problem: wire.ErrorReply) -> Failed:
     passing = (problem.code or problem.grpc_code) in PASSING_CODES
-    return Failed(Failure.BUSY if passing else Failure.REFUSED, problem.message.rpartition("etcdserver: ")[2])
+    return Failed(FailureKind.BUSY if passing else FailureKind.REFUSED, problem.message.rpartition("etcdserver: ")[2])

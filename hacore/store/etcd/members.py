@@ -9,7 +9,7 @@ from hacore.frozen import Frozen
 from hacore.store.etcd import wire
 from hacore.store.etcd.client import Client
 from hacore.store.etcd.endpoints import Causes
-from hacore.store.etcd.gateway import Failed, Failure
+from hacore.store.etcd.gateway import Failed, FailureKind
 
 T = TypeVar("T")
 
@@ -17,7 +17,7 @@ DEFAULT_QUOTA = 2 * 1024**3
 QUOTA_METRIC = re.compile(r"^etcd_server_quota_backend_bytes (\d[\d.]*(?:e\+\d+)?)$", re.MULTILINE)
 
 
-class Status(Frozen, frozen=True):
+class MemberStatus(Frozen, frozen=True):
     url: str  # where it answered
     version: str
     leader: int | None  # the id of the member that it follows
@@ -32,7 +32,7 @@ class Member(Frozen, frozen=True):
     peer_urls: tuple[str, ...]
     client_urls: tuple[str, ...]
     learner: bool
-    status: Status | None  # None if it did not answer
+    status: MemberStatus | None  # None if it did not answer
     problem: str | None = None  # why not
     alarms: tuple[str, ...] = ()  # NOSPACE, CORRUPT. Known only while there is a majority
 
@@ -67,24 +67,26 @@ async def call(client: Client, url: str, method: str, request: wire.Request, kin
         async with asyncio.timeout(timeout):
             return await client.gateway.call(url, method, request, kind, leader=False)
     except TimeoutError:
-        raise Failed(Failure.BUSY, "no answer") from None
+        raise Failed(FailureKind.BUSY, "no answer") from None
 
 
-def _member(entry: wire.MemberEntry, status: Status | None, causes: Causes, alarms: tuple[wire.Alarm, ...]) -> Member:
+def _member(
+    entry: wire.MemberEntry, status: MemberStatus | None, causes: Causes, alarms: tuple[wire.Alarm, ...]
+) -> Member:
     unknown = "no answer" if entry.client_urls else "it has never started"
     problem = None if status else next((causes[url] for url in entry.client_urls if url in causes), unknown)
     raised = tuple(sorted(alarm.alarm for alarm in alarms if alarm.member == entry.id))
     return Member(entry.id, entry.name, entry.peer_urls, entry.client_urls, entry.learner, status, problem, raised)
 
 
-async def _status(client: Client, url: str, timeout: float, causes: Causes) -> tuple[int, Status] | None:
+async def _status(client: Client, url: str, timeout: float, causes: Causes) -> tuple[int, MemberStatus] | None:
     try:
         reply = await call(client, url, "maintenance/status", {}, wire.StatusReply, timeout)
     except Failed as failed:
         causes[url] = str(failed)
         return None
     quota = await _quota(client, url, timeout)
-    status = Status(url, reply.version, reply.leader or None, reply.db_size, reply.db_size_in_use, quota)
+    status = MemberStatus(url, reply.version, reply.leader or None, reply.db_size, reply.db_size_in_use, quota)
     return reply.header.member_id, status
 
 
@@ -97,7 +99,7 @@ async def _quota(client: Client, url: str, timeout: float) -> int:
     return DEFAULT_QUOTA
 
 
-async def _alarms(client: Client, at: Status, timeout: float) -> tuple[wire.Alarm, ...]:
+async def _alarms(client: Client, at: MemberStatus, timeout: float) -> tuple[wire.Alarm, ...]:
     if at.leader:
         with suppress(Failed):
             return (

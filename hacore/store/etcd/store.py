@@ -4,9 +4,9 @@ from collections.abc import AsyncGenerator, Sequence
 
 from hacore.config.node import StoreConfig
 from hacore.store import limits
-from hacore.store.base import Batch, Entry, Guard, Snapshot, Write
+from hacore.store.base import Batch, Entry, Guard, StoreSnapshot, Write
 from hacore.store.etcd import wire
-from hacore.store.etcd.client import Client, Refused
+from hacore.store.etcd.client import Client, EtcdRefused
 from hacore.store.etcd.members import Member, members
 from hacore.store.etcd.upkeep import Upkeep
 from hacore.store.etcd.watch import Watch
@@ -18,10 +18,10 @@ class EtcdStore:
         self._root = self.client.root
         self._upkeep = Upkeep(self.client)
 
-    async def read(self, prefix: str, timeout: float = 5.0) -> Snapshot:
+    async def read(self, prefix: str, timeout: float = 5.0) -> StoreSnapshot:
         reply = await self.client.ask("kv/range", wire.span(self._root, prefix), wire.RangeReply, timeout)
         entries = {wire.relative(self._root, kv.key): Entry(kv.value, kv.mod_revision) for kv in reply.kvs}
-        return Snapshot(reply.header.revision, entries)
+        return StoreSnapshot(reply.header.revision, entries)
 
     async def commit(self, guards: Sequence[Guard], writes: Sequence[Write], timeout: float = 5.0) -> int | None:
         limits.check(guards, writes)
@@ -45,6 +45,6 @@ class EtcdStore:
         """Does nothing if there is no such member. etcd refuses if the rest would not be a healthy majority."""
         try:
             await self.client.ask("cluster/member/remove", {"ID": str(member_id)}, wire.Reply, timeout)
-        except Refused as error:
+        except EtcdRefused as error:
             if "member not found" not in str(error):
                 raise

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from hacore.store.base import StoreError
 from hacore.store.etcd import wire
-from hacore.store.etcd.client import Client, Refused
+from hacore.store.etcd.client import Client, EtcdRefused
 from hacore.store.etcd.gateway import Failed
 from hacore.store.etcd.members import Member, call, members
 
@@ -82,7 +82,7 @@ class Upkeep:
         return (await self._client.ask("kv/range", request, wire.Reply, TIMEOUT)).header.revision
 
     async def _holds(self, revision: int) -> bool:
-        with suppress(Refused):
+        with suppress(EtcdRefused):
             await self._revision(at=revision)
             return True
         return False
@@ -91,7 +91,7 @@ class Upkeep:
         request: wire.Request = {"revision": str(revision), "physical": True}
         try:
             await self._client.ask("kv/compaction", request, wire.Reply, LONG_TIMEOUT)
-        except Refused as error:
+        except EtcdRefused as error:
             if "has been compacted" not in str(error):
                 raise
 

@@ -7,8 +7,8 @@ from contextlib import aclosing
 from hacore.store.base import Batch, Entry, StoreError
 from hacore.store.etcd import wire
 from hacore.store.etcd.client import PAUSE, Client, refusal
-from hacore.store.etcd.endpoints import Causes, Link
-from hacore.store.etcd.gateway import Failed, Failure
+from hacore.store.etcd.endpoints import Causes, EndpointState
+from hacore.store.etcd.gateway import Failed, FailureKind
 from hacore.store.memory import check_resumable
 
 RESUME_TIMEOUT = 3.0  # longer than an election at etcd's default timings
@@ -36,7 +36,7 @@ class Watch:
             except Failed as failed:
                 await self._move_on(link, failed)
 
-    async def _resume(self) -> tuple[Link, AsyncGenerator[wire.WatchReply, None]]:
+    async def _resume(self) -> tuple[EndpointState, AsyncGenerator[wire.WatchReply, None]]:
         causes: Causes = {}
         try:
             async with asyncio.timeout(RESUME_TIMEOUT):
@@ -51,7 +51,7 @@ class Watch:
         except TimeoutError:
             raise self._endpoints.unreachable(causes) from None
 
-    async def _create(self, link: Link) -> AsyncGenerator[wire.WatchReply, None]:
+    async def _create(self, link: EndpointState) -> AsyncGenerator[wire.WatchReply, None]:
         # From the revision that we already have, not the next: if the next is where the history was compacted, etcd
         # 3.4.23 accepts the watch but leaves out that revision's deletes.
         create = {**wire.span(self._client.root, self._prefix), "start_revision": str(max(self._after, 1))}
@@ -72,7 +72,7 @@ class Watch:
             raise StoreError("the store was replaced: its endpoints now belong to another etcd cluster")
         self._cluster_id, self._newest = header.cluster_id, header.revision
 
-    def _take(self, link: Link, reply: wire.WatchReply) -> Batch | None:
+    def _take(self, link: EndpointState, reply: wire.WatchReply) -> Batch | None:
         """etcd splits no commit across messages, since we do not ask for fragments."""
         if reply.compact_revision:
             raise StoreError(f"the store's history after revision {self._after} was compacted")
@@ -86,12 +86,12 @@ class Watch:
         root = self._client.root
         return Batch(self._after, [(wire.relative(root, event.kv.key), _entry(event)) for event in events])
 
-    async def _move_on(self, link: Link, failed: Failed) -> None:
-        if failed.failure is Failure.REFUSED:
+    async def _move_on(self, link: EndpointState, failed: Failed) -> None:
+        if failed.failure is FailureKind.REFUSED:
             raise refusal(link.url, failed) from None
         self._endpoints.drop(link, str(failed))
         await asyncio.sleep(PAUSE)
 
 
-def _entry(event: wire.Change) -> Entry | None:
+def _entry(event: wire.WatchChange) -> Entry | None:
     return None if event.type == "DELETE" else Entry(event.kv.value, event.kv.mod_revision)

@@ -41,7 +41,7 @@ class TxnReply(Reply, frozen=True):
     succeeded: bool = False
 
 
-class Change(Frozen, frozen=True):
+class WatchChange(Frozen, frozen=True):
     kv: KeyValue
     type: str = "PUT"
 
@@ -50,10 +50,10 @@ class WatchReply(Frozen, frozen=True):
     canceled: bool = False
     cancel_reason: str = ""
     compact_revision: int = 0
-    events: tuple[Change, ...] = ()
+    events: tuple[WatchChange, ...] = ()
 
 
-class Problem(Frozen, frozen=True):
+class ErrorReply(Frozen, frozen=True):
     message: str
     code: int = 0
     grpc_code: int = 0  # in the streams of 3.4
@@ -61,7 +61,7 @@ class Problem(Frozen, frozen=True):
 
 class WatchMessage(Frozen, frozen=True):
     result: WatchReply = WatchReply()
-    error: Problem | None = None
+    error: ErrorReply | None = None
 
 
 class MemberEntry(Frozen, frozen=True):

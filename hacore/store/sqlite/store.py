@@ -7,7 +7,7 @@ from functools import partial
 from sqlite3 import Connection
 
 from hacore.store import limits
-from hacore.store.base import Batch, Guard, Snapshot, Write
+from hacore.store.base import Batch, Guard, StoreSnapshot, Write
 from hacore.store.sqlite import bells, tables
 from hacore.store.sqlite.worker import Worker
 
@@ -22,7 +22,7 @@ class SqliteStore:
         self._reader = Worker(path, "BEGIN")  # apart, so that reads go on while a commit waits for the lock
         self._writer = Worker(path, "BEGIN IMMEDIATE")
 
-    async def read(self, prefix: str, timeout: float = 5.0) -> Snapshot:
+    async def read(self, prefix: str, timeout: float = 5.0) -> StoreSnapshot:
         return await self._reader.transact(lambda db: tables.read(db, self._cluster, prefix), timeout)
 
     async def commit(self, guards: Sequence[Guard], writes: Sequence[Write], timeout: float = 5.0) -> int | None:

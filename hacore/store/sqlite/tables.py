@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from sqlite3 import Connection
 
-from hacore.store.base import Batch, Delete, Entry, Guard, Put, Snapshot, Write
+from hacore.store.base import Batch, Delete, Entry, Guard, Put, StoreSnapshot, Write
 from hacore.store.memory import HISTORY, check_resumable, holds
 
 SCHEMA = """
@@ -22,10 +22,10 @@ UNDER = "cluster = ? AND key >= ? AND key < ?"
 LAST_CHARACTER = "\U0010ffff"
 
 
-def read(db: Connection, cluster: str, prefix: str) -> Snapshot:
+def read(db: Connection, cluster: str, prefix: str) -> StoreSnapshot:
     revision, _ = _head(db)
     rows = db.execute(f"SELECT key, value, revision FROM entries WHERE {UNDER} ORDER BY key", _span(cluster, prefix))
-    return Snapshot(revision, {key: Entry(value, put) for key, value, put in rows})
+    return StoreSnapshot(revision, {key: Entry(value, put) for key, value, put in rows})
 
 
 def since(db: Connection, cluster: str, prefix: str, after: int) -> Batch:

@@ -2,23 +2,23 @@
 
 from collections.abc import Iterator
 
+from hacore.cluster.roster import why_gathering
+from hacore.cluster.state import State
+from hacore.cluster.status import RESET_COMMAND, ClusterStatus, live_locks
 from hacore.config.model import NodeAffinity, Vm
 from hacore.config.quantities import format_duration
 from hacore.config.selectors import matches
 from hacore.records.nodes import NodeState
 from hacore.records.resources import ResourceState
-from hacore.roster import why_gathering
-from hacore.state import State
-from hacore.status import RESET_COMMAND, ClusterStatus, live_locks
-from hactl.commands.doctor.finding import Remark, fine, problem, warning
-from hactl.commands.goals import describe
+from hactl.client.goals import describe
+from hactl.commands.doctor.finding import CheckResult, fine, problem, warning
 from hactl.commands.names import listed
 
 GUEST_LOCK_TIMEOUT = 30.0
 GUEST_STOP_GRACE = 20.0
 
 
-def manager(state: State, status: ClusterStatus) -> Iterator[Remark]:
+def manager(state: State, status: ClusterStatus) -> Iterator[CheckResult]:
     if status.cluster.manager_problem:
         fix = "Start hacrm on the hosts; `journalctl -u hacrm` says why it is not running."
         yield problem(f"Nothing is recovered: {status.cluster.manager_problem}.", fix)
@@ -38,7 +38,7 @@ def _is_up(status: ClusterStatus, name: str) -> bool:
     return status.nodes[name].state in (NodeState.ONLINE, NodeState.MAINTENANCE)
 
 
-def arming(state: State, status: ClusterStatus) -> Iterator[Remark]:
+def arming(state: State, status: ClusterStatus) -> Iterator[CheckResult]:
     if status.cluster.disarm:
         yield problem("The cluster is disarmed, so nothing is recovered.", "Run `hactl arm` when the work is done.")
     else:
@@ -52,7 +52,7 @@ def arming(state: State, status: ClusterStatus) -> Iterator[Remark]:
         )
 
 
-def nodes(state: State, status: ClusterStatus) -> Iterator[Remark]:
+def nodes(state: State, status: ClusterStatus) -> Iterator[CheckResult]:
     for name, node in status.nodes.items():
         text = f"{name} is {'in ' * (node.state is NodeState.MAINTENANCE)}{node.state}"
         text += f": {node.reason.rstrip('.')}." if node.reason else "."
@@ -72,13 +72,13 @@ def nodes(state: State, status: ClusterStatus) -> Iterator[Remark]:
         yield warning(f"The nodes run versions {listed(versions)} of hacrm.", "Finish the upgrade.")
 
 
-def tombstones(state: State, status: ClusterStatus) -> Iterator[Remark]:
+def tombstones(state: State, status: ClusterStatus) -> Iterator[CheckResult]:
     for each in status.tombstones:
         text = f"The {each.kind} {each.name} was removed by force, and is not gone yet: {each.waits_for}."
         yield warning(text, "Its name and what it holds are blocked until then; `hactl status` lists them.")
 
 
-def watchdogs(state: State, status: ClusterStatus) -> Iterator[Remark]:
+def watchdogs(state: State, status: ClusterStatus) -> Iterator[CheckResult]:
     up = {name: node for name, node in status.nodes.items() if _is_up(status, name)}
     for name, node in up.items():
         if node.watchdog_problem:
@@ -96,7 +96,7 @@ def watchdogs(state: State, status: ClusterStatus) -> Iterator[Remark]:
         yield fine(f"A watchdog device guards {listed(real)}.")
 
 
-def fence_devices(state: State, status: ClusterStatus) -> Iterator[Remark]:
+def fence_devices(state: State, status: ClusterStatus) -> Iterator[CheckResult]:
     fitted = [name for name, node in status.nodes.items() if node.fence_device]
     for name in fitted:
         if why := status.nodes[name].fence_problem:
@@ -110,7 +110,7 @@ def fence_devices(state: State, status: ClusterStatus) -> Iterator[Remark]:
         yield warning(f"There is no fence device for {listed(bare)}.", "Add one under [nodes] for a faster failover.")
 
 
-def peers(state: State, status: ClusterStatus) -> Iterator[Remark]:
+def peers(state: State, status: ClusterStatus) -> Iterator[CheckResult]:
     locks = live_locks(state)
     if alone := [name for name, lock in locks.items() if not lock.terms.managers]:
         yield warning(
@@ -121,7 +121,7 @@ def peers(state: State, status: ClusterStatus) -> Iterator[Remark]:
         yield fine("Every node can ride out an outage of the store.")
 
 
-def resources(state: State, status: ClusterStatus) -> Iterator[Remark]:
+def resources(state: State, status: ClusterStatus) -> Iterator[CheckResult]:
     fixes = {
         ResourceState.ERROR: "Mend the cause (`hactl events --resource {0}`), then run `hactl clear {0}`.",
         ResourceState.WAITING: "`hactl explain {0}` says what stands in the way on each node.",
@@ -137,17 +137,17 @@ def resources(state: State, status: ClusterStatus) -> Iterator[Remark]:
         yield fine("No resource is in error or waiting.")
 
 
-def installation(state: State, status: ClusterStatus) -> Iterator[Remark]:
+def installation(state: State, status: ClusterStatus) -> Iterator[CheckResult]:
     """Every node has probed every resource, and so knows which units, agents, domains and links it lacks."""
     complete = True
     for node in live_locks(state):
-        unfit = state.surveys[node].unfit if node in state.surveys else {}
+        unfit = state.probe_rounds[node].unfit if node in state.probe_rounds else {}
         for name, why in sorted(unfit.items()):
             if name in state.catalog.resources and not _is_barred(state, name, node):
                 complete = False
                 fix = f"Set it up on {node}, or keep it off that node with a strict node-affinity rule."
                 yield problem(f"{name} cannot run on {node}: {why}", fix)
-    if complete and state.surveys and state.catalog.resources:
+    if complete and state.probe_rounds and state.catalog.resources:
         yield fine("No node reports a missing unit, agent, domain or link.")
 
 
@@ -163,7 +163,7 @@ def _is_barred(state: State, name: str, node: str) -> bool:
     )
 
 
-def timings(state: State, status: ClusterStatus) -> Iterator[Remark]:
+def timings(state: State, status: ClusterStatus) -> Iterator[CheckResult]:
     settings = state.config.cluster
     guests = [name for name, resource in state.catalog.resources.items() if isinstance(resource.run, Vm)]
     if not guests:
@@ -180,7 +180,7 @@ def timings(state: State, status: ClusterStatus) -> Iterator[Remark]:
     )
 
 
-def records(state: State, status: ClusterStatus) -> Iterator[Remark]:
+def records(state: State, status: ClusterStatus) -> Iterator[CheckResult]:
     for key, why in status.damaged.items():
         fix = "If a newer hacrm wrote it, upgrade this host. Otherwise find what else writes to the store."
         yield problem(f"The record {key} cannot be read: {why}", fix)

@@ -6,26 +6,26 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
+from hacore.cluster.state import State
+from hacore.cluster.status import status_of
 from hacore.host.seams import Host
-from hacore.state import State
-from hacore.status import status_of
 from hacore.store.base import StoreError
 from hactl.cli.call import Call
 from hactl.cli.command import command
 from hactl.cli.errors import unreachable
 from hactl.cli.failure import Exit, Failure
 from hactl.cli.output import Styled, Tone
+from hactl.client.liveness import manager_is_silent
+from hactl.client.reading import read_state
 from hactl.commands.doctor import cluster
 from hactl.commands.doctor.failover import failover
-from hactl.commands.doctor.finding import Remark, Severity, problem, warning
+from hactl.commands.doctor.finding import CheckResult, Severity, problem, warning
 from hactl.commands.doctor.grace import grace
 from hactl.commands.doctor.node_config import node_config
 from hactl.commands.edits import unapplied
-from hactl.commands.pulse import manager_is_silent
-from hactl.commands.reading import read_state
 from hactl.commands.words import counted, sentence
 
-Checks = dict[str, Iterable[Remark]]
+Checks = dict[str, Iterable[CheckResult]]
 
 MOST_SHOWN = 10  # of one check
 _TONES = {Severity.OK: Tone.GOOD, Severity.WARNING: Tone.WARNING, Severity.PROBLEM: Tone.BAD}

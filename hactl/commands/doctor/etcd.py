@@ -9,7 +9,7 @@ from hacore.config.model import Config
 from hacore.config.node import StoreConfig
 from hacore.store.etcd.members import Member
 from hacore.store.etcd.upkeep import CROWDED, ROOMY
-from hactl.commands.doctor.finding import Remark, fine, problem, warning
+from hactl.commands.doctor.finding import CheckResult, fine, problem, warning
 from hactl.commands.names import listed
 
 MIB = 1024**2
@@ -17,7 +17,7 @@ MIB = 1024**2
 FAILURE_DOMAINS = ("zone", "site", "rack", "room", "region", "datacenter")
 
 
-def quorum(members: Sequence[Member]) -> Iterator[Remark]:
+def quorum(members: Sequence[Member]) -> Iterator[CheckResult]:
     voters = [member for member in members if not member.learner]
     serving = [member for member in voters if member.status and member.status.leader]
     needed = len(voters) // 2 + 1
@@ -37,7 +37,7 @@ def quorum(members: Sequence[Member]) -> Iterator[Remark]:
         yield fine(f"{count}.")
 
 
-def room(members: Sequence[Member]) -> Iterator[Remark]:
+def room(members: Sequence[Member]) -> Iterator[CheckResult]:
     enlarge = "A running manager compacts and defragments it. If that is not enough, raise etcd's quota-backend-bytes."
     for member in members:
         for alarm in member.alarms:
@@ -50,7 +50,7 @@ def room(members: Sequence[Member]) -> Iterator[Remark]:
         yield fine(text) if share < CROWDED else (warning if share < ROOMY else problem)(text, enlarge)
 
 
-def zones(members: Sequence[Member], config: Config) -> Iterator[Remark]:
+def zones(members: Sequence[Member], config: Config) -> Iterator[CheckResult]:
     """A member is taken to be on the node of the same name."""
     voters = [member.name for member in members if not member.learner]
     spread_by = {getattr(rule, "topology", None) for rule in config.rules.values()}
@@ -72,7 +72,7 @@ def zones(members: Sequence[Member], config: Config) -> Iterator[Remark]:
                 )
 
 
-def encryption(store: StoreConfig) -> Iterator[Remark]:
+def encryption(store: StoreConfig) -> Iterator[CheckResult]:
     exposed = [url for url in store.endpoints if not _is_loopback(url)]
     danger = "Whoever can write to the store is root on every host."
     fix = "Use mutual TLS: https endpoints, with store.ca, store.cert and store.key in node.toml."

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator
 
-from hacore.state import State
-from hacore.status import ClusterStatus
-from hacrm.decide.problem import problem_of
+from hacore.cluster.state import State
+from hacore.cluster.status import ClusterStatus
+from hacrm.decide.planning.problem import problem_of
 from hacrm.placement.whatif import left_down
-from hactl.commands.doctor.finding import Remark, fine, problem
+from hactl.commands.doctor.finding import CheckResult, fine, problem
 from hactl.commands.names import listed
 
 
-def failover(state: State, status: ClusterStatus) -> Iterator[Remark]:
+def failover(state: State, status: ClusterStatus) -> Iterator[CheckResult]:
     if not status.cluster.armed:
         return  # no node takes anything now, which `arming` reports
     safe = []
-    for node, down in left_down(problem_of(state, state.ledger.time)):
+    for node, down in left_down(problem_of(state, state.manager_state.time)):
         if not down:
             safe.append(node)
             continue

@@ -11,19 +11,19 @@ class Severity(StrEnum):
     PROBLEM = "problem"  # a failover would not work, or would not be safe
 
 
-class Remark(Frozen, frozen=True):
+class CheckResult(Frozen, frozen=True):
     severity: Severity
     text: str
     fix: str = ""
 
 
-def fine(text: str) -> Remark:
-    return Remark(Severity.OK, text)
+def fine(text: str) -> CheckResult:
+    return CheckResult(Severity.OK, text)
 
 
-def warning(text: str, fix: str) -> Remark:
-    return Remark(Severity.WARNING, text, fix)
+def warning(text: str, fix: str) -> CheckResult:
+    return CheckResult(Severity.WARNING, text, fix)
 
 
-def problem(text: str, fix: str) -> Remark:
-    return Remark(Severity.PROBLEM, text, fix)
+def problem(text: str, fix: str) -> CheckResult:
+    return CheckResult(Severity.PROBLEM, text, fix)

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator
 
+from hacore.cluster.state import State
+from hacore.cluster.status import ClusterStatus
+from hacore.cluster.stop_times import CLEAN_PART, Chains, can_be_forced
 from hacore.config.model import Ocf, Resource
 from hacore.config.quantities import format_duration
-from hacore.state import State
-from hacore.status import ClusterStatus
-from hacore.stopping import CLEAN_PART, Chains, can_be_forced
-from hactl.commands.doctor.finding import Remark, fine, warning
+from hactl.commands.doctor.finding import CheckResult, fine, warning
 from hactl.commands.names import listed
 
 USUAL_STOP = 10.0  # docker waits this long for a container, and a busy Filesystem takes 6 s
 _DEFAULT_TIMEOUT = Resource("", Ocf("")).stop_timeout
 
 
-def grace(state: State, status: ClusterStatus) -> Iterator[Remark]:
+def grace(state: State, status: ClusterStatus) -> Iterator[CheckResult]:
     chains, given = Chains(state.catalog.resources.values()), state.config.cluster.stop_grace
     needs = {name: _need(each) for name, each in sorted(chains.resources.items()) if not can_be_forced(each)}
 

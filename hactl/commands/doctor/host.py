@@ -6,22 +6,22 @@ import subprocess
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
+from hacore.cluster.state import State
+from hacore.cluster.status import RESET_COMMAND, resource_status
 from hacore.config.checks.fences import FIX, known_flaw
 from hacore.config.model import Wanted
 from hacore.config.node import NodeConfig
 from hacore.host import privacy
-from hacore.state import State
-from hacore.status import RESET_COMMAND, resource_status
-from hacrm.fence_agent import ASK_METADATA, parse_metadata
-from hacrm.seams import FenceError
-from hactl.commands.doctor.finding import Remark, fine, problem, warning
-from halrm.agents.vet import vet_all
+from hacrm.fencing.agent import ASK_METADATA, parse_metadata
+from hacrm.fencing.seams import FenceError
+from hactl.commands.doctor.finding import CheckResult, fine, problem, warning
+from halrm.agents.validate import vet_all
 
 EXPIRY_NOTICE = timedelta(days=30)
 ASK_TIMEOUT = 10.0
 
 
-def certificates(config: NodeConfig, now: datetime) -> Iterator[Remark]:
+def certificates(config: NodeConfig, now: datetime) -> Iterator[CheckResult]:
     from cryptography import x509
 
     expiries: list[tuple[datetime, str]] = []
@@ -46,7 +46,7 @@ def certificates(config: NodeConfig, now: datetime) -> Iterator[Remark]:
         yield fine(f"This host's certificates are valid until {first.astimezone(UTC):%Y-%m-%d}.")
 
 
-def secrets(config: NodeConfig, state: State) -> Iterator[Remark]:
+def secrets(config: NodeConfig, state: State) -> Iterator[CheckResult]:
     """Any host may be elected, and must then be able to work every fence device."""
     paths = [config.store.key, config.peers and config.peers.key_file, config.mqtt and config.mqtt.password_file]
     for entry in state.config.nodes.values():
@@ -60,13 +60,13 @@ def secrets(config: NodeConfig, state: State) -> Iterator[Remark]:
             yield problem(f"The secret {path} cannot be read on this host: {error.strerror}.", "Put it there.")
 
 
-def file_modes(config: NodeConfig) -> Iterator[Remark]:
+def file_modes(config: NodeConfig) -> Iterator[CheckResult]:
     for path in privacy.open_to_all([*privacy.config_files(config), *privacy.daemons_files(config)]):
         text = f"Every user of this host can read {path}, and so any secret in a resource's definition."
         yield warning(text, f"Run `chmod o-rwx {path}`.")
 
 
-def fence_agents(config: NodeConfig, state: State) -> Iterator[Remark]:
+def fence_agents(config: NodeConfig, state: State) -> Iterator[CheckResult]:
     if config.name not in state.candidates:
         return
     search = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin", "/sbin"])
@@ -86,11 +86,11 @@ def _flaw_in_metadata(program: str) -> str:
     return metadata.flaw if metadata else ""
 
 
-async def resources(config: NodeConfig, state: State) -> list[Remark]:
+async def resources(config: NodeConfig, state: State) -> list[CheckResult]:
     """Wrong parameters, and whatever else could start them. What a node lacks is in its survey already."""
     if config.name not in state.enrolments:
         return []
-    unfit = state.surveys[config.name].unfit if config.name in state.surveys else {}
+    unfit = state.probe_rounds[config.name].unfit if config.name in state.probe_rounds else {}
     managed = [name for name in state.catalog.resources if resource_status(state, name).wanted is not Wanted.IGNORED]
     remarks = await vet_all((state.catalog.resources[name] for name in managed if name not in unfit), state.catalog)
     if managed and not remarks:
@@ -98,7 +98,7 @@ async def resources(config: NodeConfig, state: State) -> list[Remark]:
     return [problem(f"{each.resource}: {each.text}", each.fix or "Correct its config.") for each in remarks]
 
 
-def virtual_host(config: NodeConfig, state: State) -> Iterator[Remark]:
+def virtual_host(config: NodeConfig, state: State) -> Iterator[CheckResult]:
     entry, enrolment = state.config.nodes.get(config.name), state.enrolments.get(config.name)
     if enrolment is None or enrolment.watchdog in ("", RESET_COMMAND) or (entry and entry.fence):
         return

@@ -5,10 +5,10 @@ from hacore.config.node import NodeConfig
 from hacore.config.node_reader import node_path
 from hacore.host.files import DiskFiles
 from hacore.host.machine import boot_id
-from hactl.commands.doctor.finding import Remark, problem, warning
+from hactl.commands.doctor.finding import CheckResult, problem, warning
 
 
-def node_config(given: str | None) -> tuple[NodeConfig, list[Remark]]:
+def node_config(given: str | None) -> tuple[NodeConfig, list[CheckResult]]:
     """The config that a restarted halrm would use, by which the rest can still be checked. Raises InvalidConfig."""
     path = node_path(given)
     copies = {program: LastGood(DiskFiles(), path, program, boot_id()) for program in ("halrm", "hacrm")}

@@ -3,20 +3,20 @@
 import click
 from msgspec.structs import replace
 
+from hacore.cluster.state import State
+from hacore.cluster.status import resource_status
 from hacore.config.model import Wanted
-from hacore.state import State
-from hacore.status import resource_status
-from hacrm.decide.problem import problem_of
-from hacrm.placement.explain import Explanation
-from hacrm.placement.explain import explain as explanation_of
-from hacrm.placement.problem import Grip, Problem
+from hacrm.decide.planning.problem import problem_of
+from hacrm.placement.explain.verdicts import Explanation
+from hacrm.placement.explain.verdicts import explain as explanation_of
+from hacrm.placement.model import Mobility, Problem
 from hactl.cli.call import Call
 from hactl.cli.command import command
 from hactl.cli.failure import Failure
 from hactl.cli.output import Styled, Tone
+from hactl.client.reading import read_state
 from hactl.commands.names import listed, resource_named
-from hactl.commands.placement.outlook import INEXACT, item_of
-from hactl.commands.reading import read_state
+from hactl.commands.placement.outlook import INEXACT, workload_of
 from hactl.commands.words import counted, sentence
 
 
@@ -30,7 +30,7 @@ async def explain(call: Call, resource: str) -> Explanation:
     state = await read_state(await call.host())
     if resource_named(state, resource) not in state.catalog.resources:
         raise Failure(f"{resource} has left the config, so it is not placed. See `hactl status`.")
-    problem = problem_of(state, state.ledger.time)
+    problem = problem_of(state, state.manager_state.time)
     supposed = _as_if_started(state, problem, resource)
     explanation = explanation_of(supposed or problem, resource)
     if supposed:
@@ -43,14 +43,14 @@ async def explain(call: Call, resource: str) -> Explanation:
 
 def _as_if_started(state: State, problem: Problem, resource: str) -> Problem | None:
     """None if it is being placed anyway."""
-    own = next((item for item in problem.items if item.name == resource), None)
-    if own and own.grip is not Grip.LINGERING:
+    own = next((workload for workload in problem.workloads if workload.name == resource), None)
+    if own and own.mobility is not Mobility.LINGERING:
         return None
     record = state.resources.get(resource)
-    item = replace(
-        item_of(state.catalog.resources[resource], own.node if own else None), last=record.last if record else None
+    workload = replace(
+        workload_of(state.catalog.resources[resource], own.node if own else None), last=record.last if record else None
     )
-    return replace(problem, items=(*(each for each in problem.items if each is not own), item))
+    return replace(problem, workloads=(*(each for each in problem.workloads if each is not own), workload))
 
 
 def _show(call: Call, explanation: Explanation, verb: str) -> None:

@@ -4,28 +4,28 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from hacore.catalog import digest_of
-from hacore.config import stored
-from hacore.config.changes import stamped
-from hacore.config.groups import render, render_in_order
-from hacore.config.local import Local, read_local
+from hacore.cluster.catalog import digest_of
+from hacore.cluster.state import State
+from hacore.cluster.status import node_names, resource_status
+from hacore.config.distribution import stored
+from hacore.config.distribution.changes import stamped
+from hacore.config.distribution.local import Local, read_local
+from hacore.config.distribution.refusals import ConfigRefused, refuse_reverting
+from hacore.config.distribution.sync import FileState, file_state_of
 from hacore.config.model import Config, Wanted
 from hacore.config.reader import parse
-from hacore.config.refusals import Refused, refuse_reverting
-from hacore.config.sync import Standing, standing_of
+from hacore.config.templates.rendering import render, render_in_order
 from hacore.host.seams import Host
 from hacore.records.cluster import ConfigHead
 from hacore.records.codec import Damaged
 from hacore.records.groups import Instance, Phase
-from hacore.state import State
-from hacore.status import node_names, resource_status
-from hacrm.decide.problem import problem_of
+from hacrm.decide.planning.problem import problem_of
 from hactl.cli.call import Call
-from hactl.commands.placement.outlook import Outlook
-from hactl.commands.reading import patiently, read_state
+from hactl.client.reading import patiently, read_state
+from hactl.commands.placement.outlook import PlanInput
 
 
-async def live_outlook(call: Call) -> Outlook:
+async def live_outlook(call: Call) -> PlanInput:
     host = await call.host()
     state = await read_state(host)
     before = state.catalog.resources
@@ -52,38 +52,38 @@ async def _judge_files(host: Host, local: Local, head: ConfigHead | None) -> tup
     if head is None or not local.texts or local.digest == head.digest:
         return head is None and bool(local.texts), ""
     try:
-        standing = standing_of(local, head, await stored.history(host))
-        if standing is Standing.BEHIND:
+        standing = file_state_of(local, head, await stored.history(host))
+        if standing is FileState.BEHIND:
             fate = "replace them" if host.config.sync_files else "refuse them"
             return False, (
                 f"The files in {host.config.directory} are older than revision {head.revision}, and `hactl apply` "
                 f"would {fate}. This plan is for revision {head.revision}."
             )
         await refuse_reverting(host, local, standing, head)
-    except Refused as refused:
+    except ConfigRefused as refused:
         return True, f"`hactl apply` would be refused, so this plan is for `--force`. {refused.reason}"
     except Damaged as error:
         return True, f"`hactl apply` would be refused, so this plan is for `--force`. A record is damaged: {error}."
     return True, ""
 
 
-def _outlook(state: State, changed: tuple[str, ...]) -> Outlook:
-    problem = problem_of(state, state.ledger.time)
+def _outlook(state: State, changed: tuple[str, ...]) -> PlanInput:
+    problem = problem_of(state, state.manager_state.time)
     statuses = {name: resource_status(state, name) for name in sorted({*state.catalog.resources, *state.resources})}
     running = {name: status.node for name, status in statuses.items() if status.node and name in state.orders}
     idle = {}
     for name, status in statuses.items():
         if status.type is None:
             idle[name] = "it has left the config"
-        elif status.wanted is Wanted.STOPPED or (state.ledger.stopped and status.wanted is Wanted.STARTED):
+        elif status.wanted is Wanted.STOPPED or (state.manager_state.stopped and status.wanted is Wanted.STARTED):
             idle[name] = "it is meant to be stopped"
     # What is to be stopped holds its node only until then.
-    items = tuple(item for item in problem.items if item.name not in idle)
-    placed = {item.name for item in items}
+    workloads = tuple(workload for workload in problem.workloads if workload.name not in idle)
+    placed = {workload.name for workload in workloads}
     for name, status in statuses.items():
         if name not in placed and name not in idle:
             idle[name] = status.reason or f"it is {status.state}"
-    return Outlook(replace(problem, items=items), running, idle, changed)
+    return PlanInput(replace(problem, workloads=workloads), running, idle, changed)
 
 
 def _instances(state: State, config: Config) -> Iterator[tuple[str, Instance]]:

@@ -6,13 +6,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from hacore.config.model import NodeEntry, Resource, Vm, Wanted
-from hacrm.placement.problem import Access, Grip, Item, Problem, Purpose, Site
-from hactl.sim.script import Scenario, capacity_of, first_catalog
+from hacrm.placement.model import Access, Mobility, NodeInfo, Problem, Purpose, Workload
+from hactl.sim.scenario.model import Scenario, capacity_of, first_catalog
 
 INEXACT = "The search ran out of steps. This placement is valid, but a better one may exist."
 
 
-class Outlook(NamedTuple):
+class PlanInput(NamedTuple):
     problem: Problem
     running: Mapping[str, str]  # where resources are now, whether they are meant to run or not
     idle: Mapping[str, str]  # the resources that are not to be placed, and why
@@ -20,11 +20,11 @@ class Outlook(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
-def item_of(resource: Resource, node: str | None) -> Item:
-    return Item(
+def workload_of(resource: Resource, node: str | None) -> Workload:
+    return Workload(
         resource.name,
         Purpose.STAY if node else Purpose.START,
-        Grip.RUNNING if node else Grip.NONE,
+        Mobility.RUNNING if node else Mobility.NONE,
         node,
         live=isinstance(resource.run, Vm),
         priority=resource.priority,
@@ -35,32 +35,32 @@ def item_of(resource: Resource, node: str | None) -> Item:
     )
 
 
-def outlook_of(scenario: Scenario) -> Outlook:
+def outlook_of(scenario: Scenario) -> PlanInput:
     """As the scenario begins. Its steps play no part."""
     config = scenario.config
     catalog = first_catalog(config)
     wanted = {name: scenario.wishes.get(name, resource.state) for name, resource in catalog.resources.items()}
     ignored = {name for name in wanted if wanted[name] is Wanted.IGNORED}
-    items, idle = [], {}
+    workloads, idle = [], {}
     for name, resource in catalog.resources.items():
         node = scenario.running.get(name)
         lacking = next((each for each in resource.requires if wanted.get(each) is Wanted.STOPPED), None)
         if wanted[name] is Wanted.STARTED and lacking:
             idle[name] = f"it requires {lacking}, which is not running"
         elif wanted[name] is Wanted.STARTED:
-            item = item_of(resource, node)
+            workload = workload_of(resource, node)
             if ignored:
-                item = replace(item, requires=tuple(each for each in item.requires if each not in ignored))
-            items.append(item)
+                workload = replace(workload, requires=tuple(each for each in workload.requires if each not in ignored))
+            workloads.append(workload)
         elif name in ignored and node:
-            items.append(replace(item_of(resource, node), grip=Grip.LINGERING))
+            workloads.append(replace(workload_of(resource, node), mobility=Mobility.LINGERING))
         else:
             idle[name] = f"its state is {wanted[name]}"
-    sites = tuple(_site(scenario, host) for host in sorted(scenario.hosts))
-    return Outlook(Problem(sites, tuple(items), catalog.rules, config.cluster), scenario.running, idle)
+    node_infos = tuple(_node_info(scenario, host) for host in sorted(scenario.hosts))
+    return PlanInput(Problem(node_infos, tuple(workloads), catalog.rules, config.cluster), scenario.running, idle)
 
 
-def _site(scenario: Scenario, host: str) -> Site:
+def _node_info(scenario: Scenario, host: str) -> NodeInfo:
     access, why = _access(scenario, host)
     labels = scenario.config.nodes.get(host, NodeEntry()).labels
     unfit = {
@@ -68,7 +68,7 @@ def _site(scenario: Scenario, host: str) -> Site:
         for name, each in scenario.faults.items()
         if each.missing and each.on in (None, host)
     }
-    return Site(host, access, why, labels, *capacity_of(scenario.config, host), unfit=unfit)
+    return NodeInfo(host, access, why, labels, *capacity_of(scenario.config, host), unfit=unfit)
 
 
 def _access(scenario: Scenario, host: str) -> tuple[Access, str]:

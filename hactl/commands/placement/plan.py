@@ -6,13 +6,13 @@ from enum import StrEnum
 import click
 from msgspec import Struct
 
-from hacrm.placement.problem import Plan, Problem
+from hacrm.placement.model import Plan, Problem
 from hacrm.placement.whatif import outcome, with_drained, with_lost
 from hactl.cli.call import Call
 from hactl.cli.command import command
 from hactl.cli.failure import Exit, Failure, unknown
 from hactl.cli.output import Styled, Tone
-from hactl.commands.placement.outlook import INEXACT, Outlook, outlook_of
+from hactl.commands.placement.outlook import INEXACT, PlanInput, outlook_of
 
 
 class Verb(StrEnum):
@@ -23,7 +23,7 @@ class Verb(StrEnum):
     RESTART = "restart"
 
 
-class Action(Struct, rename={"origin": "from"}):
+class PlannedAction(Struct, rename={"origin": "from"}):
     action: Verb
     resource: str
     node: str  # where it goes, or for a stop where it was
@@ -34,7 +34,7 @@ class Action(Struct, rename={"origin": "from"}):
 
 class Forecast(Struct):
     placement: dict[str, str | None]
-    actions: list[Action]  # in an order in which they can be done
+    actions: list[PlannedAction]  # in an order in which they can be done
     reasons: dict[str, str]  # why a resource that should run has no node, or stays where it should not
     exact: bool  # false if the search ran out of steps
     warnings: list[str] = []  # that `apply` would not commit the local files
@@ -53,7 +53,7 @@ async def plan(call: Call, lost: tuple[str, ...], drain: tuple[str, ...], file: 
     needs no cluster; `hactl snapshot` makes such a file.
     """
     outlook = await _outlook(call, file)
-    nodes = [site.name for site in outlook.problem.sites]
+    nodes = [node_info.name for node_info in outlook.problem.node_infos]
     for node in (*lost, *drain):
         if node not in nodes:
             raise unknown("node", node, nodes)
@@ -69,7 +69,7 @@ async def plan(call: Call, lost: tuple[str, ...], drain: tuple[str, ...], file: 
     return forecast
 
 
-async def _outlook(call: Call, file: str | None) -> Outlook:
+async def _outlook(call: Call, file: str | None) -> PlanInput:
     # Each way imports much that the other does not need.
     if file is None:
         from hactl.commands.placement.live import live_outlook
@@ -77,36 +77,36 @@ async def _outlook(call: Call, file: str | None) -> Outlook:
         return await live_outlook(call)
     if not call.real:
         raise Failure("--from reads a file of the real host, which a scenario cannot do.", Exit.USAGE)
-    from hactl.sim.scenario import read_scenario
+    from hactl.sim.scenario.reader import read_scenario
 
     return outlook_of(read_scenario(file))
 
 
-def _actions(outlook: Outlook, problem: Problem, result: Plan) -> Iterator[Action]:
+def _actions(outlook: PlanInput, problem: Problem, result: Plan) -> Iterator[PlannedAction]:
     at = dict(outlook.running)
     for name in outlook.running:
         if not result.placement.get(name):
             why = result.reasons.get(name) or outlook.idle.get(name, "it has left the config")
-            yield Action(Verb.STOP, name, at.pop(name), None, why)
-    live = {item.name for item in problem.items if item.live}.difference(outlook.changed)
+            yield PlannedAction(Verb.STOP, name, at.pop(name), None, why)
+    live = {workload.name for workload in problem.workloads if workload.live}.difference(outlook.changed)
 
-    def arrival(name: str, node: str, why: str, rule: str | None = None) -> Action:
+    def arrival(name: str, node: str, why: str, rule: str | None = None) -> PlannedAction:
         origin, at[name] = at.get(name), node
         verb = Verb.START if origin is None else Verb.MIGRATE if name in live else Verb.MOVE
-        return Action(verb, name, node, origin, why, rule)
+        return PlannedAction(verb, name, node, origin, why, rule)
 
     for step in result.steps:
         for name in step.resources:
             if step.node and at.get(name) != step.node:
                 yield arrival(name, step.node, step.why, step.rule)
             elif not step.node and name in at:
-                yield Action(Verb.STOP, name, at.pop(name), None, step.why, step.rule)
+                yield PlannedAction(Verb.STOP, name, at.pop(name), None, step.why, step.rule)
     for name, target in result.placement.items():
         if target and at.get(name) != target:
             yield arrival(name, target, "it is on its way, or waits for a move that is")
     for name in outlook.changed:
         if name in at and at[name] == outlook.running.get(name):
-            yield Action(Verb.RESTART, name, at[name], None, "its definition changes")
+            yield PlannedAction(Verb.RESTART, name, at[name], None, "its definition changes")
 
 
 def _show(call: Call, forecast: Forecast) -> None:

@@ -3,22 +3,22 @@
 from msgspec import Struct
 
 from hacore.config.model import NodeAffinity, Rule, Stack
-from hacrm.decide.problem import problem_of
-from hacrm.placement.audit import Standing, audit
+from hacrm.decide.planning.problem import problem_of
+from hacrm.placement.explain.audit import RuleState, audit
 from hactl.cli.call import Call
 from hactl.cli.command import command
 from hactl.cli.output import Styled, Tone
+from hactl.client.reading import read_state
 from hactl.commands.names import listed
-from hactl.commands.reading import read_state
 
-_TONES = {Standing.KEPT: Tone.GOOD, Standing.UNMET: Tone.WARNING, Standing.BROKEN: Tone.BAD}
+_TONES = {RuleState.KEPT: Tone.GOOD, RuleState.UNMET: Tone.WARNING, RuleState.BROKEN: Tone.BAD}
 
 
 class RuleStatus(Struct):
     type: str
     strict: bool
     resources: list[str]
-    state: Standing
+    state: RuleState
     reason: str
 
 
@@ -30,11 +30,11 @@ class Rules(Struct):
 async def rules(call: Call) -> Rules:
     """List the rules, those that groups imply included, and say whether each is kept."""
     state = await read_state(await call.host())
-    standings = audit(problem_of(state, state.ledger.time))
+    standings = audit(problem_of(state, state.manager_state.time))
     every: dict[str, Rule] = {**state.catalog.rules, **state.config.rules}
     found, rows = Rules({}), []
     for name, rule in sorted(every.items()):
-        standing, reason = standings.get(name, (Standing.DISABLED, ""))
+        standing, reason = standings.get(name, (RuleState.DISABLED, ""))
         strict = isinstance(rule, Stack) or rule.strict
         found.rules[name] = RuleStatus(str(rule.__struct_config__.tag), strict, list(rule.resources), standing, reason)
         says = f"{listed(rule.resources)} {'must' if strict else 'should'} {_demand(rule)}"

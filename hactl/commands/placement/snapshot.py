@@ -4,21 +4,21 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from hacore.cluster.state import State
+from hacore.cluster.status import ClusterStatus, status_of
+from hacore.config.distribution.stored import load_files
 from hacore.config.mistakes import Findings
 from hacore.config.model import NodeEntry, Wanted
 from hacore.config.reader import merge
-from hacore.config.stored import load_files
 from hacore.config.syntax.document import Document
 from hacore.records.groups import Phase
 from hacore.records.nodes import NodeState
-from hacore.state import State
-from hacore.status import ClusterStatus, status_of
 from hactl.cli.call import Call
 from hactl.cli.command import command
 from hactl.cli.failure import Failure
-from hactl.commands.reading import patiently, read_state
-from hactl.sim.script import Table
-from hactl.sim.writer import to_toml
+from hactl.client.reading import patiently, read_state
+from hactl.sim.scenario.model import Table
+from hactl.sim.scenario.writer import to_toml
 
 
 class Snapshot(Struct):

@@ -8,9 +8,9 @@ from contextvars import Context, copy_context
 from typing import Any
 
 from hacore.store.base import StoreError
-from hacrm.seams import FenceError
+from hacrm.fencing.seams import FenceError
 from hactl.sim.engine.clock import HostClock
-from hactl.sim.engine.scheduler import MAX_TURNS_AT_ONE_INSTANT, Scheduler
+from hactl.sim.engine.scheduler import MAX_TURNS_AT_ONE_INSTANT, SimScheduler
 from halrm.seams import AgentError, WatchdogError
 
 # A timer is never early, whatever rounding does to it.
@@ -25,7 +25,7 @@ class BusyLoop(Exception):
     """A process runs on and on without time passing."""
 
 
-class Call:
+class Callback:
     """Stands in for asyncio's Handle and TimerHandle."""
 
     __slots__ = ("args", "callback", "context")
@@ -42,25 +42,25 @@ class Call:
         return self.callback is None
 
 
-class Process:
+class SimProcess:
     """It has the part of asyncio's event loop that tasks, futures, sleeps and timeouts use."""
 
-    def __init__(self, scheduler: Scheduler, clock: HostClock, on_bug: Callable[[BaseException], None]) -> None:
+    def __init__(self, scheduler: SimScheduler, clock: HostClock, on_bug: Callable[[BaseException], None]) -> None:
         self.scheduler = scheduler
         self.clock = clock
         self.time = clock.now
         self.alive = True
         self.paused = False
         self._on_bug = on_bug
-        self._ready: deque[Call] = deque()
+        self._ready: deque[Callback] = deque()
         self._queued = False
         self._tasks: dict[asyncio.Task[Any], None] = {}
         self._failed: list[asyncio.Task[Any]] = []
         self._trap: Callable[[], None] | None = None
         self._turns_to_trap = 0
 
-    def call_soon(self, callback: Callable[..., object], *args: object, context: Context | None = None) -> Call:
-        call = Call(callback, args, context)
+    def call_soon(self, callback: Callable[..., object], *args: object, context: Context | None = None) -> Callback:
+        call = Callback(callback, args, context)
         self._ready.append(call)
         if not self._queued:
             self._wake()
@@ -68,14 +68,14 @@ class Process:
 
     def call_later(
         self, delay: float, callback: Callable[..., object], *args: object, context: Context | None = None
-    ) -> Call:
-        call = Call(callback, args, context)
+    ) -> Callback:
+        call = Callback(callback, args, context)
         self.scheduler.after(max(delay, 0.0) / self.clock.rate + LATENESS, self._due, call)
         return call
 
     def call_at(
         self, when: float, callback: Callable[..., object], *args: object, context: Context | None = None
-    ) -> Call:
+    ) -> Callback:
         return self.call_later(when - self.time(), callback, *args, context=context)
 
     def create_future(self) -> asyncio.Future[Any]:
@@ -100,7 +100,7 @@ class Process:
     def call_exception_handler(self, context: dict[str, Any]) -> None:
         """asyncio calls this from finalisers, whose timing must not reach the history. `_task_done` sees the same."""
 
-    def _due(self, call: Call) -> None:
+    def _due(self, call: Callback) -> None:
         if call.callback is not None and self.alive:
             self._ready.append(call)
             if not self._queued:
@@ -202,7 +202,7 @@ class Process:
         asyncio._set_running_loop(outer)
 
     @staticmethod
-    def _run_quietly(call: Call) -> None:
+    def _run_quietly(call: Callback) -> None:
         if call.callback is not None:
             with suppress(Exception):  # a real process would never have got here
                 call.context.run(call.callback, *call.args)

@@ -15,7 +15,7 @@ class Runnable(Protocol):
     def run_ready(self) -> None: ...
 
 
-class Scheduler:
+class SimScheduler:
     def __init__(self) -> None:
         self.now = 0.0
         self.halted = False

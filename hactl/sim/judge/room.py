@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from hacore.catalog import Catalog
+from hacore.cluster.catalog import Catalog
 from hacore.config.model import Affinity, Config, NodeAffinity, ResourceAffinity
 from hacore.config.selectors import matches
-from hactl.sim.script import capacity_of
+from hactl.sim.scenario.model import capacity_of
 
 MOST_TRIES = 20_000  # past this the answer is no, which accuses nobody
 

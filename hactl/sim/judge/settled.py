@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 
+from hacore.cluster.state import State
+from hacore.cluster.status import resource_status
 from hacore.config.model import Wanted
 from hacore.records.nodes import NodeState
 from hacore.records.resources import ResourceState
-from hacore.state import State
-from hacore.status import resource_status
 from hactl.sim.judge.room import Room
 from hactl.sim.judge.steps import belief
 from hactl.sim.world.world import World
@@ -20,7 +20,7 @@ def unsettled(world: World) -> Iterator[str]:
     yield from _cluster(world, state)
     yield from _nodes(world, state)
     wishes = {name: resource_status(state, name).wanted for name in state.catalog.resources}
-    if state.ledger.stopped:
+    if state.manager_state.stopped:
         wishes = {name: wish if wish is Wanted.IGNORED else Wanted.STOPPED for name, wish in wishes.items()}
     room = Room(
         state.config,
@@ -40,9 +40,9 @@ def unsettled(world: World) -> Iterator[str]:
 def _cluster(world: World, state: State) -> Iterator[str]:
     if state.leader is None or state.leader.node not in world.network.up:
         yield "No manager is at work."
-    if state.head is None or state.ledger.config_revision != state.head.revision:
+    if state.head is None or state.manager_state.config_revision != state.head.revision:
         yield "The manager has not taken up the newest config."
-    if state.directive.disarmed or state.ledger.disarm:
+    if state.directive.disarmed or state.manager_state.disarm:
         yield "The cluster is disarmed."
     for name, group in state.groups.items():
         if not group.settled and not group.obstacle:

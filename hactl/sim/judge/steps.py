@@ -3,16 +3,16 @@
 from collections.abc import Iterator, Sequence
 from statistics import fmean, pstdev
 
+from hacore.cluster.state import State
+from hacore.cluster.status import resource_status
 from hacore.config.model import Scheduler
 from hacore.records.nodes import NodeState, Use
-from hacore.state import State
-from hacore.status import resource_status
-from hactl.sim.history import Happening, Kind
-from hactl.sim.script import STOPPED, Step, capacity_of
+from hactl.sim.history import Happening, HappeningKind
+from hactl.sim.scenario.model import STOPPED, ScenarioStep, capacity_of
 from hactl.sim.world.world import World
 
 
-def unmet(world: World, step: Step, events: Sequence[Happening], exits: Sequence[int | None]) -> Iterator[str]:
+def unmet(world: World, step: ScenarioStep, events: Sequence[Happening], exits: Sequence[int | None]) -> Iterator[str]:
     """`events` and `exits` are this step's own."""
     state, running = world.observer.state(), world.copies.running()
     for name, allowed in step.expect.items():
@@ -27,10 +27,10 @@ def unmet(world: World, step: Step, events: Sequence[Happening], exits: Sequence
     if step.exits is not None and tuple(exits) != step.exits:
         found = ", ".join("still running" if each is None else str(each) for each in exits)
         yield f"The exit statuses should be {list(step.exits)}, but they are [{found}]."
-    resets = sorted({event.node for event in events if event.kind is Kind.RESET})
+    resets = sorted({event.node for event in events if event.kind is HappeningKind.RESET})
     if step.resets is not None and resets != sorted(set(step.resets)):
         yield f"A watchdog should have reset {_hosts(step.resets)}, but it reset {_hosts(resets)}."
-    moves = sum(event.kind in (Kind.START, Kind.MIGRATE) and not event.by_hand for event in events)
+    moves = sum(event.kind in (HappeningKind.START, HappeningKind.MIGRATE) and not event.by_hand for event in events)
     if step.moves is not None and moves > step.moves:
         yield f"There should be at most {step.moves} starts and migrations, but there were {moves}."
     if step.imbalance is not None and (measured := imbalance(world, state)) > step.imbalance + 1e-9:

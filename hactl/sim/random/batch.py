@@ -7,27 +7,27 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from hactl.sim.history import Problem
+from hactl.sim.history import RunProblem
 from hactl.sim.random.generator import make_up
 from hactl.sim.runner import run_scenario
-from hactl.sim.scenario import parse_scenario
+from hactl.sim.scenario.reader import parse_scenario
 
 WORTH_A_PROCESS = 8  # histories
 
 
-class Finding(Struct):
+class FailedSeed(Struct):
     seed: int
-    problems: list[Problem]
+    problems: list[RunProblem]
     scenario: str  # the text of a file that repeats it
 
 
-def try_seed(seed: int) -> Finding | None:
+def try_seed(seed: int) -> FailedSeed | None:
     text = make_up(seed)
     outcome = run_scenario(parse_scenario(f"seed-{seed}.toml", text)).outcome
-    return None if outcome.ok else Finding(seed, outcome.problems, text)
+    return None if outcome.ok else FailedSeed(seed, outcome.problems, text)
 
 
-def run_batch(seeds: range, jobs: int | None = None) -> Iterator[Finding | None]:
+def run_batch(seeds: range, jobs: int | None = None) -> Iterator[FailedSeed | None]:
     """One result for each seed, in their order."""
     jobs = min(jobs or len(os.sched_getaffinity(0)), len(seeds) // WORTH_A_PROCESS)
     if jobs <= 1:

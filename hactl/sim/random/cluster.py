@@ -5,15 +5,15 @@ from copy import deepcopy
 from hacore.config.mistakes import InvalidConfig
 from hacore.config.model import ShutdownPolicy
 from hacore.config.reader import MAIN, parse
-from hactl.sim.edits import merged
-from hactl.sim.random.draft import Draft, Part
-from hactl.sim.script import Table
-from hactl.sim.writer import to_toml
+from hactl.sim.random.draft import Part, ScenarioDraft
+from hactl.sim.scenario.edits import merged
+from hactl.sim.scenario.model import Table
+from hactl.sim.scenario.writer import to_toml
 
 GROUP = "pool"
 
 
-def new_resource(draft: Draft, number: int) -> Table:
+def new_resource(draft: ScenarioDraft, number: int) -> Table:
     run: Table = draft.pick(
         (
             {"type": "process", "command": ["serve", f"r{number}"]},
@@ -40,7 +40,7 @@ def new_resource(draft: Draft, number: int) -> Table:
     return run
 
 
-def _settings(draft: Draft) -> None:
+def _settings(draft: ScenarioDraft) -> None:
     settings: Table = {
         "shutdown_policy": draft.pick(list(ShutdownPolicy)).value,
         "join_wait": draft.pick(("2s", "10s")),
@@ -55,7 +55,7 @@ def _settings(draft: Draft) -> None:
     draft.sim["noise"] = "harsh" if draft.chance(0.5) else "mild"
 
 
-def _nodes(draft: Draft) -> None:
+def _nodes(draft: ScenarioDraft) -> None:
     tight, fenced = draft.chance(0.35), draft.chance(0.3)
     draft.config["nodes"] = {}
     for number, host in enumerate(draft.hosts):
@@ -67,7 +67,7 @@ def _nodes(draft: Draft) -> None:
         draft.config["nodes"][host] = entry
 
 
-def _resources(draft: Draft) -> None:
+def _resources(draft: ScenarioDraft) -> None:
     for number in range(1, draft.random.randint(2, 6) + 1):
         resource = new_resource(draft, number)
         if draft.resources and draft.chance(0.2):
@@ -76,7 +76,7 @@ def _resources(draft: Draft) -> None:
     draft.config["resources"] = deepcopy(draft.resources)
 
 
-def _group(draft: Draft) -> None:
+def _group(draft: ScenarioDraft) -> None:
     """Its pool is no larger than it must be, so that addresses change hands. The invariant covers those."""
     if not draft.chance(0.2):
         return
@@ -90,7 +90,7 @@ def _group(draft: Draft) -> None:
     draft.config["groups"] = {GROUP: group | {"members": members}}
 
 
-def new_rule(draft: Draft) -> Table:
+def new_rule(draft: ScenarioDraft) -> Table:
     names = list(draft.resources)
     strict = draft.chance(0.6)
     together = {"type": "resource-affinity", "resources": draft.some(names, 2, 3), "strict": strict}
@@ -108,7 +108,7 @@ def new_rule(draft: Draft) -> Table:
     return rule
 
 
-def _rules(draft: Draft) -> None:
+def _rules(draft: ScenarioDraft) -> None:
     for number in range(draft.pick((0, 0, 1, 2, 3))):
         candidate = merged(draft.config, {"rules": {f"rule{number}": new_rule(draft)}})
         if is_valid(candidate):
@@ -123,7 +123,7 @@ def is_valid(config: Table) -> bool:
     return True
 
 
-def _faults(draft: Draft) -> None:
+def _faults(draft: ScenarioDraft) -> None:
     faults = {}
     members = [f"{GROUP}/{index}/{each}" for index in (1, 2) for each in ("ip", "app") if "groups" in draft.config]
     for name in (*draft.resources, *members):
@@ -148,7 +148,7 @@ def _faults(draft: Draft) -> None:
     draft.sim["faults"] = faults
 
 
-def _already_running(draft: Draft) -> None:
+def _already_running(draft: ScenarioDraft) -> None:
     """The cluster cannot know of such a copy before its host has enrolled, so no fault comes that early."""
     if draft.chance(0.25):
         draft.sim["running"] = {name: draft.host() for name in draft.some(list(draft.resources), 1, 3)}

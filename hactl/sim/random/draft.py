@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import TypeVar
 
-from hactl.sim.script import Table
+from hactl.sim.scenario.model import Table
 
 T = TypeVar("T")
 
 
 @dataclass
-class Draft:
+class ScenarioDraft:
     random: Random
     hosts: list[str]
     config: Table = field(default_factory=dict)  # as at time 0
@@ -58,4 +58,4 @@ class Draft:
         self.steps.append((self.now, ({"set": set} if set else {}) | ({"unset": list(unset)} if unset else {})))
 
 
-Part = Callable[[Draft], None]
+Part = Callable[[ScenarioDraft], None]

@@ -3,12 +3,12 @@
 from random import Random
 
 from hactl.sim.random.cluster import PARTS
-from hactl.sim.random.draft import Draft
+from hactl.sim.random.draft import ScenarioDraft
 from hactl.sim.random.identity import upset_identities
 from hactl.sim.random.incidents import INCIDENTS
 from hactl.sim.random.overlaps import risk_overlaps
-from hactl.sim.script import Table
-from hactl.sim.writer import to_toml
+from hactl.sim.scenario.model import Table
+from hactl.sim.scenario.writer import to_toml
 
 SETTLE_WITHIN = "240s"
 TRY_AGAIN_EVERY = "20s"
@@ -16,7 +16,7 @@ TRY_AGAIN_EVERY = "20s"
 
 def make_up(seed: int) -> str:
     random = Random(f"scenario {seed}")
-    draft = Draft(random, [f"node{number}" for number in range(1, random.choice((3, 3, 3, 3, 3, 4, 5)) + 1)])
+    draft = ScenarioDraft(random, [f"node{number}" for number in range(1, random.choice((3, 3, 3, 3, 3, 4, 5)) + 1)])
     for part in PARTS:
         part(draft)
     # A history that draws on a few kinds of incident goes deeper into them than one that has them all.
@@ -32,13 +32,13 @@ def make_up(seed: int) -> str:
     return to_toml(draft.config | {"sim": sim | draft.sim | {"steps": [*_in_order(draft, end), _recovery(draft)]}})
 
 
-def _in_order(draft: Draft, end: float) -> list[Table]:
+def _in_order(draft: ScenarioDraft, end: float) -> list[Table]:
     timed = sorted([(0.0, {}), *(each for each in draft.steps if each[0] <= end)], key=lambda each: each[0])
     ends = [time for time, _ in timed[1:]] + [end]
     return [step | {"wait": round(until - time, 3)} for (time, step), until in zip(timed, ends, strict=True)]
 
 
-def _recovery(draft: Draft) -> Table:
+def _recovery(draft: ScenarioDraft) -> Table:
     """The faults end, and the operator does only what the history has made necessary."""
     lines = ["heal", *draft.remedies]
     lines += [f"hactl clear {name}" for name in draft.upset if name not in draft.removed]

@@ -2,13 +2,13 @@
 
 from random import Random
 
-from hactl.sim.random.draft import Draft
+from hactl.sim.random.draft import ScenarioDraft
 
 SHARE = 0.25  # of all histories
 SETTLED_IN = 10.0  # by then a host that met no fault has enrolled, and knows the others
 
 
-def upset_identities(draft: Draft, random: Random) -> list[str]:
+def upset_identities(draft: ScenarioDraft, random: Random) -> list[str]:
     """Lays them over the incidents that the draft has. Returns what the recovery then has to do."""
     if random.random() >= SHARE:
         return []
@@ -22,7 +22,7 @@ def upset_identities(draft: Draft, random: Random) -> list[str]:
     return ["readmit"]
 
 
-def _remove(draft: Draft) -> None:
+def _remove(draft: ScenarioDraft) -> None:
     """The first host is spared, for a cluster whose every node is removed has no manager to let one back in."""
     host = draft.pick(draft.hosts[1:])
     draft.spared.add(draft.hosts[0])
@@ -36,7 +36,7 @@ def _remove(draft: Draft) -> None:
         draft.do(f"join {host}")
 
 
-def _reinstall(draft: Draft) -> None:
+def _reinstall(draft: ScenarioDraft) -> None:
     host = draft.pick(draft.hosts[1:])
     draft.do(f"reinstall {host}")
     if draft.chance(0.7):
@@ -44,14 +44,14 @@ def _reinstall(draft: Draft) -> None:
         draft.do(f"hactl node remove {host} --force")
 
 
-def _clone(draft: Draft) -> None:
+def _clone(draft: ScenarioDraft) -> None:
     """A clone may outlive its original and take its place. Fence devices and migrations would not know of that."""
     host = draft.host()
     if "fence" not in draft.config.get("nodes", {}).get(host, {}) and "'vm'" not in repr((draft.config, draft.steps)):
         draft.for_a_while([f"clone {host} on"], [f"clone {host} off"])
 
 
-def _rewind(draft: Draft) -> None:
+def _rewind(draft: ScenarioDraft) -> None:
     """After the last change of the config, which later ones would otherwise build on."""
     edits = [time for time, step in draft.steps if "do" not in step]
     draft.now = max(draft.now, SETTLED_IN, *edits) + 1

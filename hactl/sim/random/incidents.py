@@ -3,24 +3,24 @@
 from hacore.config.quantities import parse_duration
 from hacore.records.locks import Terms
 from hactl.sim.random.cluster import GROUP, new_resource
-from hactl.sim.random.draft import Draft, Part
+from hactl.sim.random.draft import Part, ScenarioDraft
 
 DAEMONS = ("halrm", "halrm", "hacrm", "hacrm", "watchdog")
 
 
-def _power_cut(draft: Draft) -> None:
+def _power_cut(draft: ScenarioDraft) -> None:
     hosts = draft.hosts if draft.chance(0.1) else [draft.host()]
     draft.do(*(f"power {host} off" for host in hosts))
     for host in hosts:
         draft.do(f"power {host} on", after=draft.while_())
 
 
-def _unplug(draft: Draft) -> None:
+def _unplug(draft: ScenarioDraft) -> None:
     hosts = draft.some(draft.hosts, 1, draft.pick((1, 1, 2, 5)))
     draft.for_a_while([f"network {host} off" for host in hosts], [f"network {host} on" for host in hosts])
 
 
-def _cut_links(draft: Draft) -> None:
+def _cut_links(draft: ScenarioDraft) -> None:
     side = draft.some(draft.hosts, 1, 2)
     pairs = [(one, other) for one in side for other in draft.hosts if other not in side and draft.chance(0.85)]
     how, inward = draft.pick(("off", "one-way")), draft.chance(0.4)
@@ -28,25 +28,25 @@ def _cut_links(draft: Draft) -> None:
     draft.for_a_while([f"{link} {how}" for link in links], [f"{link} on" for link in links])
 
 
-def _store_outage(draft: Draft) -> None:
+def _store_outage(draft: ScenarioDraft) -> None:
     draft.for_a_while([f"store {draft.pick(('off', 'off', 'full'))}"], ["store on"])
 
 
-def _turns(draft: Draft) -> str:
+def _turns(draft: ScenarioDraft) -> str:
     return f" after={draft.random.randint(1, draft.pick((8, 40, 150)))}" if draft.chance(0.7) else ""
 
 
-def _pause(draft: Draft) -> None:
+def _pause(draft: ScenarioDraft) -> None:
     daemon = f"{draft.host()} {draft.pick(DAEMONS)}"
     draft.for_a_while([f"pause {daemon}{_turns(draft)}"], [f"resume {daemon}"])
 
 
-def _kill(draft: Draft) -> None:
+def _kill(draft: ScenarioDraft) -> None:
     daemon = draft.pick(DAEMONS)
     draft.do(*(f"kill {host} {daemon}{_turns(draft)}" for host in draft.some(draft.hosts, 1, draft.pick((1, 3)))))
 
 
-def _ambush(draft: Draft) -> None:
+def _ambush(draft: ScenarioDraft) -> None:
     """Daemons are struck in the middle of a piece of work, and not while they idle."""
     work = draft.pick((_move, _move, _move, _stop_and_start, _maintenance, _disarm, _leave, _redefine, _retime))
     work(draft)
@@ -61,7 +61,7 @@ def _ambush(draft: Draft) -> None:
         draft.pick((_unplug, _cut_links, _power_cut, _store_outage))(draft)
 
 
-def _close_call(draft: Draft) -> None:
+def _close_call(draft: ScenarioDraft) -> None:
     """A host comes back just as its lock or its promise runs out, while managers may be slow."""
     host, settings = draft.host(), draft.config["cluster"]
     lock, grace = parse_duration(settings.get("lock_timeout", 8)), parse_duration(settings.get("stop_grace", 2))
@@ -77,11 +77,11 @@ def _close_call(draft: Draft) -> None:
     draft.now += away * draft.pick((0, 0.5, 1))
 
 
-def _restart(draft: Draft) -> None:
+def _restart(draft: ScenarioDraft) -> None:
     draft.do(f"restart {draft.host()} {draft.pick(DAEMONS)}")
 
 
-def _leave(draft: Draft) -> None:
+def _leave(draft: ScenarioDraft) -> None:
     host = draft.host()
     draft.spared.add(host)
     fault, cure = draft.pick(
@@ -94,13 +94,13 @@ def _leave(draft: Draft) -> None:
     draft.for_a_while([fault], [cure])
 
 
-def _resource_fails(draft: Draft) -> None:
+def _resource_fails(draft: ScenarioDraft) -> None:
     name = draft.resource()
     draft.upset[name] = None
     draft.do(f"{draft.pick(('crash', 'crash', 'hang', 'by-hand stop'))} {name}")
 
 
-def _start_by_hand(draft: Draft) -> None:
+def _start_by_hand(draft: ScenarioDraft) -> None:
     name = draft.pick(list(draft.config["resources"]))
     if name in draft.resources:
         draft.unpromised = True
@@ -108,53 +108,53 @@ def _start_by_hand(draft: Draft) -> None:
         draft.do(f"by-hand start {name} {draft.host()}")
 
 
-def _blind_monitors(draft: Draft) -> None:
+def _blind_monitors(draft: ScenarioDraft) -> None:
     host = draft.host()
     draft.upset |= dict.fromkeys(draft.resources)
     draft.for_a_while([f"monitors {host} off"], [f"monitors {host} on"])
 
 
-def _dead_fence_device(draft: Draft) -> None:
+def _dead_fence_device(draft: ScenarioDraft) -> None:
     draft.do(f"fence-device {draft.host()} off")
 
 
-def _move(draft: Draft) -> None:
+def _move(draft: ScenarioDraft) -> None:
     draft.do(f"hactl move {draft.resource()} {draft.host()}{' --offline' * draft.chance(0.2)}")
 
 
-def _stop_and_start(draft: Draft) -> None:
+def _stop_and_start(draft: ScenarioDraft) -> None:
     name, verb = draft.resource(), draft.pick(("stop", "stop", "ignore"))
     draft.unpromised |= verb == "ignore"
     draft.for_a_while([f"hactl {verb} {name}"], [f"hactl {draft.pick(('start', 'start', 'start', 'clear'))} {name}"])
 
 
-def _maintenance(draft: Draft) -> None:
+def _maintenance(draft: ScenarioDraft) -> None:
     command = f"hactl node maintenance {draft.host()}"
     draft.for_a_while([f"{command} on{' --force' * draft.chance(0.3)}"], [f"{command} off"])
 
 
-def _disarm(draft: Draft) -> None:
+def _disarm(draft: ScenarioDraft) -> None:
     draft.unpromised = True
     draft.remedies["hactl arm"] = None
     draft.for_a_while([f"hactl disarm --mode {draft.pick(('freeze', 'ignore'))}"], ["hactl arm"])
 
 
-def _stop_cluster(draft: Draft) -> None:
+def _stop_cluster(draft: ScenarioDraft) -> None:
     draft.remedies["hactl cluster start"] = None
     draft.for_a_while(["hactl cluster stop"], ["hactl cluster start"])
 
 
-def _fence(draft: Draft) -> None:
+def _fence(draft: ScenarioDraft) -> None:
     draft.do(f"hactl node fence {draft.host()}")
 
 
-def _add_resource(draft: Draft) -> None:
+def _add_resource(draft: ScenarioDraft) -> None:
     number = len(draft.resources) + len(draft.removed) + 1
     draft.resources[f"r{number}"] = resource = new_resource(draft, number)
     draft.change(set={"resources": {f"r{number}": resource}})
 
 
-def _remove_resource(draft: Draft) -> None:
+def _remove_resource(draft: ScenarioDraft) -> None:
     """One that was ignored would be left running, with nothing to stop it."""
     name = draft.resource()
     needed = [need for each in draft.resources.values() for need in each.get("requires", []) + each.get("after", [])]
@@ -165,7 +165,7 @@ def _remove_resource(draft: Draft) -> None:
         draft.change(unset=[f"resources.{name}"])
 
 
-def _redefine(draft: Draft) -> None:
+def _redefine(draft: ScenarioDraft) -> None:
     name, edition = draft.resource(), len(draft.steps)
     changes = {
         "process": {"command": ["serve", name, f"v{edition}"]},
@@ -177,7 +177,7 @@ def _redefine(draft: Draft) -> None:
     draft.change(set={"resources": {name: change}})
 
 
-def _scale(draft: Draft) -> None:
+def _scale(draft: ScenarioDraft) -> None:
     group = draft.config.get("groups", {}).get(GROUP)
     for _ in range(draft.pick((1, 2, 3)) if group else 0):
         count = draft.pick((1, 2, 3))
@@ -190,13 +190,13 @@ def _scale(draft: Draft) -> None:
         draft.now += draft.random.uniform(0, 5)
 
 
-def _retemplate(draft: Draft) -> None:
+def _retemplate(draft: ScenarioDraft) -> None:
     if "groups" in draft.config and not draft.unpromised:
         app = {"command": ["serve", "{{address}}", f"v{len(draft.steps)}"]}
         draft.change(set={"groups": {GROUP: {"members": {"app": app}}}})
 
 
-def _remake_group(draft: Draft) -> None:
+def _remake_group(draft: ScenarioDraft) -> None:
     """The new one has the name and the pool of a group whose instances may still be running."""
     if "groups" in draft.config and not draft.unpromised:
         draft.change(unset=[f"groups.{GROUP}"])
@@ -204,11 +204,11 @@ def _remake_group(draft: Draft) -> None:
         draft.change(set={"groups": draft.config["groups"]})
 
 
-def _retime(draft: Draft) -> None:
+def _retime(draft: ScenarioDraft) -> None:
     draft.change(set={"cluster": {"lock_timeout": draft.pick(("6s", "8s", "14s"))}})
 
 
-def _relabel(draft: Draft) -> None:
+def _relabel(draft: ScenarioDraft) -> None:
     draft.change(set={"nodes": {draft.host(): {"labels": {"zone": draft.pick("ab")}}}})
 
 

@@ -2,12 +2,12 @@
 
 from random import Random
 
-from hactl.sim.random.draft import Draft
+from hactl.sim.random.draft import ScenarioDraft
 
 SHARE = 0.15  # of all histories, for each
 
 
-def risk_overlaps(draft: Draft, random: Random) -> None:
+def risk_overlaps(draft: ScenarioDraft, random: Random) -> None:
     """Adds them after the incidents that the draft has."""
     earlier, draft.random = draft.random, random
     guests = [name for name, table in draft.resources.items() if table["type"] == "vm"]
@@ -20,7 +20,7 @@ def risk_overlaps(draft: Draft, random: Random) -> None:
     draft.random = earlier
 
 
-def _late_migration(draft: Draft, guest: str) -> None:
+def _late_migration(draft: ScenarioDraft, guest: str) -> None:
     target = draft.host()
     if guest in draft.config["resources"]:
         draft.sim["faults"].setdefault(guest, {})["connect_time"] = draft.pick(("5s", "25s"))
@@ -37,7 +37,7 @@ def _late_migration(draft: Draft, guest: str) -> None:
     draft.now += 20 + draft.while_()
 
 
-def _rename(draft: Draft) -> None:
+def _rename(draft: ScenarioDraft) -> None:
     rules = repr([draft.config.get("rules"), *(step.get("set", {}).get("rules") for _, step in draft.steps)])
     needed = {
         name for table in draft.resources.values() for key in ("requires", "after") for name in table.get(key, ())

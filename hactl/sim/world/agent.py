@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from hacore.config.model import Ocf, OnStopFailure, Resource, Vm
 from hacore.records.nodes import Use
-from hactl.sim.engine.process import Process
+from hactl.sim.engine.process import SimProcess
 from hactl.sim.world.copies import thing_of
-from hactl.sim.world.jobs import ORPHANED, Job
+from hactl.sim.world.jobs import ORPHANED, SimJob
 from hactl.sim.world.troubles import Trouble
-from halrm.seams import AgentError, Finding, Presence
+from halrm.seams import AgentError, Presence, ProbeResult
 
 if TYPE_CHECKING:
     from hactl.sim.world.world import World
@@ -18,14 +18,14 @@ if TYPE_CHECKING:
 LOOK = 0.002  # a probe's answer is this old when it arrives
 POLLED = (Ocf, Vm)
 
-RUNNING = Finding(Presence.RUNNING)
-STOPPED = Finding(Presence.STOPPED)
-UNKNOWN = Finding(Presence.UNKNOWN, "the scenario has switched this host's monitors off")
-MISSING = Finding(Presence.UNFIT, "it is not installed on this host")
+RUNNING = ProbeResult(Presence.RUNNING)
+STOPPED = ProbeResult(Presence.STOPPED)
+UNKNOWN = ProbeResult(Presence.UNKNOWN, "the scenario has switched this host's monitors off")
+MISSING = ProbeResult(Presence.UNFIT, "it is not installed on this host")
 
 
 class SimAgent:
-    def __init__(self, world: "World", host: str, process: Process) -> None:
+    def __init__(self, world: "World", host: str, process: SimProcess) -> None:
         self._world = world
         self._copies = world.copies
         self._jobs = world.jobs
@@ -39,7 +39,7 @@ class SimAgent:
     def know(self, resources: Mapping[str, Resource]) -> None:
         self._known = resources
 
-    async def probe(self, resource: Resource) -> Finding:
+    async def probe(self, resource: Resource) -> ProbeResult:
         self._process.check_alive()
         copy = self._copies.find(self._host, resource)
         if copy and resource.name in self._known and copy.resource.name not in self._known:
@@ -48,7 +48,7 @@ class SimAgent:
         await asyncio.sleep(LOOK)
         return finding
 
-    async def survey(self, resources: Mapping[str, Resource]) -> dict[str, Finding]:
+    async def survey(self, resources: Mapping[str, Resource]) -> dict[str, ProbeResult]:
         self._process.check_alive()
         findings = {name: self._finding(resources[name]) for name in self._worth_a_look(resources)}
         await asyncio.sleep(LOOK)
@@ -110,11 +110,11 @@ class SimAgent:
         names = (copy.resource.name for copy in self._copies.on(self._host))
         return {name: self._world.usage.get(name, Use()) for name in names if name in resources}
 
-    def _finding(self, resource: Resource) -> Finding:
+    def _finding(self, resource: Resource) -> ProbeResult:
         if self._host in self._world.blind:
             return UNKNOWN
         if copy := self._copies.find(self._host, resource):
-            return Finding(Presence.BROKEN, ORPHANED) if copy in self._jobs.orphans else RUNNING
+            return ProbeResult(Presence.BROKEN, ORPHANED) if copy in self._jobs.orphans else RUNNING
         return MISSING if self._jobs.faults_on(self._host, resource.name).missing else STOPPED
 
     def _worth_a_look(self, resources: Mapping[str, Resource]) -> list[str]:
@@ -126,7 +126,7 @@ class SimAgent:
             return list(resources)
         return [each.name for each in here] + [name for name in self._jobs.faults if name in resources]
 
-    async def _follow(self, job: Job) -> None:
+    async def _follow(self, job: SimJob) -> None:
         outcome: asyncio.Future[str | None] = self._process.create_future()
         job.outcomes.append(outcome)
         if failure := await outcome:

@@ -8,10 +8,10 @@ from functools import partial
 from random import Random
 from typing import Any, NamedTuple, TypeVar
 
-from hacore.store.base import Batch, Guard, Snapshot, StoreError, Write
-from hactl.sim.engine.process import Process
-from hactl.sim.script import Noise
-from hactl.sim.world.etcd import Etcd, Reach, Service
+from hacore.store.base import Batch, Guard, StoreError, StoreSnapshot, Write
+from hactl.sim.engine.process import SimProcess
+from hactl.sim.scenario.model import Noise
+from hactl.sim.world.etcd import Etcd, Reach, StoreHealth
 from hactl.sim.world.troubles import Trouble, Troubles
 
 T = TypeVar("T")
@@ -39,7 +39,7 @@ FLAWLESS = Odds(slow=0, slowest=0, mishap=0, latest=0, prompt=True, broken_watch
 
 
 class Connection:
-    def __init__(self, etcd: Etcd, troubles: Troubles, host: str, process: Process, *, spared: bool = False) -> None:
+    def __init__(self, etcd: Etcd, troubles: Troubles, host: str, process: SimProcess, *, spared: bool = False) -> None:
         """Mild noise passes over one that is `spared`, so that a command's exit status never hangs on luck."""
         self._etcd = etcd
         self._troubles = troubles
@@ -53,7 +53,7 @@ class Connection:
         noise = self._etcd.noise
         return FLAWLESS if self._spared and noise is Noise.MILD else ODDS[noise]
 
-    async def read(self, prefix: str, timeout: float = 5.0) -> Snapshot:
+    async def read(self, prefix: str, timeout: float = 5.0) -> StoreSnapshot:
         return await self._send(partial(self._etcd.core.read, prefix), timeout, None)
 
     async def commit(self, guards: Sequence[Guard], writes: Sequence[Write], timeout: float = 5.0) -> int | None:
@@ -61,7 +61,7 @@ class Connection:
         return await self._send(commit, timeout, partial(self._commit_unseen, commit, self._etcd.healings))
 
     async def watch(self, prefix: str, after: int) -> AsyncGenerator[Batch, None]:
-        watch = Watch(self._etcd, self, self._host, prefix, self._process)
+        watch = SimWatch(self._etcd, self, self._host, prefix, self._process)
         try:
             await self._send(partial(watch.open, after), 5.0, None)
             while True:
@@ -136,7 +136,7 @@ class Connection:
         self, reach: Reach, answer: asyncio.Future[Any], left: float, late: Callable[[], None] | None
     ) -> None:
         etcd = self._etcd
-        if etcd.service is Service.OFF:
+        if etcd.service is StoreHealth.OFF:
             self._troubles.note(self._host, Trouble.STORE_AWAY)
             self._after(LATENCY, _refuse, answer, "the connection was refused")
             return
@@ -170,8 +170,8 @@ def _refuse(answer: asyncio.Future[Any], why: str) -> None:
     _throw(answer, StoreError(why))
 
 
-class Watch:
-    def __init__(self, etcd: Etcd, connection: Connection, host: str, prefix: str, process: Process) -> None:
+class SimWatch:
+    def __init__(self, etcd: Etcd, connection: Connection, host: str, prefix: str, process: SimProcess) -> None:
         self.host = host
         self.prefix = prefix
         self.arrived: deque[Batch] = deque()
@@ -217,7 +217,7 @@ class Watch:
     def sever(self) -> None:
         """A partition is silent: it takes a while to be noticed."""
         self.close()
-        noticed = LATENCY if self._etcd.service is Service.OFF else self._random.uniform(1, 4)
+        noticed = LATENCY if self._etcd.service is StoreHealth.OFF else self._random.uniform(1, 4)
         self._etcd.scheduler.after(noticed, self._break)
 
     def _deliver(self) -> None:

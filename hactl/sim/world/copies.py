@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from ipaddress import ip_interface
 
 from hacore.config.model import Ip, Ocf, Process, Resource, SystemdUnit, Vm
-from hactl.sim.history import Fault, History, Kind, Voice
+from hactl.sim.history import Fault, HappeningKind, RunHistory, Voice
 
 
 def thing_of(resource: Resource) -> str:
@@ -36,7 +36,7 @@ def _work_of(resource: Resource) -> str:
 
 
 @dataclass(eq=False)
-class Copy:
+class RunningCopy:
     resource: Resource
     host: str
     by_hand: bool = False  # and not yet taken on by the cluster
@@ -45,32 +45,32 @@ class Copy:
 
 
 class Copies:
-    def __init__(self, history: History, defined: Callable[[], Mapping[str, Resource]]) -> None:
+    def __init__(self, history: RunHistory, defined: Callable[[], Mapping[str, Resource]]) -> None:
         """`defined` gives the resources that the config has at the moment."""
         self._history = history
         self._defined = defined
         self._has_run: set[tuple[str, str]] = set()  # names, each with the work that it has done
-        self._by_host: defaultdict[str, dict[str, Copy]] = defaultdict(dict)  # then by thing
-        self._by_name: defaultdict[str, list[Copy]] = defaultdict(list)
-        self._by_work: defaultdict[str, list[Copy]] = defaultdict(list)
+        self._by_host: defaultdict[str, dict[str, RunningCopy]] = defaultdict(dict)  # then by thing
+        self._by_name: defaultdict[str, list[RunningCopy]] = defaultdict(list)
+        self._by_work: defaultdict[str, list[RunningCopy]] = defaultdict(list)
         self.any_by_hand = False
 
-    def find(self, host: str, resource: Resource) -> Copy | None:
+    def find(self, host: str, resource: Resource) -> RunningCopy | None:
         return self._by_host[host].get(thing_of(resource))
 
-    def on(self, host: str) -> list[Copy]:
+    def on(self, host: str) -> list[RunningCopy]:
         return list(self._by_host[host].values())
 
-    def of(self, name: str) -> list[Copy]:
+    def of(self, name: str) -> list[RunningCopy]:
         return list(self._by_name.get(name, ()))
 
-    def runs(self, copy: Copy) -> bool:
+    def runs(self, copy: RunningCopy) -> bool:
         return self.find(copy.host, copy.resource) is copy
 
     def running(self) -> dict[str, list[str]]:
         return {name: sorted(copy.host for copy in copies) for name, copies in self._by_name.items() if copies}
 
-    def place(self, copy: Copy) -> None:
+    def place(self, copy: RunningCopy) -> None:
         """Without an event, as for what runs before the daemons do."""
         thing = thing_of(copy.resource)
         self._by_host[copy.host][thing] = copy
@@ -79,37 +79,39 @@ class Copies:
         self._has_run.add((copy.resource.name, _work_of(copy.resource)))
         self.any_by_hand |= copy.by_hand
 
-    def start(self, copy: Copy) -> None:
+    def start(self, copy: RunningCopy) -> None:
         name = copy.resource.name
         text = f"{name} is started by hand" if copy.by_hand else f"{name} starts"
-        self._history.happened(Kind.START, copy.host, text, name, by_hand=copy.by_hand)
+        self._history.happened(HappeningKind.START, copy.host, text, name, by_hand=copy.by_hand)
         self.check(copy)
         self.place(copy)
 
-    def stop(self, copy: Copy, how: str = "stops") -> None:
+    def stop(self, copy: RunningCopy, how: str = "stops") -> None:
         if self.runs(copy):
             self._take_away(copy)
-            self._history.happened(Kind.STOP, copy.host, f"{copy.resource.name} {how}", copy.resource.name)
+            self._history.happened(HappeningKind.STOP, copy.host, f"{copy.resource.name} {how}", copy.resource.name)
 
-    def migrate(self, copy: Copy, target: str) -> None:
+    def migrate(self, copy: RunningCopy, target: str) -> None:
         self._take_away(copy)
-        name, landed = copy.resource.name, Copy(copy.resource, target, copy.by_hand, copy.hung)
-        self._history.happened(Kind.MIGRATE, target, f"{name} arrives live from {copy.host}", name, source=copy.host)
+        name, landed = copy.resource.name, RunningCopy(copy.resource, target, copy.by_hand, copy.hung)
+        self._history.happened(
+            HappeningKind.MIGRATE, target, f"{name} arrives live from {copy.host}", name, source=copy.host
+        )
         self.check(landed)
         self.place(landed)
 
-    def rename(self, copy: Copy, resource: Resource) -> None:
+    def rename(self, copy: RunningCopy, resource: Resource) -> None:
         """The same thing is now managed under another name."""
         self._by_name[copy.resource.name].remove(copy)
         self._by_name[resource.name].append(copy)
         copy.resource = resource
 
-    def take_on(self, copy: Copy) -> None:
+    def take_on(self, copy: RunningCopy) -> None:
         """The cluster answers for a copy that was started by hand, once it has accepted it as the only one."""
         if not self._rivals(copy):
             copy.by_hand = False
 
-    def check(self, copy: Copy, verb: str = "runs") -> None:
+    def check(self, copy: RunningCopy, verb: str = "runs") -> None:
         for rival in self._rivals(copy):
             name, other = copy.resource.name, rival.resource.name
             if other == name:
@@ -121,14 +123,14 @@ class Copies:
             else:
                 self._history.fail(Fault.INVARIANT, f"The invariant is broken: {text}.", copy.host)
 
-    def _rivals(self, copy: Copy) -> list[Copy]:
+    def _rivals(self, copy: RunningCopy) -> list[RunningCopy]:
         resource, work = copy.resource, _work_of(copy.resource)
         alike = [other for other in self._by_work[work] if other.resource.name != resource.name]
         if alike and isinstance(resource.run, Process | Ocf):
             alike = [] if (resource.name, work) in self._has_run else self._old_names(resource, alike)
         return [other for other in self._by_name[resource.name] if other is not copy] + alike
 
-    def _old_names(self, resource: Resource, alike: list[Copy]) -> list[Copy]:
+    def _old_names(self, resource: Resource, alike: list[RunningCopy]) -> list[RunningCopy]:
         """The copies whose work the config has passed on to this resource. A group's instances share theirs."""
         defined, (group, _, instance) = self._defined(), resource.name.rpartition("/")[0].partition("/")
         return [
@@ -138,7 +140,7 @@ class Copies:
             if other.resource.name not in defined or _work_of(defined[other.resource.name]) != _work_of(resource)
         ]
 
-    def _take_away(self, copy: Copy) -> None:
+    def _take_away(self, copy: RunningCopy) -> None:
         thing = thing_of(copy.resource)
         del self._by_host[copy.host][thing]
         self._by_name[copy.resource.name].remove(copy)

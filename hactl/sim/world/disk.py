@@ -2,7 +2,7 @@
 
 import posixpath
 
-from hactl.sim.engine.process import Process
+from hactl.sim.engine.process import SimProcess
 
 
 class Disk:
@@ -29,7 +29,7 @@ class Disk:
 
 
 class ProcessFiles:
-    def __init__(self, disk: Disk, process: Process) -> None:
+    def __init__(self, disk: Disk, process: SimProcess) -> None:
         self._disk = disk
         self._process = process
 

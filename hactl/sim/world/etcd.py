@@ -5,14 +5,14 @@ from enum import Enum, StrEnum, auto
 from random import Random
 from typing import Protocol
 
-from hacore.store.base import Batch, Entry, Snapshot
+from hacore.store.base import Batch, Entry, StoreSnapshot
 from hacore.store.memory import Core
-from hactl.sim.engine.scheduler import Scheduler
-from hactl.sim.script import Noise
-from hactl.sim.world.network import Network
+from hactl.sim.engine.scheduler import SimScheduler
+from hactl.sim.scenario.model import Noise
+from hactl.sim.world.network import SimNetwork
 
 
-class Service(StrEnum):
+class StoreHealth(StrEnum):
     ON = "on"
     OFF = "off"
     FULL = "full"
@@ -34,14 +34,14 @@ class Watcher(Protocol):
 
 
 class Etcd:
-    def __init__(self, scheduler: Scheduler, network: Network, random: Random, noise: Noise) -> None:
+    def __init__(self, scheduler: SimScheduler, network: SimNetwork, random: Random, noise: Noise) -> None:
         self.scheduler = scheduler
         self.random = random
         self.noise = noise
-        self.service = Service.ON
+        self.service = StoreHealth.ON
         self.healings = 0  # no commit that was late before one lands after it
         self.core = Core()
-        self.snapshot: Snapshot | None = None
+        self.snapshot: StoreSnapshot | None = None
         self.core.listeners.append(self._publish)
         self._network = network
         self._reach: dict[str, Reach] = {}
@@ -52,12 +52,12 @@ class Etcd:
         self._review_due = False
         network.on_change = self._changed
 
-    def set_service(self, service: Service) -> None:
+    def set_service(self, service: StoreHealth) -> None:
         self.service = service
-        self.core.full = service is Service.FULL
+        self.core.full = service is StoreHealth.FULL
         self._changed()
 
-    def restore(self, snapshot: Snapshot) -> None:
+    def restore(self, snapshot: StoreSnapshot) -> None:
         """Every member is restarted for it, which ends every watch and every commit that is still on its way."""
         self.core.restore(snapshot)
         self.healings += 1
@@ -68,7 +68,7 @@ class Etcd:
     def heal(self) -> None:
         self.noise = Noise.MILD
         self.healings += 1
-        self.set_service(Service.ON)
+        self.set_service(StoreHealth.ON)
 
     def reach(self, host: str) -> Reach:
         reach = self._reach.get(host)
@@ -81,7 +81,7 @@ class Etcd:
         """Whether any host can use it."""
         if self._quorate is None:
             network = self._network
-            self._quorate = self.service is not Service.OFF and any(
+            self._quorate = self.service is not StoreHealth.OFF and any(
                 self._majority(host, network.joins) for host in network.hosts if host in network.up
             )
         return self._quorate

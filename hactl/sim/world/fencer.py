@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
 from hacore.config.model import FenceDevice
-from hacrm.seams import FenceError, Power
-from hactl.sim.engine.process import Process
+from hacrm.fencing.seams import FenceError, Power
+from hactl.sim.engine.process import SimProcess
 
 if TYPE_CHECKING:
     from hactl.sim.world.world import World
@@ -19,7 +19,7 @@ DEAD_DEVICE_TIME = 20.0
 
 
 class SimFencer:
-    def __init__(self, world: "World", host: str, process: Process) -> None:
+    def __init__(self, world: "World", host: str, process: SimProcess) -> None:
         self._world = world
         self._host = host
         self._process = process

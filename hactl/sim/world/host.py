@@ -4,21 +4,21 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from hacore.config.node import NodeConfig, PeersConfig, StoreConfig
-from hacore.host.seams import Facts, Host
+from hacore.host.seams import Hardware, Host
 from hacore.records.events import Event
 from hacore.records.locks import Leaving
-from hacrm.seams import Power
+from hacrm.fencing.seams import Power
 from hactl.sim.engine.clock import HostClock
-from hactl.sim.engine.process import Process
-from hactl.sim.history import Kind, Voice
-from hactl.sim.script import Noise
+from hactl.sim.engine.process import SimProcess
+from hactl.sim.history import HappeningKind, Voice
+from hactl.sim.scenario.model import Noise
 from hactl.sim.world.connection import Connection
 from hactl.sim.world.disk import Disk, ProcessFiles
 from hactl.sim.world.machine import SimMachine
 from hactl.sim.world.peers import PORT, SimPeers
 from hactl.sim.world.services import SERVICES
 from hactl.sim.world.troubles import Trouble
-from hactl.sim.world.unit import Unit
+from hactl.sim.world.unit import SimUnit
 from hactl.sim.world.watchdog import Chip, Notes
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ DRIFT = {Noise.MILD: 0.0005, Noise.HARSH: 0.0049}  # each way, so that two clock
 
 
 class SimHost:
-    def __init__(self, world: "World", name: str, facts: Facts) -> None:
+    def __init__(self, world: "World", name: str, facts: Hardware) -> None:
         self.world = world
         self.name = name
         self.facts = facts
@@ -39,7 +39,7 @@ class SimHost:
         )
         self.disk = Disk(self.config.run_dir)
         self.notes = Notes()
-        self.units = {daemon: Unit(self, daemon, service) for daemon, service in SERVICES.items()}
+        self.units = {daemon: SimUnit(self, daemon, service) for daemon, service in SERVICES.items()}
         self.powered = False  # also while it boots
         self.wrecked = False
         self.leaving: Leaving | None = None
@@ -49,19 +49,19 @@ class SimHost:
         self.clock = HostClock(world.scheduler)
         self.chip: Chip = Chip(world.scheduler, 1.0, self._reset, caused_boot=False)
         self._rate = 1 + world.random.uniform(-1, 1) * DRIFT[world.etcd.noise]
-        self._processes: list[Process] = []
+        self._processes: list[SimProcess] = []
         self._power_cycles = 0  # a planned boot is void once this has moved
 
     @property
     def up(self) -> bool:
         return self.name in self.world.network.up
 
-    def spawn(self, source: str) -> Process:
-        process = Process(self.world.scheduler, self.clock, partial(self.world.history.bug, source))
+    def spawn(self, source: str) -> SimProcess:
+        process = SimProcess(self.world.scheduler, self.clock, partial(self.world.history.bug, source))
         self._processes = [*(each for each in self._processes if each.alive), process]
         return process
 
-    def seams(self, process: Process, program: str) -> Host:
+    def seams(self, process: SimProcess, program: str) -> Host:
         world = self.world
 
         def log(event: Event) -> None:
@@ -137,7 +137,7 @@ class SimHost:
             self.power_on(self.world.scenario.boot_time)
 
     def _reset(self) -> None:
-        self.world.history.happened(Kind.RESET, self.name, "is reset by its watchdog")
+        self.world.history.happened(HappeningKind.RESET, self.name, "is reset by its watchdog")
         self.world.on_reset(self.name)
         self._go_dark()
         self.power_on(self.world.scenario.boot_time, after_reset=True)

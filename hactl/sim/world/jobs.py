@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from hacore.config.model import Ocf, OnStopFailure, Process, Resource
-from hactl.sim.engine.scheduler import Scheduler
-from hactl.sim.script import Faults
-from hactl.sim.world.copies import Copies, Copy
-from hactl.sim.world.network import Network
+from hactl.sim.engine.scheduler import SimScheduler
+from hactl.sim.scenario.model import Faults
+from hactl.sim.world.copies import Copies, RunningCopy
+from hactl.sim.world.network import SimNetwork
 from hactl.sim.world.troubles import Trouble, Troubles
 
 QUICKEST = 0.01  # even a job with no time of its own takes this long
@@ -18,7 +18,7 @@ ORPHANED = "the wrapper has crashed, so its work may still run"
 
 
 @dataclass(eq=False)
-class Job:
+class SimJob:
     host: str
     resource: Resource
     finish: Callable[[], str | None]  # makes it take effect, or returns why it failed
@@ -28,18 +28,23 @@ class Job:
     outcomes: list[asyncio.Future[str | None]] = field(default_factory=list)
 
 
-class Jobs:
+class SimJobs:
     def __init__(
-        self, scheduler: Scheduler, copies: Copies, network: Network, troubles: Troubles, faults: Mapping[str, Faults]
+        self,
+        scheduler: SimScheduler,
+        copies: Copies,
+        network: SimNetwork,
+        troubles: Troubles,
+        faults: Mapping[str, Faults],
     ) -> None:
         self.faults = dict(faults)
         self.without_libvirt: set[str] = set()  # hosts where it hangs
-        self.orphans: list[Copy] = []  # work whose wrapper has crashed
+        self.orphans: list[RunningCopy] = []  # work whose wrapper has crashed
         self._scheduler = scheduler
         self._copies = copies
         self._network = network
         self._troubles = troubles
-        self._alive: defaultdict[str, dict[Job, None]] = defaultdict(dict)  # by host
+        self._alive: defaultdict[str, dict[SimJob, None]] = defaultdict(dict)  # by host
         self._failed_starts: Counter[str] = Counter()
         self._failed_migrations: Counter[str] = Counter()
 
@@ -47,22 +52,24 @@ class Jobs:
         faults = self.faults.get(name, NO_FAULTS)
         return faults if faults.on in (None, host) else NO_FAULTS
 
-    def start(self, host: str, resource: Resource) -> Job:
+    def start(self, host: str, resource: Resource) -> SimJob:
         if not self._copies.find(host, resource):
-            self._copies.check(Copy(resource, host), "is being started")
-        return self._begin(Job(host, resource, lambda: self._started(host, resource)), self._times(resource).start_time)
+            self._copies.check(RunningCopy(resource, host), "is being started")
+        return self._begin(
+            SimJob(host, resource, lambda: self._started(host, resource)), self._times(resource).start_time
+        )
 
-    def stop(self, host: str, resource: Resource, *, force: bool) -> Job:
+    def stop(self, host: str, resource: Resource, *, force: bool) -> SimJob:
         copy = self._copies.find(host, resource)
         if force and not resource.force:  # only the wrapper dies, and its work runs on
-            return self._begin(Job(host, resource, lambda: None), 0.0)
+            return self._begin(SimJob(host, resource, lambda: None), 0.0)
         firm = isinstance(resource.run, Ocf) or not resource.force
         duration = 0.0 if copy is None or (force and not firm) else self._times(resource).stop_time
         job = next((job for job in self._alive[host] if job.firm and job.resource.name == resource.name), None)
         if firm and duration > resource.stop_timeout:
             self._cannot_stop(host, resource)
         return job or self._begin(
-            Job(host, resource, lambda: self._stopped(copy, force and not firm), firm=firm), duration
+            SimJob(host, resource, lambda: self._stopped(copy, force and not firm), firm=firm), duration
         )
 
     def heal(self) -> None:
@@ -70,7 +77,7 @@ class Jobs:
         while self.orphans:
             self._copies.stop(self.orphans.pop(0), "is stopped by hand")
 
-    def crash(self, copy: Copy) -> None:
+    def crash(self, copy: RunningCopy) -> None:
         if copy.resource.force or not isinstance(copy.resource.run, Process):
             self._copies.stop(copy, "crashes")
             return
@@ -79,9 +86,9 @@ class Jobs:
             if not waiter.done():
                 waiter.set_result(None)
 
-    def migrate(self, host: str, resource: Resource, target: str) -> Job:
+    def migrate(self, host: str, resource: Resource, target: str) -> SimJob:
         copy = self._copies.find(host, resource)
-        job = Job(host, resource, lambda: self._migrated(copy, target), migration=True)
+        job = SimJob(host, resource, lambda: self._migrated(copy, target), migration=True)
         self._alive[host][job] = None
 
         def connect() -> None:
@@ -112,18 +119,18 @@ class Jobs:
     def _times(self, resource: Resource) -> Faults:
         return self.faults.get(resource.name, NO_FAULTS)
 
-    def _begin(self, job: Job, duration: float) -> Job:
+    def _begin(self, job: SimJob, duration: float) -> SimJob:
         self._alive[job.host][job] = None
         self._scheduler.after(max(duration, QUICKEST), self._finish, job)
         return job
 
-    def _finish(self, job: Job) -> None:
+    def _finish(self, job: SimJob) -> None:
         if job.migration and job.host in self.without_libvirt and job in self._alive[job.host]:
             self._scheduler.after(1.0, self._finish, job)
         elif job in self._alive[job.host]:
             self._end(job, job.finish())
 
-    def _end(self, job: Job, failure: str | None) -> None:
+    def _end(self, job: SimJob, failure: str | None) -> None:
         del self._alive[job.host][job]
         for outcome in job.outcomes:
             if not outcome.done():
@@ -139,17 +146,17 @@ class Jobs:
         if self._failed_starts[name] < faults.start_failures:
             self._failed_starts[name] += 1
             return "the scenario makes this start fail"
-        copy = Copy(resource, host)
+        copy = RunningCopy(resource, host)
         self._copies.start(copy)
         if faults.crash_after is not None:
             self._scheduler.after(faults.crash_after, self._crash, copy)
         return None
 
-    def _crash(self, copy: Copy) -> None:
+    def _crash(self, copy: RunningCopy) -> None:
         if self.faults_on(copy.host, copy.resource.name).crash_after is not None:  # unless mended since
             self.crash(copy)
 
-    def _stopped(self, copy: Copy | None, force: bool) -> str | None:
+    def _stopped(self, copy: RunningCopy | None, force: bool) -> str | None:
         if copy is None or not self._copies.runs(copy):
             return None
         if copy in self.orphans:
@@ -166,7 +173,7 @@ class Jobs:
         if resource.on_stop_failure is OnStopFailure.FENCE:
             self._troubles.begin(host, Trouble.CONDEMNED)
 
-    def _migrated(self, copy: Copy | None, target: str) -> str | None:
+    def _migrated(self, copy: RunningCopy | None, target: str) -> str | None:
         if copy is None or not self._copies.runs(copy):
             return "it is not running here"
         name = copy.resource.name

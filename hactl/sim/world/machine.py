@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
-from hacore.host.seams import Facts
+from hacore.host.seams import Hardware
 from hacore.records.locks import Leaving
 from hacore.records.nodes import Use
-from hactl.sim.engine.process import Process
-from hactl.sim.script import Noise
+from hactl.sim.engine.process import SimProcess
+from hactl.sim.scenario.model import Noise
 
 if TYPE_CHECKING:
     from hactl.sim.world.host import SimHost
@@ -20,7 +20,7 @@ OFFLOAD_PER_RESOURCE = 20e-6  # so that changes pile up between two rounds in a 
 
 
 class SimMachine:
-    def __init__(self, host: "SimHost", process: Process) -> None:
+    def __init__(self, host: "SimHost", process: SimProcess) -> None:
         self._host = host
         self._world = host.world
         self._process = process
@@ -34,7 +34,7 @@ class SimMachine:
     def boot_id(self) -> str:
         return self._host.boot_id
 
-    def facts(self) -> Facts:
+    def facts(self) -> Hardware:
         return self._host.facts
 
     def use(self) -> Use:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 
-class Network:
+class SimNetwork:
     def __init__(self, hosts: Sequence[str]) -> None:
         self.hosts = tuple(hosts)
         self.up: set[str] = set()

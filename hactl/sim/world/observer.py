@@ -5,15 +5,15 @@ from collections.abc import Callable, Coroutine
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from hacore.config.stored import load_config
+from hacore.cluster.state import State
+from hacore.config.distribution.stored import load_config
 from hacore.host.seams import Host
 from hacore.records import keys
-from hacore.state import State
 from hacore.store.base import Batch
 from hacore.store.memory import MemoryStore
 from hactl.sim.engine.clock import HostClock
-from hactl.sim.engine.process import Process
-from hactl.sim.engine.scheduler import Scheduler
+from hactl.sim.engine.process import SimProcess
+from hactl.sim.engine.scheduler import SimScheduler
 from hactl.sim.world.machine import SimMachine
 
 if TYPE_CHECKING:
@@ -30,9 +30,9 @@ class InlineMachine(SimMachine):
 
 def at_once(host: "SimHost", work: Callable[[Host], Coroutine[Any, Any, T]]) -> T:
     """Run something on a host in no time, straight on the store's data."""
-    scheduler = Scheduler()
+    scheduler = SimScheduler()
     bugs: list[BaseException] = []
-    process = Process(scheduler, HostClock(scheduler), bugs.append)
+    process = SimProcess(scheduler, HostClock(scheduler), bugs.append)
     seams = replace(
         host.seams(process, "hactl"),
         store=MemoryStore(host.world.etcd.core),

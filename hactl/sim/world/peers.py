@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from hacore.records.locks import Plea
-from hactl.sim.engine.process import Process
+from hacore.records.locks import GrantRequest
+from hactl.sim.engine.process import SimProcess
 from hactl.sim.world.connection import LATENCY, settle
 
 if TYPE_CHECKING:
@@ -13,19 +13,19 @@ if TYPE_CHECKING:
 
 PORT = 7946
 
-Grant = Callable[[Plea], bool]
+Grant = Callable[[GrantRequest], bool]
 
 
 class SimPeers:
-    def __init__(self, world: "World", host: str, process: Process) -> None:
+    def __init__(self, world: "World", host: str, process: SimProcess) -> None:
         self._world = world
         self._host = host
         self._process = process
 
-    async def ask(self, address: str, plea: Plea, timeout: float) -> bool:
+    async def ask(self, address: str, grant_request: GrantRequest, timeout: float) -> bool:
         self._process.check_alive()
         granted: asyncio.Future[bool] = self._process.create_future()
-        self._world.scheduler.after(LATENCY, self._arrive, address.rpartition(":")[0], plea, granted)
+        self._world.scheduler.after(LATENCY, self._arrive, address.rpartition(":")[0], grant_request, granted)
         self._world.scheduler.after(timeout, settle, granted, False)
         return await granted
 
@@ -39,10 +39,10 @@ class SimPeers:
             if listeners.get(self._host) is listener:
                 del listeners[self._host]
 
-    def _arrive(self, manager: str, plea: Plea, granted: asyncio.Future[bool]) -> None:
+    def _arrive(self, manager: str, grant_request: GrantRequest, granted: asyncio.Future[bool]) -> None:
         if self._world.network.carries(self._host, manager) and manager in self._world.listeners:
             process, grant = self._world.listeners[manager]
-            process.call_soon(lambda: self._reply(manager, granted, grant(plea)) if process.alive else None)
+            process.call_soon(lambda: self._reply(manager, granted, grant(grant_request)) if process.alive else None)
 
     def _reply(self, manager: str, granted: asyncio.Future[bool], answer: bool) -> None:
         if self._world.network.carries(manager, self._host):

@@ -4,21 +4,21 @@ from typing import TYPE_CHECKING
 
 import hacrm.daemon
 import halrm.daemon
-from hactl.sim.engine.process import Process
+from hactl.sim.engine.process import SimProcess
 from hactl.sim.world.agent import SimAgent
 from hactl.sim.world.fencer import SimFencer
 from hactl.sim.world.troubles import Trouble
-from hactl.sim.world.unit import Service
+from hactl.sim.world.unit import ServiceSpec
 from hactl.sim.world.watchdog import SimWatchdog, WatchdogDaemon
 
 if TYPE_CHECKING:
     from hactl.sim.world.host import SimHost
 
 
-class NodeDaemon:
-    def __init__(self, host: "SimHost", process: Process) -> None:
+class SimNodeDaemon:
+    def __init__(self, host: "SimHost", process: SimProcess) -> None:
         agent = SimAgent(host.world, host.name, process)
-        self._daemon = halrm.daemon.Daemon(host.seams(process, "halrm"), agent, SimWatchdog(host, process))
+        self._daemon = halrm.daemon.NodeDaemon(host.seams(process, "halrm"), agent, SimWatchdog(host, process))
 
     async def run(self) -> int:
         return await self._daemon.run()
@@ -30,10 +30,10 @@ class NodeDaemon:
         self._daemon.hand_over()
 
 
-class ManagerDaemon:
-    def __init__(self, host: "SimHost", process: Process) -> None:
+class SimManagerDaemon:
+    def __init__(self, host: "SimHost", process: SimProcess) -> None:
         fencer = SimFencer(host.world, host.name, process)
-        self._daemon = hacrm.daemon.Daemon(host.seams(process, "hacrm"), fencer, lambda: host.world.metrics)
+        self._daemon = hacrm.daemon.ManagerDaemon(host.seams(process, "hacrm"), fencer, lambda: host.world.metrics)
 
     async def run(self) -> int:
         return await self._daemon.run()
@@ -47,7 +47,7 @@ class ManagerDaemon:
 
 # In the order in which they start. They stop in the order halrm, hacrm, watchdog.
 SERVICES = {
-    "watchdog": Service(WatchdogDaemon, 0.15, None, Trouble.WATCHDOG_HUNG, lambda host: host.chip.close()),
-    "hacrm": Service(ManagerDaemon, 0.4, 90.0, Trouble.HACRM_HUNG),
-    "halrm": Service(NodeDaemon, 0.4, 1800.0, Trouble.HALRM_HUNG),
+    "watchdog": ServiceSpec(WatchdogDaemon, 0.15, None, Trouble.WATCHDOG_HUNG, lambda host: host.chip.close()),
+    "hacrm": ServiceSpec(SimManagerDaemon, 0.4, 90.0, Trouble.HACRM_HUNG),
+    "halrm": ServiceSpec(SimNodeDaemon, 0.4, 1800.0, Trouble.HALRM_HUNG),
 }

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from enum import Enum, auto
 
-from hactl.sim.engine.scheduler import Scheduler
+from hactl.sim.engine.scheduler import SimScheduler
 
 
 class Trouble(Enum):
@@ -21,7 +21,7 @@ class Trouble(Enum):
 
 
 class Troubles:
-    def __init__(self, scheduler: Scheduler) -> None:
+    def __init__(self, scheduler: SimScheduler) -> None:
         self._scheduler = scheduler
         self._spans: defaultdict[tuple[str, Trouble], list[tuple[float, float]]] = defaultdict(list)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
-from hactl.sim.engine.process import Process
+from hactl.sim.engine.process import SimProcess
 from hactl.sim.history import Voice
 from hactl.sim.world.troubles import Trouble
 
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from hactl.sim.world.host import SimHost
 
 
-class Daemon(Protocol):
+class Supervised(Protocol):
     async def run(self) -> int: ...
 
     def terminate(self) -> None:
@@ -23,18 +23,18 @@ class Daemon(Protocol):
 
 
 @dataclass(frozen=True)
-class Service:
-    make: Callable[["SimHost", Process], Daemon]
+class ServiceSpec:
+    make: Callable[["SimHost", SimProcess], Supervised]
     start_time: float  # from the end of one process until the next is at work
     stop_timeout: float | None
     absence: Trouble
     on_end: Callable[["SimHost"], None] = lambda _: None
 
 
-class Unit:
-    def __init__(self, host: "SimHost", name: str, service: Service) -> None:
-        self.process: Process | None = None
-        self.daemon: Daemon | None = None
+class SimUnit:
+    def __init__(self, host: "SimHost", name: str, service: ServiceSpec) -> None:
+        self.process: SimProcess | None = None
+        self.daemon: Supervised | None = None
         self._host = host
         self._world = host.world
         self._source = f"{host.name} {name}"
@@ -107,17 +107,17 @@ class Unit:
 
         process.run(main(), lambda status: self._exited(process, status))
 
-    def _signal(self, process: Process, handle: Callable[[Daemon], None]) -> None:
+    def _signal(self, process: SimProcess, handle: Callable[[Supervised], None]) -> None:
         process.call_soon(lambda: handle(self.daemon) if self.daemon and process.alive else None)
         self.resume()  # systemd follows its signal with SIGCONT
         if self._service.stop_timeout is not None:
             self._world.scheduler.after(self._service.stop_timeout, self._lose_patience, process)
 
-    def _lose_patience(self, process: Process) -> None:
+    def _lose_patience(self, process: SimProcess) -> None:
         if process is self.process:
             self.kill()
 
-    def _exited(self, process: Process, status: int) -> None:
+    def _exited(self, process: SimProcess, status: int) -> None:
         if process is self.process:
             self._world.history.say(Voice.HOST if status else Voice.DETAIL, self._source, f"exits with status {status}")
             self._ended()

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from hacore.records.events import Event, Level
-from hactl.sim.engine.process import Call, Process
-from hactl.sim.engine.scheduler import Scheduler
+from hactl.sim.engine.process import Callback, SimProcess
+from hactl.sim.engine.scheduler import SimScheduler
 from hactl.sim.history import Voice
 from hactl.sim.world.connection import settle
 from halrm import watchdog_client
@@ -15,8 +15,8 @@ from halrm.seams import Acknowledgement, DeadlineStands, WatchdogError
 from halrm.watchdog import seams
 from halrm.watchdog.feeder import Feeder
 from halrm.watchdog.run_dir import LOOK
-from halrm.watchdog.seams import Armed, Receipt, Refusal, Settings, Standing
-from halrm.watchdog.wire import Request
+from halrm.watchdog.seams import Armed, DeadlineAlreadySet, NoWatchdog, Receipt, WatchdogSettings
+from halrm.watchdog.wire import DeadlineRequest
 
 if TYPE_CHECKING:
     from hactl.sim.world.host import SimHost
@@ -27,7 +27,7 @@ PATIENCE = 0.02  # between looks at a daemon that has not answered
 class Chip:
     """One boot's watchdog device."""
 
-    def __init__(self, scheduler: Scheduler, rate: float, reset: Callable[[], None], caused_boot: bool) -> None:
+    def __init__(self, scheduler: SimScheduler, rate: float, reset: Callable[[], None], caused_boot: bool) -> None:
         self._scheduler = scheduler
         self._rate = rate
         self._reset = reset
@@ -95,7 +95,7 @@ class NoCommand:
     """Simulated hosts have a device."""
 
     def vet(self, argv: tuple[str, ...]) -> None:
-        raise Refusal("a simulated host has no reset_command")
+        raise NoWatchdog("a simulated host has no reset_command")
 
     def launch(self, argv: tuple[str, ...]) -> None:
         self.vet(argv)
@@ -120,7 +120,7 @@ class Notes:
         self._armed, self._last, self._note, self.deleted = None, self._note, "", False
 
     def load(self) -> Armed | None:
-        self.save(Armed(-math.inf, Settings()) if self._armed and self.deleted else self._armed)
+        self.save(Armed(-math.inf, WatchdogSettings()) if self._armed and self.deleted else self._armed)
         return self._armed
 
     def save(self, armed: Armed | None) -> None:
@@ -134,12 +134,12 @@ class Notes:
 
 
 class WatchdogDaemon:
-    def __init__(self, host: "SimHost", process: Process) -> None:
+    def __init__(self, host: "SimHost", process: SimProcess) -> None:
         self._host = host
         self._process = process
-        self._feeder = Feeder(Settings(), process.time, host.chip, NoCommand(), host.notes, self._log)
+        self._feeder = Feeder(WatchdogSettings(), process.time, host.chip, NoCommand(), host.notes, self._log)
         self._exit: asyncio.Future[int] = process.create_future()
-        self._timer: Call | None = None
+        self._timer: Callback | None = None
         self._due = math.inf
         self._stopping = False
 
@@ -160,13 +160,13 @@ class WatchdogDaemon:
         """The real one looks for deleted files all the time."""
         self._process.call_later(LOOK, setattr, self._host.notes, "deleted", False)
 
-    def serve(self, request: Request, answer: asyncio.Future[Receipt | Refusal | None]) -> None:
+    def serve(self, request: DeadlineRequest, answer: asyncio.Future[Receipt | NoWatchdog | None]) -> None:
         if self._exit.done():
             return
         try:
             feeder = self._feeder
             settle(answer, feeder.expect_released() if request.unless_set else feeder.set_deadline(request.deadline))
-        except Refusal as refusal:
+        except NoWatchdog as refusal:
             settle(answer, refusal)
         self._tick()
 
@@ -196,32 +196,32 @@ class WatchdogDaemon:
 class SimWatchdog:
     """The watchdog seam. It waits as long as the real client does."""
 
-    def __init__(self, host: "SimHost", process: Process) -> None:
+    def __init__(self, host: "SimHost", process: SimProcess) -> None:
         self._unit = host.units["watchdog"]
         self._process = process
         self._turn = asyncio.Lock()
 
     async def set_deadline(self, deadline: float | None) -> Acknowledgement:
-        return await self._call(Request(deadline))
+        return await self._call(DeadlineRequest(deadline))
 
     async def expect_released(self) -> Acknowledgement:
-        return await self._call(Request(None, unless_set=True))
+        return await self._call(DeadlineRequest(None, unless_set=True))
 
-    async def _call(self, request: Request) -> Acknowledgement:
+    async def _call(self, request: DeadlineRequest) -> Acknowledgement:
         async with self._turn:
             began = self._process.scheduler.now
             while (answer := await self._ask(request, began)) is None:
                 if self._process.scheduler.now - began >= watchdog_client.RESTART_WAIT:
                     raise WatchdogError("halrm-watchdog does not answer; see: systemctl status halrm-watchdog")
-        if isinstance(answer, Standing):
+        if isinstance(answer, DeadlineAlreadySet):
             raise DeadlineStands
-        if isinstance(answer, Refusal):
+        if isinstance(answer, NoWatchdog):
             raise WatchdogError(str(answer))
         return Acknowledgement(*answer)
 
-    def _ask(self, request: Request, began: float) -> asyncio.Future[Receipt | Refusal | None]:
+    def _ask(self, request: DeadlineRequest, began: float) -> asyncio.Future[Receipt | NoWatchdog | None]:
         self._process.check_alive()
-        answer: asyncio.Future[Receipt | Refusal | None] = self._process.create_future()
+        answer: asyncio.Future[Receipt | NoWatchdog | None] = self._process.create_future()
         server, daemon = self._unit.process, self._unit.daemon
         if server and isinstance(daemon, WatchdogDaemon):
             server.call_soon(daemon.serve, request, answer)
@@ -230,7 +230,9 @@ class SimWatchdog:
         self._process.scheduler.after(PATIENCE, self._look, server, answer, began)
         return answer
 
-    def _look(self, server: Process | None, answer: asyncio.Future[Receipt | Refusal | None], began: float) -> None:
+    def _look(
+        self, server: SimProcess | None, answer: asyncio.Future[Receipt | NoWatchdog | None], began: float
+    ) -> None:
         if answer.done():
             return
         scheduler = self._process.scheduler

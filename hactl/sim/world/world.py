@@ -6,17 +6,17 @@ from random import Random
 import tomli_w
 
 from hacore.config.model import Resource
-from hacore.host.seams import Facts
+from hacore.host.seams import Hardware
 from hacore.records.nodes import Use
-from hactl.sim.engine.process import Process
-from hactl.sim.engine.scheduler import Scheduler
-from hactl.sim.history import History
-from hactl.sim.script import Scenario, capacity_of
-from hactl.sim.world.copies import Copies, Copy
+from hactl.sim.engine.process import SimProcess
+from hactl.sim.engine.scheduler import SimScheduler
+from hactl.sim.history import RunHistory
+from hactl.sim.scenario.model import Scenario, capacity_of
+from hactl.sim.world.copies import Copies, RunningCopy
 from hactl.sim.world.etcd import Etcd, Reach
 from hactl.sim.world.host import SimHost
-from hactl.sim.world.jobs import Jobs
-from hactl.sim.world.network import Network
+from hactl.sim.world.jobs import SimJobs
+from hactl.sim.world.network import SimNetwork
 from hactl.sim.world.observer import Observer
 from hactl.sim.world.peers import Grant
 from hactl.sim.world.troubles import Troubles
@@ -28,24 +28,24 @@ class World:
     def __init__(self, scenario: Scenario, seed: int) -> None:
         self.scenario = scenario
         self.random = Random(seed)
-        self.scheduler = Scheduler()
-        self.history = History(self.scheduler)
+        self.scheduler = SimScheduler()
+        self.history = RunHistory(self.scheduler)
         self.troubles = Troubles(self.scheduler)
-        self.network = Network(scenario.hosts)
+        self.network = SimNetwork(scenario.hosts)
         self.etcd = Etcd(self.scheduler, self.network, self.random, scenario.noise)
         self.copies = Copies(self.history, self.resources)
-        self.jobs = Jobs(self.scheduler, self.copies, self.network, self.troubles, scenario.faults)
+        self.jobs = SimJobs(self.scheduler, self.copies, self.network, self.troubles, scenario.faults)
 
         self.usage: dict[str, Use] = {}  # by resource
         self.metrics: dict[str, float] = {}  # as last published
         self.blind: set[str] = set()  # hosts whose monitors cannot tell
         self.dead_fence_devices: set[str] = set()
-        self.listeners: dict[str, tuple[Process, Grant]] = {}  # the managers that hear pleas, by host
+        self.listeners: dict[str, tuple[SimProcess, Grant]] = {}  # the managers that hear pleas, by host
         self.on_reset: Callable[[str], None] = lambda _: None
         self.on_fence: Callable[[str], None] = lambda _: None
 
         self.hosts = {
-            name: SimHost(self, name, Facts(*capacity_of(scenario.config, name), _mac(number)))
+            name: SimHost(self, name, Hardware(*capacity_of(scenario.config, name), _mac(number)))
             for number, name in enumerate(scenario.hosts, 1)
         }
         self.observer = Observer(self)
@@ -58,7 +58,7 @@ class World:
                 host.power_on()
         for name, where in self.scenario.running.items():
             if resource := self.scenario.resource(name):
-                self.copies.place(Copy(resource, where))
+                self.copies.place(RunningCopy(resource, where))
 
     def heal(self) -> None:
         """End every fault. Only a wrecked host stays off."""

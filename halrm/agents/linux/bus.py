@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from dbus_fast import BusType, Message, MessageType, Variant
 from dbus_fast.aio import MessageBus
 
-from halrm.agents.linux.shared import Shared
+from halrm.agents.linux.shared import SharedRun
 from halrm.seams import AgentError
 
 _NAME = "org.freedesktop.systemd1"
@@ -29,7 +29,7 @@ _LOST = "the connection to systemd was lost"
 _CONNECT_WAIT = 10.0
 
 
-class Refused(AgentError):
+class SystemdRefused(AgentError):
     def __init__(self, name: str, text: str) -> None:
         super().__init__(f"systemd: {text}")
         self.name = name.rpartition(".")[2]
@@ -43,12 +43,12 @@ class Unreachable(AgentError):
 def unless(*harmless: str) -> Iterator[None]:
     try:
         yield
-    except Refused as error:
+    except SystemdRefused as error:
         if error.name not in harmless:
             raise
 
 
-class Unit(NamedTuple):
+class UnitState(NamedTuple):
     name: str  # its main name, where an alias was asked for
     description: str
     load: str
@@ -66,7 +66,7 @@ class Systemd:
 
     def __init__(self) -> None:
         self._bus: MessageBus | None = None
-        self._connecting = Shared(self._connect)
+        self._connecting = SharedRun(self._connect)
         self._slots = asyncio.Semaphore(_IN_FLIGHT)
         self._listeners: dict[str, list[asyncio.Event]] = defaultdict(list)  # by the unit's path
         self._job_lists: list[tuple[dict[str, str], asyncio.Event]] = []
@@ -80,33 +80,33 @@ class Systemd:
     async def call(self, member: str, signature: str = "", *body: object) -> Any:
         return await self._ask(Message(_NAME, _ROOT, _MANAGER, member, signature=signature, body=list(body)))
 
-    async def units(self, names: list[str]) -> list[Unit | None]:
+    async def units(self, names: list[str]) -> list[UnitState | None]:
         """In the order asked for, whether or not they exist. None for what cannot be the name of a unit."""
         if len(names) <= _BATCH:
             try:
                 rows = await self.call("ListUnitsByNames", "as", names)
-            except Refused as error:
+            except SystemdRefused as error:
                 if error.name != "InvalidArgs":
                     raise
                 rows = []
             if len(rows) == len(names):
-                return [Unit(*row) for row in rows]
+                return [UnitState(*row) for row in rows]
             if len(names) == 1:
                 return [None]
         half = len(names) // 2
         return await self.units(names[:half]) + await self.units(names[half:])
 
-    async def get(self, unit: Unit, name: str, interface: str | None = None) -> Any:
+    async def get(self, unit: UnitState, name: str, interface: str | None = None) -> Any:
         """A property, by default of the unit's own type. None if it has no such."""
         body = [f"{_NAME}.{interface or unit.name.rpartition('.')[2].capitalize()}", name]
         try:
             return (await self._ask(Message(_NAME, unit.path, _PROPERTIES, "Get", signature="ss", body=body))).value
-        except Refused as error:
+        except SystemdRefused as error:
             if error.name in ("UnknownProperty", "UnknownInterface"):
                 return None
             raise
 
-    async def get_all(self, unit: Unit, interface: str) -> dict[str, Any]:
+    async def get_all(self, unit: UnitState, interface: str) -> dict[str, Any]:
         message = Message(_NAME, unit.path, _PROPERTIES, "GetAll", signature="s", body=[f"{_NAME}.{interface}"])
         return {name: each.value for name, each in (await self._ask(message)).items()}
 
@@ -243,5 +243,5 @@ async def _exchange(bus: MessageBus, message: Message) -> Any:
     if reply.message_type is MessageType.ERROR:
         if (reply.error_name or "").endswith((".NoReply", ".ServiceUnknown", ".NameHasNoOwner", ".TimedOut")):
             raise Unreachable("systemd does not answer on D-Bus")
-        raise Refused(reply.error_name or "", str(reply.body[0]) if reply.body else reply.error_name or "")
+        raise SystemdRefused(reply.error_name or "", str(reply.body[0]) if reply.body else reply.error_name or "")
     return reply.body[0] if reply.body else None

@@ -15,7 +15,7 @@ _KEPT = 4 << 20
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CommandResult:
     status: int | None
     out: str
     err: str
@@ -28,7 +28,7 @@ class Outcome:
         return ending_of(self.status) + (f": {self.last_words}" if self.last_words else "")
 
 
-async def run(program: Program, prepare: Prepare | None = None) -> Outcome:
+async def run(program: Program, prepare: Prepare | None = None) -> CommandResult:
     """Does not wait for what the command leaves in the background. If cancelled, kills all that it has started."""
     mark, child = new_mark(), None
     with _Capture() as out, _Capture() as err:
@@ -38,7 +38,7 @@ async def run(program: Program, prepare: Prepare | None = None) -> Outcome:
         except asyncio.CancelledError:
             kill_family(child.pid if child and child.alive else None, mark)
             raise
-        return Outcome(child.status, out.text(), err.text())
+        return CommandResult(child.status, out.text(), err.text())
 
 
 class _Capture:

@@ -20,7 +20,7 @@ _REST = 0.02  # between reads during a flood, so that it cannot keep the daemon 
 _SUMMARY = 10.0
 
 
-class Output:
+class OutputPipe:
     def __init__(self, path: str, say: Callable[[str, Level], None]) -> None:
         self._path, self._say = path, say
         self._loop = asyncio.get_running_loop()

@@ -7,7 +7,7 @@ import select
 import signal
 from collections.abc import Iterable
 
-from hacore.host.processes import Entry, entry_of, ticks_now
+from hacore.host.processes import ProcessEntry, entry_of, ticks_now
 
 
 class Watched:
@@ -69,7 +69,7 @@ def ending_of(status: int | None) -> str:
         return f"was killed by signal {-status}"
 
 
-def send(entries: Iterable[Entry], *numbers: int) -> None:
+def send(entries: Iterable[ProcessEntry], *numbers: int) -> None:
     """Signals all that it may, and then raises PermissionError if there was one that it may not."""
     refused = None
     for entry in entries:
@@ -88,7 +88,7 @@ def send(entries: Iterable[Entry], *numbers: int) -> None:
         raise PermissionError(f"process {refused} belongs to another user, and only root may signal it")
 
 
-async def until_gone(entries: Iterable[Entry]) -> None:
+async def until_gone(entries: Iterable[ProcessEntry]) -> None:
     loop = asyncio.get_running_loop()
     for entry in entries:
         if (fd := _open(entry.pid, entry.born)) is None:

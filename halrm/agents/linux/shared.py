@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 
-class Shared(Generic[T]):
+class SharedRun(Generic[T]):
     """Every caller gets the outcome of a run that began after it asked, so never a stale one."""
 
     def __init__(self, work: Callable[[], Awaitable[T]]) -> None:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from hacore.host.threads import in_thread
-from halrm.agents.linux.command import Outcome, run
+from halrm.agents.linux.command import CommandResult, run
 from halrm.agents.linux.program import Program, search_path
-from halrm.agents.linux.shared import Shared
+from halrm.agents.linux.shared import SharedRun
 from halrm.seams import AgentError
 
 ENV = {"LC_ALL": "C.UTF-8"}
@@ -50,8 +50,8 @@ class Domain(NamedTuple):
 class Virsh:
     def __init__(self, uri: str) -> None:
         self.uri = uri
-        self.domains = Shared(self._domains)
-        self._uuids = Shared(self._list_uuids)
+        self.domains = SharedRun(self._domains)
+        self._uuids = SharedRun(self._list_uuids)
 
     def command(self, *words: str) -> list[str]:
         return ["virsh", "--quiet", "--connect", self.uri, *words]
@@ -116,7 +116,7 @@ class Virsh:
         return any(name.endswith(".xml") for name in guests)
 
 
-def failure(verb: str, outcome: Outcome) -> AgentError:
+def failure(verb: str, outcome: CommandResult) -> AgentError:
     errors = [line.removeprefix("error: ") for line in outcome.err.splitlines() if line.startswith("error: ")]
     return AgentError(f"virsh {verb}: {': '.join(errors)[:500]}" if errors else f"virsh {verb} {outcome}")
 

@@ -9,37 +9,37 @@ from msgspec.structs import replace
 
 from hacore.config.model import Resource
 from hacore.host.processes import PAGE, TICKS
-from halrm.agents.kind import RUNNING, Kind, Reading
+from halrm.agents.base import RUNNING, BaseAgent, Reading
+from halrm.agents.context import AgentContext
 from halrm.agents.linux.bus import Unreachable
 from halrm.agents.linux.unit import booted_with_systemd
-from halrm.agents.site import Site
 from halrm.agents.systemd.environment import Environment
-from halrm.agents.systemd.facts import Facts, Graph
+from halrm.agents.systemd.facts import Graph, UnitFacts
 from halrm.agents.systemd.health import judge
 from halrm.agents.systemd.holds import Holds
-from halrm.agents.systemd.memory import Memory
+from halrm.agents.systemd.memory import UnitRecords
 from halrm.agents.systemd.neighbours import Neighbours
 from halrm.agents.systemd.ownership import Owned, why_undecided
 from halrm.agents.systemd.reader import Reader, how_it_ended
 from halrm.agents.systemd.rivals import unit_of
 from halrm.agents.systemd.teardown import RETRY, Teardown, cancel_starts, forgive, unclean
-from halrm.seams import AgentError, Finding, Presence
+from halrm.seams import AgentError, Presence, ProbeResult
 
-_NO_SYSTEMD = Finding(Presence.UNFIT, "this host does not run systemd")
+_NO_SYSTEMD = ProbeResult(Presence.UNFIT, "this host does not run systemd")
 _GONE = (Presence.STOPPED, Presence.UNFIT)
 _BUS_RETRIES = 50
 _NOT_COUNTED = 2**64 - 1
 
 
-class SystemdAgent(Kind):
-    def __init__(self, site: Site) -> None:
+class SystemdAgent(BaseAgent):
+    def __init__(self, site: AgentContext) -> None:
         super().__init__(site)
-        self._memory = Memory(site)
+        self._memory = UnitRecords(site)
         self._neighbours = Neighbours(site, self._memory)
         self._environment = Environment(site)
         self._holds = Holds(site.unit)
 
-    async def probe(self, resource: Resource) -> Finding:
+    async def probe(self, resource: Resource) -> ProbeResult:
         if not booted_with_systemd():
             return _NO_SYSTEMD
         systemd = await self.site.systemd()
@@ -49,10 +49,10 @@ class SystemdAgent(Kind):
         elif finding.presence in (Presence.BROKEN, Presence.STOPPED) and (
             why := await how_it_ended(systemd, about.state)
         ):
-            return Finding(finding.presence, f"{about.name} {why}")
+            return ProbeResult(finding.presence, f"{about.name} {why}")
         return finding
 
-    async def survey(self, resources: Sequence[Resource]) -> dict[str, Finding]:
+    async def survey(self, resources: Sequence[Resource]) -> dict[str, ProbeResult]:
         if not booted_with_systemd():
             return {resource.name: _NO_SYSTEMD for resource in resources}
         reader = Reader(await self.site.systemd())
@@ -103,15 +103,15 @@ class SystemdAgent(Kind):
                 readings[resource.name] = Reading(cpu, pages * PAGE)
         return readings
 
-    def _judge(self, resource: Resource, graph: Graph) -> tuple[Finding, Facts, Owned]:
+    def _judge(self, resource: Resource, graph: Graph) -> tuple[ProbeResult, UnitFacts, Owned]:
         owned = self._neighbours.owned(graph, resource)
         for clash in self._neighbours.awaited(graph, resource, owned):
             # The manager cannot see that the two overlap. This keeps it from starting, adopting or stopping this one.
             text = f"{clash.unit} belongs to {clash.other.name} there, which has to stop first"
-            return Finding(Presence.UNKNOWN, text), owned.root, owned
+            return ProbeResult(Presence.UNKNOWN, text), owned.root, owned
         finding, about = judge(owned)
         for unit in unclean(self._memory, resource, owned) if finding.presence in _GONE else ():
-            return Finding(Presence.BROKEN, f"{unit.name} has had no clean stop"), unit, owned
+            return ProbeResult(Presence.BROKEN, f"{unit.name} has had no clean stop"), unit, owned
         return finding, about, owned
 
     async def _start(self, resource: Resource, token: int) -> None:
@@ -142,7 +142,7 @@ class SystemdAgent(Kind):
             raise AgentError(f"{text}; see journalctl -u {about.name}")
         await self._claim(resource, owned, running=True)
 
-    async def _why_not_started(self, root: Facts, result: str) -> str:
+    async def _why_not_started(self, root: UnitFacts, result: str) -> str:
         if result == "dependency":
             return "needs a unit that failed to start"
         systemd = await self.site.systemd()

@@ -8,15 +8,15 @@ import os
 from collections.abc import Iterable, Mapping
 from hashlib import sha256
 
-from halrm.agents.linux.shared import Shared
-from halrm.agents.site import Site
+from halrm.agents.context import AgentContext
+from halrm.agents.linux.shared import SharedRun
 from halrm.agents.systemd.ownership import Owned
 
 
 class Environment:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: AgentContext) -> None:
         self._site = site
-        self._reload = Shared(self._reload_systemd)
+        self._reload = SharedRun(self._reload_systemd)
 
     async def give(self, owned: Owned, variables: Mapping[str, str]) -> None:
         files, systemd = self._site.host.files, await self._site.systemd()

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from hacore.frozen import Frozen
-from halrm.agents.linux.bus import Unit
+from halrm.agents.linux.bus import UnitState
 
 # systemd forgets an idle unit, and with it the far end of its links. So each of these is also read backwards.
 _BACKWARDS = {"PartOf": "ConsistsOf", "BindsTo": "BoundBy", "StopPropagatedFrom": "PropagatesStopTo"}
@@ -16,7 +16,7 @@ LINKS |= {"Triggers", "OnFailure", "OnSuccess", "After", "Requisite", "Conflicts
 TRIGGERS = ("timer", "socket", "path", "automount")
 
 
-class Service(Frozen, frozen=True):
+class ServiceFacts(Frozen, frozen=True):
     type: str = "simple"
     remains: bool = False  # RemainAfterExit=
     stops: bool = False  # it has an ExecStop= or an ExecStopPost=
@@ -24,13 +24,13 @@ class Service(Frozen, frozen=True):
     restarts: bool = False  # Restart=
 
 
-class Facts(Frozen, frozen=True):
+class UnitFacts(Frozen, frozen=True):
     """One unit. Its state was read before its links, so a trigger that is at rest has no job that they miss."""
 
-    state: Unit
+    state: UnitState
     aliases: tuple[str, ...] = ()
     links: Mapping[str, tuple[str, ...]] = {}
-    service: Service = Service()
+    service: ServiceFacts = ServiceFacts()
     attempted: bool = False  # systemd has tried to start it
     skipped: bool = False  # its conditions were not met then
     special: bool = False  # one of the targets that make up the host: see systemd.special(7)
@@ -57,32 +57,32 @@ class Facts(Frozen, frozen=True):
         return self.state.active == "failed" or self.service.result not in ("success", "exec-condition")
 
 
-def blank(name: str, load: str = "not-found") -> Facts:
-    return Facts(Unit(name, "", load, "inactive", "dead", "", "", 0, "", ""))
+def blank(name: str, load: str = "not-found") -> UnitFacts:
+    return UnitFacts(UnitState(name, "", load, "inactive", "dead", "", "", 0, "", ""))
 
 
 class Graph:
     """Units by name. One that has not been read looks absent and is noted in `unread`, for the reader to fetch."""
 
-    def __init__(self, units: Iterable[Facts] = ()) -> None:
-        self.units: dict[str, Facts] = {}
+    def __init__(self, units: Iterable[UnitFacts] = ()) -> None:
+        self.units: dict[str, UnitFacts] = {}
         self.unread: set[str] = set()
         self._backwards: dict[tuple[str, str], set[str]] = defaultdict(set)
         for unit in units:
             self.add(unit)
 
-    def __getitem__(self, name: str) -> Facts:
+    def __getitem__(self, name: str) -> UnitFacts:
         if name not in self.units:
             self.unread.add(name)
             return blank(name)
         return self.units[name]
 
-    def add(self, unit: Facts, *names: str) -> None:
+    def add(self, unit: UnitFacts, *names: str) -> None:
         self.units.update(dict.fromkeys((unit.name, *unit.aliases, *names), unit))
         for link, backwards in _BACKWARDS.items():
             for other in unit.links.get(link, ()):
                 self._backwards[other, backwards].add(unit.name)
 
-    def linked(self, unit: Facts, *links: str) -> list[str]:
+    def linked(self, unit: UnitFacts, *links: str) -> list[str]:
         names = {name for link in links for name in unit.links.get(link, ())}
         return sorted(names.union(*(self._backwards.get((unit.name, link), ()) for link in links)))

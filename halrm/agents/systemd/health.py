@@ -1,19 +1,19 @@
 """From the states of a resource's units to one finding."""
 
-from halrm.agents.kind import RUNNING, STOPPED
-from halrm.agents.linux.bus import Unit
-from halrm.agents.systemd.facts import Facts
+from halrm.agents.base import RUNNING, STOPPED
+from halrm.agents.linux.bus import UnitState
+from halrm.agents.systemd.facts import UnitFacts
 from halrm.agents.systemd.ownership import Owned
-from halrm.seams import Finding, Presence
+from halrm.seams import Presence, ProbeResult
 
 
-def judge(owned: Owned, *, starting: bool = False) -> tuple[Finding, Facts]:
+def judge(owned: Owned, *, starting: bool = False) -> tuple[ProbeResult, UnitFacts]:
     """The finding, and the unit that it is about. While `starting`, every part has to come up or finish."""
     root = owned.root
     finding = _finding_of(root.state)
     if finding.presence in (Presence.STOPPED, Presence.UNFIT) and owned.busy:
         stray = owned.busy[0]
-        return Finding(Presence.BROKEN, f"{stray.name} runs without {root.name}"), root
+        return ProbeResult(Presence.BROKEN, f"{stray.name} runs without {root.name}"), root
     if finding == RUNNING:
         parts = [(_finding_of_part(part, owned, starting), part) for part in owned.expected]
         for presence in (Presence.BROKEN, Presence.UNKNOWN):
@@ -23,14 +23,14 @@ def judge(owned: Owned, *, starting: bool = False) -> tuple[Finding, Facts]:
     return finding, root
 
 
-def _finding_of_part(part: Facts, owned: Owned, starting: bool) -> Finding:
+def _finding_of_part(part: UnitFacts, owned: Owned, starting: bool) -> ProbeResult:
     finding = _finding_of(part.state)
     finishes = part.service.type == "oneshot" and not part.service.remains
     if part.state.load in ("masked", "not-found") and part.at_rest:
         return RUNNING
     if not part.at_rest:
         if finishes:
-            return Finding(Presence.UNKNOWN, f"{part.name} has not finished") if starting else RUNNING
+            return ProbeResult(Presence.UNKNOWN, f"{part.name} has not finished") if starting else RUNNING
         return finding
     if part.state.active == "failed":
         return finding
@@ -38,21 +38,21 @@ def _finding_of_part(part: Facts, owned: Owned, starting: bool) -> Finding:
         return RUNNING
     if not part.attempted and not starting:
         return RUNNING  # it was enabled after the start
-    return Finding(Presence.BROKEN, f"{part.name} {'did not start' if starting else 'has stopped'}")
+    return ProbeResult(Presence.BROKEN, f"{part.name} {'did not start' if starting else 'has stopped'}")
 
 
-def _finding_of(unit: Unit) -> Finding:
+def _finding_of(unit: UnitState) -> ProbeResult:
     name = unit.name
     if unit.load == "invalid":
-        return Finding(Presence.UNFIT, f"systemd does not take {name!r} for the name of a unit")
+        return ProbeResult(Presence.UNFIT, f"systemd does not take {name!r} for the name of a unit")
     if unit.active in ("active", "reloading", "refreshing"):
         return RUNNING
     if unit.sub.startswith("auto-restart"):
-        return Finding(Presence.BROKEN, f"{name} ended, and systemd is about to restart it")
+        return ProbeResult(Presence.BROKEN, f"{name} ended, and systemd is about to restart it")
     if unit.active == "activating" or unit.job_type in ("start", "restart"):
-        return Finding(Presence.UNKNOWN, f"systemd is starting {name}")
+        return ProbeResult(Presence.UNKNOWN, f"systemd is starting {name}")
     if unit.active == "inactive" and not unit.job:
         if unit.load == "loaded":
             return STOPPED
-        return Finding(Presence.UNFIT, f"{name} is {'not installed' if unit.load == 'not-found' else unit.load}")
-    return Finding(Presence.BROKEN, f"{name} is {unit.active}")
+        return ProbeResult(Presence.UNFIT, f"{name} is {'not installed' if unit.load == 'not-found' else unit.load}")
+    return ProbeResult(Presence.BROKEN, f"{name} is {unit.active}")

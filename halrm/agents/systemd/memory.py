@@ -4,13 +4,13 @@ from contextlib import suppress
 
 from hacore.frozen import Frozen
 from hacore.records.codec import Damaged, decode
-from halrm.agents.site import Site
+from halrm.agents.context import AgentContext
 
 _RECORDS = "units"
 _MARKS = "unclean"
 
 
-class Record(Frozen, frozen=True):
+class UnitRecord(Frozen, frozen=True):
     """Exists from a start or an adoption until the stop is confirmed. Unit files may change meanwhile."""
 
     boot: str
@@ -22,22 +22,22 @@ class Record(Frozen, frozen=True):
     interrupted: tuple[str, ...] = ()
 
 
-class Memory:
-    def __init__(self, site: Site) -> None:
+class UnitRecords:
+    def __init__(self, site: AgentContext) -> None:
         self._site = site
         self._boot = site.host.machine.boot_id()
-        self.records: dict[str, Record] = {}
+        self.records: dict[str, UnitRecord] = {}
         self._unwritten: set[str] = set()
         for name in site.host.files.names(site.folder(_RECORDS)):
             with suppress(OSError, Damaged):
-                record = decode(site.host.files.read(f"{site.folder(_RECORDS)}/{name}") or b"", Record)
+                record = decode(site.host.files.read(f"{site.folder(_RECORDS)}/{name}") or b"", UnitRecord)
                 if record.boot == self._boot:
                     self.records[record.root] = record
 
-    def of(self, root: str) -> Record:
-        return self.records.get(root) or Record(self._boot, root)
+    def of(self, root: str) -> UnitRecord:
+        return self.records.get(root) or UnitRecord(self._boot, root)
 
-    def keep(self, record: Record) -> None:
+    def keep(self, record: UnitRecord) -> None:
         """A full disk must not stand in the way of a stop, or fail a monitor."""
         if self.records.get(record.root) != record:
             self.records[record.root] = record

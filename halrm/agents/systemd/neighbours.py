@@ -8,10 +8,10 @@ from typing import TypeVar
 
 from hacore.config.model import Resource
 from hacore.records.events import Level
-from halrm.agents.linux.bus import Refused
-from halrm.agents.site import Site
+from halrm.agents.context import AgentContext
+from halrm.agents.linux.bus import SystemdRefused
 from halrm.agents.systemd.facts import Graph
-from halrm.agents.systemd.memory import Memory
+from halrm.agents.systemd.memory import UnitRecords
 from halrm.agents.systemd.ownership import Owned, owned_by
 from halrm.agents.systemd.reader import Reader
 from halrm.agents.systemd.rivals import (
@@ -33,7 +33,7 @@ _FRESH = 5.0  # a burst of starts reads the other resources' units once
 
 
 class Neighbours:
-    def __init__(self, site: Site, memory: Memory) -> None:
+    def __init__(self, site: AgentContext, memory: UnitRecords) -> None:
         self._site = site
         self._memory = memory
         self._known: Mapping[str, Resource] = {}
@@ -122,7 +122,7 @@ class Neighbours:
             text = f"is stopped with {resource.name}, which its units would start again; put the two in a stack"
             self._site.log("pulls-in", other.name, text, Level.WARNING)
             for name in record.units:
-                with contextlib.suppress(Refused):
+                with contextlib.suppress(SystemdRefused):
                     await systemd.call("StopUnit", "ss", name, "replace")
 
     async def _answer(self, owned: Owned, question: Callable[[Graph], T]) -> T:

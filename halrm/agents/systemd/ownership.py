@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from halrm.agents.systemd.facts import PULLED_BY, PULLS, TRIGGERS, Facts, Graph
+from halrm.agents.systemd.facts import PULLED_BY, PULLS, TRIGGERS, Graph, UnitFacts
 
 _OURS = ("halrm.service", "halrm-watchdog.service", "hacrm.service", "hacrm-etcd.service")
 _OUR_HELPERS = ("hacrm-hold-", "hacrm-stop-")
@@ -13,14 +13,14 @@ _BOOT = {f"{name}.target" for name in ("multi-user", "graphical", "basic", "sysi
 
 @dataclass(frozen=True)
 class Owned:
-    root: Facts  # the unit that the config names
-    units: Mapping[str, Facts]  # with the root, which comes first
-    expected: tuple[Facts, ...]  # the other units that a start brings up, without jobs
+    root: UnitFacts  # the unit that the config names
+    units: Mapping[str, UnitFacts]  # with the root, which comes first
+    expected: tuple[UnitFacts, ...]  # the other units that a start brings up, without jobs
     triggered: frozenset[str]
     undecided: tuple[tuple[str, str], ...]  # a target, and a unit that may be its member or may be shared
 
     @property
-    def busy(self) -> list[Facts]:
+    def busy(self) -> list[UnitFacts]:
         return [unit for unit in self.units.values() if not unit.at_rest]
 
     @property
@@ -46,10 +46,10 @@ def owned_by(graph: Graph, name: str, managed: Container[str] = (), earlier: Ite
     return Owned(root, units, _expected(graph, root, units, triggered), frozenset(triggered), undecided)
 
 
-def _gather(graph: Graph, root: Facts, managed: Container[str]) -> tuple[dict[str, Facts], list[Facts]]:
+def _gather(graph: Graph, root: UnitFacts, managed: Container[str]) -> tuple[dict[str, UnitFacts], list[UnitFacts]]:
     """Its units, and the other resources that are bound to one. Those need it, but are no part of it."""
     units, queue = {root.name: root}, [root]
-    apart: list[Facts] = []
+    apart: list[UnitFacts] = []
     for unit in queue:
         found = [graph[name] for name in graph.linked(unit, "ConsistsOf", "PropagatesStopTo", "Triggers")]
         for bound in (graph[name] for name in graph.linked(unit, "BoundBy")):
@@ -66,7 +66,7 @@ def _gather(graph: Graph, root: Facts, managed: Container[str]) -> tuple[dict[st
     return units, apart
 
 
-def _wanted(graph: Graph, target: Facts) -> Iterator[Facts]:
+def _wanted(graph: Graph, target: UnitFacts) -> Iterator[UnitFacts]:
     """What a target pulls in that could be its member. A mount never is, unless it says so with PartOf=."""
     if target.kind == "target" and not target.special:
         for unit in (graph[name] for name in graph.linked(target, *PULLS)):
@@ -74,15 +74,15 @@ def _wanted(graph: Graph, target: Facts) -> Iterator[Facts]:
                 yield unit
 
 
-def _is_managed(unit: Facts, managed: Container[str]) -> bool:
+def _is_managed(unit: UnitFacts, managed: Container[str]) -> bool:
     return any(name in managed for name in (unit.name, *unit.aliases))
 
 
-def _belongs_to_the_host(unit: Facts) -> bool:
+def _belongs_to_the_host(unit: UnitFacts) -> bool:
     return unit.special or unit.kind in ("slice", "device") or unit.name in _OURS or unit.name.startswith(_OUR_HELPERS)
 
 
-def starts_at_boot(graph: Graph, unit: Facts, but_for: Container[str]) -> bool:
+def starts_at_boot(graph: Graph, unit: UnitFacts, but_for: Container[str]) -> bool:
     queue = [unit.name]
     for name in queue:
         if name in _BOOT:
@@ -91,8 +91,10 @@ def starts_at_boot(graph: Graph, unit: Facts, but_for: Container[str]) -> bool:
     return False
 
 
-def _expected(graph: Graph, root: Facts, units: Mapping[str, Facts], triggered: Mapping[str, str]) -> tuple[Facts, ...]:
-    def is_job(unit: Facts) -> bool:
+def _expected(
+    graph: Graph, root: UnitFacts, units: Mapping[str, UnitFacts], triggered: Mapping[str, str]
+) -> tuple[UnitFacts, ...]:
+    def is_job(unit: UnitFacts) -> bool:
         return unit.name in triggered and (triggered[unit.name] != "socket" or unit.service.type == "oneshot")
 
     queue = [root]

@@ -5,9 +5,9 @@ import os
 from collections.abc import Callable
 from typing import TypeVar
 
-from halrm.agents.linux.bus import Systemd, Unit
+from halrm.agents.linux.bus import Systemd, UnitState
 from halrm.agents.linux.pidfd import ending_of
-from halrm.agents.systemd.facts import LINKS, Facts, Graph, Service, blank
+from halrm.agents.systemd.facts import LINKS, Graph, ServiceFacts, UnitFacts, blank
 
 T = TypeVar("T")
 
@@ -34,7 +34,7 @@ class Reader:
                 return answer
             await asyncio.gather(*map(self._read, names, await self._systemd.units(names)))
 
-    async def _read(self, name: str, state: Unit | None) -> None:
+    async def _read(self, name: str, state: UnitState | None) -> None:
         if state is None:
             self.graph.add(blank(name, "invalid"))
             return
@@ -42,7 +42,7 @@ class Reader:
         links = {link: tuple(told[link]) for link in LINKS if told.get(link)}
         checked = bool(told.get("ConditionTimestampMonotonic"))
         attempted = checked or bool(told.get("InactiveExitTimestampMonotonic")) or state.active != "inactive"
-        service, template, enabled = Service(), "", []
+        service, template, enabled = ServiceFacts(), "", []
         if state.name.endswith(".service") and (attempted or self._thorough):
             service = await self._service(state)
         elif state.name.endswith(".target"):
@@ -50,7 +50,7 @@ class Reader:
         elif state.name.endswith(".socket") and await self._systemd.get(state, "Accept"):
             template = f"{state.name.removesuffix('.socket').partition('@')[0]}@.service"
             links["Triggers"] = await self._connections(template)
-        facts = Facts(
+        facts = UnitFacts(
             state,
             aliases=tuple(told.get("Names", ())),
             links=links,
@@ -65,11 +65,11 @@ class Reader:
         )
         self.graph.add(facts, name)
 
-    async def _service(self, state: Unit) -> Service:
+    async def _service(self, state: UnitState) -> ServiceFacts:
         names = ("Type", "RemainAfterExit", "ExecStop", "ExecStopPost", "Result", "Restart")
         told = await asyncio.gather(*(self._systemd.get(state, each) for each in names))
         kind, remains, stop, after, result, restart = told
-        return Service(kind, bool(remains), bool(stop or after), result or "success", restart != "no")
+        return ServiceFacts(kind, bool(remains), bool(stop or after), result or "success", restart != "no")
 
     async def _enabled(self, target: str, wanted: list[str]) -> list[str]:
         folders = [
@@ -82,14 +82,14 @@ class Reader:
         """Found by name, because a daemon-reload makes a socket forget them. Those that are over are left out."""
         pattern = template.replace("\\", "\\\\").replace("@", "@*")
         found = []
-        for state in map(Unit._make, await self._systemd.call("ListUnitsByPatterns", "asas", [], [pattern])):
+        for state in map(UnitState._make, await self._systemd.call("ListUnitsByPatterns", "asas", [], [pattern])):
             if state.active not in ("inactive", "failed") or state.job or await self._systemd.processes(state.name):
-                self.graph.add(Facts(state, attempted=True, fleeting=True))
+                self.graph.add(UnitFacts(state, attempted=True, fleeting=True))
                 found.append(state.name)
         return tuple(found)
 
 
-async def how_it_ended(systemd: Systemd, unit: Unit) -> str:
+async def how_it_ended(systemd: Systemd, unit: UnitState) -> str:
     """Words to follow the unit's name, or nothing if all went well."""
     result = await systemd.get(unit, "Result") if unit.path else None
     if result in (None, "success"):

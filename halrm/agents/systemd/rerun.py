@@ -4,7 +4,7 @@ import asyncio
 
 from dbus_fast import Variant
 
-from halrm.agents.linux.bus import Systemd, Unit, unless
+from halrm.agents.linux.bus import Systemd, UnitState, unless
 from halrm.agents.systemd.holds import helper_name
 from halrm.agents.systemd.reader import how_it_ended
 
@@ -39,7 +39,7 @@ def rerun_name(unit: str) -> str:
     return helper_name("stop", unit)
 
 
-async def rerun_stop(systemd: Systemd, unit: Unit) -> str | None:
+async def rerun_stop(systemd: Systemd, unit: UnitState) -> str | None:
     """Why it failed, or nothing. None if it cannot be done. A run that an earlier call began is waited for."""
     name = rerun_name(unit.name)
     if (await _state(systemd, name)).active in ("inactive", "failed"):
@@ -61,13 +61,13 @@ async def end_rerun(systemd: Systemd, unit: str) -> None:
         await systemd.call("ResetFailedUnit", "s", rerun_name(unit))
 
 
-async def _state(systemd: Systemd, name: str) -> Unit:
+async def _state(systemd: Systemd, name: str) -> UnitState:
     [state] = await systemd.units([name])
     assert state is not None
     return state
 
 
-async def _copy(systemd: Systemd, unit: Unit) -> dict[str, Variant] | None:
+async def _copy(systemd: Systemd, unit: UnitState) -> dict[str, Variant] | None:
     told = await systemd.get_all(unit, "Service")
     stop, after = told.get("ExecStopEx", []), told.get("ExecStopPostEx", [])
     commands = [row[:3] for row in stop or after]

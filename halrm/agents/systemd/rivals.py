@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from hacore.config.model import Resource, SystemdUnit
-from halrm.agents.kind import run_of
+from halrm.agents.base import run_of
 from halrm.agents.systemd.facts import PULLS, TRIGGERS, Graph
 from halrm.agents.systemd.ownership import Owned, owned_by
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Container
 
-from halrm.agents.systemd.facts import TRIGGERS, Facts, Service
+from halrm.agents.systemd.facts import TRIGGERS, ServiceFacts, UnitFacts
 from halrm.agents.systemd.ownership import Owned
 
 
-def next_to_stop(owned: Owned) -> list[Facts]:
+def next_to_stop(owned: Owned) -> list[UnitFacts]:
     """Triggers go first, or they would start their jobs again. Then systemd's own order holds.
 
     It has to be kept here as well, since at shutdown the units' stops are queued behind this very daemon.
@@ -21,12 +21,12 @@ def next_to_stop(owned: Owned) -> list[Facts]:
     return [unit for unit in busy if unit.name not in awaited] or busy
 
 
-def looks_like_wrapper(service: Service) -> bool:
+def looks_like_wrapper(service: ServiceFacts) -> bool:
     """It counts as running with no process, and has a command to end whatever it began."""
     return service.remains and service.stops
 
 
-def wrappers(owned: Owned, force: bool, daemons: Container[str], interrupted: Container[str]) -> list[Facts]:
+def wrappers(owned: Owned, force: bool, daemons: Container[str], interrupted: Container[str]) -> list[UnitFacts]:
     """The units whose work may outlive their processes.
 
     `daemons` had forked into their own cgroup when the stop began. `interrupted` were under way then: a job that had
@@ -39,6 +39,6 @@ def wrappers(owned: Owned, force: bool, daemons: Container[str], interrupted: Co
     return [unit for unit in services if unit.service.stops or unit in steady or unit.name in interrupted]
 
 
-def skips_its_stop(unit: Facts) -> bool:
+def skips_its_stop(unit: UnitFacts) -> bool:
     """systemd runs no ExecStop= for a unit that is starting or reloading. It only ends its processes."""
     return unit.service.stops and unit.state.active in ("activating", "reloading")

@@ -9,11 +9,11 @@ from collections.abc import Awaitable, Callable, Container
 from msgspec.structs import replace
 
 from hacore.config.model import Resource
-from halrm.agents.linux.bus import Refused, Systemd, unless
+from halrm.agents.linux.bus import Systemd, SystemdRefused, unless
 from halrm.agents.systemd import stopping
-from halrm.agents.systemd.facts import TRIGGERS, Facts
+from halrm.agents.systemd.facts import TRIGGERS, UnitFacts
 from halrm.agents.systemd.holds import Holds
-from halrm.agents.systemd.memory import Memory
+from halrm.agents.systemd.memory import UnitRecords
 from halrm.agents.systemd.ownership import Owned
 from halrm.agents.systemd.reader import how_it_ended
 from halrm.agents.systemd.rerun import end_rerun, rerun_name, rerun_stop
@@ -23,12 +23,12 @@ from halrm.seams import AgentError
 RETRY = 0.2
 
 
-def wrappers_of(memory: Memory, resource: Resource, owned: Owned) -> list[Facts]:
+def wrappers_of(memory: UnitRecords, resource: Resource, owned: Owned) -> list[UnitFacts]:
     record = memory.of(unit_of(resource))
     return stopping.wrappers(owned, resource.force, record.daemons, record.interrupted)
 
 
-def unclean(memory: Memory, resource: Resource, owned: Owned) -> list[Facts]:
+def unclean(memory: UnitRecords, resource: Resource, owned: Owned) -> list[UnitFacts]:
     """The units that are at rest, but whose work may not be."""
     badly = [unit for unit in wrappers_of(memory, resource, owned) if unit.ended_badly]
     return [unit for unit in owned.units.values() if unit.at_rest and (unit in badly or memory.is_marked(unit.name))]
@@ -45,7 +45,12 @@ class Teardown:
     """One attempt. `look` reads the resource's units afresh."""
 
     def __init__(
-        self, systemd: Systemd, memory: Memory, holds: Holds, resource: Resource, look: Callable[[], Awaitable[Owned]]
+        self,
+        systemd: Systemd,
+        memory: UnitRecords,
+        holds: Holds,
+        resource: Resource,
+        look: Callable[[], Awaitable[Owned]],
     ) -> None:
         self._systemd = systemd
         self._memory = memory
@@ -56,7 +61,7 @@ class Teardown:
     async def stop(self) -> Owned:
         owned = await self._begin()
         tried = {unit.name for unit in owned.busy if unit.state.active in ("active", "deactivating")}
-        last: list[Facts] = []
+        last: list[UnitFacts] = []
         while wave := stopping.next_to_stop(owned):
             if {unit.name for unit in wave} & {unit.name for unit in last}:
                 await asyncio.sleep(RETRY)
@@ -83,7 +88,7 @@ class Teardown:
             self._mark_skipped(owned)
             for unit in sorted(left, key=lambda unit: unit.kind not in TRIGGERS):
                 if not unit.at_rest:  # first, or Restart= would bring it back
-                    with contextlib.suppress(Refused):
+                    with contextlib.suppress(SystemdRefused):
                         await self._systemd.call("StopUnit", "ss", unit.name, "ignore-dependencies")
                 if unit.at_rest or unit.name not in spared:
                     await self._kill_processes(unit.name)
@@ -111,7 +116,7 @@ class Teardown:
         for unit in wrappers_of(self._memory, self._resource, owned):
             await end_rerun(self._systemd, unit.name)
 
-    async def _why_unclean(self, unit: Facts, again: str | None) -> str:
+    async def _why_unclean(self, unit: UnitFacts, again: str | None) -> str:
         how = await how_it_ended(self._systemd, unit.state) or "was cut short"
         way_out = ["systemctl", "reset-failed", unit.name]
         if not unit.ended_badly:
@@ -147,18 +152,18 @@ class Teardown:
         for unit in filter(stopping.skips_its_stop, wrappers_of(self._memory, self._resource, owned)):
             self._memory.mark(unit.name)
 
-    async def _stop_unit(self, unit: Facts) -> None:
+    async def _stop_unit(self, unit: UnitFacts) -> None:
         # At shutdown a stop is queued already, and waits for this very daemon.
         mode = "ignore-dependencies" if unit.state.job_type == "stop" else "replace"
         # A part with RefuseManualStop= stops with the unit that it is part of.
         with unless("NoSuchUnit", *(["OnlyByDependency"] if unit.state.job_type == "stop" else [])):
             await self._systemd.run_job("StopUnit", "ss", unit.name, mode)
 
-    async def _is_left(self, unit: Facts) -> bool:
+    async def _is_left(self, unit: UnitFacts) -> bool:
         return not unit.at_rest or bool(await self._systemd.processes(unit.name))
 
     async def _kill_processes(self, name: str) -> None:
-        with contextlib.suppress(Refused):  # it may have no process left
+        with contextlib.suppress(SystemdRefused):  # it may have no process left
             await self._systemd.call("KillUnit", "ssi", name, "all", int(signal.SIGKILL))
 
 

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from hacore.config.model import Ocf
-from halrm.agents.vet import vet_all
+from halrm.agents.validate import vet_all
 from halrm.seams import AgentError, Presence
 from tests.lab.agent import resource
 

@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from hacore.config.model import Ip
-from halrm.agents.vet import vet_all
-from halrm.seams import AgentError, Finding, Presence
+from halrm.agents.validate import vet_all
+from halrm.seams import AgentError, Presence, ProbeResult
 from tests.lab.agent import make_agent, resource, until
 
 FAMILIES = ["192.0.2.10/24", "2001:db8::10/64"]
@@ -32,7 +32,7 @@ async def test_an_address_is_announced_mended_and_removed(wired):
         assert not change.done()
         sh(f"ip address delete {address} dev eth0")
         await change
-        assert await agent.probe(vip) == Finding(Presence.RUNNING)
+        assert await agent.probe(vip) == ProbeResult(Presence.RUNNING)
         assert address in sh("ip address")
 
         await agent.stop(vip)
@@ -53,14 +53,14 @@ async def test_links_that_are_missing_or_dead(wired):
     await agent.start(vip, 1)
     sh("ip -n peer link set eth0 down")
     await agent.changed(vip)
-    assert await agent.probe(vip) == Finding(Presence.BROKEN, "eth0 has no carrier")
+    assert await agent.probe(vip) == ProbeResult(Presence.BROKEN, "eth0 has no carrier")
     await agent.stop(vip)
     for how, reason in [
         (vip.run, "eth0 has no carrier"),
         (Ip("192.0.2.10/24", "eht0"), "there is no link eht0"),
         (Ip("198.51.100.1/24"), "no link is on the subnet of 198.51.100.1/24"),
     ]:
-        assert await agent.probe(resource(how)) == Finding(Presence.UNFIT, reason)
+        assert await agent.probe(resource(how)) == ProbeResult(Presence.UNFIT, reason)
         with pytest.raises(AgentError, match=reason):
             await agent.start(resource(how), 2)
         await agent.stop(resource(how))

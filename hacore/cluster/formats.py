@@ -1,0 +1,39 @@
+"""Who holds the stored format back, and whether this host's own files are too new for it."""
+
+from contextlib import suppress
+
+from hacore.cluster.state import State
+from hacore.host.seams import Host
+from hacore.records import keys
+from hacore.records.codec import format_of, why_too_new
+
+OPENING = 64  # bytes
+
+
+def formats_read(state: State) -> dict[str, int]:
+    """For each node, the newest format that both its daemons read. One that has not said counts as the present one."""
+    unread = [key.removeprefix(keys.ENROLMENTS) for key in state.damaged if key.startswith(keys.ENROLMENTS)]
+    formats = dict.fromkeys([*unread, *state.manager_state.awaited], state.format.number)
+    for name, enrolment in state.enrolments.items():
+        candidate = state.candidates.get(name)
+        formats[name] = min(enrolment.format, candidate.format) if candidate else enrolment.format
+    return dict(sorted(formats.items()))
+
+
+def held_back_by(state: State) -> list[str]:
+    """The nodes that do not read the next format, if another does."""
+    formats, number = formats_read(state), state.format.number
+    if all(each.format <= number for each in state.enrolments.values()):
+        return []
+    return [name for name, each in formats.items() if each <= number]
+
+
+def too_new_file(host: Host) -> str:
+    """Why no daemon may work on this host, or nothing. It blocks."""
+    run_dir = host.config.run_dir
+    for folder in (host.config.state_dir, f"{run_dir}/halrm", f"{run_dir}/halrm/charges"):
+        with suppress(OSError):
+            for path in (f"{folder}/{name}" for name in host.files.names(folder) if name.endswith(".json")):
+                if why := why_too_new(format_of(host.files.read(path, OPENING) or b"")):
+                    return f"{path} is too new: {why}. Install the newer hacrm again"
+    return ""

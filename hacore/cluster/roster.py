@@ -1,0 +1,51 @@
+"""The list of nodes that every host writes down, so that a store which was wiped or restored knows whom to wait for.
+
+A node that some other host has not written down is a *newcomer*. The cluster could forget it, and would then give it
+only the time that this other host remembers. So a newcomer must not be able to run anything for longer than that.
+"""
+
+from msgspec.structs import replace
+
+from hacore.cluster.state import State
+from hacore.config.node import WatchdogConfig
+from hacore.records.cluster import Directive, Identity, ManagerState
+from hacore.records.locks import Terms
+
+
+def is_gathering(identity: Identity, manager_state: ManagerState) -> bool:
+    """Whether the generation is still finding out which nodes it has. Until that is over, it has started nothing."""
+    waiting = manager_state.founding or bool(manager_state.awaited) or manager_state.strangers_until is not None
+    return waiting or manager_state.generation != identity.generation
+
+
+def why_gathering(state: State) -> str:
+    founded = state.identity is not None and state.identity.number == 1
+    return "the store is new, or was wiped" if founded else "the store was restored or wiped"
+
+
+def armed_promise(terms: Terms) -> float:
+    """The promise of these terms. Without a watchdog, the one that they would make with the usual device."""
+    return replace(terms, watchdog=terms.watchdog or WatchdogConfig().timeout).promise or 0.0
+
+
+def newcomers(state: State) -> dict[str, list[str]]:
+    """For each, the nodes that have not written it down. A node of the first release does not say, and is trusted."""
+    enrolled, unaware = tuple(sorted(state.enrolments)), dict[str, list[str]]()
+    for name in enrolled:
+        roster = state.enrolments[name].roster
+        if roster is not None and roster != enrolled:
+            for missing in sorted({*enrolled}.difference(roster, [name])):
+                unaware.setdefault(missing, []).append(name)
+    return unaware
+
+
+def is_written_down(directive: Directive, node: str) -> bool:
+    return node in directive.roster and node not in directive.newcomers
+
+
+def no_longer_than_allowed(wanted: Terms, present: Terms | None, directive: Directive, node: str) -> Terms:
+    """A newcomer keeps its present times, if the wanted ones would outlast what the other hosts would wait for it."""
+    if present is None or is_written_down(directive, node):
+        return wanted
+    kept = replace(wanted, lock_timeout=present.lock_timeout, stop_grace=present.stop_grace)
+    return wanted if armed_promise(wanted) <= max(armed_promise(kept), directive.newcomers.get(node, 0.0)) else kept

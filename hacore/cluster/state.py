@@ -1,0 +1,135 @@
+"""Everything under `live/`, decoded into tables."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from hacore.cluster.catalog import Catalog, catalog_of
+from hacore.config.model import Config
+from hacore.records import keys
+from hacore.records.cluster import ConfigHead, Directive, Identity, ManagerState
+from hacore.records.codec import Damaged, decode, format_of
+from hacore.records.groups import GroupRecord, Instance
+from hacore.records.locks import Candidate, Leader, Lock, Return
+from hacore.records.nodes import Clone, Enrolment, NodeRecord, Sizes, Usage
+from hacore.records.orders import Order, ProbeRound, Report
+from hacore.records.requests import Answer, Request
+from hacore.records.resources import ResourceRecord
+from hacore.records.store_format import StoreFormat
+from hacore.store.base import Entry
+
+# The attribute that holds each kind of record, the record's type, and for a single key its value when absent.
+_SINGLES: dict[str, tuple[str, type, object]] = {
+    keys.IDENTITY: ("identity", Identity, None),
+    keys.CONFIG: ("head", ConfigHead, None),
+    keys.DIRECTIVE: ("directive", Directive, Directive()),
+    keys.LEADER: ("leader", Leader, None),
+    keys.MANAGER_STATE: ("manager_state", ManagerState, ManagerState()),
+}
+_TABLES: dict[str, tuple[str, type]] = {
+    keys.LOCKS: ("locks", Lock),
+    keys.REPORTS: ("reports", Report),
+    keys.ORDERS: ("orders", Order),
+    keys.RESOURCES: ("resources", ResourceRecord),
+    keys.PROBE_ROUNDS: ("probe_rounds", ProbeRound),
+    keys.USAGE: ("usage", Usage),
+    keys.SIZES: ("sizes", Sizes),
+    keys.NODES: ("nodes", NodeRecord),
+    keys.ENROLMENTS: ("enrolments", Enrolment),
+    keys.CANDIDATES: ("candidates", Candidate),
+    keys.REQUESTS: ("requests", Request),
+    keys.ANSWERS: ("answers", Answer),
+    keys.RETURNS: ("returns", Return),
+    keys.CLONES: ("clones", Clone),
+    keys.GROUPS: ("groups", GroupRecord),
+    keys.INSTANCES: ("instances", Instance),
+}
+
+
+@dataclass
+class State:
+    """Only `apply` and `use_config` change it. A record that cannot be read is absent, and listed in `damaged`."""
+
+    identity: Identity | None = None
+    head: ConfigHead | None = None
+    directive: Directive = field(default_factory=Directive)
+    leader: Leader | None = None
+    manager_state: ManagerState = field(default_factory=ManagerState)
+
+    locks: dict[str, Lock] = field(default_factory=dict)
+    probe_rounds: dict[str, ProbeRound] = field(default_factory=dict)
+    usage: dict[str, Usage] = field(default_factory=dict)
+    sizes: dict[str, Sizes] = field(default_factory=dict)
+    nodes: dict[str, NodeRecord] = field(default_factory=dict)
+    enrolments: dict[str, Enrolment] = field(default_factory=dict)
+    candidates: dict[str, Candidate] = field(default_factory=dict)
+    requests: dict[str, Request] = field(default_factory=dict)
+    answers: dict[str, Answer] = field(default_factory=dict)
+    returns: dict[str, Return] = field(default_factory=dict)
+    clones: dict[str, Clone] = field(default_factory=dict)
+    groups: dict[str, GroupRecord] = field(default_factory=dict)
+    instances: dict[str, Instance] = field(default_factory=dict)
+    resources: dict[str, ResourceRecord] = field(default_factory=dict)
+    orders: dict[str, dict[str, Order]] = field(default_factory=dict)  # by resource, then by node
+    reports: dict[str, dict[str, Report]] = field(default_factory=dict)  # likewise
+
+    format: StoreFormat = field(default_factory=StoreFormat, compare=False)
+    revisions: dict[str, int] = field(default_factory=dict)  # by key
+    damaged: dict[str, str] = field(default_factory=dict)  # by key, what is wrong with it
+
+    config: Config = field(default_factory=Config)
+    config_head: ConfigHead | None = None  # the head that `config` was loaded for
+    _catalog: Catalog | None = None
+
+    @classmethod
+    def of(cls, entries: Mapping[str, Entry]) -> "State":
+        state = cls()
+        for key in sorted(entries):
+            state.apply(key, entries[key])
+        return state
+
+    @property
+    def catalog(self) -> Catalog:
+        if self._catalog is None:
+            self._catalog = catalog_of(self.config, self.instances)
+        return self._catalog
+
+    def use_config(self, head: ConfigHead | None, config: Config) -> None:
+        self.config, self.config_head, self._catalog = config, head, None
+
+    def apply(self, key: str, entry: Entry | None) -> None:
+        self.damaged.pop(key, None)
+        self.format.see(key, entry)
+        if entry is None:
+            self.revisions.pop(key, None)
+        else:
+            self.revisions[key] = entry.revision
+        if key == keys.FORMAT and entry is not None and not format_of(entry.value):
+            self.damaged[key] = "it names no format"
+        if key in _SINGLES:
+            attribute, kind, absent = _SINGLES[key]
+            setattr(self, attribute, self._decode(key, entry, kind) or absent)
+            return
+        for prefix, (attribute, kind) in _TABLES.items():
+            if key.startswith(prefix):
+                self._file(prefix, getattr(self, attribute), key[len(prefix) :], self._decode(key, entry, kind))
+                return
+
+    def _decode(self, key: str, entry: Entry | None, kind: type) -> object:
+        try:
+            return None if entry is None else decode(entry.value, kind)
+        except Damaged as error:
+            self.damaged[key] = str(error)
+            return None
+
+    def _file(self, prefix: str, table: dict[str, Any], name: str, record: object) -> None:
+        if prefix in (keys.ORDERS, keys.REPORTS):
+            node, _, name = name.partition("/")
+            by_node = {each: old for each, old in table.get(name, {}).items() if each != node}
+            record = (by_node if record is None else by_node | {node: record}) or None
+        elif prefix == keys.INSTANCES:
+            self._catalog = None
+        if record is None:
+            table.pop(name, None)
+        else:
+            table[name] = record

@@ -1,0 +1,218 @@
+"""Commits a config as a whole, or not at all."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from hacore.config.distribution import stored
+from hacore.config.distribution.baseline import Baseline, read_present, with_lost_uids
+from hacore.config.distribution.changes import Changes, changes_of, stamped
+from hacore.config.distribution.local import Local, note_base, note_offer, read_local
+from hacore.config.distribution.refusals import ConfigRefused, refuse_removing, refuse_reverting, refuse_unknown_keys
+from hacore.config.distribution.sync import FileState, bring_up_to, catch_up, file_state_of, follow
+from hacore.config.mistakes import InvalidConfig, Mistake
+from hacore.config.model import Config, Resource
+from hacore.config.reader import MAIN, Checked, parse
+from hacore.config.templates.rendering import render_in_order
+from hacore.frozen import Frozen
+from hacore.host.seams import Host
+from hacore.records.cluster import ConfigHead
+from hacore.records.codec import Damaged
+from hacore.records.events import Event, Level
+
+# Gets the resources that are new or run differently. A mistake with no file gets its file and line from its key,
+# written as NAME/KEY/KEY..., such as "db/params/port".
+Vet = Callable[[Sequence[Resource]], Awaitable[Sequence[Mistake]]]
+
+_ROUNDS = 10  # each one that fails was lost to another host's commit
+
+
+class Applied(Frozen, frozen=True):
+    """The names are those of resources and groups."""
+
+    revision: int
+    committed: bool  # False: unchanged
+    added: tuple[str, ...] = ()
+    changed: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+    summary: str = "unchanged"
+    warnings: tuple[Mistake, ...] = ()
+
+
+async def apply_local(host: Host, force: bool, vet: Vet | None = None) -> Applied:
+    """Commit this host's files. Raises InvalidConfig, Refused or StoreError."""
+    local = await host.machine.offload(lambda: read_local(host))
+    for _ in range(_ROUNDS):
+        try:
+            if applied := await _apply_once(host, local, force, vet):
+                return applied
+        except Damaged as error:
+            raise ConfigRefused(
+                f"The committed files cannot be read: {error}. `hactl apply --force` replaces them."
+            ) from error
+    raise ConfigRefused("The config keeps being changed from other hosts. Try again.")
+
+
+async def rollback(host: Host, revision: int, force: bool) -> Applied:
+    """Commit an earlier revision's files as a new one. Raises InvalidConfig, Refused or StoreError."""
+    heads = await stored.history(host)
+    if not (wanted := next((head for head in heads if head.revision == revision), None)):
+        kept = f"revisions {heads[0].revision} to {heads[-1].revision} are kept" if heads else "none was committed yet"
+        raise ConfigRefused(f"There is no revision {revision} of the config: {kept}. See `hactl config history`.")
+    try:
+        texts = await stored.load_files(host, wanted)
+    except Damaged as error:
+        raise ConfigRefused(f"Revision {revision} cannot be read: {error}. Choose another.") from error
+    for _ in range(_ROUNDS):
+        present = await read_present(host)
+        checked = await _parse(host, texts, present)
+        if present.head and present.head.digest == wanted.digest and not present.damage:
+            return Applied(present.head.revision, False, warnings=checked.warnings)
+        if done := await _commit(host, texts, checked, present, force, note=f"rolled back to revision {revision}: "):
+            await follow(host, done[0])
+            return _applied(*done, checked.warnings)
+    raise ConfigRefused("The config keeps being changed from other hosts. Try again.")
+
+
+async def offer_at_start(host: Host, lost: Config | None = None) -> None:
+    """Commit this host's files if the store has no config, or else report their edits. Raises only StoreError.
+
+    Resources keep the uids that they had in `lost`, the config of a store that was wiped.
+    """
+    try:
+        head = await stored.read_head(host) or await _offer(host, lost)
+        if head is None:
+            return
+        standing = await catch_up(host, head)
+        reported = standing in (FileState.STALE, FileState.UNRELATED) and host.config.sync_files
+        followed = standing is FileState.BEHIND and host.config.sync_files
+        if standing not in (None, FileState.SAME) and not reported and not followed:
+            text = f"differ from revision {head.revision} of the config, and are not applied. Run `hactl apply`."
+            _log(host, Level.WARNING, f"The files in {host.config.directory} {text}")
+    except InvalidConfig as invalid:
+        more = f" (and {len(invalid.mistakes) - 1} more)" if invalid.mistakes[1:] else ""
+        text = f"are invalid, and are not applied: {invalid.mistakes[0]}{more}. Run `hactl check`."
+        _log(host, Level.ERROR, f"The files in {host.config.directory} {text}")
+    except ConfigRefused as refused:
+        _log(host, Level.ERROR, f"The files in {host.config.directory} are not applied. {refused.reason}")
+    except Damaged as error:
+        _log(host, Level.ERROR, f"The committed config cannot be read: {error}. `hactl apply --force` replaces it.")
+
+
+async def _offer(host: Host, lost: Config | None) -> ConfigHead | None:
+    local = await host.machine.offload(lambda: read_local(host))
+    if local.blank:
+        return None
+    present = await read_present(host)
+    if not present.over:
+        checked = await _parse(host, local.texts, present)
+        if done := await _commit(host, local.texts, checked, replace(present, config=lost or Config()), force=True):
+            _log(host, Level.INFO, f"The store had no config, so the files in {host.config.directory} were committed.")
+            await _note(host, done[0])
+    return await stored.read_head(host)
+
+
+async def _apply_once(host: Host, local: Local, force: bool, vet: Vet | None) -> Applied | None:
+    present = await read_present(host)
+    head = None if present.damage else present.head
+    standing = file_state_of(local, head, await stored.history(host)) if head else None
+    if head and standing is FileState.BEHIND and host.config.sync_files:
+        return await _fetch(host, local, head)
+    if not local.texts:
+        fix = "write one, or copy it from another host"
+        raise InvalidConfig([Mistake(f"{host.config.directory}/{MAIN}", 0, "", "there is no such file", fix)])
+    checked = await _parse(host, local.texts, present)
+    if head and standing is FileState.SAME:
+        return Applied(head.revision, False, warnings=checked.warnings + await _note(host, head))
+    if head and standing and not force:
+        await refuse_reverting(host, local, standing, head)
+    if vet:
+        await _vet(vet, checked, present.config)
+    with suppress(OSError):  # reported below, when the result is noted
+        await host.machine.offload(lambda: note_offer(host, local))
+    if done := await _commit(host, local.texts, checked, present, force):
+        return _applied(*done, checked.warnings + await _note(host, done[0]))
+    return None
+
+
+async def _fetch(host: Host, local: Local, head: ConfigHead) -> Applied:
+    """The files hold no edits, so there is nothing to commit, and they only have to catch up."""
+    try:
+        await bring_up_to(host, local, head)
+    except OSError as error:
+        raise ConfigRefused(
+            f"The files here are older than revision {head.revision}, and cannot be replaced: {error}."
+        ) from error
+    note = Mistake(MAIN, 0, "", f"the files here held no edits, and now follow revision {head.revision}", "")
+    return Applied(head.revision, False, warnings=(note,))
+
+
+async def _parse(host: Host, texts: Mapping[str, str], present: Baseline) -> Checked:
+    return await host.machine.offload(lambda: parse(texts, nodes=present.enrolments.keys() or None))
+
+
+async def _vet(vet: Vet, checked: Checked, previous: Config) -> None:
+    resources = [
+        resource
+        for name, resource in checked.config.resources.items()
+        if name not in previous.resources or previous.resources[name].run != resource.run
+    ]
+    for name, group in checked.config.groups.items():
+        before = (
+            [each.run for each in render_in_order(name, previous.groups[name], 0)] if name in previous.groups else []
+        )
+        resources += [each for each in render_in_order(name, group, 0) if group.max and each.run not in before]
+    if resources and (mistakes := await vet(resources)):
+        raise InvalidConfig(each if each.file else _located(each, checked) for each in mistakes)
+
+
+def _located(mistake: Mistake, checked: Checked) -> Mistake:
+    name, *rest = mistake.key.split("/")
+    path = ("groups", name, "members", *rest[1:]) if name in checked.config.groups else ("resources", name, *rest)
+    return checked.mistake(path, mistake.message, mistake.fix)
+
+
+async def _commit(
+    host: Host, texts: Mapping[str, str], checked: Checked, present: Baseline, force: bool, note: str = ""
+) -> tuple[ConfigHead, Changes] | None:
+    """None if another host's commit came first."""
+    refuse_unknown_keys(checked.needs, present.enrolments)
+    if not force:
+        if present.damage:
+            raise ConfigRefused(f"The committed config cannot be read: {present.damage}. Use --force to replace it.")
+        await refuse_removing(host, present.config, checked.config)
+    previous = await with_lost_uids(host, present.config, checked.config) if present.damage else present.config
+    revision = present.head.revision + 1 if present.head else 1
+    blob = stored.blob_name(revision, host.machine.new_id())
+
+    def prepare() -> tuple[Changes, stored.Packed, str]:
+        config = stamped(checked.config, previous, revision, blob)
+        return (
+            changes_of(previous if present.head else Config(), config),
+            stored.pack(texts, config, host.format.number),
+            stored.digest_of_files(texts),
+        )
+
+    changes, packed, digest = await host.machine.offload(prepare)
+    summary = note + changes.summary()
+    head = ConfigHead(
+        revision, digest, blob, len(packed.files), len(packed.config), host.config.name, host.clock.wall(), summary
+    )
+    return (head, changes) if await stored.commit(host, head, packed, present.over) else None
+
+
+async def _note(host: Host, head: ConfigHead) -> tuple[Mistake, ...]:
+    try:
+        await host.machine.offload(lambda: note_base(host, head))
+    except OSError as error:
+        message = f"cannot note that the files are revision {head.revision}: {error.strerror or error}"
+        return (Mistake(host.config.state_dir, 0, "", message, "make it writable, or the next edit will be refused"),)
+    return ()
+
+
+def _applied(head: ConfigHead, changes: Changes, warnings: tuple[Mistake, ...]) -> Applied:
+    return Applied(head.revision, True, changes.added, changes.changed, changes.removed, head.summary, warnings)
+
+
+def _log(host: Host, level: Level, text: str) -> None:
+    host.log(Event("config-files", text, node=host.config.name, level=level))

@@ -1,0 +1,64 @@
+"""Keeps a daemon's copy of the committed config up to date."""
+
+import asyncio
+from collections.abc import Callable
+
+from hacore.config.distribution.stored import load_config
+from hacore.config.model import Config
+from hacore.host.log_once import LogOnce
+from hacore.host.seams import Host
+from hacore.records.cluster import ConfigHead
+from hacore.records.codec import Damaged
+from hacore.records.events import Level
+from hacore.store.base import StoreError
+from hacore.waiting import Signal
+
+RETRY = 0.5
+RETRY_DAMAGED = 10.0
+
+
+class ConfigFollower:
+    def __init__(self, host: Host, on_load: Callable[[], None]) -> None:
+        self._host = host
+        self._on_load = on_load
+        self._wanted: ConfigHead | None = None
+        self._signal = Signal()
+        self._trouble = LogOnce(host, "config")
+        self.head: ConfigHead | None = None  # of `config`
+        self.config = Config()
+
+    @property
+    def current(self) -> bool:
+        return self._wanted is None or self._wanted == self.head
+
+    @property
+    def usable(self) -> bool:
+        """It is current, or the best that there is."""
+        return self.current or (self.head is not None and bool(self._trouble.text))
+
+    def want(self, head: ConfigHead | None) -> None:
+        """A config that vanishes from the store, or is damaged there, is not an empty one: the last one stays."""
+        self._wanted = head
+        self._signal.notify()
+
+    async def run(self) -> None:
+        while True:
+            if self._wanted is None or self.current:
+                await self._signal.wait()
+            else:
+                await self._load(self._wanted)
+
+    async def _load(self, head: ConfigHead) -> None:
+        try:
+            self.config = await load_config(self._host, head)
+        except StoreError:
+            await asyncio.sleep(RETRY)
+        except Damaged as error:
+            text = f"config revision {head.revision} cannot be read from the store ({error}); run `hactl apply`"
+            self._trouble.note(text, Level.ERROR)
+            self._on_load()
+            await self._signal.until(lambda: self._wanted != head, RETRY_DAMAGED)
+        else:
+            self.head = head
+            self._trouble.clear()
+            self._on_load()

@@ -1,0 +1,16 @@
+"""The JSON Schemas of the config files."""
+
+from typing import Any
+
+from hacore.config.schema import cluster, node
+
+_DIALECT = "https://json-schema.org/draft/2020-12/schema"
+
+
+def config_schema() -> dict[str, Any]:
+    """It describes each table alone. What needs more than one, such as a contradiction, only `hactl check` finds."""
+    return {"$schema": _DIALECT, "title": "hacrm cluster.toml", **cluster.FILE.schema()}
+
+
+def node_schema() -> dict[str, Any]:
+    return {"$schema": _DIALECT, "title": "hacrm node.toml", **node.FILE.schema()}

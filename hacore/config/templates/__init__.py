@@ -1,0 +1,1 @@
+"""Turns a group's templates into the resources of its instances."""

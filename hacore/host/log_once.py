@@ -1,0 +1,33 @@
+"""Logging a lasting problem once, and its end once."""
+
+from hacore.host.seams import Host
+from hacore.records.events import Event, Level
+
+REMINDER = 600.0
+
+
+class LogOnce:
+    def __init__(self, host: Host, kind: str, patience: float = 0.0) -> None:
+        """A problem that passes within `patience` seconds is not logged at all."""
+        self._host = host
+        self._kind = kind
+        self._patience = patience
+        self._since: float | None = None
+        self._told: float | None = None
+        self.text = ""  # empty until it has been logged
+
+    def note(self, text: str, level: Level = Level.WARNING) -> None:
+        now = self._host.clock.now()
+        if self._since is None:
+            self._since = now
+        if now - self._since < self._patience:
+            return
+        self.text = text
+        if self._told is None or now - self._told > REMINDER:
+            self._told = now
+            self._host.log(Event(self._kind, text, node=self._host.config.name, level=level))
+
+    def clear(self, text: str | None = None) -> None:
+        if self._told is not None and text is not None:
+            self._host.log(Event(self._kind, text, node=self._host.config.name))
+        self._since, self._told, self.text = None, None, ""

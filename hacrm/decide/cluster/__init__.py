@@ -1,0 +1,1 @@
+"""What the manager decides about the cluster as a whole."""

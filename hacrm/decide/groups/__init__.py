@@ -1,0 +1,1 @@
+"""Groups: how many instances each has, and from which template."""

@@ -1,0 +1,35 @@
+"""`on_stop_failure = "fence"`: the node is emptied first, then fenced."""
+
+from collections.abc import Iterable
+
+from hacore.config.model import OnStopFailure
+from hacore.records.events import Level
+from hacore.records.orders import Status
+from hacore.records.resources import ResourceState
+from hacrm.decide.draft import Draft
+from hacrm.decide.node.states import ask_for_fence
+
+
+def condemn_nodes(draft: Draft, stuck: Iterable[str]) -> None:
+    doomed = {
+        copy.node
+        for name in stuck
+        for copy in draft.copies(name)
+        if copy.status is Status.STOP_FAILED
+        if (draft.resource(name) or copy.order.resource).on_stop_failure is OnStopFailure.FENCE
+    }
+    for node in draft.node_names():
+        lock, record = draft.live_lock(node), draft.node(node)
+        if lock is None or node not in doomed or draft.directive.disarmed:
+            draft.update_node(node, condemned=False)
+        elif not record.condemned:
+            draft.update_node(node, condemned=True)
+        elif lock.fence_mark is None and record.fence is None and _is_emptied(draft, node):
+            ask_for_fence(draft, node, lock.epoch)
+            draft.tell("fence", f"{node} is to be fenced, because a stop has failed there", Level.ERROR, node=node)
+
+
+def _is_emptied(draft: Draft, node: str) -> bool:
+    return all(
+        draft.record(name).state in (ResourceState.ERROR, ResourceState.IGNORED) for name in draft.owned_by(node)
+    )

@@ -1,0 +1,129 @@
+"""The nodes' states."""
+
+from msgspec.structs import replace
+
+from hacore.records import keys
+from hacore.records.events import Level
+from hacore.records.locks import Ending, Leaving, Lock
+from hacore.records.nodes import NodeState
+from hacrm.decide.draft import Draft
+from hacrm.decide.facts import Facts
+
+CLONE_MEMORY = 30.0  # a clone speaks up every few seconds
+
+ENDINGS = {
+    Ending.EXPIRED: "it went silent, and its promise has run out",
+    Ending.FENCED: "its fence device confirmed that the power was off",
+    Ending.CONFIRMED: "an operator confirmed that it is off",
+}
+DEPARTURES = {
+    None: "it lost its lock, and stopped everything",
+    Leaving.STOP: "halrm was stopped",
+    Leaving.SHUTDOWN: "it was shut down",
+    Leaving.REBOOT: "it is rebooting",
+}
+
+
+def review_node(draft: Draft, name: str, facts: Facts) -> None:
+    before, lock = draft.node(name), draft.live_lock(name)
+    state, reason = _state_of(draft, name, silent=name in facts.silent)
+    alive = state in (NodeState.ONLINE, NodeState.MAINTENANCE)
+    epoch = lock.epoch if lock is not None and alive else before.epoch
+    draft.update_node(name, state=state, reason=reason, epoch=epoch)
+    if state is not before.state or epoch != before.epoch:
+        ended = draft.state.locks[name].ended if name in draft.state.locks else None
+        kind = "fence" if ended in ENDINGS else f"node-{state}"
+        level = Level.INFO if alive or ended is Ending.RELEASED else Level.WARNING
+        draft.tell(kind, f"{name} is {_in_words(state)}{reason and ': '}{reason}", level, node=name)
+    _tell_reset(draft, name)
+    _review_clone(draft, name)
+    _review_fence(draft, name, facts)
+    if lock is not None and state is NodeState.UNKNOWN and lock.terms.promise is None and _frees_nothing(draft, name):
+        draft.ended_locks[name] = replace(lock, ended=Ending.EXPIRED)
+
+
+def _in_words(state: NodeState) -> str:
+    return {NodeState.MAINTENANCE: "in maintenance", NodeState.UNKNOWN: "silent"}.get(state, state)
+
+
+def _state_of(draft: Draft, name: str, *, silent: bool) -> tuple[NodeState, str]:
+    lock = draft.state.locks.get(name)
+    if keys.LOCKS + name in draft.state.damaged:
+        return NodeState.UNKNOWN, f"its lock is damaged; stop halrm there, then run `hactl node confirm-off {name}`"
+    if lock is None:
+        return NodeState.OFFLINE, "it holds no lock"
+    if lock.ended is Ending.EXPIRED and lock.terms.promise is None:
+        return NodeState.OFFLINE, "it went silent, and owned nothing"
+    if lock.ended is not None:
+        return NodeState.OFFLINE, ENDINGS.get(lock.ended) or DEPARTURES[lock.leaving]
+    if silent or lock.fence_mark is not None or lock.generation != draft.manager_state.generation:
+        return NodeState.UNKNOWN, _awaited(draft, name, lock)
+    state = NodeState.MAINTENANCE if draft.node(name).maintenance else NodeState.ONLINE
+    if lock.leaving:
+        return state, f"it is leaving ({lock.leaving})"
+    if problem := watchdog_problem(draft, name):
+        return state, f"it takes no resources: {problem}"
+    return state, f"end it with `hactl node maintenance {name} off`" if state is NodeState.MAINTENANCE else ""
+
+
+def _awaited(draft: Draft, name: str, lock: Lock) -> str:
+    by_hand = f"once you are sure that it is off, run `hactl node confirm-off {name}`"
+    if lock.terms.promise is None:
+        return f"it made no promise, so time frees nothing; {by_hand}"
+    listed = lock.terms.managers
+    if listed and not any(_may_be_up(draft, manager) for manager in listed):
+        return f"only the managers on {', '.join(listed)} may end its epoch, and they are gone; {by_hand}"
+    promise = f"its promise, {lock.terms.promise:.1f}s after its last heartbeat"
+    return f"waiting for its fence, or for {promise}" if lock.fence_mark is not None else f"waiting for {promise}"
+
+
+def _may_be_up(draft: Draft, node: str) -> bool:
+    leader = draft.state.leader
+    return (leader is not None and leader.node == node) or (node in draft.state.candidates and draft.responsive(node))
+
+
+def watchdog_problem(draft: Draft, name: str) -> str:
+    """Why a node with a lock makes no promise, other than being disarmed."""
+    lock, enrolment = draft.live_lock(name), draft.state.enrolments.get(name)
+    return enrolment.watchdog_problem if lock and enrolment and lock.terms.promise is None else ""
+
+
+def _frees_nothing(draft: Draft, name: str) -> bool:
+    if any(key.startswith(f"{keys.ORDERS}{name}/") for key in draft.state.damaged):
+        return False
+    return all(orders[name].unprotected for orders in draft.state.orders.values() if name in orders)
+
+
+def _tell_reset(draft: Draft, name: str) -> None:
+    enrolment = draft.state.enrolments.get(name)
+    if enrolment is not None and enrolment.last_reset and enrolment.boot != draft.node(name).told_boot:
+        draft.update_node(name, told_boot=enrolment.boot)
+        draft.tell("reset", f"{name} was reset: {enrolment.last_reset}", Level.WARNING, node=name)
+
+
+def _review_clone(draft: Draft, name: str) -> None:
+    if (clone := draft.state.clones.get(name)) is not None:
+        mac = f", with MAC address {clone.mac}" if clone.mac else ""
+        text = f"a clone of {name} is running{mac}; it starts nothing. Switch it off, or give it another name"
+        if not draft.node(name).clone:
+            draft.tell("clone", text, Level.WARNING, node=name)
+        draft.update_node(name, clone=text, clone_until=draft.now + CLONE_MEMORY)
+        draft.other_records[keys.CLONES + name] = None
+    elif draft.now >= draft.node(name).clone_until:
+        draft.update_node(name, clone="", clone_until=0.0)
+
+
+def _review_fence(draft: Draft, name: str, facts: Facts) -> None:
+    record, lock, entry = draft.node(name), draft.state.locks.get(name), draft.state.config.nodes.get(name)
+    problem = facts.fence_problems.get(name, record.fence_problem) if entry and entry.fence else ""
+    if problem != record.fence_problem:
+        draft.update_node(name, fence_problem=problem)
+        if problem:
+            draft.tell("fence-device", f"the fence device of {name} has failed: {problem}", Level.ERROR, node=name)
+    tried = facts.fence_attempts.get(name, 0) >= record.fence_since
+    if record.fence is not None and (tried or lock is None or lock.epoch != record.fence):
+        draft.update_node(name, fence=None)
+
+
+def ask_for_fence(draft: Draft, name: str, epoch: str) -> None:
+    draft.update_node(name, fence=epoch, fence_since=draft.manager_state.step + 1)

@@ -1,0 +1,71 @@
+"""The nodes, as placement sees them."""
+
+from hacore.config.model import NodeEntry, ShutdownPolicy
+from hacore.records.locks import Leaving, Lock
+from hacore.records.nodes import NodeState, Removal
+from hacrm.decide.draft import Draft
+from hacrm.decide.node import newcomers
+from hacrm.decide.node.states import watchdog_problem
+from hacrm.placement.model import Access, NodeInfo
+
+
+def node_infos_of(draft: Draft) -> dict[str, NodeInfo]:
+    return {name: _node_info_of(draft, name) for name in draft.node_names()}
+
+
+def _node_info_of(draft: Draft, name: str) -> NodeInfo:
+    entry = draft.state.config.nodes.get(name, NodeEntry())
+    enrolment, survey = draft.state.enrolments.get(name), draft.state.probe_rounds.get(name)
+    access, why = _access(draft, name)
+    return NodeInfo(
+        name,
+        access,
+        why,
+        labels=entry.labels,
+        cpu=entry.cpu if entry.cpu is not None else enrolment.cpu if enrolment else 0.0,
+        memory=entry.memory if entry.memory is not None else enrolment.memory if enrolment else 0,
+        unfit=survey.unfit if survey else {},
+        closing=must_empty(draft, name),
+    )
+
+
+def _access(draft: Draft, name: str) -> tuple[Access, str]:
+    record, lock = draft.node(name), draft.live_lock(name)
+    if lock is None or not draft.responsive(name):
+        return Access.CLOSED, "is silent" if record.state is NodeState.UNKNOWN else "is offline"
+    if draft.finished_round(name) is None:
+        return Access.CLOSED, "is still probing"
+    if lock.leaving:
+        return Access.DRAINING, "is shutting down"
+    if record.removal:
+        return Access.DRAINING, "is being removed"
+    if record.condemned:
+        return Access.DRAINING, "is to be fenced, after a failed stop"
+    if record.maintenance:
+        return Access.DRAINING, "is in maintenance"
+    if watchdog_problem(draft, name):
+        return Access.DRAINING, "has no working watchdog"
+    if lock.terms.promise is None:
+        return Access.CLOSED, "is disarmed"
+    if newcomers.outlasts_the_wait(draft, name):
+        if absent := newcomers.absent_writers(draft, name):
+            return Access.DRAINING, f"has a longer promise than {absent[0]}, which has not written it down, allows for"
+        return Access.CLOSED, "is still being written down by the other hosts"
+    return Access.OPEN, ""
+
+
+def must_empty(draft: Draft, name: str) -> bool:
+    """What cannot move off this node is stopped."""
+    lock = draft.live_lock(name)
+    return lock is not None and (
+        lock.leaving is not None or draft.node(name).condemned or draft.node(name).removal is Removal.DONE
+    )
+
+
+def policy_for(draft: Draft, lock: Lock) -> ShutdownPolicy | None:
+    """What becomes of a leaving node's resources. Never `conditional`."""
+    if lock.leaving is None:
+        return None
+    if draft.settings.shutdown_policy is not ShutdownPolicy.CONDITIONAL:
+        return draft.settings.shutdown_policy
+    return ShutdownPolicy.FREEZE if lock.leaving is Leaving.REBOOT else ShutdownPolicy.FAILOVER

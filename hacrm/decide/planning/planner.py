@@ -1,0 +1,156 @@
+"""Asks the solver when something has changed, and begins the plan's steps as their turn comes.
+
+The plan lives in memory only. The steps that have begun are the records' targets, so the next manager plans afresh.
+"""
+
+from collections.abc import Iterable, Mapping
+
+from hacrm.decide.draft import Draft
+from hacrm.decide.planning.node_infos import must_empty
+from hacrm.decide.planning.problem import assemble, workload_of
+from hacrm.decide.resource import targets
+from hacrm.placement.balance import imbalance, rebalance
+from hacrm.placement.model import Access, Mobility, NodeInfo, Plan, Problem, Step, Workload
+from hacrm.placement.solver import solve
+
+
+class Planner:
+    def __init__(self) -> None:
+        self.node_infos: Mapping[str, NodeInfo] = {}
+        self.workloads: dict[str, Workload] = {}
+        self.reasons: Mapping[str, str] = {}
+        self.planned: dict[str, str] = {}  # resources whose move has not begun, and what it waits for
+        self.stale = True
+        self._steps: dict[int, Step] = {}  # not finished, by index
+        self._begun: set[int] = set()
+        self._expected: dict[str, str | None] = {}  # where begun steps have sent resources
+        self._partial = False  # the plan left steps out
+        self._unbalanced_since: float | None = None
+        self._balance_checked = False
+
+    def see_node_infos(self, node_infos: Mapping[str, NodeInfo]) -> None:
+        if node_infos != self.node_infos:
+            self.node_infos, self.stale = node_infos, True
+
+    def see_use(self) -> None:
+        self._balance_checked = False
+
+    def see_workloads(self, draft: Draft, names: Iterable[str]) -> None:
+        for name in names:
+            old, new = self.workloads.get(name), workload_of(draft, name, self.node_infos)
+            if new == old:
+                continue
+            self._balance_checked = False
+            if new is None:
+                del self.workloads[name]
+            else:
+                self.workloads[name] = new
+            if old is None or new is None or not self._foresaw(old, new):
+                self.stale = True
+
+    def _foresaw(self, old: Workload, new: Workload) -> bool:
+        return new.name in self._expected and new.node == self._expected[new.name] and new.avoid == old.avoid
+
+    def problem(self, draft: Draft) -> Problem:
+        return assemble(draft, self.node_infos, self.workloads.values())
+
+    def advance(self, draft: Draft) -> list[str]:
+        """Returns the resources whose target or reason may have changed."""
+        self._finish_steps(draft)
+        touched = self._replan(draft) if self.stale else []
+        for index, step in self._steps.items():
+            if index not in self._begun and not any(earlier in self._steps for earlier in step.after):
+                self._begun.add(index)
+                touched += self.begin(draft, step)
+        return touched
+
+    def begin(self, draft: Draft, step: Step) -> tuple[str, ...]:
+        for name in step.resources:
+            self._send(draft, name, step)
+            self.planned.pop(name, None)
+        what = ", ".join(step.resources)
+        text = f"{what} is placed on {step.node}" if step.node else f"{what} is stopped to let other moves through"
+        for name in step.resources:
+            draft.tell(
+                "placed", f"{text.replace(what, name, 1)}: {step.why}", node=step.node, resource=name, rule=step.rule
+            )
+        return step.resources
+
+    def _send(self, draft: Draft, name: str, step: Step) -> None:
+        record, source = draft.record(name), draft.record(name).target
+        targets.aim(draft, name, step.node, step.why)
+        draft.update(name, displaced=step.node is None, restarts=(), move_failure="")
+        self._expected[name] = step.node
+        if source in self.node_infos and source is not None and self.node_infos[source].access is Access.DRAINING:
+            # A node that has to be emptied cannot wait for a migration that has failed before.
+            offline = must_empty(draft, source) and record.backoff is not None
+            draft.update(name, home=record.home or source, offline=offline)
+
+    def _finish_steps(self, draft: Draft) -> None:
+        for index in sorted(self._begun):
+            step = self._steps[index]
+            if all(node == step.node for name in step.resources for node in draft.orders(name)):
+                self._begun.remove(index)
+                del self._steps[index]
+                self.stale = self.stale or (self._partial and not self._steps)
+
+    def _replan(self, draft: Draft) -> list[str]:
+        plan = solve(self.problem(draft))
+        touched = [
+            name for name in {**self.reasons, **plan.reasons} if self.reasons.get(name) != plan.reasons.get(name)
+        ]
+        touched += self.planned
+        self.stale, self.reasons, self._expected = False, plan.reasons, {}
+        self._steps, self._begun = dict(enumerate(plan.steps)), set()
+        stepped = {name for step in plan.steps for name in step.resources}
+        self.planned = {}
+        for name, workload in self.workloads.items():
+            node = plan.placement.get(name, workload.node)
+            if node is not None and node != workload.node:
+                self.planned[name] = f"its move to {node} waits for other moves"
+            if (node != workload.node or workload.home or workload.node in self.node_infos) and self._reconcile(
+                draft, workload, plan
+            ):
+                touched.append(name)
+        self._partial = any(name not in stepped for name in self.planned)
+        return [*touched, *self.planned]
+
+    def _reconcile(self, draft: Draft, workload: Workload, plan: Plan) -> bool:
+        """What the plan means for a resource apart from any step."""
+        name, node = workload.name, plan.placement.get(workload.name, workload.node)
+        if workload.mobility is Mobility.RESERVED and node != workload.node:
+            targets.call_off(draft, name, plan.reasons.get(name, "the plan has changed"))
+            return True
+        if workload.mobility is not Mobility.RUNNING or node != workload.node or node is None:
+            return False
+        if self.node_infos[node].access is Access.DRAINING and must_empty(draft, node):
+            targets.aim(draft, name, None, f"{node} {self.node_infos[node].why}, and no other node fits")
+            draft.update(name, home=workload.home or node)
+            return True
+        if workload.home is not None and (
+            workload.home not in self.node_infos or self.node_infos[workload.home].access is Access.OPEN
+        ):
+            draft.update(name, home=None)  # it cannot go back, and must not do so out of the blue weeks later
+            return True
+        return False
+
+    def balance(self, draft: Draft) -> tuple[tuple[str, ...], float | None]:
+        """Only while all is quiet. Returns the resources that it moved, and when to ask again."""
+        settings = draft.settings.rebalance
+        due = None if self._unbalanced_since is None else self._unbalanced_since + settings.hold
+        if not settings.enabled or (self._balance_checked and (due is None or draft.now < due)):
+            return (), due if settings.enabled else None
+        self._balance_checked = True
+        problem = self.problem(draft)
+        if imbalance(problem) <= settings.threshold:
+            self._unbalanced_since = None
+        elif due is None:
+            self._unbalanced_since = draft.now
+            return (), draft.now + settings.hold
+        elif draft.now < due:
+            return (), due
+        else:
+            self._unbalanced_since = None
+            if (step := rebalance(problem)) is not None:
+                return self.begin(draft, step), None
+        return (), None

@@ -1,0 +1,132 @@
+"""From the cluster's state to a placement problem."""
+
+from collections.abc import Iterable, Mapping
+
+from msgspec.structs import replace
+
+from hacore.cluster.state import State
+from hacore.config.model import Resource, Scheduler, Vm, Wanted
+from hacore.records.orders import Action
+from hacrm.decide.draft import Draft
+from hacrm.decide.planning.node_infos import must_empty, node_infos_of
+from hacrm.decide.resource import dependencies
+from hacrm.decide.resource.migration import is_migrating
+from hacrm.decide.resource.probes import is_probed
+from hacrm.placement.model import Access, Mobility, NodeInfo, Problem, Purpose, Workload
+
+
+def problem_of(state: State, now: float) -> Problem:
+    """For a look ahead: what is only waiting for its probes counts as ready to start."""
+    draft = Draft(state, now)
+    node_infos = node_infos_of(draft)
+    workloads = (
+        workload_of(draft, name, node_infos, probes_matter=False) for name in {*draft.catalog.resources, *state.orders}
+    )
+    return assemble(draft, node_infos, (workload for workload in workloads if workload is not None))
+
+
+def assemble(draft: Draft, node_infos: Mapping[str, NodeInfo], workloads: Iterable[Workload]) -> Problem:
+    problem = Problem(
+        tuple(node_infos.values()),
+        tuple(sorted(workloads, key=lambda workload: workload.name)),
+        draft.catalog.rules,
+        draft.settings,
+    )
+    return _with_use(draft, problem) if draft.settings.scheduler is Scheduler.DYNAMIC else problem
+
+
+def workload_of(
+    draft: Draft, name: str, node_infos: Mapping[str, NodeInfo], *, probes_matter: bool = True
+) -> Workload | None:
+    resource, record, orders = draft.resource(name), draft.record(name), draft.orders(name)
+    main, stuck = draft.main(name), draft.stuck(name)
+    anchor = next((copy.node for copy in (main, stuck) if copy is not None), min(orders, default=None))
+    if resource is not None and not stuck and _is_to_be_placed(draft, resource, probes_matter=probes_matter):
+        return _placeable(draft, resource, node_infos)
+    if anchor is None and record.held is not None and resource is not None:
+        anchor = record.held.node  # it keeps its room and its rules there
+    if anchor is None or anchor not in node_infos:
+        return None
+    mobility = Mobility.LINGERING if draft.wanted(name) is Wanted.IGNORED else Mobility.PINNED
+    if mobility is Mobility.PINNED and record.target in node_infos and not stuck:
+        anchor = record.target or anchor
+    workload = _workload(draft, resource or orders[anchor].resource, Purpose.STAY, mobility, anchor)
+    return replace(workload, stuck=True) if stuck else workload
+
+
+def _is_to_be_placed(draft: Draft, resource: Resource, *, probes_matter: bool) -> bool:
+    name, record = resource.name, draft.record(resource.name)
+    if draft.wanted(name) is not Wanted.STARTED or record.given_up or record.held:
+        return False
+    if dependencies.hopeless_requirement(draft, resource) or (
+        record.halt and dependencies.stuck_dependent(draft, name)
+    ):
+        return False
+    if record.target is not None:
+        return True
+    return draft.copy(name, Action.WATCH) is None and (not probes_matter or is_probed(draft, resource))
+
+
+def _placeable(draft: Draft, resource: Resource, node_infos: Mapping[str, NodeInfo]) -> Workload:
+    record, main = draft.record(resource.name), draft.main(resource.name)
+    target = record.target
+    if target is None or target not in node_infos:
+        purpose = Purpose.RECOVER if record.lost else Purpose.RETRY if record.failures else Purpose.START
+        return _workload(draft, resource, purpose, Mobility.DISPLACED if record.displaced else Mobility.NONE, None)
+    busy = record.asked is not None or is_migrating(draft, resource.name) or backs_off(draft, resource.name)
+    if busy or node_infos[target].access is Access.CLOSED:
+        mobility = Mobility.PINNED
+    else:
+        mobility = Mobility.RUNNING if main is not None and main.node == target else Mobility.RESERVED
+    return _workload(draft, resource, Purpose.STAY, mobility, target)
+
+
+def backs_off(draft: Draft, name: str) -> bool:
+    """After a failed migration it stays put for a while, unless its node cannot wait."""
+    record = draft.record(name)
+    if record.backoff is None or record.target is None or draft.now >= record.backoff.until or record.halt:
+        return False
+    return draft.main(name) is not None and not must_empty(draft, record.target)
+
+
+def _workload(draft: Draft, resource: Resource, purpose: Purpose, mobility: Mobility, node: str | None) -> Workload:
+    record = draft.record(resource.name)
+    known = draft.state.sizes.values() if isinstance(resource.run, Vm) else ()
+    defined = [sizes.resources[resource.name] for sizes in known if resource.name in sizes.resources]
+    return Workload(
+        resource.name,
+        purpose,
+        mobility,
+        node,
+        leaving=tuple(sorted(each for each in draft.orders(resource.name) if each != node)),
+        live=isinstance(resource.run, Vm),
+        priority=resource.priority,
+        failback=resource.failback,
+        cpu=resource.cpu or max((size.cpu for size in defined), default=0.0),
+        memory=resource.memory or max((size.memory for size in defined), default=0),
+        requires=dependencies.requirements(draft, resource),
+        last=record.last if node is None else None,
+        home=record.home,
+        avoid=tuple(sorted({failure.node for failure in record.failures})),
+    )
+
+
+def _with_use(draft: Draft, problem: Problem) -> Problem:
+    usage = {node: each for node, each in sorted(draft.state.usage.items()) if draft.responsive(node)}
+    node_infos = []
+    for node_info in problem.node_infos:
+        if node_info.name in usage:
+            host, ours = usage[node_info.name].host, usage[node_info.name].resources.values()
+            cpu, memory = host.cpu - sum(use.cpu for use in ours), host.memory - sum(use.memory for use in ours)
+            node_info = replace(node_info, other_cpu=max(cpu, 0.0), other_memory=max(memory, 0))
+        node_infos.append(node_info)
+    # A dead node's last sample is the best guess at what its resources will use elsewhere.
+    samples = [*draft.state.usage.values(), *usage.values()]
+    used = {name: use for sample in samples for name, use in sample.resources.items()}
+    workloads = (
+        replace(workload, used_cpu=used[workload.name].cpu, used_memory=used[workload.name].memory)
+        if workload.name in used
+        else workload
+        for workload in problem.workloads
+    )
+    return replace(problem, node_infos=tuple(node_infos), workloads=tuple(workloads))

@@ -1,5 +1,0 @@
-"""How a command is turned down."""
-
-
-class Refused(Exception):
-    """Raised before anything is changed. The text says why, and what would work."""

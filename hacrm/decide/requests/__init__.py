@@ -1,0 +1,1 @@
+"""Operators' commands, which the manager carries out or refuses."""

@@ -1,0 +1,1 @@
+"""The life cycle of one resource. Begin with `phase.py`."""

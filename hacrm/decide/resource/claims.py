@@ -1,0 +1,131 @@
+"""Which resources are one service under two names, so that the new name waits until the old one has stopped.
+
+An address, a unit or a domain is one thing whatever it is called, and always has one holder. A command or an OCF agent
+is not: two resources may run the same one side by side. It is held only by a copy whose definition has left the config,
+and only against a first start.
+"""
+
+from collections.abc import Iterator
+from itertools import takewhile
+from typing import NamedTuple
+
+from hacore.cluster.catalog import Catalog, claim_of, digest_of
+from hacore.config.model import Ocf, Process, Resource
+from hacrm.decide.draft import Draft
+
+_ADDRESS_AGENTS = ("heartbeat:IPaddr", "heartbeat:IPaddr2", "heartbeat:IPv6addr")
+
+_Claim = tuple[object, ...]
+
+
+class Rival(NamedTuple):
+    name: str
+    why: str  # it follows "NAME has to stop first: "
+
+
+class Claims:
+    """An index of what each resource's orders hold. It only saves work, and can be rebuilt from the orders."""
+
+    def __init__(self) -> None:
+        self._holders: dict[_Claim, dict[str, None]] = {}
+        self.held: dict[str, set[_Claim]] = {}  # by resource
+        self._catalog: Catalog | None = None
+        self._candidates: dict[_Claim, list[Resource]] = {}  # those in that catalog which may want each claim
+
+    def note(self, draft: Draft, name: str) -> None:
+        held = {claim for order in draft.orders(name).values() for claim in _held_by(draft, order.resource)}
+        before = self.held.pop(name, set())
+        for claim in before - held:
+            del self._holders[claim][name]
+            if not self._holders[claim]:
+                del self._holders[claim]
+        for claim in held - before:
+            self._holders.setdefault(claim, {})[name] = None
+        if held:
+            self.held[name] = held
+
+    def rival_of(self, draft: Draft, resource: Resource) -> Rival | None:
+        """Another resource that may still be running this one's service."""
+        for claim, why in _wanted_by(draft, resource) if self._holders else ():
+            if rivals := [name for name in self._holders.get(claim, ()) if _excludes(claim, name, resource.name)]:
+                return Rival(min(rivals), why.format(min(rivals)))
+        return None
+
+    def successors(self, draft: Draft, name: str) -> list[Resource]:
+        """The resources in the config that wait for this one, which has left it."""
+        if self._catalog is not draft.catalog:
+            self._catalog, self._candidates = draft.catalog, {}
+            for resource in draft.catalog.resources.values():
+                for claim in _all_claims(resource):
+                    self._candidates.setdefault(claim, []).append(resource)
+        waiting = {
+            resource.name: resource
+            for claim in self.held.get(name, ())
+            for resource in self._candidates.get(claim, ())
+            if _excludes(claim, name, resource.name) and claim in dict(_wanted_by(draft, resource))
+        }
+        return [waiting[each] for each in sorted(waiting)]
+
+
+def _excludes(claim: _Claim, holder: str, name: str) -> bool:
+    """The instances of one group are meant to run the same command side by side, also while the group changes."""
+    (group, *ours), (other_group, *theirs) = name.split("/"), holder.split("/")
+    siblings = bool(ours and theirs) and group == other_group and ours[0] != theirs[0]
+    return holder != name and (claim[0] == "exclusive" or not siblings)
+
+
+def _wanted_by(draft: Draft, resource: Resource) -> Iterator[tuple[_Claim, str]]:
+    """Each with the reason to wait for it, in which {} stands for its holder."""
+    if claim := _exclusive(resource):
+        yield claim, "it has the same address, unit or domain"
+    run, record = resource.run, draft.record(resource.name)
+    if not isinstance(run, Process | Ocf):
+        return
+    if record.last is None or record.probed != digest_of(resource):
+        yield _same(run), f"it runs the same {'command' if isinstance(run, Process) else 'agent and params'}"
+    for claim in _similar(run) if record.last is None else ():
+        yield claim, "it may be the same service under its old name; if not, run `hactl forget {}`"
+
+
+def _all_claims(resource: Resource) -> Iterator[_Claim]:
+    if claim := _exclusive(resource):
+        yield claim
+    if isinstance(resource.run, Process | Ocf):
+        yield _same(resource.run)
+        yield from _similar(resource.run)
+
+
+def _held_by(draft: Draft, copy: Resource) -> Iterator[_Claim]:
+    if claim := _exclusive(copy):
+        yield claim
+    if not isinstance(copy.run, Process | Ocf):
+        return
+    present = draft.resource(copy.name)
+    removed = present is None or present.state_revision < 0
+    if removed or (present is not None and present.run != copy.run):
+        yield _same(copy.run)
+    scaled_away = present is not None and copy.name.partition("/")[0] in draft.state.config.groups
+    if removed and not scaled_away and not draft.record(copy.name).forgotten:
+        yield from _similar(copy.run)
+
+
+def _exclusive(resource: Resource) -> _Claim | None:
+    run = resource.run
+    if isinstance(run, Ocf) and run.agent in _ADDRESS_AGENTS:
+        address = run.params.get("ip") or run.params.get("ipv6addr")
+        return ("exclusive", f"address {address.lower()}") if address else None
+    claim = claim_of(resource)
+    return ("exclusive", claim) if claim else None
+
+
+def _same(run: Process | Ocf) -> _Claim:
+    if isinstance(run, Process):
+        return "command", run.command
+    return "agent", run.agent, frozenset(run.params.items())
+
+
+def _similar(run: Process | Ocf) -> list[_Claim]:
+    """A rename may come with an edit. Then the words before the first option, or any one parameter, are the same."""
+    if isinstance(run, Process):
+        return [("program", *takewhile(lambda word: not word.startswith("-"), run.command))]
+    return [("parameter", run.agent, *each) for each in sorted(run.params.items())]

@@ -1,0 +1,109 @@
+"""Where a resource may be running. This is the only place that frees one."""
+
+from msgspec.structs import replace
+
+from hacore.config.model import Process, Resource, Wanted
+from hacore.records import keys
+from hacore.records.events import Level
+from hacore.records.locks import Ending
+from hacore.records.orders import Action, Status
+from hacrm.decide.draft import RUNS, Copy, Draft
+from hacrm.decide.resource import targets
+from hacrm.decide.resource.claims import Claims
+
+SEEN_OFF = (Ending.FENCED, Ending.CONFIRMED)
+FOUND = (Status.RUNNING, Status.FAILED)
+
+
+def review_copies(draft: Draft, name: str, claims: Claims) -> None:
+    if (
+        (receiver := draft.copy(name, Action.RECEIVE))
+        and draft.copy(name, Action.MIGRATE)
+        and not receiver.order.unprotected
+    ):
+        # From now on the guest may land on that host, even in a later boot, which no promise covers.
+        draft.set_order(receiver.node, replace(receiver.order, unprotected=True))
+    for copy in draft.copies(name):
+        if copy.action is Action.RECEIVE and copy.order.unprotected:
+            continue  # nothing about the target frees it until the source's job is over
+        lock = draft.live_lock(copy.node)
+        if lock is not None and lock.epoch == copy.order.epoch:
+            _review_live(draft, name, copy, claims)
+        elif copy.node in draft.state.locks:  # a lock that is damaged or lost has not ended
+            _review_ended(draft, name, copy, claims)
+    if (resource := draft.resource(name)) is not None and not claims.rival_of(draft, resource):
+        _notice_found(draft, resource)
+
+
+def _review_live(draft: Draft, name: str, copy: Copy, claims: Claims) -> None:
+    if copy.report is None:
+        return
+    if copy.status is Status.STOPPED and copy.action in (Action.STOP, Action.WATCH):
+        draft.withdraw(name, copy.node)
+    elif copy.action is Action.WATCH and is_given_away(draft, name):
+        if _pass_on(draft, name, copy, claims):
+            draft.withdraw(name, copy.node)
+    elif (
+        copy.order.unprotected
+        and copy.report.covered
+        and copy.action is not Action.WATCH
+        and _promises(draft, copy.node)
+    ):
+        draft.set_order(copy.node, replace(copy.order, unprotected=False))
+
+
+def is_given_away(draft: Draft, name: str) -> bool:
+    """It was ignored when it left the config, so it is no longer the cluster's, and is left running."""
+    return draft.resource(name) is None and draft.own_wanted(name) is Wanted.IGNORED
+
+
+def _pass_on(draft: Draft, name: str, copy: Copy, claims: Claims) -> bool:
+    """A copy that is given away may have a new name. True once the store holds an order for it under each of those."""
+    successors = claims.successors(draft, name)
+    if successors and isinstance(copy.order.resource.run, Process):
+        return False  # a process is known only by the name that started it
+    for successor in successors:
+        if copy.node not in draft.orders(successor.name):
+            draft.issue(copy.node, Action.WATCH, successor, epoch=copy.order.epoch)
+    return all(copy.node in draft.state.orders.get(successor.name, {}) for successor in successors)
+
+
+def _promises(draft: Draft, node: str) -> bool:
+    """If not, this very round may be ending its epoch, as one that frees nothing."""
+    return draft.state.locks[node].terms.promise is not None
+
+
+def _review_ended(draft: Draft, name: str, copy: Copy, claims: Claims) -> None:
+    lock = draft.state.locks[copy.node]
+    if (
+        not copy.order.unprotected
+        or lock.ended in SEEN_OFF
+        or (is_given_away(draft, name) and _pass_on(draft, name, copy, claims))
+    ):
+        draft.withdraw(name, copy.node)
+        if copy.action in RUNS:
+            targets.lose_node(draft, name, copy.node, lock if lock.epoch == copy.order.epoch else None)
+        if copy.action in (Action.MIGRATE, Action.RECEIVE):
+            draft.update(name, probed="", round=None)  # the guest may have landed on a target that has no order
+    elif lock.ended is None:
+        # No promise covered it, so only the node itself can say what became of it.
+        draft.issue(copy.node, Action.WATCH, copy.order.resource, epoch=lock.epoch)
+
+
+def _notice_found(draft: Draft, resource: Resource) -> None:
+    for node, report in sorted(draft.state.reports.get(resource.name, {}).items()):
+        lock = draft.state.locks.get(node)
+        if report.order or report.status not in FOUND or lock is None or lock.ended in SEEN_OFF:
+            continue
+        if node not in draft.orders(resource.name) and lock.epoch == report.epoch:
+            draft.issue(node, Action.WATCH, resource)
+
+
+def replace_damaged(draft: Draft, key: str) -> None:
+    """An order that cannot be read may be a running copy. Ask its node."""
+    node, _, name = key.removeprefix(keys.ORDERS).partition("/")
+    resource, lock = draft.resource(name), draft.state.locks.get(node)
+    if resource is not None:
+        draft.issue(node, Action.WATCH, resource, epoch=lock.epoch if lock else "")
+        text = f"the order for {name} on {node} was damaged; it counts as running there until {node} says otherwise"
+        draft.tell("damaged", text, Level.ERROR, node=node, resource=name)

@@ -1,0 +1,38 @@
+"""Moves that a failed stop has stalled. Left standing, they would keep other dependents down, or split a unit."""
+
+from hacore.config.model import OnStopFailure
+from hacore.records.orders import Action
+from hacrm.decide.draft import Draft
+from hacrm.decide.planning.node_infos import must_empty
+from hacrm.decide.resource.dependencies import stuck_dependent, unit_of
+from hacrm.decide.resource.targets import call_off
+
+
+def review_move(draft: Draft, name: str) -> None:
+    target = draft.record(name).target
+    if target is not None and (why := _by_dependent(draft, name, target) or _by_partner(draft, name, target)):
+        call_off(draft, name, why)
+
+
+def _by_dependent(draft: Draft, name: str, target: str) -> str:
+    main = draft.main(name) if draft.record(name).halt else None
+    if main is None or main.node == target or must_empty(draft, main.node):
+        return ""
+    dependent = stuck_dependent(draft, name)
+    return f"{dependent} requires it, and has failed to stop" if dependent and _blocks(draft, dependent) else ""
+
+
+def _by_partner(draft: Draft, name: str, target: str) -> str:
+    """Only a move by hand: the solver takes back its own."""
+    if draft.record(name).asked is None or draft.copy(name, Action.MIGRATE) or len(unit := unit_of(draft, name)) == 1:
+        return ""
+    for member in unit:
+        if (copy := draft.stuck(member)) is not None and copy.node != target and _blocks(draft, member):
+            return f"{member} has failed to stop on {copy.node}"
+    return ""
+
+
+def _blocks(draft: Draft, stuck: str) -> bool:
+    """Otherwise a fence will soon let the move go on."""
+    resource = draft.resource(stuck)
+    return resource is None or resource.on_stop_failure is not OnStopFailure.FENCE

@@ -1,0 +1,1 @@
+"""Fence devices: when one is used, and how."""

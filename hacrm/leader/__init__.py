@@ -1,0 +1,1 @@
+"""Which manager is elected, and the loop that it runs."""

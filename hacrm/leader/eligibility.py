@@ -1,0 +1,97 @@
+"""Whether this host's manager may take part at all."""
+
+from contextlib import suppress
+from typing import NamedTuple, TypeVar
+
+from hacore.cluster.formats import too_new_file
+from hacore.host.seams import Host
+from hacore.local import membership
+from hacore.local.membership import Exclusion, Membership
+from hacore.records import keys
+from hacore.records.cluster import Identity
+from hacore.records.codec import Damaged, decode
+from hacore.records.nodes import Enrolment
+from hacrm.store_view import StoreView
+
+T = TypeVar("T")
+
+
+class Ineligible(NamedTuple):
+    why: str
+    withdraws: bool = False  # the candidacy under this host's name is its own to delete
+
+
+class LocalIdentity(NamedTuple):
+    """What the host itself says about who it is."""
+
+    too_new: str = ""
+    known: Membership | None = None
+    joined: bool = False  # so halrm will enrol it anew, whichever cluster it was in
+    mac: str | None = None
+
+
+def read_local_identity(host: Host, *, at_work: bool) -> LocalIdentity:
+    """It blocks, so offload it."""
+    if not at_work and (why := too_new_file(host)):
+        return LocalIdentity(why)
+    with suppress(OSError, Damaged):
+        joined = host.files.read(f"{host.config.state_dir}/{membership.JOINED}") is not None
+        return LocalIdentity("", membership.load(host), joined, host.machine.facts().mac)
+    return LocalIdentity()
+
+
+def why_ineligible(host: Host, view: StoreView, local_identity: LocalIdentity) -> Ineligible | None:
+    if why := local_identity.too_new or host.format.too_new:
+        return Ineligible(why)
+    if (known := local_identity.known) is None:
+        return None
+    owner = _stored(view, keys.ENROLMENTS + host.config.name, Enrolment)
+    if not local_identity.joined and (why := _other_cluster(view, known)):
+        return Ineligible(why, withdraws=owner is None)
+    if known.name != host.config.name:
+        return None
+    if known.excluded is Exclusion.REMOVED:
+        return Ineligible("this host was removed from the cluster", withdraws=True)
+    if known.excluded is Exclusion.CLONE:
+        return Ineligible(f"this host is a clone of {known.name}")
+    if owner is not None and owner.uid != known.uid and _is_alive(host, view, known.name):
+        return Ineligible(f"another host is at work as {known.name}")
+    if (
+        local_identity.mac
+        and (owner is None or owner.mac != local_identity.mac)
+        and (other := _live_holder(host, view, local_identity.mac))
+    ):
+        return Ineligible(
+            f"this host's MAC address, {local_identity.mac}, belongs to {other}, which is alive", owner is None
+        )
+    return None
+
+
+def _other_cluster(view: StoreView, known: Membership) -> str:
+    """A store without a readable identity was wiped or damaged, and is still this host's."""
+    ours, found = known.identity, _stored(view, keys.IDENTITY, Identity)
+    if ours is None or found is None or found.continues(ours):
+        return ""
+    return f"this host is enrolled in the cluster with uid {ours.uid}, and the store holds another, {found.uid}"
+
+
+def _live_holder(host: Host, view: StoreView, mac: str) -> str | None:
+    for name in sorted(view.detector.heartbeats):
+        enrolment = _stored(view, keys.ENROLMENTS + name, Enrolment)
+        if enrolment is not None and enrolment.mac == mac and _is_alive(host, view, name):
+            return name
+    return None
+
+
+def _is_alive(host: Host, view: StoreView, node: str) -> bool:
+    """The dead are no obstacle: a reinstalled host may run the only manager that is left to remove its old self."""
+    heartbeat = view.detector.heartbeats.get(node)
+    if heartbeat is None or not heartbeat.heard or heartbeat.lock.ended:
+        return False
+    return host.clock.now() - heartbeat.since < heartbeat.lock.terms.lock_timeout
+
+
+def _stored(view: StoreView, key: str, kind: type[T]) -> T | None:
+    with suppress(Damaged, KeyError):
+        return decode(view.mirror.entries[key].value, kind)
+    return None

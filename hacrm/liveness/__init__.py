@@ -1,0 +1,1 @@
+"""Which nodes are alive. Every manager follows that, elected or not."""

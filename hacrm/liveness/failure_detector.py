@@ -1,0 +1,85 @@
+"""For how long each node's lock has stood at one revision, by this manager's own clock. No I/O."""
+
+from dataclasses import dataclass
+
+from hacore.records.codec import Damaged, decode
+from hacore.records.locks import Lock
+from hacore.store.base import Entry
+
+
+@dataclass
+class LastHeartbeat:
+    lock: Lock
+    entry: Entry
+    since: float  # when this revision was first seen, or the node was last granted time
+    heard: bool  # it has moved while this manager was watching
+    silent: bool = False
+    ending: bool = False  # an end of this revision has been sent, and may commit at any time
+
+
+class FailureDetector:
+    def __init__(self, now: float) -> None:
+        self.heartbeats: dict[str, LastHeartbeat] = {}
+        self.primed = False  # the first read is done
+        self.last_commit = now  # when the store was last seen to commit
+        self.back_at = now  # when it was first seen to do so after an outage
+
+    def see_commit(self, now: float, lock_timeout: float) -> None:
+        if now - self.last_commit > lock_timeout / 2:
+            self.back_at = now
+        self.last_commit = now
+
+    def see_lock(self, node: str, entry: Entry | None, now: float) -> bool:
+        """True unless it is an ordinary heartbeat."""
+        earlier = self.heartbeats.pop(node, None)
+        if entry is None:
+            return True
+        if earlier is not None and earlier.entry.value == entry.value:
+            self.heartbeats[node] = LastHeartbeat(earlier.lock, entry, now, heard=True)
+            return earlier.silent or not earlier.heard
+        try:
+            lock = decode(entry.value, Lock)
+        except Damaged:
+            return True
+        # A fence mark is not a sign of life: the promise still counts from the heartbeat that it replaced.
+        marked = earlier is not None and lock.fence_mark == earlier.entry.revision
+        self.heartbeats[node] = LastHeartbeat(lock, entry, earlier.since if earlier and marked else now, self.primed)
+        return True
+
+    def quiet_since(self, heartbeat: LastHeartbeat) -> float:
+        """Silence says nothing about a node while the store is away."""
+        return max(heartbeat.since, self.back_at)
+
+    def silent(self) -> frozenset[str]:
+        for heartbeat in self.heartbeats.values():
+            if self.last_commit - self.quiet_since(heartbeat) >= heartbeat.lock.terms.lock_timeout / 2:
+                heartbeat.silent = True
+        return frozenset(node for node, heartbeat in self.heartbeats.items() if heartbeat.silent)
+
+    def knows_all(self, lock_timeout: float) -> bool:
+        """Every lock has been seen to be alive, silent or ended. One that is being handed over gets no extra time."""
+        silent = self.silent()
+        return all(
+            each.heard
+            or each.lock.ended
+            or node in silent
+            or self.last_commit - self.quiet_since(each) >= lock_timeout / 2
+            for node, each in self.heartbeats.items()
+        )
+
+    def promise_ends(self, node: str, manager: str) -> float | None:
+        """When this manager may end the node's epoch by time. None if it may not."""
+        lock = self.heartbeats[node].lock
+        if lock.ended or lock.terms.promise is None or (lock.terms.managers and manager not in lock.terms.managers):
+            return None
+        return self.heartbeats[node].since + lock.terms.promise
+
+    def grant(self, node: str, epoch: str, now: float) -> bool:
+        """Restart the node's timer, unless its epoch may be over."""
+        heartbeat = self.heartbeats.get(node)
+        if heartbeat is None:
+            return True  # its timer starts when its lock is first seen, which is later still
+        if heartbeat.lock.epoch == epoch and (heartbeat.lock.ended or heartbeat.ending or heartbeat.lock.fence_mark):
+            return False
+        heartbeat.since = now
+        return True

@@ -1,0 +1,47 @@
+"""Gives a node more time while the store is away, if this manager cannot commit either."""
+
+import asyncio
+from math import inf
+
+from hacore.host.log_once import LogOnce
+from hacore.host.seams import Host
+from hacore.records import keys
+from hacore.records.locks import GrantRequest
+from hacore.store.base import Put, StoreError
+from hacore.waiting import Signal
+from hacrm.store_view import StoreView
+
+
+class Grants:
+    def __init__(self, host: Host, view: StoreView) -> None:
+        self._host = host
+        self._view = view
+        self._signal = Signal()
+        self._asked = -inf
+        self._failing = False
+        self._trouble = LogOnce(host, "outage")
+
+    def answer(self, grant_request: GrantRequest) -> bool:
+        now = self._asked = self._host.clock.now()
+        self._signal.notify()
+        if not self._failing or not self._view.detector.grant(grant_request.node, grant_request.epoch, now):
+            return False
+        self._trouble.note("the store takes no commits; nodes that reach every manager are granted time, and run on")
+        return True
+
+    async def run(self) -> None:
+        """Try to commit for as long as nodes are asking."""
+        host = self._host
+        while True:
+            span = self._view.config.cluster.lock_timeout
+            if host.clock.now() - self._asked > span:
+                self._failing = False
+                await self._signal.wait()
+            try:
+                await host.store.commit([], [Put(keys.CANARIES + host.config.name, b"")], span / 10)
+            except StoreError:
+                self._failing = True
+            else:
+                self._failing = False
+                self._trouble.clear("the store takes commits again")
+            await asyncio.sleep(span / 10)

@@ -1,0 +1,1 @@
+"""Puts a placement's reasons into words."""

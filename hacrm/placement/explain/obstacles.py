@@ -1,0 +1,148 @@
+"""What keeps a unit off each node, in words."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, islice
+
+from msgspec import Struct
+
+from hacore.config.quantities import format_size
+from hacrm.placement.search.board import Board
+from hacrm.placement.search.indexed_problem import AffinityConstraint, PlacementUnit
+from hacrm.placement.search.masks import bits
+
+_SHOWN = 3
+
+
+class Obstacle(Struct):
+    nodes: int
+    why: str  # reads after a node's name and a colon
+    rule: str | None = None
+
+
+class Obstacles:
+    """For a board that no longer changes. A unit is never in its own way."""
+
+    def __init__(self, board: Board) -> None:
+        self._board = board
+        self._cluster = board.cluster
+        self._cpu = _Shortages(board.free_cpu)
+        self._memory = _Shortages(board.free_memory)
+
+    def feasible(self, unit: PlacementUnit) -> int:
+        """The nodes that could take it, with all others where they are on the board."""
+        cpu, memory = self._short(unit)
+        nodes = unit.allowed & ~cpu & ~memory
+        for bond, _ in unit.bonds:
+            if bond.strict:
+                nodes &= ~self._barred(unit, bond)
+        return nodes
+
+    def of(self, unit: PlacementUnit) -> Iterator[Obstacle]:
+        """Each node that is not feasible, under the first thing that decides it."""
+        left = self._cluster.everywhere
+        for obstacle in self._all(unit):
+            if obstacle.nodes & left:
+                yield Obstacle(obstacle.nodes & left, obstacle.why, obstacle.rule)
+                left &= ~obstacle.nodes
+
+    def at(self, unit: PlacementUnit, node: int) -> Obstacle | None:
+        return next((obstacle for obstacle in self._all(unit, 1 << node) if obstacle.nodes >> node & 1), None)
+
+    def summary(self, unit: PlacementUnit, nodes: int = -1) -> str:
+        found = [(each.nodes & nodes, each.why) for each in self.of(unit) if each.nodes & nodes]
+        parts = [f"{self.names(mask)}: {why}" for mask, why in found[: 2 * _SHOWN]]
+        return "; ".join(parts) + ("; and more (see hactl explain)" if found[2 * _SHOWN :] else "")
+
+    def names(self, nodes: int) -> str:
+        return listed((self._cluster.node_infos[node].name for node in bits(nodes)), nodes.bit_count())
+
+    def _all(self, unit: PlacementUnit, nodes: int = -1) -> Iterator[Obstacle]:
+        cluster = self._cluster
+        closed: dict[str, int] = {}
+        for node in bits(cluster.everywhere & ~cluster.open & nodes):
+            why = f"it {cluster.node_infos[node].why or 'takes no resources'}"
+            closed[why] = closed.get(why, 0) | 1 << node
+        yield from (Obstacle(mask, why) for why, mask in closed.items())
+        for rule in unit.node_rules:
+            if rule.strict:
+                yield Obstacle(~rule.listed, f"rule {rule.name} does not allow it", rule.name)
+        for workload in unit.workloads:
+            for node in bits(cluster.unfit.get(workload.name, 0) & nodes):
+                yield Obstacle(
+                    1 << node, f"{workload.name} cannot run there: {cluster.node_infos[node].unfit[workload.name]}"
+                )
+        for bond, count in unit.bonds:
+            if bond.strict and bond.apart and count > 1:
+                yield Obstacle(-1, f"rule {bond.name} keeps apart resources that must be together", bond.name)
+            elif bond.strict:
+                yield from self._of_bond(unit, bond, nodes)
+        cpu, memory = self._short(unit)
+        if memory:
+            yield Obstacle(memory, f"not enough memory for {format_size(unit.memory)}")
+        if cpu:
+            yield Obstacle(cpu, f"not enough cpu for {unit.cpu / 1000:g} cores")
+        for workload in unit.workloads:
+            if cluster.is_pinned(workload):
+                yield Obstacle(
+                    ~(1 << cluster.node_of(workload)), f"{workload.name} cannot be moved from {workload.node} now"
+                )
+
+    def _of_bond(self, unit: PlacementUnit, bond: AffinityConstraint, nodes: int) -> Iterator[Obstacle]:
+        barred = self._barred(unit, bond) & nodes
+        if not barred:
+            return
+        named = set(self._cluster.problem.rules[bond.name].resources)
+        others: dict[int, list[str]] = {}
+        for other in bond.units:
+            if other is not unit:
+                for node, piece in other.footprint(self._board.choice_of(other)):
+                    zone = bond.zones[node] if bond.apart else barred
+                    others.setdefault(zone, []).extend(
+                        workload.name for workload in piece.workloads if workload.name in named
+                    )
+        for zone, names in others.items():
+            if bond.apart:
+                how = f"out of the {bond.topology} of" if bond.topology else "apart from"
+            else:
+                how = f"in the {bond.topology} of"
+            if names:
+                yield Obstacle(zone & barred, f"rule {bond.name} keeps it {how} {listed(names, len(names))}", bond.name)
+
+    def _barred(self, unit: PlacementUnit, bond: AffinityConstraint) -> int:
+        others = dict(self._board.present[bond])
+        for node, piece in unit.footprint(self._board.choice_of(unit)):
+            for each, count in piece.bonds:
+                if each is bond:
+                    others[bond.zones[node]] -= count
+        zones = [zone for zone, count in others.items() if count]
+        if bond.apart or not zones:
+            return sum(zones)
+        return self._cluster.everywhere & ~(zones[0] if len(zones) == 1 else 0)
+
+    def _short(self, unit: PlacementUnit) -> tuple[int, int]:
+        """The nodes with too little cpu for it, and those with too little memory."""
+        board = self._board
+        cpu, memory = self._cpu.below(unit.cpu), self._memory.below(unit.memory)
+        if cpu or memory:
+            for node, piece in unit.footprint(board.choice_of(unit)):
+                if unit.cpu <= board.free_cpu[node] + piece.cpu:
+                    cpu &= ~(1 << node)
+                if unit.memory <= board.free_memory[node] + piece.memory:
+                    memory &= ~(1 << node)
+        return cpu, memory
+
+
+class _Shortages:
+    def __init__(self, free: Sequence[int]) -> None:
+        nodes = sorted(range(1, len(free)), key=free.__getitem__)
+        self._amounts = [free[node] for node in nodes]
+        self._masks = [0, *accumulate(1 << node for node in nodes)]
+
+    def below(self, amount: int) -> int:
+        return self._masks[bisect_left(self._amounts, amount)] if amount else 0
+
+
+def listed(names: Iterable[str], count: int) -> str:
+    shown = ", ".join(islice(names, _SHOWN))
+    return f"{shown} and {count - _SHOWN} more" if count > _SHOWN else shown

@@ -1,0 +1,188 @@
+"""Says why each step is taken, and why a resource waits or stays where it should not."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from hacrm.placement.explain.obstacles import Obstacles, listed
+from hacrm.placement.model import Mobility, Purpose, Step
+from hacrm.placement.search.board import Board
+from hacrm.placement.search.indexed_problem import UP, IndexedProblem, PlacementUnit
+from hacrm.placement.search.masks import bits
+from hacrm.placement.sequence.order import Leg, LegKind
+
+Cause = tuple[str, str | None]  # in words, and the rule
+
+_STARTS = {
+    Purpose.RECOVER: "its node was lost",
+    Purpose.RETRY: "it failed where it was",
+    Purpose.REBALANCE: "to even out the load",
+}
+
+
+class Reasons:
+    def __init__(self, board: Board) -> None:
+        self._board = board
+        self._cluster = board.cluster
+
+    @cached_property
+    def obstacles(self) -> Obstacles:
+        return Obstacles(self._board)
+
+    @cached_property
+    def _comers(self) -> dict[int, list[PlacementUnit]]:
+        comers: dict[int, list[PlacementUnit]] = {}
+        for unit, node in self._board.changed.items():
+            comers.setdefault(node, []).append(unit)
+        return comers
+
+    def tally(self, unit: PlacementUnit, node: int = 0) -> str:
+        feasible = (self.obstacles.feasible(unit) | 1 << node) >> 1
+        count = len(self._cluster.problem.node_infos)
+        return f"{count} {'node' if count == 1 else 'nodes'} evaluated, {feasible.bit_count()} feasible"
+
+    def step(self, leg: Leg) -> Step:
+        unit = leg.unit
+        purposes = [workload.purpose for workload in leg.piece.workloads if workload.mobility not in UP]
+        purpose = next((each for each in purposes if each in _STARTS), Purpose.START if purposes else Purpose.STAY)
+        if leg.makes_way_for:
+            passing = leg.makes_way_for.workloads[0].name
+            how = "it is stopped, as no node is spare," if leg.kind is LegKind.STOP else "it waits on a spare node"
+            why, rule = f"{how} so that {passing} can take its place", _shared_rule(unit, leg.makes_way_for)
+        else:
+            why, rule = self._cause(unit, leg.node, purpose)
+        names = tuple(workload.name for workload in leg.piece.workloads)
+        node = self._cluster.node_infos[leg.node].name or None
+        return Step(names, node, purpose, f"{why} ({self.tally(unit, leg.node)})", rule, tuple(sorted(leg.after)))
+
+    def _cause(self, unit: PlacementUnit, node: int, purpose: Purpose) -> Cause:
+        cluster = self._cluster
+        origins = [at for at, _ in unit.footprint(unit.seat) if at != node]
+        if purpose in _STARTS:
+            return _STARTS[purpose], None
+        if not origins:
+            if any(workload.mobility is Mobility.DISPLACED for workload in unit.workloads):
+                return "it was stopped to let a move through", None
+            return "it should run", None
+        for origin in origins:
+            if not unit.allowed >> origin & 1 and (obstacle := self.obstacles.at(unit, origin)):
+                return self._leaves(origin, obstacle.why), obstacle.rule
+        if len(unit.pieces) > 1:
+            rule = joining_rule(cluster, unit)
+            return f"rule {rule} keeps it together with {_others(unit, node, cluster)}", rule
+        origin = origins[0]
+        for bond, _ in unit.bonds:
+            if bond.strict and bond in self._board.breached:
+                return f"it broke rule {bond.name} on {cluster.node_infos[origin].name}", bond.name
+        if self._board.overfull >> origin & 1 and (unit.cpu or unit.memory):
+            return f"{cluster.node_infos[origin].name} is overfull", None
+        if preferred := preferring_rule(self._board, unit, node, origin):
+            return f"rule {preferred} prefers {cluster.node_infos[node].name}", preferred
+        if any(workload.home == cluster.node_infos[node].name for workload in unit.workloads):
+            return f"it returns to {cluster.node_infos[node].name}", None
+        return self._makes_room(unit, origin)
+
+    def _leaves(self, node: int, why: str) -> str:
+        node_info = self._cluster.node_infos[node]
+        if self._cluster.open >> node & 1:
+            return f"it may not stay on {node_info.name}: {why}"
+        return f"{node_info.name} {node_info.why or 'is being drained'}"
+
+    def _makes_room(self, unit: PlacementUnit, origin: int) -> Cause:
+        for bond, _ in unit.bonds:
+            for other in bond.units:
+                node = self._board.changed.get(other)
+                if node and other is not unit and (bond.zones[node] == bond.zones[origin]) == bond.apart:
+                    return f"to make way for {other.workloads[0].name}, by rule {bond.name}", bond.name
+        if comers := [other.workloads[0].name for other in self._comers.get(origin, ())]:
+            return f"to make room for {listed(comers, len(comers))}", None
+        return "so that all of its unit can run", joining_rule(self._cluster, unit)
+
+    def of_workloads(self) -> dict[str, str]:
+        board, cluster = self._board, self._cluster
+        overfull = sum(1 << node for node in bits(board.overfull) if board.excess(node))
+        suspects = {unit for bond in board.breached if bond.strict for unit in bond.units}
+        reasons: dict[str, str] = {}
+        for unit in cluster.units:
+            choice = board.choice_of(unit)
+            if choice == unit.seat and (not (unit.allowed & ~overfull) >> choice & 1 or unit in suspects):
+                reasons.update(self._of_unit(unit))
+        return reasons
+
+    def _of_unit(self, unit: PlacementUnit) -> Iterator[tuple[str, str]]:
+        if waiting := [workload for workload in unit.workloads if workload.mobility not in UP]:
+            why = self._why_waiting(unit)
+            yield from ((workload.name, why) for workload in waiting)
+        for node, piece in unit.footprint(unit.seat):
+            movable = [workload for workload in piece.workloads if not self._cluster.is_pinned(workload)]
+            if movable and (wrong := self._wrong(unit, node)):
+                elsewhere = self.obstacles.summary(unit, ~(1 << node))
+                if self.obstacles.feasible(unit) & ~(1 << node):
+                    elsewhere = "it cannot be moved now"
+                why = f"{wrong}, but it has nowhere to go" + (f" ({elsewhere})" if elsewhere else "")
+                yield from ((workload.name, why) for workload in movable)
+
+    def _wrong(self, unit: PlacementUnit, node: int) -> str | None:
+        if len(unit.pieces) > 1:
+            return f"rule {joining_rule(self._cluster, unit)} wants its unit on one node"
+        if not unit.seat and unit.allowed >> node & 1:
+            return None  # the obstacle is that of the members that wait
+        obstacle = self.obstacles.at(unit, node)
+        return self._leaves(node, obstacle.why) if obstacle else None
+
+    def _why_waiting(self, unit: PlacementUnit) -> str:
+        cluster = self._cluster
+        if required := cluster.blocked.get(unit.workloads[0].name):
+            return f"it requires {required}, which is not running"
+        for workload in unit.workloads:
+            for name in workload.requires:
+                needed = cluster.unit_of.get(name)
+                down = needed in unit.needs and cluster.workloads[name].mobility not in UP
+                if needed and down and not self._board.choice_of(needed) and self.obstacles.feasible(unit):
+                    return (
+                        f"{'it' if len(unit.workloads) == 1 else workload.name} requires {name}, which is not running"
+                    )
+        if not cluster.problem.node_infos:
+            return "the cluster has no nodes"
+        whole = (
+            ""
+            if len(unit.workloads) == 1
+            else f" all of {listed((workload.name for workload in unit.workloads), len(unit.workloads))}"
+        )
+        return f"no node fits{whole} ({self.obstacles.summary(unit) or 'the search ran out of steps'})"
+
+
+def preferring_rule(board: Board, unit: PlacementUnit, better: int, worse: int) -> str | None:
+    """A rule that would rather have the unit on one node than on the other, with all others as on the board."""
+    for rule in unit.node_rules:
+        if sum(score * ((mask >> better & 1) - (mask >> worse & 1)) for score, mask in rule.scores.items()) > 0:
+            return rule.name
+    own = board.choice_of(unit)
+    for bond, count in unit.bonds:
+        if not bond.strict:
+            others = dict(board.present[bond])
+            if own:
+                others[bond.zones[own]] -= count
+            gain = others.get(bond.zones[better], 0) - others.get(bond.zones[worse], 0)
+            if gain < 0 if bond.apart else gain > 0:
+                return bond.name
+    return None
+
+
+def joining_rule(cluster: IndexedProblem, unit: PlacementUnit) -> str | None:
+    """A rule that makes these members one unit. One that is broken now comes first."""
+    names = [name for workload in unit.workloads for name in cluster.joining.get(workload.name, ())]
+    for name in dict.fromkeys(names):
+        members = (cluster.workloads.get(each) for each in cluster.problem.rules[name].resources)
+        if len({workload.node for workload in members if workload and workload.mobility in UP}) > 1:
+            return name
+    return names[0] if names else None
+
+
+def _others(unit: PlacementUnit, node: int, cluster: IndexedProblem) -> str:
+    names: Sequence[str] = [workload.name for workload in unit.workloads if cluster.node_of(workload) == node]
+    return listed(names, len(names)) if names else "the rest of its unit"
+
+
+def _shared_rule(unit: PlacementUnit, other: PlacementUnit) -> str | None:
+    theirs = [bond for bond, _ in other.bonds]
+    return next((bond.name for bond, _ in unit.bonds if bond.strict and bond in theirs), None)

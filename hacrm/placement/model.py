@@ -1,0 +1,104 @@
+"""What the solver is asked, and what it answers."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+
+from hacore.cluster.catalog import PlacementRule
+from hacore.config.model import Settings
+from hacore.frozen import Frozen
+
+
+class Access(StrEnum):
+    OPEN = "open"
+    DRAINING = "draining"  # takes nothing. What runs here leaves if it has somewhere to go
+    CLOSED = "closed"  # takes nothing. Only pinned items are here
+
+
+class NodeInfo(Frozen, frozen=True):
+    """A node, as the solver sees it."""
+
+    name: str
+    access: Access = Access.OPEN
+    why: str = ""  # it is not open, as in "is in maintenance"
+    labels: Mapping[str, str] = {}
+    cpu: float = 0.0
+    memory: int = 0
+    other_cpu: float = 0.0  # measured use that belongs to no item, for the dynamic scheduler
+    other_memory: int = 0
+    unfit: Mapping[str, str] = {}  # resources that cannot run here, and why
+    closing: bool = False  # it is draining, and what does not leave will be stopped
+
+
+class Purpose(StrEnum):
+    """Why a resource is being placed."""
+
+    STAY = "stay"  # it has a node
+    START = "start"
+    RECOVER = "recover"  # its node was lost
+    RETRY = "retry"  # it failed where it was
+    REBALANCE = "rebalance"
+
+
+class Mobility(StrEnum):
+    """How firmly an item holds on to running."""
+
+    NONE = "none"  # it has no node
+    DISPLACED = "displaced"  # no node, but it was stopped only to let a move through: it counts as running
+    RESERVED = "reserved"  # has a node, and counts as running there, but has not started: it may not stay in breach
+    RUNNING = "running"
+    PINNED = "pinned"  # has a node, and cannot be moved now. Its capacity and rules hold there
+    LINGERING = "lingering"  # not to be placed, and bound by no rule, but it may still use its node's capacity
+
+
+class Workload(Frozen, frozen=True):
+    """A resource that should run, or may still be running. A rule's members that are no items constrain nothing."""
+
+    name: str
+    purpose: Purpose = Purpose.START
+    mobility: Mobility = Mobility.NONE
+    node: str | None = None
+    leaving: tuple[str, ...] = ()  # nodes that it is on its way off: free in the end, but not yet
+    live: bool = False  # it migrates without a stop
+    priority: int = 0
+    failback: bool = True
+    cpu: float = 0.0  # declared
+    memory: int = 0
+    used_cpu: float | None = None  # measured; the dynamic scheduler falls back on what is declared
+    used_memory: int | None = None
+    requires: tuple[str, ...] = ()  # it is placed only if these are. One that is no item cannot run
+    last: str | None = None  # where it last ran
+    home: str | None = None  # it returns there once that node is open, even without failback
+    avoid: tuple[str, ...] = ()  # it failed there lately: it goes there only if nothing else fits, but may stay
+    stuck: bool = False  # its stop has failed
+
+
+class Problem(Frozen, frozen=True):
+    node_infos: tuple[NodeInfo, ...]
+    workloads: tuple[Workload, ...]
+    rules: Mapping[str, PlacementRule] = {}
+    settings: Settings = Settings()
+
+
+class Step(Frozen, frozen=True):
+    """Send these resources, all of one unit, to a node; or with no node, stop them so that others can pass."""
+
+    resources: tuple[str, ...]
+    node: str | None
+    purpose: Purpose
+    why: str  # for the log: the cause, and how many nodes were evaluated and feasible
+    rule: str | None = None  # the rule that caused it, if one did
+    after: tuple[int, ...] = ()  # earlier steps, by index, that must be finished first
+
+
+class Plan(Frozen, frozen=True):
+    """A step that must wait for an item's `leaving` is left out, with all that follows it. Ask again later."""
+
+    placement: Mapping[str, str | None]  # every item's node in the end
+    steps: tuple[Step, ...] = ()
+    reasons: Mapping[str, str] = {}  # why an item has no node, or stays where it should not: in breach, or draining
+    exact: bool = True  # False if the search ran out of steps
+
+
+class MoveRefusal(Frozen, frozen=True):
+    why: str
+    rule: str | None = None

@@ -1,0 +1,1 @@
+"""Finds the best node for each unit."""

@@ -1,0 +1,178 @@
+"""A placement in the making. It is always valid: only units that have not moved may be in breach, at a cost."""
+
+from collections.abc import Mapping
+
+from hacrm.placement.search import levels
+from hacrm.placement.search.indexed_problem import AffinityConstraint, IndexedProblem, Piece, PlacementUnit
+from hacrm.placement.search.loads import Loads
+from hacrm.placement.search.masks import REMAIN, Tiers, charged, cost_at, merged
+
+
+class Board:
+    """It begins with every unit as it is. What is asked about a unit assumes that it has been lifted off."""
+
+    def __init__(self, cluster: IndexedProblem) -> None:
+        self.cluster = cluster
+        self.loads = Loads(cluster)
+        self.free_cpu = list(cluster.cpu)
+        self.free_memory = list(cluster.memory)
+        self.cpu_arrivals = [0] * len(cluster.node_infos)
+        self.memory_arrivals = [0] * len(cluster.node_infos)
+        self.present: dict[AffinityConstraint, dict[int, int]] = {bond: {} for bond in cluster.bonds}  # members by zone
+        self.arrived: dict[AffinityConstraint, dict[int, int]] = {bond: {} for bond in cluster.bonds}
+        self.changed: dict[PlacementUnit, int] = {}  # every other unit is at its seat
+        self.breached: set[AffinityConstraint] = set()  # at the beginning
+        self.cost = 0
+        self.least_needs = 0  # that part of the cost, if an earlier search has found how low it goes
+        for node, piece in cluster.pieces_of(cluster.lingering):
+            self.free_cpu[node] -= piece.cpu
+            self.free_memory[node] -= piece.memory
+            self.loads.add(node, piece, 1)
+        self._seat_all()
+        self.overfull = sum(
+            1 << node for node in range(len(cluster.node_infos)) if self.excess(node)
+        )  # at the beginning
+
+    def _seat_all(self) -> None:
+        nodes = range(len(self.free_cpu))
+        cost = -sum(map(self.excess, nodes)) * levels.OVERFULL
+        for unit in self.cluster.units:
+            cost += cost_at(unit.tiers, unit.seat) or 0
+            if unit.bonds:
+                for node, piece in unit.footprint(unit.seat):
+                    for bond, count in piece.bonds:
+                        if clashes := self._clashes(self.present[bond], bond, node):
+                            cost += clashes * count * (levels.BREACH if bond.strict else levels.PREFER)
+                            self.breached.add(bond)
+            self._add(unit, unit.seat, 1)
+        self.cost = cost + sum(map(self.excess, nodes)) * levels.OVERFULL
+
+    def choice_of(self, unit: PlacementUnit) -> int:
+        return self.changed.get(unit, unit.seat)
+
+    def excess(self, node: int, cpu: int = 0, memory: int = 0) -> int:
+        return max(0, cpu - self.free_cpu[node]) * levels.MILLICORE + max(0, memory - self.free_memory[node])
+
+    def fits(self, piece: Piece, node: int) -> bool:
+        """Whether it may arrive."""
+        return (piece.cpu <= self.free_cpu[node] or not piece.cpu) and (
+            piece.memory <= self.free_memory[node] or not piece.memory
+        )
+
+    def may_stay(self, piece: Piece, node: int) -> bool:
+        """A node may be overfull only while nothing arrives."""
+        return (piece.cpu <= self.free_cpu[node] or not self.cpu_arrivals[node]) and (
+            piece.memory <= self.free_memory[node] or not self.memory_arrivals[node]
+        )
+
+    def barred_by(self, bond: AffinityConstraint) -> int:
+        """Where a strict bond lets no member arrive."""
+        zones = self.present[bond]
+        if bond.apart:
+            return sum(zones)
+        return self.cluster.everywhere & ~(sum(zones) if len(zones) == 1 else 0) if zones else 0
+
+    def barred(self, unit: PlacementUnit) -> int:
+        """The choices that strict bonds rule out."""
+        mask = 0
+        for bond, _ in unit.bonds:
+            if bond.strict:
+                mask |= self.barred_by(bond)
+        if mask and unit.seat:
+            mask &= ~(1 << unit.seat)
+            if any(bond.strict and self._clashes(self.arrived[bond], bond, unit.seat) for bond, _ in unit.bonds):
+                mask |= 1 << unit.seat
+        return mask
+
+    def price(self, unit: PlacementUnit, choice: int) -> int | None:
+        """What that choice adds to the cost, or None if it is not valid."""
+        cost = cost_at(unit.tiers, choice)
+        if cost is None:
+            return None
+        arriving = choice != unit.seat
+        for node, piece in unit.footprint(choice):
+            if not self.fits(piece, node):
+                if arriving or not self.may_stay(piece, node):
+                    return None
+                cost += (self.excess(node, piece.cpu, piece.memory) - self.excess(node)) * levels.OVERFULL
+            for bond, count in piece.bonds:
+                if clashes := self._clashes(self.present[bond], bond, node):
+                    if bond.strict and (arriving or self._clashes(self.arrived[bond], bond, node)):
+                        return None
+                    cost += clashes * count * (levels.BREACH if bond.strict else levels.PREFER)
+        return cost
+
+    def arrivals(self, unit: PlacementUnit) -> Tiers:
+        """The prices of the nodes that it could go to, capacity aside."""
+        closed = self.barred(unit) | 1 << unit.seat
+        tiers = [(cost, mask & ~closed) for cost, mask in unit.tiers if mask & ~closed]
+        for bond, count in unit.bonds:
+            if not bond.strict:
+                present = self.present[bond]
+                masks = {0: ~sum(present)}
+                for zone, members in present.items():
+                    masks[members] = masks.get(members, 0) | zone
+                total = sum(present.values())
+                for members, mask in masks.items():
+                    tiers = charged(tiers, mask, (members if bond.apart else total - members) * count * levels.PREFER)
+                tiers = merged(tiers)
+        return tiers
+
+    def needs_met(self, unit: PlacementUnit) -> bool:
+        return all(self.choice_of(needed) != REMAIN for needed in unit.needs)
+
+    def put(self, unit: PlacementUnit, choice: int, price: int) -> None:
+        self._add(unit, choice, 1)
+        self.cost += price
+        if choice != unit.seat:
+            self.changed[unit] = choice
+
+    def drop(self, unit: PlacementUnit, choice: int, price: int) -> None:
+        """Undo the last `put`."""
+        self._add(unit, choice, -1)
+        self.cost -= price
+        self.changed.pop(unit, None)
+
+    def lift(self, unit: PlacementUnit) -> tuple[int, int]:
+        """Take it off. Returns the choice and the price with which `put` undoes that."""
+        choice = self.changed.pop(unit, unit.seat)
+        self._add(unit, choice, -1)
+        price = self.price(unit, choice) or 0
+        self.cost -= price
+        return choice, price
+
+    def put_all(self, choices: Mapping[PlacementUnit, int]) -> None:
+        """For choices that are known to be valid together."""
+        for unit, choice in choices.items():
+            self.put(unit, choice, self.price(unit, choice) or 0)
+
+    def rearrange(self, choices: Mapping[PlacementUnit, int]) -> None:
+        for unit in choices:
+            self.lift(unit)
+        self.put_all(choices)
+
+    def _add(self, unit: PlacementUnit, choice: int, sign: int) -> None:
+        arriving = choice != unit.seat
+        for node, piece in unit.footprint(choice):
+            self.free_cpu[node] -= sign * piece.cpu
+            self.free_memory[node] -= sign * piece.memory
+            self.loads.add(node, piece, sign)
+            if arriving:
+                self.cpu_arrivals[node] += sign * piece.cpu
+                self.memory_arrivals[node] += sign * piece.memory
+            for bond, count in piece.bonds:
+                _count(self.present[bond], bond.zones[node], sign * count)
+                if arriving:
+                    _count(self.arrived[bond], bond.zones[node], sign * count)
+
+    @staticmethod
+    def _clashes(members: dict[int, int], bond: AffinityConstraint, node: int) -> int:
+        near = members.get(bond.zones[node], 0)
+        return near if bond.apart else sum(members.values()) - near
+
+
+def _count(counts: dict[int, int], key: int, change: int) -> None:
+    if total := counts.get(key, 0) + change:
+        counts[key] = total
+    else:
+        del counts[key]

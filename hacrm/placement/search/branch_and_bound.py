@@ -1,0 +1,256 @@
+"""Branch and bound over some units, with all others held where they are.
+
+The parts of the cost are settled in turn: needs, comforts, effort. For the first two it does not matter who moves, so
+nodes that look alike are tried once.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from hacrm.placement.search import levels
+from hacrm.placement.search.board import Board
+from hacrm.placement.search.bounds import CostPart, Domains
+from hacrm.placement.search.indexed_problem import PlacementUnit
+from hacrm.placement.search.masks import REMAIN, bits
+from hacrm.placement.search.symmetry import Symmetry
+
+Accept = Callable[[Board], bool]
+
+
+class Budget:
+    """Steps of work. One is about what it takes to look at one unit once."""
+
+    def __init__(self, steps: int, parent: "Budget | None" = None) -> None:
+        self.left: int = min(steps, parent.left) if parent else steps
+        self._parent = parent
+
+    def spend(self, steps: int) -> bool:
+        self.left -= steps
+        if self._parent:
+            self._parent.spend(steps)
+        return self.left > 0
+
+
+class Search:
+    """`accept` has the last word on each placement that would be an improvement."""
+
+    def __init__(
+        self, board: Board, units: Sequence[PlacementUnit], budget: Budget, accept: Accept | None = None
+    ) -> None:
+        self._board = board
+        self._units = units
+        self._budget = budget
+        self._accept = accept
+        self._best = {unit: board.choice_of(unit) for unit in units}
+        self._best_cost = board.cost
+        impossible = (board.cost + levels.WAIT) * 2
+        self._views = [
+            CostPart(board, units, part, impossible) for part in (levels.NEEDS, levels.COMFORTS, levels.EFFORT)
+        ]
+        self._sized = any(unit.cpu or unit.memory for unit in units)
+        self._failures = dict.fromkeys(units, 1)
+        self._lightness = _lightness(units)
+        self._trail: list[tuple[PlacementUnit, int, int]] = []  # what is on the board: unit, choice, price
+        self._pinched = False
+        self._first_stage = self._stage = int(board.cost & levels.NEEDS <= board.least_needs)
+        self._likeness: Symmetry | None = None
+
+    @property
+    def pinched(self) -> bool:
+        """Whether capacity played a part. If not, moving units outside the search cannot give a better result."""
+        return self._pinched or any(view.pinched for view in self._views)
+
+    def run_for_a_tie(self) -> None:
+        """For a board that `accept` refuses: look for a placement that it takes, with no more moves."""
+        self._best_cost |= levels.MOVE - 1
+        self._first_stage = len(self._views) - 1
+        self.run()
+
+    def run(self) -> bool:
+        """Leaves the best placement found on the board. Returns whether there is none better."""
+        board = self._board
+        self._budget.spend(len(self._units) * 10)
+        for unit in self._units:
+            board.lift(unit)
+        domains = self._first_domains()
+        exact = True
+        for stage, view in enumerate(self._views):
+            least = (board.cost & view.part) + view.apart(domains)
+            if stage < self._first_stage or self._best_cost & view.part <= least:
+                continue
+            self._stage = stage
+            last = view.part == levels.EFFORT
+            self._likeness = None if last or self._accept else Symmetry(board, domains, self._views[: self._stage + 1])
+            exact &= self._explore(domains, self._budget if last else Budget(self._budget.left * 3 // 4, self._budget))
+        board.put_all(self._best)
+        return exact
+
+    def _first_domains(self) -> Domains:
+        board = self._board
+        domains = {}
+        rooms: dict[tuple[int, int], int] = {}
+        for unit in self._units:
+            domain = sum(mask for _, mask in unit.tiers) & ~board.barred(unit)
+            if unit.cpu or unit.memory:
+                if (unit.cpu, unit.memory) not in rooms:
+                    self._budget.spend(len(board.free_cpu) // 4)
+                    full = (node for node in bits(board.cluster.everywhere) if not board.fits(unit, node))
+                    rooms[unit.cpu, unit.memory] = sum(1 << node for node in full)
+                if short := domain & rooms[unit.cpu, unit.memory]:
+                    self._pinched = True
+                    stays = unit.seat and board.may_stay(unit, unit.seat)
+                    domain &= ~short | (1 << unit.seat if stays else 0)
+            if any(needed not in self._best and not board.choice_of(needed) for needed in unit.needs):
+                domain &= 1 << REMAIN
+            if any(other not in self._best and board.choice_of(other) for other in unit.needed_by):
+                domain &= ~(1 << REMAIN)
+            domains[unit] = domain
+        return domains
+
+    def _explore(self, domains: Domains, budget: Budget) -> bool:
+        """Each branch holds its choice on the board for as long as it is on the path."""
+        path = [self._branch(domains)]
+        while path:
+            rest = next(path[-1], None)
+            if rest is None:
+                path.pop()
+            elif not rest:
+                self._record()
+            elif budget.spend(len(rest) + 8):
+                path.append(self._branch(rest))
+            else:
+                for unit, choice, price in reversed(self._trail):
+                    self._board.drop(unit, choice, price)
+                self._trail.clear()
+                return False
+        return True
+
+    def _record(self) -> None:
+        board = self._board
+        if board.cost >= self._best_cost:
+            return
+        if self._accept:
+            self._budget.spend(60 * len(board.changed) + 100)
+            if not self._accept(board):
+                return
+        self._best = {unit: board.choice_of(unit) for unit in self._units}
+        self._best_cost = board.cost
+
+    def _branch(self, domains: Domains) -> Iterator[Domains]:
+        board, view = self._board, self._views[self._stage]
+        rooms = []  # how far each part may grow beyond every unit's cheapest choice
+        for each in self._views[: self._stage + 1]:
+            least = (board.cost & each.part) + each.apart(domains)
+            rooms.append((self._best_cost & each.part) - least - (each is view))
+            if rooms[-1] < 0:
+                return
+            domains = each.within(domains, rooms[-1])
+        if self._likeness and self._likeness.seen(domains, self._trail, view.part):
+            return
+        extra = self._extra(domains, rooms)
+        if extra is None:
+            self._blame()
+            return
+        if view.part == levels.EFFORT:
+            unit = self._most_troubled(domains)
+            choices = self._choices(unit, domains[unit], board.loads.score)
+        else:
+            unit = self._hardest(domains)
+            choices = self._choices(unit, domains[unit], self._snugness)
+        others = least - view.least[unit]
+        for choice in choices:
+            if max(least + extra, others + view.cost_of(unit, choice)) < self._best_cost & view.part:
+                yield from self._try(unit, choice, domains)
+
+    def _extra(self, domains: Domains, rooms: list[int]) -> int | None:
+        """How much this stage's part must grow. None if that of any stage so far outgrows its room."""
+        extras, leeway = [], 0
+        for view, room in zip(self._views, rooms, strict=False):
+            extras.append(view.clashes(domains, rooms[0], leeway))
+            if extras[-1] > room:
+                return None
+            leeway = room - view.inevitable
+        needs = self._views[0]
+        extras[0] = max(extras[0], needs.pigeonholes(domains))
+        if self._sized and extras[0] <= rooms[0]:
+            self._budget.spend(len(domains) * len(self._board.free_cpu) // 16)
+            extras[0] = max(extras[0], needs.shortfall(domains))
+        return None if extras[0] > rooms[0] else extras[-1]
+
+    def _hardest(self, domains: Domains) -> PlacementUnit:
+        return min(domains, key=lambda unit: domains[unit].bit_count() / self._failures[unit] * self._lightness[unit])
+
+    def _most_troubled(self, domains: Domains) -> PlacementUnit:
+        """Units that are content where they are come last: most often they need no search at all."""
+        contested = {unit for view in self._views for unit in view.contested}
+
+        def trouble(unit: PlacementUnit) -> tuple[bool, float]:
+            domain = domains[unit]
+            best = next(mask & domain for _, mask in unit.tiers if mask & domain)
+            content = best == 1 << unit.seat and unit not in contested and domain != best
+            return content, (best.bit_count() + domain.bit_count()) / self._failures[unit] * self._lightness[unit]
+
+        return min(domains, key=trouble)
+
+    def _choices(
+        self, unit: PlacementUnit, domain: int, score: Callable[[int, PlacementUnit], tuple[float, ...]]
+    ) -> Iterator[int]:
+        for _, mask in unit.tiers:
+            if mask & domain:
+                self._budget.spend((mask & domain).bit_count() // 2)
+                yield from sorted(bits(mask & domain), key=lambda node: score(node, unit))
+
+    def _snugness(self, node: int, unit: PlacementUnit) -> tuple[int, int]:
+        return self._board.free_memory[node], self._board.free_cpu[node]
+
+    def _blame(self) -> None:
+        if self._trail:
+            self._failures[self._trail[-1][0]] += 1
+
+    def _try(self, unit: PlacementUnit, choice: int, domains: Domains) -> Iterator[Domains]:
+        board = self._board
+        price = board.price(unit, choice)
+        if price is None:
+            self._pinched |= self._sized
+            return
+        self._budget.spend(4)
+        board.put(unit, choice, price)
+        self._trail.append((unit, choice, price))
+        if (rest := self._narrow(unit, choice, domains)) is not None:
+            yield rest
+        self._trail.pop()
+        board.drop(unit, choice, price)
+
+    def _narrow(self, unit: PlacementUnit, choice: int, domains: Domains) -> Domains | None:
+        """What the other units may still choose, or None if one of them has nothing left."""
+        board = self._board
+        rest = dict(domains)
+        del rest[unit]
+        if unit.cpu or unit.memory:
+            for node, _ in unit.footprint(choice):
+                cpu, memory, bit = board.free_cpu[node], board.free_memory[node], 1 << node
+                for other, domain in rest.items():
+                    if (other.memory > memory or other.cpu > cpu) and domain & bit and not board.fits(other, node):
+                        self._pinched = True
+                        if other.seat != node or not board.may_stay(other, node):
+                            rest[other] = domain & ~bit
+        for bond, _ in unit.bonds:
+            if bond.strict:
+                for other in bond.units:
+                    if other in rest:
+                        rest[other] &= ~board.barred(other)
+        for other in unit.needs if choice else unit.needed_by:
+            if other in rest:
+                rest[other] &= ~(1 << REMAIN) if choice else 1 << REMAIN
+        if all(rest.values()):
+            return rest
+        for other, domain in rest.items():
+            if not domain:
+                self._failures[other] += 1
+        return None
+
+
+def _lightness(units: Sequence[PlacementUnit]) -> dict[PlacementUnit, float]:
+    """Low for the large units, which are the hardest to place."""
+    cpu = max(unit.cpu for unit in units) or 1
+    memory = max(unit.memory for unit in units) or 1
+    return {unit: 1 / (0.1 + unit.cpu / cpu + unit.memory / memory) for unit in units}

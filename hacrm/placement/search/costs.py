@@ -1,0 +1,123 @@
+"""What each choice costs a unit, other units aside."""
+
+from collections import Counter
+from collections.abc import Collection
+from enum import Enum, auto
+
+from hacrm.placement.model import Mobility, Workload
+from hacrm.placement.search import levels
+from hacrm.placement.search.indexed_problem import UP, IndexedProblem, PlacementUnit
+from hacrm.placement.search.masks import REMAIN, Tiers, charged, cost_at, merged
+
+
+class Aim(Enum):
+    BEST = auto()
+    SPARE_HIGHER = auto()  # a move outweighs every start of a lower priority
+    NEEDS_ONLY = auto()  # no preference moves what runs
+
+
+class Costs:
+    """`cornered` units have no free node but those they avoid. Those that are `held` stay as they are."""
+
+    def __init__(
+        self, cluster: IndexedProblem, aim: Aim, cornered: Collection[PlacementUnit], held: Collection[PlacementUnit]
+    ) -> None:
+        self._cluster = cluster
+        self._aim = aim
+        self._cornered = cornered
+        self._held = held
+        self._wait: dict[int, int] = {}
+        self._move: dict[int, int] = {}
+        weight = levels.WAIT
+        workloads = cluster.problem.workloads
+        waiting = Counter(workload.priority for workload in workloads if workload.mobility not in UP)
+        running = Counter(
+            workload.priority for workload in workloads if workload.mobility in UP and aim is Aim.SPARE_HIGHER
+        )
+        for priority in sorted(waiting | running):
+            if running[priority] and self._wait:
+                self._move[priority] = weight
+                weight *= running[priority] + 1
+            if waiting[priority]:
+                self._wait[priority] = weight
+                weight *= waiting[priority] + 1
+        self._loss = weight // levels.WAIT  # what counts as running outweighs all that does not
+
+    def assign(self) -> None:
+        plain: dict[tuple[object, ...], Tiers] = {}
+        for unit in self._cluster.units:
+            workload = unit.workloads[0]
+            if len(unit.workloads) > 1 or unit.node_rules or workload.avoid or unit in self._held:
+                unit.tiers = self._tiers(unit)
+                continue
+            key = (unit.allowed, workload.mobility, workload.node, workload.priority, workload.failback, workload.home)
+            key_with_last = key if unit.seat else (*key, workload.last)
+            if key_with_last not in plain:
+                plain[key_with_last] = self._tiers(unit)
+            unit.tiers = plain[key_with_last]
+
+    def _tiers(self, unit: PlacementUnit) -> Tiers:
+        here = 1 << unit.seat
+        choices = (0 if unit in self._held else unit.allowed) | (here if unit.seat else 0)
+        tiers = self._preferences(unit, choices) if choices else []
+        homes = self._cluster.mask_of(workload.home for workload in unit.workloads) & unit.allowed
+        if homes and unit.seat and not all(workload.failback for workload in unit.workloads):
+            # Without failback, a preference does not keep it from going back either.
+            limit = cost_at(tiers, unit.seat) or 0
+            tiers = [(min(cost, limit), mask & homes) for cost, mask in tiers if mask & homes] + [
+                (cost, mask & ~homes) for cost, mask in tiers if mask & ~homes
+            ]
+        for workload in unit.workloads:
+            tiers = self._with_member(tiers, workload, homes)
+        if avoided := self._avoided(unit):
+            tiers = charged(tiers, avoided, levels.SHUN if unit in self._cornered else levels.AVOID)
+        if not unit.seat:
+            tiers = [*tiers, (self._remaining(unit), 1 << REMAIN)]
+        elif not unit.allowed & here and unit.allowed:
+            tiers = charged(tiers, here, levels.BREACH * len(unit.workloads))
+        return merged(tiers)
+
+    def _preferences(self, unit: PlacementUnit, choices: int) -> Tiers:
+        tiers = [(0, choices)]
+        if not unit.node_rules:
+            return tiers
+        for rule in unit.node_rules:
+            for score, mask in rule.scores.items():
+                tiers = charged(tiers, mask, -score)
+            tiers = merged(tiers)
+        return [((cost - tiers[0][0]) * levels.PREFER, mask) for cost, mask in tiers]
+
+    def _with_member(self, tiers: Tiers, workload: Workload, homes: int) -> Tiers:
+        cluster = self._cluster
+        if workload.node:
+            away = ~(1 << cluster.number[workload.node])
+            move = levels.MOVE + self._move.get(workload.priority, 0) if workload.mobility in UP else levels.RESEAT
+            tiers = charged(tiers, away, move)
+            if self._aim is Aim.NEEDS_ONLY and workload.mobility in UP:
+                tiers = charged(tiers, away, levels.STICKY)
+            elif not workload.failback:
+                tiers = charged(tiers, away & ~homes, levels.STICKY)
+        elif workload.last and workload.mobility is Mobility.NONE and not cluster.settings.rebalance_on_start:
+            tiers = charged(tiers, ~cluster.mask_of((workload.last,)), levels.LAST)
+        if workload.home and (home := cluster.mask_of((workload.home,)) & homes):
+            tiers = charged(tiers, ~home, levels.HOME)
+        return tiers
+
+    def _avoided(self, unit: PlacementUnit) -> int:
+        avoided = avoided_by(self._cluster, unit)
+        if avoided and len(nodes := {workload.node for workload in unit.workloads}) == 1:
+            avoided &= ~self._cluster.mask_of(nodes)
+        return avoided
+
+    def _remaining(self, unit: PlacementUnit) -> int:
+        cost = 0
+        for workload in unit.workloads:
+            if workload.mobility not in UP:
+                cost += self._wait[workload.priority] * (1 if workload.mobility is Mobility.NONE else self._loss)
+        if len(unit.pieces) > 1 or any(not unit.allowed >> node & 1 for node, _ in unit.pieces):
+            cost += levels.BREACH * sum(len(piece.workloads) for _, piece in unit.pieces)
+        return cost
+
+
+def avoided_by(cluster: IndexedProblem, unit: PlacementUnit) -> int:
+    return cluster.mask_of(name for workload in unit.workloads for name in workload.avoid)

@@ -1,0 +1,58 @@
+"""A move stops what requires the resource. It must not, if one of those cannot stop, or could not start again."""
+
+from collections.abc import Container
+
+from msgspec.structs import replace
+
+from hacrm.placement.explain.reasons import Reasons
+from hacrm.placement.model import Mobility, Problem, Workload
+from hacrm.placement.search.board import Board
+from hacrm.placement.search.indexed_problem import UP, IndexedProblem
+
+
+def lifelines(board: Board) -> dict[str, str]:
+    """The running items that must not be stopped, each with why not."""
+    workloads = board.cluster.workloads
+    dependents = [workload for workload in workloads.values() if workload.requires and workload.mobility in UP]
+    wrong = Reasons(board).of_workloads() if dependents else {}
+    found: dict[str, str] = {}
+    for dependent in dependents:
+        if dependent.stuck or dependent.name in wrong:
+            fate = "has failed to stop" if dependent.stuck else "would have nowhere to start again"
+            for name in (queue := list(dependent.requires)):
+                if name not in found and name in workloads and workloads[name].mobility in UP:
+                    found[name] = f"{dependent.name} requires it, and {fate}"
+                    queue += workloads[name].requires
+    return found
+
+
+def cut_lifelines(board: Board) -> dict[str, str]:
+    """Those that the board moves all the same."""
+    cluster = board.cluster
+    moved = [
+        workload.name
+        for unit, node in board.changed.items()
+        for workload in unit.workloads
+        if stops(cluster, workload, node)
+    ]
+    needed = lifelines(board) if moved else {}
+    return {name: needed[name] for name in moved if name in needed}
+
+
+def stops(cluster: IndexedProblem, workload: Workload, node: int) -> bool:
+    """Whether sending it there costs a stop that staying would not."""
+    here = cluster.node_of(workload)
+    return (
+        workload.mobility is Mobility.RUNNING
+        and not workload.live
+        and here != node
+        and not cluster.node_infos[here].closing
+    )
+
+
+def with_pinned(problem: Problem, names: Container[str]) -> Problem:
+    workloads = (
+        replace(workload, mobility=Mobility.PINNED) if workload.name in names else workload
+        for workload in problem.workloads
+    )
+    return replace(problem, workloads=tuple(workloads))

@@ -1,0 +1,127 @@
+"""A good placement, quickly: each unit in turn takes its best choice. Most often it is also the best there is."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+from hacrm.placement.model import Mobility
+from hacrm.placement.search.board import Board
+from hacrm.placement.search.indexed_problem import AffinityConstraint, PlacementUnit
+from hacrm.placement.search.masks import REMAIN, bits, cost_at
+
+_PASSES = 4
+
+
+def fill(board: Board) -> None:
+    keep_reservations(board)
+    homeless = sorted((unit for unit in board.cluster.units if not board.choice_of(unit)), key=_urgency)
+    tried: set[PlacementUnit] = set()
+    for unit in _needs_first(homeless):
+        # Units may need each other, so one that has not had its turn is taken on trust.
+        hopeful = all(board.choice_of(needed) or needed not in tried for needed in unit.needs)
+        if hopeful and not (unit.needs and unit.pieces):
+            settle(board, unit)
+        tried.add(unit)
+    _drop_unmet(board)
+    improve(board)
+
+
+def improve(board: Board) -> None:
+    for _ in range(_PASSES):
+        before = board.cost
+        for unit in _needs_first(restless(board)):
+            if board.needs_met(unit):
+                settle(board, unit)
+        if board.cost == before:
+            break
+
+
+def settle(board: Board, unit: PlacementUnit) -> None:
+    """Give it the cheapest choice, and among equals the scheduler's."""
+    choice, price = board.lift(unit)
+    if choice != unit.seat and unit.seat and (stay := board.price(unit, unit.seat)) is not None and stay <= price:
+        choice, price = unit.seat, stay
+    for cost, mask in board.arrivals(unit):
+        if cost > price or (cost == price and choice == unit.seat):
+            break
+        if node := board.loads.best(unit, mask, partial(board.fits, unit)):
+            choice, price = node, cost
+            break
+    board.put(unit, choice, price)
+
+
+def restless(board: Board) -> list[PlacementUnit]:
+    """The units that might do better, those with most to gain first."""
+    crowding: dict[PlacementUnit, int] = {}
+    for bond in board.cluster.bonds:
+        if not _is_content(board, bond):
+            # The last to come to the fullest zone is the first to leave.
+            seen: dict[int, int] = {}
+            for unit in bond.units:
+                zone = bond.zones[board.choice_of(unit)]
+                seen[zone] = seen.get(zone, 0) + 1
+                crowding[unit] = seen[zone] if bond.apart else -board.present[bond].get(zone, 0)
+    overfull = sum(1 << node for node in bits(board.overfull) if board.excess(node))
+    found = []
+    for unit in board.cluster.units:
+        choice = board.changed.get(unit, unit.seat)
+        least, best = unit.tiers[0]
+        if not best >> choice & 1 or unit in crowding or (overfull >> choice & 1 and (unit.cpu or unit.memory)):
+            found.append((least - (cost_at(unit.tiers, choice) or 0), -crowding.get(unit, 0), unit))
+    found.sort(key=lambda each: (each[0], each[1], -each[2].priority, -each[2].memory, -each[2].cpu))
+    return [unit for _, _, unit in found]
+
+
+def _is_content(board: Board, bond: AffinityConstraint) -> bool:
+    """Whether no single move could make the bond cheaper."""
+    present = board.present[bond]
+    if not bond.apart or not present:
+        return len(present) < 2
+    most = max(present.values())
+    if most == 1 or bond.strict:
+        return most == 1
+    return not board.cluster.open & ~sum(zone for zone, members in present.items() if members >= most - 1)
+
+
+def keep_reservations(board: Board) -> None:
+    cluster = board.cluster
+    reserved = [workload for workload in cluster.problem.workloads if workload.mobility is Mobility.RESERVED]
+    for workload in sorted(reserved, key=lambda workload: (-workload.priority, workload.name)):
+        unit, node = cluster.unit_of[workload.name], cluster.node_of(workload)
+        if unit not in board.changed and not (unit.needs and any(at != node for at, _ in unit.pieces)):
+            choice, price = board.lift(unit)
+            if (offer := board.price(unit, node)) is not None:
+                choice, price = node, offer
+            board.put(unit, choice, price)
+
+
+def _urgency(unit: PlacementUnit) -> tuple[int, ...]:
+    """By what its waiting costs, then the hardest to place first."""
+    waiting = (cost_at(unit.tiers, REMAIN) or 0) // len(unit.workloads)
+    return -waiting, unit.tiers[0][1].bit_count(), -unit.memory, -unit.cpu, -unit.used_memory, -len(unit.workloads)
+
+
+def _needs_first(units: Iterable[PlacementUnit]) -> Iterator[PlacementUnit]:
+    wanted = dict.fromkeys(units)
+    seen: set[PlacementUnit] = set()
+    for first in wanted:
+        if first in seen:
+            continue
+        seen.add(first)
+        path = [(first, iter(first.needs))]
+        while path:
+            needed = next(path[-1][1], None)
+            if needed is None:
+                yield path.pop()[0]
+            elif needed in wanted and needed not in seen:
+                seen.add(needed)
+                path.append((needed, iter(needed.needs)))
+
+
+def _drop_unmet(board: Board) -> None:
+    """A unit that was taken on trust has moved nothing that runs, so there is room for it to wait."""
+    unmet = [unit for unit in board.changed if unit.needs and not board.needs_met(unit)]
+    while unmet:
+        unit = unmet.pop()
+        if unit in board.changed:
+            board.rearrange({unit: REMAIN})
+            unmet += unit.needed_by

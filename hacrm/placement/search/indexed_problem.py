@@ -1,0 +1,281 @@
+"""A problem in the form that the solver works on: numbered nodes, units, and the bonds between units."""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+
+from hacore.config.model import Affinity, NodeAffinity, ResourceAffinity, Scheduler
+from hacore.config.selectors import matches
+from hacrm.placement.model import Access, Mobility, NodeInfo, Problem, Workload
+from hacrm.placement.search.masks import REMAIN, Tiers
+
+UP = (Mobility.RUNNING, Mobility.PINNED)
+
+
+class NodeRule(Struct, eq=False):
+    name: str
+    strict: bool
+    listed: int
+    scores: dict[int, int]  # for each score, the nodes that have it. Unlisted nodes have none
+
+
+class AffinityConstraint(Struct, eq=False):
+    """A resource affinity between units. A zone is the mask of the nodes that count as one place for it."""
+
+    name: str
+    apart: bool
+    strict: bool
+    topology: str | None
+    zones: Sequence[int]  # by node
+    units: list["PlacementUnit"] = []
+
+
+class Piece(Struct, eq=False):
+    """Some members of one unit, and what they take."""
+
+    workloads: Sequence[Workload]
+    cpu: int  # millicores. This and memory are 0 where there is no limit
+    memory: int
+    used_cpu: int  # as the scheduler counts it
+    used_memory: int
+    bonds: Sequence[tuple[AffinityConstraint, int]]  # each with the number of these members that it names
+
+
+class PlacementUnit(Piece, eq=False):
+    seat: int = REMAIN  # the node on which all of it runs, if there is one
+    pieces: Sequence[tuple[int, Piece]] = ()  # otherwise what runs of it, by node
+    allowed: int = 0  # where it may arrive, were the cluster empty
+    node_rules: Sequence[NodeRule] = ()
+    priority: int = 0
+    needs: Sequence["PlacementUnit"] = ()  # it gets a node only if these do
+    needed_by: Sequence["PlacementUnit"] = ()
+    tiers: Tiers = []  # what each choice costs, other units aside
+
+    def footprint(self, choice: int) -> Sequence[tuple[int, Piece]]:
+        return ((choice, self),) if choice else self.pieces
+
+
+class IndexedProblem:
+    """`left_out` names items to keep from starting: they get no node, and hold nothing else back."""
+
+    def __init__(self, problem: Problem, left_out: Iterable[str] = ()) -> None:
+        self.problem = problem
+        self.settings = problem.settings
+        self.workloads = {workload.name: workload for workload in problem.workloads}
+        self.node_infos = [NodeInfo(""), *_all_node_infos(problem)]
+        self.number = {node_info.name: node for node, node_info in enumerate(self.node_infos) if node}
+        self.everywhere = (1 << len(self.node_infos)) - 2
+        self.open = self.mask_of(node_info.name for node_info in problem.node_infos if node_info.access is Access.OPEN)
+        limits = self.settings.overcommit
+        self.cpu = [round(node_info.cpu * (limits.cpu or 0) * 1000) for node_info in self.node_infos]
+        self.memory = [int(node_info.memory * (limits.memory or 0)) for node_info in self.node_infos]
+        self.blocked = self._blocked(left_out)
+        self.bonds: list[AffinityConstraint] = []
+        self._zones: dict[str | None, list[int]] = {None: [1 << node for node in range(len(self.node_infos))]}
+        self._selected: dict[tuple[str, ...], int] = {}
+        self._bonds_of: dict[str, list[AffinityConstraint]] = {}
+        self._node_rules_of: dict[str, list[NodeRule]] = {}
+        self._joined: dict[str, list[str]] = {}
+        self.joining: dict[str, list[str]] = {}  # for each item, the rules that make it part of a unit
+        self.unfit: dict[str, int] = {}
+        for node, node_info in enumerate(self.node_infos):
+            for name in node_info.unfit:
+                self.unfit[name] = self.unfit.get(name, 0) | 1 << node
+        self._read_rules()
+        self.lingering = [workload for workload in problem.workloads if workload.mobility is Mobility.LINGERING]
+        self.units: list[PlacementUnit] = []
+        self.unit_of: dict[str, PlacementUnit] = {}
+        self._form_units()
+        self._link_needs()
+
+    def mask_of(self, names: Iterable[str | None]) -> int:
+        mask = 0
+        for name in names:
+            if name in self.number:
+                mask |= 1 << self.number[name]
+        return mask
+
+    def node_of(self, workload: Workload) -> int:
+        return self.number[workload.node] if workload.node else REMAIN
+
+    def is_pinned(self, workload: Workload) -> bool:
+        return workload.mobility is Mobility.PINNED or (
+            workload.mobility is Mobility.RUNNING and self.node_infos[self.node_of(workload)].access is Access.CLOSED
+        )
+
+    def piece_of(self, workloads: Sequence[Workload]) -> Piece:
+        return Piece(workloads, *self._sizes(workloads), self._bonds(workloads))
+
+    def _sizes(self, workloads: Sequence[Workload]) -> tuple[int, int, int, int]:
+        cpu = memory = used_cpu = used_memory = 0
+        measured = self.settings.scheduler is Scheduler.DYNAMIC
+        for workload in workloads:
+            declared = round(workload.cpu * 1000) if workload.cpu else 0
+            cpu += declared
+            memory += workload.memory
+            used_cpu += round(workload.used_cpu * 1000) if measured and workload.used_cpu is not None else declared
+            used_memory += workload.used_memory if measured and workload.used_memory is not None else workload.memory
+        limits = self.settings.overcommit
+        return 0 if limits.cpu is None else cpu, 0 if limits.memory is None else memory, used_cpu, used_memory
+
+    def _bonds(self, workloads: Sequence[Workload]) -> Sequence[tuple[AffinityConstraint, int]]:
+        counts: dict[AffinityConstraint, int] = {}
+        for workload in workloads:
+            for bond in self._bonds_of.get(workload.name, ()):
+                counts[bond] = counts.get(bond, 0) + 1
+        return tuple(counts.items()) if counts else ()
+
+    def _blocked(self, left_out: Iterable[str]) -> dict[str, str | None]:
+        """The items that cannot start whatever is placed, each with what it requires in vain."""
+        blocked: dict[str, str | None] = dict.fromkeys(left_out)
+        dependents: dict[str, list[str]] = {}
+        for workload in self.problem.workloads:
+            if workload.requires and workload.mobility not in UP and workload.mobility is not Mobility.LINGERING:
+                for name in workload.requires:
+                    dependents.setdefault(name, []).append(workload.name)
+        down = [name for name in dependents if name in blocked or not self._is_placeable(name)]
+        for name in down:
+            for dependent in dependents.get(name, ()):
+                if dependent not in blocked:
+                    blocked[dependent] = name
+                    down.append(dependent)
+        return blocked
+
+    def _is_placeable(self, name: str) -> bool:
+        return name in self.workloads and self.workloads[name].mobility is not Mobility.LINGERING
+
+    def _read_rules(self) -> None:
+        for name, rule in self.problem.rules.items():
+            members = [each for each in dict.fromkeys(rule.resources) if self._is_placeable(each)]
+            if self.blocked and joins(rule):
+                members = [each for each in members if each not in self.blocked]
+            if isinstance(rule, NodeAffinity):
+                node_rule = self._node_rule(name, rule)
+                for member in members:
+                    self._node_rules_of.setdefault(member, []).append(node_rule)
+            elif len(members) < 2:
+                continue
+            elif joins(rule):
+                self._join(members)
+                for member in members:
+                    self.joining.setdefault(member, []).append(name)
+            else:
+                apart = rule.affinity is Affinity.NEGATIVE
+                self.bonds.append(
+                    AffinityConstraint(name, apart, rule.strict, rule.topology, self._zones_by(rule.topology))
+                )
+                for member in members:
+                    self._bonds_of.setdefault(member, []).append(self.bonds[-1])
+
+    def _node_rule(self, name: str, rule: NodeAffinity) -> NodeRule:
+        if rule.selector:
+            if rule.selector not in self._selected:
+                chosen = (node_info.name for node_info in self.node_infos if matches(rule.selector, node_info.labels))
+                self._selected[rule.selector] = self.mask_of(chosen)
+            return NodeRule(name, rule.strict, self._selected[rule.selector], {1: self._selected[rule.selector]})
+        lift = 1 - min((0, *rule.nodes.values()))
+        scores: dict[int, int] = {}
+        for node, priority in rule.nodes.items():
+            if node in self.number:
+                scores[priority + lift] = scores.get(priority + lift, 0) | 1 << self.number[node]
+        return NodeRule(name, rule.strict, sum(scores.values()), scores)
+
+    def _zones_by(self, label: str | None) -> list[int]:
+        """The nodes that lack the label make up one zone."""
+        if label is not None and label not in self._zones:
+            masks: dict[str | None, int] = {}
+            for node, node_info in enumerate(self.node_infos[1:], 1):
+                masks[node_info.labels.get(label)] = masks.get(node_info.labels.get(label), 0) | 1 << node
+            self._zones[label] = [0, *(masks[node_info.labels.get(label)] for node_info in self.node_infos[1:])]
+        return self._zones[label]
+
+    def _join(self, members: list[str]) -> None:
+        whole = max((self._joined.setdefault(name, [name]) for name in members), key=len)
+        for name in members:
+            if (part := self._joined[name]) is not whole:
+                whole += part
+                self._joined.update(dict.fromkeys(part, whole))
+
+    def _form_units(self) -> None:
+        for name in sorted(self.workloads):
+            workload = self.workloads[name]
+            if name in self.unit_of or workload.mobility is Mobility.LINGERING:
+                continue
+            joined = self._joined.get(name)
+            unit = self._unit([self.workloads[each] for each in sorted(joined)] if joined else (workload,))
+            self.units.append(unit)
+            for member in unit.workloads:
+                self.unit_of[member.name] = unit
+            for bond, count in unit.bonds:
+                bond.units.append(unit)
+                if count > 1 and bond.apart and bond.strict:
+                    unit.allowed = 0
+
+    def _unit(self, workloads: Sequence[Workload]) -> PlacementUnit:
+        first = workloads[0]
+        unit = PlacementUnit(workloads, *self._sizes(workloads), self._bonds(workloads), priority=first.priority)
+        allowed = 0 if first.name in self.blocked else self.open
+        whole = True
+        for workload in workloads:
+            whole = whole and workload.mobility in UP and workload.node == first.node
+            if workload.priority > unit.priority:
+                unit.priority = workload.priority
+            if workload.name in self.unfit:
+                allowed &= ~self.unfit[workload.name]
+            if self.is_pinned(workload):
+                allowed &= 1 << self.node_of(workload)
+            if rules := self._node_rules_of.get(workload.name):
+                unit.node_rules = [*unit.node_rules, *rules]
+        for rule in unit.node_rules:
+            if rule.strict:
+                allowed &= rule.listed
+        unit.allowed = allowed
+        if whole:
+            unit.seat = self.node_of(first)
+        else:
+            unit.pieces = self.pieces_of([workload for workload in workloads if workload.mobility in UP])
+        return unit
+
+    def pieces_of(self, workloads: Iterable[Workload]) -> list[tuple[int, Piece]]:
+        by_node: dict[int, list[Workload]] = {}
+        for workload in workloads:
+            if workload.node:
+                by_node.setdefault(self.number[workload.node], []).append(workload)
+        return [(node, self.piece_of(members)) for node, members in by_node.items()]
+
+    def _link_needs(self) -> None:
+        links: dict[tuple[PlacementUnit, PlacementUnit], None] = {}
+        for workload in self.problem.workloads:
+            if (
+                workload.requires
+                and workload.mobility not in UP
+                and workload.name in self.unit_of
+                and workload.name not in self.blocked
+            ):
+                for name in workload.requires:
+                    if (
+                        self.workloads[name].mobility not in UP
+                        and self.unit_of[name] is not self.unit_of[workload.name]
+                    ):
+                        links[self.unit_of[workload.name], self.unit_of[name]] = None
+        needs: dict[PlacementUnit, list[PlacementUnit]] = {}
+        needed_by: dict[PlacementUnit, list[PlacementUnit]] = {}
+        for unit, needed in links:
+            needs.setdefault(unit, []).append(needed)
+            needed_by.setdefault(needed, []).append(unit)
+            unit.needs, needed.needed_by = needs[unit], needed_by[needed]
+
+
+def joins(rule: NodeAffinity | ResourceAffinity) -> bool:
+    """Whether the rule makes its members one unit."""
+    return (
+        isinstance(rule, ResourceAffinity) and rule.affinity is Affinity.POSITIVE and rule.strict and not rule.topology
+    )
+
+
+def _all_node_infos(problem: Problem) -> list[NodeInfo]:
+    node_infos = {node_info.name: node_info for node_info in problem.node_infos}
+    for workload in problem.workloads:
+        if workload.node and workload.node not in node_infos:
+            node_infos[workload.node] = NodeInfo(workload.node, Access.CLOSED, "is not in the cluster")
+    return [node_infos[name] for name in sorted(node_infos)]

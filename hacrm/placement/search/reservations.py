@@ -1,0 +1,53 @@
+"""Reservations that no longer hold, because a size or a rule has changed since they were made."""
+
+from msgspec.structs import replace
+
+from hacrm.placement.model import Mobility, Plan, Step
+from hacrm.placement.search.indexed_problem import IndexedProblem
+from hacrm.placement.sequence.occupancy import InitialOccupancy, Occupancy
+
+
+class Lapsed:
+    """In `cluster` they are displaced, so that none starts before there is room for it."""
+
+    def __init__(self, cluster: IndexedProblem) -> None:
+        self.cluster = cluster
+        self._nodes = _lapsed(cluster)
+        if self._nodes:
+            workloads = (
+                replace(workload, node=None, mobility=Mobility.DISPLACED) if workload.name in self._nodes else workload
+                for workload in cluster.problem.workloads
+            )
+            self.cluster = IndexedProblem(replace(cluster.problem, workloads=tuple(workloads)))
+
+    def amend(self, plan: Plan) -> Plan:
+        """A plan cannot tell a reservation to wait. One that ends on its own node is given up, until the next plan."""
+        same = {name for name, node in self._nodes.items() if plan.placement[name] == node}
+        if not same:
+            return plan
+        units = {self.cluster.unit_of[name] for name in same}
+        waiting = {workload.name for unit in units for workload in unit.workloads if workload.node is None}
+        numbers: dict[int, int] = {}
+        steps: list[Step] = []
+        for index, step in enumerate(plan.steps):
+            if waiting.isdisjoint(step.resources) and all(each in numbers for each in step.after):
+                numbers[index] = len(steps)
+                steps.append(replace(step, after=tuple(numbers[each] for each in step.after)))
+        reasons = {name: f"it waits until there is room for it on {plan.placement[name]}" for name in sorted(waiting)}
+        return Plan({**plan.placement, **dict.fromkeys(reasons)}, tuple(steps), {**plan.reasons, **reasons}, plan.exact)
+
+
+def _lapsed(cluster: IndexedProblem) -> dict[str, str | None]:
+    reserved = [workload for workload in cluster.problem.workloads if workload.mobility is Mobility.RESERVED]
+    if not reserved:
+        return {}
+    traffic = Occupancy(InitialOccupancy(cluster), {})
+    lapsed = {}
+    for workload in sorted(reserved, key=lambda workload: (-workload.priority, workload.name)):
+        unit, node, piece = cluster.unit_of[workload.name], cluster.node_of(workload), cluster.piece_of((workload,))
+        rivals = (stay for bond, stay in traffic.rivals(unit, node) if bond.apart and stay.until is None)
+        if any(traffic.shortage(node, piece)) or any(rivals):
+            lapsed[workload.name] = workload.node
+        else:
+            traffic.enter(unit, node, piece)
+    return lapsed

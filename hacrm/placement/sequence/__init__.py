@@ -1,0 +1,1 @@
+"""Orders the moves that lead to a placement."""

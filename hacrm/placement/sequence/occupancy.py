@@ -1,0 +1,132 @@
+"""Who is where while a plan is carried out. A unit that is on its way counts at both ends."""
+
+from collections.abc import Iterator, Mapping
+
+from msgspec import Struct
+
+from hacrm.placement.model import Mobility
+from hacrm.placement.search.indexed_problem import UP, AffinityConstraint, IndexedProblem, Piece, PlacementUnit
+
+EARLIER = -1  # stands for the moves that were under way before this plan
+
+
+class Stay(Struct, eq=False):
+    unit: PlacementUnit | None  # None for a lingering item
+    node: int
+    piece: Piece
+    until: int | None = None  # the leg that ends it
+
+
+class InitialOccupancy:
+    """What the nodes hold before any plan, reservations aside."""
+
+    def __init__(self, cluster: IndexedProblem) -> None:
+        self.cluster = cluster
+        self.free_cpu = list(cluster.cpu)
+        self.free_memory = list(cluster.memory)
+        self.leavers = [
+            (cluster.unit_of.get(workload.name), cluster.number[name], cluster.piece_of((workload,)))
+            for workload in cluster.problem.workloads
+            for name in workload.leaving
+            if name in cluster.number and (name != workload.node or workload.mobility is Mobility.RESERVED)
+        ]
+        pieces = [each for unit in cluster.units if unit.cpu or unit.memory for each in unit.footprint(unit.seat)]
+        for node, piece in [*pieces, *cluster.pieces_of(cluster.lingering)]:
+            self.free_cpu[node] -= piece.cpu
+            self.free_memory[node] -= piece.memory
+
+
+class Occupancy:
+    """`targets` says where units will end up. A reservation holds if it is for that node."""
+
+    def __init__(self, present: InitialOccupancy, targets: Mapping[PlacementUnit, int]) -> None:
+        self.cluster = cluster = present.cluster
+        self._free_cpu = list(present.free_cpu)  # once every leg so far is finished
+        self._free_memory = list(present.free_memory)
+        self._ended: dict[int, list[Stay]] = {}  # by node
+        self._stays: dict[PlacementUnit, list[Stay]] = {}
+        self._past: dict[PlacementUnit, list[Stay]] = {}
+        for unit, node, piece in present.leavers:
+            stay = Stay(unit, node, piece, EARLIER)
+            self._ended.setdefault(node, []).append(stay)
+            if unit:
+                self._past.setdefault(unit, []).append(stay)
+        for unit, node in targets.items():
+            if not unit.seat and node:
+                name = cluster.node_infos[node].name
+                if kept := [
+                    workload
+                    for workload in unit.workloads
+                    if workload.mobility is Mobility.RESERVED and workload.node == name
+                ]:
+                    self.enter(unit, node, cluster.piece_of(kept))
+
+    def stays(self, unit: PlacementUnit) -> list[Stay]:
+        """Where it is once every leg so far is finished."""
+        if unit not in self._stays:
+            self._stays[unit] = [Stay(unit, node, piece) for node, piece in unit.footprint(unit.seat)]
+        return self._stays[unit]
+
+    def enter(self, unit: PlacementUnit, node: int, piece: Piece) -> None:
+        self.stays(unit).append(Stay(unit, node, piece))
+        self._free_cpu[node] -= piece.cpu
+        self._free_memory[node] -= piece.memory
+        for stay in self._own_leavers(unit, node):
+            self._ended[node].remove(stay)
+            self._past[unit].remove(stay)
+
+    def leave(self, unit: PlacementUnit, keep: int, leg: int) -> None:
+        """End its stays, but for that on `keep`."""
+        stays = self.stays(unit)
+        self._stays[unit] = [stay for stay in stays if stay.node == keep]
+        for stay in stays:
+            if stay.node != keep:
+                stay.until = leg
+                self._free_cpu[stay.node] += stay.piece.cpu
+                self._free_memory[stay.node] += stay.piece.memory
+                self._past.setdefault(unit, []).append(stay)
+                if stay.piece.cpu or stay.piece.memory:
+                    self._ended.setdefault(stay.node, []).append(stay)
+
+    def shortage(self, node: int, piece: Piece) -> tuple[int, int]:
+        """The cpu and the memory that it lacks there, once every leg so far is finished."""
+        return (
+            max(0, piece.cpu - self._free_cpu[node]) if piece.cpu else 0,
+            max(0, piece.memory - self._free_memory[node]) if piece.memory else 0,
+        )
+
+    def rivals(self, unit: PlacementUnit, node: int) -> Iterator[tuple[AffinityConstraint, Stay]]:
+        """The stays, ended or not, that a strict rule keeps it from joining."""
+        for bond, _ in unit.bonds:
+            # A set that is kept in one zone changes zones together, so only its starts wait.
+            if bond.strict and (bond.apart or not any(workload.mobility in UP for workload in unit.workloads)):
+                for other in bond.units:
+                    if other is not unit:
+                        for stay in (*self.stays(other), *self._past.get(other, ())):
+                            near = bond.zones[stay.node] == bond.zones[node]
+                            if near == bond.apart and any(each is bond for each, _ in stay.piece.bonds):
+                                yield bond, stay
+
+    def is_clear(self, unit: PlacementUnit, node: int, piece: Piece) -> bool:
+        """Whether it can arrive once every leg so far is finished."""
+        if any(self.shortage(node, piece)):
+            return False
+        return all(stay.until is not None for _, stay in self.rivals(unit, node))
+
+    def crowd(self, unit: PlacementUnit, node: int, piece: Piece, late: Mapping[int, bool]) -> Iterator[Stay]:
+        """The ended stays whose room it needs. Those whose legs are `late` are taken last."""
+        if not (piece.cpu or piece.memory) or not self._ended.get(node):
+            return
+        own = self._own_leavers(unit, node)
+        ended = [stay for stay in self._ended[node] if stay not in own]
+        cpu = piece.cpu and piece.cpu + sum(stay.piece.cpu for stay in ended) - self._free_cpu[node]
+        memory = piece.memory and piece.memory + sum(stay.piece.memory for stay in ended) - self._free_memory[node]
+        if cpu > 0 or memory > 0:
+            for stay in sorted(ended, key=lambda stay: late[stay.until or 0]):
+                if (cpu > 0 and stay.piece.cpu) or (memory > 0 and stay.piece.memory):
+                    cpu -= stay.piece.cpu
+                    memory -= stay.piece.memory
+                    yield stay
+
+    def _own_leavers(self, unit: PlacementUnit, node: int) -> list[Stay]:
+        return [stay for stay in self._past.get(unit, ()) if stay.node == node and stay.until == EARLIER]

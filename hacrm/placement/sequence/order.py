@@ -1,0 +1,141 @@
+"""Orders the moves to a placement, so that no strict rule or capacity is broken on the way."""
+
+from collections.abc import Iterable, Mapping
+from enum import Enum, auto
+
+from msgspec import Struct
+
+from hacrm.placement.search.indexed_problem import UP, Piece, PlacementUnit
+from hacrm.placement.search.masks import REMAIN
+from hacrm.placement.sequence.cycles import Moves, Opening, find_rings, open_ring
+from hacrm.placement.sequence.occupancy import EARLIER, InitialOccupancy, Occupancy
+
+
+class LegKind(Enum):
+    FINAL = auto()
+    DETOUR = auto()  # to a spare node, so that a ring can turn
+    STOP = auto()  # likewise, with no spare node
+
+
+class Leg(Struct):
+    unit: PlacementUnit
+    piece: Piece
+    node: int
+    kind: LegKind
+    after: set[int]  # may hold EARLIER
+    makes_way_for: PlacementUnit | None = None
+
+
+class Itinerary:
+    """Moves come first, so that no start takes the room that a ring needs. A leg waits only for what is in its way."""
+
+    def __init__(self, present: InitialOccupancy, targets: Mapping[PlacementUnit, int]) -> None:
+        self._cluster = present.cluster
+        self._traffic = Occupancy(present, targets)
+        self._last: dict[PlacementUnit, int] = {}
+        self._late = {EARLIER: True}
+        self.legs: list[Leg] = []
+        self.stopped: list[PlacementUnit] = []
+        self._moves: dict[PlacementUnit, int] = {}
+        self._starts: dict[PlacementUnit, int] = {}
+        for unit, node in sorted(targets.items(), key=lambda each: (-each[0].priority, each[0].workloads[0].name)):
+            name = self._cluster.node_infos[node].name
+            if any(workload.mobility in UP and workload.node != name for workload in unit.workloads):
+                self._moves[unit] = node
+            elif any(workload.node != name for workload in unit.workloads):
+                self._starts[unit] = node
+        while self._advance(self._moves):
+            for ring in find_rings(self._traffic, self._pending(self._moves)):
+                if opening := open_ring(self._traffic, self._pending(ring)):
+                    self._open(opening)
+                if self._advance(ring):
+                    break  # it may be holding a spare node that the next ring needs
+
+    @property
+    def roughness(self) -> tuple[int, int]:
+        """How many units are stopped on the way, and how many detours there are."""
+        return len(self.stopped), sum(leg.kind is LegKind.DETOUR for leg in self.legs)
+
+    @property
+    def ring_members(self) -> list[PlacementUnit]:
+        return [unit for leg in self.legs if leg.makes_way_for for unit in (leg.unit, leg.makes_way_for)]
+
+    def finish(self) -> list[Leg]:
+        """Adds the starts. Returns the legs that need not wait for an earlier plan, numbered anew."""
+        for unit, node in self._starts.items():
+            self._go(unit, node, self._comers(unit, node), LegKind.FINAL)
+        numbers: dict[int, int] = {}
+        for index, leg in enumerate(self.legs):
+            if all(each in numbers for each in leg.after):
+                numbers[index] = len(numbers)
+                leg.after = {numbers[each] for each in leg.after}
+        return [self.legs[index] for index in numbers]
+
+    def _pending(self, units: Iterable[PlacementUnit]) -> Moves:
+        return {unit: (node, self._comers(unit, node)) for unit in units if (node := self._moves.get(unit))}
+
+    def _advance(self, units: Iterable[PlacementUnit]) -> bool:
+        """Make each of these moves that has a clear way. Returns whether some are left."""
+        left, count = dict(self._pending(units)), None
+        while count != len(left):
+            count = len(left)
+            for unit, (node, piece) in list(left.items()):
+                if self._traffic.is_clear(unit, node, piece):
+                    self._go(unit, node, piece, LegKind.FINAL)
+                    del self._moves[unit], left[unit]
+        return bool(left)
+
+    def _open(self, opening: Opening) -> None:
+        first = len(self.legs)
+        for unit, spare in sorted(opening.aside.items(), key=lambda each: not each[1]):
+            if spare:
+                self._go(unit, spare, unit, LegKind.DETOUR)
+            else:
+                self._stop(unit)
+            self.legs[-1].makes_way_for = opening.unit
+        made = range(first, len(self.legs))
+        node = self._moves.pop(opening.unit)
+        self._go(opening.unit, node, self._comers(opening.unit, node), LegKind.FINAL)
+        # Nothing is stopped before the move that needs it is otherwise ready.
+        for index in made:
+            if self.legs[index].kind is LegKind.STOP:
+                others = {each for each in self.legs[-1].after if each < index}
+                self.legs[index].after |= others
+                self._late[index] = any(self._late[each] for each in self.legs[index].after)
+
+    def _stop(self, unit: PlacementUnit) -> None:
+        node = self._starts[unit] = self._moves.pop(unit)
+        running = [
+            workload for stay in self._traffic.stays(unit) if stay.node != node for workload in stay.piece.workloads
+        ]
+        self.stopped.append(unit)
+        self._traffic.leave(unit, node, len(self.legs))
+        self._append(Leg(unit, self._cluster.piece_of(running), REMAIN, LegKind.STOP, set()), ())
+
+    def _go(self, unit: PlacementUnit, node: int, piece: Piece, kind: LegKind) -> None:
+        traffic = self._traffic
+        in_the_way = [stay for _, stay in traffic.rivals(unit, node)] if unit.bonds else []
+        in_the_way += traffic.crowd(unit, node, piece, self._late)
+        traffic.leave(unit, node, len(self.legs))
+        traffic.enter(unit, node, piece)
+        self._append(Leg(unit, piece, node, kind, set()), (stay.until for stay in in_the_way))
+
+    def _append(self, leg: Leg, after: Iterable[int | None]) -> None:
+        leg.after = {each for each in (*after, self._last.get(leg.unit)) if each is not None}
+        self._late[len(self.legs)] = any(self._late[each] for each in leg.after)
+        self._last[leg.unit] = len(self.legs)
+        self.legs.append(leg)
+
+    def _comers(self, unit: PlacementUnit, node: int) -> Piece:
+        """The members that are not there yet."""
+        there = {
+            workload.name
+            for stay in self._traffic.stays(unit)
+            if stay.node == node
+            for workload in stay.piece.workloads
+        }
+        return (
+            self._cluster.piece_of([workload for workload in unit.workloads if workload.name not in there])
+            if there
+            else unit
+        )

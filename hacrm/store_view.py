@@ -1,0 +1,109 @@
+"""What every manager, elected or not, follows: the store's live keys, the config, and each lock's silence."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from hacore.config.distribution.follower import ConfigFollower
+from hacore.config.model import Config
+from hacore.host.seams import Host
+from hacore.records import keys
+from hacore.records.cluster import ConfigHead
+from hacore.records.codec import Damaged, decode
+from hacore.records.locks import Leader
+from hacore.store.base import Entry
+from hacore.store.mirror import Changes, Mirror
+from hacore.waiting import Signal, first
+from hacrm.decide.cluster.directive import may_manage
+from hacrm.liveness.failure_detector import FailureDetector
+
+UNDECIDED = 1.0
+
+
+class StoreView:
+    def __init__(self, host: Host) -> None:
+        self._clock = host.clock
+        self._format = host.format
+        self._leader_value: bytes | None = None
+        self.mirror = Mirror(host.store, keys.LIVE, self._on_change)
+        self._host = host
+        self._head = Mirror(host.store, keys.CONFIG, self._on_head)
+        self.follower = ConfigFollower(host, self._on_config)
+        self.detector = FailureDetector(host.clock.now())
+        self.leader: Leader | None = None
+        self.leader_seen = self.manager_state_seen = host.clock.now()  # when each key last moved
+        self.changed = Signal()  # the leader, the config or a lock; not a mere heartbeat
+        self.listeners: list[Callable[[Changes], None]] = []
+
+    @property
+    def config(self) -> Config:
+        return self.follower.config
+
+    @property
+    def readable(self) -> bool:
+        return self.mirror.loaded and not self._format.too_new
+
+    @property
+    def ready(self) -> bool:
+        return self.readable and self.follower.usable
+
+    def revision(self, key: str) -> int:
+        entry = self.mirror.entries.get(key)
+        return 0 if entry is None else entry.revision
+
+    async def run(self) -> None:
+        await first(self._follow(), self.follower.run())
+
+    async def _follow(self) -> None:
+        """In a large cluster most hosts may not be elected, and need not hear every heartbeat."""
+        own = self._host.config
+        if not (own.http or own.mqtt or own.notify):
+            await first(self._head.run(), self._until_selected())
+        await self.mirror.run()
+
+    async def _until_selected(self) -> None:
+        await self.changed.until(lambda: self.follower.head, UNDECIDED)  # without a config, it is as good as selected
+        await self.changed.until(lambda: may_manage(self.config, self._host.config.name))
+
+    def _on_head(self, changes: Changes) -> None:
+        self._see_config(self._head.entries.get(keys.CONFIG))
+        self.changed.notify()
+
+    def _on_change(self, changes: Changes) -> None:
+        now, news = self._clock.now(), not changes or not self.detector.primed
+        if changes:
+            self.detector.see_commit(now, self.config.cluster.lock_timeout)
+        before = self._format.too_new, self._format.number
+        for key, entry in changes:
+            self._format.see(key, entry)
+            if key.startswith(keys.LOCKS):
+                news |= self.detector.see_lock(key.removeprefix(keys.LOCKS), entry, now)
+            elif key == keys.LEADER:
+                news |= self._see_leader(entry, now)
+            elif key == keys.MANAGER_STATE:
+                self.manager_state_seen = now
+            elif key == keys.CONFIG:
+                self._see_config(entry)
+            news |= key.startswith((keys.NODES, keys.CANDIDATES))
+        self.detector.primed = True
+        for listener in self.listeners:
+            listener(changes)
+        if news or before != (self._format.too_new, self._format.number):
+            self.changed.notify()
+
+    def _see_leader(self, entry: Entry | None, now: float) -> bool:
+        self.leader_seen, value = now, None if entry is None else entry.value
+        if value == self._leader_value:
+            return False
+        self._leader_value, self.leader = value, None
+        with suppress(Damaged):
+            self.leader = None if value is None else decode(value, Leader)
+        return True
+
+    def _see_config(self, entry: Entry | None) -> None:
+        with suppress(Damaged):
+            self.follower.want(None if entry is None else decode(entry.value, ConfigHead))
+
+    def _on_config(self) -> None:
+        for listener in self.listeners:
+            listener(())
+        self.changed.notify()

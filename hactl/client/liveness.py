@@ -1,0 +1,56 @@
+"""Whether the elected manager is alive. The store holds no time, so at a glance a dead cluster looks healthy."""
+
+import asyncio
+from contextlib import aclosing, suppress
+
+from hacore.cluster.state import State
+from hacore.cluster.status import BEATS_PER_LOCK_TIMEOUT, manager_lags
+from hacore.host.seams import Host
+from hacore.local.held_lock import HeldLock
+from hacore.records import keys
+from hacore.records.codec import Damaged, decode
+from hacore.store.base import StoreError
+
+MISSED_BEATS = 3
+LONGEST_BEAT = 2.0
+LEAST_PATIENCE = 2.0  # hactl itself may be slow to listen
+
+
+def patience(state: State) -> float:
+    """For this long a live manager is never quiet."""
+    beat = min(state.config.cluster.lock_timeout / BEATS_PER_LOCK_TIMEOUT, LONGEST_BEAT)
+    return max(MISSED_BEATS * beat, LEAST_PATIENCE)
+
+
+async def manager_is_silent(host: Host, state: State) -> bool:
+    """It answers at once on a healthy node. Elsewhere, or in doubt, it listens for a heartbeat."""
+    if state.leader is None:
+        return False
+    lags = manager_lags(state)
+    if not lags and _own_heartbeat_is_fresh(host, state):
+        return False
+    with suppress(TimeoutError):
+        async with asyncio.timeout(patience(state)):
+            try:
+                await _hear(host, (keys.LEADER,) if lags else (keys.LEADER, keys.LOCKS))
+            except StoreError:
+                return lags
+            return False
+    return True
+
+
+def _own_heartbeat_is_fresh(host: Host, state: State) -> bool:
+    """If so, this node's lock is a yardstick for the manager's."""
+    try:
+        permit = decode(host.files.read(f"{host.config.run_dir}/halrm/permit.json") or b"", HeldLock)
+    except (OSError, Damaged):
+        return False
+    return state.locks.get(host.config.name) == permit.lock and 0 <= host.clock.now() - permit.renewed < patience(state)
+
+
+async def _hear(host: Host, prefixes: tuple[str, ...]) -> None:
+    now = (await host.store.read(keys.LEADER)).revision
+    async with aclosing(host.store.watch(keys.LIVE, now)) as batches:
+        async for batch in batches:
+            if any(key.startswith(prefixes) for key, _ in batch.changes):
+                return

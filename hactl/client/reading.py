@@ -1,0 +1,107 @@
+"""Reading the cluster from the store: once, or as it changes."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import TypeVar
+
+from hacore.cluster.state import State
+from hacore.config.distribution.stored import load_config
+from hacore.config.model import Config
+from hacore.host.seams import Host
+from hacore.records import keys
+from hacore.records.codec import Damaged
+from hacore.store.base import StoreError, StoreFull
+from hacore.store.mirror import Changes, Mirror
+
+T = TypeVar("T")
+
+RETRY_FOR = 1.5  # about as long as etcd takes to elect a leader
+RETRY_AFTER = 0.25
+LOST_AFTER = 10.0  # a command that is already under way rides out a shorter outage
+TICK = 1.0
+
+
+async def patiently(host: Host, attempt: Callable[[], Awaitable[T]]) -> T:
+    """Ride out a hiccup of the store's. The attempt must be safe to repeat."""
+    deadline = host.clock.now() + RETRY_FOR
+    while True:
+        try:
+            return await attempt()
+        except StoreError as error:
+            if isinstance(error, StoreFull) or host.clock.now() >= deadline:
+                raise
+        await asyncio.sleep(RETRY_AFTER)
+
+
+async def read_state(host: Host) -> State:
+    """With its config. If that is damaged, the config is empty and `config_head` is None."""
+
+    async def attempt() -> State:
+        state = State.of((await host.store.read(keys.LIVE)).entries)
+        await _load_config(host, state)
+        return state
+
+    return await patiently(host, attempt)
+
+
+async def _load_config(host: Host, state: State) -> None:
+    while (head := state.head) is not None and head != state.config_head:
+        try:
+            state.use_config(head, await load_config(host, head))
+        except Damaged:
+            state.use_config(None, Config())
+            return
+
+
+class LiveState:
+    """A state that follows the store."""
+
+    def __init__(self, host: Host) -> None:
+        self.state = State(format=host.format)
+        self.mirror = Mirror(host.store, keys.LIVE, self._take)
+        self._host = host
+        self._changed = asyncio.Event()
+        self._last_well = host.clock.now()
+
+    def _take(self, changes: Changes) -> None:
+        for key, entry in changes:
+            self.state.apply(key, entry)
+        self._changed.set()
+
+    async def advance(self, within: float = TICK, *, patience: float = LOST_AFTER) -> None:
+        """Wait for a change, for a while. Raises StoreError once the store has been away for `patience`."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(min(within, TICK)):
+                await self._changed.wait()
+        self._changed.clear()
+        if self.mirror.error is None and self.mirror.loaded:
+            await patiently(self._host, lambda: _load_config(self._host, self.state))
+            self._last_well = self._host.clock.now()
+        elif self.mirror.error is not None and self._host.clock.now() - self._last_well >= patience:
+            raise self.mirror.error
+
+    async def load(self) -> None:
+        await self.advance(RETRY_AFTER, patience=RETRY_FOR)
+        while not self.mirror.loaded:
+            await self.advance(RETRY_AFTER, patience=RETRY_FOR)
+
+
+@asynccontextmanager
+async def running(mirror: Mirror) -> AsyncIterator[None]:
+    task = asyncio.create_task(mirror.run())
+    try:
+        yield
+    finally:
+        task.cancel()
+        await asyncio.wait([task])
+        if not task.cancelled():
+            task.result()
+
+
+@asynccontextmanager
+async def following(host: Host) -> AsyncIterator[LiveState]:
+    view = LiveState(host)
+    async with running(view.mirror):
+        await view.load()
+        yield view

@@ -1,0 +1,1 @@
+"""Turns other HA managers' configs into a cluster.toml."""

@@ -1,0 +1,1 @@
+"""Health checks, which a resource of any type may have."""

@@ -1,0 +1,52 @@
+"""Health checks. The caller sets the time limit."""
+
+import asyncio
+import socket
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+
+from hacore.config.model import Process, Resource
+from hacore.host.threads import in_thread
+from halrm.agents.base import why_not_connected
+from halrm.agents.linux.command import run
+from halrm.agents.linux.program import Program, account_of
+from halrm.seams import AgentError
+
+
+async def check(resource: Resource, variables: Mapping[str, str]) -> None:
+    if resource.check.http is not None:
+        http = await in_thread(lambda: import_module("halrm.agents.health.http"))
+        await http.get(resource.check.http)
+    if resource.check.tcp is not None:
+        await _tcp(resource.check.tcp)
+    if resource.check.command is not None:
+        await _command(resource.check.command, resource, variables)
+
+
+async def _tcp(address: str) -> None:
+    host, _, port = address.rpartition(":")
+    failure = OSError("it has no address")
+    try:
+        places = await in_thread(lambda: socket.getaddrinfo(host.strip("[]"), int(port), type=socket.SOCK_STREAM))
+    except OSError as error:
+        places, failure = [], error
+    for family, kind, _, _, place in places:
+        try:
+            with socket.socket(family, kind) as connection:
+                connection.setblocking(False)
+                await asyncio.get_running_loop().sock_connect(connection, place)
+                return
+        except OSError as error:
+            failure = error
+    raise AgentError(f"cannot connect to {address}: {why_not_connected(failure)}")
+
+
+async def _command(command: Sequence[str], resource: Resource, variables: Mapping[str, str]) -> None:
+    how = resource.run
+    if isinstance(how, Process):
+        program = Program(command, {**how.env, **variables}, how.directory, await account_of(how.user))
+    else:
+        program = Program(command, variables)
+    outcome = await run(program)
+    if outcome.status != 0:
+        raise AgentError(f"{command[0]} {outcome}")

@@ -1,0 +1,1 @@
+"""`ip` resources: a floating address."""

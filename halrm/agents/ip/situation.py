@@ -1,0 +1,126 @@
+"""What an `ip` resource finds on a host. No I/O.
+
+The only field that an IPv4 and an IPv6 address both keep for us is the metric, so the stamp goes there, cut to fit:
+in hex, a 7, four digits of the cluster's uid and three of the resource's.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from hashlib import sha256
+from ipaddress import ip_interface
+
+from hacore.cluster.catalog import claim_of
+from hacore.config.model import Ip, Resource
+from hacore.local.stamps import Ownership, Stamp, judge
+from halrm.agents.base import RUNNING, STOPPED, run_of
+from halrm.agents.linux.netlink import Address, Cidr, Link
+from halrm.seams import Presence, ProbeResult
+
+
+def metric_of(stamp: Stamp) -> int:
+    return int(f"7{_short(stamp.cluster, 4)}{_short(stamp.owner, 3)}", 16)
+
+
+def stamp_in(metric: int) -> Stamp | None:
+    digits = f"{metric:08x}"
+    return Stamp(digits[1:5], digits[5:]) if digits[0] == "7" else None
+
+
+def _short(uid: str, length: int) -> str:
+    return (uid if re.fullmatch("[0-9a-f]{4,}", uid) else sha256(uid.encode()).hexdigest())[:length]
+
+
+@dataclass
+class Situation:
+    cidr: Cidr
+    link: Link | None = None  # where it belongs
+    unfit: str = ""
+    refusal: str = ""  # whose address is in the way
+    ours: list[Address] = field(default_factory=list)
+    leftovers: list[Address] = field(default_factory=list)  # stale, or ours in the wrong place
+
+    @property
+    def finding(self) -> ProbeResult:
+        if self.refusal:  # not merely unfit: while it is here it must come up nowhere else
+            return ProbeResult(Presence.UNKNOWN, self.refusal)
+        if self.leftovers:
+            left = self.leftovers[0]
+            return ProbeResult(Presence.BROKEN, f"{left.cidr} was left on {left.link.name} by an earlier resource")
+        if self.unfit:
+            return ProbeResult(Presence.BROKEN if self.ours else Presence.UNFIT, self.unfit)
+        return RUNNING if self.ours else STOPPED
+
+
+class Scene:
+    """One look at the host, indexed so that judging a resource costs little."""
+
+    def __init__(self, links: Sequence[Link], addresses: Sequence[Address]) -> None:
+        self._links = {link.name: link for link in links}
+        self._holders: dict[object, list[Address]] = {}
+        for address in addresses:
+            self._holders.setdefault(address.cidr.ip, []).append(address)
+        self._native = [each for each in addresses if not stamp_in(each.metric) and not each.cidr.is_link_local]
+
+    def situation(self, resource: Resource, cluster: str, known: Mapping[str, Resource]) -> Situation:
+        how = run_of(resource, Ip)
+        found = Situation(ip_interface(how.address))
+        found.link = self._links.get(how.interface) if how.interface else self.link_on_subnet(found.cidr)
+        for address in self._holders.get(found.cidr.ip, ()):
+            # Servers behind a direct-routing balancer keep its address on loopback, where it is in nobody's way.
+            if not address.link.loopback or address.link == found.link:
+                self._weigh(found, address, resource, cluster, known)
+        if found.ours:
+            found.link = found.ours[0].link
+        found.unfit = _unfit(how, found.link)
+        return found
+
+    def link_on_subnet(self, cidr: Cidr) -> Link | None:
+        near = [each for each in self._native if each.cidr.ip != cidr.ip and cidr.ip in each.cidr.network]
+        best = max(near, key=lambda each: (each.cidr.network.prefixlen, each.link.carrier), default=None)
+        return best.link if best else None
+
+    def _weigh(
+        self, found: Situation, address: Address, resource: Resource, cluster: str, known: Mapping[str, Resource]
+    ) -> None:
+        stamp, place = stamp_in(address.metric), f"{address.cidr} on {address.link.name}"
+        mine = Stamp(_short(cluster, 4), _short(resource.uid, 3))
+        claim, interface = claim_of(resource), run_of(resource, Ip).interface
+        rivals = {}
+        if stamp and stamp != mine:
+            rivals = {_short(other.uid, 3): other.name for other in known.values() if claim_of(other) == claim}
+        match judge(stamp, mine, rivals):
+            case Ownership.OURS if address.cidr == found.cidr and interface in (None, address.link.name):
+                found.ours.append(address)
+            case Ownership.OURS | Ownership.STALE:
+                found.leftovers.append(address)
+            case Ownership.OTHER_CLUSTER if stamp:
+                found.refusal = f"{place} belongs to another cluster, whose uid begins with {stamp.cluster}"
+            case Ownership.DUPLICATE if stamp:
+                found.refusal = f"{place} belongs to the resource {rivals[stamp.owner]}"
+            case _ if self._is_the_hosts_own(address, interface):
+                found.refusal = f"{place} is this host's own address; give the resource another"
+            case _ if address.cidr == found.cidr and address.link == found.link:
+                found.ours.append(address)
+            case _:
+                found.refusal = f"{place} is not the cluster's, and not what the config names; delete it by hand"
+
+    def _is_the_hosts_own(self, address: Address, interface: str | None) -> bool:
+        """Adopting it would mean deleting it at the next move, and so cutting the host off. It is the oldest."""
+        if not address.permanent:
+            return True
+        version = address.cidr.version
+        peers = [each for each in self._native if (each.link, each.cidr.version) == (address.link, version)]
+        if version == 6:
+            peers.reverse()  # the kernel lists the newest first
+        if interface is None:
+            peers = [each for each in peers if address.cidr.ip in each.cidr.network]
+        return peers[:1] == [address]
+
+
+def _unfit(how: Ip, link: Link | None) -> str:
+    if link is None:
+        return f"there is no link {how.interface}" if how.interface else f"no link is on the subnet of {how.address}"
+    if not link.up:
+        return f"{link.name} is down"
+    return "" if link.carrier else f"{link.name} has no carrier"

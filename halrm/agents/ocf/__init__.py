@@ -1,0 +1,1 @@
+"""`ocf` resources: whatever an OCF resource agent manages."""

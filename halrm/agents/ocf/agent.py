@@ -1,0 +1,238 @@
+"""`ocf` resources: whatever an OCF resource agent manages.
+
+A misconfigured agent fails every action, its stop too. Whether that may pass for "stopped" depends on whether the
+resource ever ran here, and on what a failed start left behind, so both are kept on record.
+"""
+
+import asyncio
+import contextlib
+import os
+from collections import Counter
+from collections.abc import Sequence
+from enum import StrEnum
+
+from msgspec.structs import replace
+
+from hacore.config.model import Check, Ocf, Resource
+from hacore.frozen import Frozen
+from hacore.host.threads import in_thread
+from halrm.agents.base import RUNNING, STOPPED, BaseAgent, run_of, unknown
+from halrm.agents.context import AgentContext, file_name
+from halrm.agents.jobs import Job, Jobs
+from halrm.agents.linux.command import CommandResult, run
+from halrm.agents.linux.program import Program
+from halrm.agents.ocf import api
+from halrm.agents.ocf.api import ACTIVE, MISCONFIGURED, OcfExit, explain
+from halrm.agents.ocf.stops import Stops
+from halrm.seams import AgentError, Presence, ProbeResult
+
+_RECORDS = "ocf"
+_ATTEMPTS = "ocf-start"
+_PARALLEL_PROBES = 8
+
+
+class SinceStop(StrEnum):
+    """Since its last stop."""
+
+    NONE = "none"  # never started, or the agent refused to
+    TRIED = "tried"
+    RAN = "ran"
+
+
+class Attempt(Frozen, frozen=True):
+    """A start that is not known to have succeeded. The agent's own monitor may overlook what it spawned."""
+
+    job: Job
+    status: int | None = None  # None if it was cut short, or no daemon saw its end
+
+
+class OcfAgent(BaseAgent):
+    def __init__(self, site: AgentContext) -> None:
+        super().__init__(site)
+        self._jobs = Jobs(site)
+        self._stops = Stops(self._jobs)
+        self._confirmed: Counter[str] = Counter()  # stops
+        self._slots = asyncio.Semaphore(_PARALLEL_PROBES)
+        with contextlib.suppress(OSError):
+            os.makedirs("/run/resource-agents", exist_ok=True)
+
+    async def probe(self, resource: Resource) -> ProbeResult:
+        if job := self._jobs.unfinished(resource.name):
+            return ProbeResult(Presence.BROKEN, f"an earlier {job.action} has not finished")
+        self._stops.forget_outcome(resource.name)  # what is found now counts, not how an old stop has ended
+        finding = await self._monitor(resource) if await _installed(resource) else self._without_agent(resource)
+        if finding.presence is not Presence.RUNNING and (left := await self._left_behind(resource)):
+            return ProbeResult(Presence.BROKEN, left)
+        return finding
+
+    async def survey(self, resources: Sequence[Resource]) -> dict[str, ProbeResult]:
+        agents = {run_of(resource, Ocf).agent for resource in resources}
+        present = await in_thread(lambda: set(filter(api.installed, agents)))
+        recorded = set(self.site.host.files.names(self.site.folder(_RECORDS)))
+        findings = {}
+        queue = iter(resources)
+
+        async def work() -> None:
+            for resource in queue:
+                if run_of(resource, Ocf).agent in present or file_name(resource.name) in recorded:
+                    findings[resource.name] = await self._probe_in_time(resource)
+                else:
+                    findings[resource.name] = ProbeResult(Presence.UNFIT, _missing(resource))
+
+        await asyncio.gather(*(work() for _ in range(_PARALLEL_PROBES)))
+        return findings
+
+    async def start(self, resource: Resource, token: int) -> None:
+        await self._stops.join(resource.name)
+        await self.abort(resource)
+        if not await _installed(resource):
+            raise AgentError(_missing(resource))
+        before = self._history(resource)
+        if before is SinceStop.NONE:
+            self._remember(resource, SinceStop.TRIED)
+        outcome = await self._run_start(resource, token)
+        if outcome.status in ACTIVE:
+            self._remember(resource, SinceStop.RAN)
+            return
+        if attempt := self._attempt(resource):
+            self.site.write(_ATTEMPTS, resource.name, replace(attempt, status=outcome.status))
+            if outcome.status in MISCONFIGURED and before is SinceStop.NONE and not await self._left_behind(resource):
+                self._remember(resource, SinceStop.NONE)
+        raise AgentError(explain(run_of(resource, Ocf), "start", outcome))
+
+    async def stop(self, resource: Resource) -> None:
+        outcome = await self._stops.join(resource.name)
+        if outcome is None:
+            await self.abort(resource)
+            if await _installed(resource):
+                told = max(resource.stop_timeout, api.LEAST_STOP_TIMEOUT)
+                outcome = await self._stops.run(resource.name, _command(resource, "stop"), self._env(resource, told))
+            elif self._history(resource) is not SinceStop.NONE:
+                raise AgentError(self._without_agent(resource).detail)
+        if outcome is not None and outcome.status != OcfExit.SUCCESS:
+            failure = explain(run_of(resource, Ocf), "stop", outcome)
+            if left := await self._left_behind(resource):
+                raise AgentError(f"{failure}; {left}")
+            if not await self._never_ran(resource, outcome):
+                raise AgentError(failure)
+        elif attempt := self._attempt(resource):
+            await self._jobs.kill_remains(attempt.job)
+        self._confirmed[resource.name] += 1
+        self._remember(resource, SinceStop.NONE)
+        self.site.close_output(resource.name)
+
+    async def abort(self, resource: Resource) -> None:
+        if not self._stops.under_way(resource.name):
+            await self._jobs.end(resource.name)
+
+    async def _probe_in_time(self, resource: Resource) -> ProbeResult:
+        try:
+            async with self._slots, asyncio.timeout(_timing(resource).timeout):
+                return await self.probe(resource)
+        except Exception as error:
+            return unknown(error)
+
+    async def _monitor(self, resource: Resource) -> ProbeResult:
+        history, stops = self._history(resource), self._confirmed[resource.name]
+        outcome = await self._ask(resource, "monitor", _timing(resource).interval if history is SinceStop.RAN else 0)
+        detail = explain(run_of(resource, Ocf), "monitor", outcome)
+        if outcome.status in ACTIVE:
+            if stops == self._confirmed[resource.name]:
+                self.site.output(resource.name).follow()
+                if history is not SinceStop.RAN:
+                    self._remember(resource, SinceStop.RAN)
+            return RUNNING if outcome.status == OcfExit.SUCCESS else ProbeResult(Presence.RUNNING, detail)
+        if outcome.status == OcfExit.NOT_RUNNING:
+            return STOPPED if history is SinceStop.NONE else ProbeResult(Presence.STOPPED, detail)
+        if outcome.status is None or outcome.status < 0:
+            return ProbeResult(Presence.UNKNOWN, detail)
+        if history is SinceStop.NONE and await self._misconfigured(resource, outcome):
+            # What it lacks may come with what it requires, such as a file on a mount.
+            return ProbeResult(Presence.STOPPED if resource.requires or resource.after else Presence.UNFIT, detail)
+        return ProbeResult(Presence.BROKEN, detail)
+
+    async def _left_behind(self, resource: Resource) -> str:
+        """What a start that did not succeed has left running, in words."""
+        attempt = self._attempt(resource)
+        left = await self._jobs.remains(attempt.job) if attempt else []
+        if not left:
+            return ""
+        more = f" and {len(left) - 1} more" if len(left) > 1 else ""
+        return f"its failed start left process {min(entry.pid for entry in left)}{more} running"
+
+    async def _never_ran(self, resource: Resource, stop: CommandResult) -> bool:
+        """After a failed stop, with no process left."""
+        history, attempt = self._history(resource), self._attempt(resource)
+        if history is SinceStop.RAN:
+            return False
+        monitor = await self._ask(resource, "monitor")
+        if monitor.status in ACTIVE:
+            self._remember(resource, SinceStop.RAN)
+            return False
+        refused = stop.status in MISCONFIGURED
+        if history is SinceStop.NONE or (attempt is not None and attempt.status in MISCONFIGURED):
+            return monitor.status == OcfExit.NOT_RUNNING or refused or await self._misconfigured(resource, monitor)
+        # A start that was cut short may have asked another daemon for work, which no monitor sees yet.
+        gave_up = attempt is not None and attempt.status is not None and attempt.status > 0
+        return (gave_up and monitor.status == OcfExit.NOT_RUNNING) or (refused and await self._invalid(resource))
+
+    async def _misconfigured(self, resource: Resource, monitor: CommandResult) -> bool:
+        return monitor.status in (*MISCONFIGURED, OcfExit.NOT_IMPLEMENTED) or await self._invalid(resource)
+
+    async def _invalid(self, resource: Resource) -> bool:
+        return (await self._ask(resource, "validate-all")).status in MISCONFIGURED
+
+    async def _ask(self, resource: Resource, action: str, interval: float = 0.0) -> CommandResult:
+        return await run(Program(_command(resource, action), self._env(resource, _timing(resource).timeout, interval)))
+
+    async def _run_start(self, resource: Resource, token: int) -> CommandResult:
+        def record(job: Job) -> None:
+            self.site.write(_ATTEMPTS, resource.name, Attempt(job))
+
+        env = self._env(resource, resource.start_timeout) | {"HA_TOKEN": str(token)}
+        try:
+            return await self._jobs.run(
+                resource.name, "start", _command(resource, "start"), env, scope=True, before=record
+            )
+        except asyncio.CancelledError:
+            self._jobs.cut(resource.name)
+            raise
+
+    def _env(self, resource: Resource, timeout: float, interval: float = 0.0) -> dict[str, str]:
+        how = run_of(resource, Ocf)
+        return api.environment(resource.name, how, timeout, interval) | self.site.variables(resource)
+
+    def _without_agent(self, resource: Resource) -> ProbeResult:
+        if self._history(resource) is SinceStop.NONE:
+            return ProbeResult(Presence.UNFIT, _missing(resource))
+        return ProbeResult(Presence.UNKNOWN, f"it was started here, but {_missing(resource)} any more")
+
+    def _history(self, resource: Resource) -> SinceStop:
+        return self.site.read(_RECORDS, resource.name, SinceStop) or SinceStop.NONE
+
+    def _remember(self, resource: Resource, history: SinceStop) -> None:
+        if history is SinceStop.NONE:
+            self.site.remove(_RECORDS, resource.name)
+        else:
+            self.site.write(_RECORDS, resource.name, history)
+        if history is not SinceStop.TRIED:
+            self.site.remove(_ATTEMPTS, resource.name)
+
+    def _attempt(self, resource: Resource) -> Attempt | None:
+        return self.site.read(_ATTEMPTS, resource.name, Attempt)
+
+
+async def _installed(resource: Resource) -> bool:
+    return await in_thread(lambda: api.installed(run_of(resource, Ocf).agent))
+
+
+def _command(resource: Resource, action: str) -> list[str]:
+    return [api.path_of(run_of(resource, Ocf).agent), action]
+
+
+def _missing(resource: Resource) -> str:
+    return f"the agent {api.path_of(run_of(resource, Ocf).agent)} is not installed"
+
+
+def _timing(resource: Resource) -> Check:
+    return Check() if resource.check.tests_health else resource.check

@@ -1,0 +1,1 @@
+"""`process` resources: a command, and everything that it spawns."""

@@ -1,0 +1,244 @@
+"""`process` resources: a command, and everything that it spawns."""
+
+import asyncio
+import signal
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+
+from msgspec.structs import replace
+
+from hacore.cluster.catalog import digest_of
+from hacore.config.model import Process, Resource
+from hacore.frozen import Frozen
+from hacore.host.processes import PAGE, TICKS, ProcessEntry, ProcessTable, mark_of
+from hacore.local.stamps import Ownership, Stamp, judge
+from hacore.records.codec import Damaged
+from halrm.agents.base import RUNNING, STOPPED, BaseAgent, Reading, run_of, unknown
+from halrm.agents.context import AgentContext, file_name
+from halrm.agents.jobs import own_cgroup
+from halrm.agents.linux.pidfd import Watched, send, until_gone
+from halrm.agents.linux.program import Program, account_of
+from halrm.agents.linux.spawn import spawn
+from halrm.agents.linux.unit import pids_in
+from halrm.agents.process.wrappers import WrapperExit, Wrappers, under_parent
+from halrm.seams import AgentError, Presence, ProbeResult
+
+_RECORDS = "process"
+_ORPHAN_GRACE = 1.0  # what a crashed process left behind must not hold up its restart for long
+
+
+class Started(Frozen, frozen=True):
+    """Written before the command runs, and removed when nothing of it is left."""
+
+    stamp: Stamp
+    digest: str
+    boot: str
+    pid: int
+    born: int
+    cgroup: str | None = None
+    asked: bool = False  # a wrapper has had its SIGTERM
+
+
+class ProcessAgent(BaseAgent):
+    def __init__(self, site: AgentContext) -> None:
+        super().__init__(site)
+        self._boot = site.host.machine.boot_id()
+        self._wrappers = Wrappers(site)
+        self._started: dict[str, tuple[Started, Watched | None]] = {}
+        self._extinct: set[str] = set()  # none of their processes is left, so none can appear until a start
+        self._doomed: dict[
+            str, list[ProcessEntry]
+        ] = {}  # a stop remembers them, for it cuts the ties by which it found them
+
+    async def probe(self, resource: Resource) -> ProbeResult:
+        name = resource.name
+        while not (finding := self._while_alive(resource)):
+            if name in self._extinct:
+                return self._once_dead(resource, 0)
+            before = self._recall(name)
+            table = await self.site.table.fresh()
+            if self._recall(name) == before:  # or the scan may be older than its start
+                if left := len(self._family(name, table)):
+                    return self._once_dead(resource, left)
+                if table.complete:
+                    self._extinct.add(name)
+        return finding
+
+    async def survey(self, resources: Sequence[Resource]) -> dict[str, ProbeResult]:
+        table = await self.site.table.fresh()
+        recorded = set(self.site.host.files.names(self.site.folder(_RECORDS)))
+        findings = {}
+        for count, resource in enumerate(resources, 1):
+            if file_name(resource.name) in recorded or table.marked(self._mark(resource.name)):
+                try:
+                    findings[resource.name] = await self.probe(resource)
+                except Exception as error:
+                    findings[resource.name] = unknown(error)
+            elif table.complete and resource.name not in self._started:
+                self._extinct.add(resource.name)
+            if count % 500 == 0:
+                await asyncio.sleep(0)
+        return findings
+
+    async def changed(self, resource: Resource) -> None:
+        if main := self._recall(resource.name)[1]:
+            await main.wait()
+
+    async def start(self, resource: Resource, token: int) -> None:
+        name, how = resource.name, run_of(resource, Process)
+        if self._recall(name)[0]:
+            if self._while_alive(resource) == RUNNING:
+                return
+            await self.stop(resource)
+        account = await account_of(how.user)
+        env = how.env | self.site.variables(resource) | {"HA_TOKEN": str(token)}
+
+        async def record(child: Watched) -> None:
+            own = await own_cgroup(self.site, name, child.pid)
+            started = Started(self.site.stamp(resource), digest_of(resource), self._boot, child.pid, child.born, own)
+            self.site.write(_RECORDS, name, started)
+            self._started[name] = started, child
+            self._extinct.discard(name)
+
+        self._wrappers.forget(name)
+        command = how.command if resource.force else under_parent(how.command)
+        with (
+            self.site.output(name).inlet(account.uid if account else None) as out,
+            nullcontext(out) if resource.force else self._wrappers.inlet(name) as err,
+        ):
+            main = await spawn(Program(command, env, how.directory, account, self._mark(name)), out, err, record)
+        if not resource.force:
+            await self._wrappers.until_running(name, main)
+
+    async def stop(self, resource: Resource) -> None:
+        main = self._recall(resource.name)[1]
+        try:
+            async with asyncio.timeout(_ORPHAN_GRACE if resource.force and not (main and main.alive) else None):
+                await self._end(resource, signal.SIGTERM)
+        except TimeoutError:
+            await self.kill(resource)
+
+    async def kill(self, resource: Resource) -> None:
+        await self._end(resource, signal.SIGKILL)
+
+    async def measure(self, resources: Sequence[Resource]) -> dict[str, Reading]:
+        table = await self.site.table.fresh()
+        return {
+            resource.name: Reading(sum(e.ticks for e in family) / TICKS, sum(e.pages for e in family) * PAGE)
+            for resource in resources
+            if (family := self._family(resource.name, table))
+        }
+
+    async def _end(self, resource: Resource, number: int) -> None:
+        name = resource.name
+        started, main = self._recall(name)
+        while name not in self._extinct:
+            table = await self.site.table.fresh()
+            family = self._doomed[name] = self._family(name, table)
+            if not family and table.complete:
+                self._extinct.add(name)
+            elif started and self._verdict(started, resource) is Ownership.OTHER_CLUSTER:
+                raise AgentError(_foreign(started))
+            if resource.force:
+                _signal(main, family, number)
+            elif family:
+                self._ask_wrapper(resource, family)
+            await until_gone(family)
+        self._doomed.pop(name, None)
+        if main:
+            await main.wait()
+        self.site.close_output(name)
+        if doubt := self._doubt(resource):
+            raise AgentError(doubt)
+        self.site.remove(_RECORDS, name)
+        self._started.pop(name, None)
+        self._wrappers.forget(name)
+
+    def _ask_wrapper(self, resource: Resource, family: list[ProcessEntry]) -> None:
+        """Only once: at a second SIGTERM, docker gives up on a clean stop."""
+        started, main = self._recall(resource.name)
+        if started and started.asked:
+            return
+        asked = bool(main and main.alive)
+        _signal(main, family, signal.SIGTERM)
+        # If the record was lost, a new one keeps the next stop from finding nothing, and calling that stopped.
+        started = started or Started(self.site.stamp(resource), "", self._boot, family[0].pid, family[0].born)
+        self._started[resource.name] = replace(started, asked=asked), main
+        with suppress(OSError):
+            self.site.write(_RECORDS, resource.name, self._started[resource.name][0])
+
+    def _ending(self, name: str) -> WrapperExit | None:
+        started, main = self._recall(name)
+        return self._wrappers.ending(name) or (WrapperExit(main.status if main else None) if started else None)
+
+    def _doubt(self, resource: Resource) -> str:
+        """Why the work of a wrapper that has ended may still run."""
+        if resource.force or (ending := self._ending(resource.name)) is None:
+            return ""
+        started, program = self._recall(resource.name)[0], run_of(resource, Process).command[0]
+        return self._wrappers.doubt(resource.name, program, ending, asked=bool(started and started.asked))
+
+    def _while_alive(self, resource: Resource) -> ProbeResult | None:
+        started, main = self._recall(resource.name)
+        if not (started and main and main.alive):
+            return None
+        match self._verdict(started, resource):
+            case Ownership.OTHER_CLUSTER:
+                return ProbeResult(Presence.UNKNOWN, _foreign(started))
+            case Ownership.OURS if started.digest == digest_of(resource):
+                return RUNNING
+            case Ownership.OURS:
+                return ProbeResult(Presence.BROKEN, f"process {started.pid} runs an earlier definition")
+        return ProbeResult(Presence.BROKEN, f"process {started.pid} was left by an earlier resource of this name")
+
+    def _once_dead(self, resource: Resource, left: int) -> ProbeResult:
+        ending = self._ending(resource.name)
+        if ending is None:
+            return ProbeResult(Presence.BROKEN, f"{left} of its processes run with no record") if left else STOPPED
+        self.site.output(resource.name).drain()
+        if left:
+            return ProbeResult(Presence.BROKEN, f"{ending}, leaving {left} of its processes behind")
+        if doubt := self._doubt(resource):
+            return ProbeResult(Presence.BROKEN, doubt)
+        return ProbeResult(Presence.STOPPED, str(ending))
+
+    def _verdict(self, started: Started, resource: Resource) -> Ownership:
+        # The record goes by name, and no two resources that exist share one.
+        return judge(started.stamp, self.site.stamp(resource), ())
+
+    def _recall(self, name: str) -> tuple[Started | None, Watched | None]:
+        if name not in self._started:
+            try:
+                started = self.site.read(_RECORDS, name, Started)
+            except Damaged:
+                started = None  # the mark still finds its processes
+            if started is None or started.boot != self._boot:
+                return None, None
+            self._started[name] = started, Watched.adopt(started.pid, started.born)
+            self.site.output(name).follow()
+        return self._started[name]
+
+    def _family(self, name: str, table: ProcessTable) -> list[ProcessEntry]:
+        started, main = self._recall(name)
+        pids = list(table.marked(self._mark(name)))
+        pids += [entry.pid for entry in self._doomed.get(name, ()) if table.holds(entry.pid, entry.born)]
+        if main:  # after its death, its number may come to stand for another's session
+            pids += [entry.pid for entry in table.in_session(main.pid) if main.alive or entry.born <= (main.died or 0)]
+        if started and started.cgroup:
+            pids += pids_in(started.cgroup)
+        return table.family(pids)
+
+    def _mark(self, name: str) -> int:
+        config = self.site.host.config
+        return mark_of(config.run_dir, config.cluster, config.name, name)
+
+
+def _signal(main: Watched | None, family: list[ProcessEntry], number: int) -> None:
+    if main and main.signal_group(number) and number != signal.SIGKILL:
+        main.signal_group(signal.SIGCONT)
+        family = [entry for entry in family if entry.group != main.pid]  # many take a second SIGTERM for "at once"
+    send(family, number, signal.SIGCONT)
+
+
+def _foreign(started: Started) -> str:
+    return f"process {started.pid} belongs to the cluster with uid {started.stamp.cluster}; end it by hand"

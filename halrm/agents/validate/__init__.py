@@ -1,0 +1,36 @@
+"""Looks for mistakes in resources that only the host can show. It changes nothing."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable
+from importlib import import_module
+
+from hacore.cluster.catalog import Catalog
+from hacore.config.model import Ip, Ocf, Process, Resource, SystemdUnit, Vm
+from halrm.agents.base import reason_of
+from halrm.agents.validate.remark import Remark
+
+__all__ = ["Remark", "vet_all"]
+
+_MODULES = {Process: "process", SystemdUnit: "systemd", Ip: "ip", Ocf: "ocf", Vm: "vm"}
+_WAIT = 30.0
+
+
+async def vet_all(resources: Iterable[Resource], catalog: Catalog | None = None) -> list[Remark]:
+    """`catalog` holds all that the cluster manages, for what is wrong only between two resources."""
+    catalog = catalog or Catalog({}, {}, {}, {})
+    groups = defaultdict(list)
+    for resource in resources:
+        groups[_MODULES[type(resource.run)]].append(resource)
+    parts = await asyncio.gather(*(_vet(kind, group, catalog) for kind, group in groups.items()))
+    return sorted((remark for part in parts for remark in part), key=lambda remark: remark.resource)
+
+
+async def _vet(kind: str, resources: list[Resource], catalog: Catalog) -> list[Remark]:
+    try:
+        async with asyncio.timeout(_WAIT):
+            vet = import_module(f"halrm.agents.validate.{kind}").vet
+            remarks: list[Remark] = await (vet(resources, catalog) if kind == "systemd" else vet(resources))
+            return remarks
+    except Exception as error:
+        return [Remark(resources[0].name, "type", f"cannot check {kind} resources here: {reason_of(error)}")]

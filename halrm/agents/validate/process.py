@@ -1,0 +1,39 @@
+"""Does the host have a process's program, directory and user?"""
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+from hacore.config.model import Process, Resource
+from hacore.host.threads import in_thread
+from halrm.agents.base import run_of
+from halrm.agents.linux.program import account_of, search_path
+from halrm.agents.validate.remark import Remark
+from halrm.seams import AgentError
+
+
+async def vet(resources: Sequence[Resource]) -> list[Remark]:
+    remarks = await in_thread(lambda: list(_missing_files(resources)))
+    for user in dict.fromkeys(run_of(resource, Process).user for resource in resources):
+        try:
+            await account_of(user)
+        except AgentError as error:
+            named = [each.name for each in resources if run_of(each, Process).user == user]
+            remarks += [
+                Remark(name, "user", str(error), "add the user on every host that may run it") for name in named
+            ]
+    return remarks
+
+
+def _missing_files(resources: Sequence[Resource]) -> Iterator[Remark]:
+    which = cache(shutil.which)
+    for resource in resources:
+        if resource.requires or resource.after:  # its files may come with those
+            continue
+        how = run_of(resource, Process)
+        program = os.path.join(how.directory or "/", how.command[0]) if "/" in how.command[0] else how.command[0]
+        if how.directory and not os.path.isdir(how.directory):
+            yield Remark(resource.name, "directory", f"there is no directory {how.directory} on this host", "make it")
+        elif not which(program, path=how.env.get("PATH", search_path())):
+            yield Remark(resource.name, "command", f"there is no program {program!r} on this host", "install it")

@@ -1,0 +1,124 @@
+"""Does the host have a unit, will its stop end all that its start began, and will nothing but the cluster start it?"""
+
+import os
+from collections.abc import AsyncIterator, Iterator, Sequence
+
+from hacore.cluster.catalog import Catalog
+from hacore.config.model import Resource
+from halrm.agents.linux.bus import Systemd
+from halrm.agents.linux.unit import booted_with_systemd
+from halrm.agents.systemd.facts import Graph, UnitFacts
+from halrm.agents.systemd.ownership import Owned, owned_by, starts_at_boot, why_undecided
+from halrm.agents.systemd.reader import Reader
+from halrm.agents.systemd.rivals import Owners, Roster, required_by, unit_of, why_overlap, why_pull
+from halrm.agents.systemd.stopping import looks_like_wrapper
+from halrm.agents.validate.remark import Remark, suggest
+
+_ENGINES = ("docker", "docker-compose", "podman", "podman-compose", "nerdctl", "virsh", "machinectl")
+
+
+async def vet(resources: Sequence[Resource], catalog: Catalog) -> list[Remark]:
+    if not booted_with_systemd():
+        return [Remark(resource.name, "unit", "this host does not run systemd") for resource in resources]
+    roster = Roster({**catalog.resources, **{each.name: each for each in resources}}.values())
+    systemd = Systemd()
+    reader = Reader(systemd, thorough=True)
+    remarks = []
+    installed: list[str] = []
+    try:
+        owned = await reader.answer(
+            lambda graph: {each.name: owned_by(graph, unit_of(each), roster.by_unit) for each in roster.resources}
+        )
+        for resource in resources:
+            name, load = unit_of(resource), owned[resource.name].root.state.load
+            if load == "invalid":
+                fix = "give its whole name, such as nginx.service"
+                remarks.append(Remark(resource.name, "unit", f"{name!r} is not the name of a unit", fix, error=True))
+            elif load == "not-found":
+                installed = installed or [os.path.basename(row[0]) for row in await systemd.call("ListUnitFiles")]
+                fix = suggest(name, installed, "install it")
+                remarks.append(Remark(resource.name, "unit", f"{name} is not installed on this host", fix))
+            elif load != "loaded":
+                text = f"{name} cannot be loaded on this host ({load})"
+                remarks.append(Remark(resource.name, "unit", text, f"see systemctl status {name}"))
+            else:
+                remarks += [each async for each in _troubles(systemd, reader, resource, owned[resource.name])]
+        names = {each.name for each in resources}
+        return remarks + await reader.answer(lambda graph: list(_clashes(graph, roster, owned, catalog, names)))
+    finally:
+        systemd.close()
+
+
+async def _troubles(systemd: Systemd, reader: Reader, resource: Resource, owned: Owned) -> AsyncIterator[Remark]:
+    if why := why_undecided(owned):
+        yield Remark(resource.name, "unit", f"{why[0]}, and its start is refused", why[1])
+    for unit in owned.units.values():
+        name = unit.name
+        if unit.fleeting:
+            continue
+        if await _is_enabled_at_boot(systemd, reader, unit, owned):
+            fix = f"run systemctl disable {name} on every host"
+            yield Remark(resource.name, "unit", f"{name} is also enabled at boot, so it could run twice", fix)
+        outside = [each for each in unit.links.get("TriggeredBy", ()) if each not in owned.units]
+        for trigger in await systemd.units(outside):
+            if trigger and trigger.active == "active" and unit.state.active != "active":
+                fix = f"run systemctl disable --now {trigger.name} on every host"
+                yield Remark(resource.name, "unit", f"{trigger.name} can start {name} behind the cluster's back", fix)
+        if resource.force and unit.kind == "service" and await _is_wrapper(systemd, unit):
+            text = f"{name} looks like a wrapper, whose work would outlive a stop by force"
+            yield Remark(resource.name, "force", text, "add force = false")
+
+
+async def _is_enabled_at_boot(systemd: Systemd, reader: Reader, unit: UnitFacts, owned: Owned) -> bool:
+    """A part may be enabled into its own target, or by a generator into its umbrella, as PostgreSQL's is."""
+    state = await systemd.get(unit.state, "UnitFileState", "Unit")
+    if state == "enabled" and unit is owned.root:
+        return True
+    enabled = state in ("enabled", "enabled-runtime")
+    return enabled and await reader.answer(lambda graph: starts_at_boot(graph, unit, owned.units))
+
+
+async def _is_wrapper(systemd: Systemd, unit: UnitFacts) -> bool:
+    """An init script's unit has the same settings, but it forks a daemon that systemd can kill."""
+    if looks_like_wrapper(unit.service) and unit.service.type != "forking":
+        return True
+    return any(os.path.basename(row[0]) in _ENGINES for row in await systemd.get(unit.state, "ExecStart") or ())
+
+
+def _clashes(
+    graph: Graph, roster: Roster, owned: dict[str, Owned], catalog: Catalog, vetted: set[str]
+) -> Iterator[Remark]:
+    """A clash is told of the resource that causes it, or of the other one if only that is being vetted."""
+    if len(roster.resources) < 2:
+        return
+    owners, told = Owners(graph, roster), set()
+    for resource in roster.resources:
+        name, mine = resource.name, owned[resource.name]
+        found = [(each, *why_overlap(name, each), True) for each in owners.overlaps(resource, mine)]
+        found += [
+            (each, f"{text}, and is refused", fix, False)
+            for each in owners.pulls(resource, mine)
+            if not is_stacked_on(catalog, resource, each.other.name)
+            for text, fix in [why_pull(name, each)]
+        ]
+        for link in ("Requisite", "Conflicts"):
+            for each in owners.linked(resource, mine, link):
+                if link == "Conflicts" or not is_stacked_on(catalog, resource, each.other.name):
+                    text = f"{each.via} has {link}={each.unit}, so systemd may stop {name} or {each.other.name}"
+                    found.append((each, f"{text} for the other's sake", f"take that out of {each.via}", False))
+        for clash, text, fix, error in found:
+            pair = frozenset((name, clash.other.name))
+            if pair & vetted and pair not in told:
+                told.add(pair)
+                yield Remark(name if name in vetted else clash.other.name, "unit", text, fix, error)
+
+
+def is_stacked_on(catalog: Catalog, resource: Resource, other: str) -> bool:
+    """Whether it runs only after the other has started on the same node, and stops before that does."""
+    below = required_by(catalog.resources.get(resource.name, resource), catalog.resources)
+    beside = [resource.name]
+    for name in beside:
+        beside += {each for together in catalog.partners.get(name, ()) for each in together}.difference(beside)
+    if resource.name not in catalog.resources:  # a member of a group's first instance, which does not exist yet
+        return other in below
+    return other in below and other in beside

@@ -1,0 +1,1 @@
+"""`vm` resources: a libvirt guest."""

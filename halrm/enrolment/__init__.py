@@ -1,0 +1,1 @@
+"""How a host becomes a node of the cluster, and stays one."""

@@ -1,0 +1,236 @@
+"""Keeps the node's enrolment in the store, and its membership in `state_dir`."""
+
+import asyncio
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from hacore import VERSION
+from hacore.cluster import roster
+from hacore.config.vocabulary import VOCABULARY
+from hacore.host.seams import Host
+from hacore.local import membership as memberships
+from hacore.local.held_lock import HeldLock
+from hacore.local.membership import Exclusion, Invitation, Membership
+from hacore.records import keys
+from hacore.records.cluster import Directive, Identity
+from hacore.records.codec import Damaged, TooNew, decode, newest_format
+from hacore.records.locks import Lock, Terms
+from hacore.records.nodes import Clone, Enrolment, MacClaim, NodeRecord, Removal
+from hacore.records.store_format import StoreFormat
+from hacore.store.base import AtRevision, Delete, Guard, HasValue, Put, StoreError, Write, get
+from halrm.enrolment import generation, rules
+from halrm.lock.deadline import WatchdogDeadline
+from halrm.run_dir.journal import Journal
+
+REMEMBER_EVERY = 1000  # revisions
+SPEAK_EVERY = 0.5
+
+
+class NotYet(Exception):
+    """The node cannot have its lock for now. The text says what it waits for."""
+
+
+class ShutOut(NotYet):
+    """It was removed, or is a clone."""
+
+
+class Enroller:
+    def __init__(self, host: Host, journal: Journal, cover: WatchdogDeadline) -> None:
+        self._host = host
+        self._journal = journal
+        self._cover = cover
+        self._key = keys.ENROLMENTS + host.config.name
+        self._joined = f"{host.config.state_dir}/{memberships.JOINED}"
+        self._facts = host.machine.facts()
+        self._stored: Enrolment | None = None
+        self._noted: Lock | None = None  # as it was when the membership was last brought up to date
+        self._format = StoreFormat()  # as last read: the host's own may lag
+        self.membership = Membership(host.machine.new_id(), host.config.name)
+        self.spoilt: str | None = None  # a generation in which the store was seen to go back
+
+    async def check_format(self) -> None:
+        self._format.see(keys.FORMAT, await get(self._host.store, keys.FORMAT))
+        if why := self._format.too_new or self._host.format.too_new:
+            raise TooNew(why)
+
+    async def admit(self) -> tuple[Identity, list[Guard]]:
+        """The generation that the node may enrol in, and guards that hold for as long as that is so."""
+        host, path = self._host, memberships.path_of(self._host)
+        found, joined = await host.machine.offload(lambda: (memberships.load(host), memberships.load_invitation(host)))
+        # Under another name it is another node, also if it is a clone that has been renamed.
+        known = self.membership = found if found and found.name == host.config.name else self._new_node(found)
+        if known.excluded and joined is None:
+            raise ShutOut(rules.why_excluded(known, path))
+        invited = joined or Invitation()
+        known = memberships.remembering(known, invited.roster, invited.promise)
+        known = replace(known, identity=known.identity or invited.identity)
+        moving = joined is not None and not rules.is_invited_back(known, joined)
+        identity, identity_revision, revision = await generation.agree(host, known, self.spoilt, moving=moving)
+        if identity.restoring:
+            raise NotYet("`hactl restore` has not finished; if it was cut short, run it again")
+        entries = (await host.store.read(keys.ENROLMENTS)).entries
+        enrolled = _readable({key.removeprefix(keys.ENROLMENTS): entry.value for key, entry in entries.items()})
+        foreign = rules.foreign(known, identity, path)
+        noted = self._key not in entries and await get(host.store, keys.REMOVED + known.name) is not None
+        damaged = self._key in entries and known.name not in enrolled
+        removed = not damaged and rules.was_removed(known, identity, enrolled.get(known.name), noted=noted)
+        if joined is not None and (foreign or removed or known.excluded):
+            known = memberships.remembering(self._new_node(None), invited.roster, invited.promise)
+        elif foreign:
+            raise NotYet(foreign)
+        elif removed:
+            await self.exclude(Exclusion.REMOVED)
+        if known.name not in enrolled:
+            # Written down before it enrols, so that its coming makes no other node a newcomer.
+            known = memberships.remembering(known, enrolled, 0.0)
+        if known != found or known.identity != identity:
+            await self._remember(replace(known, identity=identity, revision=revision))
+        guards: list[Guard] = [AtRevision(keys.IDENTITY, identity_revision), self._format.pin()[0]]
+        guards.append(AtRevision(self._key, entries[self._key].revision if self._key in entries else 0))
+        return identity, [*guards, *await self._make_way(identity, enrolled)]
+
+    async def speak_up(self) -> None:
+        """While this node is still stopping its resources, a wiped store must already learn to wait for it."""
+        host = self._host
+        while True:
+            with suppress(StoreError, Damaged, OSError):
+                await self.check_format()
+                if (known := await self._recall()).identity is not None:
+                    await generation.agree(host, known, self.spoilt, moving=False)
+            await asyncio.sleep(SPEAK_EVERY)
+
+    async def _recall(self) -> Membership:
+        """A daemon that has inherited its epoch has not read the file yet."""
+        if self.membership.identity is None:
+            host = self._host
+            found = await host.machine.offload(lambda: memberships.load(host))
+            self.membership = found or self.membership
+        return self.membership
+
+    async def note_terms(self, terms: Terms) -> None:
+        """Before the node enrols: it may be lost before it hears of any other promise."""
+        if (known := memberships.remembering(self.membership, (), roster.armed_promise(terms))) != self.membership:
+            await self._remember(known)
+
+    def _new_node(self, earlier: Membership | None) -> Membership:
+        fresh = Membership(self._host.machine.new_id(), self._host.config.name)
+        return (
+            fresh
+            if earlier is None
+            else replace(earlier, uid=fresh.uid, name=fresh.name, enrolled_in="", excluded=None)
+        )
+
+    async def _make_way(self, identity: Identity, enrolled: dict[str, Enrolment]) -> list[Guard]:
+        store, name, claim, guards = self._host.store, self._host.config.name, None, list[Guard]()
+        if self._facts.mac is not None:
+            entry = await get(store, keys.MACS + self._facts.mac)
+            guards.append(AtRevision(keys.MACS + self._facts.mac, entry.revision if entry else 0))
+            with suppress(Damaged):
+                claim = None if entry is None else decode(entry.value, MacClaim)
+        if objection := rules.objection(self.membership, identity.uid, enrolled, claim):
+            raise NotYet(objection)
+        if name not in enrolled and (entry := await get(store, keys.NODES + name)) is not None:
+            with suppress(Damaged):
+                if decode(entry.value, NodeRecord).removal is Removal.DONE:
+                    raise NotYet(
+                        f"the {name} before this one was removed, and may still run things; "
+                        "`hactl status` says what its tombstone waits for"
+                    )
+        return guards
+
+    def writes(self) -> list[Write]:
+        """They go into the commit that takes the lock."""
+        self._stored = self._enrolment()
+        encode, name = self._format.encode, self._host.config.name
+        writes: list[Write] = [Put(self._key, encode(self._stored)), Delete(keys.REMOVED + name), self._format.pin()[1]]
+        if mac := self._facts.mac:
+            writes.append(Put(keys.MACS + mac, encode(MacClaim(mac, self.membership.uid))))
+        return writes
+
+    async def exclude(self, exclusion: Exclusion) -> None:
+        await self._remember(replace(self.membership, excluded=exclusion))
+        await self._host.machine.offload(lambda: self._host.files.remove(self._joined))
+        raise ShutOut(rules.why_excluded(self.membership, memberships.path_of(self._host)))
+
+    async def report_clone(self) -> None:
+        clone = Clone(self._facts.mac, self._host.clock.wall())
+        await self._host.store.commit([], [Put(keys.CLONES + self._host.config.name, self._format.encode(clone))])
+
+    async def refresh(self, permit: HeldLock, directive: Directive) -> bool:
+        """Bring the enrolment and the membership up to date. False if the node has been removed."""
+        host = self._host
+        if (await self._recall()).identity is None:
+            return True
+        await self._keep_up(permit, directive)
+        if self._enrolment() != self._stored or host.config.name not in directive.roster:
+            return await self._restate()
+        await host.machine.offload(lambda: host.files.remove(self._joined))
+        return True
+
+    async def _keep_up(self, permit: HeldLock, directive: Directive) -> None:
+        """New terms are noted too: a store that forgot a disarming would trust promises that were taken back."""
+        known, lock = self.membership, permit.lock
+        complete = directive.complete_in == lock.generation and known.name in directive.roster
+        kept = replace(known, roster=(), promise=0.0) if complete else known
+        # A manager of the first release names no promise.
+        promise = directive.promise or roster.armed_promise(lock.terms)
+        wanted = memberships.remembering(kept, (*directive.roster, *directive.unaccounted), promise)
+        if (wanted, lock) != (known, self._noted) or permit.revision > known.revision + REMEMBER_EVERY:
+            await self._remember(replace(wanted, revision=permit.revision, enrolled_in=lock.generation))
+            self._noted = lock
+
+    async def _restate(self) -> bool:
+        store, enrolment = self._host.store, self._enrolment()
+        if (entry := await get(store, self._key)) is None:
+            return False
+        await self.check_format()
+        found = _readable({self._host.config.name: entry.value}).get(self._host.config.name, enrolment)
+        if (found.uid, found.boot) != (enrolment.uid, enrolment.boot):
+            return True  # this epoch is over, as the next heartbeat will find
+        (guard, pin), value = self._format.pin(), self._format.encode(enrolment)
+        if entry.value == value or await store.commit(
+            [HasValue(self._key, entry.value), guard], [Put(self._key, value), pin]
+        ):
+            self._stored = enrolment
+        return True
+
+    async def note_revision(self, revision: int) -> None:
+        """So that a store which is restored while this node is away is noticed, however young the snapshot."""
+        if self.membership.identity is not None and revision > self.membership.revision:
+            with suppress(OSError):
+                await self._remember(replace(self.membership, revision=revision))
+
+    async def _remember(self, membership: Membership) -> None:
+        await memberships.save(self._host, membership)
+        self.membership = membership
+
+    def _enrolment(self) -> Enrolment:
+        answer = self._cover.answer
+        return Enrolment(
+            uid=self.membership.uid,
+            version=VERSION,
+            format=newest_format(),
+            vocabulary=VOCABULARY,
+            mac=self._facts.mac,
+            cpu=self._facts.cpu,
+            memory=self._facts.memory,
+            watchdog=answer.device if answer else "",
+            watchdog_problem=self._cover.problem,
+            last_reset=answer.last_reset if answer else "",
+            boot=self._journal.holder.token,
+            roster=self.membership.roster,
+            promise=self.membership.promise,
+        )
+
+
+def _readable(values: dict[str, bytes]) -> dict[str, Enrolment]:
+    enrolled = {}
+    for name, value in sorted(values.items()):
+        try:
+            enrolled[name] = decode(value, Enrolment)
+        except TooNew as error:
+            raise TooNew(f"the enrolment of {name} is too new: {error}. Upgrade hacrm on this host") from error
+        except Damaged:
+            continue
+    return enrolled

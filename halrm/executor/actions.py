@@ -1,0 +1,96 @@
+"""The agent's actions, each within its time limit."""
+
+import asyncio
+from collections.abc import Awaitable
+
+from msgspec.structs import replace
+
+from hacore.cluster.stop_times import can_be_forced
+from hacore.config.model import Check, Resource
+from hacore.config.quantities import format_duration
+from halrm.seams import Agent, AgentError, Presence, ProbeResult
+
+FIRST_CHECK = 0.02
+GONE = (Presence.STOPPED, Presence.UNFIT)
+
+
+def monitor_timing(resource: Resource) -> Check:
+    """A health check has its own timing, and leaves the type's monitor at the default."""
+    return Check() if resource.check.tests_health else resource.check
+
+
+async def attempt(what: str, action: Awaitable[object], limit: float) -> str:
+    """Why it failed, or nothing."""
+    try:
+        async with asyncio.timeout(limit):
+            await action
+    except AgentError as error:
+        return f"{what} failed: {error}"
+    except TimeoutError:
+        return f"{what} took longer than {format_duration(round(limit, 1))}"
+    return ""
+
+
+async def probe(agent: Agent, resource: Resource) -> ProbeResult:
+    limit = monitor_timing(resource).timeout
+    try:
+        async with asyncio.timeout(limit):
+            return await agent.probe(resource)
+    except AgentError as error:
+        return ProbeResult(Presence.UNKNOWN, str(error))
+    except TimeoutError:
+        return ProbeResult(Presence.UNKNOWN, f"its monitor took longer than {format_duration(limit)}")
+
+
+async def check(agent: Agent, resource: Resource) -> str:
+    if not resource.check.tests_health:
+        return ""
+    return await attempt("the health check", agent.check(resource), resource.check.timeout)
+
+
+async def come_up(agent: Agent, resource: Resource, limit: float) -> str:
+    """Wait for the first check to pass. Returns why it did not, or nothing."""
+    problem, pause = "", FIRST_CHECK
+    try:
+        async with asyncio.timeout(limit):
+            while True:
+                finding = await probe(agent, resource)
+                if finding.presence not in (Presence.RUNNING, Presence.UNKNOWN):
+                    return finding.detail or "it stopped right after its start"
+                problem = await check(agent, resource) if finding.presence is Presence.RUNNING else describe(finding)
+                if not problem:
+                    return ""
+                await asyncio.sleep(pause)
+                pause = min(2 * pause, resource.check.interval, 1.0)
+    except TimeoutError:
+        late = f"it did not come up within {format_duration(resource.start_timeout)}"
+        return f"{late}: {problem}" if problem else late
+
+
+async def end_job(agent: Agent, resource: Resource) -> str:
+    return await attempt("ending an earlier action", agent.abort(resource), resource.stop_timeout)
+
+
+async def stop(agent: Agent, resource: Resource, clean_for: float) -> str:
+    """Cleanly, then by force. Returns why it may still be running, or nothing.
+
+    Where there is no force, the agent is only told of `clean_for`, and is waited for even when that has passed.
+    """
+    limit, told = resource.stop_timeout, replace(resource, stop_timeout=max(clean_for, 0.0))
+    if not can_be_forced(resource):
+        problem = await attempt("the stop", agent.stop(told), limit)
+        if problem and resource.force:  # an OCF agent's: this waits for the same stop, or repeats one that has failed
+            problem = await attempt("the stop", agent.kill(told), limit)
+        why = "an OCF agent knows no force" if resource.force else "force is false"
+        return f"{problem}; it is not killed, because {why}" if problem else ""
+    problem = await attempt("the stop", agent.stop(told), clean_for) if clean_for > 0 else "no time for a clean stop"
+    if not problem:
+        return ""
+    forced = await end_job(agent, resource) or await attempt("force", agent.kill(resource), limit)
+    return f"{problem}; {forced}" if forced else ""
+
+
+def describe(finding: ProbeResult) -> str:
+    if finding.presence is Presence.UNKNOWN:
+        return f"cannot tell whether it runs: {finding.detail}"
+    return finding.detail or "it is not running"

@@ -1,0 +1,82 @@
+"""Follows a node's orders, and gives each resource a worker."""
+
+import asyncio
+
+from hacore.records import keys
+from hacore.records.codec import Damaged, decode
+from hacore.records.events import Event, Level
+from hacore.records.orders import Order
+from hacore.store.mirror import Changes, Mirror
+from hacore.waiting import Signal
+from halrm.executor.context import EpochContext
+from halrm.executor.runner import ResourceRunner
+from halrm.executor.worker import work
+
+
+class Dispatcher:
+    def __init__(self, site: EpochContext) -> None:
+        self._site = site
+        self._prefix = f"{keys.ORDERS}{site.host.config.name}/"
+        self._mirror = Mirror(site.host.store, self._prefix, self._on_change)
+        self._tasks = asyncio.TaskGroup()
+        self._signal = Signal()
+        self._dirty: dict[str, None] = {}
+        self.workers: dict[str, ResourceRunner] = {}
+        self.touched: set[str] = set()  # every resource that has had a worker since this was last emptied
+        self.informed = asyncio.Event()  # the store's orders have been taken in
+        self.probed = asyncio.Event()  # everything has been, under this epoch
+
+    async def run(self) -> None:
+        async with self._tasks:
+            for name, charge in list(self._site.journal.charges.items()):
+                self._give(name, charge.order)
+            self._tasks.create_task(self._mirror.run())
+            await self._take_orders()
+
+    def _on_change(self, changes: Changes) -> None:
+        self._dirty.update((key.removeprefix(self._prefix), None) for key, _ in changes)
+        self._signal.notify()
+
+    async def _take_orders(self) -> None:
+        await self._site.reporter.loaded.wait()
+        await self.probed.wait()
+        trusted = 0
+        while True:
+            if (reads := self._mirror.reads) != trusted:
+                # A restored store holds old orders. A heartbeat is what finds that out.
+                await self._site.keeper.heard()
+                self._dirty.update(dict.fromkeys([*self.workers, *self._site.reporter.reports]))
+                trusted = reads
+                continue
+            dirty, self._dirty = self._dirty, {}
+            for name in dirty:
+                self._take(name)
+            if trusted:
+                self.informed.set()
+            await self._signal.wait()
+
+    def _take(self, name: str) -> None:
+        entry = self._mirror.entries.get(self._prefix + name)
+        try:
+            order = None if entry is None else decode(entry.value, Order)
+        except Damaged as error:
+            text = f"the order for {name} is damaged, so it is left as it is: {error}"
+            self._site.host.log(Event("damaged", text, self._site.host.config.name, name, level=Level.ERROR))
+            return
+        ours = order is not None and order.epoch == self._site.keeper.epoch and order.resource.name == name
+        self._give(name, order if ours else None)
+
+    def _give(self, name: str, order: Order | None) -> None:
+        if name in self.workers:
+            self.workers[name].inbox.give(order)
+        elif order is not None:
+            self.workers[name] = ResourceRunner(self._site, order)
+            self.touched.add(name)
+            self._tasks.create_task(self._work(name))
+        elif (report := self._site.reporter.reports.get(name)) is not None and report.order:
+            self._site.reporter.put(name, None)
+
+    async def _work(self, name: str) -> None:
+        await work(self.workers[name])
+        del self.workers[name]
+        self._site.changed.notify()

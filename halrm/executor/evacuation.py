@@ -1,0 +1,62 @@
+"""Stops everything that the node owns, without a manager: when its epoch is over, or it leaves."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+
+from hacore.cluster.stop_times import Chains
+from hacore.config.model import Resource, Vm
+from hacore.host.seams import Host
+from hacore.records.events import Event
+from hacore.records.orders import Action
+from halrm.executor import actions
+from halrm.run_dir.journal import Journal, JournalEntry
+from halrm.seams import Agent
+
+
+async def evacuate(host: Host, agent: Agent, journal: Journal, clean_until: float) -> list[str]:
+    """In order, each cleanly for its share of the time and then by force. Returns what is not confirmed, and why."""
+    charges = dict(journal.charges)
+    chains = Chains(charge.order.resource for charge in charges.values())
+    over = {name: asyncio.Event() for name in charges}
+
+    async def turn(name: str) -> float:
+        for follower in chains.followers[name]:
+            await over[follower].wait()
+        return chains.share(name, clean_until - host.clock.now())
+
+    async def take_down(name: str, charge: JournalEntry) -> str:
+        problem = await _stop(agent, charge, turn)
+        over[name].set()
+        if problem:
+            return f"{name}: {problem}"
+        try:
+            journal.drop_charge(name)
+        except OSError as error:
+            return f"{name}: cannot write to run_dir: {error}"
+        host.log(Event("stopped", f"{name} is stopped on this node", node=host.config.name, resource=name))
+        return ""
+
+    problems = await asyncio.gather(*(take_down(name, charge) for name, charge in charges.items()))
+    unknown = [f"{path} is damaged, so what it names may still run" for path in journal.unreadable]
+    return [problem for problem in problems if problem] + unknown
+
+
+async def _stop(agent: Agent, charge: JournalEntry, turn: Callable[[str], Awaitable[float]]) -> str:
+    resource = charge.order.resource
+    # Always: the journal cannot say whether a stop of ours was cut short.
+    problem = await actions.end_job(agent, resource)
+    clean_for = await turn(resource.name)
+    problem = problem or await actions.stop(agent, resource, clean_for)
+    if not problem and charge.order.action is Action.RECEIVE and charge.done:
+        return "a live migration to this node may still be under way"
+    return problem
+
+
+async def clear_leftovers(agent: Agent, resources: Mapping[str, Resource]) -> None:
+    """A stop takes away a guest's definition only if it bears our stamp. What runs was ignored, and is left alone."""
+    defined = {name: each for name, each in resources.items() if isinstance(each.run, Vm) and each.run.xml}
+    agent.know(resources)
+    findings = await agent.survey(defined)
+    for name, resource in defined.items():
+        if name not in findings:
+            await actions.attempt("the stop", agent.stop(resource), resource.stop_timeout)

@@ -1,0 +1,119 @@
+"""Brings a node's reports to the store, in batches, so that a late commit can never undo a newer one."""
+
+import asyncio
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from hacore.host.seams import Host
+from hacore.records import keys
+from hacore.records.codec import Damaged, decode
+from hacore.records.orders import ProbeRound, Report
+from hacore.store.base import MAX_OPERATIONS, AtRevision, Delete, Put, StoreError, Write, get
+from hacore.store.limits import first_part
+from hacore.waiting import Signal
+
+RETRY = 0.2
+ATTEMPT = 2.0
+MAX_DETAIL = 500
+MAX_UNFIT_BYTES = 400_000  # beside a full batch of the longest reports
+BURST = 2  # commits in a row that left more to say
+GATHER = 0.05  # in a burst, for each commit costs etcd and every manager far more than a report does
+TIDY = 0.1  # withdrawing a report can wait until the resource has started on its next node
+
+
+class Reporter:
+    def __init__(self, host: Host, epoch: str) -> None:
+        self._store = host.store
+        self._encode = host.format.encode
+        self._prefix = f"{keys.REPORTS}{host.config.name}/"
+        self._survey_key = keys.PROBE_ROUNDS + host.config.name
+        self._signal = Signal()
+        self._dirty: dict[str, None] = {}
+        self._revision: int | None = None  # of the survey's key; None when a commit's outcome is unknown
+        self._stored = ProbeRound(epoch)
+        self.survey = ProbeRound(epoch)
+        self.reports: dict[str, Report] = {}
+        self.loaded = asyncio.Event()
+
+    def put(self, name: str, report: Report | None) -> None:
+        if report is not None:
+            report = replace(report, detail=report.detail[:MAX_DETAIL].encode(errors="replace").decode())
+        if self.reports.get(name) == report:
+            return
+        if report is None:
+            del self.reports[name]
+        else:
+            self.reports[name] = report
+        self._dirty[name] = None
+        self._signal.notify()
+
+    def put_survey(self, survey: ProbeRound) -> None:
+        """It reaches the store with, or after, every report that was put before."""
+        # An unfit resource that is left out fails its start here, and then goes elsewhere.
+        self.survey = replace(survey, unfit=dict(first_part(survey.unfit.items(), MAX_UNFIT_BYTES)))
+        self._signal.notify()
+
+    async def run(self) -> None:
+        streak = 0
+        while True:
+            try:
+                if self._revision is None:
+                    self._revision = await self._compare()
+                if self._dirty or self.survey != self._stored:
+                    if not self._has_news():
+                        await self._signal.until(self._has_news, TIDY)
+                    await self._commit(self._revision)
+                    streak = streak + 1 if self._dirty else 0
+                    if streak >= BURST and len(self._dirty) < MAX_OPERATIONS:
+                        await asyncio.sleep(GATHER)
+                else:
+                    await self._signal.wait()
+            except StoreError:
+                await asyncio.sleep(RETRY)
+
+    def _has_news(self) -> bool:
+        return self.survey != self._stored or any(name in self.reports for name in self._dirty)
+
+    async def _commit(self, revision: int) -> None:
+        names = list(self._dirty)[: MAX_OPERATIONS - 1]
+        writes: list[Write] = []
+        for name in names:
+            del self._dirty[name]
+            report = self.reports.get(name)
+            writes.append(
+                Delete(self._prefix + name) if report is None else Put(self._prefix + name, self._encode(report))
+            )
+        survey = self._stored if self._dirty else self.survey
+        writes.append(Put(self._survey_key, self._encode(survey)))
+        self._revision = None
+        # Sent again in any case: if this one is only late, the next one must be there to outdate it.
+        try:
+            self._revision = await self._store.commit([AtRevision(self._survey_key, revision)], writes, ATTEMPT)
+        finally:
+            if self._revision is None:
+                self._dirty.update(dict.fromkeys(names))
+        if self._revision is not None:
+            self._stored = survey
+
+    async def _compare(self) -> int:
+        """Find what differs from the store. The first time, take over what an earlier daemon said in this epoch."""
+        marker = await get(self._store, self._survey_key, ATTEMPT)
+        entries = (await self._store.read(self._prefix, ATTEMPT)).entries
+        stored = {key.removeprefix(self._prefix): entry.value for key, entry in sorted(entries.items())}
+        if not self.loaded.is_set():
+            self._inherit(None if marker is None else marker.value, stored)
+        for name in [*stored, *self.reports]:
+            if name not in self.reports or stored.get(name) != self._encode(self.reports[name]):
+                self._dirty[name] = None
+        return 0 if marker is None else marker.revision
+
+    def _inherit(self, marker: bytes | None, stored: dict[str, bytes]) -> None:
+        with suppress(Damaged):
+            if marker is not None and (survey := decode(marker, ProbeRound)).epoch == self.survey.epoch:
+                self._stored = self.survey = survey
+        for name, value in stored.items():
+            with suppress(Damaged):
+                if (report := decode(value, Report)).epoch == self.survey.epoch:
+                    self.reports.setdefault(name, report)
+        self.loaded.set()

@@ -1,0 +1,30 @@
+"""Publishes the cores and memory that guests are defined with, for those whose config leaves them out."""
+
+from contextlib import suppress
+
+from hacore.config.model import Vm
+from hacore.records import keys
+from hacore.records.nodes import Sizes
+from hacore.store.base import Put, StoreError
+from halrm.executor.context import EpochContext
+from halrm.executor.usage import heaviest
+
+ATTEMPT = 1.0
+
+
+async def publish_sizes(site: EpochContext, stored: Sizes) -> Sizes:
+    """Returns what the store holds now. What libvirt cannot tell at the moment keeps its last size."""
+    resources = site.shared.state.catalog.resources
+    unsized = {
+        name: each for name, each in resources.items() if isinstance(each.run, Vm) and not (each.cpu and each.memory)
+    }
+    if not unsized:
+        return stored
+    known = stored.resources | await site.agent.size(unsized)
+    sizes = Sizes(heaviest({name: size for name, size in known.items() if name in unsized}))
+    if sizes != stored:
+        with suppress(StoreError):
+            value = site.host.format.encode(sizes)
+            await site.host.store.commit([], [Put(keys.SIZES + site.host.config.name, value)], ATTEMPT)
+            return sizes
+    return stored

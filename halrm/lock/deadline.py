@@ -1,0 +1,118 @@
+"""Keeps the watchdog's deadline in step with the permit, for as long as the node owns anything."""
+
+import asyncio
+from math import inf
+
+from hacore.host.log_once import LogOnce
+from hacore.host.seams import Host
+from hacore.local.held_lock import HeldLock
+from hacore.records.events import Level
+from hacore.waiting import Signal
+from halrm.run_dir.journal import Journal
+from halrm.seams import Acknowledgement, DeadlineStands, Watchdog, WatchdogError
+
+ANSWER_TIME = 1.0
+RETRY = 0.2
+RECHECK = 5.0
+REPEAT = 1.0  # a watchdog daemon that has lost its files must hear the deadline again before the device fires
+PATIENCE = 3.0  # a watchdog daemon that is being restarted is no news
+UNACCOUNTED = (
+    "an earlier halrm has set the watchdog's deadline, and its journal in run_dir is lost, so unknown resources may "
+    "run here; this node starts nothing, and the watchdog will reset this host"
+)
+
+
+class WatchdogDeadline:
+    def __init__(self, host: Host, watchdog: Watchdog, journal: Journal) -> None:
+        self._watchdog = watchdog
+        self._journal = journal
+        self._turn = asyncio.Lock()
+        self._signal = Signal()
+        self._trouble = LogOnce(host, "watchdog", PATIENCE)
+        self._sure = False  # that the daemon holds `_given`: no call has been made or lost since it said so
+        self._given: float | None = None
+        self._may_be_set = True
+        self._grace = 0.0  # that `_given` includes
+        self.unaccounted = False  # a deadline stands that covers more than the journal names
+        self.permit: HeldLock | None = None
+        self.answer: Acknowledgement | None = None  # the last one
+
+    @property
+    def problem(self) -> str:
+        return self._trouble.text
+
+    @property
+    def owns(self) -> bool:
+        return bool(self._journal.charges or self._journal.unreadable)
+
+    @property
+    def until(self) -> float:
+        """When to stop everything so as not to be reset, if the watchdog takes no later deadline."""
+        return inf if self._given is None or self._deadline is None else self._given - self._grace
+
+    @property
+    def _deadline(self) -> float | None:
+        return self.permit.deadline if self.owns and self.permit is not None else None
+
+    def follow(self, permit: HeldLock | None) -> None:
+        self.permit = permit
+        self.nudge()
+
+    def nudge(self) -> None:
+        if self._deadline != self._given:
+            self._signal.notify()
+
+    async def run(self) -> None:
+        while True:
+            if not await self.send():
+                await asyncio.sleep(RETRY)
+            elif self._deadline == self._given:
+                await self._signal.wait(RECHECK if self._given is None else REPEAT)
+
+    async def settle(self) -> bool:
+        """True once the watchdog holds the deadline that is due, with a timeout that the promise allows for."""
+        async with self._turn:
+            if not (self._sure and self._deadline == self._given) and not await self._send():
+                return False
+        allowed = None if self.permit is None else self.permit.watchdog
+        return self.answer is not None and (allowed is None or self.answer.timeout <= allowed)
+
+    @property
+    def released(self) -> bool:
+        return not self._may_be_set
+
+    async def send(self) -> bool:
+        async with self._turn:
+            return await self._send()
+
+    async def _send(self) -> bool:
+        if self.owns and self.permit is None:
+            return True  # the deadline that an earlier daemon gave must stand
+        deadline, grace = self._deadline, self.permit.stop_grace if self.permit else 0.0
+        self._sure, self._may_be_set = False, self._may_be_set or deadline is not None
+        if deadline is None:
+            self._given = None  # a release that goes unanswered may still have happened
+        try:
+            async with asyncio.timeout(ANSWER_TIME):
+                self.answer = await self._set(deadline)
+        except DeadlineStands:
+            self.unaccounted = True
+            self._trouble.note(UNACCOUNTED, Level.ERROR)
+            return False
+        except (WatchdogError, TimeoutError) as error:
+            self._trouble.note(f"no working watchdog: {str(error) or 'halrm-watchdog does not answer'}", Level.ERROR)
+            return False
+        self._sure, self._given, self._grace = True, deadline, grace
+        self._may_be_set = deadline is not None
+        self._trouble.clear("the watchdog works")
+        return True
+
+    async def _set(self, deadline: float | None) -> Acknowledgement:
+        """A deadline that the journal cannot account for is neither released nor moved."""
+        if self._journal.holder.unchecked:
+            answer = await self._watchdog.expect_released()
+            self.unaccounted = False
+            self._journal.note_checked()
+            if deadline is None:
+                return answer
+        return await self._watchdog.set_deadline(deadline)

@@ -1,0 +1,1 @@
+"""What the node daemon keeps in `run_dir`, so that it can be restarted."""

@@ -1,0 +1,191 @@
+"""What `halrm` writes to `run_dir` before it acts, so that the next one within this boot can carry on.
+
+Anybody may delete these files. A living daemon puts them back. The next one can tell that some are missing, because
+the holder has a tally of the charges, and the permit has a copy of the holder.
+"""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import reduce
+from hashlib import sha256
+from operator import xor
+from typing import TypeVar
+
+from msgspec.structs import asdict, astuple, replace
+
+from hacore.frozen import Frozen
+from hacore.host.seams import Host
+from hacore.local.held_lock import HeldLock
+from hacore.records.codec import Damaged, decode, encode
+from hacore.records.orders import Order
+
+T = TypeVar("T")
+
+HOLDER, PERMIT, CHARGES = "holder.json", "permit.json", "charges"
+
+
+class Holder(Frozen, frozen=True):
+    boot: str
+    token: str
+    cluster_uid: str = ""
+    tally: int | None = None  # of the charges' file names. The first version kept none
+    unchecked: bool = False  # it inherited no whole journal, and the watchdog has yet to say that no deadline is set
+
+
+class _SavedLock(HeldLock, frozen=True):
+    holder: Holder | None = None
+
+
+class JournalEntry(Frozen, frozen=True):
+    """A resource that this node owns: it may be running here, so the node's promise must cover it."""
+
+    order: Order
+    job: bool = False  # an action may be under way
+    done: bool = False  # the order's start, migration or acknowledgement has happened
+    failure: str = ""  # why it is down, until it is started again
+    last_failure: str = ""
+    failures: tuple[float, ...] = ()
+    restarts: int = 0
+
+
+class Journal:
+    def __init__(self, host: Host) -> None:
+        self._files = host.files
+        self._behind = True  # the holder and the permit on disk may be out of date
+        self._missing = 0  # the tally of the charges whose files were gone at the start
+        self.folder = f"{host.config.run_dir}/halrm"
+        self.unreadable: list[str] = []
+        self.charges: dict[str, JournalEntry] = {}
+        holder, saved = self._read(HOLDER, Holder), self._read(PERMIT, _SavedLock)
+        if saved is not None:
+            # A permit with no holder in it is the first version's, which does not keep the tally up.
+            holder = saved.holder or (holder and replace(holder, tally=None))
+        if holder is not None and holder.boot != host.machine.boot_id():
+            self._discard()
+            holder = saved = None
+        self.permit = saved and HeldLock(*astuple(saved)[:-1])
+        names = [name for name in self._files.names(f"{self.folder}/{CHARGES}") if name.endswith(".json")]
+        for name in names:
+            if (charge := self._read(f"{CHARGES}/{name}", JournalEntry)) is not None:
+                self.charges[charge.order.resource.name] = charge
+        self.holder = self._inherit(holder, names) or self._begin_anew(host, holder)
+        self.holder = replace(self.holder, tally=_tally(names) ^ self._missing)
+
+    def _inherit(self, holder: Holder | None, names: list[str]) -> Holder | None:
+        """The earlier holder, if this daemon can answer for its lock."""
+        if holder is None or holder.tally is None:
+            return holder if self.permit else None
+        # One charge too many is no loss: its file is written before it is counted, and removed afterwards.
+        missing = holder.tally ^ _tally(names)
+        if not missing or any(missing == _tally([name]) for name in names):
+            return holder
+        if self.permit is None or self.permit.deadline is None:
+            return None
+        self._missing = missing
+        self.unreadable.append(f"{self.folder}/{CHARGES}")
+        return holder
+
+    def _begin_anew(self, host: Host, earlier: Holder | None) -> Holder:
+        """With a new token it cannot release the earlier lock, which would tell the cluster that nothing runs here."""
+        self.permit = None
+        uid = earlier.cluster_uid if earlier else ""
+        return Holder(host.machine.boot_id(), host.machine.new_id(), uid, unchecked=True)
+
+    def save_holder(self, cluster_uid: str) -> None:
+        self.holder = replace(self.holder, cluster_uid=cluster_uid)
+        self._catch_up()
+
+    def note_checked(self) -> None:
+        self.holder = replace(self.holder, unchecked=False)
+        with suppress(OSError):
+            self._catch_up()
+
+    def save_permit(self, permit: HeldLock) -> None:
+        self._files.write(f"{self.folder}/{PERMIT}", encode(_SavedLock(**asdict(permit), holder=self.holder)))
+        self.permit = permit
+
+    def drop_permit(self) -> None:
+        self.permit = None
+        with suppress(OSError):
+            self._catch_up()
+
+    def save_charge(self, charge: JournalEntry) -> None:
+        name = charge.order.resource.name
+        self._files.write(self._charge_path(name), encode(charge))
+        if name not in self.charges:
+            self._count(name)
+            try:
+                self._catch_up()
+            except OSError:
+                self._count(name)
+                self._files.remove(self._charge_path(name))
+                raise
+        self.charges[name] = charge
+
+    def drop_charge(self, name: str) -> None:
+        if name not in self.charges:
+            return
+        self._count(name)
+        with suppress(OSError):  # a full disk must not hold up a stop
+            self._catch_up()
+        try:
+            self._files.remove(self._charge_path(name))
+        except OSError:
+            self._count(name)
+            raise
+        del self.charges[name]
+        if self._behind:
+            with suppress(OSError):  # there may be room now
+                self._catch_up()
+
+    def restore(self) -> list[str]:
+        """Bring the files up to date. Returns those that somebody had deleted. Raises OSError."""
+        there = set(self._files.names(f"{self.folder}/{CHARGES}")) if self.charges else set()
+        lost = [name for name in self.charges if _file_name(name) not in there]
+        for name in lost:
+            self._files.write(self._charge_path(name), encode(self.charges[name]))
+        expected = [] if self._behind else [HOLDER, PERMIT] if self.permit else [HOLDER]
+        gone = [name for name in expected if self._files.read(f"{self.folder}/{name}", 1) is None]
+        if gone or self._behind:
+            self._catch_up()
+        return gone + [f"the charge of {name}" for name in lost]
+
+    def _count(self, name: str) -> None:
+        """Add it to the tally, or take it out again."""
+        self.holder = replace(self.holder, tally=(self.holder.tally or 0) ^ _tally([_file_name(name)]))
+        self._behind = True
+
+    def _catch_up(self) -> None:
+        self._behind = True
+        if self.permit is None:
+            self._files.remove(f"{self.folder}/{PERMIT}")
+        else:
+            self.save_permit(self.permit)
+        self._files.write(f"{self.folder}/{HOLDER}", encode(self.holder))
+        self._behind = False
+
+    def _charge_path(self, name: str) -> str:
+        return f"{self.folder}/{CHARGES}/{_file_name(name)}"
+
+    def _read(self, name: str, kind: type[T]) -> T | None:
+        try:
+            data = self._files.read(f"{self.folder}/{name}")
+            return None if data is None else decode(data, kind)
+        except (OSError, Damaged):
+            if kind is JournalEntry:
+                self.unreadable.append(f"{self.folder}/{name}")
+            return None
+
+    def _discard(self) -> None:
+        """It is from an earlier boot: `run_dir` is on a disk."""
+        for name in self._files.names(f"{self.folder}/{CHARGES}"):
+            self._files.remove(f"{self.folder}/{CHARGES}/{name}")
+        self._files.remove(f"{self.folder}/{PERMIT}")
+
+
+def _file_name(resource: str) -> str:
+    return f"{sha256(resource.encode()).hexdigest()[:32]}.json"
+
+
+def _tally(file_names: Iterable[str]) -> int:
+    return reduce(xor, (int.from_bytes(sha256(name.encode()).digest()[:6]) for name in file_names), 0)

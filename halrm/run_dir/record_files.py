@@ -1,0 +1,72 @@
+"""Keeps the agents' records in `run_dir/agents` from being lost.
+
+Without its record, a start that is under way would outlive a confirmed stop. So each record has a spare copy among the
+journal's charges: whoever deletes the folders of both takes the charges too, and the journal notices that.
+"""
+
+from contextlib import suppress
+from hashlib import sha256
+
+from hacore.host.seams import Files
+from halrm.run_dir.journal import CHARGES
+
+_SPARE = ".spare"
+
+
+class RecordFiles:
+    """The files seam, as the agents get it."""
+
+    def __init__(self, files: Files, run_dir: str) -> None:
+        self._files = files
+        self._folder = f"{run_dir}/agents/"
+        self._spares = f"{run_dir}/halrm/{CHARGES}"
+        self._kept: dict[str, bytes] = {}
+        with suppress(OSError):
+            for name in files.names(self._spares):
+                if name.endswith(_SPARE):
+                    self._load(f"{self._spares}/{name}")
+
+    def _load(self, spare: str) -> None:
+        name, _, data = (self._files.read(spare) or b"").partition(b"\n")
+        path = self._folder + name.decode(errors="replace")
+        if self._spare_of(path) == spare:
+            self._kept[path] = self._files.read(path) or data
+
+    def read(self, path: str, limit: int | None = None) -> bytes | None:
+        if path not in self._kept and path.startswith(self._folder) and (data := self._files.read(path)) is not None:
+            self._kept[path] = data  # an earlier version wrote it
+            with suppress(OSError):
+                self._write_spare(path)
+        return self._kept[path][:limit] if path in self._kept else self._files.read(path, limit)
+
+    def write(self, path: str, data: bytes, *, durable: bool = False) -> None:
+        self._files.write(path, data, durable=durable)
+        if path.startswith(self._folder):
+            self._kept[path] = data
+            with suppress(OSError):
+                self._write_spare(path)
+
+    def remove(self, path: str) -> None:
+        self._files.remove(self._spare_of(path))
+        self._files.remove(path)
+        self._kept.pop(path, None)
+
+    def names(self, folder: str) -> list[str]:
+        kept = (path.rpartition("/") for path in self._kept)
+        return sorted({*self._files.names(folder), *(name for parent, _, name in kept if parent == folder)})
+
+    def restore(self) -> list[str]:
+        """Put back what is gone, and return its names. Raises OSError."""
+        folders = {self._spares, *(path.rpartition("/")[0] for path in self._kept)} if self._kept else set()
+        there = {f"{folder}/{name}" for folder in folders for name in self._files.names(folder)}
+        lost = [path for path in self._kept if path not in there or self._spare_of(path) not in there]
+        for path in lost:
+            self._files.write(path, self._kept[path])
+            self._write_spare(path)
+        return [f"the record {path.removeprefix(self._folder)}" for path in lost]
+
+    def _write_spare(self, path: str) -> None:
+        self._files.write(self._spare_of(path), path.removeprefix(self._folder).encode() + b"\n" + self._kept[path])
+
+    def _spare_of(self, path: str) -> str:
+        return f"{self._spares}/{sha256(path.encode()).hexdigest()[:32]}{_SPARE}"

@@ -1,0 +1,85 @@
+from math import inf
+
+import pytest
+from msgspec.structs import replace
+
+from hacore.local.held_lock import HeldLock, checked, confirmed, proposing, renewed
+from hacore.records.locks import Lock, Terms
+
+TERMS = Terms(0, lock_timeout=8.0, stop_grace=2.0, watchdog=2.0, managers={"a": "a:1", "b": "b:1"})
+HELD = HeldLock(Lock("epoch", "generation", TERMS), revision=1, renewed=100.0)
+
+
+def propose(permit=HELD, now=100.0, **terms):
+    return proposing(permit, replace(permit.lock, terms=replace(permit.lock.terms, **terms)), now)
+
+
+def commit(permit, now=100.0):
+    return confirmed(permit, permit.proposed, permit.revision + 1, now)
+
+
+def test_the_promise_outlasts_the_deadline_and_three_timeouts_on_a_slow_clock():
+    assert TERMS.promise == pytest.approx(16.4125)
+    assert TERMS.promise > (HELD.deadline - HELD.renewed + 3 * TERMS.watchdog) * 1.01
+
+
+def test_time_counts_from_the_sending_and_never_goes_back():
+    permit = renewed(HELD, sent=101.0, now=107.0)
+    assert (permit.until, permit.deadline) == (109.0, 111.0)
+    assert renewed(permit, sent=100.5, now=107.5).until == 109.0
+
+
+def test_an_epoch_that_has_run_out_is_over_for_good():
+    assert not checked(HELD, 107.999).over
+    late = renewed(HELD, sent=107.9, now=108.0)
+    assert late.over
+    assert late.deadline == HELD.deadline
+    assert renewed(late, sent=108.1, now=108.2) == late
+
+
+def test_terms_that_commit_after_the_end_revive_nothing():
+    assert commit(propose(watchdog=None), now=108.0).over
+
+
+@pytest.mark.parametrize(
+    ("terms", "deadline"), [({"lock_timeout": 38.0}, 140.0), ({"stop_grace": 5.0}, 113.0), ({"watchdog": None}, None)]
+)
+def test_longer_terms_hold_only_once_committed(terms, deadline):
+    permit = propose(**terms)
+    assert permit.deadline == HELD.deadline
+    assert commit(permit).deadline == deadline
+
+
+def test_shorter_terms_hold_before_they_are_committed():
+    assert propose(lock_timeout=4.0).until == 104.0
+    assert propose(stop_grace=1.0).deadline == 109.0
+    assert propose(watchdog=1.0).watchdog == 1.0
+    disarmed = commit(propose(watchdog=None))
+    assert disarmed.until == inf
+    assert propose(disarmed, watchdog=2.0).deadline == 110.0
+
+
+def test_a_heartbeat_under_the_old_terms_does_not_withdraw_a_proposal():
+    permit = propose(lock_timeout=4.0)
+    assert confirmed(permit, HELD.lock, 2, 100.5).until == 104.0
+
+
+def test_terms_change_one_at_a_time_and_never_back_to_the_same_bytes():
+    permit = propose(lock_timeout=38.0)
+    assert propose(permit, lock_timeout=4.0) is permit
+    assert commit(propose(commit(permit), lock_timeout=8.0)).lock.terms == replace(TERMS, number=2)
+
+
+def test_shorter_terms_wait_for_a_fresh_heartbeat():
+    assert propose(now=103.0, lock_timeout=2.0) is HELD
+
+
+def test_both_lists_are_asked_while_the_list_changes():
+    permit = propose(managers={"b": "b:1", "c": "c:1"})
+    assert permit.managers == ["a:1", "b:1", "c:1"]
+    assert commit(permit).managers == ["b:1", "c:1"]
+
+
+@pytest.mark.parametrize("managers", [{}, {"a": "same:1", "b": "same:1"}])
+def test_no_grant_counts_unless_each_manager_can_be_asked(managers):
+    assert propose(managers=managers).managers == []

@@ -1,0 +1,91 @@
+import json
+import re
+import socket
+import subprocess
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from hacore.config.model import Process, Resource
+from hacore.local.held_lock import HeldLock
+from hacore.records.locks import Lock, Terms
+from hacore.records.orders import Action, Order
+from hacrm.monitoring import http
+from halrm.run_dir.journal import Journal, JournalEntry
+from tests.lab.host import wait_until
+from tests.unit.hacrm.monitoring.manager import SECRET, resources
+from tests.unit.hactl.commands.running import conforming
+
+ALERTS = Path(__file__).parents[4] / "etc" / "prometheus-alerts.yml"
+GROUP = '[groups.api.members.app]\ntype = "ocf"\nagent = "heartbeat:Dummy"\nparams = { password = "hunter2" }\n'
+
+
+def test_the_routes_are_read_only_and_hold_no_secret(manager):
+    running = manager(config=resources("web") + GROUP)
+    wait_until(lambda: "api/0/app" in running.get("/v1/status")[1], "the instance")
+    pages = {path: running.get(path) for path in ("/v1/status", "/metrics", "/healthz")}
+    assert {status for status, _ in pages.values()} == {200} and SECRET not in str(pages)
+    assert conforming(["status"], pages["/v1/status"][1])["cluster"]["manager"] == "a"
+    assert running.get("/v1/resources/api/0/app/local")[0] == running.get("/v1/resources/api%2F0%2Fapp/local")[0] == 503
+    assert [running.get(path)[0] for path in ("/", "/v1/resources/nothing/local", "/v1/resources/local")] == [404] * 3
+    assert [running.get("/healthz", method)[0] for method in ("HEAD", "OPTIONS", "POST")] == [200, 200, 405]
+
+
+def test_promtool_accepts_the_metrics_and_the_alert_rules_that_use_them(broker, manager):
+    everything = f'[mqtt]\nurl = "{broker.url}"\n[notify]\ncommand = ["true"]\n'
+    running = manager(everything, config=resources("web") + GROUP)
+    broker.publish('metrics/a "b"\\', "1", retain=True)
+    wait_until(lambda: running.metric('group_instances{group="api"}'), "the instance")
+    page = wait_until(lambda: "mqtt_value{" in (text := running.get("/metrics")[1]) and text, "the number")
+    for arguments in (["metrics"], ["rules", "--lint-fatal", ALERTS]):
+        done = subprocess.run(["promtool", "check", *arguments], input=page, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+    offered = set(re.findall(r"# TYPE (\w+)", page))
+    assert set(re.findall(r"hacrm_\w+", ALERTS.read_text())) - offered == {"hacrm_peer_messages_dropped_total"}
+
+
+def test_stuck_and_rude_clients_lock_nobody_out_and_are_thrown_out(manager, stack, monkeypatch):
+    running = manager()
+    place = ("127.0.0.1", running.port)
+    stuck = [stack.enter_context(socket.create_connection(place, 30)) for _ in range(http.MOST_CONNECTIONS + 1)]
+    assert stuck[0].recv(1) == b""
+    stuck[-1].sendall(b"\xff\x00 nonsense\r\n\r\n")
+    assert b" 400 " in stuck[-1].recv(100)
+    assert json.loads(running.get("/v1/status")[1])["stale"] is False
+    monkeypatch.setattr(http, "LIFETIME", 0.2)
+    slow = stack.enter_context(socket.create_connection(place, 30))
+    slow.sendall(b"GET /metrics HT")
+    assert slow.recv(1) == b""
+
+
+def test_a_port_that_is_taken_is_reported_and_tried_again(manager, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        monkeypatch.setattr("tests.unit.hacrm.monitoring.manager.free_port", lambda: taken.getsockname()[1])
+        monkeypatch.setattr("tests.unit.hacrm.monitoring.manager.wait_until", lambda *_: None)
+        running = manager()
+        wait_until(lambda: running.said("check http.listen") and running.said("a is the manager"), "the complaint")
+    wait_until(lambda: running.get("/healthz")[0] == 200, "the port")
+
+
+def test_local_follows_what_halrm_writes_and_ends_with_the_right_to_run(manager):
+    running = manager()
+    journal = Journal(running.host)
+    journal.save_holder("u")
+    permit = HeldLock(Lock("e", "g", Terms(1, 600, 2, 2)), 1, running.host.clock.now())
+    order = Order(1, "e", Action.START, Resource("web", Process(("serve",))))
+    started = JournalEntry(order, done=True)
+
+    def answer(permit, charge):
+        journal.save_permit(permit)
+        journal.save_charge(charge)
+        return running.get("/v1/resources/web/local")[0] == 200
+
+    assert answer(permit, started)
+    assert answer(permit, JournalEntry(replace(order, action=Action.MIGRATE), job=True, done=True))
+    assert not answer(permit, JournalEntry(replace(order, action=Action.MIGRATE), done=True))
+    assert not answer(permit, JournalEntry(order, job=True))
+    assert not answer(permit, replace(started, failure="it exited"))
+    assert not answer(permit, replace(started, order=replace(order, action=Action.STOP)))
+    assert not answer(permit, replace(started, order=replace(order, epoch="earlier")))
+    assert not answer(replace(permit, over="it is being fenced"), started)
+    assert not answer(replace(permit, renewed=permit.renewed - 600), started)

@@ -1,0 +1,76 @@
+"""A daemon that dies between two writes leaves a journal that is whole, and a missing charge is still noticed."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from hacore.config.model import Process, Resource
+from hacore.config.node import NodeConfig, StoreConfig
+from hacore.host.files import DiskFiles
+from hacore.host.machine import LinuxMachine
+from hacore.local.held_lock import HeldLock
+from hacore.records.codec import encode
+from hacore.records.locks import Lock, Terms
+from hacore.records.orders import Action, Order
+from halrm.run_dir.journal import Holder, Journal, JournalEntry
+
+PERMIT = HeldLock(Lock("e", "g", Terms(1, 8, 2, 2)), 1, 0.0)
+
+
+class Died(Exception):
+    pass
+
+
+class Dying(DiskFiles):
+    left = -1
+
+    def write(self, path, data, *, durable=False):
+        self._count()
+        super().write(path, data)
+
+    def remove(self, path):
+        self._count()
+        super().remove(path)
+
+    def _count(self):
+        self.left -= 1
+        if self.left == -1:
+            raise Died
+
+
+@pytest.fixture
+def host(tmp_path):
+    config = NodeConfig("a", StoreConfig(), run_dir=str(tmp_path))
+    return SimpleNamespace(config=config, files=Dying(), machine=LinuxMachine(config))
+
+
+def charge(name):
+    return JournalEntry(Order(1, "e", Action.START, Resource(name, Process(("serve",)))))
+
+
+@pytest.mark.parametrize("writes", range(6))
+def test_death_between_any_two_writes(host, tmp_path, writes):
+    journal = Journal(host)
+    journal.save_permit(PERMIT)
+    journal.save_charge(charge("db"))
+    (db,) = (tmp_path / "halrm/charges").iterdir()
+    host.files.left = writes
+    with pytest.raises(Died):
+        journal.save_charge(charge("web"))
+        journal.drop_charge("web")
+    heir = Journal(host)
+    assert (heir.permit, heir.unreadable, heir.holder.token) == (PERMIT, [], journal.holder.token)
+    db.unlink()
+    for _ in range(2):  # what the heir writes hides nothing from the one after it
+        heir = Journal(host)
+        assert heir.unreadable
+        heir.restore()
+
+
+def test_the_first_versions_journal_is_inherited_only_with_its_holder(host, tmp_path):
+    holder = tmp_path / "halrm/holder.json"
+    host.files.write(str(tmp_path / "halrm/permit.json"), encode(PERMIT))
+    host.files.write(str(holder), encode(Holder(host.machine.boot_id(), "token")))
+    assert (Journal(host).permit, Journal(host).holder.unchecked) == (PERMIT, False)
+    holder.unlink()
+    assert (Journal(host).permit, Journal(host).holder.unchecked) == (None, True)
