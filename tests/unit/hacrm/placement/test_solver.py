@@ -113,7 +113,7 @@ def test_strict_node_rules_intersect_and_preferences_add_up():
 
 def test_a_changed_label_moves_it_even_without_failback():
     rule = NodeAffinity(("a",), True, selector=("zone=b",))
-    plan = solved(zoned("a", "b"), workload("a", "n1", failback=False), node_info_b=rule)
+    plan = solved(zoned("a", "b"), workload("a", "n1", failback=False), site_b=rule)
     assert route(plan) == [("a", "n2", ())] and plan.steps[0].rule == "site_b"
 
 

@@ -97,7 +97,7 @@ async def test_so_are_children_that_have_left_its_process_group(agent, tmp_path,
 
 async def test_a_check_that_passes_costs_no_scan_and_keeps_what_it_started(agent, tmp_path, monkeypatch):
     scans, note = [], tmp_path / "pid"
-    monkeypatch.setattr(leftovers, "Table", lambda: scans.append(1) or ProcessTable())
+    monkeypatch.setattr(leftovers, "ProcessTable", lambda: scans.append(1) or ProcessTable())
     await agent.check(checked(command=("sh", "-c", f"setsid sleep 300 & echo $! > {note}")))
     helper = psutil.Process(int(note.read_text()))
     try:
