@@ -3,17 +3,19 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from hacore.host.log_once import LogOnce
 from hacore.host.seams import Host
 from hacore.records import keys
 from hacore.records.cluster import ManagerState
 from hacore.records.codec import Damaged, decode
 from hacore.records.events import Level
-from hacore.store.base import AtRevision, Entry, Guard, StoreError
+from hacore.store.base import AtRevision, Entry, Guard, Put, StoreError
 from hacore.store.limits import BadCommit
 from hacore.store.mirror import Changes
 from hacore.waiting import Signal
-from hacrm.decide.commits import Commit
+from hacrm.decide.commits import MAX_TEXT, Commit
 from hacrm.decide.facts import Facts
 from hacrm.decide.round import Decider, Decision
 from hacrm.fencing.executor import FenceExecutor
@@ -133,6 +135,7 @@ class LeaderLoop:
                 revision = await self._host.store.commit(guards, commit.writes, ATTEMPT)
             except BadCommit as error:
                 self._uncommitted.note(f"the manager cannot commit its decision: {error}", Level.ERROR)
+                await self._publish(str(error)[:MAX_TEXT], revision or 0)
                 return False
             except StoreError:
                 return False
@@ -144,6 +147,17 @@ class LeaderLoop:
             await self._view.mirror.reach(revision or 0)
         self._uncommitted.clear()
         return True
+
+    async def _publish(self, problem: str, revision: int) -> None:
+        """Puts it in the ledger, for `hactl status`. The next decision that is committed takes it out."""
+        await self._view.mirror.reach(revision)
+        entry = self._view.mirror.entries.get(keys.MANAGER_STATE)
+        with suppress(Damaged, StoreError):
+            manager_state = ManagerState() if entry is None else decode(entry.value, ManagerState)
+            if not manager_state.uncommitted:
+                value = self._decider.state.format.encode(replace(manager_state, uncommitted=problem))
+                guards = [self._epoch, AtRevision(keys.MANAGER_STATE, entry.revision if entry else 0)]
+                await self._host.store.commit(guards, [Put(keys.MANAGER_STATE, value)], ATTEMPT)
 
     async def _next_commit_seen(self) -> None:
         """Deciding again is pointless until the store has been heard from."""

@@ -17,6 +17,7 @@ from hacore.store.limits import too_large
 from hacrm.decide.draft import Draft
 from hacrm.decide.groups import instances
 from hacrm.decide.requests.refusal import RequestRefused
+from hacrm.decide.resource.copies import keeps_values
 
 Instances = dict[int, Instance]
 
@@ -271,9 +272,10 @@ class _Review:
     def _lingers(self, key: str) -> bool:
         name, _, index = key.partition("/")
         instance_index = self._instance_index
-        return index.isdecimal() and bool(
-            instance_index.stuck(name, int(index)) or instance_index.is_tombstone(name, int(index))
-        )
+        if not index.isdecimal():
+            return False
+        ignored = any(keeps_values(self._draft, member) for member in instance_index.may_run(name, int(index)))
+        return ignored or bool(instance_index.stuck(name, int(index)) or instance_index.is_tombstone(name, int(index)))
 
     def _stuck(self) -> str:
         for index in self._instance_index.of(self._name, Phase.LEAVING):

@@ -9,7 +9,7 @@ from hacore.config.model import Resource, Wanted
 from hacore.records.events import Level
 from hacore.records.orders import Action, Restart, Status
 from hacrm.decide.cluster.directive import holding_back
-from hacrm.decide.draft import Copy, Draft
+from hacrm.decide.draft import RUNS, Copy, Draft
 from hacrm.decide.node import newcomers
 from hacrm.decide.node.states import watchdog_problem
 from hacrm.decide.resource import dependencies, migration, targets
@@ -111,6 +111,9 @@ def _let_go(draft: Draft, name: str) -> None:
     for copy in draft.copies(name):
         if copy.action is not Action.WATCH and copy.node not in draft.directive.newcomers:
             draft.issue(copy.node, Action.WATCH, copy.order.resource)
+        elif copy.action in RUNS and copy.order.restart is not Restart.NEVER:
+            # Whoever stops it by hand may start it elsewhere.
+            draft.set_order(copy.node, replace(copy.order, restart=Restart.NEVER))
 
 
 def _stop_strays(draft: Draft, name: str) -> None:
