@@ -51,6 +51,10 @@ class Claims:
                 return Rival(min(rivals), why.format(min(rivals)))
         return None
 
+    def rivals_of(self, draft: Draft, resource: Resource) -> Iterator[str]:
+        for claim, _ in _wanted_by(draft, resource):
+            yield from (name for name in self._holders.get(claim, ()) if _excludes(claim, name, resource.name))
+
     def successors(self, draft: Draft, name: str) -> list[Resource]:
         """The resources in the config that wait for this one, which has left it."""
         if self._catalog is not draft.catalog:

@@ -2,9 +2,10 @@
 
 from msgspec.structs import replace
 
-from hacore.config.model import Process, Resource, Wanted
+from hacore.config.model import Ocf, Process, Resource, Wanted
 from hacore.records import keys
 from hacore.records.events import Level
+from hacore.records.groups import Phase
 from hacore.records.locks import Ending
 from hacore.records.orders import Action, Status
 from hacrm.decide import targets
@@ -35,7 +36,8 @@ def _review_live(draft: Draft, name: str, copy: Copy, claims: Claims) -> None:
     if copy.report is None:
         return
     if copy.status is Status.STOPPED and copy.action in (Action.STOP, Action.WATCH):
-        draft.withdraw(name, copy.node)
+        if not _looks_for_old_name(draft, name, copy, claims):
+            draft.withdraw(name, copy.node)
     elif copy.action is Action.WATCH and is_given_away(draft, name):
         if _pass_on(draft, name, copy, claims):
             draft.withdraw(name, copy.node)
@@ -50,13 +52,42 @@ def is_given_away(draft: Draft, name: str) -> bool:
 
 def _pass_on(draft: Draft, name: str, copy: Copy, claims: Claims) -> bool:
     """A copy that is given away may have a new name. True once the store holds an order for it under each of those."""
+    if isinstance(copy.order.resource.run, Process | Ocf) and keeps_values(draft, name):
+        return False  # the instance that would get them may be its new name
     successors = claims.successors(draft, name)
     if successors and isinstance(copy.order.resource.run, Process):
         return False  # a process is known only by the name that started it
     for successor in successors:
         if copy.node not in draft.orders(successor.name):
             draft.issue(copy.node, Action.WATCH, successor, epoch=copy.order.epoch)
-    return all(copy.node in draft.state.orders.get(successor.name, {}) for successor in successors)
+    return all(_has_taken_over(draft, successor, copy.node) for successor in successors)
+
+
+def keeps_values(draft: Draft, name: str) -> bool:
+    """Whether this member is given away, and a group in the config could hand out a value of its instance."""
+    instance = draft.state.instances.get(name.rpartition("/")[0])
+    if instance is None or not is_given_away(draft, name) or draft.record(name).forgotten:
+        return False
+    values = set(instance.values.values())
+    pools = (pool for group in draft.state.config.groups.values() for pool in group.pools.values())
+    return instance.phase is Phase.LEAVING and any(not values.isdisjoint(pool) for pool in pools)
+
+
+def _has_taken_over(draft: Draft, successor: Resource, node: str) -> bool:
+    """Many OCF agents name their files after the resource, and so do not see the copy under its new name."""
+    if node not in draft.state.orders.get(successor.name, {}):
+        return False
+    seen = any(copy.node == node and copy.status is Status.RUNNING for copy in draft.copies(successor.name))
+    return seen or not isinstance(successor.run, Ocf)
+
+
+def _looks_for_old_name(draft: Draft, name: str, copy: Copy, claims: Claims) -> bool:
+    """Such an order stays, or `_pass_on` would issue it again in every round."""
+    resource = draft.resource(name)
+    if copy.action is not Action.WATCH or resource is None or not isinstance(resource.run, Ocf):
+        return False
+    rivals = claims.rivals_of(draft, resource)
+    return any(is_given_away(draft, rival) and copy.node in draft.orders(rival) for rival in rivals)
 
 
 def _promises(draft: Draft, node: str) -> bool:

@@ -79,7 +79,7 @@ def _description(draft: Draft, name: str, outlook: Outlook) -> Description:
         return _lost(draft, main if main in lost and main else lost[0])
     if main is not None:
         return _running(draft, name, main, outlook)
-    if copies:
+    if copies and not (outlook.rival and all(copy.status is Status.STOPPED for copy in copies)):
         return _remains(draft, name, copies)
     if name in draft.catalog.oversized and draft.own_wanted(name) is Wanted.STARTED:
         return Description(Is.ERROR, None, draft.catalog.oversized[name])

@@ -15,6 +15,7 @@ from hacore.records.groups import GroupRecord, Instance, Phase, Trial
 from hacore.records.requests import Answer, Scale
 from hacore.store.limits import too_large
 from hacrm.decide import instances
+from hacrm.decide.copies import keeps_values
 from hacrm.decide.draft import Draft
 from hacrm.decide.refusal import Refused
 
@@ -269,7 +270,10 @@ class _Review:
     def _lingers(self, key: str) -> bool:
         name, _, index = key.partition("/")
         census = self._census
-        return index.isdecimal() and bool(census.stuck(name, int(index)) or census.is_tombstone(name, int(index)))
+        if not index.isdecimal():
+            return False
+        ignored = any(keeps_values(self._draft, member) for member in census.may_run(name, int(index)))
+        return ignored or bool(census.stuck(name, int(index)) or census.is_tombstone(name, int(index)))
 
     def _stuck(self) -> str:
         for index in self._census.of(self._name, Phase.LEAVING):

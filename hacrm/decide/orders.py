@@ -11,7 +11,7 @@ from hacore.records.orders import Action, Restart, Status
 from hacrm.decide import dependencies, migration, newcomers, targets
 from hacrm.decide.claims import Claims
 from hacrm.decide.cluster import holding_back
-from hacrm.decide.draft import Copy, Draft
+from hacrm.decide.draft import RUNS, Copy, Draft
 from hacrm.decide.halts import migrating_partner, moves_live
 from hacrm.decide.nodes import watchdog_problem
 from hacrm.decide.probes import is_probed
@@ -110,6 +110,9 @@ def _let_go(draft: Draft, name: str) -> None:
     for copy in draft.copies(name):
         if copy.action is not Action.WATCH and copy.node not in draft.directive.newcomers:
             draft.issue(copy.node, Action.WATCH, copy.order.resource)
+        elif copy.action in RUNS and copy.order.restart is not Restart.NEVER:
+            # Whoever stops it by hand may start it elsewhere.
+            draft.set_order(copy.node, replace(copy.order, restart=Restart.NEVER))
 
 
 def _stop_strays(draft: Draft, name: str) -> None:

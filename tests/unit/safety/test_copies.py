@@ -3,10 +3,10 @@
 import pytest
 from msgspec.structs import replace
 
-from hacore.config.model import Resource, Vm
+from hacore.config.model import Config, Ocf, Resource, Vm, Wanted
 from hacore.records.locks import Ending, Lock, Terms
 from hacore.records.orders import Action, Order, Report, Status
-from hacore.records.resources import ResourceRecord
+from hacore.records.resources import ResourceRecord, Wish
 from hacore.state import State
 from hacrm.decide.claims import Claims
 from hacrm.decide.copies import review_copies
@@ -64,6 +64,23 @@ def test_a_copy_counts_as_covered_only_under_a_promise(watchdog, loose):
 def test_the_loss_of_either_end_of_a_migration_calls_for_probes(action):
     draft = reviewed(replace(STOP, action=action), lock=replace(LOCK, ended=Ending.EXPIRED))
     assert not draft.record("guest").probed
+
+
+@pytest.mark.parametrize("status", [Status.RUNNING, Status.STOPPED, Status.UNKNOWN])
+def test_an_ignored_ocf_copy_passes_only_to_a_new_name_that_sees_it(status):
+    old, new = (Resource(name, Ocf("heartbeat:Filesystem", {"directory": "/srv"})) for name in ("old", "new"))
+    state = State(
+        locks={"node": LOCK},
+        orders={each.name: {"node": Order(5, "epoch", Action.WATCH, each, loose=True)} for each in (old, new)},
+        reports={"old": {"node": Report("epoch", 5, Status.RUNNING)}, "new": {"node": Report("epoch", 5, status)}},
+        resources={"old": ResourceRecord("uid", wish=Wish(Wanted.IGNORED, 0))},
+    )
+    state.use_config(None, Config(resources={"new": new}))
+    draft, claims = Draft(state, 0.0), Claims()
+    claims.note(draft, "old")
+    for name in ("new", "old"):
+        review_copies(draft, name, claims)
+    assert draft.orders("new") and bool(draft.orders("old")) is (status is not Status.RUNNING)
 
 
 def test_a_node_never_goes_back_to_an_older_order():
