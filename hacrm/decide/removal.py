@@ -80,7 +80,9 @@ def _strike_off(draft: Draft, name: str) -> None:
 
 def _sweep(draft: Draft, name: str) -> None:
     damaged = any(key == keys.LOCKS + name or key.startswith(f"{keys.ORDERS}{name}/") for key in draft.state.damaged)
-    if damaged or name in draft.ended_locks or name in draft.ledger.awaited:
+    # Withdrawals may take several commits, and nothing would free an order that outlived the lock.
+    owning = any(name in orders for orders in draft.state.orders.values())
+    if damaged or owning or name in draft.ended_locks or name in draft.ledger.awaited:
         return
     for resource, reports in sorted(draft.state.reports.items()):
         if name in reports:

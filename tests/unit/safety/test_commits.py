@@ -3,6 +3,7 @@
 from hacore.config.model import Process, Resource
 from hacore.records import keys
 from hacore.records.locks import Ending, Lock, Terms
+from hacore.records.nodes import NodeRecord, Removal
 from hacore.records.orders import Action, Order
 from hacore.records.requests import Answer
 from hacore.records.resources import Failure, ResourceRecord
@@ -12,6 +13,7 @@ from hacore.store.base import AtRevision, Entry, HasValue, Put
 from hacore.store.limits import check
 from hacrm.decide.commits import commits_of
 from hacrm.decide.draft import Draft
+from hacrm.decide.removal import review_removals
 
 CALLERS = [HasValue(keys.LEADER, b"x" * 300), AtRevision(keys.LEDGER, 1)]
 
@@ -63,6 +65,21 @@ def test_a_stop_that_cannot_be_committed_takes_the_start_with_it_and_holds_up_no
 
     committed(Draft(draft.state, 2.0))
     assert not draft.state.ledger.uncommitted
+
+
+def test_a_removed_nodes_lock_outlasts_its_last_order():
+    lock = Lock("epoch", "g", Terms(0, 8.0, 2.0, 2.0), ended=Ending.CONFIRMED)
+    orders = {f"r{number}": {"a": order(Action.START, 1, f"r{number}")} for number in range(200)}
+    draft = Draft(State(locks={"a": lock}, nodes={"a": NodeRecord(removal=Removal.DONE)}, orders=orders), 0.0)
+    for name in orders:
+        draft.withdraw(name, "a")
+    review_removals(draft)
+    first, *rest = committed(draft)
+    assert rest and keys.LOCKS + "a" not in first
+
+    draft = Draft(draft.state, 1.0)
+    review_removals(draft)
+    assert keys.LOCKS + "a" in committed(draft)[0]
 
 
 def test_whatever_else_a_decision_holds_fits():
