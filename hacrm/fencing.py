@@ -8,7 +8,7 @@ from math import inf
 
 from msgspec.structs import replace
 
-from hacore.config.checks.fences import FIX, known_flaw
+from hacore.config.checks.fences import FIX, device_flaw
 from hacore.config.model import FenceAction, FenceDevice
 from hacore.host.seams import Host
 from hacore.records import keys
@@ -72,7 +72,7 @@ class Fencing:
     def _device(self, node: str) -> FenceDevice | None:
         """One that does not switch the power counts as none. An older version may have committed it."""
         device = self._configured(node)
-        return None if device is None or known_flaw(device.agent) or self._refused.get(node) == device else device
+        return None if device is None or device_flaw(device) or self._refused.get(node) == device else device
 
     def _asked(self, node: str, lock: Lock) -> int:
         """When a fence of this epoch was asked for, if that is still to be tried."""
@@ -234,7 +234,7 @@ class Fencing:
         return not in_need and (tested != device or now - time >= TEST_INTERVAL)
 
     async def _test(self, node: str, device: FenceDevice) -> None:
-        if flaw := known_flaw(device.agent):
+        if flaw := device_flaw(device):
             self._refuse(node, device, flaw)
         else:
             await self._status(node, device)

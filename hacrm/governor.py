@@ -3,17 +3,19 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from hacore.host.seams import Host
 from hacore.records import keys
 from hacore.records.cluster import Ledger
 from hacore.records.codec import Damaged, decode
 from hacore.records.events import Level
-from hacore.store.base import AtRevision, Entry, Guard, StoreError
+from hacore.store.base import AtRevision, Entry, Guard, Put, StoreError
 from hacore.store.limits import BadCommit
 from hacore.store.mirror import Changes
 from hacore.trouble import Trouble
 from hacore.waiting import Signal
-from hacrm.decide.commits import Commit
+from hacrm.decide.commits import MAX_TEXT, Commit
 from hacrm.decide.decider import Decider, Decision
 from hacrm.decide.facts import Facts
 from hacrm.fencing import Fencing
@@ -126,6 +128,7 @@ class Governor:
                 revision = await self._host.store.commit(guards, commit.writes, ATTEMPT)
             except BadCommit as error:
                 self._uncommitted.note(f"the manager cannot commit its decision: {error}", Level.ERROR)
+                await self._publish(str(error)[:MAX_TEXT], revision or 0)
                 return False
             except StoreError:
                 return False
@@ -137,6 +140,17 @@ class Governor:
             await self._view.mirror.reach(revision or 0)
         self._uncommitted.clear()
         return True
+
+    async def _publish(self, problem: str, revision: int) -> None:
+        """Puts it in the ledger, for `hactl status`. The next decision that is committed takes it out."""
+        await self._view.mirror.reach(revision)
+        entry = self._view.mirror.entries.get(keys.LEDGER)
+        with suppress(Damaged, StoreError):
+            ledger = Ledger() if entry is None else decode(entry.value, Ledger)
+            if not ledger.uncommitted:
+                value = self._decider.state.format.encode(replace(ledger, uncommitted=problem))
+                guards = [self._epoch, AtRevision(keys.LEDGER, entry.revision if entry else 0)]
+                await self._host.store.commit(guards, [Put(keys.LEDGER, value)], ATTEMPT)
 
     async def _next_commit_seen(self) -> None:
         """Deciding again is pointless until the store has been heard from."""

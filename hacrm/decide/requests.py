@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 from msgspec.structs import replace
 
-from hacore.config.checks.fences import known_flaw
+from hacore.config.checks.fences import device_flaw
 from hacore.config.model import Wanted
 from hacore.records import keys
 from hacore.records.locks import Ending, Lock, Terms
@@ -155,7 +155,7 @@ def _fence(draft: Draft, command: Fence) -> Answer:
             f"{name} has no fence device: set `fence` under [nodes.{name}] in cluster.toml, "
             f"or switch it off yourself and run `hactl node confirm-off {name}`"
         )
-    if flaw := known_flaw(entry.fence.agent):
+    if flaw := device_flaw(entry.fence):
         raise Refused(f"{flaw}. Switch {name} off yourself, and run `hactl node confirm-off {name}`")
     if lock is None or lock.epoch != command.epoch:
         raise Refused(f"{name} has no lock, or a new one since you asked; look at `hactl status`, and ask again")

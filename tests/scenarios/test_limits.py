@@ -7,6 +7,8 @@ import pytest
 from hacore.config import reader
 from hacore.records import keys
 from hacore.status import status_of
+from hacore.store.base import Put
+from hacrm.decide import commits
 from hacrm.seams import Power, Unsuitable
 from hactl.sim.scenario import parse_scenario
 from hactl.sim.world.fencer import SimFencer
@@ -87,6 +89,26 @@ def test_the_largest_guest_migrates_and_is_recovered(boot):
     cluster = boot(f'[resources.g]\ntype = "vm"\ndomain = "g"\nxml = "{xml}"\n')
     assert cluster.text("move g c")[0] == 0
     assert recovers_web(cluster) and cluster.running["g"] in ("a", "b")
+
+
+def test_a_commit_that_is_refused_unforeseen_is_shown_until_one_succeeds(boot, monkeypatch):
+    cluster = boot("")
+    with monkeypatch.context() as patch:
+        patch.setattr(commits, "_packed", lambda parts: [commits._Step([Put("huge", HUGE.encode())])])
+        cluster.text("stop web --no-wait --timeout 2s")
+        cluster.wait(2)
+        assert any("cannot commit" in each and "the limit is" in each for each in status(cluster).warnings)
+        assert is_at_rest(cluster)
+    cluster.wait(5)
+    assert not any("cannot commit" in each for each in status(cluster).warnings)
+
+
+def test_a_fence_agent_that_is_set_to_cut_the_network_is_not_used(boot):
+    fence = 'fence = { agent = "fence_azure_arm", params.network_fencing = true }'
+    cluster = boot(f'cluster.managers = "!worker"\nnodes.c = {{ labels.worker = "y", {fence} }}\n')
+    cluster.do("pause c halrm", wait=11)
+    assert cluster.running == {"web": "c"}
+    assert "network_fencing" in status(cluster).nodes["c"].fence_problem
 
 
 def test_commands_about_8000_long_names(boot):

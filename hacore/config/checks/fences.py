@@ -1,7 +1,7 @@
 """Fence agents whose "off" does not mean that the host's power is off."""
 
 from hacore.config.mistakes import Findings
-from hacore.config.model import Config
+from hacore.config.model import Config, FenceDevice
 
 FIX = "use an agent that switches the power, or remove the fence device: the watchdog makes failover safe without one"
 
@@ -24,13 +24,29 @@ def known_flaw(agent: str) -> str:
     return f"{name} {_UNSUITABLE[name]}" if name in _UNSUITABLE else ""
 
 
+def device_flaw(device: FenceDevice) -> str:
+    """What rules out the device, by its agent's name or by its parameters. Empty if nothing is known."""
+    if _is_set(device, "network_fencing"):
+        return f"with network_fencing, {device.agent} says off once the network is cut, while the host runs on"
+    return known_flaw(device.agent)
+
+
+def _is_set(device: FenceDevice, flag: str) -> bool:
+    """As the agents' own library reads a flag."""
+    values = (value for name, value in device.params.items() if name.replace("-", "_") == flag)
+    return any(value.lower() in ("1", "yes", "on", "true") for value in values)
+
+
 def check_fences(config: Config, found: Findings) -> None:
     for name, node in config.nodes.items():
         if node.fence is None:
             continue
         path = ("nodes", name, "fence", "agent")
-        if flaw := known_flaw(node.fence.agent):
+        if flaw := device_flaw(node.fence):
             found.error(path, flaw, FIX)
         elif node.fence.agent.rpartition("/")[2] == "fence_sbd":
             message = "fence_sbd says off once it has written its message, even if no sbd on that host reads it"
             found.warn(path, message, "run sbd there with a watchdog of its own, or remove the fence device")
+        elif _is_set(node.fence, "missing_as_off"):
+            message = "with missing_as_off, a plug that is misspelt or has moved counts as off, while the host runs on"
+            found.warn(path, message, "remove that parameter")

@@ -47,3 +47,10 @@ def test_a_fence_agent_that_switches_no_power_is_refused(agent):
 
 def test_fence_sbd_is_only_as_good_as_the_sbd_that_reads_it():
     assert "even if no sbd" in warnings_of('nodes.a.fence.agent = "fence_sbd"')[0]
+
+
+def test_a_parameter_can_make_an_agents_off_untrue():
+    azure = 'nodes.a.fence = {{ agent = "fence_azure_arm", params.network-fencing = {} }}'
+    assert "once the network is cut" in str(only_mistake(azure.format("true")))
+    assert not warnings_of(azure.format("false"))
+    assert "counts as off" in warnings_of('nodes.a.fence = { agent = "fence_virsh", params.missing_as_off = 1 }')[0]
