@@ -14,7 +14,7 @@ from hacore.records.cluster import Disarm
 from hacore.records.groups import GroupRecord, Phase
 from hacore.records.locks import Lock
 from hacore.records.nodes import NodeRecord, NodeState, Removal
-from hacore.records.resources import ResourceRecord, ResourceState
+from hacore.records.resources import Lifetime, ResourceRecord, ResourceState, ShownStatus
 
 BEATS_PER_LOCK_TIMEOUT = 10
 RESET_COMMAND = "reset_command"
@@ -127,37 +127,36 @@ def manager_lags(state: State) -> bool:
 
 
 def wish_of(resource: Resource | None, record: ResourceRecord | None) -> Wanted | None:
-    if resource is None or record is None or record.wish is None:
+    if resource is None or record is None or (wish := record.lifetime.wish) is None:
         return None
-    holds = record.wish.state_revision == resource.state_revision and record.wish.state is not resource.state
-    return record.wish.state if holds else None
+    return wish.state if wish.state_revision == resource.state_revision and wish.state is not resource.state else None
 
 
 def resource_status(state: State, name: str) -> ResourceStatus:
     resource = state.catalog.resources.get(name)
-    record = state.resources.get(name) or _unrecorded(state, name, resource)
+    record = state.resources.get(name) or ResourceRecord(Lifetime(uid=""), _unrecorded(state, name, resource))
     wish = wish_of(resource, record)
     return ResourceStatus(
-        state=record.state,
-        node=record.node,
-        reason=record.reason,
+        state=record.status.state,
+        node=record.status.node,
+        reason=record.status.reason,
         type=str(resource.run.__struct_config__.tag) if resource else None,
         wanted=wish or (resource.state if resource else Wanted.STOPPED),
         wish=wish,
-        target=record.target if record.target != record.node else None,
-        failed_on=[failure.node for failure in record.failures],
-        move_failure=record.move_failure,
+        target=record.placement.target if record.placement.target != record.status.node else None,
+        failed_on=[failure.node for failure in record.failures.nodes],
+        move_failure=record.placement.move_failure,
     )
 
 
-def _unrecorded(state: State, name: str, resource: Resource | None) -> ResourceRecord:
+def _unrecorded(state: State, name: str, resource: Resource | None) -> ShownStatus:
     if keys.RESOURCES + name in state.damaged:
-        return ResourceRecord("", ResourceState.ERROR, reason="its record in the store cannot be read")
+        return ShownStatus(ResourceState.ERROR, reason="its record in the store cannot be read")
     if resource is None:
-        return ResourceRecord("", reason="it has left the config")
+        return ShownStatus(reason="it has left the config")
     shown = {Wanted.STOPPED: ResourceState.STOPPED, Wanted.IGNORED: ResourceState.IGNORED}
     reason = "no manager has taken it up yet"
-    return ResourceRecord("", shown.get(resource.state, ResourceState.WAITING), reason=reason)
+    return ShownStatus(shown.get(resource.state, ResourceState.WAITING), reason=reason)
 
 
 def _overview(state: State, name: str, silent: bool) -> Overview:
@@ -221,7 +220,9 @@ def _groups(state: State) -> dict[str, GroupStatus]:
             continue
         status = groups.setdefault(name, GroupStatus(0, 0, 0, 0, problem="it has left the config"))
         records = [state.resources.get(member.name) for member in instance.members]
-        started = bool(records) and all(each is not None and each.state is ResourceState.STARTED for each in records)
+        started = bool(records) and all(
+            each is not None and each.status.state is ResourceState.STARTED for each in records
+        )
         status.instances += 1
         status.started += started
         status.indexes[index] = InstanceStatus(instance.phase, started, dict(instance.values))

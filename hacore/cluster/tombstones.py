@@ -22,7 +22,9 @@ def is_removed(state: State, node: str) -> bool:
 
 def is_forgotten(state: State, resource: str) -> bool:
     return (
-        resource in state.resources and state.resources[resource].forgotten and resource not in state.catalog.resources
+        resource in state.resources
+        and state.resources[resource].lifetime.forgotten
+        and resource not in state.catalog.resources
     )
 
 
@@ -63,5 +65,5 @@ def _of_node(state: State, name: str) -> Tombstone:
 
 def _of_resource(state: State, name: str) -> Tombstone:
     holds = sorted(state.orders.get(name, {}))
-    waits_for = state.resources[name].reason or "waiting for its stop to be confirmed"
+    waits_for = state.resources[name].status.reason or "waiting for its stop to be confirmed"
     return Tombstone("resource", name, waits_for, holds)

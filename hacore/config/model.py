@@ -85,6 +85,10 @@ class Check(Frozen, frozen=True):
         return (self.http, self.tcp, self.command) != (None, None, None)
 
 
+# No config has this revision, so giving it to the members of a leaving instance ends every wish for them.
+LEAVING_REVISION = -1
+
+
 class Resource(Frozen, frozen=True):
     """`run` says how it runs, and changing it restarts the resource. The rest is policy."""
 
@@ -109,6 +113,11 @@ class Resource(Frozen, frozen=True):
     requires: tuple[str, ...] = ()
     check: Check = Check()
     force: bool = True  # False for a wrapper: its work lives outside it, so killing it proves nothing
+
+    @property
+    def is_leaving(self) -> bool:
+        """Whether it is a member of an instance that is being removed."""
+        return self.state_revision == LEAVING_REVISION
 
 
 class NodeAffinity(Frozen, frozen=True, tag="node-affinity"):

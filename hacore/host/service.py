@@ -26,7 +26,7 @@ from hacore.host.machine import LinuxMachine, boot_id
 from hacore.host.pid_file import CannotStart, claim
 from hacore.host.real import open_host
 from hacore.host.seams import Host, Log
-from hacore.records.events import Event, Level
+from hacore.records.events import INTERNAL_ERROR, Event, Level
 
 DISK_WAIT = 0.5
 CLOSE_WAIT = 1.0
@@ -57,7 +57,7 @@ def run_service(program: str, description: str, build: Callable[[Host], Service]
     except CannotStart as error:
         log(Event("cannot-start", str(error), level=Level.ERROR))
     except BaseException as error:
-        log(Event("internal-error", f"Internal error: {describe(error)}. Please report it.", level=Level.ERROR))
+        log(Event(INTERNAL_ERROR, f"Internal error: {describe(error)}. Please report it.", level=Level.ERROR))
     log.close()
     os._exit(status)  # an orderly exit would wait for tasks and threads, which may be stuck on a dead mount
 

@@ -5,12 +5,14 @@ keeps would free resources that still run.
 """
 
 import re
+from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar, get_origin
 from zlib import crc32
 
 import msgspec
 
+from hacore.frozen import Frozen
 from hacore.records import migrations
 
 T = TypeVar("T")
@@ -24,6 +26,10 @@ class TooNew(Damaged):
     """The record was written in a format that this version does not know."""
 
 
+class Sectioned(Frozen, frozen=True):
+    """A record whose fields are all structs. It is stored as one flat object, with the fields of every section."""
+
+
 class _Envelope(msgspec.Struct):
     format: int
     data: msgspec.Raw
@@ -35,8 +41,17 @@ _OPENING = re.compile(rb'\{\s*"format":\s*(\d{1,9})\b')  # every format begins s
 
 
 @cache
-def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(kind)
+def _decoder(kind: Any) -> Callable[[Any], Any]:
+    if not (isinstance(kind, type) and issubclass(kind, Sectioned)):
+        return msgspec.json.Decoder(kind).decode
+    sections = [msgspec.json.Decoder(section.type) for section in msgspec.structs.fields(kind)]
+    return lambda data: kind(*[section.decode(data) for section in sections])
+
+
+def _flattened(record: object) -> object:
+    if not isinstance(record, Sectioned):
+        return record
+    return {key: value for section in msgspec.to_builtins(record).values() for key, value in section.items()}
 
 
 def newest_format() -> int:
@@ -57,7 +72,7 @@ def why_too_new(number: int) -> str:
 
 def encode(record: object, number: int | None = None, *, editable: bool = False) -> bytes:
     """In the newest format, which suits this host's own files. For the store, use `StoreFormat.encode`."""
-    number, data = number or newest_format(), msgspec.json.encode(record)
+    number, data = number or newest_format(), msgspec.json.encode(_flattened(record))
     for migration in reversed(migrations.known()[number - 1 :]):
         data = msgspec.json.encode(migration.down(type(record), msgspec.json.decode(data)))
     checksum = b"" if editable else b',"crc":%d' % crc32(data)
@@ -76,7 +91,7 @@ def decode(value: bytes, kind: type[T]) -> T:
         data: bytes | msgspec.Raw = envelope.data
         for migration in migrations.known()[envelope.format - 1 :]:
             data = _upgraded(data, get_origin(kind) or kind, migration)
-        record: T = _decoder(kind).decode(data)  # type: ignore[arg-type]
+        record: T = _decoder(kind)(data)  # type: ignore[arg-type]
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise Damaged(str(error)) from error
     return record

@@ -4,6 +4,8 @@ from enum import StrEnum
 
 from hacore.frozen import Frozen
 
+INTERNAL_ERROR = "internal-error"  # An event of this kind reports a bug in hacrm.
+
 
 class Level(StrEnum):
     INFO = "info"

@@ -60,6 +60,10 @@ class Report(Frozen, frozen=True):
     # the first release would take the job for over.
     stuck: bool = False
 
+    @property
+    def from_probe(self) -> bool:
+        return self.order == 0
+
 
 class ProbeRound(Frozen, frozen=True):
     """Rewritten with every commit of a node's reports, so that a late commit fails its guard."""

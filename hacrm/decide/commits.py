@@ -24,19 +24,19 @@ from hacrm.decide.draft import Draft
 
 KEPT_BATCHES = 1000
 KEPT_ANSWERS = 64
-MAX_EVENTS = 128  # in one commit
-MAX_ANSWERS = 32  # in one decision, since each is a guard on all of its commits
+MAX_EVENTS = 128  # One commit holds no more.
+MAX_ANSWERS = 32  # One decision gives no more, since each is a guard on all of its commits.
 MAX_TEXT = 1000
-MAX_PROSE = 20_000  # characters of an answer, which may list what stands in the way
-BUDGET = MAX_BYTES * 2 // 3  # the rest is for events
+MAX_PROSE = 20_000  # An answer may be this long, since it may list what stands in the way.
+BUDGET = MAX_BYTES * 2 // 3  # The rest is for events.
 EVENT_BUDGET = MAX_BYTES // 4
-OVERHEAD = 1000  # the caller's guards, and what the ledger may still grow by
-ROOM = MAX_OPERATIONS - 3  # beside the ledger, the events, and dropping old events
-GUARD_ROOM = MAX_OPERATIONS - 2 - MAX_ANSWERS  # beside the caller's, and those on requests
+OVERHEAD = 1000  # This covers the caller's guards, and what the manager's state may still grow by.
+ROOM = MAX_OPERATIONS - 3  # The others write the manager's state, add events and drop old ones.
+GUARD_ROOM = MAX_OPERATIONS - 2 - MAX_ANSWERS  # The other guards are the caller's, and those on requests.
 
 
 class Commit(Frozen, frozen=True):
-    """The caller adds the guards on its own epoch and on the ledger's revision."""
+    """The caller adds the guards on its own epoch and on the revision of the manager's state."""
 
     guards: tuple[Guard, ...]
     writes: tuple[Write, ...]
@@ -44,14 +44,16 @@ class Commit(Frozen, frozen=True):
 
 
 class _Step(NamedTuple):
-    """What must not be split. Those of one part are committed in order, and together if they fit."""
+    """Writes that must not be split. The steps of one part are committed in order, and together if they fit."""
 
     writes: list[Write]
     guards: tuple[Guard, ...] = ()
 
 
-def commits_of(draft: Draft, wall: float) -> list[Commit]:
-    parts, left_out = _storable(draft, _parts(draft))
+def commits_of(draft: Draft, wall: float, refusal: str = "") -> list[Commit]:
+    """`refusal` says what the draft already lacks because it broke an invariant."""
+    parts, too_large = _storable(draft, _parts(draft))
+    left_out = refusal or too_large
     batches, news = list(_packed(parts)), _event_batches(draft)
     final = replace(draft.manager_state, uncommitted=left_out)
     if (
@@ -59,8 +61,8 @@ def commits_of(draft: Draft, wall: float) -> list[Commit]:
         and not batches
         and replace(final, serial=draft.state.manager_state.serial) == draft.state.manager_state
     ):
-        return []  # nothing has happened, and a commit would only bring on the same decision again
-    crowded = any(_size(batch.writes) > BUDGET for batch in batches)  # then the events go ahead, by themselves
+        return []  # Nothing has happened, and a commit would only bring on the same decision again.
+    crowded = any(_size(batch.writes) > BUDGET for batch in batches)  # Then the events go ahead alone.
     count = len(batches) + len(news) if crowded else max(len(batches), len(news), final != draft.state.manager_state)
     batches = [_Step([])] * (count - len(batches)) + batches
     # A request that was withdrawn must not take effect.
@@ -68,7 +70,7 @@ def commits_of(draft: Draft, wall: float) -> list[Commit]:
     commits = []
     for index, batch in enumerate(batches):
         told = news[index] if index < len(news) else ()
-        # Until the last commit, the ledger only accounts for the ids that have been used.
+        # Until the last commit, the manager's state only accounts for the ids that have been used.
         manager_state = (
             final if index == count - 1 else replace(draft.state.manager_state, serial=final.serial, moving=True)
         )
@@ -95,7 +97,7 @@ def _event_batches(draft: Draft) -> list[tuple[Event, ...]]:
 
 
 def _answered(draft: Draft) -> list[str]:
-    """The one that was carried out is the last. The others could not be read, and can wait for the next round."""
+    """The request that was carried out is the last. The others could not be read, and can wait for the next round."""
     return list(draft.answers)[-MAX_ANSWERS:]
 
 
@@ -116,17 +118,17 @@ def _parts(draft: Draft) -> Iterator[list[_Step]]:
     for node, record in draft.changed_nodes.items():
         if record != state.nodes.get(node) and keys.NODES + node not in draft.other_records:
             yield [_Step([_write(draft, keys.NODES + node, record)])]
-    # As one part where they fit, so that a group's count and its instances agree. None rests on another.
+    # These are one part where they fit, so that a group's count and its instances agree. None rests on another.
     others = [_Step([_write(draft, key, other)]) for key, other in draft.other_records.items()]
     yield [step for step in others if _size(step.writes) <= BUDGET]
     yield from ([step] for step in others if _size(step.writes) > BUDGET)
-    for name in sorted({*draft.changed_records, *draft.changed_orders}):
+    for name in sorted({*draft.changed_records, *draft.deleted_records, *draft.changed_orders}):
         yield _resource_steps(draft, name)
     if draft.directive != state.directive:
         yield [_Step([_write(draft, keys.DIRECTIVE, draft.directive)])]
     by_age = sorted(state.answers, key=lambda each: (state.revisions[keys.ANSWERS + each], each))
     old = [each for each in by_age[:-KEPT_ANSWERS][:MAX_ANSWERS] if each not in draft.answers]
-    # One step, and the last: every commit is guarded on the requests that this deletes.
+    # This is one step, and the last, because every commit is guarded on the requests that this deletes.
     last: list[Write] = [Delete(keys.ANSWERS + each) for each in old]
     for each in _answered(draft):
         last += [Delete(keys.REQUESTS + each), _write(draft, keys.ANSWERS + each, _brief_answer(draft.answers[each]))]
@@ -153,23 +155,33 @@ def _resource_steps(draft: Draft, name: str) -> list[_Step]:
         else:
             (halting if order.action in (Action.STOP, Action.WATCH) else running).append(_Step([write]))
     stored = draft.state.resources.get(name)
-    if name in draft.changed_records and (record := _brief_record(draft.changed_records[name])) != stored:
+    changed = _brief_record(draft.changed_records[name]) if name in draft.changed_records else stored
+    if (record := None if name in draft.deleted_records else changed) != stored:
         settling.append(_write(draft, keys.RESOURCES + name, record))
     # The record goes with the first of them, however many withdrawals there are.
     settling.reverse()
     return [*halting, *(_Step(settling[start : start + ROOM]) for start in range(0, len(settling), ROOM)), *running]
 
 
-def _brief_record(record: ResourceRecord | None) -> ResourceRecord | None:
-    if record is None or json_size(record) <= EVENT_BUDGET:
+def _brief_record(record: ResourceRecord) -> ResourceRecord:
+    """Cuts the texts of a record that is too large. Nothing that a decision reads is changed."""
+    if json_size(record) <= EVENT_BUDGET:
         return record
-    texts = {field: getattr(record, field)[:MAX_TEXT] for field in ("reason", "why", "move_failure", "halt")}
-    failures = tuple(replace(failure, detail="") for failure in record.failures[:-1]) + record.failures[-1:]
-    return replace(record, failures=failures, **texts)
+    status, placement, failures = record.status, record.placement, record.failures
+    nodes = tuple(replace(failure, detail="") for failure in failures.nodes[:-1]) + failures.nodes[-1:]
+    return replace(
+        record,
+        status=replace(status, reason=status.reason[:MAX_TEXT]),
+        placement=replace(
+            placement, reason=placement.reason[:MAX_TEXT], move_failure=placement.move_failure[:MAX_TEXT]
+        ),
+        stop=replace(record.stop, reason=record.stop.reason[:MAX_TEXT]),
+        failures=replace(failures, nodes=nodes),
+    )
 
 
 def _storable(draft: Draft, parts: Iterator[list[_Step]]) -> tuple[list[list[_Step]], str]:
-    """Each part up to its first step that no commit could hold, and a sentence about what is left out."""
+    """Returns each part up to its first step that no commit could hold, and a sentence about what is left out."""
     kept, refused = [], []
     guarded = sum(len(keys.REQUESTS + each) for each in _answered(draft))
     largest = MAX_BYTES - OVERHEAD - json_size(draft.manager_state) - guarded

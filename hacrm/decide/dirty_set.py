@@ -6,16 +6,18 @@ from hacrm.decide.resource.claims import Claims
 
 
 class DirtySet:
+    """The resources that the next round has to look at. One too many costs only time; one too few is a bug."""
+
     def __init__(self) -> None:
         self.everything = True
         self.resources: set[str] = set()
         self.nodes: set[str] = set()
-        self.blocked: set[str] = set()  # they wait for something that has no key of theirs: looked at in every round
+        self.blocked: set[str] = set()  # No key of theirs shows the end of their wait, so every round looks.
         self.timers: dict[str, float] = {}
         self.claims = Claims()
 
     def note(self, key: str) -> None:
-        """The key's value has changed."""
+        """Notes that the value of this key has changed."""
         for prefix in (keys.ORDERS, keys.REPORTS):
             if key.startswith(prefix):
                 self.resources.add(key.removeprefix(prefix).partition("/")[2])
@@ -26,6 +28,10 @@ class DirtySet:
             self.everything = True
         elif key.startswith((keys.LOCKS, keys.ENROLMENTS, keys.PROBE_ROUNDS, keys.NODES)):
             self.nodes.add(key.rpartition("/")[2])
+
+    def drop(self, name: str) -> None:
+        self.blocked.discard(name)
+        self.timers.pop(name, None)
 
     def take(self, state: State, now: float) -> list[str]:
         if self.everything:
@@ -53,6 +59,6 @@ class DirtySet:
         names.update(
             name
             for name, record in state.resources.items()
-            if record.target in nodes or (record.held is not None and record.held.node in nodes)
+            if record.placement.target in nodes or ((held := record.placement.held) and held.node in nodes)
         )
         return names

@@ -1,7 +1,7 @@
 """A decision in the making: the store's state, with this round's changes laid over it."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Container, Mapping
+from typing import Any, Concatenate, ParamSpec
 
 from msgspec.structs import replace
 
@@ -12,11 +12,14 @@ from hacore.records.cluster import Disarm
 from hacore.records.events import Event, Level
 from hacore.records.locks import Lock
 from hacore.records.nodes import NodeRecord, NodeState
-from hacore.records.orders import Action, Order, Report, Status
+from hacore.records.orders import Action, Order, Report, Restart, Status
 from hacore.records.requests import Answer
-from hacore.records.resources import ResourceRecord
+from hacore.records.resources import Failures, Lifetime, Placement, Probes, ResourceRecord, ShownStatus, Stop
 
 RUNS = (Action.START, Action.ADOPT, Action.MIGRATE)
+NO_RECORD = ResourceRecord(Lifetime(uid=""))
+
+P = ParamSpec("P")
 
 
 class Copy(Frozen, frozen=True):
@@ -24,7 +27,7 @@ class Copy(Frozen, frozen=True):
 
     node: str
     order: Order
-    report: Report | None  # only one that answers this order
+    report: Report | None  # A report on any other order does not count.
 
     @property
     def action(self) -> Action:
@@ -37,25 +40,34 @@ class Copy(Frozen, frozen=True):
         return Status.STOP_FAILED if self.report.stuck else self.report.status
 
     @property
+    def has_failed(self) -> bool:
+        """It has failed, and its node will not restart it."""
+        return self.status in (Status.FAILED, Status.STOP_FAILED)
+
+    @property
     def detail(self) -> str:
         return "" if self.report is None else self.report.detail
 
 
 class Draft:
-    def __init__(self, state: State, now: float) -> None:
-        """`now` is cluster time."""
+    """Every step of a round reads and changes the draft, and none changes `state`. `commits.py` stores the result."""
+
+    def __init__(self, state: State, now: float, refused: Container[str] = ()) -> None:
+        """`now` is cluster time. Changes to the resources in `refused` are dropped, and so are events about them."""
+        self._refused = refused
         self.state = state
         self.now = now
         self.catalog = state.catalog
         self.settings = state.config.cluster
         self.manager_state = state.manager_state
         self.directive = state.directive
-        self.changed_records: dict[str, ResourceRecord | None] = {}
+        self.changed_records: dict[str, ResourceRecord] = {}
+        self.deleted_records: set[str] = set()
         self.changed_orders: dict[str, dict[str, Order]] = {}
         self.changed_nodes: dict[str, NodeRecord] = {}
-        self.ended_locks: dict[str, Lock] = {}  # they free nothing until a later round has seen them committed
+        self.ended_locks: dict[str, Lock] = {}  # They free nothing until a later round sees them committed.
         self.answers: dict[str, Answer] = {}
-        self.other_records: dict[str, object | None] = {}  # by key; None deletes
+        self.other_records: dict[str, object | None] = {}  # These go by key, and None deletes one.
         self.new_format: int | None = None
         self.events: list[Event] = []
         self._node_names = sorted({*state.enrolments, *state.locks, *state.nodes})
@@ -63,21 +75,66 @@ class Draft:
     # Resources
 
     def resource(self, name: str) -> Resource | None:
-        """None once it has left the config."""
+        """Returns its definition, or None once it has left the config."""
         return self.catalog.resources.get(name)
 
     def record(self, name: str) -> ResourceRecord:
-        record = self.changed_records.get(name) or self.state.resources.get(name)
-        return record or ResourceRecord(uid="")
+        return self.changed_records.get(name) or self.state.resources.get(name) or NO_RECORD
 
-    def update(self, name: str, **changes: Any) -> None:
+    def placement(self, name: str) -> Placement:
+        return self.record(name).placement
+
+    def change_lifetime(
+        self, name: str, transition: Callable[Concatenate[Lifetime, P], Lifetime], *args: P.args, **kwargs: P.kwargs
+    ) -> None:
         record = self.record(name)
-        if any(getattr(record, field) != value for field, value in changes.items()):
-            self.changed_records[name] = replace(record, **changes)
+        self._put(name, record, replace(record, lifetime=transition(record.lifetime, *args, **kwargs)))
+
+    def change_placement(
+        self, name: str, transition: Callable[Concatenate[Placement, P], Placement], *args: P.args, **kwargs: P.kwargs
+    ) -> None:
+        record = self.record(name)
+        self._put(name, record, replace(record, placement=transition(record.placement, *args, **kwargs)))
+
+    def change_probes(
+        self, name: str, transition: Callable[Concatenate[Probes, P], Probes], *args: P.args, **kwargs: P.kwargs
+    ) -> None:
+        record = self.record(name)
+        self._put(name, record, replace(record, probes=transition(record.probes, *args, **kwargs)))
+
+    def change_failures(
+        self, name: str, transition: Callable[Concatenate[Failures, P], Failures], *args: P.args, **kwargs: P.kwargs
+    ) -> None:
+        record = self.record(name)
+        self._put(name, record, replace(record, failures=transition(record.failures, *args, **kwargs)))
+
+    def set_stop(self, name: str, stop: Stop) -> None:
+        record = self.record(name)
+        self._put(name, record, replace(record, stop=stop))
+
+    def set_status(self, name: str, status: ShownStatus) -> None:
+        record = self.record(name)
+        self._put(name, record, replace(record, status=status))
+
+    def new_record(self, name: str, uid: str) -> None:
+        self._put(name, self.record(name), ResourceRecord(Lifetime(uid)))
+
+    def delete_record(self, name: str) -> None:
+        """The record can be read until the round ends."""
+        if name not in self._refused:
+            self.deleted_records.add(name)
+
+    def _put(self, name: str, before: ResourceRecord, after: ResourceRecord) -> None:
+        if after != before and name not in self._refused:
+            self.changed_records[name] = after
+
+    def is_left_running(self, name: str) -> bool:
+        """It was ignored when it left the config, so it is no longer the cluster's, and nobody stops it."""
+        return self.resource(name) is None and self.own_wanted(name) is Wanted.IGNORED
 
     def own_wanted(self, name: str) -> Wanted:
-        """By the file and the operator's wish alone."""
-        resource, wish = self.resource(name), self.record(name).wish
+        """Returns the state that the config and the operator's wish ask for, whatever the whole cluster does."""
+        resource, wish = self.resource(name), self.record(name).lifetime.wish
         if resource is None:
             return Wanted.IGNORED if wish is not None and wish.state is Wanted.IGNORED else Wanted.STOPPED
         return resource.state if wish is None or wish.state_revision != resource.state_revision else wish.state
@@ -105,35 +162,58 @@ class Draft:
         return None
 
     def main(self, name: str) -> Copy | None:
-        """The one copy that the cluster keeps running."""
+        """Returns the one copy that the cluster keeps running."""
         return self.copy(name, *RUNS)
 
     def stuck(self, name: str) -> Copy | None:
         return next((copy for copy in self.copies(name) if copy.status is Status.STOP_FAILED), None)
 
-    def issue(self, node: str, action: Action, resource: Resource, **fields: Any) -> None:
-        """A new order. It is for the epoch of the one that it replaces, and as loose as that one."""
-        if (storable := self.storable(resource)) is None:
+    def issue(
+        self,
+        node: str,
+        action: Action,
+        resource: Resource,
+        *,
+        epoch: str | None = None,
+        unprotected: bool | None = None,
+        restart: Restart = Restart.NEVER,
+        target: str | None = None,
+    ) -> None:
+        """Gives a new order. By default it keeps `epoch` and `unprotected` from the one that it replaces."""
+        if (storable := self.storable(resource)) is None or resource.name in self._refused:
             return
         earlier = self.orders(resource.name).get(node)
-        fields.setdefault("unprotected", action is Action.WATCH or (earlier is not None and earlier.unprotected))
-        if "epoch" not in fields:
-            fields["epoch"] = self.state.locks[node].epoch if earlier is None else earlier.epoch
-        self.manager_state = replace(self.manager_state, serial=self.manager_state.serial + 1)
-        self.set_order(node, Order(id=self.manager_state.serial, action=action, resource=storable, **fields))
+        if unprotected is None:
+            unprotected = action is Action.WATCH or (earlier is not None and earlier.unprotected)
+        if epoch is None:
+            epoch = self.state.locks[node].epoch if earlier is None else earlier.epoch
+        serial = self.manager_state.serial + 1
+        self.manager_state = replace(self.manager_state, serial=serial)
+        order = Order(
+            id=serial,
+            epoch=epoch,
+            action=action,
+            resource=storable,
+            unprotected=unprotected,
+            restart=restart,
+            target=target,
+        )
+        self.set_order(node, order)
 
     def storable(self, resource: Resource) -> Resource | None:
-        """One that has grown too large for an order keeps its earlier policy, for as long as it runs the same way."""
+        """A resource that has grown too large for an order keeps its earlier policy while it runs the same way."""
         if resource.name not in self.catalog.oversized:
             return resource
         ordered = [order.resource for order in self.orders(resource.name).values()]
         return resource if resource in ordered else next((each for each in ordered if each.run == resource.run), None)
 
     def set_order(self, node: str, order: Order) -> None:
-        self.changed_orders[order.resource.name] = {**self.orders(order.resource.name), node: order}
+        if (name := order.resource.name) not in self._refused:
+            self.changed_orders[name] = {**self.orders(name), node: order}
 
     def withdraw(self, name: str, node: str) -> None:
-        self.changed_orders[name] = {each: order for each, order in self.orders(name).items() if each != node}
+        if name not in self._refused:
+            self.changed_orders[name] = {each: order for each, order in self.orders(name).items() if each != node}
 
     def owned_by(self, node: str) -> tuple[str, ...]:
         return tuple(sorted(name for name in {*self.state.orders, *self.changed_orders} if node in self.orders(name)))
@@ -154,6 +234,10 @@ class Draft:
         lock = self.state.locks.get(node)
         return lock if lock is not None and lock.ended is None else None
 
+    def has_promised(self, node: str) -> bool:
+        """Whether the node has promised to stop its resources if it is cut off, so that waiting can free them."""
+        return (lock := self.live_lock(node)) is not None and lock.terms.promise is not None
+
     def responsive(self, node: str) -> bool:
         return self.node(node).state in (NodeState.ONLINE, NodeState.MAINTENANCE)
 
@@ -162,12 +246,14 @@ class Draft:
         return self.responsive(copy.node) and self.node(copy.node).epoch == copy.order.epoch
 
     def finished_round(self, node: str) -> int | None:
-        """The last round of probes that the node has finished in its present epoch."""
-        lock, survey = self.live_lock(node), self.state.probe_rounds.get(node)
-        return survey.round if lock is not None and survey is not None and survey.epoch == lock.epoch else None
+        """Returns the last round of probes that the node has finished in its present epoch."""
+        lock, done = self.live_lock(node), self.state.probe_rounds.get(node)
+        return done.round if lock is not None and done is not None and done.epoch == lock.epoch else None
 
     def tell(self, kind: str, text: str, level: Level = Level.INFO, **about: str | None) -> None:
-        self.events.append(Event(kind, text, level=level, **about))
+        """Adds an event to the cluster's log."""
+        if (event := Event(kind, text, level=level, **about)).resource not in self._refused:
+            self.events.append(event)
 
 
 def _answer(order: Order, report: Report | None) -> Report | None:

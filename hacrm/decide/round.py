@@ -1,9 +1,10 @@
-"""One round of deciding: changes and the time go in, commits come out. No I/O, clock or randomness.
+"""One round of deciding: changes and the time go in, and commits come out. It has no I/O, clock or randomness.
 
-What it remembers between rounds only saves work. A new decider, given the same store, carries on.
+`Decider._draft` lists the steps. What the decider remembers between rounds only saves work: a new one, given the same
+store, carries on.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
@@ -12,38 +13,46 @@ from hacore.config.model import Config, Wanted
 from hacore.frozen import Frozen
 from hacore.records import keys
 from hacore.records.cluster import ConfigHead
-from hacore.records.events import Event, Level
+from hacore.records.events import INTERNAL_ERROR, Event, Level
 from hacore.records.requests import Answer
-from hacore.records.resources import ResourceState
 from hacore.store.base import Entry
 from hacrm.decide.cluster import directive, formats, generations
+from hacrm.decide.cluster.hold import holding_back
 from hacrm.decide.commits import Commit, commits_of
 from hacrm.decide.dirty_set import DirtySet
 from hacrm.decide.draft import Draft
 from hacrm.decide.facts import Facts
 from hacrm.decide.groups import review
 from hacrm.decide.groups.autoscale import Window, autoscale, next_sample
+from hacrm.decide.invariants import Breach, breaches_of, why_refused
 from hacrm.decide.node import newcomers, states
 from hacrm.decide.node.condemn import condemn_nodes
 from hacrm.decide.planning.node_infos import node_infos_of
 from hacrm.decide.planning.planner import Planner
 from hacrm.decide.requests import dispatch, removal
-from hacrm.decide.resource import copies, dependencies, failures, lifetime, orders, probes, stalled, targets
-from hacrm.decide.resource.describe import Outlook, describe
-from hacrm.decide.resource.halts import end_halts, review_halts
-from hacrm.decide.resource.migration import is_migrating
+from hacrm.decide.resource import copies, dependencies, failures, found, lifetime, orders, probes, stalled, targets
+from hacrm.decide.resource.causes import Wait
+from hacrm.decide.resource.condition import Outlook, condition_of
+from hacrm.decide.resource.status import show_status
+from hacrm.decide.resource.stops import clear_ordered_stops, review_stops
+from hacrm.decide.resource.transitions.probes import probes_outdated
+from hacrm.decide.resource_index import ResourceIndex
 
-IN_TRANSIT = (ResourceState.STARTING, ResourceState.STOPPING, ResourceState.MIGRATING)
 MAX_NAMED_PROBES = 1000
 SOON = 0.25
 
 
 class Decision(Frozen, frozen=True):
     commits: list[Commit]
-    wake_at: float | None  # cluster time
+    wake_at: float | None  # The next round is due at this cluster time, even if nothing changes.
 
 
 class Decider:
+    """Decides for the elected manager. `state` mirrors the store, and changes only through `take` and `use_config`.
+
+    The caller commits each decision, or calls `forget` if it may not have been committed.
+    """
+
     def __init__(self) -> None:
         self.state = State()
         self._values: dict[str, bytes] = {}
@@ -51,13 +60,10 @@ class Decider:
         self.forget()
 
     def forget(self) -> None:
-        """The last decision may not have been committed."""
+        """Drops all that rests on earlier decisions, so that the next round looks at everything."""
         self._dirty = DirtySet()
         self._planner = Planner()
-        self._busy: set[str] = set()
-        self._migrating: set[str] = set()
-        self._stuck: set[str] = set()
-        self._probing: dict[str, int] = {}  # to the round that each waits for
+        self._index = ResourceIndex()
         self._silent: list[str] = []
         self._told_damaged: set[str] = set()
 
@@ -81,37 +87,51 @@ class Decider:
             self._dirty.everything = True
 
     def decide(self, facts: Facts) -> Decision:
-        draft = Draft(self.state, facts.now)
+        """If the draft breaks an invariant, the round is done again, with the resources concerned left as they are."""
+        refused: dict[str, Breach] = {}
+        windows, told_damaged = self._windows, set(self._told_damaged)
+        draft, wake_at = self._draft(facts, refused)
+        while breaches := breaches_of(draft):
+            refused |= breaches
+            self.forget()
+            self._windows, self._told_damaged = windows, set(told_damaged)
+            draft, wake_at = self._draft(facts, refused)
+        refusal = why_refused(refused)
+        if refusal and refusal != self.state.manager_state.uncommitted:
+            draft.tell(INTERNAL_ERROR, f"Internal error in the manager: {refusal}", Level.ERROR)
+        return Decision(commits_of(draft, facts.wall, refusal), wake_at)
+
+    def _draft(self, facts: Facts, refused: Mapping[str, Breach]) -> tuple[Draft, float | None]:
+        draft = Draft(self.state, facts.now, refused)
         self._review_cluster(draft, facts)
-        self._dirty.everything |= bool(draft.manager_state.uncommitted)  # what was left out is still to be done
+        self._dirty.everything |= bool(draft.manager_state.uncommitted)  # What was left out is still to be done.
         self._recall_probed(draft)
         names = self._observe(draft, self._dirty.take(self.state, draft.now))
         names |= self._take_request(draft, facts)
         names |= self._plan(draft)
         self._act(draft, names)
-        wake_at = self._conclude(draft, facts)
-        return Decision(commits_of(draft, facts.wall), wake_at)
+        return draft, self._conclude(draft, facts)
 
     def _review_cluster(self, draft: Draft, facts: Facts) -> None:
         if generations.enter_generation(draft, facts):
             self._forget_probes(draft)
         self._planner.stale = self._planner.stale or self._dirty.everything
         self._review_damage(draft)
-        held_back = directive.holding_back(draft)
+        held_back = holding_back(draft)
         self._review_nodes(draft, facts)
-        self._dirty.everything = self._dirty.everything or held_back != directive.holding_back(draft)
+        self._dirty.everything = self._dirty.everything or held_back != holding_back(draft)
 
     def _forget_probes(self, draft: Draft) -> None:
         self._dirty.everything = True
         for name in self.state.resources:
-            draft.update(name, probed="", round=None)
+            draft.change_probes(name, probes_outdated)
 
     def _recall_probed(self, draft: Draft) -> None:
-        """Those whose round of probes is complete, or is now held up by other nodes than before."""
-        done = probes.round_done_by_all(draft)
+        """Marks the resources whose round of probes is complete, or is now held up by other nodes than before."""
+        done = probes.round_finished_by_all(draft)
         silent = [node for node in draft.node_names() if draft.live_lock(node) and not draft.responsive(node)]
         self._dirty.resources.update(
-            name for name, due in self._probing.items() if due <= done or silent != self._silent
+            name for name, due in self._index.probing.items() if due <= done or silent != self._silent
         )
         self._silent = silent
 
@@ -121,7 +141,8 @@ class Decider:
         awaited, limits = draft.manager_state.awaited, draft.directive.newcomers
         directive.review_cluster(draft)
         if awaited and not draft.manager_state.awaited:
-            self._forget_probes(draft)  # a node that was awaited may have sent a guest to one that had probed already
+            # A node that was awaited may have sent a guest to one that had probed already.
+            self._forget_probes(draft)
         if limits != draft.directive.newcomers:
             self._dirty.nodes.update(limits, draft.directive.newcomers)
         self._dirty.nodes.update(draft.changed_nodes)
@@ -141,9 +162,9 @@ class Decider:
                 draft.tell("damaged", f"the record {key} in the store cannot be read: {why}", Level.ERROR)
 
     def _observe(self, draft: Draft, names: Iterable[str]) -> set[str]:
-        """Take in what has happened to these resources."""
+        """Takes in what has happened to these resources. Returns them, and those that a due stop has reached."""
         names = [name for name in names if keys.INSTANCES + name.rpartition("/")[0] not in self.state.damaged]
-        claims, done = self._dirty.claims, probes.round_done_by_all(draft)
+        claims, done = self._dirty.claims, probes.round_finished_by_all(draft)
         for name in names:
             claims.note(draft, name)
         for name in names:
@@ -153,7 +174,7 @@ class Decider:
             else:
                 lifetime.review_identity(draft, resource)
                 copies.review_copies(draft, name, claims)
-                orders.adopt_found(draft, resource)
+                found.adopt_found(draft, resource)
                 probes.review_probes(draft, resource, claims, done)
                 failures.review_failures(draft, resource)
             targets.review_target(draft, name, self._planner.node_infos)
@@ -162,12 +183,12 @@ class Decider:
             resource = draft.resource(name)
             if resource is not None and not draft.orders(name) and dependencies.hopeless_requirement(draft, resource):
                 targets.call_off(draft, name, "what it requires is not running")
-        observed = {*names, *review_halts(draft, names)}
+        observed = {*names, *review_stops(draft, names)}
         self._planner.see_workloads(draft, sorted(observed))
         return observed
 
     def _take_request(self, draft: Draft, facts: Facts) -> set[str]:
-        """One a round, the oldest first, so that each is judged by what the one before it did."""
+        """Carries out one request a round, the oldest first, so that each is judged by what the one before it did."""
         state = self.state
         ripe = [each for each, request in state.requests.items() if dispatch.is_ripe(draft, request.command)]
         if not ripe:
@@ -188,65 +209,64 @@ class Decider:
         return self._observe(draft, self._dirty.take(state, draft.now))
 
     def _plan(self, draft: Draft) -> set[str]:
-        if directive.holding_back(draft):
+        if holding_back(draft):
             self._planner.stale = True
             return set()
         touched = self._planner.advance(draft)
-        return {*touched, *review_halts(draft, touched)}
+        return {*touched, *review_stops(draft, touched)}
 
     def _act(self, draft: Draft, names: set[str]) -> None:
-        dirty, planner = self._dirty, self._planner
-        traffic = orders.OtherResources(dirty.claims, self._migrating, planner.planned)
+        """Gives each resource its next order, and then its status."""
+        claims, planner = self._dirty.claims, self._planner
+        others = orders.OtherResources(claims, self._index.migrating, planner.planned)
         for name in sorted(names, key=lambda name: (-getattr(draft.resource(name), "priority", 0), name)):
-            waits_for = orders.give_orders(draft, name, traffic)
-            dirty.claims.note(draft, name)
-            gone = lifetime.bury(draft, name)
-            if not gone:
-                describe(draft, name, self._outlook(draft, name, waits_for))
-            self._file(draft, name, blocked=bool(waits_for), gone=gone)
-        end_halts(draft, names)
+            wait = orders.give_orders(draft, name, others)
+            claims.note(draft, name)
+            if lifetime.delete_if_gone(draft, name):
+                self._index.drop(name)
+                self._dirty.drop(name)
+                continue
+            outlook = self._outlook(draft, name, wait)
+            condition = condition_of(draft, name, outlook)
+            show_status(draft, name, condition, outlook)
+            self._index.note(draft, name, condition)
+            self._schedule(draft, name, wait)
+        clear_ordered_stops(draft, names)
         planner.see_workloads(draft, sorted(names))
 
-    def _outlook(self, draft: Draft, name: str, waits_for: str) -> Outlook:
+    def _outlook(self, draft: Draft, name: str, wait: Wait | None) -> Outlook:
         planner, resource = self._planner, draft.resource(name)
         rival = None if resource is None else self._dirty.claims.rival_of(draft, resource)
-        return Outlook(waits_for, planner.planned.get(name, ""), planner.reasons.get(name, ""), rival)
+        return Outlook(wait, planner.planned.get(name), planner.reasons.get(name) or None, rival)
 
-    def _file(self, draft: Draft, name: str, *, blocked: bool, gone: bool) -> None:
+    def _schedule(self, draft: Draft, name: str, wait: Wait | None) -> None:
+        """Notes when to look at the resource again if none of its keys changes."""
         record, resource = draft.record(name), draft.resource(name)
+        self._dirty.drop(name)
         managed = resource is not None and draft.wanted(name) is not Wanted.IGNORED and not draft.directive.disarmed
-        blocked = blocked or copies.is_given_away(draft, name)
-        for group, member in (
-            (self._dirty.blocked, blocked or (managed and not record.probed and record.round is None)),
-            (self._busy, record.state in IN_TRANSIT or (record.pending and record.state is not ResourceState.STARTED)),
-            (self._migrating, is_migrating(draft, name)),
-            (self._stuck, draft.stuck(name) is not None),
-        ):
-            (group.add if member and not gone else group.discard)(name)
-        self._probing.pop(name, None)
-        if record.round is not None and not gone:
-            self._probing[name] = record.round
+        cannot_probe_yet = managed and not record.probes.probed and record.probes.round is None
+        if wait or cannot_probe_yet or draft.is_left_running(name):
+            self._dirty.blocked.add(name)
         times = (
             failures.next_expiry(draft, resource) if resource is not None else None,
-            record.held.until if record.held else None,
-            record.backoff.until if record.backoff else None,
+            record.placement.held.until if record.placement.held else None,
+            record.placement.backoff.until if record.placement.backoff else None,
         )
-        self._dirty.timers.pop(name, None)
-        if due := [time for time in times if time is not None and time > draft.now and not gone]:
+        if due := [time for time in times if time is not None and time > draft.now]:
             self._dirty.timers[name] = min(due)
 
     def _conclude(self, draft: Draft, facts: Facts) -> float | None:
-        """What follows from all resources together. Returns when to decide again if nothing happens."""
+        """Decides what follows from all resources together. Returns when to decide again if nothing happens."""
         planner = self._planner
         times = [draft.manager_state.join_until, draft.manager_state.strangers_until, *self._dirty.timers.values()]
         self._call_for_probes(draft)
-        condemn_nodes(draft, self._stuck)
+        condemn_nodes(draft, self._index.stuck)
         removal.review_removals(draft)
         formats.review_format(draft)
         times += self._review_groups(draft, facts)
         times += [record.clone_until for record in map(draft.node, draft.node_names()) if record.clone]
-        active = not directive.holding_back(draft)
-        quiet = not self._busy and not (active and (planner.planned or planner.stale))
+        active = not holding_back(draft)
+        quiet = not self._index.busy and not (active and (planner.planned or planner.stale))
         if quiet and draft.manager_state.disarm and not draft.directive.disarmed and not newcomers.owners(draft):
             draft.directive = replace(draft.directive, disarmed=draft.manager_state.disarm)
             draft.tell(
@@ -257,7 +277,7 @@ class Decider:
             self._act(draft, self._observe(draft, sorted({*draft.catalog.resources, *self.state.resources})))
         elif quiet and active:
             moved, check_at = planner.balance(draft)
-            self._act(draft, {*moved, *review_halts(draft, moved)})
+            self._act(draft, {*moved, *review_stops(draft, moved)})
             times.append(check_at)
         moving = active and bool(planner.planned or planner.stale)
         head = self.state.config_head
@@ -269,10 +289,10 @@ class Decider:
     def _review_groups(self, draft: Draft, facts: Facts) -> list[float | None]:
         """Returns when the next trial ends, and the next samples are due."""
         self._windows = autoscale(draft, self._windows, facts.metrics)
-        return [review.review_groups(draft), next_sample(draft)]
+        return [review.review_groups(draft, self._index.conditions), next_sample(draft)]
 
     def _call_for_probes(self, draft: Draft) -> None:
         current = self.state.directive.round
-        if max(self._probing.values(), default=0) > current:
-            named = tuple(sorted(self._probing)) if len(self._probing) <= MAX_NAMED_PROBES else None
+        if max(self._index.probing.values(), default=0) > current:
+            named = tuple(sorted(self._index.probing)) if len(self._index.probing) <= MAX_NAMED_PROBES else None
             draft.directive = replace(draft.directive, round=current + 1, probe=named)

@@ -13,7 +13,7 @@ from hacore.records import keys
 from hacore.records.cluster import Identity, ManagerState
 from hacore.records.groups import GroupRecord
 from hacore.records.nodes import NodeRecord
-from hacore.records.resources import ResourceRecord
+from hacore.records.resources import Lifetime, Placement, ResourceRecord
 from hacore.store.base import Entry
 
 AS_THEY_ARE = (keys.CONFIG, keys.HISTORY, keys.BLOBS, keys.ENROLMENTS, keys.MACS, keys.REMOVED, keys.INSTANCES)
@@ -31,7 +31,9 @@ def records_to_keep(entries: Mapping[str, Entry], state: State, identity: Identi
             maintenance=node.maintenance, removal=node.removal, told_boot=node.told_boot
         )
     for name, resource in state.resources.items():
-        kept[keys.RESOURCES + name] = ResourceRecord(resource.uid, wish=resource.wish, last=resource.last)
+        kept[keys.RESOURCES + name] = ResourceRecord(
+            Lifetime(resource.lifetime.uid, resource.lifetime.wish), placement=Placement(last=resource.placement.last)
+        )
     for name, group in state.groups.items():
         kept[keys.GROUPS + name] = GroupRecord(group.uid, group.count, group.instances_revision)
     records = {key: entry.value for key, entry in entries.items() if key.startswith(AS_THEY_ARE)}

@@ -143,7 +143,9 @@ class Change:
             if verdict.final:
                 return verdict
             related = _related(self.state, watched)
-            now = [(record.state, record.node) for record in map(self.state.resources.get, related) if record]
+            now = [
+                (record.status.state, record.status.node) for record in map(self.state.resources.get, related) if record
+            ]
             if self._timeout is not None:
                 deadline = self._began + self._timeout
             elif now != progress:
@@ -156,11 +158,14 @@ class Change:
         width = max(map(len, names), default=0)
         for name in names:
             record = self.state.resources.get(name)
-            if record and self._shown.get(name) != (seen := (record.state, record.node, record.reason)):
+            if record is None:
+                continue
+            status = record.status
+            if self._shown.get(name) != (seen := (status.state, status.node, status.reason)):
                 self._shown[name] = seen
-                where = f" on {record.node}" if record.node else ""
-                why = Styled(f": {record.reason}" if record.reason else "", Tone.FAINT)
-                self._call.out.line(f"  {name:{width}}  ", styled(record.state), where, why)
+                where = f" on {status.node}" if status.node else ""
+                why = Styled(f": {status.reason}" if status.reason else "", Tone.FAINT)
+                self._call.out.line(f"  {name:{width}}  ", styled(status.state), where, why)
         if verdict.awaited not in ([], self._awaited) and self._clock.now() - self._noted >= NOTE_EVERY:
             self._awaited, self._noted = verdict.awaited, self._clock.now()
             self._call.out.line(Styled(f"  Waiting for {listed(verdict.awaited)}.", Tone.FAINT))

@@ -12,7 +12,6 @@ from hacore.records.nodes import NodeRecord, NodeState
 from hacore.records.resources import ResourceState
 from hactl.commands.names import listed
 
-IN_TRANSIT = (ResourceState.STARTING, ResourceState.STOPPING, ResourceState.MIGRATING, ResourceState.FENCE)
 AT_REST = {
     Wanted.STARTED: ResourceState.STARTED,
     Wanted.STOPPED: ResourceState.STOPPED,
@@ -42,9 +41,9 @@ def describe(state: State, name: str) -> str:
     return f"{name} is {words.get(status.state, status.state)}{where}{why}."
 
 
-def in_transit(state: State, name: str) -> bool:
+def is_unsettled(state: State, name: str) -> bool:
     record = state.resources.get(name)
-    return record is not None and (record.state in IN_TRANSIT or record.pending)
+    return record is not None and record.status.unsettled
 
 
 def reach(state: State, names: Iterable[str], wanted: Wanted) -> Progress:
@@ -53,7 +52,7 @@ def reach(state: State, names: Iterable[str], wanted: Wanted) -> Progress:
         status = resource_status(state, name)
         if status.state is AT_REST[wanted]:
             # Until its node has heard that it is ignored, the node would still restart it.
-            verdict.busy += [name] if wanted is Wanted.IGNORED and in_transit(state, name) else []
+            verdict.busy += [name] if wanted is Wanted.IGNORED and is_unsettled(state, name) else []
         elif status.wanted is not wanted and not (wanted is Wanted.STOPPED and state.manager_state.stopped):
             verdict.failures.append(f"{name} is now wanted {status.wanted}, by a later command or config.")
         elif _is_stuck(state, name, wanted):
@@ -65,11 +64,11 @@ def reach(state: State, names: Iterable[str], wanted: Wanted) -> Progress:
 
 def _is_stuck(state: State, name: str, wanted: Wanted) -> bool:
     record = state.resources.get(name)
-    if record is None or in_transit(state, name):
+    if record is None or is_unsettled(state, name):
         return False
-    if record.state is ResourceState.ERROR:
+    if record.status.state is ResourceState.ERROR:
         return True
-    held = record.state in (ResourceState.WAITING, ResourceState.FROZEN) or state.manager_state.stopped
+    held = record.status.state in (ResourceState.WAITING, ResourceState.FROZEN) or state.manager_state.stopped
     return wanted is Wanted.STARTED and held and not state.manager_state.moving
 
 
@@ -80,11 +79,11 @@ def settle(state: State, names: Iterable[str]) -> Progress:
         record = state.resources.get(name)
         if record is None:
             continue
-        if record.state is ResourceState.ERROR and not record.pending:
+        if record.status.state is ResourceState.ERROR and not record.status.pending:
             verdict.failures.append(describe(state, name))
-        elif in_transit(state, name) or (record.state is ResourceState.WAITING and state.manager_state.moving):
+        elif is_unsettled(state, name) or (record.status.state is ResourceState.WAITING and state.manager_state.moving):
             verdict.busy.append(name)
-        elif record.state in (ResourceState.WAITING, ResourceState.FROZEN):
+        elif record.status.state in (ResourceState.WAITING, ResourceState.FROZEN):
             verdict.warnings.append(describe(state, name))
     return verdict
 
@@ -114,7 +113,9 @@ def moved(state: State, names: tuple[str, ...], resource: str, node: str) -> Pro
     verdict.failures += verdict.warnings
     verdict.warnings = []
     failed = bool(verdict.failures)
-    verdict.busy += [name for name in names if name in state.resources and state.resources[name].asked and not failed]
+    verdict.busy += [
+        name for name in names if name in state.resources and state.resources[name].placement.requested and not failed
+    ]
     status = resource_status(state, resource)
     if status.state is not ResourceState.STARTED or status.node != node:
         why = f": {status.move_failure.rstrip('.')}" if status.move_failure else ""
@@ -127,8 +128,8 @@ def drained(state: State, names: tuple[str, ...], node: str, *, force: bool) -> 
     if not state.nodes.get(node, NodeRecord()).maintenance:
         return Progress(failures=[f"A later command ended the maintenance of {node}."])
     for name, record in sorted(state.resources.items()):
-        if record.node == node and record.state is ResourceState.STARTED:
-            why = record.move_failure or record.reason or record.why
+        if record.status.node == node and record.status.state is ResourceState.STARTED:
+            why = record.placement.move_failure or record.status.reason or record.placement.reason
             (verdict.warnings if force else verdict.failures).append(f"{name} still runs on {node}: {why.rstrip('.')}.")
     return verdict
 
@@ -143,7 +144,7 @@ def disarmed(state: State) -> Progress:
     if state.manager_state.disarm is None:
         return Progress(failures=["A later command armed the cluster again."])
     if state.directive.disarmed is None:
-        busy = [name for name in sorted(state.resources) if in_transit(state, name)]
+        busy = [name for name in sorted(state.resources) if is_unsettled(state, name)]
         unwritten = [f"{listed(others)} to write {name} down" for name, others in newcomers(state).items()]
         return Progress(busy, ["the moves and recoveries under way to finish", *unwritten])
     promising = [name for name, lock in live_locks(state).items() if lock.terms.watchdog is not None]

@@ -73,7 +73,7 @@ async def _vet(host: Host, change: Change, force: bool, resources: Sequence[Reso
     running = {
         name: resource
         for name, resource in state.config.resources.items()
-        if name in doubted and name in state.resources and state.resources[name].node
+        if name in doubted and name in state.resources and state.resources[name].status.node
     }
     known = {(each.resource, each.key) for each in await vet_all(running.values(), state.catalog)}
     errors = []
@@ -134,7 +134,11 @@ async def _commit(call: Call, change: Change, commit: Callable[[Host], Awaitable
             if not is_forgotten(state, name)
             and (
                 name.partition("/")[0] in touched
-                or (name in before and (record.state, record.node) != (before[name].state, before[name].node))
+                or (
+                    name in before
+                    and (record.status.state, record.status.node)
+                    != (before[name].status.state, before[name].status.node)
+                )
             )
         ]
 

@@ -87,4 +87,4 @@ def _removed(state: State, node: str, names: tuple[str, ...]) -> Progress:
 
 def _is_stuck(state: State, name: str) -> bool:
     record = state.resources.get(name)
-    return record is not None and (record.state is ResourceState.ERROR or bool(record.move_failure))
+    return record is not None and (record.status.state is ResourceState.ERROR or bool(record.placement.move_failure))

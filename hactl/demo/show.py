@@ -111,7 +111,9 @@ class Show:
             state = State.of((await self._store.read(keys.LIVE)).entries)
             online = [name for name in nodes if name in state.nodes and state.nodes[name].state is NodeState.ONLINE]
             record, owner = state.resources.get(RESOURCE), await self._cluster.visit()
-            started = record is not None and record.state is ResourceState.STARTED and record.node == owner
+            started = (
+                record is not None and record.status.state is ResourceState.STARTED and record.status.node == owner
+            )
             if owner and started and len(online) == len(nodes):
                 return owner, state
             await asyncio.sleep(5 * POLL)
@@ -134,7 +136,7 @@ class Show:
                     name,
                     Styled(node.state, Tone.GOOD if node.state is NodeState.ONLINE else Tone.BAD),
                     "manager" if state.leader and state.leader.node == name else "",
-                    ", ".join(resource for resource, record in state.resources.items() if record.node == name),
+                    ", ".join(resource for resource, record in state.resources.items() if record.status.node == name),
                 ]
                 for name, node in sorted(state.nodes.items())
             ),

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from hacore.records.events import Event, Level
+from hacore.records.events import INTERNAL_ERROR, Event, Level
 from hactl.sim.engine.scheduler import SimScheduler
 
 # Several daemons may log one fact. Within this long, only the first counts as news.
@@ -92,6 +92,9 @@ class RunHistory:
         self.say(Voice.HOST, node, text)
 
     def logged(self, source: str, event: Event) -> None:
+        if event.kind == INTERNAL_ERROR:
+            self.fail(Fault.BUG, event.text, source)
+            return
         when, by = self._heard.get(event, (-ECHO, source))
         if by != source and self.time - when < ECHO:
             self.say(Voice.DETAIL, source, event.text)

@@ -65,7 +65,7 @@ class Operator:
         """Confirm off each node for which the cluster asks that, if the boot that it asks about is really gone."""
         state = self._world.observer.state()
         reasons = [record.reason for record in state.nodes.values()] + [
-            each.reason for each in state.resources.values()
+            each.status.reason for each in state.resources.values()
         ]
         for name, host in self._world.hosts.items():
             line, lock = f"hactl node confirm-off {name}", state.locks.get(name)

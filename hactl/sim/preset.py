@@ -6,7 +6,7 @@ from hacore.cluster.state import State
 from hacore.config.distribution.apply import apply_local
 from hacore.records import keys
 from hacore.records.nodes import NodeRecord
-from hacore.records.resources import ResourceRecord, Wish
+from hacore.records.resources import Lifetime, ResourceRecord, Wish
 from hacore.records.store_format import StoreFormat
 from hacore.store.base import Put
 from hacrm.decide.draft import Draft
@@ -23,7 +23,7 @@ def preset(world: World) -> None:
         return
     at_once(world.operators_host() or world.hosts[scenario.hosts[0]], lambda host: apply_local(host, force=True))
     draft = Draft(state(), 0.0)
-    review_groups(draft)  # a wish needs its member's uid
+    review_groups(draft, {})  # A wish needs its member's uid.
     for key, record in draft.other_records.items():
         _put(world, key, record)
     for key, record in list(_records(scenario, state())):
@@ -35,7 +35,7 @@ def _records(scenario: Scenario, state: State) -> Iterator[tuple[str, object]]:
         yield keys.NODES + host, NodeRecord(maintenance=host in scenario.maintenance)
     for name, wanted in scenario.wishes.items():
         resource = state.catalog.resources[name]
-        yield keys.RESOURCES + name, ResourceRecord(resource.uid, wish=Wish(wanted, resource.state_revision))
+        yield keys.RESOURCES + name, ResourceRecord(Lifetime(resource.uid, Wish(wanted, resource.state_revision)))
 
 
 def _put(world: World, key: str, record: object) -> None:

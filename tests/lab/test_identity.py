@@ -71,7 +71,9 @@ def test_an_address_that_is_not_ours_is_left_alone(lab):
     with open(first.etc / "cluster.toml", "a") as config:
         config.write('[resources.vip]\ntype = "ip"\naddress = "192.0.2.50/24"\n')
     first.hactl("apply", "--no-wait")
-    lab.until(lambda state: "vip" in state.resources and "not the cluster's" in state.resources["vip"].reason, "it")
+    lab.until(
+        lambda state: "vip" in state.resources and "not the cluster's" in state.resources["vip"].status.reason, "it"
+    )
     assert "192.0.2.50" not in first.run("ip", "address").stdout
     first.hactl("stop", "vip")
 

@@ -13,6 +13,7 @@ from hacore.records.codec import encode
 from hacore.records.locks import Ending, Lock
 from hacore.records.orders import Action, Status
 from hacore.store.base import Put, StoreError
+from hacrm.decide import round
 from hacrm.decide.draft import Draft
 from hacrm.decide.resource import copies, migration
 from hacrm.decide.resource.claims import Claims
@@ -22,6 +23,11 @@ from halrm.enrolment import generation
 from halrm.enrolment.enroller import Enroller
 from halrm.lock import acquirer
 from halrm.lock.deadline import WatchdogDeadline
+
+
+def no_invariants(patch):
+    """The manager commits whatever it decides, so that a break of its logic reaches the hosts."""
+    patch.setattr(round, "breaches_of", lambda draft: {})
 
 
 def shorter_wait(patch):

@@ -50,6 +50,7 @@ def faults_in(each):
 def assert_caught(monkeypatch, mutation, scenarios, fault=Fault.INVARIANT):
     """Where a race has to be hit, `scenarios` tries it at one await after another."""
     with monkeypatch.context() as patch:
+        mutations.no_invariants(patch)
         mutation(patch)
         telling = next((each for each in scenarios if fault in faults_in(each)), None)
     assert telling is not None

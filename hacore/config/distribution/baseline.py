@@ -61,5 +61,7 @@ async def with_lost_uids(host: Host, previous: Config, config: Config) -> Config
     lost = {}
     for name, resource in config.resources.items():
         with suppress(Damaged, KeyError):
-            lost[name] = replace(resource, uid=decode(records[keys.RESOURCES + name].value, ResourceRecord).uid)
+            lost[name] = replace(
+                resource, uid=decode(records[keys.RESOURCES + name].value, ResourceRecord).lifetime.uid
+            )
     return replace(previous, resources=lost | previous.resources)

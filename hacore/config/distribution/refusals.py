@@ -87,7 +87,7 @@ async def refuse_removing(host: Host, previous: Config, config: Config) -> None:
         if resource := gone.get(name) or (members.get((parts[0], parts[-1])) if len(parts) == 3 else None):
             wanted = resource.state
             with suppress(Damaged, KeyError):
-                wish = decode(records[keys.RESOURCES + name].value, ResourceRecord).wish
+                wish = decode(records[keys.RESOURCES + name].value, ResourceRecord).lifetime.wish
                 wanted = wish.state if wish and wish.state_revision == resource.state_revision else wanted
             if wanted is not Wanted.IGNORED:
                 running.append(f"{name} (on {node})")

@@ -2,7 +2,6 @@
 
 from msgspec.structs import replace
 
-from hacore.cluster.roster import why_gathering
 from hacore.config.model import Config, NodeEntry
 from hacore.config.selectors import matches
 from hacrm.decide.cluster import generations
@@ -17,7 +16,7 @@ def may_manage(config: Config, node: str) -> bool:
 
 
 def review_cluster(draft: Draft) -> None:
-    """After the nodes have been reviewed."""
+    """Call this after the nodes have been reviewed."""
     names = draft.node_names()
     generations.review_gathering(draft)
     if _is_cold(draft, names):
@@ -41,24 +40,8 @@ def wait_for_nodes(draft: Draft) -> None:
     draft.manager_state = replace(draft.manager_state, join_until=draft.now + draft.settings.join_wait)
 
 
-def holding_back(draft: Draft) -> str:
-    """Why nothing may be started or moved for now."""
-    if draft.directive.disarmed:
-        return "the cluster is disarmed; run `hactl arm`"
-    if draft.manager_state.awaited:
-        return (
-            f"{why_gathering(draft.state)}; waiting until {', '.join(draft.manager_state.awaited)} has probed, "
-            "or `hactl node confirm-off` says that it is off"
-        )
-    if draft.manager_state.strangers_until is not None:
-        return f"{why_gathering(draft.state)}; waiting out the promise of any node that it has forgotten"
-    if draft.manager_state.join_until is not None or draft.manager_state.founding:
-        return "waiting for the other nodes to join"
-    return ""
-
-
 def _is_cold(draft: Draft, names: list[str]) -> bool:
-    """Some node is up, and none that is has been up all along."""
+    """Whether this is a cold start: some nodes are up, and every one of them has a new epoch."""
     up = [name for name in names if draft.responsive(name)]
     earlier = draft.state.nodes
     return bool(up) and not any(name in earlier and earlier[name].epoch == draft.node(name).epoch for name in up)
@@ -77,7 +60,7 @@ def _all_here(draft: Draft, names: list[str]) -> bool:
 
 
 def _managers(draft: Draft) -> dict[str, str]:
-    """Those who are asked for time in an outage. They must all answer, so the dead are left out."""
+    """Returns the managers that nodes ask for time in an outage. They must all answer, so the dead are left out."""
     state = draft.state
     able = {name: each.address for name, each in sorted(state.candidates.items()) if may_manage(state.config, name)}
     leader = state.leader.node if state.leader else None

@@ -9,7 +9,7 @@ from hacore.config.model import Autoscale, Group, Ocf, Wanted
 from hacore.config.quantities import format_duration
 from hacore.frozen import Frozen
 from hacore.records.groups import Instance, Phase
-from hacrm.decide.cluster.directive import holding_back
+from hacrm.decide.cluster.hold import holding_back
 from hacrm.decide.draft import Draft
 from hacrm.decide.groups import review
 

@@ -5,17 +5,17 @@ from graphlib import CycleError, TopologicalSorter
 
 from msgspec.structs import replace
 
-from hacore.config.model import Group, Resource, Wanted
+from hacore.config.model import LEAVING_REVISION, Group, Resource, Wanted
 from hacore.config.templates.rendering import render
 from hacore.records.groups import Instance, Phase, Trial
 from hacore.records.resources import ResourceState
 from hacore.store.limits import too_large
-from hacrm.decide.cluster.directive import holding_back
+from hacrm.decide.cluster.hold import holding_back
 from hacrm.decide.draft import Draft
 from hacrm.decide.resource import dependencies
+from hacrm.decide.resource.causes import Condition
 
-IN_TRANSIT = (ResourceState.STARTING, ResourceState.STOPPING, ResourceState.MIGRATING, ResourceState.FENCE)
-TRIAL = 2.0  # a process without a check is up as soon as it is spawned, even if it exits at once
+TRIAL = 2.0  # A process without a check is up as soon as it is spawned, even if it exits at once.
 
 
 def rendered(name: str, group: Group, index: int, instance: Instance, template: str) -> Instance:
@@ -25,7 +25,7 @@ def rendered(name: str, group: Group, index: int, instance: Instance, template: 
 
 
 def with_values(group: Group, held: Mapping[str, str], taken: set[str]) -> dict[str, str] | None:
-    """It keeps its values for life, also if a pool is renamed, and takes the first free one of a pool that it lacks."""
+    """An instance keeps its values for life, even if a pool is renamed. From a new pool it takes the first free one."""
     values = dict(held)
     for pool, choices in group.pools.items():
         if pool in values:
@@ -43,15 +43,19 @@ def with_values(group: Group, held: Mapping[str, str], taken: set[str]) -> dict[
 def leaving(instance: Instance) -> Instance:
     """Each member comes after those before it, so they stop in reverse. A changed `state_revision` ends every wish."""
     order = _start_order(instance.members)
-    stopped = tuple(replace(member, state=Wanted.STOPPED, state_revision=-1) for member in instance.members)
+    stopped = tuple(
+        replace(member, state=Wanted.STOPPED, state_revision=LEAVING_REVISION) for member in instance.members
+    )
     ordered = replace(instance, members=tuple(replace(member, after=_earlier(member, order)) for member in stopped))
     # Where that many names would not fit in the store, only their own `after` and `requires` order them.
     return replace(instance, phase=Phase.LEAVING, members=stopped if too_large(ordered) else ordered.members)
 
 
 def without_forgotten(draft: Draft, instance: Instance) -> Instance:
-    """They leave the catalog, like any resource that is removed, and hold up no other member's stop."""
-    return replace(instance, members=tuple(each for each in instance.members if not draft.record(each.name).forgotten))
+    """Forgotten members leave the catalog like any removed resource, and hold up no other member's stop."""
+    return replace(
+        instance, members=tuple(each for each in instance.members if not draft.record(each.name).lifetime.forgotten)
+    )
 
 
 def _earlier(member: Resource, order: list[str]) -> tuple[str, ...]:
@@ -59,14 +63,14 @@ def _earlier(member: Resource, order: list[str]) -> tuple[str, ...]:
 
 
 def _start_order(members: Sequence[Resource]) -> list[str]:
-    """As they are written, as far as `after` and `requires` allow."""
+    """Members start in the order in which they are written, as far as `after` and `requires` allow."""
     names = [member.name for member in members]
     sorter = TopologicalSorter({m.name: [each for each in m.requires + m.after if each in names] for m in members})
     order: list[str] = []
     ready: list[str] = []
     try:
         sorter.prepare()
-    except CycleError:  # only in a record that was tampered with
+    except CycleError:  # Only a record that was tampered with has a cycle.
         return names
     while ready := sorted((*ready, *sorter.get_ready()), key=names.index):
         order.append(ready.pop(0))
@@ -75,7 +79,7 @@ def _start_order(members: Sequence[Resource]) -> list[str]:
 
 
 def is_up(draft: Draft, instance: Instance) -> bool:
-    """Every member that should run does so, as it is defined now."""
+    """Whether every member that should run does so, as it is defined now."""
     return _is_taken_up(draft, instance) and all(
         draft.own_wanted(member.name) is not Wanted.STARTED or dependencies.is_up(draft, member.name)
         for member in instance.members
@@ -83,7 +87,7 @@ def is_up(draft: Draft, instance: Instance) -> bool:
 
 
 def trial_of(draft: Draft, instance: Instance, earlier: Trial | None) -> Trial | None:
-    """None while it is not up. Any restart begins it anew, and one with nothing to run has nothing to show."""
+    """A trial is the time for which a new instance has to stay up. It begins once it is up, and anew at any restart."""
     if not is_up(draft, instance):
         return None
     mains = (draft.main(member.name) for member in instance.members if draft.own_wanted(member.name) is Wanted.STARTED)
@@ -101,25 +105,25 @@ def is_ignored(draft: Draft, member: Resource) -> bool:
     return draft.own_wanted(member.name) is Wanted.IGNORED
 
 
-def failure_of(draft: Draft, instance: Instance) -> str:
-    """Why it will not come up by itself. Empty for as long as it may."""
+def failure_of(draft: Draft, instance: Instance, conditions: Mapping[str, Condition]) -> str:
+    """Returns why the instance will not come up by itself, or nothing for as long as it may."""
     if not _is_taken_up(draft, instance):
         return ""
-    records = {member.name: draft.record(member.name) for member in instance.members}
-    for name, record in records.items():
-        if record.given_up:
-            return f"{name} failed on {record.failures[-1].node}: {record.failures[-1].detail}"
-    if stuck := stuck_member(draft, records):
+    names = [member.name for member in instance.members]
+    for name in names:
+        if (failures := draft.record(name).failures).given_up:
+            return f"{name} failed on {failures.nodes[-1].node}: {failures.nodes[-1].detail}"
+    if stuck := stuck_member(draft, names):
         return stuck
-    if _room_may_appear(draft) or any(each.pending or each.state in IN_TRANSIT for each in records.values()):
+    if _room_may_appear(draft) or any(name not in conditions or conditions[name].unsettled for name in names):
         return ""
-    waiting = (f"{name}: {each.reason}" for name, each in records.items() if each.state is ResourceState.WAITING)
-    return next(waiting, "")
+    waiting = (name for name in names if conditions[name].state is ResourceState.WAITING)
+    return next((f"{name}: {draft.record(name).status.reason}" for name in waiting), "")
 
 
 def stuck_member(draft: Draft, members: Iterable[str]) -> str:
     for name in members:
-        if not draft.record(name).forgotten and (stuck := draft.stuck(name)):
+        if not draft.record(name).lifetime.forgotten and (stuck := draft.stuck(name)):
             return f"{name} will not stop on {stuck.node}: {stuck.detail}"
     return ""
 

@@ -1,6 +1,7 @@
 """Keeps each group at its count of instances, and rolls a changed template through them."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from functools import cached_property
 from hashlib import sha256
 from itertools import count
@@ -17,6 +18,7 @@ from hacore.store.limits import too_large
 from hacrm.decide.draft import Draft
 from hacrm.decide.groups import instances
 from hacrm.decide.requests.refusal import RequestRefused
+from hacrm.decide.resource.causes import Condition
 from hacrm.decide.resource.copies import keeps_values
 
 Instances = dict[int, Instance]
@@ -48,7 +50,7 @@ class InstanceIndex:
 
     @cached_property
     def taken(self) -> set[str]:
-        """By any group, since an edit may move a value between pools. One that is freed counts until the next round."""
+        """The values of every group, since an edit may move one between pools. One freed in this round counts."""
         return {value for instance in self.draft.state.instances.values() for value in instance.values.values()}
 
     @cached_property
@@ -60,7 +62,7 @@ class InstanceIndex:
         return found
 
     def may_run(self, name: str, index: int) -> list[str]:
-        """Its members that are not confirmed stopped, also those that only an earlier template had."""
+        """Returns its members that are not confirmed stopped, including those that only an earlier template had."""
         return self._ordered[f"{name}/{index}"]
 
     def is_tombstone(self, name: str, index: int) -> bool:
@@ -69,7 +71,7 @@ class InstanceIndex:
         if instance is None or instance.phase is not Phase.LEAVING:
             return False
         left = self.may_run(name, index)
-        return bool(left) and all(self.draft.record(member).forgotten for member in left)
+        return bool(left) and all(self.draft.record(member).lifetime.forgotten for member in left)
 
     def counted(self, name: str) -> Instances:
         return {index: each for index, each in self.groups[name].items() if not self.is_tombstone(name, index)}
@@ -78,7 +80,7 @@ class InstanceIndex:
         return instances.stuck_member(self.draft, self.may_run(name, index))
 
 
-def review_groups(draft: Draft) -> float | None:
+def review_groups(draft: Draft, conditions: Mapping[str, Condition]) -> float | None:
     """Returns when the next trial ends."""
     state, instance_index, trials = draft.state, InstanceIndex(draft), list[Trial]()
     for name in sorted({*state.config.groups, *state.groups, *instance_index.groups}):
@@ -87,7 +89,7 @@ def review_groups(draft: Draft) -> float | None:
         group = state.config.groups.get(name)
         _wind_down(instance_index, name, group)
         if group is not None:
-            _Review(instance_index, name, group).run()
+            _Review(instance_index, name, group, conditions).run()
             trials += record_of(draft, name, group).trials.values()
         elif not instance_index.groups[name]:
             draft.other_records[keys.GROUPS + name] = None
@@ -97,7 +99,7 @@ def review_groups(draft: Draft) -> float | None:
 def record_of(draft: Draft, name: str, group: Group) -> GroupRecord:
     record = draft.other_records.get(keys.GROUPS + name) or draft.state.groups.get(name)
     if not isinstance(record, GroupRecord) or record.uid != group.uid:
-        lost = keys.GROUPS + name in draft.state.damaged  # that is no reason to stop anything
+        lost = keys.GROUPS + name in draft.state.damaged  # That is no reason to stop anything.
         size = len(InstanceIndex(draft).staying(name)) if lost else group.instances
         record = GroupRecord(group.uid, size, group.instances_revision)
     if record.instances_revision != group.instances_revision:
@@ -148,10 +150,13 @@ def _wind_down(instance_index: InstanceIndex, name: str, group: Group | None) ->
 
 
 class _Review:
-    """One round for one group."""
+    """Takes one group through one round: it shrinks, confirms new instances, grows, and rolls, in that order."""
 
-    def __init__(self, instance_index: InstanceIndex, name: str, group: Group) -> None:
+    def __init__(
+        self, instance_index: InstanceIndex, name: str, group: Group, conditions: Mapping[str, Condition]
+    ) -> None:
         self._instance_index = instance_index
+        self._conditions = conditions
         self._draft = instance_index.draft
         self._name = name
         self._group = group
@@ -213,7 +218,7 @@ class _Review:
         self._instance_index.put(self._name, index, replace(instance, phase=Phase.LIVE))
 
     def _failure_of(self, instance: Instance) -> str:
-        return "" if instance.uid in self._trials else instances.failure_of(self._draft, instance)
+        return "" if instance.uid in self._trials else instances.failure_of(self._draft, instance, self._conditions)
 
     def _confirm_new(self) -> None:
         draft, name = self._draft, self._name
@@ -228,7 +233,7 @@ class _Review:
                 self._instance_index.put(name, index, instances.leaving(instance))
 
     def _grow(self) -> str:
-        """Returns why it cannot, unless that passes by itself."""
+        """Adds instances up to the count. Returns why it cannot, unless that passes by itself."""
         draft, instance_index, name, group = self._draft, self._instance_index, self._name, self._group
         present = instance_index.groups[name]
         # The instances that a group begins with are no scale-out: they wait like any resource, and are not rolled back.
@@ -284,7 +289,7 @@ class _Review:
         return ""
 
     def _roll(self) -> str:
-        """One instance at a time. Returns why it has halted."""
+        """Gives the new template to one instance at a time. Returns why that has halted, if it has."""
         busy, halt = self._follow_roll()
         staying = self._instance_index.staying(self._name)
         # One that an earlier roll left behind goes first, and need not wait for itself.
@@ -329,7 +334,7 @@ class _Review:
         return any(each.phase is Phase.NEW for each in current.values()), ""
 
     def _shed_values(self, index: int, instance: Instance) -> None:
-        """Those of pools that have left the config, once nothing that was given them may run."""
+        """Gives up the values of pools that have left the config, once nothing that was given them may run."""
         pools = self._group.pools
         if instance.values.keys() <= pools.keys() or not instances.is_up(self._draft, instance):
             return

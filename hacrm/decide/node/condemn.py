@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from hacore.config.model import OnStopFailure
 from hacore.records.events import Level
 from hacore.records.orders import Status
-from hacore.records.resources import ResourceState
 from hacrm.decide.draft import Draft
 from hacrm.decide.node.states import ask_for_fence
+from hacrm.decide.resource.dependencies import stuck_dependent
+from hacrm.decide.resource.phase import ResourcePhase, phase_of
 
 
 def condemn_nodes(draft: Draft, stuck: Iterable[str]) -> None:
@@ -30,6 +31,11 @@ def condemn_nodes(draft: Draft, stuck: Iterable[str]) -> None:
 
 
 def _is_emptied(draft: Draft, node: str) -> bool:
-    return all(
-        draft.record(name).state in (ResourceState.ERROR, ResourceState.IGNORED) for name in draft.owned_by(node)
-    )
+    return all(_cannot_leave(draft, name) for name in draft.owned_by(node))
+
+
+def _cannot_leave(draft: Draft, name: str) -> bool:
+    phase = phase_of(draft, name)
+    if phase is ResourcePhase.IGNORED or draft.stuck(name):
+        return True
+    return phase is ResourcePhase.STOP_DUE and stuck_dependent(draft, name) is not None

@@ -15,7 +15,7 @@ def node_infos_of(draft: Draft) -> dict[str, NodeInfo]:
 
 def _node_info_of(draft: Draft, name: str) -> NodeInfo:
     entry = draft.state.config.nodes.get(name, NodeEntry())
-    enrolment, survey = draft.state.enrolments.get(name), draft.state.probe_rounds.get(name)
+    enrolment, probed = draft.state.enrolments.get(name), draft.state.probe_rounds.get(name)
     access, why = _access(draft, name)
     return NodeInfo(
         name,
@@ -24,7 +24,7 @@ def _node_info_of(draft: Draft, name: str) -> NodeInfo:
         labels=entry.labels,
         cpu=entry.cpu if entry.cpu is not None else enrolment.cpu if enrolment else 0.0,
         memory=entry.memory if entry.memory is not None else enrolment.memory if enrolment else 0,
-        unfit=survey.unfit if survey else {},
+        unfit=probed.unfit if probed else {},
         closing=must_empty(draft, name),
     )
 
@@ -55,7 +55,7 @@ def _access(draft: Draft, name: str) -> tuple[Access, str]:
 
 
 def must_empty(draft: Draft, name: str) -> bool:
-    """What cannot move off this node is stopped."""
+    """Whether the node is going away, so that what cannot move off it has to stop."""
     lock = draft.live_lock(name)
     return lock is not None and (
         lock.leaving is not None or draft.node(name).condemned or draft.node(name).removal is Removal.DONE
@@ -63,7 +63,7 @@ def must_empty(draft: Draft, name: str) -> bool:
 
 
 def policy_for(draft: Draft, lock: Lock) -> ShutdownPolicy | None:
-    """What becomes of a leaving node's resources. Never `conditional`."""
+    """Returns what becomes of a leaving node's resources, with `conditional` resolved."""
     if lock.leaving is None:
         return None
     if draft.settings.shutdown_policy is not ShutdownPolicy.CONDITIONAL:

@@ -9,22 +9,32 @@ from hacrm.decide.draft import Draft
 from hacrm.decide.planning.node_infos import must_empty
 from hacrm.decide.planning.problem import assemble, workload_of
 from hacrm.decide.resource import targets
+from hacrm.decide.resource.transitions.failures import node_changed
+from hacrm.decide.resource.transitions.placement import (
+    drained_from,
+    home_forgotten,
+    node_cannot_wait,
+    step_begun,
+    target_set,
+)
 from hacrm.placement.balance import imbalance, rebalance
 from hacrm.placement.model import Access, Mobility, NodeInfo, Plan, Problem, Step, Workload
 from hacrm.placement.solver import solve
 
 
 class Planner:
+    """Holds the solver's last problem and plan. `stale` is set whenever the problem changes in a way not foreseen."""
+
     def __init__(self) -> None:
         self.node_infos: Mapping[str, NodeInfo] = {}
         self.workloads: dict[str, Workload] = {}
         self.reasons: Mapping[str, str] = {}
-        self.planned: dict[str, str] = {}  # resources whose move has not begun, and what it waits for
+        self.planned: dict[str, str] = {}  # Each of these is to move to that node, and has not begun to.
         self.stale = True
-        self._steps: dict[int, Step] = {}  # not finished, by index
+        self._steps: dict[int, Step] = {}  # These steps are not finished.
         self._begun: set[int] = set()
-        self._expected: dict[str, str | None] = {}  # where begun steps have sent resources
-        self._partial = False  # the plan left steps out
+        self._expected: dict[str, str | None] = {}  # Begun steps have sent resources to these nodes.
+        self._partial = False  # The plan has left steps out.
         self._unbalanced_since: float | None = None
         self._balance_checked = False
 
@@ -77,14 +87,14 @@ class Planner:
         return step.resources
 
     def _send(self, draft: Draft, name: str, step: Step) -> None:
-        record, source = draft.record(name), draft.record(name).target
-        targets.aim(draft, name, step.node, step.why)
-        draft.update(name, displaced=step.node is None, restarts=(), move_failure="")
+        source = draft.placement(name).target
+        draft.change_placement(name, step_begun, step.node, step.why)
+        draft.change_failures(name, node_changed)
         self._expected[name] = step.node
-        if source in self.node_infos and source is not None and self.node_infos[source].access is Access.DRAINING:
-            # A node that has to be emptied cannot wait for a migration that has failed before.
-            offline = must_empty(draft, source) and record.backoff is not None
-            draft.update(name, home=record.home or source, offline=offline)
+        if source is not None and source in self.node_infos and self.node_infos[source].access is Access.DRAINING:
+            draft.change_placement(name, drained_from, source)
+            if must_empty(draft, source):
+                draft.change_placement(name, node_cannot_wait)
 
     def _finish_steps(self, draft: Draft) -> None:
         for index in sorted(self._begun):
@@ -107,7 +117,7 @@ class Planner:
         for name, workload in self.workloads.items():
             node = plan.placement.get(name, workload.node)
             if node is not None and node != workload.node:
-                self.planned[name] = f"its move to {node} waits for other moves"
+                self.planned[name] = node
             if (node != workload.node or workload.home or workload.node in self.node_infos) and self._reconcile(
                 draft, workload, plan
             ):
@@ -116,7 +126,7 @@ class Planner:
         return [*touched, *self.planned]
 
     def _reconcile(self, draft: Draft, workload: Workload, plan: Plan) -> bool:
-        """What the plan means for a resource apart from any step."""
+        """Applies what the plan means for a resource apart from any step. Returns whether that changed anything."""
         name, node = workload.name, plan.placement.get(workload.name, workload.node)
         if workload.mobility is Mobility.RESERVED and node != workload.node:
             targets.call_off(draft, name, plan.reasons.get(name, "the plan has changed"))
@@ -124,18 +134,21 @@ class Planner:
         if workload.mobility is not Mobility.RUNNING or node != workload.node or node is None:
             return False
         if self.node_infos[node].access is Access.DRAINING and must_empty(draft, node):
-            targets.aim(draft, name, None, f"{node} {self.node_infos[node].why}, and no other node fits")
-            draft.update(name, home=workload.home or node)
+            draft.change_placement(
+                name, target_set, None, f"{node} {self.node_infos[node].why}, and no other node fits"
+            )
+            draft.change_placement(name, drained_from, node)
             return True
         if workload.home is not None and (
             workload.home not in self.node_infos or self.node_infos[workload.home].access is Access.OPEN
         ):
-            draft.update(name, home=None)  # it cannot go back, and must not do so out of the blue weeks later
+            # It cannot go back now, and must not do so out of the blue weeks later.
+            draft.change_placement(name, home_forgotten)
             return True
         return False
 
     def balance(self, draft: Draft) -> tuple[tuple[str, ...], float | None]:
-        """Only while all is quiet. Returns the resources that it moved, and when to ask again."""
+        """Call this only while all is quiet. Returns the resources that it moved, and when to ask again."""
         settings = draft.settings.rebalance
         due = None if self._unbalanced_since is None else self._unbalanced_since + settings.hold
         if not settings.enabled or (self._balance_checked and (due is None or draft.now < due)):

@@ -8,9 +8,10 @@ from hacore.cluster.state import State
 from hacore.config.model import Resource, Scheduler, Vm, Wanted
 from hacore.records.orders import Action
 from hacrm.decide.draft import Draft
-from hacrm.decide.planning.node_infos import must_empty, node_infos_of
+from hacrm.decide.planning.node_infos import node_infos_of
 from hacrm.decide.resource import dependencies
-from hacrm.decide.resource.migration import is_migrating
+from hacrm.decide.resource.migration import backs_off
+from hacrm.decide.resource.phase import is_migrating
 from hacrm.decide.resource.probes import is_probed
 from hacrm.placement.model import Access, Mobility, NodeInfo, Problem, Purpose, Workload
 
@@ -43,50 +44,52 @@ def workload_of(
     anchor = next((copy.node for copy in (main, stuck) if copy is not None), min(orders, default=None))
     if resource is not None and not stuck and _is_to_be_placed(draft, resource, probes_matter=probes_matter):
         return _placeable(draft, resource, node_infos)
-    if anchor is None and record.held is not None and resource is not None:
-        anchor = record.held.node  # it keeps its room and its rules there
+    if anchor is None and record.placement.held is not None and resource is not None:
+        anchor = record.placement.held.node  # It keeps its room and its rules there.
     if anchor is None or anchor not in node_infos:
         return None
     mobility = Mobility.LINGERING if draft.wanted(name) is Wanted.IGNORED else Mobility.PINNED
-    if mobility is Mobility.PINNED and record.target in node_infos and not stuck:
-        anchor = record.target or anchor
+    if mobility is Mobility.PINNED and record.placement.target in node_infos and not stuck:
+        anchor = record.placement.target or anchor
     workload = _workload(draft, resource or orders[anchor].resource, Purpose.STAY, mobility, anchor)
     return replace(workload, stuck=True) if stuck else workload
 
 
 def _is_to_be_placed(draft: Draft, resource: Resource, *, probes_matter: bool) -> bool:
     name, record = resource.name, draft.record(resource.name)
-    if draft.wanted(name) is not Wanted.STARTED or record.given_up or record.held:
+    if draft.wanted(name) is not Wanted.STARTED or record.failures.given_up or record.placement.held:
         return False
     if dependencies.hopeless_requirement(draft, resource) or (
-        record.halt and dependencies.stuck_dependent(draft, name)
+        record.stop.due and dependencies.stuck_dependent(draft, name)
     ):
         return False
-    if record.target is not None:
+    if record.placement.target is not None:
         return True
     return draft.copy(name, Action.WATCH) is None and (not probes_matter or is_probed(draft, resource))
 
 
 def _placeable(draft: Draft, resource: Resource, node_infos: Mapping[str, NodeInfo]) -> Workload:
     record, main = draft.record(resource.name), draft.main(resource.name)
-    target = record.target
+    target = record.placement.target
     if target is None or target not in node_infos:
-        purpose = Purpose.RECOVER if record.lost else Purpose.RETRY if record.failures else Purpose.START
-        return _workload(draft, resource, purpose, Mobility.DISPLACED if record.displaced else Mobility.NONE, None)
-    busy = record.asked is not None or is_migrating(draft, resource.name) or backs_off(draft, resource.name)
+        purpose = (
+            Purpose.RECOVER
+            if record.placement.recovering
+            else Purpose.RETRY
+            if record.failures.nodes
+            else Purpose.START
+        )
+        return _workload(
+            draft, resource, purpose, Mobility.DISPLACED if record.placement.displaced else Mobility.NONE, None
+        )
+    busy = (
+        record.placement.requested is not None or is_migrating(draft, resource.name) or backs_off(draft, resource.name)
+    )
     if busy or node_infos[target].access is Access.CLOSED:
         mobility = Mobility.PINNED
     else:
         mobility = Mobility.RUNNING if main is not None and main.node == target else Mobility.RESERVED
     return _workload(draft, resource, Purpose.STAY, mobility, target)
-
-
-def backs_off(draft: Draft, name: str) -> bool:
-    """After a failed migration it stays put for a while, unless its node cannot wait."""
-    record = draft.record(name)
-    if record.backoff is None or record.target is None or draft.now >= record.backoff.until or record.halt:
-        return False
-    return draft.main(name) is not None and not must_empty(draft, record.target)
 
 
 def _workload(draft: Draft, resource: Resource, purpose: Purpose, mobility: Mobility, node: str | None) -> Workload:
@@ -105,9 +108,9 @@ def _workload(draft: Draft, resource: Resource, purpose: Purpose, mobility: Mobi
         cpu=resource.cpu or max((size.cpu for size in defined), default=0.0),
         memory=resource.memory or max((size.memory for size in defined), default=0),
         requires=dependencies.requirements(draft, resource),
-        last=record.last if node is None else None,
-        home=record.home,
-        avoid=tuple(sorted({failure.node for failure in record.failures})),
+        last=record.placement.last if node is None else None,
+        home=record.placement.home,
+        avoid=tuple(sorted({failure.node for failure in record.failures.nodes})),
     )
 
 

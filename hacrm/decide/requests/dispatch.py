@@ -26,7 +26,6 @@ from hacore.records.requests import (
     SetState,
     SetStopped,
 )
-from hacore.records.resources import Wish
 from hacrm.decide.cluster.directive import wait_for_nodes
 from hacrm.decide.draft import Draft
 from hacrm.decide.groups import review
@@ -36,12 +35,13 @@ from hacrm.decide.planning.planner import Planner
 from hacrm.decide.requests import relocation, removal
 from hacrm.decide.requests.refusal import RequestRefused
 from hacrm.decide.resource import failures
+from hacrm.decide.resource.transitions.lifetime import wish_made
 
 MOST_NAMED = 50
 
 
 def is_ripe(draft: Draft, command: Command) -> bool:
-    """A node that is said to be off has to be seen silent, or to speak, first."""
+    """Whether the command can be judged yet. `confirm-off` waits until its node falls silent or sends a heartbeat."""
     if not isinstance(command, ConfirmOff) or not draft.responsive(command.node):
         return True
     return draft.state.revisions.get(keys.LOCKS + command.node) != command.lock_revision
@@ -120,12 +120,12 @@ def _set_state(draft: Draft, command: SetState) -> Answer:
     if command.state is Wanted.STARTED:
         if draft.manager_state.stopped:
             raise RequestRefused("the cluster is stopped; run `hactl cluster start` first")
-        if name := next((name for name in command.resources if draft.record(name).given_up), None):
-            raise RequestRefused(f"{name} is in error: {draft.record(name).reason}")
-    if name := next((name for name in command.resources if draft.catalog.resources[name].state_revision < 0), None):
+        if name := next((name for name in command.resources if draft.record(name).failures.given_up), None):
+            raise RequestRefused(f"{name} is in error: {draft.record(name).status.reason}")
+    if name := next((name for name in command.resources if draft.catalog.resources[name].is_leaving), None):
         raise RequestRefused(f"the instance of {name} is being removed; use `hactl scale` to add one")
     for name in command.resources:
-        draft.update(name, wish=Wish(command.state, draft.catalog.resources[name].state_revision))
+        draft.change_lifetime(name, wish_made, command.state, draft.catalog.resources[name])
     return Answer(True, f"{_named(command.resources)}: to be {command.state}", command.resources)
 
 

@@ -5,12 +5,14 @@ from msgspec.structs import replace
 from hacore.config.model import Wanted
 from hacore.records.nodes import Removal
 from hacore.records.requests import Answer, Maintenance, Move
-from hacrm.decide.cluster.directive import holding_back
+from hacrm.decide.cluster.hold import why_held_back
 from hacrm.decide.draft import Draft
 from hacrm.decide.planning.planner import Planner
-from hacrm.decide.planning.problem import backs_off, workload_of
+from hacrm.decide.planning.problem import workload_of
 from hacrm.decide.requests.refusal import RequestRefused
-from hacrm.decide.resource.migration import is_migrating
+from hacrm.decide.resource.migration import backs_off
+from hacrm.decide.resource.phase import is_migrating
+from hacrm.decide.resource.transitions.placement import hold_ended, home_forgotten, move_requested
 from hacrm.placement.model import Access, Mobility, MoveRefusal, Problem, Workload
 from hacrm.placement.moves import check_move
 from hacrm.placement.solver import solve
@@ -21,16 +23,16 @@ MAX_LISTED = 5
 def move(draft: Draft, planner: Planner, command: Move) -> Answer:
     name, record = command.resource, draft.record(command.resource)
     _require_movable(draft, name)
-    if record.target == command.node:
-        draft.update(name, home=None)
+    if record.placement.target == command.node:
+        draft.change_placement(name, home_forgotten)
         return Answer(True, f"{name} is on {command.node} already", (name,))
     problem = _without_hesitation(draft, planner, name)
     step = check_move(problem, name, command.node)
     if isinstance(step, MoveRefusal):
         raise RequestRefused(f"{name} cannot move to {command.node}: {step.why.removeprefix(f'{command.node}: ')}")
     for member in planner.begin(draft, step):
-        draft.update(member, asked=command.node, offline=command.offline, home=None, backoff=None)
-    planner.stale = True  # steps that have not begun did not reckon with this
+        draft.change_placement(member, move_requested, command.node, command.offline)
+    planner.stale = True  # The steps that have not begun did not reckon with this.
     return Answer(True, f"{', '.join(step.resources)}: to move to {command.node}", step.resources)
 
 
@@ -39,29 +41,31 @@ def _require_movable(draft: Draft, name: str) -> None:
     if wanted is not Wanted.STARTED:
         start = "hactl cluster start" if draft.own_wanted(name) is Wanted.STARTED else f"hactl start {name}"
         raise RequestRefused(f"{name} is {wanted}, so there is nothing to move; run `{start}` first")
-    if record.asked is not None or is_migrating(draft, name):
-        raise RequestRefused(f"{name} is moving to {record.target} already; ask again when that is done")
-    if record.given_up or draft.stuck(name) or not all(map(draft.reachable, draft.copies(name))):
-        raise RequestRefused(f"{name} cannot move now: {record.reason}")
-    if draft.main(name) is None and (waits := holding_back(draft)):
+    if record.placement.requested is not None or is_migrating(draft, name):
+        raise RequestRefused(f"{name} is moving to {record.placement.target} already; ask again when that is done")
+    if record.failures.given_up or draft.stuck(name) or not all(map(draft.reachable, draft.copies(name))):
+        raise RequestRefused(f"{name} cannot move now: {record.status.reason}")
+    if draft.main(name) is None and (waits := why_held_back(draft)):
         raise RequestRefused(f"{name} cannot move now: {waits}")
 
 
 def _without_hesitation(draft: Draft, planner: Planner, name: str) -> Problem:
     """An operator's word outranks a back-off, and the wait for a node to return."""
     workloads = {each: _unpinned(draft, workload) for each, workload in planner.workloads.items()}
-    if (held := draft.record(name).held) is not None:
+    if (held := draft.record(name).placement.held) is not None:
         trial = Draft(draft.state, draft.now)
         freed = [
-            each for each, record in draft.state.resources.items() if record.held and record.held.node == held.node
+            each
+            for each, record in draft.state.resources.items()
+            if record.placement.held and record.placement.held.node == held.node
         ]
         for each in freed:
-            trial.update(each, held=None)
+            trial.change_placement(each, hold_ended)
         workloads |= {
             each: workload for each in freed if (workload := workload_of(trial, each, planner.node_infos)) is not None
         }
     if name not in workloads:
-        raise RequestRefused(f"{name} cannot move now: {draft.record(name).reason}")
+        raise RequestRefused(f"{name} cannot move now: {draft.record(name).status.reason}")
     return replace(planner.problem(draft), workloads=tuple(workloads[each] for each in sorted(workloads)))
 
 
@@ -81,7 +85,7 @@ def maintain(draft: Draft, planner: Planner, command: Maintenance) -> Answer:
         draft.update_node(node, maintenance=False)
         if draft.node(node).removal is Removal.DRAINING:
             draft.update_node(node, removal=None)
-        away = tuple(sorted(name for name, record in draft.state.resources.items() if record.home == node))
+        away = tuple(sorted(name for name, record in draft.state.resources.items() if record.placement.home == node))
         return Answer(True, f"{node} leaves maintenance", away)
     there = tuple(
         sorted(
@@ -124,7 +128,9 @@ def require_room(draft: Draft, planner: Planner, node: str, forced: str = "leave
         and plan.placement[workload.name] in (node, None)
     ]
     if left:
-        reasons = [f"{name}: {plan.reasons.get(name) or draft.record(name).reason}" for name in left[:MAX_LISTED]]
+        reasons = [
+            f"{name}: {plan.reasons.get(name) or draft.record(name).status.reason}" for name in left[:MAX_LISTED]
+        ]
         more = f"; and {len(left) - MAX_LISTED} more" if len(left) > MAX_LISTED else ""
         raise RequestRefused(
             f"not everything on {node} has a place to go ({'; '.join(reasons)}{more}). "

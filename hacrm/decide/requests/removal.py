@@ -10,6 +10,7 @@ from hacrm.decide.draft import Draft
 from hacrm.decide.planning.planner import Planner
 from hacrm.decide.requests.refusal import RequestRefused
 from hacrm.decide.requests.relocation import require_room
+from hacrm.decide.resource.transitions.lifetime import removed_by_force
 
 
 def remove_node(draft: Draft, planner: Planner, command: RemoveNode) -> Answer:
@@ -50,9 +51,9 @@ def _can_manage(draft: Draft, name: str) -> bool:
 def forget(draft: Draft, command: Forget) -> Answer:
     name = command.resource
     resource = draft.resource(name)
-    if resource is not None and resource.state_revision >= 0:  # else its instance is being removed
+    if resource is not None and not resource.is_leaving:
         raise RequestRefused(f"{name} is still in the config; take it out and run `hactl apply --force` first")
-    draft.update(name, forgotten=True)
+    draft.change_lifetime(name, removed_by_force)
     if (stuck := draft.stuck(name)) is not None and stuck.action is Action.STOP:
         draft.issue(stuck.node, Action.STOP, stuck.order.resource)
     return Answer(True, f"{name} is forgotten; nothing with its name, address, unit or domain starts until it is gone")

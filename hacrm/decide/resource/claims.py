@@ -20,7 +20,7 @@ _Claim = tuple[object, ...]
 
 class Rival(NamedTuple):
     name: str
-    why: str  # it follows "NAME has to stop first: "
+    why: str  # These words follow "NAME has to stop first: ".
 
 
 class Claims:
@@ -28,9 +28,9 @@ class Claims:
 
     def __init__(self) -> None:
         self._holders: dict[_Claim, dict[str, None]] = {}
-        self.held: dict[str, set[_Claim]] = {}  # by resource
+        self.held: dict[str, set[_Claim]] = {}  # Each resource holds these claims.
         self._catalog: Catalog | None = None
-        self._candidates: dict[_Claim, list[Resource]] = {}  # those in that catalog which may want each claim
+        self._candidates: dict[_Claim, list[Resource]] = {}  # These may want each claim, by that catalog.
 
     def note(self, draft: Draft, name: str) -> None:
         held = {claim for order in draft.orders(name).values() for claim in _held_by(draft, order.resource)}
@@ -45,7 +45,7 @@ class Claims:
             self.held[name] = held
 
     def rival_of(self, draft: Draft, resource: Resource) -> Rival | None:
-        """Another resource that may still be running this one's service."""
+        """Returns another resource that may still be running this one's service."""
         for claim, why in _wanted_by(draft, resource) if self._holders else ():
             if rivals := [name for name in self._holders.get(claim, ()) if _excludes(claim, name, resource.name)]:
                 return Rival(min(rivals), why.format(min(rivals)))
@@ -56,7 +56,7 @@ class Claims:
             yield from (name for name in self._holders.get(claim, ()) if _excludes(claim, name, resource.name))
 
     def successors(self, draft: Draft, name: str) -> list[Resource]:
-        """The resources in the config that wait for this one, which has left it."""
+        """Returns the resources in the config that wait for this one, which has left it."""
         if self._catalog is not draft.catalog:
             self._catalog, self._candidates = draft.catalog, {}
             for resource in draft.catalog.resources.values():
@@ -79,15 +79,15 @@ def _excludes(claim: _Claim, holder: str, name: str) -> bool:
 
 
 def _wanted_by(draft: Draft, resource: Resource) -> Iterator[tuple[_Claim, str]]:
-    """Each with the reason to wait for it, in which {} stands for its holder."""
+    """Yields each claim that a start needs, with the reason to wait for it. There, {} stands for the holder."""
     if claim := _exclusive(resource):
         yield claim, "it has the same address, unit or domain"
     run, record = resource.run, draft.record(resource.name)
     if not isinstance(run, Process | Ocf):
         return
-    if record.last is None or record.probed != digest_of(resource):
+    if record.placement.last is None or record.probes.probed != digest_of(resource):
         yield _same(run), f"it runs the same {'command' if isinstance(run, Process) else 'agent and params'}"
-    for claim in _similar(run) if record.last is None else ():
+    for claim in _similar(run) if record.placement.last is None else ():
         yield claim, "it may be the same service under its old name; if not, run `hactl forget {}`"
 
 
@@ -105,11 +105,11 @@ def _held_by(draft: Draft, copy: Resource) -> Iterator[_Claim]:
     if not isinstance(copy.run, Process | Ocf):
         return
     present = draft.resource(copy.name)
-    removed = present is None or present.state_revision < 0
+    removed = present is None or present.is_leaving
     if removed or (present is not None and present.run != copy.run):
         yield _same(copy.run)
     scaled_away = present is not None and copy.name.partition("/")[0] in draft.state.config.groups
-    if removed and not scaled_away and not draft.record(copy.name).forgotten:
+    if removed and not scaled_away and not draft.record(copy.name).lifetime.forgotten:
         yield from _similar(copy.run)
 
 

@@ -1,8 +1,13 @@
-"""Where a resource may be running. This is the only place that frees one."""
+"""Where a resource may be running. This is the only module that frees one.
+
+A resource may be running wherever it has an order. An order is withdrawn when its node reports the copy stopped, or
+when the epoch that it was given for has ended. An unprotected order is one that no promise covers, so the end of its
+epoch proves nothing: its node has to report, or be known to be off.
+"""
 
 from msgspec.structs import replace
 
-from hacore.config.model import Ocf, Process, Resource, Wanted
+from hacore.config.model import Ocf, Process, Resource
 from hacore.records import keys
 from hacore.records.events import Level
 from hacore.records.groups import Phase
@@ -11,6 +16,7 @@ from hacore.records.orders import Action, Status
 from hacrm.decide.draft import RUNS, Copy, Draft
 from hacrm.decide.resource import targets
 from hacrm.decide.resource.claims import Claims
+from hacrm.decide.resource.transitions.probes import probes_outdated
 
 SEEN_OFF = (Ending.FENCED, Ending.CONFIRMED)
 FOUND = (Status.RUNNING, Status.FAILED)
@@ -26,11 +32,11 @@ def review_copies(draft: Draft, name: str, claims: Claims) -> None:
         draft.set_order(receiver.node, replace(receiver.order, unprotected=True))
     for copy in draft.copies(name):
         if copy.action is Action.RECEIVE and copy.order.unprotected:
-            continue  # nothing about the target frees it until the source's job is over
+            continue  # Nothing about the target frees it until the source's job is over.
         lock = draft.live_lock(copy.node)
         if lock is not None and lock.epoch == copy.order.epoch:
             _review_live(draft, name, copy, claims)
-        elif copy.node in draft.state.locks:  # a lock that is damaged or lost has not ended
+        elif copy.node in draft.state.locks:  # A lock that is damaged or lost has not ended.
             _review_ended(draft, name, copy, claims)
     if (resource := draft.resource(name)) is not None and not claims.rival_of(draft, resource):
         _notice_found(draft, resource)
@@ -42,30 +48,26 @@ def _review_live(draft: Draft, name: str, copy: Copy, claims: Claims) -> None:
     if copy.status is Status.STOPPED and copy.action in (Action.STOP, Action.WATCH):
         if not _looks_for_old_name(draft, name, copy, claims):
             draft.withdraw(name, copy.node)
-    elif copy.action is Action.WATCH and is_given_away(draft, name):
+    elif copy.action is Action.WATCH and draft.is_left_running(name):
         if _pass_on(draft, name, copy, claims):
             draft.withdraw(name, copy.node)
     elif (
         copy.order.unprotected
         and copy.report.covered
         and copy.action is not Action.WATCH
-        and _promises(draft, copy.node)
+        # Without a promise, this very round may be ending its epoch as one that frees nothing.
+        and draft.has_promised(copy.node)
     ):
         draft.set_order(copy.node, replace(copy.order, unprotected=False))
 
 
-def is_given_away(draft: Draft, name: str) -> bool:
-    """It was ignored when it left the config, so it is no longer the cluster's, and is left running."""
-    return draft.resource(name) is None and draft.own_wanted(name) is Wanted.IGNORED
-
-
 def _pass_on(draft: Draft, name: str, copy: Copy, claims: Claims) -> bool:
-    """A copy that is given away may have a new name. True once the store holds an order for it under each of those."""
+    """A copy that is left running may have new names. Returns whether the store holds an order under each of them."""
     if isinstance(copy.order.resource.run, Process | Ocf) and keeps_values(draft, name):
-        return False  # the instance that would get them may be its new name
+        return False  # The instance that would get its values may be its new name.
     successors = claims.successors(draft, name)
     if successors and isinstance(copy.order.resource.run, Process):
-        return False  # a process is known only by the name that started it
+        return False  # A process is known only by the name that started it.
     for successor in successors:
         if copy.node not in draft.orders(successor.name):
             draft.issue(copy.node, Action.WATCH, successor, epoch=copy.order.epoch)
@@ -73,9 +75,9 @@ def _pass_on(draft: Draft, name: str, copy: Copy, claims: Claims) -> bool:
 
 
 def keeps_values(draft: Draft, name: str) -> bool:
-    """Whether this member is given away, and a group in the config could hand out a value of its instance."""
+    """Whether this member is left running, and a group in the config could hand out a value of its instance."""
     instance = draft.state.instances.get(name.rpartition("/")[0])
-    if instance is None or not is_given_away(draft, name) or draft.record(name).forgotten:
+    if instance is None or not draft.is_left_running(name) or draft.record(name).lifetime.forgotten:
         return False
     values = set(instance.values.values())
     pools = (pool for group in draft.state.config.groups.values() for pool in group.pools.values())
@@ -91,17 +93,12 @@ def _has_taken_over(draft: Draft, successor: Resource, node: str) -> bool:
 
 
 def _looks_for_old_name(draft: Draft, name: str, copy: Copy, claims: Claims) -> bool:
-    """Such an order stays, or `_pass_on` would issue it again in every round."""
+    """Whether this order looks for a rival's copy. It must stay, or `_pass_on` would issue it again in every round."""
     resource = draft.resource(name)
     if copy.action is not Action.WATCH or resource is None or not isinstance(resource.run, Ocf):
         return False
     rivals = claims.rivals_of(draft, resource)
-    return any(is_given_away(draft, rival) and copy.node in draft.orders(rival) for rival in rivals)
-
-
-def _promises(draft: Draft, node: str) -> bool:
-    """If not, this very round may be ending its epoch, as one that frees nothing."""
-    return draft.state.locks[node].terms.promise is not None
+    return any(draft.is_left_running(rival) and copy.node in draft.orders(rival) for rival in rivals)
 
 
 def _review_ended(draft: Draft, name: str, copy: Copy, claims: Claims) -> None:
@@ -109,13 +106,13 @@ def _review_ended(draft: Draft, name: str, copy: Copy, claims: Claims) -> None:
     if (
         not copy.order.unprotected
         or lock.ended in SEEN_OFF
-        or (is_given_away(draft, name) and _pass_on(draft, name, copy, claims))
+        or (draft.is_left_running(name) and _pass_on(draft, name, copy, claims))
     ):
         draft.withdraw(name, copy.node)
         if copy.action in RUNS:
             targets.lose_node(draft, name, copy.node, lock if lock.epoch == copy.order.epoch else None)
         if copy.action in (Action.MIGRATE, Action.RECEIVE):
-            draft.update(name, probed="", round=None)  # the guest may have landed on a target that has no order
+            draft.change_probes(name, probes_outdated)  # The guest may have landed on a target that has no order.
     elif lock.ended is None:
         # No promise covered it, so only the node itself can say what became of it.
         draft.issue(copy.node, Action.WATCH, copy.order.resource, epoch=lock.epoch)
@@ -124,7 +121,7 @@ def _review_ended(draft: Draft, name: str, copy: Copy, claims: Claims) -> None:
 def _notice_found(draft: Draft, resource: Resource) -> None:
     for node, report in sorted(draft.state.reports.get(resource.name, {}).items()):
         lock = draft.state.locks.get(node)
-        if report.order or report.status not in FOUND or lock is None or lock.ended in SEEN_OFF:
+        if not report.from_probe or report.status not in FOUND or lock is None or lock.ended in SEEN_OFF:
             continue
         if node not in draft.orders(resource.name) and lock.epoch == report.epoch:
             draft.issue(node, Action.WATCH, resource)

@@ -1,11 +1,16 @@
-"""`after` and `requires`: who waits for whom."""
+"""Which resource waits for which, by `after` and `requires`.
+
+A follower of a resource lists it under either key. A dependent is a follower that lists it under `requires`. A unit is
+the set of resources that strict rules keep on one node, and its members are each other's partners.
+"""
 
 from collections.abc import Container
 
 from hacore.config.model import Resource, Wanted
 from hacore.records.orders import Action, Status
-from hacrm.decide.cluster.directive import holding_back
+from hacrm.decide.cluster.hold import holding_back
 from hacrm.decide.draft import Draft
+from hacrm.decide.resource.causes import Wait, WaitCause
 from hacrm.decide.resource.probes import is_probed
 
 
@@ -16,15 +21,15 @@ def requirements(draft: Draft, resource: Resource) -> tuple[str, ...]:
 
 def is_up(draft: Draft, name: str) -> bool:
     main = draft.main(name)
-    if main is None or draft.record(name).halt or not draft.reachable(main):
+    if main is None or draft.record(name).stop.due or not draft.reachable(main):
         return False
     return main.action is Action.MIGRATE or main.status in (Status.RUNNING, Status.UNKNOWN)
 
 
 def is_down(draft: Draft, name: str) -> bool:
-    """It is known not to run, or is about to be stopped. Between up and down lies not knowing."""
+    """Whether it is known not to run, or is about to be stopped. While that is unknown, it is neither up nor down."""
     resource = draft.resource(name)
-    if resource is None or draft.wanted(name) is Wanted.STOPPED or draft.record(name).halt:
+    if resource is None or draft.wanted(name) is Wanted.STOPPED or draft.record(name).stop.due:
         return True
     if any(order.action is not Action.STOP for order in draft.orders(name).values()):
         return False
@@ -33,33 +38,33 @@ def is_down(draft: Draft, name: str) -> bool:
 
 
 def hopeless_requirement(draft: Draft, resource: Resource) -> str | None:
-    """One that placement cannot bring up."""
+    """Returns a requirement that no placement can bring up."""
     for name in requirements(draft, resource):
         record = draft.record(name)
         stuck = draft.stuck(name) and not is_up(draft, name)
-        if draft.wanted(name) is Wanted.STOPPED or record.given_up or record.held or stuck:
+        if draft.wanted(name) is Wanted.STOPPED or record.failures.given_up or record.placement.held or stuck:
             return name
     return None
 
 
-def start_waits_for(draft: Draft, resource: Resource, planned: Container[str]) -> str:
+def start_waits_for(draft: Draft, resource: Resource, planned: Container[str]) -> Wait | None:
     """`planned` holds the resources whose steps have not begun."""
     for name in requirements(draft, resource):
         if not is_up(draft, name):
-            return f"it requires {name}, which is not up"
+            return Wait(WaitCause.REQUIREMENT, name)
     for name in resource.after:
         if not is_up(draft, name) and (name in planned or _is_coming(draft, name)):
-            return f"it starts after {name}"
+            return Wait(WaitCause.PREDECESSOR, name)
     for name in _dependents(draft, resource.name):
         if _is_stoppable(draft, name):
-            return f"{name}, which requires it, has to stop first"
-    target = draft.record(resource.name).target
+            return Wait(WaitCause.DEPENDENT_STOPS, name)
+    target = draft.placement(resource.name).target
     for name in (name for together in draft.catalog.partners.get(resource.name, ()) for name in together):
         if any(node != target for node in draft.orders(name)) and (
             _is_stopping(draft, name) or _is_bound_for(draft, name, target)
         ):
-            return f"{name}, which is kept with it, has to leave its node first"
-    return ""
+            return Wait(WaitCause.PARTNER_LEAVES, name)
+    return None
 
 
 def stop_waits_for(draft: Draft, name: str) -> str | None:
@@ -73,7 +78,7 @@ def stop_waits_for(draft: Draft, name: str) -> str | None:
 
 
 def unit_of(draft: Draft, name: str) -> list[str]:
-    """Those that are strictly kept on one node with it, directly or through a chain of rules; itself too."""
+    """Returns the resource, and then all that strict rules keep with it, directly or through others."""
     unit, rules = {name: None}, set()
     for member in (queue := [name]):
         for together in draft.catalog.partners.get(member, ()):
@@ -89,7 +94,7 @@ def is_required(draft: Draft, name: str) -> bool:
 
 
 def stuck_dependent(draft: Draft, name: str) -> str | None:
-    """One that requires this resource, directly or not, and whose stop has failed."""
+    """Returns a resource that requires this one, directly or not, and whose stop has failed."""
     queue, seen = [name], {name}
     for each in queue:
         for dependent in _dependents(draft, each):
@@ -116,12 +121,12 @@ def _is_stoppable(draft: Draft, name: str) -> bool:
 def _is_stopping(draft: Draft, name: str) -> bool:
     if not draft.orders(name) or draft.stuck(name):
         return False
-    return bool(draft.record(name).halt) if draft.main(name) else draft.copy(name, Action.STOP) is not None
+    return draft.record(name).stop.due if draft.main(name) else draft.copy(name, Action.STOP) is not None
 
 
 def _is_bound_for(draft: Draft, name: str, node: str | None) -> bool:
     main = draft.main(name)
-    return main is not None and main.node != node and draft.record(name).target == node and not draft.stuck(name)
+    return main is not None and main.node != node and draft.placement(name).target == node and not draft.stuck(name)
 
 
 def _is_coming(draft: Draft, name: str) -> bool:
@@ -130,4 +135,4 @@ def _is_coming(draft: Draft, name: str) -> bool:
         return False
     if not all(map(draft.reachable, draft.copies(name))):
         return False
-    return record.target is not None or (record.round is not None and not is_probed(draft, resource))
+    return record.placement.target is not None or (record.probes.round is not None and not is_probed(draft, resource))

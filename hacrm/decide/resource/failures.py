@@ -1,72 +1,71 @@
-"""The failure budget: restarts on one node, then other nodes, then `error`."""
+"""What follows a failure: restarts on the same node, then other nodes, then `error`.
+
+The node restarts a resource by itself while it may. Otherwise it reports the failure, and `stops.py` has the copy
+stopped. If a restart is left, the resource keeps its target and starts there again. If not, it loses its target, and
+the solver picks another node, one on which it has not failed if there is any.
+"""
 
 from hacore.cluster.catalog import digest_of
 from hacore.config.model import Resource, Wanted
 from hacore.records.events import Level
-from hacore.records.orders import Action, Report, Status
+from hacore.records.orders import Action, Report
 from hacore.records.resources import NodeFailure
 from hacrm.decide.draft import Copy, Draft
-from hacrm.decide.resource import targets
-
-FAILED = (Status.FAILED, Status.STOP_FAILED)
+from hacrm.decide.resource.transitions.failures import (
+    failures_counted,
+    failures_forgiven,
+    node_spent,
+    restart_spent,
+    window_moved,
+)
+from hacrm.decide.resource.transitions.placement import backoff_cleared, failed_on
 
 
 def review_failures(draft: Draft, resource: Resource) -> None:
-    name, record = resource.name, draft.record(resource.name)
-    if (record.failures or record.restarts) and record.definition != digest_of(resource):
-        forgive(draft, name)  # a mended definition gets a fresh budget
+    name, failures = resource.name, draft.record(resource.name).failures
     if draft.wanted(name) is Wanted.STOPPED:
         forgive(draft, name)
         return
-    _expire(draft, resource)
+    if failures.nodes or failures.restarts:
+        if failures.definition != digest_of(resource):
+            forgive(draft, name)  # A mended definition gets a fresh budget.
+        draft.change_failures(name, window_moved, draft.now - resource.failure_window)
     main = draft.copy(name, Action.START, Action.ADOPT)
     if main is None or main.report is None or draft.wanted(name) is Wanted.IGNORED or draft.directive.disarmed:
         return
-    order, counted = draft.record(name).counted
-    counted = counted if order == main.order.id else 0
-    total = main.report.restarts + (main.status in FAILED)
+    counted = failures.counted.failures if failures.counted.order == main.order.id else 0
+    total = main.report.restarts + main.has_failed
     if total <= counted:
         return
-    draft.update(name, counted=(main.order.id, total))
-    if main.status in FAILED:
-        _count(draft, resource, main, main.report)
+    draft.change_failures(name, failures_counted, main.order.id, total)
+    if main.has_failed:
+        _spend_budget(draft, resource, main, main.report)
     else:
         text = f"{name} failed on {main.node}, and is restarted there: {main.detail}"
         draft.tell("restart", text, Level.WARNING, node=main.node, resource=name)
 
 
 def forgive(draft: Draft, name: str) -> None:
-    draft.update(name, failures=(), restarts=(), given_up=False, backoff=None)
+    draft.change_failures(name, failures_forgiven)
+    draft.change_placement(name, backoff_cleared)
 
 
 def next_expiry(draft: Draft, resource: Resource) -> float | None:
-    record = draft.record(resource.name)
-    if not record.failures:
+    """Returns when the budget next grows back."""
+    failures = draft.record(resource.name).failures
+    if not failures.nodes:
         return None
-    return record.failures[-1 if record.given_up else 0].time + resource.failure_window
+    return failures.nodes[-1 if failures.given_up else 0].time + resource.failure_window
 
 
-def _expire(draft: Draft, resource: Resource) -> None:
-    record, since = draft.record(resource.name), draft.now - resource.failure_window
-    if not record.failures and not record.restarts:
-        return
-    recent = tuple(failure for failure in record.failures if failure.time > since)
-    if not (record.given_up and recent):
-        restarts = tuple(time for time in record.restarts if time > since)
-        draft.update(resource.name, failures=recent, restarts=restarts, given_up=False)
-
-
-def _count(draft: Draft, resource: Resource, main: Copy, report: Report) -> None:
-    name, record = resource.name, draft.record(resource.name)
+def _spend_budget(draft: Draft, resource: Resource, main: Copy, report: Report) -> None:
+    name, record, digest = resource.name, draft.record(resource.name), digest_of(resource)
     draft.tell("failed", f"{name} failed on {main.node}: {report.detail}", Level.WARNING, node=main.node, resource=name)
-    if record.target != main.node or main.order.resource.run != resource.run:
-        return  # it is on its way elsewhere already, or is being replaced
-    draft.update(name, definition=digest_of(resource))
-    if not report.spent and len(record.restarts) + report.restarts < resource.max_restart:
-        draft.update(name, restarts=(*record.restarts, draft.now))
+    if record.placement.target != main.node or main.order.resource.run != resource.run:
+        return  # It is on its way elsewhere already, or is being replaced.
+    if not report.spent and len(record.failures.restarts) + report.restarts < resource.max_restart:
+        draft.change_failures(name, restart_spent, digest, draft.now)
         return
-    failures = (*record.failures, NodeFailure(main.node, draft.now, report.detail))
-    if record.asked is not None:
-        draft.update(name, move_failure=f"it failed on {main.node}: {report.detail}")
-    targets.aim(draft, name, None, f"it failed on {main.node}")
-    draft.update(name, failures=failures, restarts=(), given_up=len(failures) > resource.max_relocate)
+    failure = NodeFailure(main.node, draft.now, report.detail)
+    draft.change_failures(name, node_spent, digest, failure, resource.max_relocate)
+    draft.change_placement(name, failed_on, main.node, report.detail)

@@ -4,35 +4,60 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from hacore.config.model import Resource, Wanted
+from hacore.config.model import Resource, Vm, Wanted
 from hacore.records.events import Level
 from hacore.records.locks import Ending
 from hacore.records.orders import Action, Status
-from hacore.records.resources import Backoff
 from hacrm.decide.draft import Copy, Draft
 from hacrm.decide.planning.node_infos import must_empty
 from hacrm.decide.resource import targets
+from hacrm.decide.resource.causes import Wait, WaitCause
 from hacrm.decide.resource.copies import SEEN_OFF
-from hacrm.decide.resource.dependencies import unit_of
-
-FIRST_BACKOFF = 10.0
-LAST_BACKOFF = 600.0
-
-
-def is_migrating(draft: Draft, name: str) -> bool:
-    return draft.copy(name, Action.RECEIVE, Action.MIGRATE) is not None
+from hacrm.decide.resource.dependencies import is_required, unit_of
+from hacrm.decide.resource.phase import is_migrating
+from hacrm.decide.resource.transitions.placement import migration_failed, node_was_lost
+from hacrm.decide.resource.transitions.probes import probes_outdated
 
 
-def begin(draft: Draft, resource: Resource, main: Copy, target: str, migrating: Iterable[str]) -> str:
-    """Ask the target to acknowledge. Returns what it waits for instead, if anything."""
+def moves_live(draft: Draft, resource: Resource) -> bool:
+    placement = draft.placement(resource.name)
+    return isinstance(resource.run, Vm) and placement.target is not None and not placement.offline
+
+
+def migrating_partner(draft: Draft, name: str) -> str | None:
+    """A unit's guests go first, so that a failed migration costs the rest no downtime, unless they require the rest."""
+    target = draft.placement(name).target
+    if target is None or is_required(draft, name):
+        return None
+    for partner in unit_of(draft, name):
+        resource, record, main = draft.resource(partner), draft.record(partner), draft.main(partner)
+        if resource is None or main is None or record.placement.target != target or main.node == target:
+            continue
+        if moves_live(draft, resource) and not record.stop.due and draft.reachable(main):
+            return partner
+    return None
+
+
+def backs_off(draft: Draft, name: str) -> bool:
+    """After a failed migration a guest stays where it is for a while, unless its node cannot wait."""
+    placement = draft.placement(name)
+    if placement.backoff is None or placement.target is None or draft.now >= placement.backoff.until:
+        return False
+    return not draft.record(name).stop.due and draft.main(name) is not None and not must_empty(draft, placement.target)
+
+
+def begin(draft: Draft, resource: Resource, main: Copy, target: str, migrating: Iterable[str]) -> Wait | None:
+    """Orders the target to get ready. Returns what the migration waits for instead, if anything."""
+    if not moves_live(draft, resource):
+        return Wait(WaitCause.PARTNER_MIGRATES, migrating_partner(draft, resource.name) or "its unit")
     if main.status is not Status.RUNNING or len(draft.orders(resource.name)) > 1:
-        return "it migrates once it is known to run here alone"
+        return Wait(WaitCause.OTHER_COPIES)
     ends = [node for name in migrating if is_migrating(draft, name) for node in draft.orders(name)]
     for node in (main.node, target):
         if ends.count(node) >= draft.settings.max_migrations:
-            return f"{node} has as many migrations under way as max_migrations allows"
+            return Wait(WaitCause.MIGRATION_SLOT, node)
     draft.issue(target, Action.RECEIVE, resource)
-    return ""
+    return None
 
 
 def advance(draft: Draft, name: str) -> None:
@@ -47,7 +72,7 @@ def advance(draft: Draft, name: str) -> None:
 
 def _prepare(draft: Draft, name: str, main: Copy, receiver: Copy) -> None:
     record = draft.record(name)
-    if record.halt or record.target != receiver.node or draft.wanted(name) is not Wanted.STARTED:
+    if record.stop.due or record.placement.target != receiver.node or draft.wanted(name) is not Wanted.STARTED:
         draft.issue(receiver.node, Action.STOP, receiver.order.resource)
     elif receiver.status is Status.FAILED or not draft.reachable(receiver) or must_empty(draft, receiver.node):
         draft.issue(receiver.node, Action.STOP, receiver.order.resource)
@@ -67,7 +92,8 @@ def _conclude(draft: Draft, name: str, source: Copy, receiver: Copy | None) -> N
         _ask_receiver(draft, receiver)
     elif not stayed:
         targets.call_off(draft, name, f"{source.order.target} was lost during its migration")
-        draft.update(name, probed="", round=None, lost=True)
+        draft.change_probes(name, probes_outdated)
+        draft.change_placement(name, node_was_lost)
     if stayed:
         _fail(draft, name, source.node, source.detail or "it is still on the source after its migration")
 
@@ -90,14 +116,11 @@ def _ask_receiver(draft: Draft, receiver: Copy) -> None:
 
 
 def _fail(draft: Draft, name: str, source: str, why: str) -> None:
-    record = draft.record(name)
     draft.tell(
         "migration-failed", f"{name} did not migrate from {source}: {why}", Level.WARNING, node=source, resource=name
     )
     if draft.wanted(name) is not Wanted.STARTED:
         return
-    count = 1 + (record.backoff.count if record.backoff else 0)
-    pause = min(FIRST_BACKOFF * 2 ** min(count - 1, 10), LAST_BACKOFF)
     for partner in unit_of(draft, name)[1:]:
         main = draft.main(partner)
         if (
@@ -107,5 +130,4 @@ def _fail(draft: Draft, name: str, source: str, why: str) -> None:
             and not must_empty(draft, source)
         ):
             targets.call_off(draft, partner, f"{name}, which is kept with it, did not migrate")
-    targets.aim(draft, name, source, why)
-    draft.update(name, move_failure=why, backoff=Backoff(count, draft.now + pause))
+    draft.change_placement(name, migration_failed, source, why, draft.now)

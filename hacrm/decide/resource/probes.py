@@ -6,54 +6,50 @@ from hacore.records import keys
 from hacore.records.orders import Status
 from hacrm.decide.draft import Draft
 from hacrm.decide.resource.claims import Claims
+from hacrm.decide.resource.transitions.probes import probes_completed, probes_outdated, probes_requested
 
 
 def is_probed(draft: Draft, resource: Resource) -> bool:
-    return draft.record(resource.name).probed == digest_of(resource)
+    return draft.record(resource.name).probes.probed == digest_of(resource)
 
 
-def review_probes(draft: Draft, resource: Resource, claims: Claims, everyone_has_done: int) -> None:
-    name, record = resource.name, draft.record(resource.name)
-    outdated = any(order.resource.run != resource.run for order in draft.orders(name).values())
+def review_probes(draft: Draft, resource: Resource, claims: Claims, finished_by_all: int) -> None:
+    name, probes = resource.name, draft.record(resource.name).probes
+    redefined = any(order.resource.run != resource.run for order in draft.orders(name).values())
     unmanaged = draft.directive.disarmed or draft.wanted(name) is Wanted.IGNORED
-    if unmanaged or outdated or claims.rival_of(draft, resource):
-        draft.update(name, probed="", round=None)
+    if unmanaged or redefined or claims.rival_of(draft, resource):
+        draft.change_probes(name, probes_outdated)
         return
-    digest = digest_of(resource)
-    if record.probed == digest:
+    digest, last_called = digest_of(resource), draft.state.directive.round
+    if probes.probed == digest:
         return
-    if record.round is None or record.probing != digest:
-        draft.update(name, probed="", probing=digest, round=draft.state.directive.round + 1)
-    elif record.round <= min(everyone_has_done, draft.state.directive.round) and not _doubts(draft, name):
-        draft.update(name, probed=digest, probing="", round=None)
+    if probes.round is None or probes.probing != digest:
+        draft.change_probes(name, probes_requested, digest, last_called + 1)
+    elif probes.round <= min(finished_by_all, last_called) and not unsure_nodes(draft, name):
+        draft.change_probes(name, probes_completed)
 
 
-def round_done_by_all(draft: Draft) -> int:
-    rounds = [draft.finished_round(node) for node in _expected(draft)]
+def round_finished_by_all(draft: Draft) -> int:
+    """Returns the last round that every node has finished, or -1 if one has finished none."""
+    rounds = [draft.finished_round(node) for node in _expected_nodes(draft)]
     return min((-1 if each is None else each for each in rounds), default=-1)
 
 
-def awaited_probes(draft: Draft, name: str) -> tuple[str, bool]:
-    """What its first start waits for, and whether that passes by itself."""
-    if doubts := _doubts(draft, name):
-        return "; ".join(doubts), False
-    needed = draft.record(name).round or 0
-    late = [node for node in _expected(draft) if (draft.finished_round(node) or 0) < needed]
-    if silent := [node for node in late if not draft.responsive(node)]:
-        locks = [draft.live_lock(node) for node in silent]
-        passes = all(lock is not None and lock.terms.promise is not None for lock in locks)
-        return f"{silent[0]} has not probed it, and is silent: {draft.node(silent[0]).reason}", passes
-    return "waiting for every node to probe it", True
+def late_nodes(draft: Draft, name: str) -> list[str]:
+    """Returns the nodes that have not finished the round that this resource waits for."""
+    needed = draft.record(name).probes.round or 0
+    return [node for node in _expected_nodes(draft) if (draft.finished_round(node) or 0) < needed]
 
 
-def _expected(draft: Draft) -> list[str]:
-    return [node for node in draft.node_names() if draft.live_lock(node) or keys.LOCKS + node in draft.state.damaged]
-
-
-def _doubts(draft: Draft, name: str) -> list[str]:
-    return [
-        f"{node} cannot tell whether it runs there: {report.detail}"
+def unsure_nodes(draft: Draft, name: str) -> dict[str, str]:
+    """Returns the nodes whose probe could not tell whether the resource runs there, each with what it reported."""
+    return {
+        node: report.detail
         for node, report in sorted(draft.state.reports.get(name, {}).items())
-        if not report.order and report.status is Status.UNKNOWN
+        if report.from_probe and report.status is Status.UNKNOWN
         if (lock := draft.live_lock(node)) is not None and lock.epoch == report.epoch
-    ]
+    }
+
+
+def _expected_nodes(draft: Draft) -> list[str]:
+    return [node for node in draft.node_names() if draft.live_lock(node) or keys.LOCKS + node in draft.state.damaged]

@@ -1,4 +1,4 @@
-"""Moves that a failed stop has stalled. Left standing, they would keep other dependents down, or split a unit."""
+"""Calls off a move that a failed stop has stalled. It would keep other dependents down, or split a unit."""
 
 from hacore.config.model import OnStopFailure
 from hacore.records.orders import Action
@@ -9,13 +9,13 @@ from hacrm.decide.resource.targets import call_off
 
 
 def review_move(draft: Draft, name: str) -> None:
-    target = draft.record(name).target
+    target = draft.placement(name).target
     if target is not None and (why := _by_dependent(draft, name, target) or _by_partner(draft, name, target)):
         call_off(draft, name, why)
 
 
 def _by_dependent(draft: Draft, name: str, target: str) -> str:
-    main = draft.main(name) if draft.record(name).halt else None
+    main = draft.main(name) if draft.record(name).stop.due else None
     if main is None or main.node == target or must_empty(draft, main.node):
         return ""
     dependent = stuck_dependent(draft, name)
@@ -23,8 +23,10 @@ def _by_dependent(draft: Draft, name: str, target: str) -> str:
 
 
 def _by_partner(draft: Draft, name: str, target: str) -> str:
-    """Only a move by hand: the solver takes back its own."""
-    if draft.record(name).asked is None or draft.copy(name, Action.MIGRATE) or len(unit := unit_of(draft, name)) == 1:
+    """This concerns only an operator's move, since the solver takes back its own."""
+    if draft.placement(name).requested is None or draft.copy(name, Action.MIGRATE):
+        return ""
+    if len(unit := unit_of(draft, name)) == 1:
         return ""
     for member in unit:
         if (copy := draft.stuck(member)) is not None and copy.node != target and _blocks(draft, member):
@@ -33,6 +35,6 @@ def _by_partner(draft: Draft, name: str, target: str) -> str:
 
 
 def _blocks(draft: Draft, stuck: str) -> bool:
-    """Otherwise a fence will soon let the move go on."""
+    """Whether the failed stop will last. If the node is to be fenced for it, the move soon goes on."""
     resource = draft.resource(stuck)
     return resource is None or resource.on_stop_failure is not OnStopFailure.FENCE

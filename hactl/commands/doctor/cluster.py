@@ -129,7 +129,7 @@ def resources(state: State, status: ClusterStatus) -> Iterator[CheckResult]:
     }
     down = [name for name, resource in status.resources.items() if resource.state in fixes]
     for name in down:
-        passing = name in state.resources and state.resources[name].pending
+        passing = name in state.resources and state.resources[name].status.pending
         yield (warning if passing else problem)(describe(state, name), fixes[status.resources[name].state].format(name))
     if ignored := [name for name, each in status.resources.items() if each.state is ResourceState.IGNORED]:
         yield warning(f"Ignored, and so not recovered: {listed(ignored)}.", "`hactl start` manages them again.")

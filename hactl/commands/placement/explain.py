@@ -48,7 +48,8 @@ def _as_if_started(state: State, problem: Problem, resource: str) -> Problem | N
         return None
     record = state.resources.get(resource)
     workload = replace(
-        workload_of(state.catalog.resources[resource], own.node if own else None), last=record.last if record else None
+        workload_of(state.catalog.resources[resource], own.node if own else None),
+        last=record.placement.last if record else None,
     )
     return replace(problem, workloads=(*(each for each in problem.workloads if each is not own), workload))
 

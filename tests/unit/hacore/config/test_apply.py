@@ -13,7 +13,7 @@ from hacore.config.node import NodeConfig
 from hacore.records import keys
 from hacore.records.codec import Damaged
 from hacore.records.nodes import Enrolment
-from hacore.records.resources import ResourceRecord, Wish
+from hacore.records.resources import Lifetime, ResourceRecord, Wish
 from hacore.store.base import MAX_BYTES, DeletePrefix, StoreError
 from hacore.store.connect import connect
 from hacore.store.memory import MemoryStore
@@ -185,7 +185,7 @@ async def test_removing_a_group_that_runs_needs_force(one):
 async def test_what_is_ignored_just_goes(one, state, wish, goes):
     await apply(one, process("a", f'state = "{state}"'))
     await put(one, keys.ORDERS + "two/a", b"any order")
-    await put(one, keys.RESOURCES + "a", ResourceRecord("uid", wish=wish))
+    await put(one, keys.RESOURCES + "a", ResourceRecord(Lifetime("uid", wish)))
     (result,) = await asyncio.gather(apply(one, "# none"), return_exceptions=True)
     assert isinstance(result, ConfigRefused) != goes
 
@@ -232,7 +232,7 @@ async def test_a_damaged_config_is_reported_and_force_mends_it_with_the_same_uid
     await apply(one, process("a"))
     await apply(one, processes("ab"))
     before, head = await committed(one), await stored.read_head(one)
-    await put(one, keys.RESOURCES + "b", ResourceRecord(before.resources["b"].uid))
+    await put(one, keys.RESOURCES + "b", ResourceRecord(Lifetime(before.resources["b"].uid)))
     if damage == "no chunks":
         await one.store.commit([], [DeletePrefix(keys.BLOBS + head.blob)])
     else:

@@ -6,7 +6,7 @@ from hacore.cluster.catalog import digest_of
 from hacore.cluster.state import State
 from hacore.config.model import Config, Group, Ip, Ocf, Process, Resource
 from hacore.records.orders import Action, Order
-from hacore.records.resources import ResourceRecord
+from hacore.records.resources import Lifetime, Placement, Probes, ResourceRecord
 from hacrm.decide.draft import Draft
 from hacrm.decide.resource.claims import Claims
 
@@ -59,11 +59,13 @@ def test_twins_and_the_instances_of_a_group_run_side_by_side():
 
 
 def test_a_twin_that_has_run_fails_over_while_the_other_is_removed():
-    record = ResourceRecord("uid", last="node", probed=digest_of(Resource("new", WEB)))
+    record = ResourceRecord(
+        Lifetime("uid"), placement=Placement(last="node"), probes=Probes(digest_of(Resource("new", WEB)))
+    )
     assert not waits(WEB, WEB, records={"new": record})
 
 
 def test_forgetting_the_old_name_frees_what_is_only_similar():
-    records = {"old": ResourceRecord("uid", forgotten=True)}
+    records = {"old": ResourceRecord(Lifetime("uid", forgotten=True))}
     assert waits(WEB, WEB, records=records)
     assert not waits(WEB, Process(("serve", "web", "--port", "81")), records=records)

@@ -8,7 +8,7 @@ from hacore.records.locks import Ending, Lock, Terms
 from hacore.records.nodes import NodeRecord, Removal
 from hacore.records.orders import Action, Order
 from hacore.records.requests import Answer
-from hacore.records.resources import NodeFailure, ResourceRecord
+from hacore.records.resources import Failures, Lifetime, NodeFailure, ResourceRecord, ShownStatus
 from hacore.store.base import AtRevision, Entry, HasValue, Put
 from hacore.store.limits import check
 from hacrm.decide.commits import commits_of
@@ -89,7 +89,9 @@ def test_whatever_else_a_decision_holds_fits():
         draft.answers[f"unreadable{number}"] = Answer(False, "no")
         draft.ended_locks[f"node{number}"] = Lock("e", "g", Terms(0, 8.0, 2.0, 2.0), ended=Ending.EXPIRED)
     draft.answers["real"] = Answer(True, wide, tuple(f"{number:0128}" for number in range(20_000)))
-    draft.changed_records["r"] = ResourceRecord("uid", reason=wide, failures=(NodeFailure("a", 0.0, wide[:500]),) * 500)
+    draft.changed_records["r"] = ResourceRecord(
+        Lifetime("uid"), ShownStatus(reason=wide), failures=Failures(nodes=(NodeFailure("a", 0.0, wide[:500]),) * 500)
+    )
     draft.set_order("a", order(Action.START, 985_000))
     commits = commits_of(draft, 0.0)
     committed(draft)

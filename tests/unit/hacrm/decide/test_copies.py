@@ -7,7 +7,7 @@ from hacore.cluster.state import State
 from hacore.config.model import Config, Ocf, Resource, Vm, Wanted
 from hacore.records.locks import Ending, Lock, Terms
 from hacore.records.orders import Action, Order, Report, Status
-from hacore.records.resources import ResourceRecord, Wish
+from hacore.records.resources import Lifetime, Probes, ResourceRecord, Wish
 from hacrm.decide.draft import Draft
 from hacrm.decide.resource.claims import Claims
 from hacrm.decide.resource.copies import review_copies
@@ -23,7 +23,7 @@ def reviewed(order, report=None, lock=LOCK):
         locks={"node": lock} if lock else {},
         orders={"guest": {"node": order}},
         reports={"guest": {"node": report}} if report else {},
-        resources={"guest": ResourceRecord("uid", probed="digest")},
+        resources={"guest": ResourceRecord(Lifetime("uid"), probes=Probes(probed="digest"))},
     )
     draft = Draft(state, 0.0)
     review_copies(draft, "guest", Claims())
@@ -66,7 +66,7 @@ def test_a_copy_counts_as_covered_only_under_a_promise(watchdog, unprotected):
 @pytest.mark.parametrize("action", [Action.MIGRATE, Action.RECEIVE])
 def test_the_loss_of_either_end_of_a_migration_calls_for_probes(action):
     draft = reviewed(replace(STOP, action=action), lock=replace(LOCK, ended=Ending.EXPIRED))
-    assert not draft.record("guest").probed
+    assert not draft.record("guest").probes.probed
 
 
 @pytest.mark.parametrize("status", [Status.RUNNING, Status.STOPPED, Status.UNKNOWN])
@@ -76,7 +76,7 @@ def test_an_ignored_ocf_copy_passes_only_to_a_new_name_that_sees_it(status):
         locks={"node": LOCK},
         orders={each.name: {"node": Order(5, "epoch", Action.WATCH, each, unprotected=True)} for each in (old, new)},
         reports={"old": {"node": Report("epoch", 5, Status.RUNNING)}, "new": {"node": Report("epoch", 5, status)}},
-        resources={"old": ResourceRecord("uid", wish=Wish(Wanted.IGNORED, 0))},
+        resources={"old": ResourceRecord(Lifetime("uid", Wish(Wanted.IGNORED, 0)))},
     )
     state.use_config(None, Config(resources={"new": new}))
     draft, claims = Draft(state, 0.0), Claims()

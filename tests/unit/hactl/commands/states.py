@@ -4,9 +4,10 @@ from hacore.cluster.state import State
 from hacore.config.reader import parse
 from hacore.records import keys
 from hacore.records.cluster import ConfigHead
+from hacore.records.codec import decode, encode
 from hacore.records.locks import Candidate, Leader, Lock, Terms
 from hacore.records.nodes import Enrolment, NodeRecord, NodeState
-from hacore.records.resources import ResourceRecord, ResourceState
+from hacore.records.resources import ResourceRecord
 
 TWO = """
 [resources.db]
@@ -41,4 +42,6 @@ def lock(watchdog=2.0, **fields):
 
 
 def put(state, name, resource_state, **fields):
-    state.resources[name] = ResourceRecord("uid", ResourceState(resource_state), **fields)
+    """`fields` have the names that they are stored under."""
+    stored = encode({"uid": "uid", "state": resource_state, **fields})
+    state.resources[name] = decode(stored, ResourceRecord)

@@ -1,0 +1,112 @@
+"""Why a resource has to stop, waits, or is as it is. Decisions use these values, and `wording.py` has their words."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from hacore.records.resources import IN_TRANSIT, ResourceState, is_unsettled
+
+
+class StopCause(Enum):
+    REMOVED = auto()
+    CLUSTER_STOPPED = auto()
+    INSTANCE_REMOVED = auto()
+    DISABLED = auto()  # The config says `state = "stopped"`.
+    OPERATOR = auto()
+    REDEFINED = auto()
+    FAILED = auto()  # The subject is what the node reported.
+    NOT_RUNNING = auto()  # An adopted copy turned out to be stopped.
+    REQUIREMENT_DOWN = auto()  # The subject is the requirement.
+    NO_TARGET = auto()
+    MOVING = auto()
+
+
+class DueStop(NamedTuple):
+    """Why a running copy has to stop."""
+
+    cause: StopCause
+    subject: str = ""
+
+
+class WaitCause(Enum):
+    """Unless a comment says otherwise, the subject is the resource that is waited for."""
+
+    HELD_BACK = auto()  # The whole cluster starts nothing for now. There is no subject.
+    RIVAL = auto()
+    REQUIREMENT = auto()
+    PREDECESSOR = auto()  # It is listed in `after`.
+    DEPENDENT_STOPS = auto()  # A start waits for what requires the resource to stop.
+    FOLLOWER_STOPS = auto()  # A stop waits for what requires the resource, or comes after it.
+    PARTNER_LEAVES = auto()
+    PARTNER_MIGRATES = auto()
+    OTHER_COPIES = auto()  # A migration waits until the guest is known to run once. There is no subject.
+    MIGRATION_SLOT = auto()  # The subject is the node that has reached `max_migrations`.
+
+
+class Wait(NamedTuple):
+    """What holds back a resource's next order."""
+
+    cause: WaitCause
+    subject: str = ""
+
+
+class Cause(Enum):
+    """Why a resource is in its state. Where a comment names something, that is the condition's subject."""
+
+    IGNORED = auto()
+    KEPT_BY_NEWCOMER = auto()  # The newcomer.
+    STOP_FAILED = auto()
+    DISARMED = auto()
+    NODE_SILENT = auto()
+    UNPROTECTED_COPY = auto()
+    MIGRATION_TARGET_LOST = auto()  # That node.
+
+    STARTING = auto()
+    RUNNING = auto()
+    UNSEEN = auto()  # Its node cannot tell whether it still runs.
+    BACKING_OFF = auto()
+    MOVE_PLANNED = auto()  # The node that it will move to.
+    STRAY_COPY = auto()  # The node with the other copy.
+    FOLLOWS_PARTNER = auto()
+    MIGRATING = auto()  # The node that it goes to.
+    STOP_DUE = auto()
+    DEPENDENT_STUCK = auto()  # The dependent whose stop has failed.
+
+    STOPPING = auto()
+    FOUND = auto()
+    MAYBE_FOUND = auto()  # What the node reported.
+
+    STOPPED = auto()
+    CLUSTER_STOPPED = auto()
+    TOO_LARGE = auto()
+    GAVE_UP = auto()
+    HELD = auto()  # The node that it waits for.
+    REQUIREMENT_DOWN = auto()  # The requirement.
+    HELD_BACK = auto()
+    RIVAL_RELEASED = auto()  # The rival, as for the next two.
+    RIVAL_RUNS = auto()
+    RIVAL_IGNORED = auto()
+    PROBING = auto()
+    PROBE_UNSURE = auto()
+    PROBE_NODE_SILENT = auto()  # That node.
+    START_WAITS = auto()
+    PLACING = auto()
+    NO_NODE = auto()
+
+
+class Condition(NamedTuple):
+    """How a resource fares: its status, without the words."""
+
+    state: ResourceState
+    cause: Cause
+    node: str | None = None
+    subject: str = ""
+    pending: bool = False  # It waits for something that passes by itself.
+
+    @property
+    def busy(self) -> bool:
+        """Whether it needs the manager to go on. Disarming and rebalancing wait until no resource is busy."""
+        return self.state in IN_TRANSIT or (self.pending and self.state is not ResourceState.STARTED)
+
+    @property
+    def unsettled(self) -> bool:
+        return is_unsettled(self.state, self.pending)
