@@ -13,6 +13,7 @@ from hacore.records.locks import Candidate
 from hacore.store.base import Delete, Put, StoreError
 from hacore.waiting import first
 from hacrm.fencing.executor import FenceExecutor
+from hacrm.fencing.policy import FenceId
 from hacrm.fencing.seams import Fencer
 from hacrm.leader.election import Election
 from hacrm.leader.eligibility import Ineligible, LocalIdentity, read_local_identity, why_ineligible
@@ -32,7 +33,7 @@ class ManagerDaemon:
         self._host = host
         self._fencer = fencer
         self._metrics = metrics
-        self._passed_on: set[tuple[str, int]] = set()
+        self._stepped_down_for: set[FenceId] = set()
         self._stopping = asyncio.Event()
         self._candidacy = keys.CANDIDATES + host.config.name
         self._ineligible: Ineligible | None = None
@@ -105,9 +106,9 @@ class ManagerDaemon:
     async def _govern(self, elected_at: int) -> str | None:
         host, view, epoch = self._host, self.view, self.election.guard
         await view.mirror.reach(elected_at)
-        fencing = FenceExecutor(host, view, self._fencer, epoch, self._passed_on)
+        fencing = FenceExecutor(host, view, self._fencer, epoch, self._stepped_down_for)
         return await first(
-            LeaderLoop(host, view, fencing, epoch, self._metrics).run(), fencing.run(), fencing.until_own_turn()
+            LeaderLoop(host, view, fencing, epoch, self._metrics).run(), fencing.run(), fencing.until_step_down()
         )
 
     async def _stand(self) -> None:

@@ -1,7 +1,7 @@
 """Fence devices: power a silent node off instead of waiting for its promise, and test the devices now and then."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from math import inf
@@ -16,14 +16,15 @@ from hacore.records.codec import Damaged, decode
 from hacore.records.events import Event, Level
 from hacore.records.locks import Ending, Lock
 from hacore.records.nodes import NodeRecord
-from hacore.records.orders import Action, Order
+from hacore.records.orders import Order
 from hacore.store.base import AtRevision, Guard, Put, StoreError
+from hacrm.fencing import policy
+from hacrm.fencing.policy import NO_REQUEST, TEST_INTERVAL, DeviceTest, FenceId
 from hacrm.fencing.seams import FenceError, Fencer, Power, Unsuitable
 from hacrm.liveness.failure_detector import LastHeartbeat
 from hacrm.store_view import StoreView
 
 CALL_LIMIT = 60.0
-TEST_INTERVAL = 600.0
 TRIES = 3
 RETRY = 0.1
 RETRY_DEVICE = 1.0
@@ -31,20 +32,20 @@ RETRY_DEVICE = 1.0
 
 class FenceExecutor:
     def __init__(
-        self, host: Host, view: StoreView, fencer: Fencer, epoch: Guard, passed_on: set[tuple[str, int]]
+        self, host: Host, view: StoreView, fencer: Fencer, leader_guard: Guard, stepped_down_for: set[FenceId]
     ) -> None:
-        """`passed_on` outlives this epoch: the fences of its own host that it has stepped down for."""
+        """`stepped_down_for` outlives this epoch: the fences of its own host that it has stepped down for."""
         self._host = host
         self._view = view
         self._fencer = fencer
-        self._epoch = epoch
-        self._passed_on = passed_on
-        self._own_turn = asyncio.Event()
+        self._leader_guard = leader_guard
+        self._stepped_down_for = stepped_down_for
+        self._stepping_down = asyncio.Event()
         self._busy: set[str] = set()
-        self._tested: dict[str, tuple[FenceDevice, float]] = {}
-        self._refused: dict[str, FenceDevice] = {}  # by their metadata, when they were last called
-        self.problems: dict[str, str] = {}
-        self.tried: dict[str, int] = {}
+        self._tested: dict[str, DeviceTest] = {}
+        self._refused: dict[str, FenceDevice] = {}  # devices that were found unsuitable when last called
+        self.problems: dict[str, str] = {}  # by node, what is wrong with its device, or ""
+        self.tried: dict[str, int] = {}  # by node, the last request that has been tried
         self.on_news: Callable[[], None] = lambda: None
 
     async def run(self) -> None:
@@ -54,16 +55,16 @@ class FenceExecutor:
                 now = self._host.clock.now()
                 wake_at = now + TEST_INTERVAL
                 for node, heartbeat in sorted(view.detector.heartbeats.items()):
-                    due = inf if node in self._busy else self._due(node, heartbeat, now)
+                    due = inf if node in self._busy else self._due_at(node, heartbeat, now)
                     if due <= now:
                         self._busy.add(node)
-                        if not self._passes_on(node, heartbeat.lock):
-                            tasks.create_task(self._attempt(node, heartbeat))
+                        if not self._step_down_for(node, heartbeat.lock):
+                            tasks.create_task(self._fence(node, heartbeat))
                     else:
                         wake_at = min(wake_at, due)
                 for node in view.config.nodes:
-                    if (device := self._configured(node)) is not None and self._test_is_due(node, device, now):
-                        self._tested[node] = (device, now)
+                    if (device := self._configured(node)) is not None and self._is_test_due(node, device, now):
+                        self._tested[node] = DeviceTest(device, now)
                         tasks.create_task(self._test(node, device))
                 await view.changed.wait(wake_at - now + 1e-6)
 
@@ -72,78 +73,69 @@ class FenceExecutor:
         return None if entry is None else entry.fence
 
     def _device(self, node: str) -> FenceDevice | None:
-        """One that does not switch the power counts as none. An older version may have committed it."""
-        device = self._configured(node)
-        return None if device is None or device_flaw(device) or self._refused.get(node) == device else device
+        return policy.usable_device(self._configured(node), self._refused.get(node))
 
-    def _asked(self, node: str, lock: Lock) -> int:
-        """When a fence of this epoch was asked for, if that is still to be tried."""
+    def _request(self, node: str, lock: Lock) -> int:
         with suppress(Damaged, KeyError):
             record = decode(self._view.mirror.entries[keys.NODES + node].value, NodeRecord)
-            if record.fence == lock.epoch and record.fence_since > self.tried.get(node, 0):
-                return record.fence_since
-        return 0
+            return policy.pending_request(record, lock, self.tried.get(node, 0))
+        return NO_REQUEST
 
-    def _passes_on(self, node: str, lock: Lock) -> bool:
-        """Step down for a fence of its own host, but only once: there may be nobody to take over."""
-        fence = (lock.epoch, self._asked(node, lock))
-        if node != self._host.config.name or self._device(node) is None or fence in self._passed_on:
-            return False
-        if lock.fence_mark is not None and not self._asked(node, lock):
-            return False  # only the mark is left to clear
-        self._passed_on.add(fence)
-        self._own_turn.set()
-        return True
-
-    async def until_own_turn(self) -> str:
-        """A manager that switched off its own host could neither confirm that, nor switch it on again."""
-        await self._own_turn.wait()
-        return "its own host is to be fenced, which is for another manager to do"
-
-    def _due(self, node: str, heartbeat: LastHeartbeat, now: float) -> float:
-        lock, device, detector = heartbeat.lock, self._device(node), self._view.detector
-        if lock.fence_mark is not None or self._asked(node, lock):
-            return now
-        if device is None or lock.ended or lock.terms.promise is None or not self._is_worth_it(node, heartbeat):
-            return inf
-        due = detector.quiet_since(heartbeat) + lock.terms.lock_timeout + device.delay
-        # A mark that was sent into an outage could commit just as the node's heartbeats return.
-        store_is_there = now - detector.last_commit < self._view.config.cluster.lock_timeout / 2
-        return (
-            due
-            if due > now or (store_is_there and self._owns_something(node, lock))
-            else now + lock.terms.lock_timeout / 10
-        )
-
-    def _is_worth_it(self, node: str, heartbeat: LastHeartbeat) -> bool:
-        """Not if the host is up again, or has not been seen up: after a power cut, hosts would fence each other."""
-        returned = self._view.mirror.entries.get(keys.RETURNS + node)
-        if returned is not None and returned.revision > (heartbeat.lock.fence_mark or heartbeat.entry.revision):
-            return False
-        if node == self._host.config.name and (heartbeat.lock.epoch, 0) in self._passed_on:
-            return False
-        return heartbeat.heard or heartbeat.lock.fence_mark is not None
-
-    def _owns_something(self, node: str, lock: Lock) -> bool:
+    def _orders(self, node: str) -> Iterator[Order]:
         for key, entry in self._view.mirror.entries.items():
             if key.startswith(f"{keys.ORDERS}{node}/"):
                 with suppress(Damaged):
-                    order = decode(entry.value, Order)
-                    if order.epoch == lock.epoch and order.action is not Action.WATCH:
-                        return True
-        return False
+                    yield decode(entry.value, Order)
 
-    async def _attempt(self, node: str, heartbeat: LastHeartbeat) -> None:
+    def _due_at(self, node: str, heartbeat: LastHeartbeat, now: float) -> float:
+        detector, lock_timeout = self._view.detector, self._view.config.cluster.lock_timeout
+        return policy.fence_due_at(
+            heartbeat.lock,
+            self._request(node, heartbeat.lock),
+            device=self._device(node),
+            worth_fencing=self._is_worth_fencing(node, heartbeat),
+            quiet_since=detector.quiet_since(heartbeat),
+            store_committing=policy.is_store_committing(now, detector.last_commit, lock_timeout),
+            orders=self._orders(node),
+            now=now,
+        )
+
+    def _is_worth_fencing(self, node: str, heartbeat: LastHeartbeat) -> bool:
+        returned = self._view.mirror.entries.get(keys.RETURNS + node)
+        return policy.is_worth_fencing(
+            heartbeat,
+            None if returned is None else returned.revision,
+            own_host=node == self._host.config.name,
+            stepped_down_for=self._stepped_down_for,
+        )
+
+    def _step_down_for(self, node: str, lock: Lock) -> bool:
+        """Steps down if the policy leaves this fence to another manager. Returns whether it did."""
+        request, own_host = self._request(node, lock), node == self._host.config.name
+        if not policy.should_step_down(
+            lock, request, own_host=own_host, device=self._device(node), stepped_down_for=self._stepped_down_for
+        ):
+            return False
+        self._stepped_down_for.add((lock.epoch, request))
+        self._stepping_down.set()
+        return True
+
+    async def until_step_down(self) -> str:
+        """Returns, with the reason, once this manager must resign so that another can fence its host."""
+        await self._stepping_down.wait()
+        return "its own host is to be fenced, which is for another manager to do"
+
+    async def _fence(self, node: str, heartbeat: LastHeartbeat) -> None:
         """From the mark to its removal, during which the node takes no new epoch."""
-        lock, asked = heartbeat.lock, self._asked(node, heartbeat.lock)
+        lock, request = heartbeat.lock, self._request(node, heartbeat.lock)
         marked = replace(lock, fence_mark=heartbeat.entry.revision)
         if lock.fence_mark is not None or await self._write(node, heartbeat, marked):
             while True:
-                await self._use_device(node, lock.epoch, asked)
-                self.tried[node] = max(asked, self.tried.get(node, 0))
+                await self._use_device(node, lock.epoch, request)
+                self.tried[node] = max(request, self.tried.get(node, 0))
                 self.on_news()
-                await self._view.changed.until(lambda: self._is_over(node, lock.epoch) or self._asked(node, lock))
-                if not (asked := self._asked(node, lock)):
+                await self._view.changed.until(lambda: self._is_over(node, lock.epoch) or self._request(node, lock))
+                if not (request := self._request(node, lock)):
                     break
             await self._amend(node, lock.epoch, lambda present: replace(present, fence_mark=None))
         await asyncio.sleep(RETRY)
@@ -151,26 +143,25 @@ class FenceExecutor:
         self._view.changed.notify()
 
     def _is_over(self, node: str, epoch: str) -> bool:
-        heartbeat = self._view.detector.heartbeats.get(node)
-        return heartbeat is None or heartbeat.lock.epoch != epoch or heartbeat.lock.ended is not None
+        return policy.is_epoch_over(self._view.detector.heartbeats.get(node), epoch)
 
-    async def _use_device(self, node: str, epoch: str, asked: int) -> None:
+    async def _use_device(self, node: str, epoch: str, request: int) -> None:
         """Without a device, the mark alone makes the node stop everything, or be reset."""
         if (device := self._device(node)) is None:
             return
         if node == self._host.config.name:
-            if asked:
+            if request:
                 self._note(node, "the only manager runs on that host, and does not switch itself off")
             return
         heartbeat = self._view.detector.heartbeats.get(node)
         switched = heartbeat is not None and heartbeat.lock.ended is Ending.FENCED  # by the manager before this one
         steps: list[Callable[[], Awaitable[object]]] = []
         for turn in range(TRIES):
-            if self._is_over(node, epoch) and (turn or not asked):
+            if self._is_over(node, epoch) and (turn or not request):
                 break
-            if not asked and not self._is_worth_it(node, self._view.detector.heartbeats[node]):
+            if not request and not self._is_worth_fencing(node, self._view.detector.heartbeats[node]):
                 break
-            if turn and not await self._is_in_office():
+            if turn and not await self._is_still_elected():
                 break
             self._log(node, f"{node} is being powered off by its fence device", Level.WARNING)
             switched = True
@@ -181,25 +172,25 @@ class FenceExecutor:
                 return
             await asyncio.sleep(RETRY_DEVICE)
         if switched and device.action is FenceAction.REBOOT:
-            steps.append(partial(self._call, node, device, Power.ON))
-        # Side by side: the store may need that very host before it can take the verdict.
+            steps.append(partial(self._switch, node, device, Power.ON))
+        # These run at once, because the store may need that very host before it can commit the verdict.
         await asyncio.gather(*(step() for step in steps))
 
-    async def _is_in_office(self) -> bool:
+    async def _is_still_elected(self) -> bool:
         """A manager that is cut off does not learn that another has finished the job, and the host has rejoined."""
         with suppress(StoreError):
-            return await self._host.store.commit([self._epoch], [], 2.0) is not None
+            return await self._host.store.commit([self._leader_guard], [], 2.0) is not None
         return False
 
     async def _power_off(self, node: str, device: FenceDevice) -> bool:
-        if not await self._call(node, device, Power.OFF):
+        if not await self._switch(node, device, Power.OFF):
             return False
         power = await self._status(node, device)
         if power is Power.ON:
             self._note(node, "the power is still on after `off`")
         return power is Power.OFF
 
-    async def _call(self, node: str, device: FenceDevice, power: Power) -> bool:
+    async def _switch(self, node: str, device: FenceDevice, power: Power) -> bool:
         try:
             async with asyncio.timeout(CALL_LIMIT):
                 await self._fencer.switch(node, device, power)
@@ -229,11 +220,9 @@ class FenceExecutor:
         self._refused[node] = device
         self._note(node, f"{flaw}. It is not used, so a failover waits for the promise of {node}. To mend that, {FIX}")
 
-    def _test_is_due(self, node: str, device: FenceDevice, now: float) -> bool:
-        tested, time = self._tested.get(node, (None, -inf))
-        heartbeat = self._view.detector.heartbeats.get(node)
-        in_need = node in self._busy or (heartbeat is not None and heartbeat.silent and not heartbeat.lock.ended)
-        return not in_need and (tested != device or now - time >= TEST_INTERVAL)
+    def _is_test_due(self, node: str, device: FenceDevice, now: float) -> bool:
+        last, heartbeat = self._tested.get(node), self._view.detector.heartbeats.get(node)
+        return policy.is_test_due(device, last, heartbeat, being_fenced=node in self._busy, now=now)
 
     async def _test(self, node: str, device: FenceDevice) -> None:
         if flaw := device_flaw(device):
@@ -251,7 +240,7 @@ class FenceExecutor:
     async def _write(self, node: str, heartbeat: LastHeartbeat, lock: Lock) -> bool:
         key = keys.LOCKS + node
         with suppress(StoreError):
-            guards = [self._epoch, AtRevision(key, heartbeat.entry.revision)]
+            guards = [self._leader_guard, AtRevision(key, heartbeat.entry.revision)]
             if revision := await self._host.store.commit(guards, [Put(key, self._host.format.encode(lock))], 1.0):
                 await self._view.mirror.reach(revision)
                 return True
