@@ -24,7 +24,7 @@ from hacrm.liveness.grants import Grants
 from hacrm.store_view import StoreView
 
 RETRY = 1.0
-LOOK_AT_MEMBERSHIP = 3.0
+MEMBERSHIP_INTERVAL = 3.0
 
 
 class ManagerDaemon:
@@ -58,9 +58,9 @@ class ManagerDaemon:
         """A removed or refused host, a clone, or a version that is too old, takes no part."""
         host, view, election = self._host, self.view, self.election
         while True:
-            await self._until_ineligible(False)
+            await self._until_eligibility(ineligible=False)
             await first(
-                self._until_ineligible(True),
+                self._until_eligibility(ineligible=True),
                 self._campaign(),
                 self._stand(),
                 self._hear_grant_requests(),
@@ -69,7 +69,7 @@ class ManagerDaemon:
             )
             await self._withdraw()
 
-    async def _until_ineligible(self, ineligible: bool) -> None:
+    async def _until_eligibility(self, *, ineligible: bool) -> None:
         host = self._host
         while True:
             self._local_identity = await host.machine.offload(lambda: read_local_identity(host, at_work=ineligible))
@@ -78,7 +78,7 @@ class ManagerDaemon:
                 host.log(Event("standby", f"this manager {self._role()}", host.config.name, level=Level.ERROR))
             if (self._ineligible is not None) == ineligible:
                 return
-            await self.view.changed.until(lambda: ineligible and not self._may_take_part(), LOOK_AT_MEMBERSHIP)
+            await self.view.changed.until(lambda: ineligible and not self._may_take_part(), MEMBERSHIP_INTERVAL)
 
     def _may_take_part(self) -> bool:
         """Asked afresh before acting, since the first read of the store may be what speaks against it."""
@@ -97,18 +97,18 @@ class ManagerDaemon:
             revision = await election.win()
             self._host.log(Event("elected", f"{name} is the manager", node=name))
             self.view.changed.notify()
-            why = await first(election.keep(), self._govern(revision))
+            why = await first(election.keep(), self._lead(revision))
             self._host.log(Event("standby", f"{name} is no longer the manager: {why}", node=name))
             if election.elected:
                 await election.resign()
                 await asyncio.sleep(self.view.config.cluster.lock_timeout)
 
-    async def _govern(self, elected_at: int) -> str | None:
-        host, view, epoch = self._host, self.view, self.election.guard
+    async def _lead(self, elected_at: int) -> str | None:
+        host, view, guard = self._host, self.view, self.election.guard
         await view.mirror.reach(elected_at)
-        fencing = FenceExecutor(host, view, self._fencer, epoch, self._stepped_down_for)
+        fencing = FenceExecutor(host, view, self._fencer, guard, self._stepped_down_for)
         return await first(
-            LeaderLoop(host, view, fencing, epoch, self._metrics).run(), fencing.run(), fencing.until_step_down()
+            LeaderLoop(host, view, fencing, guard, self._metrics).run(), fencing.run(), fencing.until_step_down()
         )
 
     async def _stand(self) -> None:

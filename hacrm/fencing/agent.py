@@ -60,7 +60,7 @@ class AgentFencer:
             outcome = await process.run(program, _lines(node, values))
         except OSError as error:
             raise FenceError(f"{device.agent} cannot be run ({error.strerror}); check nodes.{node}.fence") from error
-        return outcome, _last_words(outcome, secrets.values())
+        return outcome, _redacted_tail(outcome, secrets.values())
 
     async def _describe(self, program: str, changed: int) -> Metadata | None:
         """None for a home-made agent that does not describe itself."""
@@ -173,7 +173,7 @@ def _ending(outcome: ProcessResult) -> str:
     return f"signal {-outcome.status}" if outcome.status < 0 else f"exit {outcome.status}"
 
 
-def _last_words(outcome: ProcessResult, secrets: Iterable[str]) -> str:
+def _redacted_tail(outcome: ProcessResult, secrets: Iterable[str]) -> str:
     text = (outcome.stderr.strip() or outcome.stdout).decode(errors="surrogateescape")
     forms = {form for secret in secrets for form in (secret, secret.strip(), shlex.quote(secret), repr(secret)[1:-1])}
     for form in sorted(filter(None, forms), key=lambda form: (-len(form), form)):

@@ -39,19 +39,23 @@ class Election:
         host, view = self._host, self._view
         while True:
             await view.changed.until(lambda: view.ready and self.eligible and self._may_stand())
-            span = view.config.cluster.lock_timeout
+            lock_timeout = view.config.cluster.lock_timeout
             ours = view.leader is not None and (view.leader.node, view.leader.boot) == (host.config.name, self._token)
-            wait = 0 if ours or not view.revision(keys.LEADER) else view.leader_seen + span / 2 - host.clock.now()
+            wait = (
+                0 if ours or not view.revision(keys.LEADER) else view.leader_seen + lock_timeout / 2 - host.clock.now()
+            )
             if wait > 0:
                 await view.changed.wait(wait + 1e-6)
                 continue
             value = host.format.encode(Leader(host.config.name, host.machine.new_id(), self._token))
             guard = AtRevision(keys.LEADER, view.revision(keys.LEADER))
             with suppress(StoreError):
-                if revision := await host.store.commit([guard], [Put(keys.LEADER, value)], _patience(span, 0)):
+                if revision := await host.store.commit(
+                    [guard], [Put(keys.LEADER, value)], _store_timeout(lock_timeout, 0)
+                ):
                     self._value, self.elected = value, True
                     return revision
-            await view.changed.wait(RETRY if view.mirror.error is None else span / BEATS)
+            await view.changed.wait(RETRY if view.mirror.error is None else lock_timeout / BEATS)
 
     async def keep(self) -> str:
         """Returns why it is no longer elected."""
@@ -62,19 +66,21 @@ class Election:
     async def _beat(self) -> str:
         host, failures = self._host, 0
         while self.eligible:
-            span, began = self._view.config.cluster.lock_timeout, host.clock.now()
+            lock_timeout, began = self._view.config.cluster.lock_timeout, host.clock.now()
             try:
                 if failures >= BLIND_BEATS:  # they may all be landing, and keep a manager that hears nothing in office
-                    await host.store.read(keys.LEADER, _patience(span, failures))
+                    await host.store.read(keys.LEADER, _store_timeout(lock_timeout, failures))
                 if (
-                    await host.store.commit([self.guard], [Put(keys.LEADER, self._value)], _patience(span, failures))
+                    await host.store.commit(
+                        [self.guard], [Put(keys.LEADER, self._value)], _store_timeout(lock_timeout, failures)
+                    )
                     is None
                 ):
                     return "another manager has taken over"
                 failures = 0
             except StoreError:
                 failures += 1
-            await asyncio.sleep(began + min(span / BEATS, 2.0) / (4 if failures else 1) - host.clock.now())
+            await asyncio.sleep(began + min(lock_timeout / BEATS, 2.0) / (4 if failures else 1) - host.clock.now())
         await self.resign()
         return "`cluster.managers` does not select this node"
 
@@ -84,8 +90,8 @@ class Election:
             await self._host.store.commit([self.guard], [Delete(keys.LEADER)], 1.0)
 
 
-def _patience(span: float, failures: int) -> float:
-    return min(span / (8 if failures < 2 else 4), 5.0)
+def _store_timeout(lock_timeout: float, failures: int) -> float:
+    return min(lock_timeout / (8 if failures < 2 else 4), 5.0)
 
 
 def _boot_token(host: Host) -> str:

@@ -32,20 +32,20 @@ class LeaderLoop:
         host: Host,
         view: StoreView,
         fencing: FenceExecutor,
-        epoch: Guard,
+        leader_guard: Guard,
         metrics: Callable[[], Mapping[str, float]],
     ) -> None:
         self._host = host
         self._view = view
         self._fencing = fencing
-        self._epoch = epoch
+        self._leader_guard = leader_guard
         self._metrics = metrics
         self._decider = Decider()
         self._signal = Signal()
         self._changes: dict[str, Entry | None] = dict(view.mirror.entries)
         self._beats: dict[str, bytes | None] = {}
         self._due = True
-        self._seen: frozenset[str] | None = None  # the nodes that were silent in the last round
+        self._last_silent: frozenset[str] | None = None  # the nodes that were silent in the last round
         self._stalled = LogOnce(host, "manager", patience=10.0)
         self._uncommitted = LogOnce(host, "manager")
         self._offset = self._cluster_time() - view.manager_state_seen
@@ -79,7 +79,7 @@ class LeaderLoop:
                 self._beats[key] = value
             else:
                 due = True
-        if due or (beat and self._view.detector.silent() != self._seen) or self._seen is None:
+        if due or (beat and self._view.detector.silent() != self._last_silent) or self._last_silent is None:
             self._due = True
             self._signal.notify()
 
@@ -87,7 +87,7 @@ class LeaderLoop:
         view, clock = self._view, self._host.clock
         changes, self._changes, self._due = self._changes, {}, False
         head, config = view.follower.head, view.config
-        silent = self._seen = view.detector.silent()
+        silent = self._last_silent = view.detector.silent()
         facts = Facts(
             clock.now() + self._offset,
             clock.wall(),
@@ -130,7 +130,7 @@ class LeaderLoop:
         """Each is guarded on the ledger, so of two that rest on the same state at most one takes effect."""
         revision: int | None = self._decider.state.revisions.get(keys.MANAGER_STATE, 0)
         for commit in commits:
-            guards = [self._epoch, AtRevision(keys.MANAGER_STATE, revision or 0), *commit.guards]
+            guards = [self._leader_guard, AtRevision(keys.MANAGER_STATE, revision or 0), *commit.guards]
             try:
                 revision = await self._host.store.commit(guards, commit.writes, ATTEMPT)
             except BadCommit as error:
@@ -156,7 +156,7 @@ class LeaderLoop:
             manager_state = ManagerState() if entry is None else decode(entry.value, ManagerState)
             if not manager_state.uncommitted:
                 value = self._decider.state.format.encode(replace(manager_state, uncommitted=problem))
-                guards = [self._epoch, AtRevision(keys.MANAGER_STATE, entry.revision if entry else 0)]
+                guards = [self._leader_guard, AtRevision(keys.MANAGER_STATE, entry.revision if entry else 0)]
                 await self._host.store.commit(guards, [Put(keys.MANAGER_STATE, value)], ATTEMPT)
 
     async def _next_commit_seen(self) -> None:

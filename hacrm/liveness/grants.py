@@ -19,29 +19,29 @@ class Grants:
         self._signal = Signal()
         self._asked = -inf
         self._failing = False
-        self._trouble = LogOnce(host, "outage")
+        self._outage_log = LogOnce(host, "outage")
 
-    def answer(self, grant_request: GrantRequest) -> bool:
+    def answer(self, request: GrantRequest) -> bool:
         now = self._asked = self._host.clock.now()
         self._signal.notify()
-        if not self._failing or not self._view.detector.grant(grant_request.node, grant_request.epoch, now):
+        if not self._failing or not self._view.detector.grant(request.node, request.epoch, now):
             return False
-        self._trouble.note("the store takes no commits; nodes that reach every manager are granted time, and run on")
+        self._outage_log.note("the store takes no commits; nodes that reach every manager are granted time, and run on")
         return True
 
     async def run(self) -> None:
         """Try to commit for as long as nodes are asking."""
         host = self._host
         while True:
-            span = self._view.config.cluster.lock_timeout
-            if host.clock.now() - self._asked > span:
+            lock_timeout = self._view.config.cluster.lock_timeout
+            if host.clock.now() - self._asked > lock_timeout:
                 self._failing = False
                 await self._signal.wait()
             try:
-                await host.store.commit([], [Put(keys.CANARIES + host.config.name, b"")], span / 10)
+                await host.store.commit([], [Put(keys.CANARIES + host.config.name, b"")], lock_timeout / 10)
             except StoreError:
                 self._failing = True
             else:
                 self._failing = False
-                self._trouble.clear("the store takes commits again")
-            await asyncio.sleep(span / 10)
+                self._outage_log.clear("the store takes commits again")
+            await asyncio.sleep(lock_timeout / 10)

@@ -72,7 +72,7 @@ class Http:
         return response
 
     def _route(self, path: str) -> web.Response:
-        following = self._parts.picture.following
+        following = self._parts.status_cache.following
         match path.split("/")[1:]:
             case ["healthz"] if following:
                 return _text(HTTPStatus.OK, "ok")
@@ -89,7 +89,7 @@ class Http:
         return _text(HTTPStatus.NOT_FOUND, "there are /metrics, /v1/status, /healthz and /v1/resources/NAME/local")
 
     def _page(self, name: str, render: Callable[[ClusterStatus], bytes]) -> bytes:
-        status = self._parts.picture.status()
+        status = self._parts.status_cache.status()
         if name not in self._pages or self._pages[name][0] is not status:
             self._pages[name] = (status, render(status))
         return self._pages[name][1]
@@ -98,7 +98,7 @@ class Http:
         host = self._parts.host
         if local.runs_here(host, name):
             return _text(HTTPStatus.OK, "it runs here")
-        status = self._parts.picture.status()
+        status = self._parts.status_cache.status()
         if not status.stale:
             if (resource := status.resources.get(name)) is None:
                 return _text(HTTPStatus.NOT_FOUND, "there is no such resource")

@@ -53,8 +53,8 @@ def _by(label: str, values: Mapping[str, float]) -> Samples:
 def _host(parts: Parts) -> Iterator[Family]:
     config = parts.host.config
     yield "info", "This manager's node and version.", [({"node": config.name, "version": __version__}, 1)]
-    yield "elected", "Whether this is the elected manager.", _one(parts.picture.elected)
-    yield "store_up", "Whether this manager sees the store commit.", _one(parts.picture.following)
+    yield "elected", "Whether this is the elected manager.", _one(parts.status_cache.elected)
+    yield "store_up", "Whether this manager sees the store commit.", _one(parts.status_cache.following)
     if (dropped := getattr(parts.host.peers, "dropped", None)) is not None:
         yield "peer_messages_dropped_total", "Peer messages that this manager dropped.", _by("reason", dropped)
     if config.mqtt:

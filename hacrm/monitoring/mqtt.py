@@ -15,7 +15,7 @@ from hacore.config.node import MqttConfig
 from hacore.host.threads import in_thread
 from hacore.waiting import first
 from hacrm.monitoring.backlog import Notice
-from hacrm.monitoring.parts import LOOK, Parts, Unavailable
+from hacrm.monitoring.parts import POLL_INTERVAL, Parts, Unavailable
 from hacrm.monitoring.retained import BRANCHES, OFFLINE, Retained, level, presence
 
 KEEPALIVE = 5  # a frozen broker is given up after two of these
@@ -106,20 +106,20 @@ class Mqtt:
             self._retained.hear(topic, bytes(message.payload))
 
     async def _publish(self, client: aiomqtt.Client) -> None:
-        picture, elected = self._parts.picture, None
+        status_cache, elected = self._parts.status_cache, None
         while True:
-            if elected != picture.elected:
-                elected = picture.elected
+            if elected != status_cache.elected:
+                elected = status_cache.elected
                 await self._take_role(client, elected=elected)
             self._unconfirmed = self._unconfirmed or self._parts.for_mqtt.take(BATCH)
             events = [("events", msgspec.json.encode(each)) for each in self._unconfirmed]
             await self._send(client, events, retain=False)
             self._unconfirmed, corrections = [], []
-            if self._retained is not None and picture.elected:
-                self._retained.want(picture.status())
+            if self._retained is not None and status_cache.elected:
+                self._retained.want(status_cache.status())
                 await self._send(client, corrections := self._retained.corrections(BATCH), retain=True)
             if BATCH not in (len(events), len(corrections)):
-                await asyncio.sleep(LOOK)
+                await asyncio.sleep(POLL_INTERVAL)
 
     async def _take_role(self, client: aiomqtt.Client, *, elected: bool) -> None:
         await self._send(client, [(self._own, presence(elected=elected))], retain=True)
@@ -127,7 +127,7 @@ class Mqtt:
         if elected:
             self._retained = Retained()
             await client.subscribe([(topic, 0) for topic in topics])
-            await asyncio.sleep(LOOK)  # for what the broker holds, which need not be sent again
+            await asyncio.sleep(POLL_INTERVAL)  # for what the broker holds, which need not be sent again
         elif self._retained is not None:
             self._retained = None
             await client.unsubscribe(topics)

@@ -10,7 +10,7 @@ from hacore.config.quantities import format_duration
 from hacore.records.events import Event, Level
 from hacrm.fencing import process
 from hacrm.monitoring.backlog import Notice
-from hacrm.monitoring.parts import LOOK, Parts
+from hacrm.monitoring.parts import POLL_INTERVAL, Parts
 
 LONGEST_COMPLAINT = 200
 
@@ -30,7 +30,7 @@ class Notify:
         while True:
             notices = parts.for_command.take(1)
             if not notices:
-                await asyncio.sleep(LOOK)
+                await asyncio.sleep(POLL_INTERVAL)
             elif problem := await self._tell(notices[0]):
                 parts.command_failures += 1
                 text = f"notify.command {problem}. The event was: {notices[0].text}"

@@ -7,7 +7,7 @@ from hacrm.monitoring.backlog import Backlog
 from hacrm.monitoring.published import Published
 from hacrm.monitoring.status_cache import StatusCache
 
-LOOK = 0.2  # the services look for news this often, so the manager never has to wake them
+POLL_INTERVAL = 0.2  # the services look for news this often, so the manager never has to wake them
 
 
 class Unavailable(Exception):
@@ -17,7 +17,7 @@ class Unavailable(Exception):
 @dataclass
 class Parts:
     host: Host
-    picture: StatusCache
+    status_cache: StatusCache
     published: Published
     for_mqtt: Backlog = field(default_factory=Backlog)
     for_command: Backlog = field(default_factory=Backlog)

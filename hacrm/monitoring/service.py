@@ -40,8 +40,8 @@ class WatchedDaemon:
         published = Published(lambda: daemon.view.config)
         self._daemon = daemon = ManagerDaemon(dataclasses.replace(host, log=self._log), fencer, published.values)
         self._parts = Parts(host, StatusCache(host, daemon.view, lambda: daemon.election.elected), published)
-        self._history = event_feed.EventFeed(host, daemon.view, self._tell)
-        self._trouble = LogOnce(host, "outside")
+        self._event_feed = event_feed.EventFeed(host, daemon.view, self._tell)
+        self._bugs = LogOnce(host, "outside")
         daemon.view.listeners.append(self._on_change)
 
     def stop(self) -> None:
@@ -51,11 +51,11 @@ class WatchedDaemon:
         host, loop = self._host, asyncio.new_event_loop()
         loop.set_exception_handler(lambda _loop, _context: None)  # the libraries' remarks about broken connections
         services = loop.create_task(self._serve())
-        work = [self._keep("outside", lambda _: self._in_thread(loop, services))]
+        work = [self._keep_running("outside", lambda _: self._in_thread(loop, services))]
         if host.config.mqtt or host.config.notify:
             work += [
-                self._keep("outside", lambda _: self._history.run()),
-                self._keep("outside", lambda _: event_feed.watch_store(host, self._daemon.view, self._tell)),
+                self._keep_running("outside", lambda _: self._event_feed.run()),
+                self._keep_running("outside", lambda _: event_feed.watch_store(host, self._daemon.view, self._tell)),
             ]
         return await first(self._daemon.run(), *work) or 0
 
@@ -66,7 +66,7 @@ class WatchedDaemon:
             loop.call_soon_threadsafe(services.cancel)
 
     async def _serve(self) -> None:
-        await first(*(self._keep(kind, service.run) for kind, service in self._services()))
+        await first(*(self._keep_running(kind, service.run) for kind, service in self._services()))
 
     def _services(self) -> Iterator[tuple[str, _Service]]:
         """Their libraries are large, so each is imported only if it is configured, and on this thread."""
@@ -82,26 +82,26 @@ class WatchedDaemon:
 
             yield "mqtt", Mqtt(self._parts, config.mqtt)
 
-    async def _keep(self, kind: str, work: Callable[[Callable[[], None]], Awaitable[None]]) -> None:
+    async def _keep_running(self, kind: str, work: Callable[[Callable[[], None]], Awaitable[None]]) -> None:
         """Whatever goes wrong is logged, and tried again."""
-        trouble, pause, clock = LogOnce(self._host, kind), FIRST_RETRY, self._host.clock
+        failures, pause, clock = LogOnce(self._host, kind), FIRST_RETRY, self._host.clock
         while True:
             began = clock.now()
             try:
-                await work(lambda: trouble.clear(f"{kind} works again"))
+                await work(lambda: failures.clear(f"{kind} works again"))
             except Unavailable as problem:
-                trouble.note(f"{problem}. It is tried again")
+                failures.note(f"{problem}. It is tried again")
             except Exception as error:
-                trouble.note(_bug(error), Level.ERROR)
+                failures.note(_bug(error), Level.ERROR)
             pause = FIRST_RETRY if clock.now() - began > LAST_RETRY else min(2 * pause, LAST_RETRY)
             await asyncio.sleep(pause)
 
     def _on_change(self, changes: Changes) -> None:
         try:
-            self._parts.picture.take(changes)
-            self._history.take(changes)
+            self._parts.status_cache.take(changes)
+            self._event_feed.take(changes)
         except Exception as error:
-            self._trouble.note(_bug(error), Level.ERROR)
+            self._bugs.note(_bug(error), Level.ERROR)
 
     def _log(self, event: Event) -> None:
         self._host.log(event)

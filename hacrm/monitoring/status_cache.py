@@ -31,7 +31,7 @@ class StatusCache:
         self._values: dict[str, bytes | None] = {}
         self._state = State()
         self._status: ClusterStatus | None = None
-        self._mood = (False, False)
+        self._flags = (False, False)
         self._rest_until = 0.0
 
     def take(self, changes: Changes) -> None:
@@ -54,10 +54,10 @@ class StatusCache:
         clock, view = self._host.clock, self._view
         began, stale = clock.now(), not self.following
         silent = not stale and view.detector.last_commit - view.leader_seen > view.config.cluster.lock_timeout / 2
-        if self._status is not None and self._mood == (stale, silent) and began < self._rest_until:
+        if self._status is not None and self._flags == (stale, silent) and began < self._rest_until:
             return self._status
-        if self._catch_up() or self._status is None or self._mood != (stale, silent):
-            self._mood = (stale, silent)
+        if self._catch_up() or self._status is None or self._flags != (stale, silent):
+            self._flags = (stale, silent)
             self._status = status_of(self._state, name=self._host.config.cluster, silent=silent)
             self._status.stale = stale
             self._status.warnings[:0] = [STALE] * stale

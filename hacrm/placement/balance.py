@@ -14,7 +14,7 @@ from hacrm.placement.search.costs import avoided_by
 from hacrm.placement.search.indexed_problem import IndexedProblem, PlacementUnit
 from hacrm.placement.search.loads import Loads
 from hacrm.placement.search.masks import bits
-from hacrm.placement.solver import as_it_is
+from hacrm.placement.solver import current_board
 
 _TRIES = 8  # each costs a solve
 _NOISE = 1e-6
@@ -22,41 +22,41 @@ _NOISE = 1e-6
 
 def imbalance(problem: Problem) -> float:
     """The standard deviation of the open nodes' loads, over their mean."""
-    cluster = IndexedProblem(problem)
-    loads = Loads(cluster)
-    for node, piece in cluster.pieces_of(problem.workloads):
+    indexed = IndexedProblem(problem)
+    loads = Loads(indexed)
+    for node, piece in indexed.pieces_of(problem.workloads):
         loads.add(node, piece, 1)
-    return _Spread(cluster, loads).now
+    return _Spread(indexed, loads).now
 
 
 def rebalance(problem: Problem) -> Step | None:
-    board = as_it_is(IndexedProblem(problem))
-    spread = _Spread(board.cluster, board.loads)
+    board = current_board(IndexedProblem(problem))
+    spread = _Spread(board.indexed, board.loads)
     limit = min(spread.now * (1 - problem.settings.rebalance.margin) + _NOISE / 2, spread.now - _NOISE)
     for after, unit, node in islice(_best_moves(board, spread, limit), _TRIES):
         if not refusal_now(board, unit, node) and not refusal_later(board, unit, node):
             why = f"to lower the imbalance from {spread.now:.2f} to {after:.2f} ({Reasons(board).tally(unit, node)})"
             names = tuple(workload.name for workload in unit.workloads)
-            return Step(names, board.cluster.node_infos[node].name, Purpose.REBALANCE, why)
+            return Step(names, board.indexed.node_infos[node].name, Purpose.REBALANCE, why)
     return None
 
 
 class _Spread:
-    def __init__(self, cluster: IndexedProblem, loads: Loads) -> None:
+    def __init__(self, indexed: IndexedProblem, loads: Loads) -> None:
         self._loads = loads
-        self._of = {node: loads.of(node) for node in bits(cluster.open)}
+        self._of = {node: loads.of(node) for node in bits(indexed.open)}
         self._sum = sum(self._of.values())
         self._squares = sum(load * load for load in self._of.values())
         self.now = self._ratio(self._sum, self._squares)
         # Among nodes of one size, the least loaded is the best target.
         sizes: dict[tuple[float, int], list[int]] = {}
         for node in sorted(self._of, key=self._of.__getitem__):
-            sizes.setdefault((cluster.node_infos[node].cpu, cluster.node_infos[node].memory), []).append(node)
+            sizes.setdefault((indexed.node_infos[node].cpu, indexed.node_infos[node].memory), []).append(node)
         self.by_size = list(sizes.values())
 
     def after(self, unit: PlacementUnit, node: int) -> float:
-        less, more = self._loads.share(unit.seat, unit), self._loads.share(node, unit)
-        squares = self._squares + less * (less - 2 * self._of[unit.seat]) + more * (more + 2 * self._of[node])
+        less, more = self._loads.share(unit.current_node, unit), self._loads.share(node, unit)
+        squares = self._squares + less * (less - 2 * self._of[unit.current_node]) + more * (more + 2 * self._of[node])
         return self._ratio(self._sum - less + more, squares)
 
     def _ratio(self, total: float, squares: float) -> float:
@@ -67,8 +67,8 @@ def _best_moves(board: Board, spread: _Spread, limit: float) -> Iterator[tuple[f
     """Moves that reach `limit` and harm no rule, best first."""
     units = [
         unit
-        for unit in board.cluster.units
-        if unit.allowed >> unit.seat & 1 and not any(workload.leaving for workload in unit.workloads)
+        for unit in board.indexed.units
+        if unit.allowed >> unit.current_node & 1 and not any(workload.leaving for workload in unit.workloads)
     ]
     heap = [
         (after, len(unit.workloads), index, size, 0)
@@ -87,9 +87,9 @@ def _best_moves(board: Board, spread: _Spread, limit: float) -> Iterator[tuple[f
 
 
 def _is_harmless(board: Board, unit: PlacementUnit, node: int) -> bool:
-    if node == unit.seat or not (unit.allowed & ~avoided_by(board.cluster, unit)) >> node & 1:
+    if node == unit.current_node or not (unit.allowed & ~avoided_by(board.indexed, unit)) >> node & 1:
         return False
-    seat, here = board.lift(unit)
+    current_node, here = board.lift(unit)
     there = board.price(unit, node)
-    board.put(unit, seat, here)
+    board.put(unit, current_node, here)
     return there is not None and there % levels.STICKY // levels.HOME <= here % levels.STICKY // levels.HOME

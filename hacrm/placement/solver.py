@@ -9,11 +9,11 @@ from hacrm.placement.search import greedy
 from hacrm.placement.search.board import Board
 from hacrm.placement.search.branch_and_bound import Accept, Budget
 from hacrm.placement.search.costs import Aim, Costs, avoided_by
-from hacrm.placement.search.dependents import cut_lifelines, with_pinned
+from hacrm.placement.search.dependents import with_pinned, wrongly_stopped
 from hacrm.placement.search.indexed_problem import UP, IndexedProblem, PlacementUnit
 from hacrm.placement.search.levels import NEEDS
 from hacrm.placement.search.optimise import break_tie, optimise
-from hacrm.placement.search.reservations import Lapsed
+from hacrm.placement.search.reservations import LapsedReservations
 from hacrm.placement.sequence.occupancy import InitialOccupancy
 from hacrm.placement.sequence.order import Itinerary
 
@@ -31,23 +31,23 @@ class Solution:
         self._steps = steps
         self._kept: dict[str, str] = {}
         self._solve(problem)
-        while cut := cut_lifelines(self.board):
-            self._kept |= {name: f"it cannot be moved: {why}" for name, why in cut.items()}
+        while stopped := wrongly_stopped(self.board):
+            self._kept |= {name: f"it cannot be moved: {why}" for name, why in stopped.items()}
             self._solve(with_pinned(problem, self._kept))
 
     def _solve(self, problem: Problem) -> None:
         self._left_out: dict[str, str] = {}
-        self._lapsed = Lapsed(IndexedProblem(problem))
-        self._place(self._lapsed.cluster)
+        self._lapsed = LapsedReservations(IndexedProblem(problem))
+        self._place(self._lapsed.indexed)
         if holding_back := self._holding_back():
             reasons = Reasons(self.board).of_workloads()
             self._left_out = {name: reasons[name] for name in holding_back}
-            self._place(IndexedProblem(self.cluster.problem, holding_back))
+            self._place(IndexedProblem(self.indexed.problem, holding_back))
 
-    def _place(self, cluster: IndexedProblem) -> None:
-        self.cluster = cluster
+    def _place(self, indexed: IndexedProblem) -> None:
+        self.indexed = indexed
         self.exact = True
-        self._cornered = _cornered(cluster)
+        self._cornered = _cornered(indexed)
         self._held: set[PlacementUnit] = set()
         self.board = self._search(Aim.BEST, self._steps)
         if self._moves_higher_for_lower():
@@ -55,33 +55,33 @@ class Solution:
         self._itinerary = None
         if not self.board.changed:
             return
-        self._present = InitialOccupancy(cluster)
-        self._itinerary = Itinerary(self._present, self.board.changed)
-        if self._itinerary.stopped and _has_preferences(cluster):
+        self._initial = InitialOccupancy(indexed)
+        self._itinerary = Itinerary(self._initial, self.board.changed)
+        if self._itinerary.stopped and _has_preferences(indexed):
             self._stop_only_for_needs(self._itinerary.stopped)
-            self._itinerary = Itinerary(self._present, self.board.changed)
-        self._itinerary = self._smoothest(self._itinerary)
+            self._itinerary = Itinerary(self._initial, self.board.changed)
+        self._itinerary = self._least_disruptive(self._itinerary)
 
-    def _smoothest(self, itinerary: Itinerary) -> Itinerary:
+    def _least_disruptive(self, itinerary: Itinerary) -> Itinerary:
         """Among equally good placements, the one with the fewest stops and detours.
 
         This also keeps a ring turning: once a unit waits on a spare node, no new plan sends another after it.
         """
 
-        def is_smoother(board: Board) -> bool:
-            other = Itinerary(self._present, board.changed)
-            return other.roughness < itinerary.roughness and set(other.stopped) <= set(itinerary.stopped)
+        def is_less_disruptive(board: Board) -> bool:
+            other = Itinerary(self._initial, board.changed)
+            return other.disruption < itinerary.disruption and set(other.stopped) <= set(itinerary.stopped)
 
         budget = Budget(self._steps // 8)
-        while any(itinerary.roughness) and break_tie(self.board, itinerary.ring_members, budget, is_smoother):
-            itinerary = Itinerary(self._present, self.board.changed)
+        while any(itinerary.disruption) and break_tie(self.board, itinerary.cycle_members, budget, is_less_disruptive):
+            itinerary = Itinerary(self._initial, self.board.changed)
         return itinerary
 
     def _holding_back(self) -> list[str]:
         """Members that cannot start, in units whose other members have run and now need a node."""
         names = []
-        for unit in self.cluster.units:
-            if not unit.seat and len(unit.workloads) > 1 and unit not in self.board.changed:
+        for unit in self.indexed.units:
+            if not unit.current_node and len(unit.workloads) > 1 and unit not in self.board.changed:
                 in_breach = len(unit.pieces) > 1 or any(not unit.allowed >> node & 1 for node, _ in unit.pieces)
                 if in_breach or any(
                     workload.mobility in (Mobility.RESERVED, Mobility.DISPLACED) for workload in unit.workloads
@@ -90,22 +90,22 @@ class Solution:
         return names
 
     def plan(self) -> Plan:
-        cluster = self.cluster
+        indexed = self.indexed
         placement = {
             workload.name: workload.node if workload.mobility in UP or workload.mobility is Mobility.LINGERING else None
-            for workload in cluster.problem.workloads
+            for workload in indexed.problem.workloads
         }
         for unit, node in self.board.changed.items():
             for workload in unit.workloads:
-                placement[workload.name] = cluster.node_infos[node].name
+                placement[workload.name] = indexed.node_infos[node].name
         reasons = Reasons(self.board)
         steps = tuple(map(reasons.step, self._itinerary.finish())) if self._itinerary else ()
         said = reasons.of_workloads() | self._left_out | self._kept
         return self._lapsed.amend(Plan(placement, steps, said, self.exact))
 
     def _board(self, aim: Aim, held: Collection[PlacementUnit], start: Board | None = None) -> Board:
-        Costs(self.cluster, aim, self._cornered, held).assign()
-        board = Board(self.cluster)
+        Costs(self.indexed, aim, self._cornered, held).assign()
+        board = Board(self.indexed)
         if start:
             board.rearrange(start.changed)
         return board
@@ -137,7 +137,7 @@ class Solution:
         return any(
             workload.priority > lowest
             and workload.mobility is Mobility.RUNNING
-            and self.cluster.node_of(workload) != node
+            and self.indexed.node_of(workload) != node
             for unit, node in changed.items()
             for workload in unit.workloads
         )
@@ -148,7 +148,7 @@ class Solution:
         sparing = self._search(Aim.SPARE_HIGHER, self._steps // 2)
         self._held = {
             unit
-            for unit in self.cluster.units
+            for unit in self.indexed.units
             if unit not in sparing.changed and any(workload.mobility is Mobility.NONE for workload in unit.workloads)
         }
         if self._held.isdisjoint(best.changed):
@@ -156,10 +156,10 @@ class Solution:
             return
         self.board = self._improved(sparing, self._steps // 2)
         # What has moved for reasons of its own may have left room.
-        held = [unit for unit in self.cluster.units if unit in self._held]
+        held = [unit for unit in self.indexed.units if unit in self._held]
         self.board = self._board(Aim.BEST, (), self.board)
         for unit in sorted(held, key=lambda unit: -unit.priority):
-            if self.board.needs_met(unit) and not unit.pieces:
+            if self.board.requirements_met(unit) and not unit.pieces:
                 greedy.settle(self.board, unit)
         self._held.difference_update(self.board.changed)
         self.board = self._board(Aim.BEST, self._held, self.board)
@@ -167,46 +167,52 @@ class Solution:
     def _stop_only_for_needs(self, stopped: list[PlacementUnit]) -> None:
         """The best placement has a ring with no spare node. Keep only the stops that the needs alone would cause."""
         best = self.board
-        frugal = self._board(Aim.NEEDS_ONLY, self._held)
-        greedy.fill(frugal)
-        if frugal.cost & NEEDS > best.cost & NEEDS:
-            frugal = self._board(Aim.NEEDS_ONLY, self._held, best)
-        frugal.least_needs = best.cost & NEEDS
-        optimise(frugal, Budget(self._steps // 4))
-        needed = set(self._stopped(frugal))
+        needs_only = self._board(Aim.NEEDS_ONLY, self._held)
+        greedy.fill(needs_only)
+        if needs_only.cost & NEEDS > best.cost & NEEDS:
+            needs_only = self._board(Aim.NEEDS_ONLY, self._held, best)
+        needs_only.least_needs = best.cost & NEEDS
+        optimise(needs_only, Budget(self._steps // 4))
+        needed = set(self._stopped(needs_only))
         if needed.issuperset(stopped):
             self.board = self._board(Aim.BEST, self._held, best)
         else:
-            self.board = self._improved(frugal, self._steps // 4, lambda board: needed.issuperset(self._stopped(board)))
+            self.board = self._improved(
+                needs_only, self._steps // 4, lambda board: needed.issuperset(self._stopped(board))
+            )
 
     def _stopped(self, board: Board) -> list[PlacementUnit]:
-        return Itinerary(self._present, board.changed).stopped
+        return Itinerary(self._initial, board.changed).stopped
 
 
-def _has_preferences(cluster: IndexedProblem) -> bool:
+def _has_preferences(indexed: IndexedProblem) -> bool:
     return (
-        any(not rule.strict or len(rule.scores) > 1 for unit in cluster.units for rule in unit.node_rules)
-        or any(not bond.strict for bond in cluster.bonds)
-        or any(workload.home or workload.avoid for workload in cluster.problem.workloads)
+        any(not rule.strict or len(rule.scores) > 1 for unit in indexed.units for rule in unit.node_rules)
+        or any(not constraint.strict for constraint in indexed.constraints)
+        or any(workload.home or workload.avoid for workload in indexed.problem.workloads)
     )
 
 
-def _cornered(cluster: IndexedProblem) -> set[PlacementUnit]:
+def _cornered(indexed: IndexedProblem) -> set[PlacementUnit]:
     """The units that fit on no node but those they avoid. Nothing else is moved to spare them that."""
-    wary = [
-        cluster.unit_of[workload.name]
-        for workload in cluster.problem.workloads
-        if workload.avoid and workload.name in cluster.unit_of
+    avoiding = [
+        indexed.unit_of[workload.name]
+        for workload in indexed.problem.workloads
+        if workload.avoid and workload.name in indexed.unit_of
     ]
-    if not wary:
+    if not avoiding:
         return set()
-    obstacles = Obstacles(as_it_is(cluster))
-    return {unit for unit in wary if not obstacles.feasible(unit) & (~avoided_by(cluster, unit) | 1 << unit.seat)}
+    obstacles = Obstacles(current_board(indexed))
+    return {
+        unit
+        for unit in avoiding
+        if not obstacles.feasible(unit) & (~avoided_by(indexed, unit) | 1 << unit.current_node)
+    }
 
 
-def as_it_is(cluster: IndexedProblem) -> Board:
+def current_board(indexed: IndexedProblem) -> Board:
     """Everything where it is now, reservations included."""
-    Costs(cluster, Aim.BEST, (), ()).assign()
-    board = Board(cluster)
+    Costs(indexed, Aim.BEST, (), ()).assign()
+    board = Board(indexed)
     greedy.keep_reservations(board)
     return board

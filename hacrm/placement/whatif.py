@@ -42,7 +42,7 @@ def outcome(problem: Problem, steps: int = STEPS) -> Plan:
         if not doomed:
             return plan
         workloads = (
-            _homeless(workload, Purpose.START) if workload.name in doomed else workload
+            _without_node(workload, Purpose.START) if workload.name in doomed else workload
             for workload in problem.workloads
         )
         problem = replace(problem, workloads=tuple(workloads))
@@ -84,8 +84,8 @@ def _doomed(problem: Problem, plan: Plan) -> set[str]:
 
 def _after_loss(workload: Workload, nodes: Collection[str]) -> Workload:
     workload = replace(workload, leaving=tuple(node for node in workload.leaving if node not in nodes))
-    return _homeless(workload, Purpose.RECOVER) if workload.node in nodes else workload
+    return _without_node(workload, Purpose.RECOVER) if workload.node in nodes else workload
 
 
-def _homeless(workload: Workload, purpose: Purpose) -> Workload:
+def _without_node(workload: Workload, purpose: Purpose) -> Workload:
     return replace(workload, node=None, mobility=Mobility.NONE, purpose=purpose, last=workload.node)

@@ -31,13 +31,13 @@ def audit(problem: Problem) -> dict[str, tuple[RuleState, str]]:
     for name, rule in problem.rules.items():
         placed = {each: at[each] for each in rule.resources if each in at}
         if isinstance(rule, NodeAffinity):
-            standing, remarks = _of_nodes(rule, placed, problem.node_infos)
+            state, remarks = _of_nodes(rule, placed, problem.node_infos)
         else:
-            standing, remarks = _of_resources(rule, placed)
+            state, remarks = _of_resources(rule, placed)
             for each in rule.resources:
                 if placed and each not in workloads and each in pinning and rule.affinity is Affinity.POSITIVE:
                     remarks.append(f"{each} is stopped or ignored, so rule {pinning[each]} does not bind the others")
-        found[name] = standing if placed else RuleState.IDLE, "; ".join(remarks)
+        found[name] = state if placed else RuleState.IDLE, "; ".join(remarks)
     return found
 
 
@@ -54,10 +54,10 @@ def _of_nodes(
     rule: NodeAffinity, placed: Mapping[str, NodeInfo], node_infos: tuple[NodeInfo, ...]
 ) -> tuple[RuleState, list[str]]:
     scores = rule.nodes or {node_info.name: 0 for node_info in node_infos if matches(rule.selector, node_info.labels)}
-    if outside := [
+    if unlisted := [
         f"{name} is on {node_info.name}" for name, node_info in placed.items() if node_info.name not in scores
     ]:
-        remark = f"{listed(outside, len(outside))}, which it does not {'allow' if rule.strict else 'prefer'}"
+        remark = f"{listed(unlisted, len(unlisted))}, which it does not {'allow' if rule.strict else 'prefer'}"
         return RuleState.BROKEN if rule.strict else RuleState.UNMET, [remark]
     if len(set(scores.values())) > 1:
         available = [

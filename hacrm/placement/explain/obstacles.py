@@ -25,7 +25,7 @@ class Obstacles:
 
     def __init__(self, board: Board) -> None:
         self._board = board
-        self._cluster = board.cluster
+        self._indexed = board.indexed
         self._cpu = _Shortages(board.free_cpu)
         self._memory = _Shortages(board.free_memory)
 
@@ -33,14 +33,14 @@ class Obstacles:
         """The nodes that could take it, with all others where they are on the board."""
         cpu, memory = self._short(unit)
         nodes = unit.allowed & ~cpu & ~memory
-        for bond, _ in unit.bonds:
-            if bond.strict:
-                nodes &= ~self._barred(unit, bond)
+        for constraint, _ in unit.constraints:
+            if constraint.strict:
+                nodes &= ~self._barred(unit, constraint)
         return nodes
 
     def of(self, unit: PlacementUnit) -> Iterator[Obstacle]:
         """Each node that is not feasible, under the first thing that decides it."""
-        left = self._cluster.everywhere
+        left = self._indexed.everywhere
         for obstacle in self._all(unit):
             if obstacle.nodes & left:
                 yield Obstacle(obstacle.nodes & left, obstacle.why, obstacle.rule)
@@ -55,70 +55,74 @@ class Obstacles:
         return "; ".join(parts) + ("; and more (see hactl explain)" if found[2 * _SHOWN :] else "")
 
     def names(self, nodes: int) -> str:
-        return listed((self._cluster.node_infos[node].name for node in bits(nodes)), nodes.bit_count())
+        return listed((self._indexed.node_infos[node].name for node in bits(nodes)), nodes.bit_count())
 
     def _all(self, unit: PlacementUnit, nodes: int = -1) -> Iterator[Obstacle]:
-        cluster = self._cluster
+        indexed = self._indexed
         closed: dict[str, int] = {}
-        for node in bits(cluster.everywhere & ~cluster.open & nodes):
-            why = f"it {cluster.node_infos[node].why or 'takes no resources'}"
+        for node in bits(indexed.everywhere & ~indexed.open & nodes):
+            why = f"it {indexed.node_infos[node].why or 'takes no resources'}"
             closed[why] = closed.get(why, 0) | 1 << node
         yield from (Obstacle(mask, why) for why, mask in closed.items())
         for rule in unit.node_rules:
             if rule.strict:
                 yield Obstacle(~rule.listed, f"rule {rule.name} does not allow it", rule.name)
         for workload in unit.workloads:
-            for node in bits(cluster.unfit.get(workload.name, 0) & nodes):
+            for node in bits(indexed.unfit.get(workload.name, 0) & nodes):
                 yield Obstacle(
-                    1 << node, f"{workload.name} cannot run there: {cluster.node_infos[node].unfit[workload.name]}"
+                    1 << node, f"{workload.name} cannot run there: {indexed.node_infos[node].unfit[workload.name]}"
                 )
-        for bond, count in unit.bonds:
-            if bond.strict and bond.apart and count > 1:
-                yield Obstacle(-1, f"rule {bond.name} keeps apart resources that must be together", bond.name)
-            elif bond.strict:
-                yield from self._of_bond(unit, bond, nodes)
+        for constraint, count in unit.constraints:
+            if constraint.strict and constraint.apart and count > 1:
+                yield Obstacle(
+                    -1, f"rule {constraint.name} keeps apart resources that must be together", constraint.name
+                )
+            elif constraint.strict:
+                yield from self._of_constraint(unit, constraint, nodes)
         cpu, memory = self._short(unit)
         if memory:
             yield Obstacle(memory, f"not enough memory for {format_size(unit.memory)}")
         if cpu:
             yield Obstacle(cpu, f"not enough cpu for {unit.cpu / 1000:g} cores")
         for workload in unit.workloads:
-            if cluster.is_pinned(workload):
+            if indexed.is_pinned(workload):
                 yield Obstacle(
-                    ~(1 << cluster.node_of(workload)), f"{workload.name} cannot be moved from {workload.node} now"
+                    ~(1 << indexed.node_of(workload)), f"{workload.name} cannot be moved from {workload.node} now"
                 )
 
-    def _of_bond(self, unit: PlacementUnit, bond: AffinityConstraint, nodes: int) -> Iterator[Obstacle]:
-        barred = self._barred(unit, bond) & nodes
+    def _of_constraint(self, unit: PlacementUnit, constraint: AffinityConstraint, nodes: int) -> Iterator[Obstacle]:
+        barred = self._barred(unit, constraint) & nodes
         if not barred:
             return
-        named = set(self._cluster.problem.rules[bond.name].resources)
+        named = set(self._indexed.problem.rules[constraint.name].resources)
         others: dict[int, list[str]] = {}
-        for other in bond.units:
+        for other in constraint.units:
             if other is not unit:
                 for node, piece in other.footprint(self._board.choice_of(other)):
-                    zone = bond.zones[node] if bond.apart else barred
+                    zone = constraint.zones[node] if constraint.apart else barred
                     others.setdefault(zone, []).extend(
                         workload.name for workload in piece.workloads if workload.name in named
                     )
         for zone, names in others.items():
-            if bond.apart:
-                how = f"out of the {bond.topology} of" if bond.topology else "apart from"
+            if constraint.apart:
+                how = f"out of the {constraint.topology} of" if constraint.topology else "apart from"
             else:
-                how = f"in the {bond.topology} of"
+                how = f"in the {constraint.topology} of"
             if names:
-                yield Obstacle(zone & barred, f"rule {bond.name} keeps it {how} {listed(names, len(names))}", bond.name)
+                yield Obstacle(
+                    zone & barred, f"rule {constraint.name} keeps it {how} {listed(names, len(names))}", constraint.name
+                )
 
-    def _barred(self, unit: PlacementUnit, bond: AffinityConstraint) -> int:
-        others = dict(self._board.present[bond])
+    def _barred(self, unit: PlacementUnit, constraint: AffinityConstraint) -> int:
+        others = dict(self._board.present[constraint])
         for node, piece in unit.footprint(self._board.choice_of(unit)):
-            for each, count in piece.bonds:
-                if each is bond:
-                    others[bond.zones[node]] -= count
+            for each, count in piece.constraints:
+                if each is constraint:
+                    others[constraint.zones[node]] -= count
         zones = [zone for zone, count in others.items() if count]
-        if bond.apart or not zones:
+        if constraint.apart or not zones:
             return sum(zones)
-        return self._cluster.everywhere & ~(zones[0] if len(zones) == 1 else 0)
+        return self._indexed.everywhere & ~(zones[0] if len(zones) == 1 else 0)
 
     def _short(self, unit: PlacementUnit) -> tuple[int, int]:
         """The nodes with too little cpu for it, and those with too little memory."""

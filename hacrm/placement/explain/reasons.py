@@ -22,22 +22,22 @@ _STARTS = {
 class Reasons:
     def __init__(self, board: Board) -> None:
         self._board = board
-        self._cluster = board.cluster
+        self._indexed = board.indexed
 
     @cached_property
     def obstacles(self) -> Obstacles:
         return Obstacles(self._board)
 
     @cached_property
-    def _comers(self) -> dict[int, list[PlacementUnit]]:
-        comers: dict[int, list[PlacementUnit]] = {}
+    def _arriving(self) -> dict[int, list[PlacementUnit]]:
+        arriving: dict[int, list[PlacementUnit]] = {}
         for unit, node in self._board.changed.items():
-            comers.setdefault(node, []).append(unit)
-        return comers
+            arriving.setdefault(node, []).append(unit)
+        return arriving
 
     def tally(self, unit: PlacementUnit, node: int = 0) -> str:
         feasible = (self.obstacles.feasible(unit) | 1 << node) >> 1
-        count = len(self._cluster.problem.node_infos)
+        count = len(self._indexed.problem.node_infos)
         return f"{count} {'node' if count == 1 else 'nodes'} evaluated, {feasible.bit_count()} feasible"
 
     def step(self, leg: Leg) -> Step:
@@ -51,12 +51,12 @@ class Reasons:
         else:
             why, rule = self._cause(unit, leg.node, purpose)
         names = tuple(workload.name for workload in leg.piece.workloads)
-        node = self._cluster.node_infos[leg.node].name or None
+        node = self._indexed.node_infos[leg.node].name or None
         return Step(names, node, purpose, f"{why} ({self.tally(unit, leg.node)})", rule, tuple(sorted(leg.after)))
 
     def _cause(self, unit: PlacementUnit, node: int, purpose: Purpose) -> Cause:
-        cluster = self._cluster
-        origins = [at for at, _ in unit.footprint(unit.seat) if at != node]
+        indexed = self._indexed
+        origins = [at for at, _ in unit.footprint(unit.current_node) if at != node]
         if purpose in _STARTS:
             return _STARTS[purpose], None
         if not origins:
@@ -67,44 +67,48 @@ class Reasons:
             if not unit.allowed >> origin & 1 and (obstacle := self.obstacles.at(unit, origin)):
                 return self._leaves(origin, obstacle.why), obstacle.rule
         if len(unit.pieces) > 1:
-            rule = joining_rule(cluster, unit)
-            return f"rule {rule} keeps it together with {_others(unit, node, cluster)}", rule
+            rule = joining_rule(indexed, unit)
+            return f"rule {rule} keeps it together with {_others(unit, node, indexed)}", rule
         origin = origins[0]
-        for bond, _ in unit.bonds:
-            if bond.strict and bond in self._board.breached:
-                return f"it broke rule {bond.name} on {cluster.node_infos[origin].name}", bond.name
+        for constraint, _ in unit.constraints:
+            if constraint.strict and constraint in self._board.breached:
+                return f"it broke rule {constraint.name} on {indexed.node_infos[origin].name}", constraint.name
         if self._board.overfull >> origin & 1 and (unit.cpu or unit.memory):
-            return f"{cluster.node_infos[origin].name} is overfull", None
+            return f"{indexed.node_infos[origin].name} is overfull", None
         if preferred := preferring_rule(self._board, unit, node, origin):
-            return f"rule {preferred} prefers {cluster.node_infos[node].name}", preferred
-        if any(workload.home == cluster.node_infos[node].name for workload in unit.workloads):
-            return f"it returns to {cluster.node_infos[node].name}", None
+            return f"rule {preferred} prefers {indexed.node_infos[node].name}", preferred
+        if any(workload.home == indexed.node_infos[node].name for workload in unit.workloads):
+            return f"it returns to {indexed.node_infos[node].name}", None
         return self._makes_room(unit, origin)
 
     def _leaves(self, node: int, why: str) -> str:
-        node_info = self._cluster.node_infos[node]
-        if self._cluster.open >> node & 1:
+        node_info = self._indexed.node_infos[node]
+        if self._indexed.open >> node & 1:
             return f"it may not stay on {node_info.name}: {why}"
         return f"{node_info.name} {node_info.why or 'is being drained'}"
 
     def _makes_room(self, unit: PlacementUnit, origin: int) -> Cause:
-        for bond, _ in unit.bonds:
-            for other in bond.units:
+        for constraint, _ in unit.constraints:
+            for other in constraint.units:
                 node = self._board.changed.get(other)
-                if node and other is not unit and (bond.zones[node] == bond.zones[origin]) == bond.apart:
-                    return f"to make way for {other.workloads[0].name}, by rule {bond.name}", bond.name
-        if comers := [other.workloads[0].name for other in self._comers.get(origin, ())]:
-            return f"to make room for {listed(comers, len(comers))}", None
-        return "so that all of its unit can run", joining_rule(self._cluster, unit)
+                if (
+                    node
+                    and other is not unit
+                    and (constraint.zones[node] == constraint.zones[origin]) == constraint.apart
+                ):
+                    return f"to make way for {other.workloads[0].name}, by rule {constraint.name}", constraint.name
+        if arriving := [other.workloads[0].name for other in self._arriving.get(origin, ())]:
+            return f"to make room for {listed(arriving, len(arriving))}", None
+        return "so that all of its unit can run", joining_rule(self._indexed, unit)
 
     def of_workloads(self) -> dict[str, str]:
-        board, cluster = self._board, self._cluster
+        board, indexed = self._board, self._indexed
         overfull = sum(1 << node for node in bits(board.overfull) if board.excess(node))
-        suspects = {unit for bond in board.breached if bond.strict for unit in bond.units}
+        suspects = {unit for constraint in board.breached if constraint.strict for unit in constraint.units}
         reasons: dict[str, str] = {}
-        for unit in cluster.units:
+        for unit in indexed.units:
             choice = board.choice_of(unit)
-            if choice == unit.seat and (not (unit.allowed & ~overfull) >> choice & 1 or unit in suspects):
+            if choice == unit.current_node and (not (unit.allowed & ~overfull) >> choice & 1 or unit in suspects):
                 reasons.update(self._of_unit(unit))
         return reasons
 
@@ -112,8 +116,8 @@ class Reasons:
         if waiting := [workload for workload in unit.workloads if workload.mobility not in UP]:
             why = self._why_waiting(unit)
             yield from ((workload.name, why) for workload in waiting)
-        for node, piece in unit.footprint(unit.seat):
-            movable = [workload for workload in piece.workloads if not self._cluster.is_pinned(workload)]
+        for node, piece in unit.footprint(unit.current_node):
+            movable = [workload for workload in piece.workloads if not self._indexed.is_pinned(workload)]
             if movable and (wrong := self._wrong(unit, node)):
                 elsewhere = self.obstacles.summary(unit, ~(1 << node))
                 if self.obstacles.feasible(unit) & ~(1 << node):
@@ -123,25 +127,25 @@ class Reasons:
 
     def _wrong(self, unit: PlacementUnit, node: int) -> str | None:
         if len(unit.pieces) > 1:
-            return f"rule {joining_rule(self._cluster, unit)} wants its unit on one node"
-        if not unit.seat and unit.allowed >> node & 1:
+            return f"rule {joining_rule(self._indexed, unit)} wants its unit on one node"
+        if not unit.current_node and unit.allowed >> node & 1:
             return None  # the obstacle is that of the members that wait
         obstacle = self.obstacles.at(unit, node)
         return self._leaves(node, obstacle.why) if obstacle else None
 
     def _why_waiting(self, unit: PlacementUnit) -> str:
-        cluster = self._cluster
-        if required := cluster.blocked.get(unit.workloads[0].name):
+        indexed = self._indexed
+        if required := indexed.blocked.get(unit.workloads[0].name):
             return f"it requires {required}, which is not running"
         for workload in unit.workloads:
             for name in workload.requires:
-                needed = cluster.unit_of.get(name)
-                down = needed in unit.needs and cluster.workloads[name].mobility not in UP
+                needed = indexed.unit_of.get(name)
+                down = needed in unit.requires and indexed.workloads[name].mobility not in UP
                 if needed and down and not self._board.choice_of(needed) and self.obstacles.feasible(unit):
                     return (
                         f"{'it' if len(unit.workloads) == 1 else workload.name} requires {name}, which is not running"
                     )
-        if not cluster.problem.node_infos:
+        if not indexed.problem.node_infos:
             return "the cluster has no nodes"
         whole = (
             ""
@@ -157,32 +161,34 @@ def preferring_rule(board: Board, unit: PlacementUnit, better: int, worse: int) 
         if sum(score * ((mask >> better & 1) - (mask >> worse & 1)) for score, mask in rule.scores.items()) > 0:
             return rule.name
     own = board.choice_of(unit)
-    for bond, count in unit.bonds:
-        if not bond.strict:
-            others = dict(board.present[bond])
+    for constraint, count in unit.constraints:
+        if not constraint.strict:
+            others = dict(board.present[constraint])
             if own:
-                others[bond.zones[own]] -= count
-            gain = others.get(bond.zones[better], 0) - others.get(bond.zones[worse], 0)
-            if gain < 0 if bond.apart else gain > 0:
-                return bond.name
+                others[constraint.zones[own]] -= count
+            gain = others.get(constraint.zones[better], 0) - others.get(constraint.zones[worse], 0)
+            if gain < 0 if constraint.apart else gain > 0:
+                return constraint.name
     return None
 
 
-def joining_rule(cluster: IndexedProblem, unit: PlacementUnit) -> str | None:
+def joining_rule(indexed: IndexedProblem, unit: PlacementUnit) -> str | None:
     """A rule that makes these members one unit. One that is broken now comes first."""
-    names = [name for workload in unit.workloads for name in cluster.joining.get(workload.name, ())]
+    names = [name for workload in unit.workloads for name in indexed.joining.get(workload.name, ())]
     for name in dict.fromkeys(names):
-        members = (cluster.workloads.get(each) for each in cluster.problem.rules[name].resources)
+        members = (indexed.workloads.get(each) for each in indexed.problem.rules[name].resources)
         if len({workload.node for workload in members if workload and workload.mobility in UP}) > 1:
             return name
     return names[0] if names else None
 
 
-def _others(unit: PlacementUnit, node: int, cluster: IndexedProblem) -> str:
-    names: Sequence[str] = [workload.name for workload in unit.workloads if cluster.node_of(workload) == node]
+def _others(unit: PlacementUnit, node: int, indexed: IndexedProblem) -> str:
+    names: Sequence[str] = [workload.name for workload in unit.workloads if indexed.node_of(workload) == node]
     return listed(names, len(names)) if names else "the rest of its unit"
 
 
 def _shared_rule(unit: PlacementUnit, other: PlacementUnit) -> str | None:
-    theirs = [bond for bond, _ in other.bonds]
-    return next((bond.name for bond, _ in unit.bonds if bond.strict and bond in theirs), None)
+    theirs = [constraint for constraint, _ in other.constraints]
+    return next(
+        (constraint.name for constraint, _ in unit.constraints if constraint.strict and constraint in theirs), None
+    )

@@ -30,14 +30,14 @@ class Explanation(Struct):
 def explain(problem: Problem, resource: str) -> Explanation:
     """Each node is judged with all others where the solver puts them. The resource must be an item to be placed."""
     solution = Solution(problem)
-    board, cluster, plan = solution.board, solution.cluster, solution.plan()
-    unit = cluster.unit_of[resource]
-    chosen = cluster.number.get(plan.placement[resource] or "", 0)
+    board, indexed, plan = solution.board, solution.indexed, solution.plan()
+    unit = indexed.unit_of[resource]
+    chosen = indexed.number.get(plan.placement[resource] or "", 0)
     reason, rule = _why_there(board, plan, resource)
     obstacles = Reasons(board).obstacles
     nodes = {}
     for name in sorted(node_info.name for node_info in problem.node_infos):
-        node = cluster.number[name]
+        node = indexed.number[name]
         if obstacle := obstacles.at(unit, node):
             nodes[name] = NodeVerdict(False, obstacle.why, obstacle.rule)
         elif node == chosen or not chosen:
@@ -52,22 +52,22 @@ def explain(problem: Problem, resource: str) -> Explanation:
 def _why_there(board: Board, plan: Plan, resource: str) -> tuple[str, str | None]:
     if resource in plan.reasons:
         return plan.reasons[resource], None
-    workload = board.cluster.workloads[resource]
+    workload = board.indexed.workloads[resource]
     if steps := [step for step in plan.steps if resource in step.resources]:
         return steps[-1].why.rpartition(" (")[0], steps[-1].rule
     if plan.placement[resource] != workload.node:
         return "it goes there once the moves under way have made room", None
-    if board.cluster.is_pinned(workload):
+    if board.indexed.is_pinned(workload):
         return "it is there, and cannot be moved now", None
     return "it is starting there" if workload.mobility is Mobility.RESERVED else "it runs there", None
 
 
 def _why_not(board: Board, unit: PlacementUnit, node: int, chosen: int) -> tuple[str, str | None]:
     """The first criterion by which a feasible node loses to the chosen one."""
-    cluster = board.cluster
-    name, better = cluster.node_infos[node].name, cluster.node_infos[chosen].name
+    indexed = board.indexed
+    name, better = indexed.node_infos[node].name, indexed.node_infos[chosen].name
     stays = any(workload.node == better for workload in unit.workloads)
-    if avoided_by(cluster, unit) >> node & 1:
+    if avoided_by(indexed, unit) >> node & 1:
         return "it failed there lately", None
     if (
         stays
@@ -81,15 +81,15 @@ def _why_not(board: Board, unit: PlacementUnit, node: int, chosen: int) -> tuple
         return f"it belongs on {better}, which it left for planned work", None
     if stays:
         return "a move would gain nothing", None
-    if not cluster.settings.rebalance_on_start and any(workload.last == better for workload in unit.workloads):
+    if not indexed.settings.rebalance_on_start and any(workload.last == better for workload in unit.workloads):
         return f"it last ran on {better}", None
     return _by_scheduler(board, unit, node, chosen), None
 
 
 def _by_scheduler(board: Board, unit: PlacementUnit, node: int, chosen: int) -> str:
-    cluster = board.cluster
+    indexed = board.indexed
     here, there = board.loads.of(chosen), board.loads.of(node) + board.loads.share(node, unit)
-    scheduler, better = cluster.settings.scheduler, cluster.node_infos[chosen].name
+    scheduler, better = indexed.settings.scheduler, indexed.node_infos[chosen].name
     if there > here:
         return f"the {scheduler} scheduler scores it {there:.3g}, against {here:.3g} for {better}"
     return f"{better} was as good or better by the {scheduler} scheduler when its turn came"

@@ -11,44 +11,46 @@ from hacrm.placement.search.masks import REMAIN, Tiers, charged, cost_at, merged
 class Board:
     """It begins with every unit as it is. What is asked about a unit assumes that it has been lifted off."""
 
-    def __init__(self, cluster: IndexedProblem) -> None:
-        self.cluster = cluster
-        self.loads = Loads(cluster)
-        self.free_cpu = list(cluster.cpu)
-        self.free_memory = list(cluster.memory)
-        self.cpu_arrivals = [0] * len(cluster.node_infos)
-        self.memory_arrivals = [0] * len(cluster.node_infos)
-        self.present: dict[AffinityConstraint, dict[int, int]] = {bond: {} for bond in cluster.bonds}  # members by zone
-        self.arrived: dict[AffinityConstraint, dict[int, int]] = {bond: {} for bond in cluster.bonds}
+    def __init__(self, indexed: IndexedProblem) -> None:
+        self.indexed = indexed
+        self.loads = Loads(indexed)
+        self.free_cpu = list(indexed.cpu)
+        self.free_memory = list(indexed.memory)
+        self.cpu_arrivals = [0] * len(indexed.node_infos)
+        self.memory_arrivals = [0] * len(indexed.node_infos)
+        self.present: dict[AffinityConstraint, dict[int, int]] = {
+            constraint: {} for constraint in indexed.constraints
+        }  # members by zone
+        self.arrived: dict[AffinityConstraint, dict[int, int]] = {constraint: {} for constraint in indexed.constraints}
         self.changed: dict[PlacementUnit, int] = {}  # every other unit is at its seat
         self.breached: set[AffinityConstraint] = set()  # at the beginning
         self.cost = 0
         self.least_needs = 0  # that part of the cost, if an earlier search has found how low it goes
-        for node, piece in cluster.pieces_of(cluster.lingering):
+        for node, piece in indexed.pieces_of(indexed.lingering):
             self.free_cpu[node] -= piece.cpu
             self.free_memory[node] -= piece.memory
             self.loads.add(node, piece, 1)
-        self._seat_all()
+        self._add_all()
         self.overfull = sum(
-            1 << node for node in range(len(cluster.node_infos)) if self.excess(node)
+            1 << node for node in range(len(indexed.node_infos)) if self.excess(node)
         )  # at the beginning
 
-    def _seat_all(self) -> None:
+    def _add_all(self) -> None:
         nodes = range(len(self.free_cpu))
         cost = -sum(map(self.excess, nodes)) * levels.OVERFULL
-        for unit in self.cluster.units:
-            cost += cost_at(unit.tiers, unit.seat) or 0
-            if unit.bonds:
-                for node, piece in unit.footprint(unit.seat):
-                    for bond, count in piece.bonds:
-                        if clashes := self._clashes(self.present[bond], bond, node):
-                            cost += clashes * count * (levels.BREACH if bond.strict else levels.PREFER)
-                            self.breached.add(bond)
-            self._add(unit, unit.seat, 1)
+        for unit in self.indexed.units:
+            cost += cost_at(unit.tiers, unit.current_node) or 0
+            if unit.constraints:
+                for node, piece in unit.footprint(unit.current_node):
+                    for constraint, count in piece.constraints:
+                        if clashes := self._clashes(self.present[constraint], constraint, node):
+                            cost += clashes * count * (levels.BREACH if constraint.strict else levels.PREFER)
+                            self.breached.add(constraint)
+            self._add(unit, unit.current_node, 1)
         self.cost = cost + sum(map(self.excess, nodes)) * levels.OVERFULL
 
     def choice_of(self, unit: PlacementUnit) -> int:
-        return self.changed.get(unit, unit.seat)
+        return self.changed.get(unit, unit.current_node)
 
     def excess(self, node: int, cpu: int = 0, memory: int = 0) -> int:
         return max(0, cpu - self.free_cpu[node]) * levels.MILLICORE + max(0, memory - self.free_memory[node])
@@ -65,23 +67,26 @@ class Board:
             piece.memory <= self.free_memory[node] or not self.memory_arrivals[node]
         )
 
-    def barred_by(self, bond: AffinityConstraint) -> int:
+    def barred_by(self, constraint: AffinityConstraint) -> int:
         """Where a strict bond lets no member arrive."""
-        zones = self.present[bond]
-        if bond.apart:
+        zones = self.present[constraint]
+        if constraint.apart:
             return sum(zones)
-        return self.cluster.everywhere & ~(sum(zones) if len(zones) == 1 else 0) if zones else 0
+        return self.indexed.everywhere & ~(sum(zones) if len(zones) == 1 else 0) if zones else 0
 
     def barred(self, unit: PlacementUnit) -> int:
         """The choices that strict bonds rule out."""
         mask = 0
-        for bond, _ in unit.bonds:
-            if bond.strict:
-                mask |= self.barred_by(bond)
-        if mask and unit.seat:
-            mask &= ~(1 << unit.seat)
-            if any(bond.strict and self._clashes(self.arrived[bond], bond, unit.seat) for bond, _ in unit.bonds):
-                mask |= 1 << unit.seat
+        for constraint, _ in unit.constraints:
+            if constraint.strict:
+                mask |= self.barred_by(constraint)
+        if mask and unit.current_node:
+            mask &= ~(1 << unit.current_node)
+            if any(
+                constraint.strict and self._clashes(self.arrived[constraint], constraint, unit.current_node)
+                for constraint, _ in unit.constraints
+            ):
+                mask |= 1 << unit.current_node
         return mask
 
     def price(self, unit: PlacementUnit, choice: int) -> int | None:
@@ -89,42 +94,44 @@ class Board:
         cost = cost_at(unit.tiers, choice)
         if cost is None:
             return None
-        arriving = choice != unit.seat
+        arriving = choice != unit.current_node
         for node, piece in unit.footprint(choice):
             if not self.fits(piece, node):
                 if arriving or not self.may_stay(piece, node):
                     return None
                 cost += (self.excess(node, piece.cpu, piece.memory) - self.excess(node)) * levels.OVERFULL
-            for bond, count in piece.bonds:
-                if clashes := self._clashes(self.present[bond], bond, node):
-                    if bond.strict and (arriving or self._clashes(self.arrived[bond], bond, node)):
+            for constraint, count in piece.constraints:
+                if clashes := self._clashes(self.present[constraint], constraint, node):
+                    if constraint.strict and (arriving or self._clashes(self.arrived[constraint], constraint, node)):
                         return None
-                    cost += clashes * count * (levels.BREACH if bond.strict else levels.PREFER)
+                    cost += clashes * count * (levels.BREACH if constraint.strict else levels.PREFER)
         return cost
 
     def arrivals(self, unit: PlacementUnit) -> Tiers:
         """The prices of the nodes that it could go to, capacity aside."""
-        closed = self.barred(unit) | 1 << unit.seat
+        closed = self.barred(unit) | 1 << unit.current_node
         tiers = [(cost, mask & ~closed) for cost, mask in unit.tiers if mask & ~closed]
-        for bond, count in unit.bonds:
-            if not bond.strict:
-                present = self.present[bond]
+        for constraint, count in unit.constraints:
+            if not constraint.strict:
+                present = self.present[constraint]
                 masks = {0: ~sum(present)}
                 for zone, members in present.items():
                     masks[members] = masks.get(members, 0) | zone
                 total = sum(present.values())
                 for members, mask in masks.items():
-                    tiers = charged(tiers, mask, (members if bond.apart else total - members) * count * levels.PREFER)
+                    tiers = charged(
+                        tiers, mask, (members if constraint.apart else total - members) * count * levels.PREFER
+                    )
                 tiers = merged(tiers)
         return tiers
 
-    def needs_met(self, unit: PlacementUnit) -> bool:
-        return all(self.choice_of(needed) != REMAIN for needed in unit.needs)
+    def requirements_met(self, unit: PlacementUnit) -> bool:
+        return all(self.choice_of(needed) != REMAIN for needed in unit.requires)
 
     def put(self, unit: PlacementUnit, choice: int, price: int) -> None:
         self._add(unit, choice, 1)
         self.cost += price
-        if choice != unit.seat:
+        if choice != unit.current_node:
             self.changed[unit] = choice
 
     def drop(self, unit: PlacementUnit, choice: int, price: int) -> None:
@@ -135,7 +142,7 @@ class Board:
 
     def lift(self, unit: PlacementUnit) -> tuple[int, int]:
         """Take it off. Returns the choice and the price with which `put` undoes that."""
-        choice = self.changed.pop(unit, unit.seat)
+        choice = self.changed.pop(unit, unit.current_node)
         self._add(unit, choice, -1)
         price = self.price(unit, choice) or 0
         self.cost -= price
@@ -152,7 +159,7 @@ class Board:
         self.put_all(choices)
 
     def _add(self, unit: PlacementUnit, choice: int, sign: int) -> None:
-        arriving = choice != unit.seat
+        arriving = choice != unit.current_node
         for node, piece in unit.footprint(choice):
             self.free_cpu[node] -= sign * piece.cpu
             self.free_memory[node] -= sign * piece.memory
@@ -160,15 +167,15 @@ class Board:
             if arriving:
                 self.cpu_arrivals[node] += sign * piece.cpu
                 self.memory_arrivals[node] += sign * piece.memory
-            for bond, count in piece.bonds:
-                _count(self.present[bond], bond.zones[node], sign * count)
+            for constraint, count in piece.constraints:
+                _count(self.present[constraint], constraint.zones[node], sign * count)
                 if arriving:
-                    _count(self.arrived[bond], bond.zones[node], sign * count)
+                    _count(self.arrived[constraint], constraint.zones[node], sign * count)
 
     @staticmethod
-    def _clashes(members: dict[int, int], bond: AffinityConstraint, node: int) -> int:
-        near = members.get(bond.zones[node], 0)
-        return near if bond.apart else sum(members.values()) - near
+    def _clashes(members: dict[int, int], constraint: AffinityConstraint, node: int) -> int:
+        near = members.get(constraint.zones[node], 0)
+        return near if constraint.apart else sum(members.values()) - near
 
 
 def _count(counts: dict[int, int], key: int, change: int) -> None:

@@ -18,23 +18,23 @@ class CostPart:
 
     def __init__(self, board: Board, units: Sequence[PlacementUnit], part: int, impossible: int) -> None:
         self._board = board
-        self.part = part
+        self.mask = part
         self._impossible = impossible
         self.tiers: Mapping[PlacementUnit, Tiers] = {
             unit: merged([(cost & part, mask) for cost, mask in unit.tiers]) for unit in units
         }
         self._varied = [unit for unit in units if len(self.tiers[unit]) > 1]
-        bonds = dict.fromkeys(bond for unit in units for bond, _ in unit.bonds)
-        self.bonds = [bond for bond in bonds if bond.strict or part != levels.NEEDS]
+        constraints = dict.fromkeys(constraint for unit in units for constraint, _ in unit.constraints)
+        self.constraints = [constraint for constraint in constraints if constraint.strict or part != levels.NEEDS]
         self.least: dict[PlacementUnit, int] = {}
         self.contested: list[PlacementUnit] = []  # they cannot all have their cheapest choice
         self.inevitable = 0  # the part of `clashes` that no choice could avoid
-        self.pinched = False  # capacity has raised a bound
+        self.capacity_bound = False  # capacity has raised a bound
         self._sole: dict[
             PlacementUnit, tuple[int, int]
         ] = {}  # the one cheapest node, and how much more the next choice costs
 
-    def apart(self, domains: Domains) -> int:
+    def least_cost(self, domains: Domains) -> int:
         """If each could have its cheapest choice. This prepares the other bounds."""
         least, sole = {}, {}
         for unit, domain in domains.items():
@@ -64,24 +64,24 @@ class CostPart:
                         narrowed[unit] &= ~mask
         return narrowed
 
-    def clashes(self, domains: Domains, slack: int, leeway: int) -> int:
+    def clash_cost(self, domains: Domains, slack: int, leeway: int) -> int:
         """What is added because they cannot. The needs may still grow by `slack`, and the comforts by `leeway`."""
         self.inevitable = 0
         extra = self._on_nodes(slack) if self._sole else 0
-        for bond in self.bonds:
-            if bond.strict:
-                tolerated = bond in self._board.breached and slack >= levels.BREACH
-                penalty = levels.BREACH & self.part if tolerated else self._impossible
-            elif levels.PREFER & self.part:
+        for constraint in self.constraints:
+            if constraint.strict:
+                tolerated = constraint in self._board.breached and slack >= levels.BREACH
+                penalty = levels.BREACH & self.mask if tolerated else self._impossible
+            elif levels.PREFER & self.mask:
                 penalty = levels.PREFER
             elif leeway < levels.PREFER:
                 penalty = self._impossible
             else:
                 continue
-            if bond.apart:
-                extra += self._spread(bond, domains, penalty)
+            if constraint.apart:
+                extra += self._spread(constraint, domains, penalty)
             else:
-                extra += self._gather(bond, penalty)
+                extra += self._gather(constraint, penalty)
         return extra
 
     def _on_nodes(self, slack: int) -> int:
@@ -97,31 +97,31 @@ class CostPart:
                 cpu += unit.cpu
                 memory += unit.memory
             if cpu > 0 or memory > 0:
-                self.pinched = True
+                self.capacity_bound = True
                 self.contested += units
                 regrets = [self._sole.pop(unit)[1] for unit in units]
                 cost = self._relief(units, regrets, cpu, memory)
                 tolerated = board.overfull >> node & 1 and slack
-                extra += min(cost, levels.OVERFULL & self.part) if tolerated else cost
+                extra += min(cost, levels.OVERFULL & self.mask) if tolerated else cost
         return extra
 
-    def _spread(self, bond: AffinityConstraint, domains: Domains, penalty: int) -> int:
-        present = self._board.present[bond]
-        placed = [unit for unit in bond.units if not domains.get(unit, 1) & 1]
+    def _spread(self, constraint: AffinityConstraint, domains: Domains, penalty: int) -> int:
+        present = self._board.present[constraint]
+        placed = [unit for unit in constraint.units if not domains.get(unit, 1) & 1]
         if not placed:
             return 0
         pairs, level, spare = 0, 0, len(placed)
-        if not bond.strict:
+        if not constraint.strict:
             reach = 0
             for unit in placed:
                 reach |= domains[unit]
-            zones = {bond.zones[node] for node in bits(reach)}
+            zones = {constraint.zones[node] for node in bits(reach)}
             pairs, level, spare = _fill_evenly([present.get(zone, 0) for zone in zones], len(placed))
         claims: dict[int, list[PlacementUnit]] = {}
         for unit in placed:
             if unit in self._sole:
-                claims.setdefault(bond.zones[self._sole[unit][0]], []).append(unit)
-        extra, brims = pairs * levels.PREFER & self.part, []
+                claims.setdefault(constraint.zones[self._sole[unit][0]], []).append(unit)
+        extra, brims = pairs * levels.PREFER & self.mask, []
         self.inevitable += extra
         for zone, units in claims.items():
             over = present.get(zone, 0) + len(units) - level
@@ -132,9 +132,9 @@ class CostPart:
                 brims += regrets[over - 1 : over]
         return extra + sum(sorted(brims)[: max(0, len(brims) - spare)])
 
-    def _gather(self, bond: AffinityConstraint, penalty: int) -> int:
-        present = self._board.present[bond]
-        claims = {unit: bond.zones[self._sole[unit][0]] for unit in bond.units if unit in self._sole}
+    def _gather(self, constraint: AffinityConstraint, penalty: int) -> int:
+        present = self._board.present[constraint]
+        claims = {unit: constraint.zones[self._sole[unit][0]] for unit in constraint.units if unit in self._sole}
         if len({*present, *claims.values()}) < 2:
             return 0
         regrets: dict[int, int] = {}
@@ -146,41 +146,41 @@ class CostPart:
             return sum(regrets.values())
         return min(sum(regrets.values()) - max(regrets.values()), penalty * (len(regrets) - 1))
 
-    def shortfall(self, domains: Domains) -> int:
+    def capacity_cost(self, domains: Domains) -> int:
         """What is added because they do not all fit, however they are packed."""
         board = self._board
         units = [unit for unit in domains if (unit.cpu or unit.memory) and not unit.pieces]
-        usable = board.cluster.open & ~board.overfull
-        outside = {unit: domains[unit] & ~usable for unit in units}
-        regrets = [self._cheapest(unit, outside[unit]) - self.least[unit] for unit in units]
+        usable = board.indexed.open & ~board.overfull
+        elsewhere = {unit: domains[unit] & ~usable for unit in units}
+        regrets = [self._cheapest(unit, elsewhere[unit]) - self.least[unit] for unit in units]
         cpu, memory = sum(unit.cpu for unit in units), sum(unit.memory for unit in units)
         for node in bits(usable):
-            comers = [unit for unit in units if domains[unit] >> node & 1]
+            arriving = [unit for unit in units if domains[unit] >> node & 1]
             if cpu > 0:
-                cpu -= _usable(board.free_cpu[node], [unit.cpu for unit in comers])
+                cpu -= _usable(board.free_cpu[node], [unit.cpu for unit in arriving])
             if memory > 0:
-                memory -= _usable(board.free_memory[node], [unit.memory for unit in comers])
+                memory -= _usable(board.free_memory[node], [unit.memory for unit in arriving])
             if cpu <= 0 and memory <= 0:
                 return 0
-        self.pinched = True
+        self.capacity_bound = True
         return self._relief(units, regrets, cpu, memory)
 
-    def pigeonholes(self, domains: Domains) -> int:
+    def pigeonhole_cost(self, domains: Domains) -> int:
         """What is added because a strict apart rule has more members than zones."""
         extra = 0
         counted: set[PlacementUnit] = set()
-        for bond in self.bonds:
-            if not (bond.apart and bond.strict):
+        for constraint in self.constraints:
+            if not (constraint.apart and constraint.strict):
                 continue
-            units = [unit for unit in bond.units if domains.get(unit, 0) > 1 and unit not in counted]
+            units = [unit for unit in constraint.units if domains.get(unit, 0) > 1 and unit not in counted]
             reach = 0
             for unit in units:
                 reach |= domains[unit]
             reach &= ~1
-            zones = len({bond.zones[node] for node in bits(reach)}) if bond.topology else reach.bit_count()
+            zones = len({constraint.zones[node] for node in bits(reach)}) if constraint.topology else reach.bit_count()
             if len(units) > zones:
                 counted.update(units)
-                penalty = levels.BREACH if bond in self._board.breached else self._impossible
+                penalty = levels.BREACH if constraint in self._board.breached else self._impossible
                 regrets = (self._cheapest(unit, domains[unit] & 1) - self.least[unit] for unit in units)
                 extra += sum(sorted(min(penalty, regret) for regret in regrets)[: len(units) - zones])
         return extra

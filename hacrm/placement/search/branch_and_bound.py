@@ -43,26 +43,26 @@ class Search:
         self._best = {unit: board.choice_of(unit) for unit in units}
         self._best_cost = board.cost
         impossible = (board.cost + levels.WAIT) * 2
-        self._views = [
-            CostPart(board, units, part, impossible) for part in (levels.NEEDS, levels.COMFORTS, levels.EFFORT)
+        self._parts = [
+            CostPart(board, units, part, impossible) for part in (levels.NEEDS, levels.PREFERENCES, levels.EFFORT)
         ]
         self._sized = any(unit.cpu or unit.memory for unit in units)
         self._failures = dict.fromkeys(units, 1)
         self._lightness = _lightness(units)
         self._trail: list[tuple[PlacementUnit, int, int]] = []  # what is on the board: unit, choice, price
-        self._pinched = False
+        self._capacity_bound = False
         self._first_stage = self._stage = int(board.cost & levels.NEEDS <= board.least_needs)
-        self._likeness: Symmetry | None = None
+        self._symmetry: Symmetry | None = None
 
     @property
-    def pinched(self) -> bool:
+    def capacity_bound(self) -> bool:
         """Whether capacity played a part. If not, moving units outside the search cannot give a better result."""
-        return self._pinched or any(view.pinched for view in self._views)
+        return self._capacity_bound or any(part.capacity_bound for part in self._parts)
 
     def run_for_a_tie(self) -> None:
         """For a board that `accept` refuses: look for a placement that it takes, with no more moves."""
         self._best_cost |= levels.MOVE - 1
-        self._first_stage = len(self._views) - 1
+        self._first_stage = len(self._parts) - 1
         self.run()
 
     def run(self) -> bool:
@@ -73,13 +73,13 @@ class Search:
             board.lift(unit)
         domains = self._first_domains()
         exact = True
-        for stage, view in enumerate(self._views):
-            least = (board.cost & view.part) + view.apart(domains)
-            if stage < self._first_stage or self._best_cost & view.part <= least:
+        for stage, part in enumerate(self._parts):
+            least = (board.cost & part.mask) + part.least_cost(domains)
+            if stage < self._first_stage or self._best_cost & part.mask <= least:
                 continue
             self._stage = stage
-            last = view.part == levels.EFFORT
-            self._likeness = None if last or self._accept else Symmetry(board, domains, self._views[: self._stage + 1])
+            last = part.mask == levels.EFFORT
+            self._symmetry = None if last or self._accept else Symmetry(board, domains, self._parts[: self._stage + 1])
             exact &= self._explore(domains, self._budget if last else Budget(self._budget.left * 3 // 4, self._budget))
         board.put_all(self._best)
         return exact
@@ -93,15 +93,15 @@ class Search:
             if unit.cpu or unit.memory:
                 if (unit.cpu, unit.memory) not in rooms:
                     self._budget.spend(len(board.free_cpu) // 4)
-                    full = (node for node in bits(board.cluster.everywhere) if not board.fits(unit, node))
+                    full = (node for node in bits(board.indexed.everywhere) if not board.fits(unit, node))
                     rooms[unit.cpu, unit.memory] = sum(1 << node for node in full)
                 if short := domain & rooms[unit.cpu, unit.memory]:
-                    self._pinched = True
-                    stays = unit.seat and board.may_stay(unit, unit.seat)
-                    domain &= ~short | (1 << unit.seat if stays else 0)
-            if any(needed not in self._best and not board.choice_of(needed) for needed in unit.needs):
+                    self._capacity_bound = True
+                    stays = unit.current_node and board.may_stay(unit, unit.current_node)
+                    domain &= ~short | (1 << unit.current_node if stays else 0)
+            if any(needed not in self._best and not board.choice_of(needed) for needed in unit.requires):
                 domain &= 1 << REMAIN
-            if any(other not in self._best and board.choice_of(other) for other in unit.needed_by):
+            if any(other not in self._best and board.choice_of(other) for other in unit.required_by):
                 domain &= ~(1 << REMAIN)
             domains[unit] = domain
         return domains
@@ -136,60 +136,60 @@ class Search:
         self._best_cost = board.cost
 
     def _branch(self, domains: Domains) -> Iterator[Domains]:
-        board, view = self._board, self._views[self._stage]
+        board, part = self._board, self._parts[self._stage]
         rooms = []  # how far each part may grow beyond every unit's cheapest choice
-        for each in self._views[: self._stage + 1]:
-            least = (board.cost & each.part) + each.apart(domains)
-            rooms.append((self._best_cost & each.part) - least - (each is view))
+        for each in self._parts[: self._stage + 1]:
+            least = (board.cost & each.mask) + each.least_cost(domains)
+            rooms.append((self._best_cost & each.mask) - least - (each is part))
             if rooms[-1] < 0:
                 return
             domains = each.within(domains, rooms[-1])
-        if self._likeness and self._likeness.seen(domains, self._trail, view.part):
+        if self._symmetry and self._symmetry.seen(domains, self._trail, part.mask):
             return
         extra = self._extra(domains, rooms)
         if extra is None:
-            self._blame()
+            self._count_failure()
             return
-        if view.part == levels.EFFORT:
-            unit = self._most_troubled(domains)
+        if part.mask == levels.EFFORT:
+            unit = self._most_contested(domains)
             choices = self._choices(unit, domains[unit], board.loads.score)
         else:
             unit = self._hardest(domains)
-            choices = self._choices(unit, domains[unit], self._snugness)
-        others = least - view.least[unit]
+            choices = self._choices(unit, domains[unit], self._free_room)
+        others = least - part.least[unit]
         for choice in choices:
-            if max(least + extra, others + view.cost_of(unit, choice)) < self._best_cost & view.part:
+            if max(least + extra, others + part.cost_of(unit, choice)) < self._best_cost & part.mask:
                 yield from self._try(unit, choice, domains)
 
     def _extra(self, domains: Domains, rooms: list[int]) -> int | None:
         """How much this stage's part must grow. None if that of any stage so far outgrows its room."""
         extras, leeway = [], 0
-        for view, room in zip(self._views, rooms, strict=False):
-            extras.append(view.clashes(domains, rooms[0], leeway))
+        for part, room in zip(self._parts, rooms, strict=False):
+            extras.append(part.clash_cost(domains, rooms[0], leeway))
             if extras[-1] > room:
                 return None
-            leeway = room - view.inevitable
-        needs = self._views[0]
-        extras[0] = max(extras[0], needs.pigeonholes(domains))
+            leeway = room - part.inevitable
+        needs = self._parts[0]
+        extras[0] = max(extras[0], needs.pigeonhole_cost(domains))
         if self._sized and extras[0] <= rooms[0]:
             self._budget.spend(len(domains) * len(self._board.free_cpu) // 16)
-            extras[0] = max(extras[0], needs.shortfall(domains))
+            extras[0] = max(extras[0], needs.capacity_cost(domains))
         return None if extras[0] > rooms[0] else extras[-1]
 
     def _hardest(self, domains: Domains) -> PlacementUnit:
         return min(domains, key=lambda unit: domains[unit].bit_count() / self._failures[unit] * self._lightness[unit])
 
-    def _most_troubled(self, domains: Domains) -> PlacementUnit:
+    def _most_contested(self, domains: Domains) -> PlacementUnit:
         """Units that are content where they are come last: most often they need no search at all."""
-        contested = {unit for view in self._views for unit in view.contested}
+        contested = {unit for part in self._parts for unit in part.contested}
 
-        def trouble(unit: PlacementUnit) -> tuple[bool, float]:
+        def rank(unit: PlacementUnit) -> tuple[bool, float]:
             domain = domains[unit]
             best = next(mask & domain for _, mask in unit.tiers if mask & domain)
-            content = best == 1 << unit.seat and unit not in contested and domain != best
+            content = best == 1 << unit.current_node and unit not in contested and domain != best
             return content, (best.bit_count() + domain.bit_count()) / self._failures[unit] * self._lightness[unit]
 
-        return min(domains, key=trouble)
+        return min(domains, key=rank)
 
     def _choices(
         self, unit: PlacementUnit, domain: int, score: Callable[[int, PlacementUnit], tuple[float, ...]]
@@ -199,10 +199,10 @@ class Search:
                 self._budget.spend((mask & domain).bit_count() // 2)
                 yield from sorted(bits(mask & domain), key=lambda node: score(node, unit))
 
-    def _snugness(self, node: int, unit: PlacementUnit) -> tuple[int, int]:
+    def _free_room(self, node: int, unit: PlacementUnit) -> tuple[int, int]:
         return self._board.free_memory[node], self._board.free_cpu[node]
 
-    def _blame(self) -> None:
+    def _count_failure(self) -> None:
         if self._trail:
             self._failures[self._trail[-1][0]] += 1
 
@@ -210,7 +210,7 @@ class Search:
         board = self._board
         price = board.price(unit, choice)
         if price is None:
-            self._pinched |= self._sized
+            self._capacity_bound |= self._sized
             return
         self._budget.spend(4)
         board.put(unit, choice, price)
@@ -230,15 +230,15 @@ class Search:
                 cpu, memory, bit = board.free_cpu[node], board.free_memory[node], 1 << node
                 for other, domain in rest.items():
                     if (other.memory > memory or other.cpu > cpu) and domain & bit and not board.fits(other, node):
-                        self._pinched = True
-                        if other.seat != node or not board.may_stay(other, node):
+                        self._capacity_bound = True
+                        if other.current_node != node or not board.may_stay(other, node):
                             rest[other] = domain & ~bit
-        for bond, _ in unit.bonds:
-            if bond.strict:
-                for other in bond.units:
+        for constraint, _ in unit.constraints:
+            if constraint.strict:
+                for other in constraint.units:
                     if other in rest:
                         rest[other] &= ~board.barred(other)
-        for other in unit.needs if choice else unit.needed_by:
+        for other in unit.requires if choice else unit.required_by:
             if other in rest:
                 rest[other] &= ~(1 << REMAIN) if choice else 1 << REMAIN
         if all(rest.values()):

@@ -20,16 +20,16 @@ class Costs:
     """`cornered` units have no free node but those they avoid. Those that are `held` stay as they are."""
 
     def __init__(
-        self, cluster: IndexedProblem, aim: Aim, cornered: Collection[PlacementUnit], held: Collection[PlacementUnit]
+        self, indexed: IndexedProblem, aim: Aim, cornered: Collection[PlacementUnit], held: Collection[PlacementUnit]
     ) -> None:
-        self._cluster = cluster
+        self._indexed = indexed
         self._aim = aim
         self._cornered = cornered
         self._held = held
         self._wait: dict[int, int] = {}
         self._move: dict[int, int] = {}
         weight = levels.WAIT
-        workloads = cluster.problem.workloads
+        workloads = indexed.problem.workloads
         waiting = Counter(workload.priority for workload in workloads if workload.mobility not in UP)
         running = Counter(
             workload.priority for workload in workloads if workload.mobility in UP and aim is Aim.SPARE_HIGHER
@@ -45,33 +45,33 @@ class Costs:
 
     def assign(self) -> None:
         plain: dict[tuple[object, ...], Tiers] = {}
-        for unit in self._cluster.units:
+        for unit in self._indexed.units:
             workload = unit.workloads[0]
             if len(unit.workloads) > 1 or unit.node_rules or workload.avoid or unit in self._held:
                 unit.tiers = self._tiers(unit)
                 continue
             key = (unit.allowed, workload.mobility, workload.node, workload.priority, workload.failback, workload.home)
-            key_with_last = key if unit.seat else (*key, workload.last)
+            key_with_last = key if unit.current_node else (*key, workload.last)
             if key_with_last not in plain:
                 plain[key_with_last] = self._tiers(unit)
             unit.tiers = plain[key_with_last]
 
     def _tiers(self, unit: PlacementUnit) -> Tiers:
-        here = 1 << unit.seat
-        choices = (0 if unit in self._held else unit.allowed) | (here if unit.seat else 0)
+        here = 1 << unit.current_node
+        choices = (0 if unit in self._held else unit.allowed) | (here if unit.current_node else 0)
         tiers = self._preferences(unit, choices) if choices else []
-        homes = self._cluster.mask_of(workload.home for workload in unit.workloads) & unit.allowed
-        if homes and unit.seat and not all(workload.failback for workload in unit.workloads):
+        homes = self._indexed.mask_of(workload.home for workload in unit.workloads) & unit.allowed
+        if homes and unit.current_node and not all(workload.failback for workload in unit.workloads):
             # Without failback, a preference does not keep it from going back either.
-            limit = cost_at(tiers, unit.seat) or 0
+            limit = cost_at(tiers, unit.current_node) or 0
             tiers = [(min(cost, limit), mask & homes) for cost, mask in tiers if mask & homes] + [
                 (cost, mask & ~homes) for cost, mask in tiers if mask & ~homes
             ]
         for workload in unit.workloads:
             tiers = self._with_member(tiers, workload, homes)
         if avoided := self._avoided(unit):
-            tiers = charged(tiers, avoided, levels.SHUN if unit in self._cornered else levels.AVOID)
-        if not unit.seat:
+            tiers = charged(tiers, avoided, levels.FORCED_AVOID if unit in self._cornered else levels.AVOID)
+        if not unit.current_node:
             tiers = [*tiers, (self._remaining(unit), 1 << REMAIN)]
         elif not unit.allowed & here and unit.allowed:
             tiers = charged(tiers, here, levels.BREACH * len(unit.workloads))
@@ -88,25 +88,25 @@ class Costs:
         return [((cost - tiers[0][0]) * levels.PREFER, mask) for cost, mask in tiers]
 
     def _with_member(self, tiers: Tiers, workload: Workload, homes: int) -> Tiers:
-        cluster = self._cluster
+        indexed = self._indexed
         if workload.node:
-            away = ~(1 << cluster.number[workload.node])
-            move = levels.MOVE + self._move.get(workload.priority, 0) if workload.mobility in UP else levels.RESEAT
+            away = ~(1 << indexed.number[workload.node])
+            move = levels.MOVE + self._move.get(workload.priority, 0) if workload.mobility in UP else levels.REASSIGN
             tiers = charged(tiers, away, move)
             if self._aim is Aim.NEEDS_ONLY and workload.mobility in UP:
                 tiers = charged(tiers, away, levels.STICKY)
             elif not workload.failback:
                 tiers = charged(tiers, away & ~homes, levels.STICKY)
-        elif workload.last and workload.mobility is Mobility.NONE and not cluster.settings.rebalance_on_start:
-            tiers = charged(tiers, ~cluster.mask_of((workload.last,)), levels.LAST)
-        if workload.home and (home := cluster.mask_of((workload.home,)) & homes):
+        elif workload.last and workload.mobility is Mobility.NONE and not indexed.settings.rebalance_on_start:
+            tiers = charged(tiers, ~indexed.mask_of((workload.last,)), levels.LAST)
+        if workload.home and (home := indexed.mask_of((workload.home,)) & homes):
             tiers = charged(tiers, ~home, levels.HOME)
         return tiers
 
     def _avoided(self, unit: PlacementUnit) -> int:
-        avoided = avoided_by(self._cluster, unit)
+        avoided = avoided_by(self._indexed, unit)
         if avoided and len(nodes := {workload.node for workload in unit.workloads}) == 1:
-            avoided &= ~self._cluster.mask_of(nodes)
+            avoided &= ~self._indexed.mask_of(nodes)
         return avoided
 
     def _remaining(self, unit: PlacementUnit) -> int:
@@ -119,5 +119,5 @@ class Costs:
         return cost
 
 
-def avoided_by(cluster: IndexedProblem, unit: PlacementUnit) -> int:
-    return cluster.mask_of(name for workload in unit.workloads for name in workload.avoid)
+def avoided_by(indexed: IndexedProblem, unit: PlacementUnit) -> int:
+    return indexed.mask_of(name for workload in unit.workloads for name in workload.avoid)

@@ -10,9 +10,9 @@ from hacrm.placement.search.board import Board
 from hacrm.placement.search.indexed_problem import UP, IndexedProblem
 
 
-def lifelines(board: Board) -> dict[str, str]:
+def must_keep_running(board: Board) -> dict[str, str]:
     """The running items that must not be stopped, each with why not."""
-    workloads = board.cluster.workloads
+    workloads = board.indexed.workloads
     dependents = [workload for workload in workloads.values() if workload.requires and workload.mobility in UP]
     wrong = Reasons(board).of_workloads() if dependents else {}
     found: dict[str, str] = {}
@@ -26,27 +26,27 @@ def lifelines(board: Board) -> dict[str, str]:
     return found
 
 
-def cut_lifelines(board: Board) -> dict[str, str]:
+def wrongly_stopped(board: Board) -> dict[str, str]:
     """Those that the board moves all the same."""
-    cluster = board.cluster
+    indexed = board.indexed
     moved = [
         workload.name
         for unit, node in board.changed.items()
         for workload in unit.workloads
-        if stops(cluster, workload, node)
+        if stops(indexed, workload, node)
     ]
-    needed = lifelines(board) if moved else {}
+    needed = must_keep_running(board) if moved else {}
     return {name: needed[name] for name in moved if name in needed}
 
 
-def stops(cluster: IndexedProblem, workload: Workload, node: int) -> bool:
+def stops(indexed: IndexedProblem, workload: Workload, node: int) -> bool:
     """Whether sending it there costs a stop that staying would not."""
-    here = cluster.node_of(workload)
+    here = indexed.node_of(workload)
     return (
         workload.mobility is Mobility.RUNNING
         and not workload.live
         and here != node
-        and not cluster.node_infos[here].closing
+        and not indexed.node_infos[here].closing
     )
 
 

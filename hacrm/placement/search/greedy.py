@@ -13,12 +13,12 @@ _PASSES = 4
 
 def fill(board: Board) -> None:
     keep_reservations(board)
-    homeless = sorted((unit for unit in board.cluster.units if not board.choice_of(unit)), key=_urgency)
+    unplaced = sorted((unit for unit in board.indexed.units if not board.choice_of(unit)), key=_urgency)
     tried: set[PlacementUnit] = set()
-    for unit in _needs_first(homeless):
+    for unit in _requirements_first(unplaced):
         # Units may need each other, so one that has not had its turn is taken on trust.
-        hopeful = all(board.choice_of(needed) or needed not in tried for needed in unit.needs)
-        if hopeful and not (unit.needs and unit.pieces):
+        hopeful = all(board.choice_of(needed) or needed not in tried for needed in unit.requires)
+        if hopeful and not (unit.requires and unit.pieces):
             settle(board, unit)
         tried.add(unit)
     _drop_unmet(board)
@@ -28,8 +28,8 @@ def fill(board: Board) -> None:
 def improve(board: Board) -> None:
     for _ in range(_PASSES):
         before = board.cost
-        for unit in _needs_first(restless(board)):
-            if board.needs_met(unit):
+        for unit in _requirements_first(improvable(board)):
+            if board.requirements_met(unit):
                 settle(board, unit)
         if board.cost == before:
             break
@@ -38,10 +38,15 @@ def improve(board: Board) -> None:
 def settle(board: Board, unit: PlacementUnit) -> None:
     """Give it the cheapest choice, and among equals the scheduler's."""
     choice, price = board.lift(unit)
-    if choice != unit.seat and unit.seat and (stay := board.price(unit, unit.seat)) is not None and stay <= price:
-        choice, price = unit.seat, stay
+    if (
+        choice != unit.current_node
+        and unit.current_node
+        and (stay := board.price(unit, unit.current_node)) is not None
+        and stay <= price
+    ):
+        choice, price = unit.current_node, stay
     for cost, mask in board.arrivals(unit):
-        if cost > price or (cost == price and choice == unit.seat):
+        if cost > price or (cost == price and choice == unit.current_node):
             break
         if node := board.loads.best(unit, mask, partial(board.fits, unit)):
             choice, price = node, cost
@@ -49,21 +54,21 @@ def settle(board: Board, unit: PlacementUnit) -> None:
     board.put(unit, choice, price)
 
 
-def restless(board: Board) -> list[PlacementUnit]:
+def improvable(board: Board) -> list[PlacementUnit]:
     """The units that might do better, those with most to gain first."""
     crowding: dict[PlacementUnit, int] = {}
-    for bond in board.cluster.bonds:
-        if not _is_content(board, bond):
+    for constraint in board.indexed.constraints:
+        if not _is_content(board, constraint):
             # The last to come to the fullest zone is the first to leave.
             seen: dict[int, int] = {}
-            for unit in bond.units:
-                zone = bond.zones[board.choice_of(unit)]
+            for unit in constraint.units:
+                zone = constraint.zones[board.choice_of(unit)]
                 seen[zone] = seen.get(zone, 0) + 1
-                crowding[unit] = seen[zone] if bond.apart else -board.present[bond].get(zone, 0)
+                crowding[unit] = seen[zone] if constraint.apart else -board.present[constraint].get(zone, 0)
     overfull = sum(1 << node for node in bits(board.overfull) if board.excess(node))
     found = []
-    for unit in board.cluster.units:
-        choice = board.changed.get(unit, unit.seat)
+    for unit in board.indexed.units:
+        choice = board.changed.get(unit, unit.current_node)
         least, best = unit.tiers[0]
         if not best >> choice & 1 or unit in crowding or (overfull >> choice & 1 and (unit.cpu or unit.memory)):
             found.append((least - (cost_at(unit.tiers, choice) or 0), -crowding.get(unit, 0), unit))
@@ -71,23 +76,23 @@ def restless(board: Board) -> list[PlacementUnit]:
     return [unit for _, _, unit in found]
 
 
-def _is_content(board: Board, bond: AffinityConstraint) -> bool:
+def _is_content(board: Board, constraint: AffinityConstraint) -> bool:
     """Whether no single move could make the bond cheaper."""
-    present = board.present[bond]
-    if not bond.apart or not present:
+    present = board.present[constraint]
+    if not constraint.apart or not present:
         return len(present) < 2
     most = max(present.values())
-    if most == 1 or bond.strict:
+    if most == 1 or constraint.strict:
         return most == 1
-    return not board.cluster.open & ~sum(zone for zone, members in present.items() if members >= most - 1)
+    return not board.indexed.open & ~sum(zone for zone, members in present.items() if members >= most - 1)
 
 
 def keep_reservations(board: Board) -> None:
-    cluster = board.cluster
-    reserved = [workload for workload in cluster.problem.workloads if workload.mobility is Mobility.RESERVED]
+    indexed = board.indexed
+    reserved = [workload for workload in indexed.problem.workloads if workload.mobility is Mobility.RESERVED]
     for workload in sorted(reserved, key=lambda workload: (-workload.priority, workload.name)):
-        unit, node = cluster.unit_of[workload.name], cluster.node_of(workload)
-        if unit not in board.changed and not (unit.needs and any(at != node for at, _ in unit.pieces)):
+        unit, node = indexed.unit_of[workload.name], indexed.node_of(workload)
+        if unit not in board.changed and not (unit.requires and any(at != node for at, _ in unit.pieces)):
             choice, price = board.lift(unit)
             if (offer := board.price(unit, node)) is not None:
                 choice, price = node, offer
@@ -100,28 +105,28 @@ def _urgency(unit: PlacementUnit) -> tuple[int, ...]:
     return -waiting, unit.tiers[0][1].bit_count(), -unit.memory, -unit.cpu, -unit.used_memory, -len(unit.workloads)
 
 
-def _needs_first(units: Iterable[PlacementUnit]) -> Iterator[PlacementUnit]:
+def _requirements_first(units: Iterable[PlacementUnit]) -> Iterator[PlacementUnit]:
     wanted = dict.fromkeys(units)
     seen: set[PlacementUnit] = set()
     for first in wanted:
         if first in seen:
             continue
         seen.add(first)
-        path = [(first, iter(first.needs))]
+        path = [(first, iter(first.requires))]
         while path:
             needed = next(path[-1][1], None)
             if needed is None:
                 yield path.pop()[0]
             elif needed in wanted and needed not in seen:
                 seen.add(needed)
-                path.append((needed, iter(needed.needs)))
+                path.append((needed, iter(needed.requires)))
 
 
 def _drop_unmet(board: Board) -> None:
     """A unit that was taken on trust has moved nothing that runs, so there is room for it to wait."""
-    unmet = [unit for unit in board.changed if unit.needs and not board.needs_met(unit)]
+    unmet = [unit for unit in board.changed if unit.requires and not board.requirements_met(unit)]
     while unmet:
         unit = unmet.pop()
         if unit in board.changed:
             board.rearrange({unit: REMAIN})
-            unmet += unit.needed_by
+            unmet += unit.required_by

@@ -38,17 +38,17 @@ class Piece(Struct, eq=False):
     memory: int
     used_cpu: int  # as the scheduler counts it
     used_memory: int
-    bonds: Sequence[tuple[AffinityConstraint, int]]  # each with the number of these members that it names
+    constraints: Sequence[tuple[AffinityConstraint, int]]  # each with the number of these members that it names
 
 
 class PlacementUnit(Piece, eq=False):
-    seat: int = REMAIN  # the node on which all of it runs, if there is one
+    current_node: int = REMAIN  # the node on which all of it runs, if there is one
     pieces: Sequence[tuple[int, Piece]] = ()  # otherwise what runs of it, by node
     allowed: int = 0  # where it may arrive, were the cluster empty
     node_rules: Sequence[NodeRule] = ()
     priority: int = 0
-    needs: Sequence["PlacementUnit"] = ()  # it gets a node only if these do
-    needed_by: Sequence["PlacementUnit"] = ()
+    requires: Sequence["PlacementUnit"] = ()  # it gets a node only if these do
+    required_by: Sequence["PlacementUnit"] = ()
     tiers: Tiers = []  # what each choice costs, other units aside
 
     def footprint(self, choice: int) -> Sequence[tuple[int, Piece]]:
@@ -70,10 +70,10 @@ class IndexedProblem:
         self.cpu = [round(node_info.cpu * (limits.cpu or 0) * 1000) for node_info in self.node_infos]
         self.memory = [int(node_info.memory * (limits.memory or 0)) for node_info in self.node_infos]
         self.blocked = self._blocked(left_out)
-        self.bonds: list[AffinityConstraint] = []
+        self.constraints: list[AffinityConstraint] = []
         self._zones: dict[str | None, list[int]] = {None: [1 << node for node in range(len(self.node_infos))]}
         self._selected: dict[tuple[str, ...], int] = {}
-        self._bonds_of: dict[str, list[AffinityConstraint]] = {}
+        self._constraints_of: dict[str, list[AffinityConstraint]] = {}
         self._node_rules_of: dict[str, list[NodeRule]] = {}
         self._joined: dict[str, list[str]] = {}
         self.joining: dict[str, list[str]] = {}  # for each item, the rules that make it part of a unit
@@ -86,7 +86,7 @@ class IndexedProblem:
         self.units: list[PlacementUnit] = []
         self.unit_of: dict[str, PlacementUnit] = {}
         self._form_units()
-        self._link_needs()
+        self._link_requirements()
 
     def mask_of(self, names: Iterable[str | None]) -> int:
         mask = 0
@@ -104,7 +104,7 @@ class IndexedProblem:
         )
 
     def piece_of(self, workloads: Sequence[Workload]) -> Piece:
-        return Piece(workloads, *self._sizes(workloads), self._bonds(workloads))
+        return Piece(workloads, *self._sizes(workloads), self._constraints(workloads))
 
     def _sizes(self, workloads: Sequence[Workload]) -> tuple[int, int, int, int]:
         cpu = memory = used_cpu = used_memory = 0
@@ -118,11 +118,11 @@ class IndexedProblem:
         limits = self.settings.overcommit
         return 0 if limits.cpu is None else cpu, 0 if limits.memory is None else memory, used_cpu, used_memory
 
-    def _bonds(self, workloads: Sequence[Workload]) -> Sequence[tuple[AffinityConstraint, int]]:
+    def _constraints(self, workloads: Sequence[Workload]) -> Sequence[tuple[AffinityConstraint, int]]:
         counts: dict[AffinityConstraint, int] = {}
         for workload in workloads:
-            for bond in self._bonds_of.get(workload.name, ()):
-                counts[bond] = counts.get(bond, 0) + 1
+            for constraint in self._constraints_of.get(workload.name, ()):
+                counts[constraint] = counts.get(constraint, 0) + 1
         return tuple(counts.items()) if counts else ()
 
     def _blocked(self, left_out: Iterable[str]) -> dict[str, str | None]:
@@ -161,11 +161,11 @@ class IndexedProblem:
                     self.joining.setdefault(member, []).append(name)
             else:
                 apart = rule.affinity is Affinity.NEGATIVE
-                self.bonds.append(
+                self.constraints.append(
                     AffinityConstraint(name, apart, rule.strict, rule.topology, self._zones_by(rule.topology))
                 )
                 for member in members:
-                    self._bonds_of.setdefault(member, []).append(self.bonds[-1])
+                    self._constraints_of.setdefault(member, []).append(self.constraints[-1])
 
     def _node_rule(self, name: str, rule: NodeAffinity) -> NodeRule:
         if rule.selector:
@@ -206,14 +206,14 @@ class IndexedProblem:
             self.units.append(unit)
             for member in unit.workloads:
                 self.unit_of[member.name] = unit
-            for bond, count in unit.bonds:
-                bond.units.append(unit)
-                if count > 1 and bond.apart and bond.strict:
+            for constraint, count in unit.constraints:
+                constraint.units.append(unit)
+                if count > 1 and constraint.apart and constraint.strict:
                     unit.allowed = 0
 
     def _unit(self, workloads: Sequence[Workload]) -> PlacementUnit:
         first = workloads[0]
-        unit = PlacementUnit(workloads, *self._sizes(workloads), self._bonds(workloads), priority=first.priority)
+        unit = PlacementUnit(workloads, *self._sizes(workloads), self._constraints(workloads), priority=first.priority)
         allowed = 0 if first.name in self.blocked else self.open
         whole = True
         for workload in workloads:
@@ -231,7 +231,7 @@ class IndexedProblem:
                 allowed &= rule.listed
         unit.allowed = allowed
         if whole:
-            unit.seat = self.node_of(first)
+            unit.current_node = self.node_of(first)
         else:
             unit.pieces = self.pieces_of([workload for workload in workloads if workload.mobility in UP])
         return unit
@@ -243,7 +243,7 @@ class IndexedProblem:
                 by_node.setdefault(self.number[workload.node], []).append(workload)
         return [(node, self.piece_of(members)) for node, members in by_node.items()]
 
-    def _link_needs(self) -> None:
+    def _link_requirements(self) -> None:
         links: dict[tuple[PlacementUnit, PlacementUnit], None] = {}
         for workload in self.problem.workloads:
             if (
@@ -258,12 +258,12 @@ class IndexedProblem:
                         and self.unit_of[name] is not self.unit_of[workload.name]
                     ):
                         links[self.unit_of[workload.name], self.unit_of[name]] = None
-        needs: dict[PlacementUnit, list[PlacementUnit]] = {}
-        needed_by: dict[PlacementUnit, list[PlacementUnit]] = {}
+        requires: dict[PlacementUnit, list[PlacementUnit]] = {}
+        required_by: dict[PlacementUnit, list[PlacementUnit]] = {}
         for unit, needed in links:
-            needs.setdefault(unit, []).append(needed)
-            needed_by.setdefault(needed, []).append(unit)
-            unit.needs, needed.needed_by = needs[unit], needed_by[needed]
+            requires.setdefault(unit, []).append(needed)
+            required_by.setdefault(needed, []).append(unit)
+            unit.requires, needed.required_by = requires[unit], required_by[needed]
 
 
 def joins(rule: NodeAffinity | ResourceAffinity) -> bool:

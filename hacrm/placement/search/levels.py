@@ -3,9 +3,9 @@
 _COUNT = 32
 
 LAST = 1  # a start away from where it last ran
-SHUN = LAST << _COUNT  # a start on an avoided node, when no other is free
-RESEAT = SHUN << _COUNT  # a reservation given up for another
-MOVE = RESEAT << _COUNT
+FORCED_AVOID = LAST << _COUNT  # a start on an avoided node, when no other is free
+REASSIGN = FORCED_AVOID << _COUNT  # a reservation given up for another
+MOVE = REASSIGN << _COUNT
 HOME = MOVE << _COUNT
 PREFER = HOME << _COUNT
 STICKY = PREFER << 96  # a move of something without failback: no preference pays for it
@@ -18,7 +18,7 @@ WAIT = BREACH << _COUNT  # at the lowest priority
 
 # The parts of a cost, as masks. The search settles them one after the other.
 NEEDS = -OVERFULL
-COMFORTS = OVERFULL - HOME
+PREFERENCES = OVERFULL - HOME
 EFFORT = HOME - 1
 
 MILLICORE = 1 << 20  # as many bytes, when excess of both is added up

@@ -8,8 +8,8 @@ from hacrm.placement.search.indexed_problem import IndexedProblem, Piece
 
 
 class Loads:
-    def __init__(self, cluster: IndexedProblem) -> None:
-        node_infos, scheduler = cluster.node_infos, cluster.settings.scheduler
+    def __init__(self, indexed: IndexedProblem) -> None:
+        node_infos, scheduler = indexed.node_infos, indexed.settings.scheduler
         measured = scheduler is Scheduler.DYNAMIC
         self._counts_only = scheduler is Scheduler.BASIC
         self._count = [0] * len(node_infos)

@@ -19,7 +19,7 @@ _LOCAL_STEPS = 6_000
 
 def optimise(board: Board, budget: Budget, accept: Accept | None = None) -> bool:
     """Returns whether the result is proven to be the best."""
-    if board.cost == sum(unit.tiers[0][0] for unit in board.cluster.units):
+    if board.cost == sum(unit.tiers[0][0] for unit in board.indexed.units):
         return True
     before = dict(board.changed)
     exact = _search_all(board, budget, accept)
@@ -29,7 +29,7 @@ def optimise(board: Board, budget: Budget, accept: Accept | None = None) -> bool
 
 def break_tie(board: Board, suspects: list[PlacementUnit], budget: Budget, accept: Accept) -> bool:
     """For a board that `accept` refuses: take an equally good placement that it passes, if one is found."""
-    units = board.cluster.units
+    units = board.indexed.units
     if len(units) > _SMALL:
         near = (other for unit in suspects for other in islice(_reach(unit, set()), _NEIGHBOURHOOD))
         units = list(dict.fromkeys([*suspects, *near]))[:_SMALL]
@@ -40,27 +40,30 @@ def break_tie(board: Board, suspects: list[PlacementUnit], budget: Budget, accep
 
 def _search_all(board: Board, budget: Budget, accept: Accept | None) -> bool:
     """Each connected set by itself. Only where capacity got in the way are they searched together."""
-    exact, pinched = True, bool(board.overfull)
-    restless = greedy.restless(board)
-    uneven = [bond.units[0] for bond in board.cluster.bonds if not bond.strict]
-    sets = sorted(_connected([*restless, *(unit for unit in uneven if _clashes(board, unit))]), key=len)
+    exact, capacity_bound = True, bool(board.overfull)
+    improvable = greedy.improvable(board)
+    uneven = [constraint.units[0] for constraint in board.indexed.constraints if not constraint.strict]
+    sets = sorted(_connected([*improvable, *(unit for unit in uneven if _clashes(board, unit))]), key=len)
     for done, units in enumerate(sets):
-        if len(units) == 1 and not units[0].bonds and not accept:
-            pinched = True  # nothing else keeps a lone unit from its best choice
+        if len(units) == 1 and not units[0].constraints and not accept:
+            capacity_bound = True  # nothing else keeps a lone unit from its best choice
             continue
         share = Budget(budget.left // min(len(sets) - done + 1, 4), budget)
         proven, tight = _search(board, units, share, accept)
         exact &= proven
-        pinched |= tight
-    if not pinched and not (accept and len(sets) > 1):
+        capacity_bound |= tight
+    if not capacity_bound and not (accept and len(sets) > 1):
         return exact
-    sized = (unit for unit in board.cluster.units if unit.cpu or unit.memory)
-    together = [unit for units in _connected([*restless, *sized, *uneven]) for unit in units]
+    sized = (unit for unit in board.indexed.units if unit.cpu or unit.memory)
+    together = [unit for units in _connected([*improvable, *sized, *uneven]) for unit in units]
     return not together or _search(board, together, budget, accept)[0]
 
 
 def _clashes(board: Board, unit: PlacementUnit) -> bool:
-    return any(bond.apart and max(board.present[bond].values(), default=0) > 1 for bond, _ in unit.bonds)
+    return any(
+        constraint.apart and max(board.present[constraint].values(), default=0) > 1
+        for constraint, _ in unit.constraints
+    )
 
 
 def _search(board: Board, units: list[PlacementUnit], budget: Budget, accept: Accept | None) -> tuple[bool, bool]:
@@ -70,12 +73,12 @@ def _search(board: Board, units: list[PlacementUnit], budget: Budget, accept: Ac
     if len(units) > _SMALL:
         glance = Search(board, units, Budget(len(units), budget), accept)
         if glance.run():
-            return True, glance.pinched
+            return True, glance.capacity_bound
         _search_locally(board, units, Budget(budget.left * 3 // 4, budget), accept)
         if budget.left < len(units) ** 2:
-            return False, glance.pinched
+            return False, glance.capacity_bound
     search = Search(board, units, budget, accept)
-    return search.run(), search.pinched
+    return search.run(), search.capacity_bound
 
 
 def _search_locally(board: Board, units: list[PlacementUnit], budget: Budget, accept: Accept | None) -> None:
@@ -87,8 +90,8 @@ def _search_locally(board: Board, units: list[PlacementUnit], budget: Budget, ac
         residents: dict[int, list[PlacementUnit]] = {}
         for unit in units:
             residents.setdefault(board.choice_of(unit), []).append(unit)
-        budget.spend(len(board.cluster.units) // 2)
-        for index, unit in enumerate(each for each in greedy.restless(board) if each in members):
+        budget.spend(len(board.indexed.units) // 2)
+        for index, unit in enumerate(each for each in greedy.improvable(board) if each in members):
             if budget.left <= 0:
                 return
             near = dict.fromkeys(_neighbours(board, unit, residents, turn, turn + index))
@@ -135,11 +138,11 @@ def _reach(first: PlacementUnit, seen: set[PlacementUnit | AffinityConstraint]) 
     queue = [first]
     for unit in queue:
         yield unit
-        linked = [*unit.needs, *unit.needed_by]
-        for bond, _ in unit.bonds:
-            if bond not in seen:
-                seen.add(bond)
-                linked += bond.units
+        linked = [*unit.requires, *unit.required_by]
+        for constraint, _ in unit.constraints:
+            if constraint not in seen:
+                seen.add(constraint)
+                linked += constraint.units
         for other in linked:
             if other not in seen:
                 seen.add(other)

@@ -7,25 +7,25 @@ from hacrm.placement.search.indexed_problem import IndexedProblem
 from hacrm.placement.sequence.occupancy import InitialOccupancy, Occupancy
 
 
-class Lapsed:
+class LapsedReservations:
     """In `cluster` they are displaced, so that none starts before there is room for it."""
 
-    def __init__(self, cluster: IndexedProblem) -> None:
-        self.cluster = cluster
-        self._nodes = _lapsed(cluster)
+    def __init__(self, indexed: IndexedProblem) -> None:
+        self.indexed = indexed
+        self._nodes = _lapsed(indexed)
         if self._nodes:
             workloads = (
                 replace(workload, node=None, mobility=Mobility.DISPLACED) if workload.name in self._nodes else workload
-                for workload in cluster.problem.workloads
+                for workload in indexed.problem.workloads
             )
-            self.cluster = IndexedProblem(replace(cluster.problem, workloads=tuple(workloads)))
+            self.indexed = IndexedProblem(replace(indexed.problem, workloads=tuple(workloads)))
 
     def amend(self, plan: Plan) -> Plan:
         """A plan cannot tell a reservation to wait. One that ends on its own node is given up, until the next plan."""
         same = {name for name, node in self._nodes.items() if plan.placement[name] == node}
         if not same:
             return plan
-        units = {self.cluster.unit_of[name] for name in same}
+        units = {self.indexed.unit_of[name] for name in same}
         waiting = {workload.name for unit in units for workload in unit.workloads if workload.node is None}
         numbers: dict[int, int] = {}
         steps: list[Step] = []
@@ -37,17 +37,17 @@ class Lapsed:
         return Plan({**plan.placement, **dict.fromkeys(reasons)}, tuple(steps), {**plan.reasons, **reasons}, plan.exact)
 
 
-def _lapsed(cluster: IndexedProblem) -> dict[str, str | None]:
-    reserved = [workload for workload in cluster.problem.workloads if workload.mobility is Mobility.RESERVED]
+def _lapsed(indexed: IndexedProblem) -> dict[str, str | None]:
+    reserved = [workload for workload in indexed.problem.workloads if workload.mobility is Mobility.RESERVED]
     if not reserved:
         return {}
-    traffic = Occupancy(InitialOccupancy(cluster), {})
+    occupancy = Occupancy(InitialOccupancy(indexed), {})
     lapsed = {}
     for workload in sorted(reserved, key=lambda workload: (-workload.priority, workload.name)):
-        unit, node, piece = cluster.unit_of[workload.name], cluster.node_of(workload), cluster.piece_of((workload,))
-        rivals = (stay for bond, stay in traffic.rivals(unit, node) if bond.apart and stay.until is None)
-        if any(traffic.shortage(node, piece)) or any(rivals):
+        unit, node, piece = indexed.unit_of[workload.name], indexed.node_of(workload), indexed.piece_of((workload,))
+        rivals = (stay for constraint, stay in occupancy.rivals(unit, node) if constraint.apart and stay.until is None)
+        if any(occupancy.shortage(node, piece)) or any(rivals):
             lapsed[workload.name] = workload.node
         else:
-            traffic.enter(unit, node, piece)
+            occupancy.enter(unit, node, piece)
     return lapsed

@@ -9,28 +9,33 @@ from hacrm.placement.search.masks import bits
 
 
 class Symmetry:
-    def __init__(self, board: Board, domains: Domains, views: Sequence[CostPart]) -> None:
+    def __init__(self, board: Board, domains: Domains, parts: Sequence[CostPart]) -> None:
         self._board = board
         self._bit = {unit: 1 << index for index, unit in enumerate(domains)}
-        self._nodes = list(bits(board.cluster.everywhere))
+        self._nodes = list(bits(board.indexed.everywhere))
         self._spent: dict[tuple[object, ...], int] = {}
         self._unique = board.overfull  # nodes that are like no other, as it matters who ran there before
         self._zoned = 0  # units whose place shows in more than the domains of others
-        kinds = [board.cluster.everywhere]
-        bonds = set(views[-1].bonds)
+        kinds = [board.indexed.everywhere]
+        constraints = set(parts[-1].constraints)
         for unit in domains:
-            for view in views:
-                if sum(mask > 1 for _, mask in view.tiers[unit]) > 1:
-                    kinds = _split(kinds, [mask for _, mask in view.tiers[unit]])
-            if unit.pieces or any(bond.strict and bond in board.breached for bond, _ in unit.bonds):
-                self._unique |= sum(1 << node for node, _ in unit.footprint(unit.seat))
-            if any(bond in bonds and (bond.topology or not bond.strict) for bond, _ in unit.bonds):
+            for part in parts:
+                if sum(mask > 1 for _, mask in part.tiers[unit]) > 1:
+                    kinds = _split(kinds, [mask for _, mask in part.tiers[unit]])
+            if unit.pieces or any(
+                constraint.strict and constraint in board.breached for constraint, _ in unit.constraints
+            ):
+                self._unique |= sum(1 << node for node, _ in unit.footprint(unit.current_node))
+            if any(
+                constraint in constraints and (constraint.topology or not constraint.strict)
+                for constraint, _ in unit.constraints
+            ):
                 self._zoned |= self._bit[unit]
-        for bond in views[-1].bonds:
-            if bond.topology:
-                kinds = _split(kinds, bond.zones)
-            if not bond.strict:
-                kinds = _split(kinds, board.present[bond])
+        for constraint in parts[-1].constraints:
+            if constraint.topology:
+                kinds = _split(kinds, constraint.zones)
+            if not constraint.strict:
+                kinds = _split(kinds, board.present[constraint])
         self._kind = [0] * len(board.free_cpu)
         for mask in _split(kinds, [1 << node for node in bits(self._unique)]):
             for node in bits(mask):
@@ -38,7 +43,7 @@ class Symmetry:
 
     def seen(self, domains: Domains, trail: Sequence[tuple[PlacementUnit, int, int]], part: int) -> bool:
         """Whether a state like this one was met at no higher cost in `part`. If not, this one is remembered."""
-        board, everywhere = self._board, self._board.cluster.open
+        board, everywhere = self._board, self._board.indexed.open
         if not trail:
             return False
         spent, above = board.cost & part, board.cost & ~part & ~((part & -part) - 1)

@@ -15,7 +15,7 @@ Moves = Mapping[PlacementUnit, tuple[int, Piece]]  # where each goes, and which 
 _TRIES = 16
 
 
-class Opening(Struct):
+class CycleBreak(Struct):
     unit: PlacementUnit  # can move once the others have stepped aside
     aside: dict[PlacementUnit, int]  # each to a spare node, or stopped
 
@@ -24,59 +24,59 @@ class Opening(Struct):
         return sorted(stopped, reverse=True), sum(len(unit.workloads) for unit in self.aside)
 
 
-def find_rings(traffic: Occupancy, moves: Moves) -> list[list[PlacementUnit]]:
+def find_cycles(occupancy: Occupancy, moves: Moves) -> list[list[PlacementUnit]]:
     """Sets of moves that wait for each other, and for nothing else."""
-    jam = _Jam(traffic, moves)
-    blockers = {unit: jam.blockers(unit) for unit in moves}
+    deadlock = _Deadlock(occupancy, moves)
+    blockers = {unit: deadlock.blockers(unit) for unit in moves}
     blocked: dict[PlacementUnit, list[PlacementUnit]] = {unit: [] for unit in moves}
     for unit, others in blockers.items():
         for other in others:
             blocked[other].append(unit)
-    rings, done = [], set[PlacementUnit]()
+    cycles, done = [], set[PlacementUnit]()
     for unit in moves:
         while unit not in done:
             ahead, behind = _reachable(unit, blockers, done), _reachable(unit, blocked, done)
             if beyond := [other for other in ahead if other not in behind]:
                 unit = beyond[-1]
             else:
-                rings.append(list(ahead))
+                cycles.append(list(ahead))
                 done.update(behind)
-    return rings
+    return cycles
 
 
-def open_ring(traffic: Occupancy, ring: Moves) -> Opening | None:
+def break_cycle(occupancy: Occupancy, cycle: Moves) -> CycleBreak | None:
     """None if others have come in its way since it was found."""
-    jam = _Jam(traffic, ring)
+    deadlock = _Deadlock(occupancy, cycle)
     best = None
-    for unit in islice(ring, _TRIES):
-        if opening := jam.opening_for(unit):
-            best = min(best, opening, key=Opening.harm) if best else opening
+    for unit in islice(cycle, _TRIES):
+        if cycle_break := deadlock.break_for(unit):
+            best = min(best, cycle_break, key=CycleBreak.harm) if best else cycle_break
             if best.harm() <= ([], 1):
                 break
     return best
 
 
-class _Jam:
-    def __init__(self, traffic: Occupancy, moves: Moves) -> None:
-        self._traffic = traffic
+class _Deadlock:
+    def __init__(self, occupancy: Occupancy, moves: Moves) -> None:
+        self._occupancy = occupancy
         self._moves = moves
         self._residents: dict[int, list[tuple[PlacementUnit, Piece]]] = {}
         for unit, (target, _) in moves.items():
-            for stay in traffic.stays(unit):
+            for stay in occupancy.stays(unit):
                 if stay.node != target:
                     self._residents.setdefault(stay.node, []).append((unit, stay.piece))
 
     def _rivals(self, unit: PlacementUnit) -> list[PlacementUnit]:
-        stays = (stay for _, stay in self._traffic.rivals(unit, self._moves[unit][0]))
+        stays = (stay for _, stay in self._occupancy.rivals(unit, self._moves[unit][0]))
         return [stay.unit for stay in stays if stay.unit and stay.until is None]
 
     def blockers(self, unit: PlacementUnit) -> list[PlacementUnit]:
         node, piece = self._moves[unit]
-        cpu, memory = self._traffic.shortage(node, piece)
+        cpu, memory = self._occupancy.shortage(node, piece)
         residents = self._residents.get(node, ()) if cpu or memory else ()
         return self._rivals(unit) + [other for other, its in residents if (cpu and its.cpu) or (memory and its.memory)]
 
-    def opening_for(self, unit: PlacementUnit) -> Opening | None:
+    def break_for(self, unit: PlacementUnit) -> CycleBreak | None:
         node, piece = self._moves[unit]
         aside: dict[PlacementUnit, int] = {}
         for rival in self._rivals(unit):
@@ -84,7 +84,7 @@ class _Jam:
                 return None
             if rival not in aside:
                 aside[rival] = self._spare(rival, unit, aside)
-        cpu, memory = self._traffic.shortage(node, piece)
+        cpu, memory = self._occupancy.shortage(node, piece)
         residents = dict(self._residents.get(node, ()))
         for other in aside:
             if its := residents.pop(other, None):
@@ -101,26 +101,28 @@ class _Jam:
             _, other, aside[other] = min(offers, key=lambda offer: offer[0])
             its = residents.pop(other)
             cpu, memory = cpu - its.cpu, memory - its.memory
-        return Opening(unit, aside)
+        return CycleBreak(unit, aside)
 
     def _spare(self, unit: PlacementUnit, passing: PlacementUnit, aside: Mapping[PlacementUnit, int]) -> int:
         """A node on which it can wait, out of the way, or REMAIN if there is none."""
-        traffic, target = self._traffic, self._moves[passing][0]
-        if not unit.seat:
+        occupancy, target = self._occupancy, self._moves[passing][0]
+        if not unit.current_node:
             return REMAIN
-        here = traffic.stays(unit)[0].node
+        here = occupancy.stays(unit)[0].node
         nodes = unit.allowed & ~(1 << here | 1 << target | 1 << self._moves[unit][0])
-        for bond, _ in unit.bonds:
-            if bond.strict and not bond.apart:
-                nodes &= bond.zones[here]
-            elif bond.strict:
+        for constraint, _ in unit.constraints:
+            if constraint.strict and not constraint.apart:
+                nodes &= constraint.zones[here]
+            elif constraint.strict:
                 for other, node in (*aside.items(), (passing, target)):
-                    if node and any(each is bond for each, _ in other.bonds):
-                        nodes &= ~bond.zones[node]
-        avoided = avoided_by(traffic.cluster, unit)
+                    if node and any(each is constraint for each, _ in other.constraints):
+                        nodes &= ~constraint.zones[node]
+        avoided = avoided_by(occupancy.indexed, unit)
         for node in sorted(bits(nodes), key=lambda node: (avoided >> node & 1, cost_at(unit.tiers, node) or 0)):
             company = [workload for other, spare in aside.items() if spare == node for workload in other.workloads]
-            if traffic.is_clear(unit, node, traffic.cluster.piece_of([*unit.workloads, *company]) if company else unit):
+            if occupancy.is_clear(
+                unit, node, occupancy.indexed.piece_of([*unit.workloads, *company]) if company else unit
+            ):
                 return node
         return REMAIN
 

@@ -20,18 +20,20 @@ class Stay(Struct, eq=False):
 class InitialOccupancy:
     """What the nodes hold before any plan, reservations aside."""
 
-    def __init__(self, cluster: IndexedProblem) -> None:
-        self.cluster = cluster
-        self.free_cpu = list(cluster.cpu)
-        self.free_memory = list(cluster.memory)
+    def __init__(self, indexed: IndexedProblem) -> None:
+        self.indexed = indexed
+        self.free_cpu = list(indexed.cpu)
+        self.free_memory = list(indexed.memory)
         self.leavers = [
-            (cluster.unit_of.get(workload.name), cluster.number[name], cluster.piece_of((workload,)))
-            for workload in cluster.problem.workloads
+            (indexed.unit_of.get(workload.name), indexed.number[name], indexed.piece_of((workload,)))
+            for workload in indexed.problem.workloads
             for name in workload.leaving
-            if name in cluster.number and (name != workload.node or workload.mobility is Mobility.RESERVED)
+            if name in indexed.number and (name != workload.node or workload.mobility is Mobility.RESERVED)
         ]
-        pieces = [each for unit in cluster.units if unit.cpu or unit.memory for each in unit.footprint(unit.seat)]
-        for node, piece in [*pieces, *cluster.pieces_of(cluster.lingering)]:
+        pieces = [
+            each for unit in indexed.units if unit.cpu or unit.memory for each in unit.footprint(unit.current_node)
+        ]
+        for node, piece in [*pieces, *indexed.pieces_of(indexed.lingering)]:
             self.free_cpu[node] -= piece.cpu
             self.free_memory[node] -= piece.memory
 
@@ -39,32 +41,32 @@ class InitialOccupancy:
 class Occupancy:
     """`targets` says where units will end up. A reservation holds if it is for that node."""
 
-    def __init__(self, present: InitialOccupancy, targets: Mapping[PlacementUnit, int]) -> None:
-        self.cluster = cluster = present.cluster
-        self._free_cpu = list(present.free_cpu)  # once every leg so far is finished
-        self._free_memory = list(present.free_memory)
+    def __init__(self, initial: InitialOccupancy, targets: Mapping[PlacementUnit, int]) -> None:
+        self.indexed = indexed = initial.indexed
+        self._free_cpu = list(initial.free_cpu)  # once every leg so far is finished
+        self._free_memory = list(initial.free_memory)
         self._ended: dict[int, list[Stay]] = {}  # by node
         self._stays: dict[PlacementUnit, list[Stay]] = {}
         self._past: dict[PlacementUnit, list[Stay]] = {}
-        for unit, node, piece in present.leavers:
+        for unit, node, piece in initial.leavers:
             stay = Stay(unit, node, piece, EARLIER)
             self._ended.setdefault(node, []).append(stay)
             if unit:
                 self._past.setdefault(unit, []).append(stay)
         for unit, node in targets.items():
-            if not unit.seat and node:
-                name = cluster.node_infos[node].name
+            if not unit.current_node and node:
+                name = indexed.node_infos[node].name
                 if kept := [
                     workload
                     for workload in unit.workloads
                     if workload.mobility is Mobility.RESERVED and workload.node == name
                 ]:
-                    self.enter(unit, node, cluster.piece_of(kept))
+                    self.enter(unit, node, indexed.piece_of(kept))
 
     def stays(self, unit: PlacementUnit) -> list[Stay]:
         """Where it is once every leg so far is finished."""
         if unit not in self._stays:
-            self._stays[unit] = [Stay(unit, node, piece) for node, piece in unit.footprint(unit.seat)]
+            self._stays[unit] = [Stay(unit, node, piece) for node, piece in unit.footprint(unit.current_node)]
         return self._stays[unit]
 
     def enter(self, unit: PlacementUnit, node: int, piece: Piece) -> None:
@@ -97,15 +99,19 @@ class Occupancy:
 
     def rivals(self, unit: PlacementUnit, node: int) -> Iterator[tuple[AffinityConstraint, Stay]]:
         """The stays, ended or not, that a strict rule keeps it from joining."""
-        for bond, _ in unit.bonds:
+        for constraint, _ in unit.constraints:
             # A set that is kept in one zone changes zones together, so only its starts wait.
-            if bond.strict and (bond.apart or not any(workload.mobility in UP for workload in unit.workloads)):
-                for other in bond.units:
+            if constraint.strict and (
+                constraint.apart or not any(workload.mobility in UP for workload in unit.workloads)
+            ):
+                for other in constraint.units:
                     if other is not unit:
                         for stay in (*self.stays(other), *self._past.get(other, ())):
-                            near = bond.zones[stay.node] == bond.zones[node]
-                            if near == bond.apart and any(each is bond for each, _ in stay.piece.bonds):
-                                yield bond, stay
+                            near = constraint.zones[stay.node] == constraint.zones[node]
+                            if near == constraint.apart and any(
+                                each is constraint for each, _ in stay.piece.constraints
+                            ):
+                                yield constraint, stay
 
     def is_clear(self, unit: PlacementUnit, node: int, piece: Piece) -> bool:
         """Whether it can arrive once every leg so far is finished."""
@@ -113,7 +119,7 @@ class Occupancy:
             return False
         return all(stay.until is not None for _, stay in self.rivals(unit, node))
 
-    def crowd(self, unit: PlacementUnit, node: int, piece: Piece, late: Mapping[int, bool]) -> Iterator[Stay]:
+    def must_wait_for(self, unit: PlacementUnit, node: int, piece: Piece, late: Mapping[int, bool]) -> Iterator[Stay]:
         """The ended stays whose room it needs. Those whose legs are `late` are taken last."""
         if not (piece.cpu or piece.memory) or not self._ended.get(node):
             return

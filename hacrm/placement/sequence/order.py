@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from hacrm.placement.search.indexed_problem import UP, Piece, PlacementUnit
 from hacrm.placement.search.masks import REMAIN
-from hacrm.placement.sequence.cycles import Moves, Opening, find_rings, open_ring
+from hacrm.placement.sequence.cycles import CycleBreak, Moves, break_cycle, find_cycles
 from hacrm.placement.sequence.occupancy import EARLIER, InitialOccupancy, Occupancy
 
 
@@ -29,9 +29,9 @@ class Leg(Struct):
 class Itinerary:
     """Moves come first, so that no start takes the room that a ring needs. A leg waits only for what is in its way."""
 
-    def __init__(self, present: InitialOccupancy, targets: Mapping[PlacementUnit, int]) -> None:
-        self._cluster = present.cluster
-        self._traffic = Occupancy(present, targets)
+    def __init__(self, initial: InitialOccupancy, targets: Mapping[PlacementUnit, int]) -> None:
+        self._indexed = initial.indexed
+        self._occupancy = Occupancy(initial, targets)
         self._last: dict[PlacementUnit, int] = {}
         self._late = {EARLIER: True}
         self.legs: list[Leg] = []
@@ -39,31 +39,31 @@ class Itinerary:
         self._moves: dict[PlacementUnit, int] = {}
         self._starts: dict[PlacementUnit, int] = {}
         for unit, node in sorted(targets.items(), key=lambda each: (-each[0].priority, each[0].workloads[0].name)):
-            name = self._cluster.node_infos[node].name
+            name = self._indexed.node_infos[node].name
             if any(workload.mobility in UP and workload.node != name for workload in unit.workloads):
                 self._moves[unit] = node
             elif any(workload.node != name for workload in unit.workloads):
                 self._starts[unit] = node
         while self._advance(self._moves):
-            for ring in find_rings(self._traffic, self._pending(self._moves)):
-                if opening := open_ring(self._traffic, self._pending(ring)):
-                    self._open(opening)
-                if self._advance(ring):
+            for cycle in find_cycles(self._occupancy, self._pending(self._moves)):
+                if cycle_break := break_cycle(self._occupancy, self._pending(cycle)):
+                    self._break_cycle(cycle_break)
+                if self._advance(cycle):
                     break  # it may be holding a spare node that the next ring needs
 
     @property
-    def roughness(self) -> tuple[int, int]:
+    def disruption(self) -> tuple[int, int]:
         """How many units are stopped on the way, and how many detours there are."""
         return len(self.stopped), sum(leg.kind is LegKind.DETOUR for leg in self.legs)
 
     @property
-    def ring_members(self) -> list[PlacementUnit]:
+    def cycle_members(self) -> list[PlacementUnit]:
         return [unit for leg in self.legs if leg.makes_way_for for unit in (leg.unit, leg.makes_way_for)]
 
     def finish(self) -> list[Leg]:
         """Adds the starts. Returns the legs that need not wait for an earlier plan, numbered anew."""
         for unit, node in self._starts.items():
-            self._go(unit, node, self._comers(unit, node), LegKind.FINAL)
+            self._go(unit, node, self._arriving(unit, node), LegKind.FINAL)
         numbers: dict[int, int] = {}
         for index, leg in enumerate(self.legs):
             if all(each in numbers for each in leg.after):
@@ -72,7 +72,7 @@ class Itinerary:
         return [self.legs[index] for index in numbers]
 
     def _pending(self, units: Iterable[PlacementUnit]) -> Moves:
-        return {unit: (node, self._comers(unit, node)) for unit in units if (node := self._moves.get(unit))}
+        return {unit: (node, self._arriving(unit, node)) for unit in units if (node := self._moves.get(unit))}
 
     def _advance(self, units: Iterable[PlacementUnit]) -> bool:
         """Make each of these moves that has a clear way. Returns whether some are left."""
@@ -80,22 +80,22 @@ class Itinerary:
         while count != len(left):
             count = len(left)
             for unit, (node, piece) in list(left.items()):
-                if self._traffic.is_clear(unit, node, piece):
+                if self._occupancy.is_clear(unit, node, piece):
                     self._go(unit, node, piece, LegKind.FINAL)
                     del self._moves[unit], left[unit]
         return bool(left)
 
-    def _open(self, opening: Opening) -> None:
+    def _break_cycle(self, cycle_break: CycleBreak) -> None:
         first = len(self.legs)
-        for unit, spare in sorted(opening.aside.items(), key=lambda each: not each[1]):
+        for unit, spare in sorted(cycle_break.aside.items(), key=lambda each: not each[1]):
             if spare:
                 self._go(unit, spare, unit, LegKind.DETOUR)
             else:
                 self._stop(unit)
-            self.legs[-1].makes_way_for = opening.unit
+            self.legs[-1].makes_way_for = cycle_break.unit
         made = range(first, len(self.legs))
-        node = self._moves.pop(opening.unit)
-        self._go(opening.unit, node, self._comers(opening.unit, node), LegKind.FINAL)
+        node = self._moves.pop(cycle_break.unit)
+        self._go(cycle_break.unit, node, self._arriving(cycle_break.unit, node), LegKind.FINAL)
         # Nothing is stopped before the move that needs it is otherwise ready.
         for index in made:
             if self.legs[index].kind is LegKind.STOP:
@@ -106,18 +106,18 @@ class Itinerary:
     def _stop(self, unit: PlacementUnit) -> None:
         node = self._starts[unit] = self._moves.pop(unit)
         running = [
-            workload for stay in self._traffic.stays(unit) if stay.node != node for workload in stay.piece.workloads
+            workload for stay in self._occupancy.stays(unit) if stay.node != node for workload in stay.piece.workloads
         ]
         self.stopped.append(unit)
-        self._traffic.leave(unit, node, len(self.legs))
-        self._append(Leg(unit, self._cluster.piece_of(running), REMAIN, LegKind.STOP, set()), ())
+        self._occupancy.leave(unit, node, len(self.legs))
+        self._append(Leg(unit, self._indexed.piece_of(running), REMAIN, LegKind.STOP, set()), ())
 
     def _go(self, unit: PlacementUnit, node: int, piece: Piece, kind: LegKind) -> None:
-        traffic = self._traffic
-        in_the_way = [stay for _, stay in traffic.rivals(unit, node)] if unit.bonds else []
-        in_the_way += traffic.crowd(unit, node, piece, self._late)
-        traffic.leave(unit, node, len(self.legs))
-        traffic.enter(unit, node, piece)
+        occupancy = self._occupancy
+        in_the_way = [stay for _, stay in occupancy.rivals(unit, node)] if unit.constraints else []
+        in_the_way += occupancy.must_wait_for(unit, node, piece, self._late)
+        occupancy.leave(unit, node, len(self.legs))
+        occupancy.enter(unit, node, piece)
         self._append(Leg(unit, piece, node, kind, set()), (stay.until for stay in in_the_way))
 
     def _append(self, leg: Leg, after: Iterable[int | None]) -> None:
@@ -126,16 +126,16 @@ class Itinerary:
         self._last[leg.unit] = len(self.legs)
         self.legs.append(leg)
 
-    def _comers(self, unit: PlacementUnit, node: int) -> Piece:
+    def _arriving(self, unit: PlacementUnit, node: int) -> Piece:
         """The members that are not there yet."""
         there = {
             workload.name
-            for stay in self._traffic.stays(unit)
+            for stay in self._occupancy.stays(unit)
             if stay.node == node
             for workload in stay.piece.workloads
         }
         return (
-            self._cluster.piece_of([workload for workload in unit.workloads if workload.name not in there])
+            self._indexed.piece_of([workload for workload in unit.workloads if workload.name not in there])
             if there
             else unit
         )

@@ -1,4 +1,4 @@
-"""A real manager with its outside, on a thread of the test's. It has no nodes, so every resource waits."""
+"""A real manager with its monitoring, on a thread of the test's. It has no nodes, so every resource waits."""
 
 import asyncio
 import http.client

@@ -42,7 +42,7 @@ def together(resources, **more):
 
 
 def problem(node_infos, *workloads, settings=None, **rules):
-    """`sites` is a list, or how many there are."""
+    """`node_infos` is a list of nodes, or how many there are."""
     if isinstance(node_infos, int):
         node_infos = [node_info(f"n{number}") for number in range(1, node_infos + 1)]
     return Problem(tuple(node_infos), workloads, rules, settings or Settings())

@@ -58,7 +58,7 @@ def test_it_agrees_with_cp_sat(seed):
     assert found[:-2] == model.best(model.running)
     best = model.best([model.preferences, model.stillness])
     if found[-2:] != best:
-        # The model knows nothing of rings, and a preference may not turn one that has no spare node.
+        # The model knows nothing of cycles, and a preference may not turn one that has no spare node.
         assert found[-2:] < best and needs_a_stop(problem, model.placement)
 
 
@@ -84,7 +84,7 @@ def test_no_state_on_the_way_breaks_a_rule_and_the_end_is_stable():
 
 
 def test_solving_again_after_every_step_converges():
-    for seed in (*range(400), 4185):  # the last has a ring with two spare nodes that are equally good
+    for seed in (*range(400), 4185):  # the last has a cycle with two spare nodes that are equally good
         rng = random.Random(seed)
         world = World(wild(rng))
         for _ in range(6 * len(world.workloads)):

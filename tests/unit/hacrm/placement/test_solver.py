@@ -173,7 +173,7 @@ def test_a_unit_is_a_chain_that_inherits_rules_and_runs_whole_or_waits():
     assert set(where(sized(4, 4), *workloads, **chain).values()) == {None}
 
 
-def test_a_member_that_is_no_item_constrains_nothing():
+def test_a_member_that_is_no_workload_constrains_nothing():
     rules = {"x": together("a b"), "y": together("b c"), "pin": only("b", "n3")}
     assert route(solved(3, workload("a", "n1"), workload("c", "n2"), **rules)) == []
 
@@ -300,19 +300,19 @@ def test_the_schedulers():
 SWAP = workload("a", "n1"), workload("b", "n2")
 
 
-def test_a_ring_goes_through_a_spare_node():
+def test_a_cycle_goes_through_a_spare_node():
     plan = solved(3, *SWAP, rivals=apart("a b"), x=prefer("a", n2=0), y=prefer("b", n1=0))
     assert route(plan) == [("b", "n3", ()), ("a", "n2", (0,)), ("b", "n1", (0, 1))]
 
 
-def test_many_rings_share_one_spare_place():
+def test_many_cycles_share_one_spare_place():
     workloads = [workload(f"{side}{number}", f"{side}{number}", 4) for number in range(40) for side in "ab"]
     node_infos = [node_info(name, 4) for name in ("spare", *(each.name for each in workloads))]
     swapped = {each.name: {"a": "b", "b": "a"}[each.name[0]] + each.name[1:] for each in workloads}
     rules = {name: only(name, f"{node} spare") for name, node in swapped.items()}
-    cluster = IndexedProblem(problem(node_infos, *workloads, **rules))
-    targets = {cluster.unit_of[name]: cluster.number[node] for name, node in swapped.items()}
-    assert Itinerary(InitialOccupancy(cluster), targets).roughness == (0, 40)
+    indexed = IndexedProblem(problem(node_infos, *workloads, **rules))
+    targets = {indexed.unit_of[name]: indexed.number[node] for name, node in swapped.items()}
+    assert Itinerary(InitialOccupancy(indexed), targets).disruption == (0, 40)
 
 
 def test_a_preference_never_costs_a_stop():
