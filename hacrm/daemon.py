@@ -28,6 +28,12 @@ MEMBERSHIP_INTERVAL = 3.0
 
 
 class ManagerDaemon:
+    """Runs one host's manager.
+
+    Every eligible manager follows the store, ends expired epochs and answers grant requests. Only the elected one
+    decides and fences, and both stop as soon as it learns that it has lost the election.
+    """
+
     def __init__(self, host: Host, fencer: Fencer, metrics: Callable[[], Mapping[str, float]] = dict) -> None:
         """`metrics` gives the numbers last published for autoscaling."""
         self._host = host
@@ -55,7 +61,7 @@ class ManagerDaemon:
         await self._stopping.wait()
 
     async def _while_member(self) -> None:
-        """A removed or refused host, a clone, or a version that is too old, takes no part."""
+        """Does a manager's work whenever this host is eligible, and withdraws whenever it is not."""
         host, view, election = self._host, self.view, self.election
         while True:
             await self._until_eligibility(ineligible=False)
@@ -70,6 +76,7 @@ class ManagerDaemon:
             await self._withdraw()
 
     async def _until_eligibility(self, *, ineligible: bool) -> None:
+        """Returns once the host is ineligible, or once it is eligible, whichever is asked for."""
         host = self._host
         while True:
             self._local_identity = await host.machine.offload(lambda: read_local_identity(host, at_work=ineligible))
@@ -81,7 +88,7 @@ class ManagerDaemon:
             await self.view.changed.until(lambda: ineligible and not self._may_take_part(), MEMBERSHIP_INTERVAL)
 
     def _may_take_part(self) -> bool:
-        """Asked afresh before acting, since the first read of the store may be what speaks against it."""
+        """Checks eligibility afresh before an action, since the first read of the store may rule this host out."""
         return why_ineligible(self._host, self.view, self._local_identity) is None
 
     async def _withdraw(self) -> None:
@@ -104,6 +111,7 @@ class ManagerDaemon:
                 await asyncio.sleep(self.view.config.cluster.lock_timeout)
 
     async def _lead(self, elected_at: int) -> str | None:
+        """Decides and fences until it is cancelled, or until it returns the reason why it must step down."""
         host, view, guard = self._host, self.view, self.election.guard
         await view.mirror.reach(elected_at)
         fencing = FenceExecutor(host, view, self._fencer, guard, self._stepped_down_for)
@@ -112,7 +120,7 @@ class ManagerDaemon:
         )
 
     async def _stand(self) -> None:
-        """Offer the local config to a store that has none, and keep this manager on the list."""
+        """Offers the local config to a store that has none, and keeps this manager on the list of candidates."""
         host, view = self._host, self.view
         candidate = Candidate(host.config.peers.listen if host.peers and host.config.peers else None, newest_format())
 

@@ -1,4 +1,4 @@
-"""What every manager, elected or not, follows: the store's live keys, the config, and each lock's silence."""
+"""Every manager, elected or not, follows the store's live keys, the config and the nodes' heartbeats."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,6 +20,12 @@ UNDECIDED = 1.0
 
 
 class StoreView:
+    """Holds a manager's copy of the store, and what it derives from that copy.
+
+    The copy may lag behind the store, so a commit that rests on it must be guarded. The failure detector sees each
+    change before the listeners do. Listeners are called for every change, and with no changes when the config is new.
+    """
+
     def __init__(self, host: Host) -> None:
         self._clock = host.clock
         self._format = host.format
@@ -31,7 +37,7 @@ class StoreView:
         self.detector = FailureDetector(host.clock.now())
         self.leader: Leader | None = None
         self.leader_seen = self.manager_state_seen = host.clock.now()  # when each key last moved
-        self.changed = Signal()  # the leader, the config or a lock; not a mere heartbeat
+        self.changed = Signal()  # fires when the leader, the config or a lock changes, but not on a heartbeat
         self.listeners: list[Callable[[Changes], None]] = []
 
     @property
@@ -54,14 +60,19 @@ class StoreView:
         await first(self._follow(), self.follower.run())
 
     async def _follow(self) -> None:
-        """In a large cluster most hosts may not be elected, and need not hear every heartbeat."""
+        """Mirrors the store, but only once this host may be elected or if it serves monitoring.
+
+        In a large cluster most hosts may not be elected. They watch only the config, and so do not hear every
+        heartbeat.
+        """
         own = self._host.config
         if not (own.http or own.mqtt or own.notify):
             await first(self._head.run(), self._until_selected())
         await self.mirror.run()
 
     async def _until_selected(self) -> None:
-        await self.changed.until(lambda: self.follower.head, UNDECIDED)  # without a config, it is as good as selected
+        """Waits until `cluster.managers` selects this host. A store without a config selects every host."""
+        await self.changed.until(lambda: self.follower.head, UNDECIDED)
         await self.changed.until(lambda: may_manage(self.config, self._host.config.name))
 
     def _on_head(self, changes: Changes) -> None:

@@ -1,1 +1,1 @@
-"""Fence devices: when one is used, and how."""
+"""Powers silent nodes off. `policy` says when, `executor` carries that out, and `agent` talks to the device."""

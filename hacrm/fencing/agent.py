@@ -1,4 +1,7 @@
-"""Fence devices, through the agents of the fence-agents project: `name=value` lines on stdin, and an exit status."""
+"""Drives fence devices through the agents of the fence-agents project.
+
+An agent reads `name=value` lines on stdin, and answers with its exit status.
+"""
 
 import difflib
 import os
@@ -28,6 +31,11 @@ class Metadata(NamedTuple):
 
 
 class AgentFencer:
+    """Runs the agent of a fence device. Secrets reach the agent only on stdin, and are masked in error texts.
+
+    It caches each agent's metadata until the program's modification time changes.
+    """
+
     def __init__(self, files: Files, machine: Machine) -> None:
         self._files = files
         self._machine = machine
@@ -48,7 +56,7 @@ class AgentFencer:
         raise FenceError(f"{device.agent} cannot tell whether {node} is on ({_ending(outcome)}): {said}")
 
     async def _act(self, node: str, device: FenceDevice, action: str) -> tuple[ProcessResult, str]:
-        """The outcome, and what the agent said, fit for the log."""
+        """Runs one action. Returns the result, and the end of the agent's output in a form that may be logged."""
         try:
             program, changed = await self._machine.offload(partial(_locate, device.agent))
             metadata = await self._describe(program, changed)
@@ -63,7 +71,7 @@ class AgentFencer:
         return outcome, _redacted_tail(outcome, secrets.values())
 
     async def _describe(self, program: str, changed: int) -> Metadata | None:
-        """None for a home-made agent that does not describe itself."""
+        """Returns the agent's metadata, or None for a home-made agent that does not describe itself."""
         if program in self._described and self._described[program][0] == changed:
             return self._described[program][1]
         outcome = await process.run(program, ASK_METADATA.encode())
@@ -125,7 +133,7 @@ def _flaw_in(program: str, actions: Mapping[str, Mapping[str, str]]) -> str:
 
 
 def _check(node: str, device: FenceDevice, metadata: Metadata | None) -> None:
-    """An agent copies a line whose name it does not know to the system's log, with the value."""
+    """Refuses unknown parameters, because an agent would copy them to the system's log together with their values."""
     for name in (*device.params, *device.secrets):
         if name == "action":
             raise FenceError(f"nodes.{node}.fence has a parameter named action; set fence.action instead")
@@ -138,7 +146,10 @@ def _check(node: str, device: FenceDevice, metadata: Metadata | None) -> None:
 
 
 def _target(node: str, device: FenceDevice, metadata: Metadata | None) -> dict[str, str]:
-    """The node's name, for an agent that needs it. Where a plug is optional it can stand for the device's address."""
+    """Returns the parameters that pass the node's name to an agent that needs it.
+
+    An optional plug is left out, because there it can stand for the device's address.
+    """
     required = metadata.required if metadata else {"plug": True}
     target = {}
     if not any(name in device.params or name in device.secrets for name in _TARGET):
@@ -157,7 +168,7 @@ def _lines(node: str, values: Mapping[str, str]) -> bytes:
 
 
 def _quoted(value: str) -> str:
-    """Agents strip trailing space, and then one pair of double quotes."""
+    """Protects a value from the agent, which strips trailing space and then one pair of double quotes."""
     return f'"{value}"' if value != value.rstrip() or re.fullmatch(r'".*"', value) else value
 
 

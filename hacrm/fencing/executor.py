@@ -1,4 +1,4 @@
-"""Fence devices: power a silent node off instead of waiting for its promise, and test the devices now and then."""
+"""Powers a silent node off instead of waiting for its promise, and tests the fence devices now and then."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
@@ -31,10 +31,17 @@ RETRY_DEVICE = 1.0
 
 
 class FenceExecutor:
+    """Carries out the fencing policy for one term of the elected manager.
+
+    At most one fence runs for each node. The node's lock is marked before its power is switched, and is ended as fenced
+    only after the device has confirmed that the power is off. Every write is guarded on this manager's election and on
+    the lock's revision. The manager never switches off its own host.
+    """
+
     def __init__(
         self, host: Host, view: StoreView, fencer: Fencer, leader_guard: Guard, stepped_down_for: set[FenceId]
     ) -> None:
-        """`stepped_down_for` outlives this epoch: the fences of its own host that it has stepped down for."""
+        """`stepped_down_for` outlives this term. It holds the fences that this manager has left to another."""
         self._host = host
         self._view = view
         self._fencer = fencer
@@ -126,7 +133,10 @@ class FenceExecutor:
         return "its own host is to be fenced, which is for another manager to do"
 
     async def _fence(self, node: str, heartbeat: LastHeartbeat) -> None:
-        """From the mark to its removal, during which the node takes no new epoch."""
+        """Marks the lock, uses the device, and removes the mark once the epoch is over.
+
+        The node takes no new epoch while the mark stands.
+        """
         lock, request = heartbeat.lock, self._request(node, heartbeat.lock)
         marked = replace(lock, fence_mark=heartbeat.entry.revision)
         if lock.fence_mark is not None or await self._write(node, heartbeat, marked):
@@ -146,7 +156,10 @@ class FenceExecutor:
         return policy.is_epoch_over(self._view.detector.heartbeats.get(node), epoch)
 
     async def _use_device(self, node: str, epoch: str, request: int) -> None:
-        """Without a device, the mark alone makes the node stop everything, or be reset."""
+        """Switches the host off, commits that verdict, and switches it on again if the action is `reboot`.
+
+        Without a device, the mark alone makes the node stop everything, or be reset.
+        """
         if (device := self._device(node)) is None:
             return
         if node == self._host.config.name:
@@ -177,7 +190,10 @@ class FenceExecutor:
         await asyncio.gather(*(step() for step in steps))
 
     async def _is_still_elected(self) -> bool:
-        """A manager that is cut off does not learn that another has finished the job, and the host has rejoined."""
+        """Asks the store, because a manager that is cut off does not learn that it has been replaced.
+
+        By then its successor may have finished the fence, and the host may have rejoined.
+        """
         with suppress(StoreError):
             return await self._host.store.commit([self._leader_guard], [], 2.0) is not None
         return False
@@ -231,7 +247,7 @@ class FenceExecutor:
             await self._status(node, device)
 
     async def _amend(self, node: str, epoch: str, change: Callable[[Lock], Lock]) -> None:
-        """A verdict holds for the epoch that it names, and for no later one."""
+        """Retries a change to the lock until it commits, or until the lock is no longer that of `epoch`."""
         while (heartbeat := self._view.detector.heartbeats.get(node)) is not None and heartbeat.lock.epoch == epoch:
             if change(heartbeat.lock) == heartbeat.lock or await self._write(node, heartbeat, change(heartbeat.lock)):
                 return

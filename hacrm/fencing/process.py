@@ -1,6 +1,6 @@
-"""Running a fence agent, or the notify command, so that its process group outlives neither the call nor the manager.
+"""Runs a fence agent or the notify command, so that its process group outlives neither the call nor the manager.
 
-A call that is cut short also takes with it what has left that group, as an `ssh` on a terminal of its own has.
+If the call is cancelled, descendants that have left the group are killed too, such as an `ssh` on its own terminal.
 """
 
 import asyncio
@@ -16,7 +16,7 @@ from hacore.host.leftovers import kill_family, new_mark
 from hacore.host.processes import RLIMIT_LOCKS
 
 MAX_OUTPUT = 256 * 1024
-# It leads the agent's process group and reads a pipe of ours, which closes however the manager dies.
+# This shell leads the agent's process group, and kills it when our pipe closes, which it does however the manager dies.
 _GUARD = ("/bin/sh", "-c", "read line; kill -9 0")
 _LINGER = 1.0
 _UNMARKED = resource.getrlimit(RLIMIT_LOCKS)
@@ -29,7 +29,10 @@ class ProcessResult(NamedTuple):
 
 
 class _Child(asyncio.SubprocessProtocol):
-    """`Process.wait` will not do: on Python 3.11 it also waits for whoever inherited the pipes."""
+    """Collects a child's output, and tells its exit apart from the closing of its pipes.
+
+    `Process.wait` cannot be used: on Python 3.11 it also waits for whoever inherited the pipes.
+    """
 
     def __init__(self) -> None:
         self.output = {1: b"", 2: b""}
@@ -55,7 +58,7 @@ class _Child(asyncio.SubprocessProtocol):
 async def run(
     program: str, stdin: bytes, arguments: Sequence[str] = (), variables: Mapping[str, str] | None = None
 ) -> ProcessResult:
-    """Raises OSError if it cannot be started."""
+    """Runs the program to its end. Raises OSError if it cannot be started."""
     spawn = asyncio.get_running_loop().subprocess_exec
     mark = new_mark()
     with _marking(mark):

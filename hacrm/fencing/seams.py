@@ -1,4 +1,4 @@
-"""The seam that only the manager has: fence devices."""
+"""Defines the interface to fence devices, which the simulator replaces."""
 
 from enum import StrEnum
 from typing import Protocol
@@ -20,7 +20,7 @@ class Power(StrEnum):
 
 
 class Fencer(Protocol):
-    """The caller sets time limits, by cancelling; a cancelled call leaves no agent running."""
+    """Switches a host's power. The caller sets time limits by cancelling; a cancelled call leaves no agent running."""
 
     async def switch(self, node: str, device: FenceDevice, power: Power) -> None: ...
 

@@ -1,4 +1,4 @@
-"""The manager's lock. A standby takes it after half a `lock_timeout` of silence."""
+"""Elects one manager through a lock in the store. A standby takes the lock after half a `lock_timeout` of silence."""
 
 import asyncio
 from collections.abc import Callable
@@ -17,6 +17,12 @@ RETRY = 0.1
 
 
 class Election:
+    """Wins the manager's lock, and renews it.
+
+    `elected` is only what this manager believes, and may be out of date. Safety rests on `guard`: a commit that carries
+    it fails once another manager has taken the lock.
+    """
+
     def __init__(self, host: Host, view: StoreView, may_stand: Callable[[], bool]) -> None:
         self._host = host
         self._view = view
@@ -27,7 +33,7 @@ class Election:
 
     @property
     def guard(self) -> Guard:
-        """It holds for as long as this manager's epoch does."""
+        """The store accepts this guard only while this manager holds the lock that it last won."""
         return HasValue(keys.LEADER, self._value)
 
     @property
@@ -35,7 +41,7 @@ class Election:
         return may_manage(self._view.config, self._host.config.name)
 
     async def win(self) -> int:
-        """Returns the revision at which it was elected."""
+        """Waits until this manager is elected, and returns the revision at which that happened."""
         host, view = self._host, self._view
         while True:
             await view.changed.until(lambda: view.ready and self.eligible and self._may_stand())
@@ -58,7 +64,7 @@ class Election:
             await view.changed.wait(RETRY if view.mirror.error is None else lock_timeout / BEATS)
 
     async def keep(self) -> str:
-        """Returns why it is no longer elected."""
+        """Sends heartbeats for as long as this manager is elected, and then returns why it no longer is."""
         why = await self._beat()
         self.elected = False
         return why
@@ -68,7 +74,9 @@ class Election:
         while self.eligible:
             lock_timeout, began = self._view.config.cluster.lock_timeout, host.clock.now()
             try:
-                if failures >= BLIND_BEATS:  # they may all be landing, and keep a manager that hears nothing in office
+                # Unanswered heartbeats may still commit, and would keep a manager elected that hears nothing.
+                # So after a few of them, a read must succeed before the next is sent.
+                if failures >= BLIND_BEATS:
                     await host.store.read(keys.LEADER, _store_timeout(lock_timeout, failures))
                 if (
                     await host.store.commit(
@@ -95,7 +103,10 @@ def _store_timeout(lock_timeout: float, failures: int) -> float:
 
 
 def _boot_token(host: Host) -> str:
-    """By it, a restarted manager knows its predecessor's lock, and need not wait for that to go silent."""
+    """Returns a token that lasts until the host reboots.
+
+    A restarted manager recognises its predecessor's lock by the token, and need not wait for that lock to go silent.
+    """
     path, token = f"{host.config.run_dir}/hacrm.token", host.machine.new_id()
     with suppress(OSError):
         if earlier := host.files.read(path, 64):

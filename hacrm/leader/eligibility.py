@@ -1,4 +1,7 @@
-"""Whether this host's manager may take part at all."""
+"""Decides whether this host's manager may take part at all.
+
+It may not if the host was removed, is a clone, belongs to another cluster, or runs a version that is too old.
+"""
 
 from contextlib import suppress
 from typing import NamedTuple, TypeVar
@@ -17,21 +20,23 @@ T = TypeVar("T")
 
 
 class Ineligible(NamedTuple):
+    """Says why this host's manager takes no part."""
+
     why: str
-    withdraws: bool = False  # the candidacy under this host's name is its own to delete
+    withdraws: bool = False  # the candidate record under this name is this host's own, so it deletes that
 
 
 class LocalIdentity(NamedTuple):
-    """What the host itself says about who it is."""
+    """Holds what the host's own files and hardware say about who it is."""
 
     too_new: str = ""
     known: Membership | None = None
-    joined: bool = False  # so halrm will enrol it anew, whichever cluster it was in
+    joined: bool = False  # it has just joined, so halrm will enrol it anew, whichever cluster it was in
     mac: str | None = None
 
 
 def read_local_identity(host: Host, *, at_work: bool) -> LocalIdentity:
-    """It blocks, so offload it."""
+    """Reads the host's files. This blocks, so the caller must offload it."""
     if not at_work and (why := too_new_file(host)):
         return LocalIdentity(why)
     with suppress(OSError, Damaged):
@@ -68,7 +73,7 @@ def why_ineligible(host: Host, view: StoreView, local_identity: LocalIdentity) -
 
 
 def _other_cluster(view: StoreView, known: Membership) -> str:
-    """A store without a readable identity was wiped or damaged, and is still this host's."""
+    """Says why the store is another cluster's, if it is. One with no readable identity was only wiped or damaged."""
     ours, found = known.identity, _stored(view, keys.IDENTITY, Identity)
     if ours is None or found is None or found.continues(ours):
         return ""
@@ -84,7 +89,7 @@ def _live_holder(host: Host, view: StoreView, mac: str) -> str | None:
 
 
 def _is_alive(host: Host, view: StoreView, node: str) -> bool:
-    """The dead are no obstacle: a reinstalled host may run the only manager that is left to remove its old self."""
+    """Only a live node is an obstacle: a reinstalled host may run the only manager left to remove its old self."""
     heartbeat = view.detector.heartbeats.get(node)
     if heartbeat is None or not heartbeat.heard or heartbeat.lock.ended:
         return False

@@ -1,4 +1,4 @@
-"""The elected manager's loop: decide, commit, see the commit come back."""
+"""The elected manager decides, commits the decision, and waits until it sees that commit in its copy of the store."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -27,6 +27,13 @@ HEARTBEATS = (keys.LOCKS, keys.LEADER)
 
 
 class LeaderLoop:
+    """Feeds the store's changes to the decider, and commits what it decides, for one term of the elected manager.
+
+    One round runs at a time. Every commit is guarded on the election and on the revision of the manager's state. If a
+    commit fails, the decider forgets that decision and decides again. A heartbeat causes a round only if it changes
+    which nodes are silent.
+    """
+
     def __init__(
         self,
         host: Host,
@@ -48,7 +55,7 @@ class LeaderLoop:
         self._last_silent: frozenset[str] | None = None  # the nodes that were silent in the last round
         self._stalled = LogOnce(host, "manager", patience=10.0)
         self._uncommitted = LogOnce(host, "manager")
-        self._offset = self._cluster_time() - view.manager_state_seen
+        self._offset = self._cluster_time() - view.manager_state_seen  # cluster time minus this host's clock
 
     def _cluster_time(self) -> float:
         with suppress(Damaged, KeyError):
@@ -84,6 +91,7 @@ class LeaderLoop:
             self._signal.notify()
 
     async def _round(self) -> float | None:
+        """Decides once and commits. Returns the cluster time at which to decide again even if nothing changes."""
         view, clock = self._view, self._host.clock
         changes, self._changes, self._due = self._changes, {}, False
         head, config = view.follower.head, view.config
@@ -115,7 +123,7 @@ class LeaderLoop:
 
     def _obstacle(self) -> str:
         state = self._decider.state
-        # Damage to the identity must not cost a failover: the ledger still names the generation.
+        # Damage to the identity must not cost a failover: the manager's state still names the generation.
         if state.identity is None and not (keys.IDENTITY in state.damaged and state.manager_state.generation):
             return "no halrm has started yet"
         if state.identity is not None and state.identity.restoring:
@@ -127,7 +135,10 @@ class LeaderLoop:
         return ""
 
     async def _commit(self, commits: list[Commit]) -> bool:
-        """Each is guarded on the ledger, so of two that rest on the same state at most one takes effect."""
+        """Commits in order, and returns whether all took effect.
+
+        Each commit is guarded on the manager's state, so of two that rest on the same state at most one takes effect.
+        """
         revision: int | None = self._decider.state.revisions.get(keys.MANAGER_STATE, 0)
         for commit in commits:
             guards = [self._leader_guard, AtRevision(keys.MANAGER_STATE, revision or 0), *commit.guards]
@@ -149,7 +160,7 @@ class LeaderLoop:
         return True
 
     async def _publish(self, problem: str, revision: int) -> None:
-        """Puts it in the ledger, for `hactl status`. The next decision that is committed takes it out."""
+        """Writes the problem into the manager's state, for `hactl status`. The next committed decision clears it."""
         await self._view.mirror.reach(revision)
         entry = self._view.mirror.entries.get(keys.MANAGER_STATE)
         with suppress(Damaged, StoreError):

@@ -1,4 +1,4 @@
-"""A manager's chores: the store's size, and saying how things stand."""
+"""Every manager keeps the store's size in check, and reports its own state."""
 
 import asyncio
 from collections.abc import Callable
@@ -32,7 +32,10 @@ async def tend_store(host: Host, view: StoreView, election: Election) -> None:
 
 
 async def keep_informed(host: Host, view: StoreView, role: Callable[[], str]) -> None:
-    """The service manager, the log, and `hactl status` during an outage."""
+    """Reports the role and any outage to the service manager and the log.
+
+    When an outage begins, it also saves the last known state, which `hactl status` shows until the store is back.
+    """
     outage, saved = LogOnce(host, "store", patience=TICK), None
     while True:
         away = view.mirror.error is not None

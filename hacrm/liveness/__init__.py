@@ -1,1 +1,1 @@
-"""Which nodes are alive. Every manager follows that, elected or not."""
+"""Tracks which nodes are alive. Every manager does this, elected or not."""

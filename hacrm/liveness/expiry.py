@@ -14,7 +14,7 @@ from hacore.store.base import AtRevision, Put, StoreError
 from hacrm.liveness.failure_detector import LastHeartbeat
 from hacrm.store_view import StoreView
 
-STANDBY_DELAY = 0.5  # the elected one goes first
+STANDBY_DELAY = 0.5  # a standby waits this much longer, so that the elected manager goes first
 ATTEMPT = 1.0
 RETRY = 0.2
 

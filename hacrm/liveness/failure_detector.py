@@ -1,4 +1,4 @@
-"""For how long each node's lock has stood at one revision, by this manager's own clock. No I/O."""
+"""Measures how long each node's lock has stood at one revision, by this manager's own clock. It does no I/O."""
 
 from dataclasses import dataclass
 
@@ -9,15 +9,23 @@ from hacore.store.base import Entry
 
 @dataclass
 class LastHeartbeat:
+    """Holds the newest revision of a node's lock that this manager has seen, and when it saw it."""
+
     lock: Lock
     entry: Entry
     since: float  # when this revision was first seen, or the node was last granted time
-    heard: bool  # it has moved while this manager was watching
-    silent: bool = False
+    heard: bool  # the lock has been written while this manager was watching
+    silent: bool = False  # the store has gone on committing for half a `lock_timeout` without a newer revision
     ending: bool = False  # an end of this revision has been sent, and may commit at any time
 
 
 class FailureDetector:
+    """Keeps a timer for each node's lock.
+
+    A timer never starts before the heartbeat was sent or the grant was asked for, so the promise that is counted from
+    it never ends too early. No grant is given for an epoch that this manager may already have ended.
+    """
+
     def __init__(self, now: float) -> None:
         self.heartbeats: dict[str, LastHeartbeat] = {}
         self.primed = False  # the first read is done
@@ -30,7 +38,7 @@ class FailureDetector:
         self.last_commit = now
 
     def see_lock(self, node: str, entry: Entry | None, now: float) -> bool:
-        """True unless it is an ordinary heartbeat."""
+        """Takes in a write to the node's lock. Returns False if it is an ordinary heartbeat, which is no news."""
         earlier = self.heartbeats.pop(node, None)
         if entry is None:
             return True
@@ -47,7 +55,7 @@ class FailureDetector:
         return True
 
     def quiet_since(self, heartbeat: LastHeartbeat) -> float:
-        """Silence says nothing about a node while the store is away."""
+        """Returns when the node's silence began. Silence during an outage of the store does not count."""
         return max(heartbeat.since, self.back_at)
 
     def silent(self) -> frozenset[str]:
@@ -57,7 +65,10 @@ class FailureDetector:
         return frozenset(node for node, heartbeat in self.heartbeats.items() if heartbeat.silent)
 
     def knows_all(self, lock_timeout: float) -> bool:
-        """Every lock has been seen to be alive, silent or ended. One that is being handed over gets no extra time."""
+        """Whether every lock is known to be alive, silent or ended.
+
+        The cluster's `lock_timeout` limits the wait, even for a node that has lengthened its own while halrm restarts.
+        """
         silent = self.silent()
         return all(
             each.heard
@@ -68,14 +79,14 @@ class FailureDetector:
         )
 
     def promise_ends(self, node: str, manager: str) -> float | None:
-        """When this manager may end the node's epoch by time. None if it may not."""
+        """Returns when this manager may end the node's epoch by time, or None if it may not."""
         lock = self.heartbeats[node].lock
         if lock.ended or lock.terms.promise is None or (lock.terms.managers and manager not in lock.terms.managers):
             return None
         return self.heartbeats[node].since + lock.terms.promise
 
     def grant(self, node: str, epoch: str, now: float) -> bool:
-        """Restart the node's timer, unless its epoch may be over."""
+        """Restarts the node's timer, unless its epoch may be over. Returns whether the time is granted."""
         heartbeat = self.heartbeats.get(node)
         if heartbeat is None:
             return True  # its timer starts when its lock is first seen, which is later still

@@ -13,6 +13,12 @@ from hacrm.store_view import StoreView
 
 
 class Grants:
+    """Answers the nodes that ask for more time.
+
+    It grants time only while its own latest trial commit has failed, and it restarts the node's timer before it
+    answers. A node that alone is cut off from the store therefore gets no grant.
+    """
+
     def __init__(self, host: Host, view: StoreView) -> None:
         self._host = host
         self._view = view
@@ -30,7 +36,7 @@ class Grants:
         return True
 
     async def run(self) -> None:
-        """Try to commit for as long as nodes are asking."""
+        """Makes trial commits for as long as nodes are asking."""
         host = self._host
         while True:
             lock_timeout = self._view.config.cluster.lock_timeout

@@ -1,1 +1,1 @@
-"""What lets the cluster be watched: MQTT, HTTP and a command to run on events. No decision waits for any of it."""
+"""Lets the cluster be watched through MQTT, HTTP and a command that runs on events. No decision waits for them."""

@@ -1,4 +1,4 @@
-"""Events on their way from the manager's thread to the outside."""
+"""Queues events on their way from the manager's thread to the monitoring thread."""
 
 from collections import deque
 
@@ -10,7 +10,7 @@ LENGTH = 1000
 
 
 class Notice(Struct, frozen=True):
-    """An event as the outside gets it. Every field's name is public."""
+    """An event as MQTT and the notify command receive it. Every field's name is public."""
 
     time: float
     cluster: str
@@ -30,7 +30,7 @@ class Notice(Struct, frozen=True):
 
 
 class Backlog:
-    """One thread adds and one takes. When it is full, the oldest are dropped and counted."""
+    """A bounded queue to which one thread adds and from which one takes. When full, it drops and counts the oldest."""
 
     def __init__(self) -> None:
         self._notices: deque[Notice] = deque(maxlen=LENGTH)

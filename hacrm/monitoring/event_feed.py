@@ -1,4 +1,4 @@
-"""Finds the events to tell. This alone runs beside the manager, on its loop."""
+"""Finds the events to publish. Unlike the services, it runs on the manager's own event loop."""
 
 import asyncio
 from collections import deque
@@ -23,14 +23,14 @@ Tell = Callable[[Event, float], None]
 
 
 def is_following(host: Host, view: StoreView) -> bool:
-    """Heartbeats never pause, so a view that they do not move is out of date."""
+    """Whether the view is current. Heartbeats never pause, so a view that sees no commits is out of date."""
     return view.ready and host.clock.now() - view.detector.last_commit < view.config.cluster.lock_timeout
 
 
 class EventFeed:
-    """Each batch of the cluster's events is told by the manager that wrote it, and so once.
+    """Publishes the batches of events that this host's manager wrote, so that no two managers publish the same one.
 
-    They are read back from the store: a commit whose answer was lost, as at a failover, is not in the log.
+    It reads them back from the store, because a commit whose answer was lost, as at a failover, is not in the log.
     """
 
     def __init__(self, host: Host, view: StoreView, tell: Tell) -> None:
@@ -70,7 +70,7 @@ class EventFeed:
 
 
 async def watch_store(host: Host, view: StoreView, tell: Tell) -> None:
-    """Every host tells this for itself: without the store they cannot agree on who should."""
+    """Reports the loss and the return of the store. Every host does, since without it they cannot agree on one."""
     name, lost = host.config.name, False
     while True:
         await asyncio.sleep(TICK)

@@ -1,4 +1,4 @@
-"""The read-only HTTP routes."""
+"""Serves the read-only HTTP routes."""
 
 import asyncio
 import logging
@@ -22,6 +22,11 @@ QUIET = logging.Logger("http", logging.CRITICAL + 1)  # a client's mistakes are 
 
 
 class Http:
+    """Serves one request on each connection, and limits both the number of connections and their lifetime.
+
+    It renders the cluster's pages again only when the status has changed.
+    """
+
     def __init__(self, parts: Parts, config: HttpConfig) -> None:
         self._parts = parts
         self._listen = config.listen

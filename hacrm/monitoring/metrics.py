@@ -37,7 +37,7 @@ def of_this_host(parts: Parts) -> bytes:
 
 
 def of_cluster(status: ClusterStatus) -> bytes:
-    """Nothing, rather than what may no longer be true."""
+    """Renders the cluster's metrics. If the status is stale it returns nothing, since they may no longer be true."""
     families = [*_cluster(status), *_nodes(status), *_resources(status), *_groups(status)]
     return b"" if status.stale else generate_latest(_Page(status.cluster.name, families))
 

@@ -1,4 +1,4 @@
-"""One connection to the broker: events and state out, numbers in. It carries no commands."""
+"""Publishes events and state to an MQTT broker, and receives numbers for autoscaling. It accepts no commands."""
 
 import asyncio
 import logging
@@ -18,7 +18,7 @@ from hacrm.monitoring.backlog import Notice
 from hacrm.monitoring.parts import POLL_INTERVAL, Parts, Unavailable
 from hacrm.monitoring.retained import BRANCHES, OFFLINE, Retained, level, presence
 
-KEEPALIVE = 5  # a frozen broker is given up after two of these
+KEEPALIVE = 5  # seconds; a frozen broker is given up after twice this time
 TIMEOUT = 10.0
 BATCH = 20  # messages under way at once
 LONGEST_PASSWORD = 65535
@@ -26,6 +26,12 @@ QUIET = logging.Logger("mqtt", logging.CRITICAL + 1)  # what matters arrives as 
 
 
 class Mqtt:
+    """Holds one connection to the broker at a time.
+
+    An event that the broker has not confirmed is sent again on the next connection. Only the elected manager publishes
+    the cluster's retained state.
+    """
+
     def __init__(self, parts: Parts, config: MqttConfig) -> None:
         self._parts = parts
         self._config = config
@@ -52,7 +58,7 @@ class Mqtt:
 
     @asynccontextmanager
     async def _connection(self) -> AsyncIterator[aiomqtt.Client]:
-        """It never says goodbye, so the broker always sends the last will."""
+        """Connects to the broker. It never disconnects cleanly, so that the broker always sends the last will."""
         node, url = self._parts.host.config, urlsplit(self._config.url)
         password, tls = await in_thread(lambda: (self._password(), self._tls() if url.scheme == "mqtts" else None))
         client = aiomqtt.Client(
@@ -127,7 +133,7 @@ class Mqtt:
         if elected:
             self._retained = Retained()
             await client.subscribe([(topic, 0) for topic in topics])
-            await asyncio.sleep(POLL_INTERVAL)  # for what the broker holds, which need not be sent again
+            await asyncio.sleep(POLL_INTERVAL)  # the broker's retained messages arrive now, and need not be sent again
         elif self._retained is not None:
             self._retained = None
             await client.unsubscribe(topics)
@@ -141,7 +147,10 @@ async def _until_disconnected(client: aiomqtt.Client) -> None:
 
 
 def _passing_to(hear: Callable[[aiomqtt.Message], None]) -> type[asyncio.Queue[aiomqtt.Message]]:
-    """A queue that holds nothing, so a flood can neither fill memory nor push out the newest number."""
+    """Returns a queue class that hands each message to `hear` at once.
+
+    It holds nothing, so a flood can neither fill memory nor push out the newest number.
+    """
 
     class Passing(asyncio.Queue[aiomqtt.Message]):
         def put_nowait(self, item: aiomqtt.Message) -> None:

@@ -20,6 +20,8 @@ def is_wanted(config: NotifyConfig, event: Event) -> bool:
 
 
 class Notify:
+    """Takes events from their backlog in order, and runs the command for each. A failed run is logged, not repeated."""
+
     def __init__(self, parts: Parts, config: NotifyConfig) -> None:
         self._parts = parts
         self._config = config
@@ -37,7 +39,7 @@ class Notify:
                 parts.host.log(Event("notify", text, node=parts.host.config.name, level=Level.WARNING))
 
     async def _tell(self, notice: Notice) -> str:
-        """Returns what went wrong."""
+        """Runs the command for one event. Returns what went wrong, or an empty string."""
         program, *arguments = self._config.command
         stdin = msgspec.json.encode(notice) + b"\n"
         try:

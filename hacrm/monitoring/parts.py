@@ -1,4 +1,4 @@
-"""What the outside's services share."""
+"""Holds what the monitoring services share."""
 
 from dataclasses import dataclass, field
 
@@ -16,6 +16,8 @@ class Unavailable(Exception):
 
 @dataclass
 class Parts:
+    """Holds the state that the services share. The manager's thread feeds the status cache and the backlogs."""
+
     host: Host
     status_cache: StatusCache
     published: Published

@@ -1,4 +1,4 @@
-"""The numbers that were published for autoscaling."""
+"""Keeps the numbers that others publish over MQTT for autoscaling."""
 
 from collections.abc import Callable, Mapping
 from enum import StrEnum
@@ -17,7 +17,7 @@ class Flaw(StrEnum):
 
 
 class Published:
-    """Written by the outside's thread alone."""
+    """Holds the latest number under each name. Only the monitoring thread writes it, and readers get a copy."""
 
     def __init__(self, config: Callable[[], Config]) -> None:
         self._config = config
@@ -41,7 +41,7 @@ class Published:
             self.dropped[Flaw.TOO_MANY_NAMES] += 1
 
     def forget(self) -> None:
-        """Without the broker, nobody knows whether they still hold."""
+        """Drops every number, because without the broker nobody knows whether they still hold."""
         self._values = {}
 
     def _is_used(self, name: str) -> bool:

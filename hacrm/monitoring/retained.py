@@ -11,7 +11,7 @@ OFFLINE = b'{"online":false,"elected":false}'
 
 
 def level(name: str) -> str:
-    """A name as part of a topic, in which it can never be a wildcard. A member's slashes stay."""
+    """Escapes a name for use in a topic, so that it can never be a wildcard. A group member's slashes stay."""
     return quote(name, safe="/:", errors="replace")
 
 
@@ -20,7 +20,10 @@ def presence(*, elected: bool) -> bytes:
 
 
 class Retained:
-    """For one connection and one term as the elected manager. Topics are relative to the cluster's."""
+    """Compares the retained messages that the broker holds with those that the cluster's status calls for.
+
+    It lasts for one connection and one term as the elected manager. Topics are relative to the cluster's root topic.
+    """
 
     def __init__(self) -> None:
         self._held: dict[str, int] = {}  # hashes, so that a stranger's large messages take no room
@@ -45,7 +48,7 @@ class Retained:
         self._doubtful = dict.fromkeys((*self._wanted, *self._held))
 
     def corrections(self, most: int) -> list[tuple[str, bytes]]:
-        """They count as made. An empty payload clears a topic."""
+        """Returns the next messages to publish, and assumes that they will be. An empty payload clears a topic."""
         found, checked = [], []
         for topic in self._doubtful:
             checked.append(topic)

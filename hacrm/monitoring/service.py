@@ -1,4 +1,4 @@
-"""Runs a manager together with the outside's services.
+"""Runs a manager together with the monitoring services.
 
 They have a thread and a loop of their own, so nothing that a broker, a client or a library does holds up a heartbeat.
 """
@@ -31,10 +31,12 @@ LOGGED_ONLY = ("elected", "fencing", "manager")  # what the elected manager says
 
 class _Service(Protocol):
     async def run(self, working: Callable[[], None]) -> None:
-        """Never returns. It calls `working` once it is."""
+        """Serves until it is cancelled or fails. It calls `working` once it is up."""
 
 
 class WatchedDaemon:
+    """Wraps a manager, and passes its changes and events to the services. No failure of theirs reaches the manager."""
+
     def __init__(self, host: Host, fencer: Fencer) -> None:
         self._host = host
         published = Published(lambda: daemon.view.config)
@@ -69,7 +71,7 @@ class WatchedDaemon:
         await first(*(self._keep_running(kind, service.run) for kind, service in self._services()))
 
     def _services(self) -> Iterator[tuple[str, _Service]]:
-        """Their libraries are large, so each is imported only if it is configured, and on this thread."""
+        """Yields the configured services. Their libraries are large, so they are imported here, on their own thread."""
         config = self._host.config
         if config.notify:
             yield "notify", Notify(self._parts, config.notify)
@@ -83,7 +85,7 @@ class WatchedDaemon:
             yield "mqtt", Mqtt(self._parts, config.mqtt)
 
     async def _keep_running(self, kind: str, work: Callable[[Callable[[], None]], Awaitable[None]]) -> None:
-        """Whatever goes wrong is logged, and tried again."""
+        """Runs `work` for ever. Whatever goes wrong is logged, and the work is tried again after a pause."""
         failures, pause, clock = LogOnce(self._host, kind), FIRST_RETRY, self._host.clock
         while True:
             began = clock.now()

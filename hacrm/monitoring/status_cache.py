@@ -1,4 +1,4 @@
-"""The cluster's status, as the outside's thread sees it."""
+"""Works out the cluster's status on the monitoring thread."""
 
 import threading
 from collections.abc import Callable
@@ -14,12 +14,16 @@ from hacore.store.mirror import Changes
 from hacrm.monitoring.event_feed import is_following
 from hacrm.store_view import StoreView
 
-REST = 10  # times as long as the status took to work out, before that is done again
+REST = 10  # a status is reused for this many times as long as it took to work out
 STALE = "This host does not follow the store, so this is what it last knew."
 
 
 class StatusCache:
-    """The manager's thread only calls `take`. Changes to one key replace each other, so none pile up."""
+    """Keeps its own copy of the cluster's state, and the status that was last worked out from it.
+
+    The manager's thread only calls `take`, which hands changes over under a lock. Changes to one key replace each
+    other, so none pile up.
+    """
 
     def __init__(self, host: Host, view: StoreView, elected: Callable[[], bool]) -> None:
         self._host = host
@@ -45,12 +49,12 @@ class StatusCache:
 
     @property
     def elected(self) -> bool:
-        """One that has lost the store cannot know that it has been replaced."""
+        """Whether this manager is sure that it is elected. One that has lost the store may have been replaced."""
         leader = self._view.leader
         return self._elected() and self.following and leader is not None and leader.node == self._host.config.name
 
     def status(self) -> ClusterStatus:
-        """The same object for as long as nothing has changed."""
+        """Returns the same object for as long as nothing has changed, so callers can cache by its identity."""
         clock, view = self._host.clock, self._view
         began, stale = clock.now(), not self.following
         silent = not stale and view.detector.last_commit - view.leader_seen > view.config.cluster.lock_timeout / 2

@@ -1,4 +1,4 @@
-"""How uneven the load is, and the one move that evens it out most."""
+"""Measures how uneven the load is, and finds the one move that evens it out most."""
 
 from collections.abc import Iterator
 from heapq import heapify, heappop, heappush
@@ -21,7 +21,7 @@ _NOISE = 1e-6
 
 
 def imbalance(problem: Problem) -> float:
-    """The standard deviation of the open nodes' loads, over their mean."""
+    """Returns the standard deviation of the open nodes' loads, over their mean."""
     indexed = IndexedProblem(problem)
     loads = Loads(indexed)
     for node, piece in indexed.pieces_of(problem.workloads):
@@ -42,6 +42,8 @@ def rebalance(problem: Problem) -> Step | None:
 
 
 class _Spread:
+    """Keeps the sum and the sum of squares of the loads, so that a move's effect takes constant time to work out."""
+
     def __init__(self, indexed: IndexedProblem, loads: Loads) -> None:
         self._loads = loads
         self._of = {node: loads.of(node) for node in bits(indexed.open)}
@@ -64,7 +66,7 @@ class _Spread:
 
 
 def _best_moves(board: Board, spread: _Spread, limit: float) -> Iterator[tuple[float, PlacementUnit, int]]:
-    """Moves that reach `limit` and harm no rule, best first."""
+    """Yields the moves that lower the imbalance to `limit` or less and harm no rule, best first."""
     units = [
         unit
         for unit in board.indexed.units

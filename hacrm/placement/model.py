@@ -1,4 +1,4 @@
-"""What the solver is asked, and what it answers."""
+"""Defines what the solver is asked, a `Problem`, and what it answers, a `Plan`."""
 
 from collections.abc import Mapping
 from enum import StrEnum
@@ -11,7 +11,7 @@ from hacore.frozen import Frozen
 class Access(StrEnum):
     OPEN = "open"
     DRAINING = "draining"  # takes nothing. What runs here leaves if it has somewhere to go
-    CLOSED = "closed"  # takes nothing. Only pinned items are here
+    CLOSED = "closed"  # takes nothing. Only pinned workloads are here
 
 
 class NodeInfo(Frozen, frozen=True):
@@ -19,11 +19,11 @@ class NodeInfo(Frozen, frozen=True):
 
     name: str
     access: Access = Access.OPEN
-    why: str = ""  # it is not open, as in "is in maintenance"
+    why: str = ""  # why it is not open, as in "is in maintenance"
     labels: Mapping[str, str] = {}
     cpu: float = 0.0
     memory: int = 0
-    other_cpu: float = 0.0  # measured use that belongs to no item, for the dynamic scheduler
+    other_cpu: float = 0.0  # measured use that belongs to no workload, for the dynamic scheduler
     other_memory: int = 0
     unfit: Mapping[str, str] = {}  # resources that cannot run here, and why
     closing: bool = False  # it is draining, and what does not leave will be stopped
@@ -40,7 +40,7 @@ class Purpose(StrEnum):
 
 
 class Mobility(StrEnum):
-    """How firmly an item holds on to running."""
+    """Says whether a workload has a node, and whether the solver may take it away from there."""
 
     NONE = "none"  # it has no node
     DISPLACED = "displaced"  # no node, but it was stopped only to let a move through: it counts as running
@@ -51,7 +51,7 @@ class Mobility(StrEnum):
 
 
 class Workload(Frozen, frozen=True):
-    """A resource that should run, or may still be running. A rule's members that are no items constrain nothing."""
+    """A resource that should run, or may still be running. A rule's members that are not workloads bind nothing."""
 
     name: str
     purpose: Purpose = Purpose.START
@@ -65,7 +65,7 @@ class Workload(Frozen, frozen=True):
     memory: int = 0
     used_cpu: float | None = None  # measured; the dynamic scheduler falls back on what is declared
     used_memory: int | None = None
-    requires: tuple[str, ...] = ()  # it is placed only if these are. One that is no item cannot run
+    requires: tuple[str, ...] = ()  # it is placed only if these are. One that is not a workload cannot run
     last: str | None = None  # where it last ran
     home: str | None = None  # it returns there once that node is open, even without failback
     avoid: tuple[str, ...] = ()  # it failed there lately: it goes there only if nothing else fits, but may stay
@@ -73,6 +73,8 @@ class Workload(Frozen, frozen=True):
 
 
 class Problem(Frozen, frozen=True):
+    """Holds everything that a placement depends on. The same problem always gets the same plan."""
+
     node_infos: tuple[NodeInfo, ...]
     workloads: tuple[Workload, ...]
     rules: Mapping[str, PlacementRule] = {}
@@ -91,11 +93,14 @@ class Step(Frozen, frozen=True):
 
 
 class Plan(Frozen, frozen=True):
-    """A step that must wait for an item's `leaving` is left out, with all that follows it. Ask again later."""
+    """Says where everything ends up, and which steps can be planned now.
 
-    placement: Mapping[str, str | None]  # every item's node in the end
+    A step that must wait for a workload's `leaving` is left out, with all that follows it. A later plan will have it.
+    """
+
+    placement: Mapping[str, str | None]  # every workload's node in the end
     steps: tuple[Step, ...] = ()
-    reasons: Mapping[str, str] = {}  # why an item has no node, or stays where it should not: in breach, or draining
+    reasons: Mapping[str, str] = {}  # why a workload has no node, or stays in breach or on a draining node
     exact: bool = True  # False if the search ran out of steps
 
 

@@ -1,4 +1,4 @@
-"""Whether a unit may be sent to a node right now, and would stay there."""
+"""Checks whether a unit may be sent to a node right now, and whether it would stay there."""
 
 from msgspec.structs import replace
 
@@ -13,7 +13,7 @@ from hacrm.placement.solver import Solution, current_board
 
 
 def check_move(problem: Problem, resource: str, node: str) -> Step | MoveRefusal:
-    """The step lists the members that are not there yet: none, if there is nothing to do."""
+    """Returns the move or its refusal. The step lists the members that are not there yet, which may be none."""
     indexed = IndexedProblem(problem)
     if node not in indexed.number:
         return MoveRefusal(f"{node} is not a node of this cluster")
@@ -27,6 +27,7 @@ def check_move(problem: Problem, resource: str, node: str) -> Step | MoveRefusal
 
 
 def refusal_now(board: Board, unit: PlacementUnit, node: int) -> MoveRefusal | None:
+    """Refuses a move that a rule, capacity, a requirement or a move under way does not allow at present."""
     indexed = board.indexed
     name = indexed.node_infos[node].name
     if required := indexed.blocked.get(unit.workloads[0].name):
@@ -47,7 +48,7 @@ def refusal_now(board: Board, unit: PlacementUnit, node: int) -> MoveRefusal | N
 
 
 def refusal_later(board: Board, unit: PlacementUnit, node: int) -> MoveRefusal | None:
-    """If the solver would take it away again, or something that requires it would be lost."""
+    """Refuses a move that the solver would undo, or that would leave a dependent resource stopped."""
     indexed = board.indexed
     name, first = indexed.node_infos[node].name, unit.workloads[0].name
     workloads = dict(indexed.workloads)

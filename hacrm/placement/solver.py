@@ -25,7 +25,12 @@ def solve(problem: Problem, steps: int = STEPS) -> Plan:
 
 
 class Solution:
-    """The best placement that can be reached, on `board`."""
+    """Solves a problem when it is created, and leaves the best placement that can be reached on `board`.
+
+    One search finds the cheapest placement. Some criteria cannot be put as a cost, so they are checked afterwards, and
+    the search is repeated under a restriction if one is violated. `exact` is False if a search for the placement ran
+    out of steps. Costs are stored on the units, so only the board that was made last is valid.
+    """
 
     def __init__(self, problem: Problem, steps: int = STEPS) -> None:
         self._steps = steps
@@ -36,6 +41,7 @@ class Solution:
             self._solve(with_pinned(problem, self._kept))
 
     def _solve(self, problem: Problem) -> None:
+        """Places everything, and then once more without the members that keep the rest of their unit from a node."""
         self._left_out: dict[str, str] = {}
         self._lapsed = LapsedReservations(IndexedProblem(problem))
         self._place(self._lapsed.indexed)
@@ -45,6 +51,7 @@ class Solution:
             self._place(IndexedProblem(self.indexed.problem, holding_back))
 
     def _place(self, indexed: IndexedProblem) -> None:
+        """Searches, undoes what a lower priority or a mere preference may not cause, and orders the moves."""
         self.indexed = indexed
         self.exact = True
         self._cornered = _cornered(indexed)
@@ -63,9 +70,9 @@ class Solution:
         self._itinerary = self._least_disruptive(self._itinerary)
 
     def _least_disruptive(self, itinerary: Itinerary) -> Itinerary:
-        """Among equally good placements, the one with the fewest stops and detours.
+        """Picks, among equally good placements, the one with the fewest stops and detours.
 
-        This also keeps a ring turning: once a unit waits on a spare node, no new plan sends another after it.
+        This also lets a cycle of moves finish: once a unit waits on a spare node, no new plan sends another after it.
         """
 
         def is_less_disruptive(board: Board) -> bool:
@@ -78,7 +85,7 @@ class Solution:
         return itinerary
 
     def _holding_back(self) -> list[str]:
-        """Members that cannot start, in units whose other members have run and now need a node."""
+        """Returns the members that cannot start, in units whose other members have run and now need a node."""
         names = []
         for unit in self.indexed.units:
             if not unit.current_node and len(unit.workloads) > 1 and unit not in self.board.changed:
@@ -143,7 +150,7 @@ class Solution:
         )
 
     def _spare_higher(self) -> None:
-        """Find out who runs if nothing is moved for a lower priority, then place those as well as can be."""
+        """Finds out what runs if nothing is moved for a lower priority, and then places that as well as it can."""
         best = self.board
         sparing = self._search(Aim.SPARE_HIGHER, self._steps // 2)
         self._held = {
@@ -165,7 +172,10 @@ class Solution:
         self.board = self._board(Aim.BEST, self._held, self.board)
 
     def _stop_only_for_needs(self, stopped: list[PlacementUnit]) -> None:
-        """The best placement has a ring with no spare node. Keep only the stops that the needs alone would cause."""
+        """Keeps only the stops that the needs alone would cause, since no preference is worth downtime.
+
+        It is called when the best placement has a cycle of moves with no spare node.
+        """
         best = self.board
         needs_only = self._board(Aim.NEEDS_ONLY, self._held)
         greedy.fill(needs_only)
@@ -194,7 +204,7 @@ def _has_preferences(indexed: IndexedProblem) -> bool:
 
 
 def _cornered(indexed: IndexedProblem) -> set[PlacementUnit]:
-    """The units that fit on no node but those they avoid. Nothing else is moved to spare them that."""
+    """Returns the units that fit only on nodes that they avoid. Nothing else is moved to spare them that."""
     avoiding = [
         indexed.unit_of[workload.name]
         for workload in indexed.problem.workloads
@@ -211,7 +221,7 @@ def _cornered(indexed: IndexedProblem) -> set[PlacementUnit]:
 
 
 def current_board(indexed: IndexedProblem) -> Board:
-    """Everything where it is now, reservations included."""
+    """Returns a board with everything where it is now, reservations included."""
     Costs(indexed, Aim.BEST, (), ()).assign()
     board = Board(indexed)
     greedy.keep_reservations(board)

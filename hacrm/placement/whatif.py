@@ -1,4 +1,4 @@
-"""Problems that look ahead: a node is lost or drained."""
+"""Asks the solver what would happen if a node were lost or drained."""
 
 from collections.abc import Collection, Iterator
 
@@ -49,7 +49,7 @@ def outcome(problem: Problem, steps: int = STEPS) -> Plan:
 
 
 def left_down(problem: Problem) -> Iterator[tuple[str, dict[str, str]]]:
-    """For each node that runs something: which of the resources that run now its loss would leave down, and why."""
+    """Yields each node that runs something, with the resources that its loss would leave down, and why."""
     running = [
         workload for workload in problem.workloads if workload.node and workload.mobility is not Mobility.LINGERING
     ]

@@ -1,4 +1,4 @@
-"""Which rules are kept, with everything where it is now."""
+"""Checks which rules are kept, with everything where it is now."""
 
 from collections.abc import Mapping
 from enum import StrEnum
@@ -18,7 +18,7 @@ class RuleState(StrEnum):
 
 
 def audit(problem: Problem) -> dict[str, tuple[RuleState, str]]:
-    """Each rule's standing, and what there is to say about it."""
+    """Returns each rule's state, and a remark about it."""
     node_infos = {node_info.name: node_info for node_info in problem.node_infos}
     at = {
         workload.name: node_infos[workload.node]

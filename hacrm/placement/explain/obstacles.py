@@ -1,4 +1,4 @@
-"""What keeps a unit off each node, in words."""
+"""Says in words what keeps a unit off each node."""
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,7 +21,7 @@ class Obstacle(Struct):
 
 
 class Obstacles:
-    """For a board that no longer changes. A unit is never in its own way."""
+    """Answers for a board that must no longer change. A unit never counts as being in its own way."""
 
     def __init__(self, board: Board) -> None:
         self._board = board
@@ -30,7 +30,7 @@ class Obstacles:
         self._memory = _Shortages(board.free_memory)
 
     def feasible(self, unit: PlacementUnit) -> int:
-        """The nodes that could take it, with all others where they are on the board."""
+        """Returns the nodes that could take the unit, with all others where they are on the board."""
         cpu, memory = self._short(unit)
         nodes = unit.allowed & ~cpu & ~memory
         for constraint, _ in unit.constraints:
@@ -39,7 +39,7 @@ class Obstacles:
         return nodes
 
     def of(self, unit: PlacementUnit) -> Iterator[Obstacle]:
-        """Each node that is not feasible, under the first thing that decides it."""
+        """Yields the unit's obstacles. Each node that is not feasible appears under the first that rules it out."""
         left = self._indexed.everywhere
         for obstacle in self._all(unit):
             if obstacle.nodes & left:
@@ -125,7 +125,7 @@ class Obstacles:
         return self._indexed.everywhere & ~(zones[0] if len(zones) == 1 else 0)
 
     def _short(self, unit: PlacementUnit) -> tuple[int, int]:
-        """The nodes with too little cpu for it, and those with too little memory."""
+        """Returns the nodes with too little cpu for the unit, and those with too little memory."""
         board = self._board
         cpu, memory = self._cpu.below(unit.cpu), self._memory.below(unit.memory)
         if cpu or memory:
@@ -138,6 +138,8 @@ class Obstacles:
 
 
 class _Shortages:
+    """Keeps the nodes sorted by free capacity, so that a binary search finds those with less than some amount."""
+
     def __init__(self, free: Sequence[int]) -> None:
         nodes = sorted(range(1, len(free)), key=free.__getitem__)
         self._amounts = [free[node] for node in nodes]

@@ -20,6 +20,8 @@ _STARTS = {
 
 
 class Reasons:
+    """Derives the reasons from a finished board, which must no longer change. The search itself records none."""
+
     def __init__(self, board: Board) -> None:
         self._board = board
         self._indexed = board.indexed
@@ -102,6 +104,7 @@ class Reasons:
         return "so that all of its unit can run", joining_rule(self._indexed, unit)
 
     def of_workloads(self) -> dict[str, str]:
+        """Returns a reason for each workload that gets no node, or that stays where it should not."""
         board, indexed = self._board, self._indexed
         overfull = sum(1 << node for node in bits(board.overfull) if board.excess(node))
         suspects = {unit for constraint in board.breached if constraint.strict for unit in constraint.units}
@@ -156,7 +159,7 @@ class Reasons:
 
 
 def preferring_rule(board: Board, unit: PlacementUnit, better: int, worse: int) -> str | None:
-    """A rule that would rather have the unit on one node than on the other, with all others as on the board."""
+    """Returns a rule that would rather have the unit on `better` than on `worse`, with all others as they are."""
     for rule in unit.node_rules:
         if sum(score * ((mask >> better & 1) - (mask >> worse & 1)) for score, mask in rule.scores.items()) > 0:
             return rule.name
@@ -173,7 +176,7 @@ def preferring_rule(board: Board, unit: PlacementUnit, better: int, worse: int) 
 
 
 def joining_rule(indexed: IndexedProblem, unit: PlacementUnit) -> str | None:
-    """A rule that makes these members one unit. One that is broken now comes first."""
+    """Returns a rule that makes these members one unit. One that is broken now comes first."""
     names = [name for workload in unit.workloads for name in indexed.joining.get(workload.name, ())]
     for name in dict.fromkeys(names):
         members = (indexed.workloads.get(each) for each in indexed.problem.rules[name].resources)

@@ -1,4 +1,4 @@
-"""For one resource, what decided for or against each node."""
+"""Says, for one resource, what decided for or against each node."""
 
 from msgspec import Struct
 
@@ -28,7 +28,7 @@ class Explanation(Struct):
 
 
 def explain(problem: Problem, resource: str) -> Explanation:
-    """Each node is judged with all others where the solver puts them. The resource must be an item to be placed."""
+    """Judges each node with all other units where the solver puts them. The resource must be a workload to place."""
     solution = Solution(problem)
     board, indexed, plan = solution.board, solution.indexed, solution.plan()
     unit = indexed.unit_of[resource]
@@ -63,7 +63,7 @@ def _why_there(board: Board, plan: Plan, resource: str) -> tuple[str, str | None
 
 
 def _why_not(board: Board, unit: PlacementUnit, node: int, chosen: int) -> tuple[str, str | None]:
-    """The first criterion by which a feasible node loses to the chosen one."""
+    """Returns the first criterion by which a feasible node loses to the chosen one."""
     indexed = board.indexed
     name, better = indexed.node_infos[node].name, indexed.node_infos[chosen].name
     stays = any(workload.node == better for workload in unit.workloads)

@@ -1,4 +1,4 @@
-"""A placement in the making. It is always valid: only units that have not moved may be in breach, at a cost."""
+"""Holds a placement while it is being worked out, together with its cost."""
 
 from collections.abc import Mapping
 
@@ -9,7 +9,12 @@ from hacrm.placement.search.masks import REMAIN, Tiers, charged, cost_at, merged
 
 
 class Board:
-    """It begins with every unit as it is. What is asked about a unit assumes that it has been lifted off."""
+    """Tracks each unit's choice, the free capacity, the members of each constraint by zone, and the total cost.
+
+    It begins with every unit as it is now, and is always valid: no unit arrives against a strict rule or without room.
+    Only units that have not moved may be in breach, at a cost. To try another choice for a unit, `lift` it, ask for the
+    `price`, and `put` it. Prices and barred nodes are right only for a unit that has been lifted.
+    """
 
     def __init__(self, indexed: IndexedProblem) -> None:
         self.indexed = indexed
@@ -18,22 +23,20 @@ class Board:
         self.free_memory = list(indexed.memory)
         self.cpu_arrivals = [0] * len(indexed.node_infos)
         self.memory_arrivals = [0] * len(indexed.node_infos)
-        self.present: dict[AffinityConstraint, dict[int, int]] = {
-            constraint: {} for constraint in indexed.constraints
-        }  # members by zone
-        self.arrived: dict[AffinityConstraint, dict[int, int]] = {constraint: {} for constraint in indexed.constraints}
-        self.changed: dict[PlacementUnit, int] = {}  # every other unit is at its seat
-        self.breached: set[AffinityConstraint] = set()  # at the beginning
+        # These count the members in each zone: all of them, and those that have moved there.
+        self.present: dict[AffinityConstraint, dict[int, int]] = {each: {} for each in indexed.constraints}
+        self.arrived: dict[AffinityConstraint, dict[int, int]] = {each: {} for each in indexed.constraints}
+        self.changed: dict[PlacementUnit, int] = {}  # every other unit is at its `current_node`
+        self.breached: set[AffinityConstraint] = set()  # those that were violated at the beginning
         self.cost = 0
-        self.least_needs = 0  # that part of the cost, if an earlier search has found how low it goes
+        self.least_needs = 0  # the lowest that the NEEDS part of the cost can go, if an earlier search found that
         for node, piece in indexed.pieces_of(indexed.lingering):
             self.free_cpu[node] -= piece.cpu
             self.free_memory[node] -= piece.memory
             self.loads.add(node, piece, 1)
         self._add_all()
-        self.overfull = sum(
-            1 << node for node in range(len(indexed.node_infos)) if self.excess(node)
-        )  # at the beginning
+        # These nodes were overfull at the beginning.
+        self.overfull = sum(1 << node for node in range(len(indexed.node_infos)) if self.excess(node))
 
     def _add_all(self) -> None:
         nodes = range(len(self.free_cpu))
@@ -56,26 +59,26 @@ class Board:
         return max(0, cpu - self.free_cpu[node]) * levels.MILLICORE + max(0, memory - self.free_memory[node])
 
     def fits(self, piece: Piece, node: int) -> bool:
-        """Whether it may arrive."""
+        """Whether the node has room for the piece to arrive."""
         return (piece.cpu <= self.free_cpu[node] or not piece.cpu) and (
             piece.memory <= self.free_memory[node] or not piece.memory
         )
 
     def may_stay(self, piece: Piece, node: int) -> bool:
-        """A node may be overfull only while nothing arrives."""
+        """Whether the piece may stay where it is. A node may be overfull only while nothing arrives on it."""
         return (piece.cpu <= self.free_cpu[node] or not self.cpu_arrivals[node]) and (
             piece.memory <= self.free_memory[node] or not self.memory_arrivals[node]
         )
 
     def barred_by(self, constraint: AffinityConstraint) -> int:
-        """Where a strict bond lets no member arrive."""
+        """Returns the nodes on which a strict constraint lets no member arrive."""
         zones = self.present[constraint]
         if constraint.apart:
             return sum(zones)
         return self.indexed.everywhere & ~(sum(zones) if len(zones) == 1 else 0) if zones else 0
 
     def barred(self, unit: PlacementUnit) -> int:
-        """The choices that strict bonds rule out."""
+        """Returns the choices that strict constraints rule out for the unit."""
         mask = 0
         for constraint, _ in unit.constraints:
             if constraint.strict:
@@ -90,7 +93,7 @@ class Board:
         return mask
 
     def price(self, unit: PlacementUnit, choice: int) -> int | None:
-        """What that choice adds to the cost, or None if it is not valid."""
+        """Returns what that choice adds to the cost, or None if it is not valid."""
         cost = cost_at(unit.tiers, choice)
         if cost is None:
             return None
@@ -108,7 +111,7 @@ class Board:
         return cost
 
     def arrivals(self, unit: PlacementUnit) -> Tiers:
-        """The prices of the nodes that it could go to, capacity aside."""
+        """Returns the prices of the nodes that the unit could move to, without regard to capacity."""
         closed = self.barred(unit) | 1 << unit.current_node
         tiers = [(cost, mask & ~closed) for cost, mask in unit.tiers if mask & ~closed]
         for constraint, count in unit.constraints:
@@ -141,7 +144,7 @@ class Board:
         self.changed.pop(unit, None)
 
     def lift(self, unit: PlacementUnit) -> tuple[int, int]:
-        """Take it off. Returns the choice and the price with which `put` undoes that."""
+        """Takes the unit off the board. Returns the choice and the price with which `put` undoes that."""
         choice = self.changed.pop(unit, unit.current_node)
         self._add(unit, choice, -1)
         price = self.price(unit, choice) or 0
@@ -149,7 +152,7 @@ class Board:
         return choice, price
 
     def put_all(self, choices: Mapping[PlacementUnit, int]) -> None:
-        """For choices that are known to be valid together."""
+        """Puts lifted units back. The caller must know that the choices are valid together."""
         for unit, choice in choices.items():
             self.put(unit, choice, self.price(unit, choice) or 0)
 

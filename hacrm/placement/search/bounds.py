@@ -1,4 +1,9 @@
-"""The least that the undecided units of a search can still cost."""
+"""Works out lower bounds: the least that the undecided units of a search can still cost.
+
+The first bound gives every unit its cheapest choice. The others add to it where that is impossible, because units
+compete for a node's capacity or a constraint's zones. They count in regrets: a unit's regret is how much more it pays
+if it gives way. A bound that is too low only costs time, but one that is too high would cut off the best placement.
+"""
 
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
@@ -14,7 +19,11 @@ _FRONTIER = 64
 
 
 class CostPart:
-    """One part of the cost, for the units of one search."""
+    """Bounds one part of the cost, such as `levels.NEEDS`, for the units of one search.
+
+    Call `least_cost` first for each state of the search, since the other methods use what it leaves behind.
+    `impossible` is a cost above that of any placement worth finding.
+    """
 
     def __init__(self, board: Board, units: Sequence[PlacementUnit], part: int, impossible: int) -> None:
         self._board = board
@@ -27,15 +36,14 @@ class CostPart:
         constraints = dict.fromkeys(constraint for unit in units for constraint, _ in unit.constraints)
         self.constraints = [constraint for constraint in constraints if constraint.strict or part != levels.NEEDS]
         self.least: dict[PlacementUnit, int] = {}
-        self.contested: list[PlacementUnit] = []  # they cannot all have their cheapest choice
-        self.inevitable = 0  # the part of `clashes` that no choice could avoid
+        self.contested: list[PlacementUnit] = []  # units that cannot all have their cheapest choice
+        self.inevitable = 0  # the part of `clash_cost` that no choice could avoid
         self.capacity_bound = False  # capacity has raised a bound
-        self._sole: dict[
-            PlacementUnit, tuple[int, int]
-        ] = {}  # the one cheapest node, and how much more the next choice costs
+        # For each unit that has only one cheapest node, this holds that node and the regret.
+        self._sole: dict[PlacementUnit, tuple[int, int]] = {}
 
     def least_cost(self, domains: Domains) -> int:
-        """If each could have its cheapest choice. This prepares the other bounds."""
+        """Returns the cost if each unit could have its cheapest choice. This prepares the other bounds."""
         least, sole = {}, {}
         for unit, domain in domains.items():
             tiers = iter(self.tiers[unit])
@@ -54,7 +62,7 @@ class CostPart:
         return sum(least.values())
 
     def within(self, domains: Domains, room: int) -> Domains:
-        """Without the choices that cost more than `room` above a unit's cheapest."""
+        """Returns the domains without the choices that cost more than `room` above a unit's cheapest."""
         narrowed = dict(domains)
         for unit in self._varied:
             if unit in domains:
@@ -65,7 +73,10 @@ class CostPart:
         return narrowed
 
     def clash_cost(self, domains: Domains, slack: int, leeway: int) -> int:
-        """What is added because they cannot. The needs may still grow by `slack`, and the comforts by `leeway`."""
+        """Returns what must be added because the units' cheapest choices conflict with each other.
+
+        The needs may still grow by `slack`, and the preferences by `leeway`. No unit's regret is counted twice.
+        """
         self.inevitable = 0
         extra = self._on_nodes(slack) if self._sole else 0
         for constraint in self.constraints:
@@ -85,6 +96,7 @@ class CostPart:
         return extra
 
     def _on_nodes(self, slack: int) -> int:
+        """Bounds the regret of units that have the same cheapest node, and do not all fit on it."""
         board = self._board
         claims: dict[int, list[PlacementUnit]] = {}
         for unit, (node, _) in self._sole.items():
@@ -106,6 +118,7 @@ class CostPart:
         return extra
 
     def _spread(self, constraint: AffinityConstraint, domains: Domains, penalty: int) -> int:
+        """Bounds what an apart constraint adds, where its members want the same zones."""
         present = self._board.present[constraint]
         placed = [unit for unit in constraint.units if not domains.get(unit, 1) & 1]
         if not placed:
@@ -133,6 +146,7 @@ class CostPart:
         return extra + sum(sorted(brims)[: max(0, len(brims) - spare)])
 
     def _gather(self, constraint: AffinityConstraint, penalty: int) -> int:
+        """Bounds what a together constraint adds, where its members want different zones."""
         present = self._board.present[constraint]
         claims = {unit: constraint.zones[self._sole[unit][0]] for unit in constraint.units if unit in self._sole}
         if len({*present, *claims.values()}) < 2:
@@ -147,7 +161,7 @@ class CostPart:
         return min(sum(regrets.values()) - max(regrets.values()), penalty * (len(regrets) - 1))
 
     def capacity_cost(self, domains: Domains) -> int:
-        """What is added because they do not all fit, however they are packed."""
+        """Returns what must be added because the units do not all fit, however they are packed."""
         board = self._board
         units = [unit for unit in domains if (unit.cpu or unit.memory) and not unit.pieces]
         usable = board.indexed.open & ~board.overfull
@@ -166,7 +180,7 @@ class CostPart:
         return self._relief(units, regrets, cpu, memory)
 
     def pigeonhole_cost(self, domains: Domains) -> int:
-        """What is added because a strict apart rule has more members than zones."""
+        """Returns what must be added because a strict apart rule has more members than zones."""
         extra = 0
         counted: set[PlacementUnit] = set()
         for constraint in self.constraints:
@@ -196,12 +210,13 @@ class CostPart:
         return cost_at(self.tiers[unit], choice) or 0
 
     def _relief(self, units: list[PlacementUnit], regrets: list[int], cpu: int, memory: int) -> int:
-        """The least regret of units that free so much between them."""
+        """Bounds the regret of any set of these units that frees so much cpu and memory by giving way."""
         by_cpu = self._cover([unit.cpu for unit in units], regrets, cpu) if cpu > 0 else 0
         by_memory = self._cover([unit.memory for unit in units], regrets, memory) if memory > 0 else 0
         return max(by_cpu, by_memory)
 
     def _cover(self, sizes: list[int], regrets: list[int], amount: int) -> int:
+        """Bounds the least total regret of units whose sizes add up to `amount`, which is a knapsack problem."""
         classes: dict[int, list[int]] = {}
         for size, regret in zip(sizes, regrets, strict=True):
             if size and regret < self._impossible:
@@ -232,7 +247,7 @@ def _frontier(reached: list[tuple[int, int]], limit: int) -> list[tuple[int, int
 
 
 def _usable(free: int, sizes: list[int]) -> int:
-    """At most so much of a node's room can be filled by these."""
+    """Returns an upper bound on how much of a node's free capacity units of these sizes can fill."""
     total = sum(sizes)
     if total <= free:
         return total
@@ -248,7 +263,10 @@ def _usable(free: int, sizes: list[int]) -> int:
 
 
 def _fill_evenly(counts: list[int], members: int) -> tuple[int, int, int]:
-    """Add members to the emptiest zones: the new pairs, the last level filled onto, and how many went onto it."""
+    """Adds members to the emptiest zones, one at a time.
+
+    Returns how many new pairs share a zone, how full the zones were that got the last members, and how many those are.
+    """
     pairs, level = 0, min(counts)
     while members > (width := sum(count <= level for count in counts)):
         pairs += width * level

@@ -1,7 +1,11 @@
-"""Branch and bound over some units, with all others held where they are.
+"""Searches the choices of some units by branch and bound, with all other units held where they are.
 
-The parts of the cost are settled in turn: needs, comforts, effort. For the first two it does not matter who moves, so
-nodes that look alike are tried once.
+The search is depth first. It picks an undecided unit, tries each of its choices, and strikes from the other units'
+domains what that choice rules out. It leaves a branch when `bounds` shows that it cannot beat the best placement so
+far.
+
+It runs in three stages, one for each part of the cost: needs, preferences, effort. A stage may not worsen an earlier
+part. In the first two it does not matter which units move, so `symmetry` lets it try interchangeable nodes only once.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -17,7 +21,10 @@ Accept = Callable[[Board], bool]
 
 
 class Budget:
-    """Steps of work. One is about what it takes to look at one unit once."""
+    """Counts the steps of work that are left. One step is about what it takes to look at one unit once.
+
+    Steps stand in for time, so that the result does not depend on the host's speed. A child spends its parent's too.
+    """
 
     def __init__(self, steps: int, parent: "Budget | None" = None) -> None:
         self.left: int = min(steps, parent.left) if parent else steps
@@ -31,7 +38,11 @@ class Budget:
 
 
 class Search:
-    """`accept` has the last word on each placement that would be an improvement."""
+    """Runs one search over `units`, starting from the placement on the board.
+
+    `_best` always holds a valid placement that costs no more than the first, so the search can stop at any step. If
+    `accept` is given, it can veto each placement that would be an improvement.
+    """
 
     def __init__(
         self, board: Board, units: Sequence[PlacementUnit], budget: Budget, accept: Accept | None = None
@@ -60,13 +71,13 @@ class Search:
         return self._capacity_bound or any(part.capacity_bound for part in self._parts)
 
     def run_for_a_tie(self) -> None:
-        """For a board that `accept` refuses: look for a placement that it takes, with no more moves."""
+        """Looks for a placement that `accept` passes, and that is as good as the board's with no more moves."""
         self._best_cost |= levels.MOVE - 1
         self._first_stage = len(self._parts) - 1
         self.run()
 
     def run(self) -> bool:
-        """Leaves the best placement found on the board. Returns whether there is none better."""
+        """Leaves the best placement found on the board. Returns whether it is proven that there is none better."""
         board = self._board
         self._budget.spend(len(self._units) * 10)
         for unit in self._units:
@@ -107,7 +118,10 @@ class Search:
         return domains
 
     def _explore(self, domains: Domains, budget: Budget) -> bool:
-        """Each branch holds its choice on the board for as long as it is on the path."""
+        """Walks the tree for one stage. Returns False if the budget ran out.
+
+        Each branch is a generator, which keeps its choice on the board for as long as it is on the path.
+        """
         path = [self._branch(domains)]
         while path:
             rest = next(path[-1], None)
@@ -136,6 +150,7 @@ class Search:
         self._best_cost = board.cost
 
     def _branch(self, domains: Domains) -> Iterator[Domains]:
+        """Yields what is left to decide after each promising choice of one unit, or nothing if the branch is cut."""
         board, part = self._board, self._parts[self._stage]
         rooms = []  # how far each part may grow beyond every unit's cheapest choice
         for each in self._parts[: self._stage + 1]:
@@ -162,7 +177,7 @@ class Search:
                 yield from self._try(unit, choice, domains)
 
     def _extra(self, domains: Domains, rooms: list[int]) -> int | None:
-        """How much this stage's part must grow. None if that of any stage so far outgrows its room."""
+        """Returns how much clashes must add to this stage's part, or None if a part so far outgrows its room."""
         extras, leeway = [], 0
         for part, room in zip(self._parts, rooms, strict=False):
             extras.append(part.clash_cost(domains, rooms[0], leeway))
@@ -177,10 +192,11 @@ class Search:
         return None if extras[0] > rooms[0] else extras[-1]
 
     def _hardest(self, domains: Domains) -> PlacementUnit:
+        """Picks the unit to decide next. Few choices, many dead ends so far and a large size all bring it forward."""
         return min(domains, key=lambda unit: domains[unit].bit_count() / self._failures[unit] * self._lightness[unit])
 
     def _most_contested(self, domains: Domains) -> PlacementUnit:
-        """Units that are content where they are come last: most often they need no search at all."""
+        """Picks the next unit in the last stage. Those that can stay where they are come last, as most will."""
         contested = {unit for part in self._parts for unit in part.contested}
 
         def rank(unit: PlacementUnit) -> tuple[bool, float]:
@@ -221,7 +237,7 @@ class Search:
         board.drop(unit, choice, price)
 
     def _narrow(self, unit: PlacementUnit, choice: int, domains: Domains) -> Domains | None:
-        """What the other units may still choose, or None if one of them has nothing left."""
+        """Returns what the other units may still choose, or None if one of them has nothing left."""
         board = self._board
         rest = dict(domains)
         del rest[unit]
@@ -250,7 +266,7 @@ class Search:
 
 
 def _lightness(units: Sequence[PlacementUnit]) -> dict[PlacementUnit, float]:
-    """Low for the large units, which are the hardest to place."""
+    """Returns a weight for each unit that is low for the large ones, which are the hardest to place."""
     cpu = max(unit.cpu for unit in units) or 1
     memory = max(unit.memory for unit in units) or 1
     return {unit: 1 / (0.1 + unit.cpu / cpu + unit.memory / memory) for unit in units}

@@ -1,4 +1,4 @@
-"""What each choice costs a unit, other units aside."""
+"""Works out what each choice costs a unit by itself. `Board` adds what depends on where the other units are."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -11,13 +11,20 @@ from hacrm.placement.search.masks import REMAIN, Tiers, charged, cost_at, merged
 
 
 class Aim(Enum):
+    """Says what a search optimises. The solver uses the last two to check the result of the first."""
+
     BEST = auto()
     SPARE_HIGHER = auto()  # a move outweighs every start of a lower priority
     NEEDS_ONLY = auto()  # no preference moves what runs
 
 
 class Costs:
-    """`cornered` units have no free node but those they avoid. Those that are `held` stay as they are."""
+    """Weighs the priorities, and writes each unit's `tiers`.
+
+    Leaving one workload without a node costs more than leaving all those of lower priorities, and one that counts as
+    running outweighs all that do not. `cornered` units have no free node but those they avoid. Units that are `held`
+    stay as they are.
+    """
 
     def __init__(
         self, indexed: IndexedProblem, aim: Aim, cornered: Collection[PlacementUnit], held: Collection[PlacementUnit]
@@ -110,6 +117,7 @@ class Costs:
         return avoided
 
     def _remaining(self, unit: PlacementUnit) -> int:
+        """Returns the cost of REMAIN: the members that wait, and the running ones that stay in breach."""
         cost = 0
         for workload in unit.workloads:
             if workload.mobility not in UP:

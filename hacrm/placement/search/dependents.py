@@ -1,4 +1,7 @@
-"""A move stops what requires the resource. It must not, if one of those cannot stop, or could not start again."""
+"""Finds the workloads that must not be moved, for the sake of those that require them.
+
+A move stops what requires the resource. It must not, if one of those cannot stop, or could not start again.
+"""
 
 from collections.abc import Container
 
@@ -11,7 +14,7 @@ from hacrm.placement.search.indexed_problem import UP, IndexedProblem
 
 
 def must_keep_running(board: Board) -> dict[str, str]:
-    """The running items that must not be stopped, each with why not."""
+    """Returns the running workloads that must not be stopped, each with the reason."""
     workloads = board.indexed.workloads
     dependents = [workload for workload in workloads.values() if workload.requires and workload.mobility in UP]
     wrong = Reasons(board).of_workloads() if dependents else {}
@@ -27,7 +30,7 @@ def must_keep_running(board: Board) -> dict[str, str]:
 
 
 def wrongly_stopped(board: Board) -> dict[str, str]:
-    """Those that the board moves all the same."""
+    """Returns the workloads that must keep running, but that the board's moves would stop."""
     indexed = board.indexed
     moved = [
         workload.name
@@ -40,7 +43,7 @@ def wrongly_stopped(board: Board) -> dict[str, str]:
 
 
 def stops(indexed: IndexedProblem, workload: Workload, node: int) -> bool:
-    """Whether sending it there costs a stop that staying would not."""
+    """Whether sending the workload to that node costs a stop that staying would not."""
     here = indexed.node_of(workload)
     return (
         workload.mobility is Mobility.RUNNING

@@ -1,4 +1,8 @@
-"""A good placement, quickly: each unit in turn takes its best choice. Most often it is also the best there is."""
+"""Makes the first placement: each unit in turn takes its cheapest choice, with the others where they are.
+
+That is most often the best placement there is. But it never moves one unit to make room for another, which is left to
+`optimise`. Its cost is the one that the search has to beat.
+"""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -12,11 +16,12 @@ _PASSES = 4
 
 
 def fill(board: Board) -> None:
+    """Places the units that have no node, most urgent first, and then moves any unit that gains by it."""
     keep_reservations(board)
     unplaced = sorted((unit for unit in board.indexed.units if not board.choice_of(unit)), key=_urgency)
     tried: set[PlacementUnit] = set()
     for unit in _requirements_first(unplaced):
-        # Units may need each other, so one that has not had its turn is taken on trust.
+        # Units may require each other, so one that has not had its turn is assumed to get a node.
         hopeful = all(board.choice_of(needed) or needed not in tried for needed in unit.requires)
         if hopeful and not (unit.requires and unit.pieces):
             settle(board, unit)
@@ -36,7 +41,7 @@ def improve(board: Board) -> None:
 
 
 def settle(board: Board, unit: PlacementUnit) -> None:
-    """Give it the cheapest choice, and among equals the scheduler's."""
+    """Gives the unit its cheapest choice. Among equals it stays where it runs, or else the scheduler picks."""
     choice, price = board.lift(unit)
     if (
         choice != unit.current_node
@@ -55,7 +60,7 @@ def settle(board: Board, unit: PlacementUnit) -> None:
 
 
 def improvable(board: Board) -> list[PlacementUnit]:
-    """The units that might do better, those with most to gain first."""
+    """Returns the units that might do better, those with most to gain first."""
     crowding: dict[PlacementUnit, int] = {}
     for constraint in board.indexed.constraints:
         if not _is_content(board, constraint):
@@ -77,7 +82,7 @@ def improvable(board: Board) -> list[PlacementUnit]:
 
 
 def _is_content(board: Board, constraint: AffinityConstraint) -> bool:
-    """Whether no single move could make the bond cheaper."""
+    """Whether no single move could make the constraint cheaper."""
     present = board.present[constraint]
     if not constraint.apart or not present:
         return len(present) < 2
@@ -100,7 +105,7 @@ def keep_reservations(board: Board) -> None:
 
 
 def _urgency(unit: PlacementUnit) -> tuple[int, ...]:
-    """By what its waiting costs, then the hardest to place first."""
+    """Sorts units by what their waiting costs, and then puts the hardest to place first."""
     waiting = (cost_at(unit.tiers, REMAIN) or 0) // len(unit.workloads)
     return -waiting, unit.tiers[0][1].bit_count(), -unit.memory, -unit.cpu, -unit.used_memory, -len(unit.workloads)
 
@@ -123,7 +128,7 @@ def _requirements_first(units: Iterable[PlacementUnit]) -> Iterator[PlacementUni
 
 
 def _drop_unmet(board: Board) -> None:
-    """A unit that was taken on trust has moved nothing that runs, so there is room for it to wait."""
+    """Takes back the units whose requirements got no node. They moved nothing that runs, so they can wait."""
     unmet = [unit for unit in board.changed if unit.requires and not board.requirements_met(unit)]
     while unmet:
         unit = unmet.pop()

@@ -1,4 +1,8 @@
-"""A problem in the form that the solver works on: numbered nodes, units, and the bonds between units."""
+"""Puts a problem into the form that the search works on: numbered nodes, units, and constraints between units.
+
+Workloads that must share a node are joined into one unit, so the search makes one choice for all of them and cannot
+break that rule. Every other resource affinity becomes an `AffinityConstraint`. Sets of nodes are bit masks.
+"""
 
 from collections.abc import Iterable, Sequence
 
@@ -13,6 +17,8 @@ UP = (Mobility.RUNNING, Mobility.PINNED)
 
 
 class NodeRule(Struct, eq=False):
+    """A node affinity, with its nodes as masks."""
+
     name: str
     strict: bool
     listed: int
@@ -31,7 +37,7 @@ class AffinityConstraint(Struct, eq=False):
 
 
 class Piece(Struct, eq=False):
-    """Some members of one unit, and what they take."""
+    """Some members of one unit, and the capacity that they take."""
 
     workloads: Sequence[Workload]
     cpu: int  # millicores. This and memory are 0 where there is no limit
@@ -42,6 +48,12 @@ class Piece(Struct, eq=False):
 
 
 class PlacementUnit(Piece, eq=False):
+    """The workloads that must share a node. The search gives each unit one choice: a node, or REMAIN.
+
+    A unit that runs whole on one node has that as `current_node`. Any other has REMAIN there, and lists what runs of it
+    in `pieces`. Either way, choosing `current_node` changes nothing. `Costs.assign` fills in `tiers`.
+    """
+
     current_node: int = REMAIN  # the node on which all of it runs, if there is one
     pieces: Sequence[tuple[int, Piece]] = ()  # otherwise what runs of it, by node
     allowed: int = 0  # where it may arrive, were the cluster empty
@@ -52,11 +64,16 @@ class PlacementUnit(Piece, eq=False):
     tiers: Tiers = []  # what each choice costs, other units aside
 
     def footprint(self, choice: int) -> Sequence[tuple[int, Piece]]:
+        """Returns which members are on which node if the unit takes this choice."""
         return ((choice, self),) if choice else self.pieces
 
 
 class IndexedProblem:
-    """`left_out` names items to keep from starting: they get no node, and hold nothing else back."""
+    """Holds a problem's nodes, units and constraints. Only the units' `tiers` change after it is built.
+
+    Nodes are numbered from 1 in name order, and units are sorted by name. `left_out` names workloads to keep from
+    starting: they get no node, and hold nothing else back.
+    """
 
     def __init__(self, problem: Problem, left_out: Iterable[str] = ()) -> None:
         self.problem = problem
@@ -76,7 +93,7 @@ class IndexedProblem:
         self._constraints_of: dict[str, list[AffinityConstraint]] = {}
         self._node_rules_of: dict[str, list[NodeRule]] = {}
         self._joined: dict[str, list[str]] = {}
-        self.joining: dict[str, list[str]] = {}  # for each item, the rules that make it part of a unit
+        self.joining: dict[str, list[str]] = {}  # for each workload, the rules that make it part of a unit
         self.unfit: dict[str, int] = {}
         for node, node_info in enumerate(self.node_infos):
             for name in node_info.unfit:
@@ -126,7 +143,7 @@ class IndexedProblem:
         return tuple(counts.items()) if counts else ()
 
     def _blocked(self, left_out: Iterable[str]) -> dict[str, str | None]:
-        """The items that cannot start whatever is placed, each with what it requires in vain."""
+        """Returns the workloads that cannot start whatever is placed, each with the requirement that is down."""
         blocked: dict[str, str | None] = dict.fromkeys(left_out)
         dependents: dict[str, list[str]] = {}
         for workload in self.problem.workloads:
@@ -181,7 +198,7 @@ class IndexedProblem:
         return NodeRule(name, rule.strict, sum(scores.values()), scores)
 
     def _zones_by(self, label: str | None) -> list[int]:
-        """The nodes that lack the label make up one zone."""
+        """Returns the zone of each node. The nodes that lack the label make up one zone."""
         if label is not None and label not in self._zones:
             masks: dict[str | None, int] = {}
             for node, node_info in enumerate(self.node_infos[1:], 1):

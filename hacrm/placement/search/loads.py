@@ -1,4 +1,4 @@
-"""The schedulers: how loaded each node is, and which to fill next."""
+"""Implements the schedulers, which pick among nodes that are otherwise equally good."""
 
 from bisect import bisect_left, insort
 from collections.abc import Callable
@@ -8,6 +8,8 @@ from hacrm.placement.search.indexed_problem import IndexedProblem, Piece
 
 
 class Loads:
+    """Tracks each node's load as the scheduler counts it. The ranking of nodes is updated when it is read."""
+
     def __init__(self, indexed: IndexedProblem) -> None:
         node_infos, scheduler = indexed.node_infos, indexed.settings.scheduler
         measured = scheduler is Scheduler.DYNAMIC
@@ -35,7 +37,7 @@ class Loads:
         return self._cpu[node] * self._cpu_share[node] + self._memory[node] * self._memory_share[node]
 
     def share(self, node: int, piece: Piece) -> float:
-        """What the piece adds to that node's load."""
+        """Returns what the piece adds to that node's load."""
         if self._counts_only:
             return len(piece.workloads)
         return piece.used_cpu * self._cpu_share[node] + piece.used_memory * self._memory_share[node]
@@ -45,7 +47,7 @@ class Loads:
         return self.of(node) + self.share(node, piece), self._count[node], node
 
     def best(self, piece: Piece, mask: int, fits: Callable[[int], bool]) -> int | None:
-        """The node in `mask` that fits and has the lowest score."""
+        """Returns the node in `mask` that fits and has the lowest score."""
         if not mask & mask - 1:
             return mask.bit_length() - 1 if mask and fits(mask.bit_length() - 1) else None
         least: float = len(piece.workloads)

@@ -1,4 +1,8 @@
-"""Sets of nodes as bit masks. Nodes are numbered from 1 in name order, and bit 0 stands for "no new node"."""
+"""Represents sets of nodes as bit masks. Nodes are numbered from 1 in name order, and bit 0 stands for REMAIN.
+
+A unit's costs are kept as tiers. `[(0, 0b0110), (5, 0b1000)]` says that nodes 1 and 2 cost nothing, that node 3 costs
+5, and that there is no other choice.
+"""
 
 from collections.abc import Iterator
 
@@ -15,13 +19,13 @@ def bits(mask: int) -> Iterator[int]:
 
 
 def charged(tiers: Tiers, mask: int, cost: int) -> Tiers:
-    """The same choices, with those in `mask` dearer by `cost`."""
+    """Returns the same choices, with `cost` added to those in `mask`."""
     inside = [(old + cost, each & mask) for old, each in tiers if each & mask]
     return [(old, each & ~mask) for old, each in tiers if each & ~mask] + inside
 
 
 def merged(tiers: Tiers) -> Tiers:
-    """Cheapest first, one tier for each cost."""
+    """Returns one tier for each cost, cheapest first."""
     if len(tiers) < 2:
         return tiers
     masks: dict[int, int] = {}

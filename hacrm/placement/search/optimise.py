@@ -1,4 +1,10 @@
-"""From the greedy placement to the best one, or as near as the budget allows."""
+"""Improves the greedy placement to the best one, or as near to it as the budget allows.
+
+If every unit already has its cheapest choice, there is nothing to do. Otherwise the units that might do better are
+split into sets that rules and requirements connect, and `Search` takes each set in turn. The sets can affect each other
+only through capacity, so they are searched together only if capacity got in the way. A large set is first improved in
+small neighbourhoods, because a search of all of it may not finish.
+"""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -18,7 +24,7 @@ _LOCAL_STEPS = 6_000
 
 
 def optimise(board: Board, budget: Budget, accept: Accept | None = None) -> bool:
-    """Returns whether the result is proven to be the best."""
+    """Improves the board in place. Returns whether the result is proven to be the best."""
     if board.cost == sum(unit.tiers[0][0] for unit in board.indexed.units):
         return True
     before = dict(board.changed)
@@ -28,7 +34,7 @@ def optimise(board: Board, budget: Budget, accept: Accept | None = None) -> bool
 
 
 def break_tie(board: Board, suspects: list[PlacementUnit], budget: Budget, accept: Accept) -> bool:
-    """For a board that `accept` refuses: take an equally good placement that it passes, if one is found."""
+    """Looks for an equally good placement that `accept` passes. Returns whether the board has changed."""
     units = board.indexed.units
     if len(units) > _SMALL:
         near = (other for unit in suspects for other in islice(_reach(unit, set()), _NEIGHBOURHOOD))
@@ -39,7 +45,7 @@ def break_tie(board: Board, suspects: list[PlacementUnit], budget: Budget, accep
 
 
 def _search_all(board: Board, budget: Budget, accept: Accept | None) -> bool:
-    """Each connected set by itself. Only where capacity got in the way are they searched together."""
+    """Searches each connected set by itself, and then all of them together if capacity got in the way."""
     exact, capacity_bound = True, bool(board.overfull)
     improvable = greedy.improvable(board)
     uneven = [constraint.units[0] for constraint in board.indexed.constraints if not constraint.strict]
@@ -67,7 +73,7 @@ def _clashes(board: Board, unit: PlacementUnit) -> bool:
 
 
 def _search(board: Board, units: list[PlacementUnit], budget: Budget, accept: Accept | None) -> tuple[bool, bool]:
-    """Whether the result is the best for these units, and whether capacity played a part."""
+    """Returns whether the result is the best for these units, and whether capacity played a part."""
     if budget.left <= 0:
         return False, False
     if len(units) > _SMALL:
@@ -82,7 +88,7 @@ def _search(board: Board, units: list[PlacementUnit], budget: Budget, accept: Ac
 
 
 def _search_locally(board: Board, units: list[PlacementUnit], budget: Budget, accept: Accept | None) -> None:
-    """Around each unit that might do better, search a few others. Each round takes different ones."""
+    """Searches a few units around each unit that might do better. Each round takes different ones."""
     members = set(units)
     idle = 0
     for turn in range(len(units)):
@@ -104,7 +110,7 @@ def _search_locally(board: Board, units: list[PlacementUnit], budget: Budget, ac
 def _neighbours(
     board: Board, unit: PlacementUnit, residents: dict[int, list[PlacementUnit]], turn: int, shift: int
 ) -> Iterator[PlacementUnit]:
-    """Those it is bound to, and some on the nodes that come closest to having room for it."""
+    """Yields the units that are connected to this one, and some on the nodes that come closest to having room."""
     bound = list(islice(_reach(unit, set()), _NEIGHBOURHOOD // 2))
     yield from bound
     wanted = next((mask for _, mask in unit.tiers if mask > 1), 0)
@@ -133,7 +139,7 @@ def _connected(seeds: Iterable[PlacementUnit]) -> Iterator[list[PlacementUnit]]:
 
 
 def _reach(first: PlacementUnit, seen: set[PlacementUnit | AffinityConstraint]) -> Iterator[PlacementUnit]:
-    """All that rules and requirements connect it to, nearest first."""
+    """Yields the unit, and all that constraints and requirements connect it to, nearest first."""
     seen.add(first)
     queue = [first]
     for unit in queue:
@@ -150,7 +156,7 @@ def _reach(first: PlacementUnit, seen: set[PlacementUnit | AffinityConstraint]) 
 
 
 def _polish(board: Board, units: list[PlacementUnit], accept: Accept | None) -> None:
-    """The search does not weigh the scheduler's score, so it gets the last word among equal choices."""
+    """Lets the scheduler pick among equal choices, since its score is not part of the cost that was searched."""
     found = {unit: board.choice_of(unit) for unit in units}
     for unit in units:
         greedy.settle(board, unit)

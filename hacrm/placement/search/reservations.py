@@ -1,4 +1,7 @@
-"""Reservations that no longer hold, because a size or a rule has changed since they were made."""
+"""Finds the reservations that no longer hold, because a size or a rule has changed since they were made.
+
+A reservation is a workload that has been given a node, but has not started there yet.
+"""
 
 from msgspec.structs import replace
 
@@ -8,7 +11,10 @@ from hacrm.placement.sequence.occupancy import InitialOccupancy, Occupancy
 
 
 class LapsedReservations:
-    """In `cluster` they are displaced, so that none starts before there is room for it."""
+    """Takes the node from each lapsed reservation, so that none starts before there is room for it.
+
+    `indexed` is the problem to solve, in which they count as displaced. The plan must then pass through `amend`.
+    """
 
     def __init__(self, indexed: IndexedProblem) -> None:
         self.indexed = indexed
@@ -21,7 +27,10 @@ class LapsedReservations:
             self.indexed = IndexedProblem(replace(indexed.problem, workloads=tuple(workloads)))
 
     def amend(self, plan: Plan) -> Plan:
-        """A plan cannot tell a reservation to wait. One that ends on its own node is given up, until the next plan."""
+        """Leaves a lapsed reservation without a node if the plan puts it back on the same one.
+
+        A plan has no way to tell a reservation to wait, so the workload is placed again by the next plan.
+        """
         same = {name for name, node in self._nodes.items() if plan.placement[name] == node}
         if not same:
             return plan

@@ -1,4 +1,8 @@
-"""Recognises a state of the search that has been explored before, up to a renaming of nodes."""
+"""Recognises a state of the search that has been explored before, up to a renaming of nodes.
+
+With ten identical empty nodes, putting a unit on the second leaves the same problem as putting it on the first. So each
+state is reduced to a sorted list of what matters about each node, without the nodes' numbers.
+"""
 
 from collections.abc import Iterable, Sequence
 
@@ -9,13 +13,18 @@ from hacrm.placement.search.masks import bits
 
 
 class Symmetry:
+    """Remembers the states that one stage of a search has met, each with the lowest cost at which it was met.
+
+    Two nodes are of one kind only if no cost in `parts` and no constraint can tell them apart.
+    """
+
     def __init__(self, board: Board, domains: Domains, parts: Sequence[CostPart]) -> None:
         self._board = board
         self._bit = {unit: 1 << index for index, unit in enumerate(domains)}
         self._nodes = list(bits(board.indexed.everywhere))
         self._spent: dict[tuple[object, ...], int] = {}
         self._unique = board.overfull  # nodes that are like no other, as it matters who ran there before
-        self._zoned = 0  # units whose place shows in more than the domains of others
+        self._zoned = 0  # units whose node affects the cost of others, and not only their domains
         kinds = [board.indexed.everywhere]
         constraints = set(parts[-1].constraints)
         for unit in domains:
@@ -58,7 +67,7 @@ class Symmetry:
         by_domain: dict[int, int] = {}
         for unit, domain in domains.items():
             by_domain[domain] = by_domain.get(domain, 0) | self._bit[unit]
-        odd = [0] * len(self._kind)  # by node, the units for which it is not as open as usual
+        odd = [0] * len(self._kind)  # by node, the units that may not take it though it is open, or the reverse
         for domain, units in by_domain.items():
             for node in bits(domain ^ everywhere):
                 odd[node] |= units

@@ -1,4 +1,7 @@
-"""When every move that is left waits for another: who steps aside, and where to."""
+"""Breaks cycles of moves that wait for each other, as in a swap of two units that must be kept apart.
+
+A unit steps aside to a spare node. If there is none, it is stopped, and started on its target later.
+"""
 
 from collections.abc import Container, Iterable, Mapping
 from itertools import islice
@@ -16,16 +19,19 @@ _TRIES = 16
 
 
 class CycleBreak(Struct):
+    """One way to break a cycle."""
+
     unit: PlacementUnit  # can move once the others have stepped aside
     aside: dict[PlacementUnit, int]  # each to a spare node, or stopped
 
     def harm(self) -> tuple[list[int], int]:
+        """Ranks this way by the priorities that it stops, and then by how many workloads step aside."""
         stopped = [workload.priority for unit, spare in self.aside.items() if not spare for workload in unit.workloads]
         return sorted(stopped, reverse=True), sum(len(unit.workloads) for unit in self.aside)
 
 
 def find_cycles(occupancy: Occupancy, moves: Moves) -> list[list[PlacementUnit]]:
-    """Sets of moves that wait for each other, and for nothing else."""
+    """Returns the sets of moves that wait for each other, and for nothing else."""
     deadlock = _Deadlock(occupancy, moves)
     blockers = {unit: deadlock.blockers(unit) for unit in moves}
     blocked: dict[PlacementUnit, list[PlacementUnit]] = {unit: [] for unit in moves}
@@ -45,7 +51,7 @@ def find_cycles(occupancy: Occupancy, moves: Moves) -> list[list[PlacementUnit]]
 
 
 def break_cycle(occupancy: Occupancy, cycle: Moves) -> CycleBreak | None:
-    """None if others have come in its way since it was found."""
+    """Returns the least harmful way found, or None if other units have come in the way since the cycle was found."""
     deadlock = _Deadlock(occupancy, cycle)
     best = None
     for unit in islice(cycle, _TRIES):
@@ -57,6 +63,8 @@ def break_cycle(occupancy: Occupancy, cycle: Moves) -> CycleBreak | None:
 
 
 class _Deadlock:
+    """Says which units are in the way of each blocked move. It holds only while the occupancy does not change."""
+
     def __init__(self, occupancy: Occupancy, moves: Moves) -> None:
         self._occupancy = occupancy
         self._moves = moves
@@ -104,7 +112,7 @@ class _Deadlock:
         return CycleBreak(unit, aside)
 
     def _spare(self, unit: PlacementUnit, passing: PlacementUnit, aside: Mapping[PlacementUnit, int]) -> int:
-        """A node on which it can wait, out of the way, or REMAIN if there is none."""
+        """Returns a node on which the unit can wait out of the way, or REMAIN if there is none."""
         occupancy, target = self._occupancy, self._moves[passing][0]
         if not unit.current_node:
             return REMAIN

@@ -1,4 +1,4 @@
-"""Who is where while a plan is carried out. A unit that is on its way counts at both ends."""
+"""Tracks what is on each node while a plan is carried out. A unit that is on its way counts at both ends."""
 
 from collections.abc import Iterator, Mapping
 
@@ -11,14 +11,16 @@ EARLIER = -1  # stands for the moves that were under way before this plan
 
 
 class Stay(Struct, eq=False):
-    unit: PlacementUnit | None  # None for a lingering item
+    """The presence of some members of a unit on one node."""
+
+    unit: PlacementUnit | None  # None for a lingering workload
     node: int
     piece: Piece
     until: int | None = None  # the leg that ends it
 
 
 class InitialOccupancy:
-    """What the nodes hold before any plan, reservations aside."""
+    """Holds what is on the nodes before any plan, without reservations. It never changes, so plans can share it."""
 
     def __init__(self, indexed: IndexedProblem) -> None:
         self.indexed = indexed
@@ -39,7 +41,11 @@ class InitialOccupancy:
 
 
 class Occupancy:
-    """`targets` says where units will end up. A reservation holds if it is for that node."""
+    """Holds what is on the nodes once every leg so far is finished.
+
+    It also remembers the stays that those legs end, because an arrival that needs their place must wait for them.
+    `targets` says where units will end up. A reservation holds only if it is for that node.
+    """
 
     def __init__(self, initial: InitialOccupancy, targets: Mapping[PlacementUnit, int]) -> None:
         self.indexed = indexed = initial.indexed
@@ -64,7 +70,7 @@ class Occupancy:
                     self.enter(unit, node, indexed.piece_of(kept))
 
     def stays(self, unit: PlacementUnit) -> list[Stay]:
-        """Where it is once every leg so far is finished."""
+        """Returns where the unit is once every leg so far is finished."""
         if unit not in self._stays:
             self._stays[unit] = [Stay(unit, node, piece) for node, piece in unit.footprint(unit.current_node)]
         return self._stays[unit]
@@ -78,7 +84,7 @@ class Occupancy:
             self._past[unit].remove(stay)
 
     def leave(self, unit: PlacementUnit, keep: int, leg: int) -> None:
-        """End its stays, but for that on `keep`."""
+        """Ends the unit's stays, except for that on the node `keep`."""
         stays = self.stays(unit)
         self._stays[unit] = [stay for stay in stays if stay.node == keep]
         for stay in stays:
@@ -91,14 +97,14 @@ class Occupancy:
                     self._ended.setdefault(stay.node, []).append(stay)
 
     def shortage(self, node: int, piece: Piece) -> tuple[int, int]:
-        """The cpu and the memory that it lacks there, once every leg so far is finished."""
+        """Returns the cpu and the memory that the piece lacks there, once every leg so far is finished."""
         return (
             max(0, piece.cpu - self._free_cpu[node]) if piece.cpu else 0,
             max(0, piece.memory - self._free_memory[node]) if piece.memory else 0,
         )
 
     def rivals(self, unit: PlacementUnit, node: int) -> Iterator[tuple[AffinityConstraint, Stay]]:
-        """The stays, ended or not, that a strict rule keeps it from joining."""
+        """Yields the stays, ended or not, that conflict by a strict rule with the unit's arrival on that node."""
         for constraint, _ in unit.constraints:
             # A set that is kept in one zone changes zones together, so only its starts wait.
             if constraint.strict and (
@@ -114,13 +120,16 @@ class Occupancy:
                                 yield constraint, stay
 
     def is_clear(self, unit: PlacementUnit, node: int, piece: Piece) -> bool:
-        """Whether it can arrive once every leg so far is finished."""
+        """Whether the piece can arrive once every leg so far is finished."""
         if any(self.shortage(node, piece)):
             return False
         return all(stay.until is not None for _, stay in self.rivals(unit, node))
 
     def must_wait_for(self, unit: PlacementUnit, node: int, piece: Piece, late: Mapping[int, bool]) -> Iterator[Stay]:
-        """The ended stays whose room it needs. Those whose legs are `late` are taken last."""
+        """Yields the ended stays whose room the piece needs.
+
+        Those whose legs are `late`, because they wait for an earlier plan, are taken last.
+        """
         if not (piece.cpu or piece.memory) or not self._ended.get(node):
             return
         own = self._own_leavers(unit, node)

@@ -13,21 +13,27 @@ from hacrm.placement.sequence.occupancy import EARLIER, InitialOccupancy, Occupa
 
 class LegKind(Enum):
     FINAL = auto()
-    DETOUR = auto()  # to a spare node, so that a ring can turn
-    STOP = auto()  # likewise, with no spare node
+    DETOUR = auto()  # a move to a spare node, which breaks a cycle
+    STOP = auto()  # a stop that breaks a cycle, when there is no spare node
 
 
 class Leg(Struct):
+    """One move, start or stop of a unit. It becomes a `Step` of the plan."""
+
     unit: PlacementUnit
     piece: Piece
     node: int
     kind: LegKind
-    after: set[int]  # may hold EARLIER
+    after: set[int]  # the legs that must be finished first, by index. It may hold EARLIER
     makes_way_for: PlacementUnit | None = None
 
 
 class Itinerary:
-    """Moves come first, so that no start takes the room that a ring needs. A leg waits only for what is in its way."""
+    """Lists the legs that take every unit to its target. Each waits only for earlier legs that are in its way.
+
+    Moves are ordered when it is created. `finish` adds the starts, and may be called only once. They come last, so that
+    no start takes the room that is needed to break a cycle.
+    """
 
     def __init__(self, initial: InitialOccupancy, targets: Mapping[PlacementUnit, int]) -> None:
         self._indexed = initial.indexed
@@ -49,7 +55,7 @@ class Itinerary:
                 if cycle_break := break_cycle(self._occupancy, self._pending(cycle)):
                     self._break_cycle(cycle_break)
                 if self._advance(cycle):
-                    break  # it may be holding a spare node that the next ring needs
+                    break  # it may be holding a spare node that the next cycle needs
 
     @property
     def disruption(self) -> tuple[int, int]:
@@ -75,7 +81,7 @@ class Itinerary:
         return {unit: (node, self._arriving(unit, node)) for unit in units if (node := self._moves.get(unit))}
 
     def _advance(self, units: Iterable[PlacementUnit]) -> bool:
-        """Make each of these moves that has a clear way. Returns whether some are left."""
+        """Makes each of these moves that has a clear way. Returns whether some are left."""
         left, count = dict(self._pending(units)), None
         while count != len(left):
             count = len(left)
@@ -127,7 +133,7 @@ class Itinerary:
         self.legs.append(leg)
 
     def _arriving(self, unit: PlacementUnit, node: int) -> Piece:
-        """The members that are not there yet."""
+        """Returns the members that are not on that node yet."""
         there = {
             workload.name
             for stay in self._occupancy.stays(unit)
