@@ -13,6 +13,7 @@ from hacore.records.locks import Candidate
 from hacore.store.base import Delete, Put, StoreError
 from hacore.waiting import first
 from hacrm.fencing.executor import FenceExecutor
+from hacrm.fencing.policy import FenceId
 from hacrm.fencing.seams import Fencer
 from hacrm.leader.election import Election
 from hacrm.leader.eligibility import Ineligible, LocalIdentity, read_local_identity, why_ineligible
@@ -23,16 +24,22 @@ from hacrm.liveness.grants import Grants
 from hacrm.store_view import StoreView
 
 RETRY = 1.0
-LOOK_AT_MEMBERSHIP = 3.0
+MEMBERSHIP_INTERVAL = 3.0
 
 
 class ManagerDaemon:
+    """Runs one host's manager.
+
+    Every eligible manager follows the store, ends expired epochs and answers grant requests. Only the elected one
+    decides and fences, and both stop as soon as it learns that it has lost the election.
+    """
+
     def __init__(self, host: Host, fencer: Fencer, metrics: Callable[[], Mapping[str, float]] = dict) -> None:
         """`metrics` gives the numbers last published for autoscaling."""
         self._host = host
         self._fencer = fencer
         self._metrics = metrics
-        self._passed_on: set[tuple[str, int]] = set()
+        self._stepped_down_for: set[FenceId] = set()
         self._stopping = asyncio.Event()
         self._candidacy = keys.CANDIDATES + host.config.name
         self._ineligible: Ineligible | None = None
@@ -54,12 +61,12 @@ class ManagerDaemon:
         await self._stopping.wait()
 
     async def _while_member(self) -> None:
-        """A removed or refused host, a clone, or a version that is too old, takes no part."""
+        """Does a manager's work whenever this host is eligible, and withdraws whenever it is not."""
         host, view, election = self._host, self.view, self.election
         while True:
-            await self._until_ineligible(False)
+            await self._until_eligibility(ineligible=False)
             await first(
-                self._until_ineligible(True),
+                self._until_eligibility(ineligible=True),
                 self._campaign(),
                 self._stand(),
                 self._hear_grant_requests(),
@@ -68,7 +75,8 @@ class ManagerDaemon:
             )
             await self._withdraw()
 
-    async def _until_ineligible(self, ineligible: bool) -> None:
+    async def _until_eligibility(self, *, ineligible: bool) -> None:
+        """Returns once the host is ineligible, or once it is eligible, whichever is asked for."""
         host = self._host
         while True:
             self._local_identity = await host.machine.offload(lambda: read_local_identity(host, at_work=ineligible))
@@ -77,10 +85,10 @@ class ManagerDaemon:
                 host.log(Event("standby", f"this manager {self._role()}", host.config.name, level=Level.ERROR))
             if (self._ineligible is not None) == ineligible:
                 return
-            await self.view.changed.until(lambda: ineligible and not self._may_take_part(), LOOK_AT_MEMBERSHIP)
+            await self.view.changed.until(lambda: ineligible and not self._may_take_part(), MEMBERSHIP_INTERVAL)
 
     def _may_take_part(self) -> bool:
-        """Asked afresh before acting, since the first read of the store may be what speaks against it."""
+        """Checks eligibility afresh before an action, since the first read of the store may rule this host out."""
         return why_ineligible(self._host, self.view, self._local_identity) is None
 
     async def _withdraw(self) -> None:
@@ -96,22 +104,23 @@ class ManagerDaemon:
             revision = await election.win()
             self._host.log(Event("elected", f"{name} is the manager", node=name))
             self.view.changed.notify()
-            why = await first(election.keep(), self._govern(revision))
+            why = await first(election.keep(), self._lead(revision))
             self._host.log(Event("standby", f"{name} is no longer the manager: {why}", node=name))
             if election.elected:
                 await election.resign()
                 await asyncio.sleep(self.view.config.cluster.lock_timeout)
 
-    async def _govern(self, elected_at: int) -> str | None:
-        host, view, epoch = self._host, self.view, self.election.guard
+    async def _lead(self, elected_at: int) -> str | None:
+        """Decides and fences until it is cancelled, or until it returns the reason why it must step down."""
+        host, view, guard = self._host, self.view, self.election.guard
         await view.mirror.reach(elected_at)
-        fencing = FenceExecutor(host, view, self._fencer, epoch, self._passed_on)
+        fencing = FenceExecutor(host, view, self._fencer, guard, self._stepped_down_for)
         return await first(
-            LeaderLoop(host, view, fencing, epoch, self._metrics).run(), fencing.run(), fencing.until_own_turn()
+            LeaderLoop(host, view, fencing, guard, self._metrics).run(), fencing.run(), fencing.until_step_down()
         )
 
     async def _stand(self) -> None:
-        """Offer the local config to a store that has none, and keep this manager on the list."""
+        """Offers the local config to a store that has none, and keeps this manager on the list of candidates."""
         host, view = self._host, self.view
         candidate = Candidate(host.config.peers.listen if host.peers and host.config.peers else None, newest_format())
 

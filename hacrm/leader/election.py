@@ -1,4 +1,4 @@
-"""The manager's lock. A standby takes it after half a `lock_timeout` of silence."""
+"""Elects one manager through a lock in the store. A standby takes the lock after half a `lock_timeout` of silence."""
 
 import asyncio
 from collections.abc import Callable
@@ -17,6 +17,12 @@ RETRY = 0.1
 
 
 class Election:
+    """Wins the manager's lock, and renews it.
+
+    `elected` is only what this manager believes, and may be out of date. Safety rests on `guard`: a commit that carries
+    it fails once another manager has taken the lock.
+    """
+
     def __init__(self, host: Host, view: StoreView, may_stand: Callable[[], bool]) -> None:
         self._host = host
         self._view = view
@@ -27,7 +33,7 @@ class Election:
 
     @property
     def guard(self) -> Guard:
-        """It holds for as long as this manager's epoch does."""
+        """The store accepts this guard only while this manager holds the lock that it last won."""
         return HasValue(keys.LEADER, self._value)
 
     @property
@@ -35,26 +41,30 @@ class Election:
         return may_manage(self._view.config, self._host.config.name)
 
     async def win(self) -> int:
-        """Returns the revision at which it was elected."""
+        """Waits until this manager is elected, and returns the revision at which that happened."""
         host, view = self._host, self._view
         while True:
             await view.changed.until(lambda: view.ready and self.eligible and self._may_stand())
-            span = view.config.cluster.lock_timeout
+            lock_timeout = view.config.cluster.lock_timeout
             ours = view.leader is not None and (view.leader.node, view.leader.boot) == (host.config.name, self._token)
-            wait = 0 if ours or not view.revision(keys.LEADER) else view.leader_seen + span / 2 - host.clock.now()
+            wait = (
+                0 if ours or not view.revision(keys.LEADER) else view.leader_seen + lock_timeout / 2 - host.clock.now()
+            )
             if wait > 0:
                 await view.changed.wait(wait + 1e-6)
                 continue
             value = host.format.encode(Leader(host.config.name, host.machine.new_id(), self._token))
             guard = AtRevision(keys.LEADER, view.revision(keys.LEADER))
             with suppress(StoreError):
-                if revision := await host.store.commit([guard], [Put(keys.LEADER, value)], _patience(span, 0)):
+                if revision := await host.store.commit(
+                    [guard], [Put(keys.LEADER, value)], _store_timeout(lock_timeout, 0)
+                ):
                     self._value, self.elected = value, True
                     return revision
-            await view.changed.wait(RETRY if view.mirror.error is None else span / BEATS)
+            await view.changed.wait(RETRY if view.mirror.error is None else lock_timeout / BEATS)
 
     async def keep(self) -> str:
-        """Returns why it is no longer elected."""
+        """Sends heartbeats for as long as this manager is elected, and then returns why it no longer is."""
         why = await self._beat()
         self.elected = False
         return why
@@ -62,19 +72,23 @@ class Election:
     async def _beat(self) -> str:
         host, failures = self._host, 0
         while self.eligible:
-            span, began = self._view.config.cluster.lock_timeout, host.clock.now()
+            lock_timeout, began = self._view.config.cluster.lock_timeout, host.clock.now()
             try:
-                if failures >= BLIND_BEATS:  # they may all be landing, and keep a manager that hears nothing in office
-                    await host.store.read(keys.LEADER, _patience(span, failures))
+                # Unanswered heartbeats may still commit, and would keep a manager elected that hears nothing.
+                # So after a few of them, a read must succeed before the next is sent.
+                if failures >= BLIND_BEATS:
+                    await host.store.read(keys.LEADER, _store_timeout(lock_timeout, failures))
                 if (
-                    await host.store.commit([self.guard], [Put(keys.LEADER, self._value)], _patience(span, failures))
+                    await host.store.commit(
+                        [self.guard], [Put(keys.LEADER, self._value)], _store_timeout(lock_timeout, failures)
+                    )
                     is None
                 ):
                     return "another manager has taken over"
                 failures = 0
             except StoreError:
                 failures += 1
-            await asyncio.sleep(began + min(span / BEATS, 2.0) / (4 if failures else 1) - host.clock.now())
+            await asyncio.sleep(began + min(lock_timeout / BEATS, 2.0) / (4 if failures else 1) - host.clock.now())
         await self.resign()
         return "`cluster.managers` does not select this node"
 
@@ -84,12 +98,15 @@ class Election:
             await self._host.store.commit([self.guard], [Delete(keys.LEADER)], 1.0)
 
 
-def _patience(span: float, failures: int) -> float:
-    return min(span / (8 if failures < 2 else 4), 5.0)
+def _store_timeout(lock_timeout: float, failures: int) -> float:
+    return min(lock_timeout / (8 if failures < 2 else 4), 5.0)
 
 
 def _boot_token(host: Host) -> str:
-    """By it, a restarted manager knows its predecessor's lock, and need not wait for that to go silent."""
+    """Returns a token that lasts until the host reboots.
+
+    A restarted manager recognises its predecessor's lock by the token, and need not wait for that lock to go silent.
+    """
     path, token = f"{host.config.run_dir}/hacrm.token", host.machine.new_id()
     with suppress(OSError):
         if earlier := host.files.read(path, 64):

@@ -1,4 +1,4 @@
-"""The elected manager's loop: decide, commit, see the commit come back."""
+"""The elected manager decides, commits the decision, and waits until it sees that commit in its copy of the store."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -27,28 +27,35 @@ HEARTBEATS = (keys.LOCKS, keys.LEADER)
 
 
 class LeaderLoop:
+    """Feeds the store's changes to the decider, and commits what it decides, for one term of the elected manager.
+
+    One round runs at a time. Every commit is guarded on the election and on the revision of the manager's state. If a
+    commit fails, the decider forgets that decision and decides again. A heartbeat causes a round only if it changes
+    which nodes are silent.
+    """
+
     def __init__(
         self,
         host: Host,
         view: StoreView,
         fencing: FenceExecutor,
-        epoch: Guard,
+        leader_guard: Guard,
         metrics: Callable[[], Mapping[str, float]],
     ) -> None:
         self._host = host
         self._view = view
         self._fencing = fencing
-        self._epoch = epoch
+        self._leader_guard = leader_guard
         self._metrics = metrics
         self._decider = Decider()
         self._signal = Signal()
         self._changes: dict[str, Entry | None] = dict(view.mirror.entries)
         self._beats: dict[str, bytes | None] = {}
         self._due = True
-        self._seen: frozenset[str] | None = None  # the nodes that were silent in the last round
+        self._last_silent: frozenset[str] | None = None  # the nodes that were silent in the last round
         self._stalled = LogOnce(host, "manager", patience=10.0)
         self._uncommitted = LogOnce(host, "manager")
-        self._offset = self._cluster_time() - view.manager_state_seen
+        self._offset = self._cluster_time() - view.manager_state_seen  # cluster time minus this host's clock
 
     def _cluster_time(self) -> float:
         with suppress(Damaged, KeyError):
@@ -79,15 +86,16 @@ class LeaderLoop:
                 self._beats[key] = value
             else:
                 due = True
-        if due or (beat and self._view.detector.silent() != self._seen) or self._seen is None:
+        if due or (beat and self._view.detector.silent() != self._last_silent) or self._last_silent is None:
             self._due = True
             self._signal.notify()
 
     async def _round(self) -> float | None:
+        """Decides once and commits. Returns the cluster time at which to decide again even if nothing changes."""
         view, clock = self._view, self._host.clock
         changes, self._changes, self._due = self._changes, {}, False
         head, config = view.follower.head, view.config
-        silent = self._seen = view.detector.silent()
+        silent = self._last_silent = view.detector.silent()
         facts = Facts(
             clock.now() + self._offset,
             clock.wall(),
@@ -115,7 +123,7 @@ class LeaderLoop:
 
     def _obstacle(self) -> str:
         state = self._decider.state
-        # Damage to the identity must not cost a failover: the ledger still names the generation.
+        # Damage to the identity must not cost a failover: the manager's state still names the generation.
         if state.identity is None and not (keys.IDENTITY in state.damaged and state.manager_state.generation):
             return "no halrm has started yet"
         if state.identity is not None and state.identity.restoring:
@@ -127,10 +135,13 @@ class LeaderLoop:
         return ""
 
     async def _commit(self, commits: list[Commit]) -> bool:
-        """Each is guarded on the ledger, so of two that rest on the same state at most one takes effect."""
+        """Commits in order, and returns whether all took effect.
+
+        Each commit is guarded on the manager's state, so of two that rest on the same state at most one takes effect.
+        """
         revision: int | None = self._decider.state.revisions.get(keys.MANAGER_STATE, 0)
         for commit in commits:
-            guards = [self._epoch, AtRevision(keys.MANAGER_STATE, revision or 0), *commit.guards]
+            guards = [self._leader_guard, AtRevision(keys.MANAGER_STATE, revision or 0), *commit.guards]
             try:
                 revision = await self._host.store.commit(guards, commit.writes, ATTEMPT)
             except BadCommit as error:
@@ -149,14 +160,14 @@ class LeaderLoop:
         return True
 
     async def _publish(self, problem: str, revision: int) -> None:
-        """Puts it in the ledger, for `hactl status`. The next decision that is committed takes it out."""
+        """Writes the problem into the manager's state, for `hactl status`. The next committed decision clears it."""
         await self._view.mirror.reach(revision)
         entry = self._view.mirror.entries.get(keys.MANAGER_STATE)
         with suppress(Damaged, StoreError):
             manager_state = ManagerState() if entry is None else decode(entry.value, ManagerState)
             if not manager_state.uncommitted:
                 value = self._decider.state.format.encode(replace(manager_state, uncommitted=problem))
-                guards = [self._epoch, AtRevision(keys.MANAGER_STATE, entry.revision if entry else 0)]
+                guards = [self._leader_guard, AtRevision(keys.MANAGER_STATE, entry.revision if entry else 0)]
                 await self._host.store.commit(guards, [Put(keys.MANAGER_STATE, value)], ATTEMPT)
 
     async def _next_commit_seen(self) -> None:

@@ -37,7 +37,7 @@ def of_this_host(parts: Parts) -> bytes:
 
 
 def of_cluster(status: ClusterStatus) -> bytes:
-    """Nothing, rather than what may no longer be true."""
+    """Renders the cluster's metrics. If the status is stale it returns nothing, since they may no longer be true."""
     families = [*_cluster(status), *_nodes(status), *_resources(status), *_groups(status)]
     return b"" if status.stale else generate_latest(_Page(status.cluster.name, families))
 
@@ -53,8 +53,8 @@ def _by(label: str, values: Mapping[str, float]) -> Samples:
 def _host(parts: Parts) -> Iterator[Family]:
     config = parts.host.config
     yield "info", "This manager's node and version.", [({"node": config.name, "version": __version__}, 1)]
-    yield "elected", "Whether this is the elected manager.", _one(parts.picture.elected)
-    yield "store_up", "Whether this manager sees the store commit.", _one(parts.picture.following)
+    yield "elected", "Whether this is the elected manager.", _one(parts.status_cache.elected)
+    yield "store_up", "Whether this manager sees the store commit.", _one(parts.status_cache.following)
     if (dropped := getattr(parts.host.peers, "dropped", None)) is not None:
         yield "peer_messages_dropped_total", "Peer messages that this manager dropped.", _by("reason", dropped)
     if config.mqtt:

@@ -10,7 +10,7 @@ from hacore.config.quantities import format_duration
 from hacore.records.events import Event, Level
 from hacrm.fencing import process
 from hacrm.monitoring.backlog import Notice
-from hacrm.monitoring.parts import LOOK, Parts
+from hacrm.monitoring.parts import POLL_INTERVAL, Parts
 
 LONGEST_COMPLAINT = 200
 
@@ -20,6 +20,8 @@ def is_wanted(config: NotifyConfig, event: Event) -> bool:
 
 
 class Notify:
+    """Takes events from their backlog in order, and runs the command for each. A failed run is logged, not repeated."""
+
     def __init__(self, parts: Parts, config: NotifyConfig) -> None:
         self._parts = parts
         self._config = config
@@ -30,14 +32,14 @@ class Notify:
         while True:
             notices = parts.for_command.take(1)
             if not notices:
-                await asyncio.sleep(LOOK)
+                await asyncio.sleep(POLL_INTERVAL)
             elif problem := await self._tell(notices[0]):
                 parts.command_failures += 1
                 text = f"notify.command {problem}. The event was: {notices[0].text}"
                 parts.host.log(Event("notify", text, node=parts.host.config.name, level=Level.WARNING))
 
     async def _tell(self, notice: Notice) -> str:
-        """Returns what went wrong."""
+        """Runs the command for one event. Returns what went wrong, or an empty string."""
         program, *arguments = self._config.command
         stdin = msgspec.json.encode(notice) + b"\n"
         try:

@@ -1,4 +1,4 @@
-"""What the outside's services share."""
+"""Holds what the monitoring services share."""
 
 from dataclasses import dataclass, field
 
@@ -7,7 +7,7 @@ from hacrm.monitoring.backlog import Backlog
 from hacrm.monitoring.published import Published
 from hacrm.monitoring.status_cache import StatusCache
 
-LOOK = 0.2  # the services look for news this often, so the manager never has to wake them
+POLL_INTERVAL = 0.2  # the services look for news this often, so the manager never has to wake them
 
 
 class Unavailable(Exception):
@@ -16,8 +16,10 @@ class Unavailable(Exception):
 
 @dataclass
 class Parts:
+    """Holds the state that the services share. The manager's thread feeds the status cache and the backlogs."""
+
     host: Host
-    picture: StatusCache
+    status_cache: StatusCache
     published: Published
     for_mqtt: Backlog = field(default_factory=Backlog)
     for_command: Backlog = field(default_factory=Backlog)

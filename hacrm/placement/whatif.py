@@ -1,4 +1,4 @@
-"""Problems that look ahead: a node is lost or drained."""
+"""Asks the solver what would happen if a node were lost or drained."""
 
 from collections.abc import Collection, Iterator
 
@@ -42,14 +42,14 @@ def outcome(problem: Problem, steps: int = STEPS) -> Plan:
         if not doomed:
             return plan
         workloads = (
-            _homeless(workload, Purpose.START) if workload.name in doomed else workload
+            _without_node(workload, Purpose.START) if workload.name in doomed else workload
             for workload in problem.workloads
         )
         problem = replace(problem, workloads=tuple(workloads))
 
 
 def left_down(problem: Problem) -> Iterator[tuple[str, dict[str, str]]]:
-    """For each node that runs something: which of the resources that run now its loss would leave down, and why."""
+    """Yields each node that runs something, with the resources that its loss would leave down, and why."""
     running = [
         workload for workload in problem.workloads if workload.node and workload.mobility is not Mobility.LINGERING
     ]
@@ -84,8 +84,8 @@ def _doomed(problem: Problem, plan: Plan) -> set[str]:
 
 def _after_loss(workload: Workload, nodes: Collection[str]) -> Workload:
     workload = replace(workload, leaving=tuple(node for node in workload.leaving if node not in nodes))
-    return _homeless(workload, Purpose.RECOVER) if workload.node in nodes else workload
+    return _without_node(workload, Purpose.RECOVER) if workload.node in nodes else workload
 
 
-def _homeless(workload: Workload, purpose: Purpose) -> Workload:
+def _without_node(workload: Workload, purpose: Purpose) -> Workload:
     return replace(workload, node=None, mobility=Mobility.NONE, purpose=purpose, last=workload.node)

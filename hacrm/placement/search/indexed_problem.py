@@ -1,4 +1,8 @@
-"""A problem in the form that the solver works on: numbered nodes, units, and the bonds between units."""
+"""Puts a problem into the form that the search works on: numbered nodes, units, and constraints between units.
+
+Workloads that must share a node are joined into one unit, so the search makes one choice for all of them and cannot
+break that rule. Every other resource affinity becomes an `AffinityConstraint`. Sets of nodes are bit masks.
+"""
 
 from collections.abc import Iterable, Sequence
 
@@ -13,6 +17,8 @@ UP = (Mobility.RUNNING, Mobility.PINNED)
 
 
 class NodeRule(Struct, eq=False):
+    """A node affinity, with its nodes as masks."""
+
     name: str
     strict: bool
     listed: int
@@ -31,32 +37,43 @@ class AffinityConstraint(Struct, eq=False):
 
 
 class Piece(Struct, eq=False):
-    """Some members of one unit, and what they take."""
+    """Some members of one unit, and the capacity that they take."""
 
     workloads: Sequence[Workload]
     cpu: int  # millicores. This and memory are 0 where there is no limit
     memory: int
     used_cpu: int  # as the scheduler counts it
     used_memory: int
-    bonds: Sequence[tuple[AffinityConstraint, int]]  # each with the number of these members that it names
+    constraints: Sequence[tuple[AffinityConstraint, int]]  # each with the number of these members that it names
 
 
 class PlacementUnit(Piece, eq=False):
-    seat: int = REMAIN  # the node on which all of it runs, if there is one
+    """The workloads that must share a node. The search gives each unit one choice: a node, or REMAIN.
+
+    A unit that runs whole on one node has that as `current_node`. Any other has REMAIN there, and lists what runs of it
+    in `pieces`. Either way, choosing `current_node` changes nothing. `Costs.assign` fills in `tiers`.
+    """
+
+    current_node: int = REMAIN  # the node on which all of it runs, if there is one
     pieces: Sequence[tuple[int, Piece]] = ()  # otherwise what runs of it, by node
     allowed: int = 0  # where it may arrive, were the cluster empty
     node_rules: Sequence[NodeRule] = ()
     priority: int = 0
-    needs: Sequence["PlacementUnit"] = ()  # it gets a node only if these do
-    needed_by: Sequence["PlacementUnit"] = ()
+    requires: Sequence["PlacementUnit"] = ()  # it gets a node only if these do
+    required_by: Sequence["PlacementUnit"] = ()
     tiers: Tiers = []  # what each choice costs, other units aside
 
     def footprint(self, choice: int) -> Sequence[tuple[int, Piece]]:
+        """Returns which members are on which node if the unit takes this choice."""
         return ((choice, self),) if choice else self.pieces
 
 
 class IndexedProblem:
-    """`left_out` names items to keep from starting: they get no node, and hold nothing else back."""
+    """Holds a problem's nodes, units and constraints. Only the units' `tiers` change after it is built.
+
+    Nodes are numbered from 1 in name order, and units are sorted by name. `left_out` names workloads to keep from
+    starting: they get no node, and hold nothing else back.
+    """
 
     def __init__(self, problem: Problem, left_out: Iterable[str] = ()) -> None:
         self.problem = problem
@@ -70,13 +87,13 @@ class IndexedProblem:
         self.cpu = [round(node_info.cpu * (limits.cpu or 0) * 1000) for node_info in self.node_infos]
         self.memory = [int(node_info.memory * (limits.memory or 0)) for node_info in self.node_infos]
         self.blocked = self._blocked(left_out)
-        self.bonds: list[AffinityConstraint] = []
+        self.constraints: list[AffinityConstraint] = []
         self._zones: dict[str | None, list[int]] = {None: [1 << node for node in range(len(self.node_infos))]}
         self._selected: dict[tuple[str, ...], int] = {}
-        self._bonds_of: dict[str, list[AffinityConstraint]] = {}
+        self._constraints_of: dict[str, list[AffinityConstraint]] = {}
         self._node_rules_of: dict[str, list[NodeRule]] = {}
         self._joined: dict[str, list[str]] = {}
-        self.joining: dict[str, list[str]] = {}  # for each item, the rules that make it part of a unit
+        self.joining: dict[str, list[str]] = {}  # for each workload, the rules that make it part of a unit
         self.unfit: dict[str, int] = {}
         for node, node_info in enumerate(self.node_infos):
             for name in node_info.unfit:
@@ -86,7 +103,7 @@ class IndexedProblem:
         self.units: list[PlacementUnit] = []
         self.unit_of: dict[str, PlacementUnit] = {}
         self._form_units()
-        self._link_needs()
+        self._link_requirements()
 
     def mask_of(self, names: Iterable[str | None]) -> int:
         mask = 0
@@ -104,7 +121,7 @@ class IndexedProblem:
         )
 
     def piece_of(self, workloads: Sequence[Workload]) -> Piece:
-        return Piece(workloads, *self._sizes(workloads), self._bonds(workloads))
+        return Piece(workloads, *self._sizes(workloads), self._constraints(workloads))
 
     def _sizes(self, workloads: Sequence[Workload]) -> tuple[int, int, int, int]:
         cpu = memory = used_cpu = used_memory = 0
@@ -118,15 +135,15 @@ class IndexedProblem:
         limits = self.settings.overcommit
         return 0 if limits.cpu is None else cpu, 0 if limits.memory is None else memory, used_cpu, used_memory
 
-    def _bonds(self, workloads: Sequence[Workload]) -> Sequence[tuple[AffinityConstraint, int]]:
+    def _constraints(self, workloads: Sequence[Workload]) -> Sequence[tuple[AffinityConstraint, int]]:
         counts: dict[AffinityConstraint, int] = {}
         for workload in workloads:
-            for bond in self._bonds_of.get(workload.name, ()):
-                counts[bond] = counts.get(bond, 0) + 1
+            for constraint in self._constraints_of.get(workload.name, ()):
+                counts[constraint] = counts.get(constraint, 0) + 1
         return tuple(counts.items()) if counts else ()
 
     def _blocked(self, left_out: Iterable[str]) -> dict[str, str | None]:
-        """The items that cannot start whatever is placed, each with what it requires in vain."""
+        """Returns the workloads that cannot start whatever is placed, each with the requirement that is down."""
         blocked: dict[str, str | None] = dict.fromkeys(left_out)
         dependents: dict[str, list[str]] = {}
         for workload in self.problem.workloads:
@@ -161,11 +178,11 @@ class IndexedProblem:
                     self.joining.setdefault(member, []).append(name)
             else:
                 apart = rule.affinity is Affinity.NEGATIVE
-                self.bonds.append(
+                self.constraints.append(
                     AffinityConstraint(name, apart, rule.strict, rule.topology, self._zones_by(rule.topology))
                 )
                 for member in members:
-                    self._bonds_of.setdefault(member, []).append(self.bonds[-1])
+                    self._constraints_of.setdefault(member, []).append(self.constraints[-1])
 
     def _node_rule(self, name: str, rule: NodeAffinity) -> NodeRule:
         if rule.selector:
@@ -181,7 +198,7 @@ class IndexedProblem:
         return NodeRule(name, rule.strict, sum(scores.values()), scores)
 
     def _zones_by(self, label: str | None) -> list[int]:
-        """The nodes that lack the label make up one zone."""
+        """Returns the zone of each node. The nodes that lack the label make up one zone."""
         if label is not None and label not in self._zones:
             masks: dict[str | None, int] = {}
             for node, node_info in enumerate(self.node_infos[1:], 1):
@@ -206,14 +223,14 @@ class IndexedProblem:
             self.units.append(unit)
             for member in unit.workloads:
                 self.unit_of[member.name] = unit
-            for bond, count in unit.bonds:
-                bond.units.append(unit)
-                if count > 1 and bond.apart and bond.strict:
+            for constraint, count in unit.constraints:
+                constraint.units.append(unit)
+                if count > 1 and constraint.apart and constraint.strict:
                     unit.allowed = 0
 
     def _unit(self, workloads: Sequence[Workload]) -> PlacementUnit:
         first = workloads[0]
-        unit = PlacementUnit(workloads, *self._sizes(workloads), self._bonds(workloads), priority=first.priority)
+        unit = PlacementUnit(workloads, *self._sizes(workloads), self._constraints(workloads), priority=first.priority)
         allowed = 0 if first.name in self.blocked else self.open
         whole = True
         for workload in workloads:
@@ -231,7 +248,7 @@ class IndexedProblem:
                 allowed &= rule.listed
         unit.allowed = allowed
         if whole:
-            unit.seat = self.node_of(first)
+            unit.current_node = self.node_of(first)
         else:
             unit.pieces = self.pieces_of([workload for workload in workloads if workload.mobility in UP])
         return unit
@@ -243,7 +260,7 @@ class IndexedProblem:
                 by_node.setdefault(self.number[workload.node], []).append(workload)
         return [(node, self.piece_of(members)) for node, members in by_node.items()]
 
-    def _link_needs(self) -> None:
+    def _link_requirements(self) -> None:
         links: dict[tuple[PlacementUnit, PlacementUnit], None] = {}
         for workload in self.problem.workloads:
             if (
@@ -258,12 +275,12 @@ class IndexedProblem:
                         and self.unit_of[name] is not self.unit_of[workload.name]
                     ):
                         links[self.unit_of[workload.name], self.unit_of[name]] = None
-        needs: dict[PlacementUnit, list[PlacementUnit]] = {}
-        needed_by: dict[PlacementUnit, list[PlacementUnit]] = {}
+        requires: dict[PlacementUnit, list[PlacementUnit]] = {}
+        required_by: dict[PlacementUnit, list[PlacementUnit]] = {}
         for unit, needed in links:
-            needs.setdefault(unit, []).append(needed)
-            needed_by.setdefault(needed, []).append(unit)
-            unit.needs, needed.needed_by = needs[unit], needed_by[needed]
+            requires.setdefault(unit, []).append(needed)
+            required_by.setdefault(needed, []).append(unit)
+            unit.requires, needed.required_by = requires[unit], required_by[needed]
 
 
 def joins(rule: NodeAffinity | ResourceAffinity) -> bool:

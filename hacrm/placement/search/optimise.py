@@ -1,4 +1,10 @@
-"""From the greedy placement to the best one, or as near as the budget allows."""
+"""Improves the greedy placement to the best one, or as near to it as the budget allows.
+
+If every unit already has its cheapest choice, there is nothing to do. Otherwise the units that might do better are
+split into sets that rules and requirements connect, and `Search` takes each set in turn. The sets can affect each other
+only through capacity, so they are searched together only if capacity got in the way. A large set is first improved in
+small neighbourhoods, because a search of all of it may not finish.
+"""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -18,8 +24,8 @@ _LOCAL_STEPS = 6_000
 
 
 def optimise(board: Board, budget: Budget, accept: Accept | None = None) -> bool:
-    """Returns whether the result is proven to be the best."""
-    if board.cost == sum(unit.tiers[0][0] for unit in board.cluster.units):
+    """Improves the board in place. Returns whether the result is proven to be the best."""
+    if board.cost == sum(unit.tiers[0][0] for unit in board.indexed.units):
         return True
     before = dict(board.changed)
     exact = _search_all(board, budget, accept)
@@ -28,8 +34,8 @@ def optimise(board: Board, budget: Budget, accept: Accept | None = None) -> bool
 
 
 def break_tie(board: Board, suspects: list[PlacementUnit], budget: Budget, accept: Accept) -> bool:
-    """For a board that `accept` refuses: take an equally good placement that it passes, if one is found."""
-    units = board.cluster.units
+    """Looks for an equally good placement that `accept` passes. Returns whether the board has changed."""
+    units = board.indexed.units
     if len(units) > _SMALL:
         near = (other for unit in suspects for other in islice(_reach(unit, set()), _NEIGHBOURHOOD))
         units = list(dict.fromkeys([*suspects, *near]))[:_SMALL]
@@ -39,47 +45,50 @@ def break_tie(board: Board, suspects: list[PlacementUnit], budget: Budget, accep
 
 
 def _search_all(board: Board, budget: Budget, accept: Accept | None) -> bool:
-    """Each connected set by itself. Only where capacity got in the way are they searched together."""
-    exact, pinched = True, bool(board.overfull)
-    restless = greedy.restless(board)
-    uneven = [bond.units[0] for bond in board.cluster.bonds if not bond.strict]
-    sets = sorted(_connected([*restless, *(unit for unit in uneven if _clashes(board, unit))]), key=len)
+    """Searches each connected set by itself, and then all of them together if capacity got in the way."""
+    exact, capacity_bound = True, bool(board.overfull)
+    improvable = greedy.improvable(board)
+    uneven = [constraint.units[0] for constraint in board.indexed.constraints if not constraint.strict]
+    sets = sorted(_connected([*improvable, *(unit for unit in uneven if _clashes(board, unit))]), key=len)
     for done, units in enumerate(sets):
-        if len(units) == 1 and not units[0].bonds and not accept:
-            pinched = True  # nothing else keeps a lone unit from its best choice
+        if len(units) == 1 and not units[0].constraints and not accept:
+            capacity_bound = True  # nothing else keeps a lone unit from its best choice
             continue
         share = Budget(budget.left // min(len(sets) - done + 1, 4), budget)
         proven, tight = _search(board, units, share, accept)
         exact &= proven
-        pinched |= tight
-    if not pinched and not (accept and len(sets) > 1):
+        capacity_bound |= tight
+    if not capacity_bound and not (accept and len(sets) > 1):
         return exact
-    sized = (unit for unit in board.cluster.units if unit.cpu or unit.memory)
-    together = [unit for units in _connected([*restless, *sized, *uneven]) for unit in units]
+    sized = (unit for unit in board.indexed.units if unit.cpu or unit.memory)
+    together = [unit for units in _connected([*improvable, *sized, *uneven]) for unit in units]
     return not together or _search(board, together, budget, accept)[0]
 
 
 def _clashes(board: Board, unit: PlacementUnit) -> bool:
-    return any(bond.apart and max(board.present[bond].values(), default=0) > 1 for bond, _ in unit.bonds)
+    return any(
+        constraint.apart and max(board.present[constraint].values(), default=0) > 1
+        for constraint, _ in unit.constraints
+    )
 
 
 def _search(board: Board, units: list[PlacementUnit], budget: Budget, accept: Accept | None) -> tuple[bool, bool]:
-    """Whether the result is the best for these units, and whether capacity played a part."""
+    """Returns whether the result is the best for these units, and whether capacity played a part."""
     if budget.left <= 0:
         return False, False
     if len(units) > _SMALL:
         glance = Search(board, units, Budget(len(units), budget), accept)
         if glance.run():
-            return True, glance.pinched
+            return True, glance.capacity_bound
         _search_locally(board, units, Budget(budget.left * 3 // 4, budget), accept)
         if budget.left < len(units) ** 2:
-            return False, glance.pinched
+            return False, glance.capacity_bound
     search = Search(board, units, budget, accept)
-    return search.run(), search.pinched
+    return search.run(), search.capacity_bound
 
 
 def _search_locally(board: Board, units: list[PlacementUnit], budget: Budget, accept: Accept | None) -> None:
-    """Around each unit that might do better, search a few others. Each round takes different ones."""
+    """Searches a few units around each unit that might do better. Each round takes different ones."""
     members = set(units)
     idle = 0
     for turn in range(len(units)):
@@ -87,8 +96,8 @@ def _search_locally(board: Board, units: list[PlacementUnit], budget: Budget, ac
         residents: dict[int, list[PlacementUnit]] = {}
         for unit in units:
             residents.setdefault(board.choice_of(unit), []).append(unit)
-        budget.spend(len(board.cluster.units) // 2)
-        for index, unit in enumerate(each for each in greedy.restless(board) if each in members):
+        budget.spend(len(board.indexed.units) // 2)
+        for index, unit in enumerate(each for each in greedy.improvable(board) if each in members):
             if budget.left <= 0:
                 return
             near = dict.fromkeys(_neighbours(board, unit, residents, turn, turn + index))
@@ -101,7 +110,7 @@ def _search_locally(board: Board, units: list[PlacementUnit], budget: Budget, ac
 def _neighbours(
     board: Board, unit: PlacementUnit, residents: dict[int, list[PlacementUnit]], turn: int, shift: int
 ) -> Iterator[PlacementUnit]:
-    """Those it is bound to, and some on the nodes that come closest to having room for it."""
+    """Yields the units that are connected to this one, and some on the nodes that come closest to having room."""
     bound = list(islice(_reach(unit, set()), _NEIGHBOURHOOD // 2))
     yield from bound
     wanted = next((mask for _, mask in unit.tiers if mask > 1), 0)
@@ -130,16 +139,16 @@ def _connected(seeds: Iterable[PlacementUnit]) -> Iterator[list[PlacementUnit]]:
 
 
 def _reach(first: PlacementUnit, seen: set[PlacementUnit | AffinityConstraint]) -> Iterator[PlacementUnit]:
-    """All that rules and requirements connect it to, nearest first."""
+    """Yields the unit, and all that constraints and requirements connect it to, nearest first."""
     seen.add(first)
     queue = [first]
     for unit in queue:
         yield unit
-        linked = [*unit.needs, *unit.needed_by]
-        for bond, _ in unit.bonds:
-            if bond not in seen:
-                seen.add(bond)
-                linked += bond.units
+        linked = [*unit.requires, *unit.required_by]
+        for constraint, _ in unit.constraints:
+            if constraint not in seen:
+                seen.add(constraint)
+                linked += constraint.units
         for other in linked:
             if other not in seen:
                 seen.add(other)
@@ -147,7 +156,7 @@ def _reach(first: PlacementUnit, seen: set[PlacementUnit | AffinityConstraint]) 
 
 
 def _polish(board: Board, units: list[PlacementUnit], accept: Accept | None) -> None:
-    """The search does not weigh the scheduler's score, so it gets the last word among equal choices."""
+    """Lets the scheduler pick among equal choices, since its score is not part of the cost that was searched."""
     found = {unit: board.choice_of(unit) for unit in units}
     for unit in units:
         greedy.settle(board, unit)
