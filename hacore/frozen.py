@@ -4,4 +4,4 @@ import msgspec
 
 
 class Frozen(msgspec.Struct, frozen=True, omit_defaults=True):
-    """Defaults are left out when a record is stored, so a default is part of the stored format."""
+    """An immutable record. Defaults are left out when it is stored, so changing a default changes the stored format."""

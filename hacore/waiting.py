@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 async def first(*work: Coroutine[Any, Any, T | None]) -> T | None:
-    """The result of whichever ends first. The others have been cancelled, and have ended, when this returns."""
+    """Returns the result of whichever ends first. The others are cancelled, and have ended when this returns."""
     tasks = [asyncio.create_task(each) for each in work]
     try:
         await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -18,7 +18,7 @@ async def first(*work: Coroutine[Any, Any, T | None]) -> T | None:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
         for each in work:
-            each.close()  # one that was cancelled before it began
+            each.close()  # This avoids a warning for a coroutine that was cancelled before it began.
     return winner.result()
 
 
@@ -45,7 +45,7 @@ class Signal:
                 timer.cancel()
 
     async def until(self, condition: Callable[[], object], timeout: float | None = None) -> bool:
-        """False if the time ran out first."""
+        """Waits until the condition holds. Returns False if the time ran out first."""
         try:
             async with asyncio.timeout(timeout):
                 while not condition():

@@ -1,1 +1,4 @@
-"""The cluster as the store describes it, and what is derived from that. Nothing here decides anything."""
+"""The cluster's state as read from the store, and views derived from it, such as the catalog and the status.
+
+Nothing here decides anything.
+"""

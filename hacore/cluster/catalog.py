@@ -30,14 +30,18 @@ PlacementRule = NodeAffinity | ResourceAffinity
 
 @dataclass(frozen=True)
 class Catalog:
-    resources: Mapping[str, Resource]  # `requires` includes what stacks add
-    rules: Mapping[str, PlacementRule]  # the enabled ones, naming resources only; a stack is a strict positive rule
-    followers: Mapping[str, list[str]]  # for each resource, those that require it or come after it
-    partners: Mapping[str, list[tuple[str, ...]]]  # for each resource, the sets it is strictly kept with on one node
+    """Every resource and placement rule in force, with groups and stacks expanded. `catalog_of` builds it."""
+
+    resources: Mapping[str, Resource]  # Each one's `requires` includes the dependencies that stacks add.
+    # Only enabled rules are here. They name resources, never groups, and a stack appears as a strict positive rule.
+    rules: Mapping[str, PlacementRule]
+    followers: Mapping[str, list[str]]  # For each resource, this lists those that require it or come after it.
+    # For each resource, this lists the sets of resources with which it must share a node.
+    partners: Mapping[str, list[tuple[str, ...]]]
 
     @cached_property
     def oversized(self) -> Mapping[str, str]:
-        """The resources for which no order would fit in the store, each with the reason."""
+        """Maps each resource whose order would not fit in the store to the reason."""
         return {name: why for name, each in self.resources.items() if (why := too_large(each))}
 
 
@@ -114,7 +118,7 @@ def _partners(rules: Mapping[str, PlacementRule]) -> dict[str, list[tuple[str, .
 
 
 def claim_of(resource: Resource) -> str | None:
-    """The thing that it needs for itself, whatever its name is."""
+    """Returns the address, unit or domain that the resource must hold alone, or None if it needs no such thing."""
     match resource.run:
         case Ip(address=address):
             return f"address {address.partition('/')[0]}"
@@ -126,5 +130,5 @@ def claim_of(resource: Resource) -> str | None:
 
 
 def digest_of(resource: Resource) -> str:
-    """Changes when the way it runs does."""
+    """Returns a digest of how the resource runs. A change of policy, such as a timeout, does not change it."""
     return sha256(msgspec.json.encode(resource.run, order="sorted")).hexdigest()[:12]

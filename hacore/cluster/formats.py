@@ -1,4 +1,4 @@
-"""Who holds the stored format back, and whether this host's own files are too new for it."""
+"""Finds the nodes that hold back an upgrade of the stored format, and local files that are too new to read."""
 
 from contextlib import suppress
 
@@ -7,11 +7,14 @@ from hacore.host.seams import Host
 from hacore.records import keys
 from hacore.records.codec import format_of, why_too_new
 
-OPENING = 64  # bytes
+OPENING = 64  # This many bytes from the start of a file are enough to find its format.
 
 
 def formats_read(state: State) -> dict[str, int]:
-    """For each node, the newest format that both its daemons read. One that has not said counts as the present one."""
+    """Returns, for each node, the newest format that both its daemons can read.
+
+    A node without a readable enrolment is taken to read only the store's current format.
+    """
     unread = [key.removeprefix(keys.ENROLMENTS) for key in state.damaged if key.startswith(keys.ENROLMENTS)]
     formats = dict.fromkeys([*unread, *state.manager_state.awaited], state.format.number)
     for name, enrolment in state.enrolments.items():
@@ -21,7 +24,7 @@ def formats_read(state: State) -> dict[str, int]:
 
 
 def held_back_by(state: State) -> list[str]:
-    """The nodes that do not read the next format, if another does."""
+    """Returns the nodes that cannot read the next format. The list is empty until some node can."""
     formats, number = formats_read(state), state.format.number
     if all(each.format <= number for each in state.enrolments.values()):
         return []
@@ -29,7 +32,7 @@ def held_back_by(state: State) -> list[str]:
 
 
 def too_new_file(host: Host) -> str:
-    """Why no daemon may work on this host, or nothing. It blocks."""
+    """Returns an error message if one of this host's files is too new to read, or else an empty string. It blocks."""
     run_dir = host.config.run_dir
     for folder in (host.config.state_dir, f"{run_dir}/halrm", f"{run_dir}/halrm/charges"):
         with suppress(OSError):

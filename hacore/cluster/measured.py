@@ -7,7 +7,10 @@ MEASURED = ("cpu", "memory", *TRAFFIC)
 
 
 def is_measured(member: Resource, rule: Autoscale) -> bool:
-    """Whether the member counts. An address has no CPU, and a process no traffic: that is not the same as zero."""
+    """Returns whether the member counts towards the rule's metric.
+
+    An address has no CPU use, and a process has no measured traffic. They are left out, and not counted as zero.
+    """
     if rule.metric not in MEASURED or rule.member not in (None, member.name.rpartition("/")[2]):
         return False
     return isinstance(member.run, Ip | Vm) if rule.metric in TRAFFIC else not isinstance(member.run, Ip)

@@ -13,7 +13,7 @@ from hacore.records.locks import Terms
 
 
 def is_gathering(identity: Identity, manager_state: ManagerState) -> bool:
-    """Whether the generation is still finding out which nodes it has. Until that is over, it has started nothing."""
+    """Returns whether this generation is still finding out which nodes it has. Nothing is started until it knows."""
     waiting = manager_state.founding or bool(manager_state.awaited) or manager_state.strangers_until is not None
     return waiting or manager_state.generation != identity.generation
 
@@ -24,12 +24,15 @@ def why_gathering(state: State) -> str:
 
 
 def armed_promise(terms: Terms) -> float:
-    """The promise of these terms. Without a watchdog, the one that they would make with the usual device."""
+    """Returns the promise that these terms make. If they have no watchdog, the default timeout is assumed."""
     return replace(terms, watchdog=terms.watchdog or WatchdogConfig().timeout).promise or 0.0
 
 
 def newcomers(state: State) -> dict[str, list[str]]:
-    """For each, the nodes that have not written it down. A node of the first release does not say, and is trusted."""
+    """Maps each newcomer to the nodes that have not written it down.
+
+    A node that runs the first release does not publish its roster, and is assumed to know every node.
+    """
     enrolled, unaware = tuple(sorted(state.enrolments)), dict[str, list[str]]()
     for name in enrolled:
         roster = state.enrolments[name].roster
@@ -44,7 +47,11 @@ def is_written_down(directive: Directive, node: str) -> bool:
 
 
 def no_longer_than_allowed(wanted: Terms, present: Terms | None, directive: Directive, node: str) -> Terms:
-    """A newcomer keeps its present times, if the wanted ones would outlast what the other hosts would wait for it."""
+    """Returns the terms that the node may take.
+
+    A newcomer keeps its current `lock_timeout` and `stop_grace` if the wanted ones would make its promise longer than
+    it is, and longer than the other hosts would wait for it.
+    """
     if present is None or is_written_down(directive, node):
         return wanted
     kept = replace(wanted, lock_timeout=present.lock_timeout, stop_grace=present.stop_grace)

@@ -18,7 +18,8 @@ from hacore.records.resources import ResourceRecord
 from hacore.records.store_format import StoreFormat
 from hacore.store.base import Entry
 
-# The attribute that holds each kind of record, the record's type, and for a single key its value when absent.
+# Each entry names the attribute of `State` and the record's type. For a single key, it also gives the value to use
+# while the key is absent.
 _SINGLES: dict[str, tuple[str, type, object]] = {
     keys.IDENTITY: ("identity", Identity, None),
     keys.CONFIG: ("head", ConfigHead, None),
@@ -48,7 +49,11 @@ _TABLES: dict[str, tuple[str, type]] = {
 
 @dataclass
 class State:
-    """Only `apply` and `use_config` change it. A record that cannot be read is absent, and listed in `damaged`."""
+    """One process's decoded copy of the store's live records, together with the config.
+
+    Only `apply` and `use_config` change it. A record that cannot be read is treated as absent, and is listed in
+    `damaged`.
+    """
 
     identity: Identity | None = None
     head: ConfigHead | None = None
@@ -70,15 +75,15 @@ class State:
     groups: dict[str, GroupRecord] = field(default_factory=dict)
     instances: dict[str, Instance] = field(default_factory=dict)
     resources: dict[str, ResourceRecord] = field(default_factory=dict)
-    orders: dict[str, dict[str, Order]] = field(default_factory=dict)  # by resource, then by node
-    reports: dict[str, dict[str, Report]] = field(default_factory=dict)  # likewise
+    orders: dict[str, dict[str, Order]] = field(default_factory=dict)  # Orders are keyed by resource, then by node.
+    reports: dict[str, dict[str, Report]] = field(default_factory=dict)  # Reports are keyed in the same way.
 
     format: StoreFormat = field(default_factory=StoreFormat, compare=False)
-    revisions: dict[str, int] = field(default_factory=dict)  # by key
-    damaged: dict[str, str] = field(default_factory=dict)  # by key, what is wrong with it
+    revisions: dict[str, int] = field(default_factory=dict)  # This maps each key to the revision of its last put.
+    damaged: dict[str, str] = field(default_factory=dict)  # This maps each unreadable key to what is wrong with it.
 
     config: Config = field(default_factory=Config)
-    config_head: ConfigHead | None = None  # the head that `config` was loaded for
+    config_head: ConfigHead | None = None  # `config` was loaded for this head, which may lag behind `head`.
     _catalog: Catalog | None = None
 
     @classmethod

@@ -1,1 +1,1 @@
-"""The config files: their types, how they are read, and how they reach the store."""
+"""The config files: their model, how they are read and checked, and how they reach the store and other hosts."""

@@ -19,7 +19,7 @@ def is_config_file(name: str) -> bool:
 
 
 def read_files(files: Files, directory: str) -> dict[str, str]:
-    """Each file's text by its relative name; nothing if there are none. Raises InvalidConfig."""
+    """Returns each file's text by its relative name, or an empty dict if there are none. Raises InvalidConfig."""
     texts: dict[str, str] = {}
     mistakes: list[Mistake] = []
     room = MAX_BYTES

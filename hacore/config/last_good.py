@@ -22,26 +22,36 @@ _DEFAULT_RUN_DIR = NodeConfig("", StoreConfig()).run_dir
 
 
 class _Copy(Frozen, frozen=True):
+    """A saved node config, with the path of its node.toml and the boot in which the daemon saved it."""
+
     path: str
     boot: str
     config: NodeConfig
 
 
 class ChosenConfig(NamedTuple):
+    """The node config that a daemon is to run with."""
+
     config: NodeConfig
-    complaints: tuple[str, ...] = ()  # why it is not what node.toml says; each names the file and the fix
+    # If the last good config was chosen, these say why. Each names the file and the fix.
+    complaints: tuple[str, ...] = ()
 
 
 class LastGood:
+    """Keeps one daemon's copies of its node config, and chooses between them and node.toml when the daemon starts."""
+
     def __init__(self, files: Files, path: str, program: str, boot: str) -> None:
-        """`path` is that of node.toml, and absolute."""
+        """`path` is the absolute path of node.toml."""
         self._files = files
         self._path = path
         self._program = program
         self._boot = boot
 
     def choose(self) -> ChosenConfig:
-        """Raises InvalidConfig if there is nothing to fall back on."""
+        """Returns what node.toml says, or the last good config if the file is broken or has changed dangerously.
+
+        Raises InvalidConfig if it is broken and there is no copy.
+        """
         earlier = self.recall()
         try:
             config = load_node(self._path)
@@ -95,7 +105,7 @@ class LastGood:
 
 
 def fixed_keys_changed(old: NodeConfig, new: NodeConfig) -> list[str]:
-    """The changes by which a daemon would lose sight of its lock, or of what it has started."""
+    """Returns the changed keys that would make a daemon lose sight of its lock, or of what it has started."""
     keys = [key for key in _FIXED if getattr(old, key) != getattr(new, key)]
     if old.store.path != new.store.path:
         keys.append("store.path")

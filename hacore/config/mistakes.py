@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from hacore.frozen import Frozen
 
-Path = tuple[str | int, ...]  # keys, and places in lists
+Path = tuple[str | int, ...]  # A path leads to a value through table keys and list indexes.
 
 _BARE = re.compile(r"[A-Za-z0-9_-]+")
 _SHOWN = 80
@@ -52,18 +52,18 @@ class UnlocatedMistake(NamedTuple):
     path: Path
     message: str
     fix: str
-    file: str | None = None  # None: the first one that has the path
+    file: str | None = None  # None means the first file that has the path.
 
 
 class Findings:
-    """What one reading has found so far."""
+    """Collects the errors and warnings of one reading of a config. Shapes and checks add to it instead of raising."""
 
     def __init__(self) -> None:
         self.errors: list[UnlocatedMistake] = []
         self.warnings: list[UnlocatedMistake] = []
-        self.needs: dict[int, Path] = {}  # for each vocabulary in use, one of its keys
-        self.conflicts: list[tuple[str, ...]] = []  # sets of placement rules that contradict each other
-        self.partial = False  # some text could not be parsed, so what seems absent may be there
+        self.needs: dict[int, Path] = {}  # This maps each vocabulary in use to one key that needs it.
+        self.conflicts: list[tuple[str, ...]] = []  # Each entry names placement rules that contradict each other.
+        self.partial = False  # This is set if some text could not be parsed, so a key that seems absent may be there.
         self._compared = 0
 
     def error(self, path: Path, message: str, fix: str, file: str | None = None) -> None:
@@ -89,7 +89,7 @@ def suggest(word: str, known: Collection[str], otherwise: str) -> str:
 
 
 def show(value: object) -> str:
-    """A value as the file would spell it, cut short."""
+    """Returns a value as the file would spell it, cut short."""
     match value:
         case str():
             return json.dumps(value if len(value) <= _SHOWN else value[:_SHOWN] + "...", ensure_ascii=False)
@@ -105,6 +105,7 @@ def show(value: object) -> str:
 
 
 def spell(path: Path) -> str:
+    """Returns a path as a dotted key, such as resources.web.command[0]."""
     parts = (f"[{p}]" if isinstance(p, int) else f".{p if _BARE.fullmatch(p) else show(p)}" for p in path)
     return "".join(parts).removeprefix(".")
 
@@ -116,5 +117,5 @@ def listed(words: Sequence[str], last: str = "and", most: int = 30) -> str:
 
 
 def printable(text: str) -> str:
-    """One line that is safe for a terminal."""
+    """Returns the text as one line that is safe for a terminal."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

@@ -8,13 +8,13 @@ class StoreConfig(Frozen, frozen=True):
     ca: str | None = None
     cert: str | None = None
     key: str | None = None
-    path: str | None = None  # SQLite, instead of endpoints
+    path: str | None = None  # If this is set, the store is this SQLite file, and there are no endpoints.
 
 
 class WatchdogConfig(Frozen, frozen=True):
     device: str = "/dev/watchdog"
     timeout: float = 2.0
-    reset_command: tuple[str, ...] | None = None  # instead of the device
+    reset_command: tuple[str, ...] | None = None  # If this is set, it is used instead of the device.
 
 
 class PeersConfig(Frozen, frozen=True):
@@ -36,13 +36,13 @@ class HttpConfig(Frozen, frozen=True):
 class NotifyConfig(Frozen, frozen=True):
     command: tuple[str, ...]
     timeout: float = 30.0
-    events: tuple[str, ...] | None = None  # kinds of event; None: every warning and error
+    events: tuple[str, ...] | None = None  # Only these kinds of event are sent. None means every warning and error.
 
 
 class NodeConfig(Frozen, frozen=True):
     name: str
     store: StoreConfig
-    directory: str = "/etc/hacrm"  # where node.toml lies, and so cluster.toml
+    directory: str = "/etc/hacrm"  # This folder holds node.toml and cluster.toml.
     cluster: str = "default"
     state_dir: str = "/var/lib/hacrm"
     run_dir: str = "/run/hacrm"

@@ -25,19 +25,21 @@ __all__ = ["FOLDER", "MAIN", "Checked", "merge", "parse", "read_files"]
 
 @dataclass(frozen=True)
 class Checked:
+    """A config that has passed every check, with its warnings and the files that it was read from."""
+
     config: Config
     warnings: tuple[Mistake, ...] = ()
-    needs: Mapping[int, str] = field(default_factory=dict)  # for each vocabulary in use, one of its keys
+    needs: Mapping[int, str] = field(default_factory=dict)  # This maps each vocabulary in use to one key that needs it.
     documents: Mapping[str, Document] = field(default_factory=dict, repr=False, compare=False)
 
     def mistake(self, path: Path, message: str, fix: str) -> Mistake:
-        """For a later check to point at a key, such as ("resources", "web", "unit")."""
+        """Returns a mistake with the file and line of a key, such as ("resources", "web", "unit")."""
         return locate([UnlocatedMistake(path, message, fix)], self.documents)[0]
 
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """Reading makes many objects and no cycles. Looking for some took a third of the time on a large config."""
+    """Pauses the garbage collector, which took a third of the time on a large config. Reading makes no cycles."""
     enabled = gc.isenabled()
     gc.disable()
     try:
@@ -80,7 +82,7 @@ def parse(texts: Mapping[str, str], ignore: Collection[str] = (), nodes: Collect
 
 
 def merge(documents: Mapping[str, Document], ignore: Collection[str], found: Findings) -> dict[str, Any]:
-    """The tables of all files as one. A file adds names and settings, and never overrides another's."""
+    """Merges the tables of all files. A file may add names and settings, but never override another file's."""
     merged: dict[str, Any] = {}
     for document in documents.values():
         for section, entries in document.tables.items():

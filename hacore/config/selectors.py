@@ -59,13 +59,13 @@ class Requirement(NamedTuple):
 
 
 def matches(selectors: Sequence[str], labels: Mapping[str, str]) -> bool:
-    """Whether any one of the selectors matches, so False if there are none."""
+    """Returns whether any one of the selectors matches. With no selectors, that is False."""
     return any(all(each.holds(labels) for each in parse_selector(selector)) for selector in selectors)
 
 
 @lru_cache(maxsize=4096)
 def parse_selector(text: str) -> tuple[Requirement, ...]:
-    """Raises ValueError."""
+    """Returns the selector's requirements, all of which must hold. Raises ValueError."""
     requirements, position = [], 0
     while match := _REQUIREMENT.match(text, position):
         requirements.append(_requirement(match))

@@ -1,14 +1,14 @@
 """The peers' messages as bytes.
 
-One attempt is four datagrams, which all carry the node's nonce and its plea:
+One attempt is four datagrams, which all carry the node's nonce and its grant request:
 
-    node     HELLO                        manager
-             CHALLENGE   a fresh number, good for one plea
-             PLEA        repeats it
+    node     HELLO                                                  manager
+             CHALLENGE       a fresh number, good for one request
+             GRANT_REQUEST   repeats that number
              GRANT or DENIAL
 
-The nonce shows the node that an answer is to this very request. The challenge shows the manager that a plea is not a
-recording, with no clock and no long memory.
+The nonce shows the node that an answer is to this very request. The challenge shows the manager that a request is not a
+replay, without needing a clock or a long memory.
 """
 
 import hmac
@@ -36,10 +36,12 @@ class MessageKind(IntEnum):
 
 
 class DropReason(StrEnum):
+    """Why a datagram was ignored."""
+
     TRUNCATED = "truncated"
     OVERSIZED = "oversized"
     MALFORMED = "malformed"
-    WRONG_KEY = "wrong_key"  # or altered, or meant for another cluster or manager
+    WRONG_KEY = "wrong_key"  # The datagram may also have been altered, or meant for another cluster or manager.
     REPLAYED = "replayed"
 
 
@@ -56,7 +58,7 @@ class Message(NamedTuple):
 
 
 def key_for(secret: bytes, cluster: str, manager: str) -> bytes:
-    """Each manager's address has a key of its own, so one's grant cannot pass for another's."""
+    """Derives the key for one manager's address, so that one manager's grant cannot pass for another's."""
     return hmac.digest(secret, msgspec.json.encode(["hacrm peers", cluster, manager]), "sha256")
 
 
@@ -67,7 +69,10 @@ def seal(message: Message, key: bytes) -> bytes:
 
 
 def unseal(datagram: bytes, key: bytes) -> Message:
-    """Raises Dropped. Nothing but the fixed head is parsed before the tag has been checked."""
+    """Verifies and decodes a datagram, or raises Dropped.
+
+    Only the fixed header is parsed before the HMAC is checked.
+    """
     if len(datagram) > MAX_DATAGRAM:
         raise Dropped(DropReason.OVERSIZED)
     if len(datagram) < _HEAD.size:

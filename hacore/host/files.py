@@ -22,7 +22,10 @@ class DiskFiles:
             return None
 
     def write(self, path: str, data: bytes, *, durable: bool = False) -> None:
-        """A symbolic link stays one. An existing file keeps its owner, and its mode as far as that is private."""
+        """Replaces the file atomically. A symbolic link is followed, and stays a link.
+
+        An existing file keeps its owner, and as much of its mode as `private_mode` allows.
+        """
         path = os.path.realpath(path) if os.path.islink(path) else path
         folder = os.path.dirname(path) or "."
         _make_folder(folder, durable=durable)

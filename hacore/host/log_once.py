@@ -7,6 +7,11 @@ REMINDER = 600.0
 
 
 class LogOnce:
+    """Tracks one recurring problem, so that retries do not flood the log.
+
+    `note` logs the problem once, and again every `REMINDER` seconds while it lasts. `clear` ends it.
+    """
+
     def __init__(self, host: Host, kind: str, patience: float = 0.0) -> None:
         """A problem that passes within `patience` seconds is not logged at all."""
         self._host = host
@@ -14,7 +19,7 @@ class LogOnce:
         self._patience = patience
         self._since: float | None = None
         self._told: float | None = None
-        self.text = ""  # empty until it has been logged
+        self.text = ""  # This describes the problem once it has been logged, and is empty before that.
 
     def note(self, text: str, level: Level = Level.WARNING) -> None:
         now = self._host.clock.now()
@@ -28,6 +33,7 @@ class LogOnce:
             self._host.log(Event(self._kind, text, node=self._host.config.name, level=level))
 
     def clear(self, text: str | None = None) -> None:
+        """Ends the problem. `text` is logged only if the problem itself was."""
         if self._told is not None and text is not None:
             self._host.log(Event(self._kind, text, node=self._host.config.name))
         self._since, self._told, self.text = None, None, ""

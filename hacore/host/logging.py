@@ -13,13 +13,13 @@ from hacore.records.events import Event, Level
 
 JOURNAL = "/run/systemd/journal/socket"
 BACKLOG = 10_000
-LONGEST = 8000  # characters of one field
+LONGEST = 8000  # A field is cut off after this many characters.
 FLUSH_WAIT = 2.0
 _PRIORITIES = {Level.INFO: 6, Level.WARNING: 4, Level.ERROR: 3}
 
 
 def harmless(text: str) -> str:
-    """One line of bounded length, which can neither forge another nor drive a terminal."""
+    """Returns the text as one line of bounded length, which can neither forge a log line nor control a terminal."""
     if len(text) > LONGEST:
         text = text[:LONGEST] + "..."
     if text.isprintable():
@@ -29,10 +29,12 @@ def harmless(text: str) -> str:
 
 class Sink(Protocol):
     def write(self, event: Event, when: float) -> None:
-        """May block, and may raise OSError."""
+        """Writes one event. It may block, and may raise OSError."""
 
 
 class Stream:
+    """A sink that writes one line for each event, by default to stderr."""
+
     def __init__(self, program: str, fd: int = 2) -> None:
         self._program = program
         self._fd = fd
@@ -48,6 +50,8 @@ class Stream:
 
 
 class SystemdJournal:
+    """A sink that sends events to the journal with their fields, or to `fallback` if that fails."""
+
     def __init__(self, program: str, fallback: Sink, address: str = JOURNAL) -> None:
         self._program = program
         self._fallback = fallback
@@ -80,7 +84,10 @@ def sink_for(program: str) -> Sink:
 
 
 class QueuedLog:
-    """A thread does the writing. While it is stuck, events queue up to a bound; later ones are dropped and counted."""
+    """A log that never blocks its caller, because a thread does the writing.
+
+    While that thread is stuck, up to `backlog` events wait. Later ones are dropped and counted.
+    """
 
     def __init__(self, sink: Sink, backlog: int = BACKLOG) -> None:
         self.dropped = 0

@@ -20,12 +20,14 @@ LOOKUP_WAIT = 1.0
 
 
 class LinuxMachine:
+    """The real `Machine`. It remembers the MAC address once found, and the CPU times of the last `use`."""
+
     def __init__(self, config: NodeConfig) -> None:
         self._mac = config.mac
         self._store_hosts = network.hosts_of(config.store.endpoints)
         self._notifier = systemd.Notifier()
-        self.caveat = ""  # follows every status line
-        self._cpu_times = (0.0, 0.0)  # busy and total; the first mean is the one since boot
+        self.caveat = ""  # This is appended to every status line that systemd is given.
+        self._cpu_times = (0.0, 0.0)  # These are the busy and total times. The first mean is the one since boot.
 
     async def look_up_store(self) -> None:
         """Resolve the store's names ahead of time, so that `facts` never waits for DNS."""

@@ -1,4 +1,4 @@
-"""How this host reaches the store."""
+"""Looks at how this host reaches the store: by which addresses and interface, and whether with TLS."""
 
 import ipaddress
 import socket
@@ -12,7 +12,7 @@ def hosts_of(endpoints: Iterable[str]) -> list[str]:
 
 
 def address_of(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    """None for a name."""
+    """Parses an IP address. Returns None if `host` is a name."""
     try:
         return ipaddress.ip_address(host)
     except ValueError:
@@ -20,7 +20,7 @@ def address_of(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | Non
 
 
 def resolve(hosts: Iterable[str]) -> list[str]:
-    """Blocks. Leaves out the names that have no address."""
+    """Returns the hosts' addresses, leaving out names that do not resolve. It blocks."""
     addresses: list[str] = []
     for host in hosts:
         with suppress(OSError, UnicodeError):
@@ -29,13 +29,13 @@ def resolve(hosts: Iterable[str]) -> list[str]:
 
 
 def unprotected(endpoints: Iterable[str]) -> list[str]:
-    """The endpoints that are reached over a network without TLS."""
+    """Returns the endpoints that are reached over a network without TLS."""
     parts = [(endpoint, urlsplit(endpoint)) for endpoint in endpoints]
     return [endpoint for endpoint, url in parts if url.scheme != "https" and not _is_loopback(url.hostname or "")]
 
 
 def mac_towards(hosts: Iterable[str]) -> str | None:
-    """That of the first interface that leads to one of these addresses and has one. Names are passed over."""
+    """Returns the MAC address of the first interface that has one and leads to one of the hosts. Names are skipped."""
     for host in hosts:
         if address_of(host) and not _is_loopback(host) and (source := _source(host)) and (mac := _mac_of(source)):
             return mac
@@ -48,7 +48,7 @@ def _is_loopback(host: str) -> bool:
 
 
 def _source(host: str) -> str | None:
-    """Connecting a datagram socket picks a route, and sends nothing."""
+    """Returns the local address that leads to `host`. Connecting a datagram socket picks a route, and sends nothing."""
     try:
         with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_DGRAM) as probe:
             probe.connect((host, 1))

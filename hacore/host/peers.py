@@ -25,21 +25,24 @@ from hacore.records.events import Event, Level
 from hacore.records.locks import GrantRequest
 
 SHORTEST_KEY = 16
-ATTEMPTS = 8  # within one timeout
-REMEMBERED = 4096  # challenges
+ATTEMPTS = 8  # A node tries the exchange this many times within one timeout.
+REMEMBERED = 4096  # A manager remembers this many challenges.
 RETRY = 2.0
 
 
 class _Unusable(Exception):
-    """The text is for the operator."""
+    """The peer channel is set up wrongly. The message is meant for the operator."""
 
 
 class Responder:
-    """The manager's side of the exchange. Forgetting a challenge can only make a plea fail."""
+    """The manager's side of the exchange. It accepts each challenge at most once.
+
+    It forgets the oldest challenges, which is safe: that can only make a grant request fail.
+    """
 
     def __init__(self, grant: Callable[[GrantRequest], bool]) -> None:
         self._grant = grant
-        self._challenges: dict[bytes, bytes | None] = {}  # by nonce, oldest first; None once used
+        self._challenges: dict[bytes, bytes | None] = {}  # Keyed by nonce, oldest first. A used one becomes None.
 
     def answer(self, message: Message) -> Message:
         if message.kind is MessageKind.HELLO and message.nonce not in self._challenges:
@@ -56,11 +59,11 @@ class Responder:
 
 
 class _Request:
-    """The node's side. Each attempt has a nonce of its own, so a resend never looks like a replay."""
+    """The node's side of the exchange. Each attempt has its own nonce, so a resend never looks like a replay."""
 
     def __init__(self, grant_request: GrantRequest) -> None:
         self._grant_request = grant_request
-        self._challenged: dict[bytes, bool] = {}  # by nonce
+        self._challenged: dict[bytes, bool] = {}  # For each nonce sent, this says whether its challenge has arrived.
 
     def hello(self) -> Message:
         nonce = os.urandom(NUMBER_SIZE)
@@ -68,7 +71,7 @@ class _Request:
         return Message(MessageKind.HELLO, self._grant_request, nonce)
 
     def hear(self, message: Message) -> Message | bool:
-        """The next message to send, or the verdict."""
+        """Returns the next message to send, or whether the request was granted. Raises Dropped."""
         challenged = self._challenged.get(message.nonce) if message.grant_request == self._grant_request else None
         if message.kind is MessageKind.CHALLENGE and challenged is False:
             self._challenged[message.nonce] = True
@@ -79,7 +82,11 @@ class _Request:
 
 
 class UdpPeers:
-    """A fault in its set-up is logged and tried again. It costs the grants, and must not take the daemon down."""
+    """The real `Peers`, used by both nodes and managers.
+
+    A fault in its set-up, such as a missing key, is logged and retried. It prevents grants, but must never take the
+    daemon down.
+    """
 
     def __init__(self, cluster: str, config: PeersConfig, files: Files, log: Log) -> None:
         self.dropped = dict.fromkeys(DropReason, 0)
@@ -104,7 +111,7 @@ class UdpPeers:
                     return await self._plead(channel, _Request(grant_request), key, timeout / ATTEMPTS)
         except _Unusable as problem:
             self._complain(problem)
-        except OSError:  # a timeout too
+        except OSError:  # This includes TimeoutError.
             pass
         return False
 
@@ -180,7 +187,7 @@ async def _locate(address: str) -> tuple[int, Any]:
     host, _, port = address.rpartition(":")
     host = host.strip("[]")
     numeric = network.address_of(host)
-    # A wildcard would lead every node to itself, and an isolated host would grant its own pleas.
+    # A wildcard would lead every node to itself, and an isolated host would grant its own requests.
     if not host or (numeric and numeric.is_unspecified) or not (port.isdecimal() and 0 < int(port) < 65536):
         raise _Unusable(f"{address} is not the address and port of one host; correct peers.listen there")
     try:
@@ -194,7 +201,7 @@ async def _locate(address: str) -> tuple[int, Any]:
 
 
 def _send(channel: socket.socket, datagram: bytes, to: Any = None) -> None:
-    with suppress(OSError):  # as good as lost
+    with suppress(OSError):  # A failed send is treated like a lost datagram.
         if to is None:
             channel.send(datagram)
         else:

@@ -11,11 +11,14 @@ LOOK = 1.0
 
 
 class CannotStart(Exception):
-    """The text is for the operator."""
+    """The daemon cannot take its pid file. The message is meant for the operator."""
 
 
 def claim(program: str, run_dir: str) -> None:
-    """The lock lasts as long as the process, even if its file is deleted, and no child inherits it."""
+    """Locks the daemon's pid file, or raises CannotStart.
+
+    The lock lasts as long as the process, and no child inherits it. If the file is deleted, a thread puts it back.
+    """
     path = os.path.join(run_dir, f"{program}.pid")
 
     def keep(fd: int) -> None:

@@ -1,4 +1,4 @@
-"""Whatever holds a resource's definition is for root alone, since `env` and `params` may hold secrets."""
+"""Keeps other users out of files that hold resource definitions, since `env` and `params` may hold secrets."""
 
 import os
 import stat
@@ -10,7 +10,7 @@ from hacore.config.node import NodeConfig
 
 
 def private_mode(status: os.stat_result) -> int:
-    """A group keeps its rights only where somebody has granted them on purpose."""
+    """Returns the file's mode without access for others. The group keeps its access only if that looks deliberate."""
     by_default = status.st_mode & 0o007 and status.st_gid == os.getegid()
     return status.st_mode & (0o700 if by_default else 0o770)
 
@@ -25,7 +25,7 @@ def open_to_all(paths: Iterable[str]) -> list[str]:
 
 
 def make_private(paths: Iterable[str]) -> list[str]:
-    """Returns those that it had to change. What a link points to is not ours."""
+    """Takes other users' access away, and returns the paths that it changed. Symbolic links are left alone."""
     changed = []
     for path in open_to_all(paths):
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""The seams, filled with the real things."""
+"""Builds a `Host` from the real clock, files, machine, log and store."""
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -14,7 +14,7 @@ from hacore.store.connect import connect
 
 @asynccontextmanager
 async def open_host(config: NodeConfig, program: str, log: Log | None = None) -> AsyncIterator[Host]:
-    """A host without peers; `service.py` adds those for the daemons. A log that is passed in is left open."""
+    """Opens a host without peers, which `service.py` adds for the daemons. A log that is passed in is left open."""
     async with AsyncExitStack() as stack:
         if log is None:
             log = QueuedLog(sink_for(program))

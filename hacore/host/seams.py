@@ -20,17 +20,17 @@ T = TypeVar("T")
 
 class Clock(Protocol):
     def now(self) -> float:
-        """CLOCK_BOOTTIME. Never compared with another host's."""
+        """Returns CLOCK_BOOTTIME. It is never compared with another host's."""
 
     def wall(self) -> float:
-        """For people only."""
+        """Returns the time of day. No timeout depends on it."""
 
 
 class Files(Protocol):
     """Small files, by absolute path. Every method may raise OSError."""
 
     def read(self, path: str, limit: int | None = None) -> bytes | None:
-        """None if there is no such file. At most `limit` bytes."""
+        """Returns the file's content, up to `limit` bytes, or None if there is no such file."""
 
     def write(self, path: str, data: bytes, *, durable: bool = False) -> None:
         """Replace the file in one step, making its folder if need be. Other users cannot read it.
@@ -42,7 +42,7 @@ class Files(Protocol):
         """Does nothing if there is no such file."""
 
     def names(self, folder: str) -> list[str]:
-        """The files in a folder, sorted. Empty if there is no such folder."""
+        """Returns the names of the files in a folder, sorted. The list is empty if there is no such folder."""
 
 
 class Hardware(Frozen, frozen=True):
@@ -52,18 +52,20 @@ class Hardware(Frozen, frozen=True):
 
 
 class Machine(Protocol):
+    """What a daemon asks of the operating system, apart from clocks and files."""
+
     def new_id(self) -> str:
-        """Twelve random hex digits."""
+        """Returns twelve random hex digits."""
 
     def boot_id(self) -> str: ...
 
     def facts(self) -> Hardware: ...
 
     def use(self) -> Use:
-        """The whole host's use, as a mean since the last call."""
+        """Returns the whole host's use. The CPU figure is the mean since the last call."""
 
     async def leaving(self) -> Leaving:
-        """Why the daemon has been told to stop."""
+        """Returns why the daemon has been told to stop."""
 
     def announce(self, status: str) -> None:
         """Tell the service manager that the daemon is up, and its state in one line. Never blocks."""
@@ -72,21 +74,23 @@ class Machine(Protocol):
         """Run something slow or blocking without holding up the heartbeat."""
 
 
-Log = Callable[[Event], None]  # never blocks and never raises
+Log = Callable[[Event], None]  # A log never blocks and never raises.
 
 
 class Peers(Protocol):
     """The authenticated channel between nodes and managers, for when the store is away."""
 
     async def ask(self, address: str, grant_request: GrantRequest, timeout: float) -> bool:
-        """True only if that manager granted this very request."""
+        """Returns True only if the manager at that address granted this very request."""
 
     async def serve(self, grant: Callable[[GrantRequest], bool]) -> None:
-        """Answer pleas until cancelled."""
+        """Answers grant requests until it is cancelled."""
 
 
 @dataclass(frozen=True)
 class Host:
+    """Everything through which a daemon or a command reaches the outside world. The simulator builds its own."""
+
     config: NodeConfig
     store: Store
     clock: Clock
@@ -94,4 +98,4 @@ class Host:
     machine: Machine
     log: Log
     peers: Peers | None = None
-    format: StoreFormat = field(default_factory=StoreFormat)  # as this process last saw it
+    format: StoreFormat = field(default_factory=StoreFormat)  # This is the store's format as the process last saw it.

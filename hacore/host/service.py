@@ -35,6 +35,8 @@ _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR2, signal.SIGHUP)
 
 
 class Service(NamedTuple):
+    """A daemon as `run_service` sees it: a coroutine that returns the exit status, and its signal handlers."""
+
     run: Callable[[], Awaitable[int]]
     on_signal: Mapping[signal.Signals, Callable[[], None]]
 
@@ -63,7 +65,7 @@ def run_service(program: str, description: str, build: Callable[[Host], Service]
 
 
 def describe(error: BaseException) -> str:
-    """The exception and where it was raised, on one line."""
+    """Returns the exception and where it was raised, on one line."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     frames = traceback.extract_tb(error.__traceback__)[-3:]
@@ -72,7 +74,7 @@ def describe(error: BaseException) -> str:
 
 
 def _spare_the_heap() -> None:
-    """asyncio takes 256 KiB for each read. glibc would learn to cut that from the heap, which then fragments."""
+    """Keeps asyncio's 256 KiB read buffers off the heap. glibc would otherwise move them there, and fragment it."""
     with suppress(AttributeError):
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 128 << 10)
 
@@ -85,7 +87,11 @@ def _parse_arguments(program: str, description: str) -> argparse.Namespace:
 
 
 def _configure(program: str, path: str, log: Log) -> ChosenConfig:
-    """A daemon that exits over a bad edit would leave what runs here to the watchdog."""
+    """Chooses the node config, claims the pid file, and makes the daemon's files private.
+
+    After a bad edit it uses the last good config, because a daemon that exited would leave the running resources to the
+    watchdog.
+    """
     last_good = LastGood(DiskFiles(), path, program, boot_id())
     choice = last_good.choose()
     config = choice.config
@@ -134,7 +140,7 @@ async def _serve(choice: ChosenConfig, program: str, log: Log, build: Callable[[
 
 
 async def _equip(host: Host, choice: ChosenConfig) -> Host:
-    """Add what only a daemon needs."""
+    """Returns the host with what only a daemon needs: the store's addresses resolved, and the peer channel."""
     machine = host.machine
     if isinstance(machine, LinuxMachine):
         if choice.complaints:
@@ -157,7 +163,7 @@ def _warn_of_plain_text(config: NodeConfig, log: Log) -> None:
 
 
 class _LibraryLog(logging.Handler):
-    """Left alone, asyncio and the libraries would write tracebacks to stderr, and could block on it."""
+    """Passes Python's logging to our log. Otherwise libraries would write to stderr, and could block on it."""
 
     def __init__(self, log: Log) -> None:
         super().__init__()

@@ -14,6 +14,8 @@ _SHUTDOWNS = {"poweroff.target", "halt.target", "shutdown.target"}
 
 
 class Notifier:
+    """Sends readiness and status to systemd without blocking. If the socket is full, it retries with the newest."""
+
     def __init__(self) -> None:
         self._address = os.environ.pop("NOTIFY_SOCKET", "")  # no resource or agent may speak for the daemon
         self._status: str | None = None
@@ -38,7 +40,10 @@ class Notifier:
 
 
 def why_leaving() -> Leaving:
-    """Blocks. systemctl reaches systemd directly, so it still works when a shutdown has taken D-Bus down."""
+    """Returns whether the host is rebooting or shutting down, or only the daemon is stopping. It blocks.
+
+    systemctl reaches systemd directly, so this still works when a shutdown has taken D-Bus down.
+    """
     if "INVOCATION_ID" not in os.environ:
         return Leaving.STOP
     command = ["systemctl", "list-jobs", "--no-legend", "--no-pager", "--full"]

@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 async def in_thread(work: Callable[[], T]) -> T:
-    """A thread for each call, not a pool: work that is stuck holds up no other, nor the exit."""
+    """Runs `work` in a new thread. There is no pool, so a call that is stuck delays neither others nor the exit."""
     outcome: Future[T] = Future()
     threading.Thread(target=_carry_out, args=(work, outcome), daemon=True).start()
     return await asyncio.wrap_future(outcome)

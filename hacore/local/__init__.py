@@ -1,1 +1,5 @@
-"""What a host keeps on its own disks, for other programs on that host to read too."""
+"""What a host keeps on its own disks and shares between its programs.
+
+That is its view of its lock, its membership, the last known state of the cluster, and the stamps that mark what the
+cluster owns.
+"""

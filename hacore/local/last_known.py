@@ -1,4 +1,4 @@
-"""What this host's manager last saw of the cluster, kept in `run_dir` for as long as the store is away."""
+"""The manager's last view of the cluster, kept in `run_dir` for `hactl status` while the store is unreachable."""
 
 from collections.abc import Mapping
 
@@ -11,6 +11,8 @@ from hacore.store.base import Entry
 
 
 class _Saved(Frozen, frozen=True):
+    """The file's content. This host's manager writes it during an outage, and removes it afterwards."""
+
     entries: dict[str, Entry]
     config: Config
 

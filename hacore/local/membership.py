@@ -11,31 +11,43 @@ from hacore.records.cluster import Identity
 from hacore.records.codec import Damaged, TooNew, decode, encode
 
 FILE = "membership.json"
-JOINED = "joined"  # left in `state_dir` by `hactl join`: a host that was shut out may enrol as a new node
+JOINED = "joined"  # `hactl join` leaves this file in `state_dir`. It lets a host that was shut out enrol as a new node.
 
 
 class Exclusion(StrEnum):
+    """Why a host is shut out of its cluster."""
+
     REMOVED = "removed"
     CLONE = "clone"
 
 
 class Membership(Frozen, frozen=True):
-    uid: str  # the node's
+    """This host's node identity and its memory of the cluster, which `halrm` keeps in `state_dir`.
+
+    It outlives the store. With it, the host notices a store that was wiped or restored, and tells the new generation
+    which nodes to wait for.
+    """
+
+    uid: str  # This identifies the node, and tells it from an earlier node of the same name.
     name: str = ""
-    identity: Identity | None = None
-    enrolled_in: str = ""  # a generation
-    revision: int = 0  # the store has been seen to reach this
-    roster: tuple[str, ...] = ()  # the nodes to wait for if the store is lost
-    excluded: Exclusion | None = None
-    promise: float = 0.0  # how long to wait then for a node that is not in the roster
+    identity: Identity | None = None  # This is the cluster's identity as the host last saw it.
+    enrolled_in: str = ""  # This is the generation in which the node last held a lock. It is empty if it never has.
+    revision: int = 0  # The store has been seen at this revision, so a lower one means that it has gone back.
+    roster: tuple[str, ...] = ()  # If the store is lost, the cluster must wait for these nodes.
+    excluded: Exclusion | None = None  # If this is set, the host may not enrol until `hactl join` is run.
+    # If the store is lost, the cluster must wait this long for any node that is not in the roster.
+    promise: float = 0.0
 
 
 class Invitation(Frozen, frozen=True):
-    """What `JOINED` holds: what the host's bundle knew of the cluster. The first release left that file empty."""
+    """What the host's bundle knew of the cluster. Set-up writes it to the file `JOINED`, and `halrm` removes that.
+
+    `roster` and `promise` mean the same as in `Membership`. The first release left the file empty.
+    """
 
     roster: tuple[str, ...] = ()
     promise: float = 0.0
-    identity: Identity | None = None  # None from `hactl init`: there was no cluster yet
+    identity: Identity | None = None  # This is None after `hactl init`, because there was no cluster yet.
 
 
 def path_of(host: Host) -> str:
@@ -53,7 +65,7 @@ def load(host: Host) -> Membership | None:
 
 
 def load_invitation(host: Host) -> Invitation | None:
-    """None if `hactl join` has not been run since the host last enrolled."""
+    """Returns the invitation, or None if `hactl join` has not been run since the host last enrolled."""
     path = f"{host.config.state_dir}/{JOINED}"
     data = host.files.read(path)
     try:
@@ -67,7 +79,7 @@ def invitation_from(known: Membership) -> Invitation:
 
 
 def remembering(membership: Membership, roster: Iterable[str], promise: float) -> Membership:
-    """With these added to what it remembers."""
+    """Returns the membership with these nodes added to its roster, and with the longer of the two promises."""
     nodes = tuple(sorted({*membership.roster, *roster}))
     return replace(membership, roster=nodes, promise=max(membership.promise, promise))
 

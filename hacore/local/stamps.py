@@ -1,4 +1,4 @@
-"""Whose is the thing that is in the way? Whatever the cluster leaves on a host carries a stamp."""
+"""Tells who owns something that is found in the way. Whatever the cluster leaves on a host carries a stamp."""
 
 from collections.abc import Container
 from enum import Enum, auto
@@ -7,16 +7,21 @@ from hacore.frozen import Frozen
 
 
 class Stamp(Frozen, frozen=True):
-    cluster: str  # its uid
-    owner: str  # the uid of a resource or a node
+    """The mark of ownership on something such as a process, an address or a guest."""
+
+    cluster: str  # This is the cluster's uid.
+    owner: str  # This is the uid of the resource or node that owns it.
 
 
 class Ownership(Enum):
-    OURS = auto()  # the asker's own, so not in the way
-    NOT_OURS = auto()  # never deleted; adopted only if it is exactly what the config names
-    OTHER_CLUSTER = auto()  # refused, naming that cluster
-    DUPLICATE = auto()  # refused, naming the owner
-    STALE = auto()  # cleaned up, and the work goes on
+    """Whose a stamped thing is, from the point of view of the resource or node that asks."""
+
+    OURS = auto()  # It is the asker's own, so it is not in the way.
+    # It has no stamp. It is never deleted, and is adopted only if it is exactly what the config names.
+    NOT_OURS = auto()
+    OTHER_CLUSTER = auto()  # Another cluster owns it. The work is refused, with a message that names that cluster.
+    DUPLICATE = auto()  # Another resource or node of this cluster owns it. The work is refused, naming that owner.
+    STALE = auto()  # Its owner no longer exists. It is cleaned up, and the work goes on.
 
 
 def judge(found: Stamp | None, asker: Stamp, owners: Container[str]) -> Ownership:

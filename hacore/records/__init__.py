@@ -1,1 +1,1 @@
-"""What is kept in the store, and under which key."""
+"""The records that are kept in the store, their keys, their encoding, and the migrations between formats."""

@@ -12,8 +12,10 @@ class Level(StrEnum):
 
 
 class Event(Frozen, frozen=True):
-    kind: str  # HA_EVENT in the journal
-    text: str  # a whole sentence that says why
+    """Something that happened, for the log. The manager also stores its own events as the cluster's history."""
+
+    kind: str  # The journal shows this as HA_EVENT.
+    text: str  # This is a whole sentence that says what happened, and why.
     node: str | None = None
     resource: str | None = None
     rule: str | None = None
@@ -21,7 +23,7 @@ class Event(Frozen, frozen=True):
 
 
 class EventBatch(Frozen, frozen=True):
-    """The events of one commit of the manager's."""
+    """The events of one commit, which the manager writes in that same commit."""
 
-    time: float  # wall time, for people only
+    time: float  # This is wall time, and is only for display.
     events: tuple[Event, ...]

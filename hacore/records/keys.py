@@ -1,7 +1,10 @@
-"""Every key in the store. A resource's name may hold slashes, so it always comes last."""
+"""Every key in the store.
 
-LIVE = "live/"  # what managers watch
-SHARED = "live/all/"  # what every node watches, in one stream, so that it sees these in order
+The comment beside a prefix shows what follows it. A resource's name may hold slashes, so it always comes last.
+"""
+
+LIVE = "live/"  # Managers watch everything under this prefix.
+SHARED = "live/all/"  # Every node watches this prefix in one stream, so that it sees these records in order.
 
 FORMAT = SHARED + "format"
 IDENTITY = SHARED + "identity"
@@ -17,7 +20,7 @@ ENROLMENTS = LIVE + "enrolments/"  # NODE
 PROBE_ROUNDS = LIVE + "surveys/"  # NODE
 USAGE = LIVE + "usage/"  # NODE
 SIZES = LIVE + "sizes/"  # NODE
-RETURNS = LIVE + "returns/"  # NODE; put by a later boot, which waits for the earlier one's epoch to end
+RETURNS = LIVE + "returns/"  # NODE
 NODES = LIVE + "nodes/"  # NODE
 CLONES = LIVE + "clones/"  # NODE
 GROUPS = LIVE + "groups/"  # GROUP
@@ -27,14 +30,14 @@ REPORTS = LIVE + "reports/"  # NODE/RESOURCE
 REQUESTS = LIVE + "requests/"  # ID
 ANSWERS = LIVE + "answers/"  # ID
 
-EVENTS = "events/"  # the batch's number, padded
-HISTORY = "history/"  # the config's revision, padded
-BLOBS = "blobs/"  # the config's content, in chunks
+EVENTS = "events/"  # NUMBER of the batch, padded
+HISTORY = "history/"  # REVISION of the config, padded
+BLOBS = "blobs/"  # REVISION/ID/PART/CHUNK
 MACS = "macs/"  # MAC
-REMOVED = "removed/"  # NODE; for a host that may know only an earlier generation
-CANARIES = "canaries/"  # NODE; put only to learn whether the store commits
+REMOVED = "removed/"  # NODE
+CANARIES = "canaries/"  # NODE. A manager puts this only to learn whether the store commits.
 
 
 def numbered(prefix: str, number: int) -> str:
-    """A key that sorts by its number."""
+    """Returns a key that sorts by its number."""
     return f"{prefix}{number:012d}"

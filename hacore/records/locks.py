@@ -1,74 +1,94 @@
-"""The node lock and the manager's lock."""
+"""The node lock, the manager's lock, and the records and messages that go with them."""
 
 from enum import StrEnum
 
 from hacore.frozen import Frozen
 
-MARGIN = 0.25
-DRIFT = 1.01
+MARGIN = 0.25  # A promise includes this many spare seconds.
+DRIFT = 1.01  # Clocks are assumed to run within 1% of each other.
 
 
 class Terms(Frozen, frozen=True):
-    number: int
+    """The timings that a node commits to in its lock. Managers work out its promise from them."""
+
+    number: int  # This grows with every change, so that a lock never returns to bytes that it had before.
     lock_timeout: float
     stop_grace: float
-    watchdog: float | None  # its timeout. None: disarmed, or no working watchdog
-    managers: dict[str, str] = {}  # whom the node asks for time while the store is away: name to address
+    watchdog: float | None  # This is the watchdog's timeout, or None if the node is disarmed or has no working one.
+    # The node asks these managers for grants while the store is unreachable. Each name maps to an address.
+    managers: dict[str, str] = {}
 
     @property
     def promise(self) -> float | None:
-        """This long after the node's last heartbeat, nothing of the cluster's runs there. None is no promise."""
+        """This long after the node's last heartbeat, nothing of the cluster's runs there. None means no promise."""
         if self.watchdog is None:
             return None
         return (self.lock_timeout + self.stop_grace + 3 * self.watchdog + MARGIN) * DRIFT
 
 
 class Leaving(StrEnum):
-    STOP = "stop"  # halrm alone
+    """Why a node's `halrm` is stopping."""
+
+    STOP = "stop"  # Only halrm is stopping, and the host stays up.
     SHUTDOWN = "shutdown"
     REBOOT = "reboot"
 
 
 class Ending(StrEnum):
-    RELEASED = "released"  # by the node, with every stop confirmed
-    EXPIRED = "expired"  # the promise ran out
-    FENCED = "fenced"  # a device confirmed that the power was off
-    CONFIRMED = "confirmed"  # an operator did
+    """How an epoch ended."""
+
+    RELEASED = "released"  # The node released its lock, with every stop confirmed.
+    EXPIRED = "expired"  # The node was silent for as long as its promise.
+    FENCED = "fenced"  # A fence device confirmed that the power was off.
+    CONFIRMED = "confirmed"  # An operator confirmed that the host was off.
 
 
 class Lock(Frozen, frozen=True):
-    """A heartbeat puts the same bytes again, so only the key's revision moves."""
+    """A node's right to run resources, for one epoch.
+
+    The node takes, renews and releases it. A manager marks it for fencing, or ends it. Every change is a guarded
+    commit, and an epoch that has ended never comes back. A heartbeat puts the same bytes again, so only the key's
+    revision moves.
+    """
 
     epoch: str
     generation: str
     terms: Terms
-    holder: str = ""  # tells one boot of one host from every other, and from a clone
+    holder: str = ""  # This tells one boot of one host from every other, and from a clone.
     leaving: Leaving | None = None
-    fence_mark: int | None = None  # while a fence is being tried: the revision that the mark replaced
+    # While a manager tries to fence the node, this is the revision that the mark replaced.
+    fence_mark: int | None = None
     ended: Ending | None = None
 
 
 class Return(Frozen, frozen=True):
-    """The host is up again, so there is no point in switching it off. It proves nothing: this might be a clone."""
+    """Tells the manager that a host is up again, so that there is no point in fencing it.
 
-    epoch: str  # the one that it waits for
+    A node writes it when it finds its lock still held by an earlier boot. It frees no resource, because the writer
+    might be a clone.
+    """
+
+    epoch: str  # The host is waiting for this epoch to end.
 
 
 class Leader(Frozen, frozen=True):
+    """The manager's lock. The elected manager writes it, and guards its decisions on this exact value."""
+
     node: str
-    epoch: str
+    epoch: str  # Every election makes a new epoch.
+    # This token is kept in `run_dir`. By it, a restarted manager knows its own lock, and takes it back at once.
     boot: str = ""
 
 
 class Candidate(Frozen, frozen=True):
-    """A host that runs a manager."""
+    """Says that a host runs a manager. Each manager writes its own, whether it is elected or not."""
 
-    address: str | None = None  # where it hears pleas
-    format: int = 1  # the newest stored format that it reads
+    address: str | None = None  # The manager answers grant requests at this address.
+    format: int = 1  # This is the newest stored format that the manager can read.
 
 
 class GrantRequest(Frozen, frozen=True):
-    """A node asks a manager for more time."""
+    """A node's request to a manager for more time while its heartbeats fail. It is sent over UDP, and never stored."""
 
     node: str
     epoch: str

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-Convert = Callable[[type, Any], Any]  # takes a record's class and its plain JSON data, and gives new data
+Convert = Callable[[type, Any], Any]  # It takes a record's class and its plain JSON data, and returns new data.
 
 
 class Migration(NamedTuple):
@@ -12,5 +12,5 @@ class Migration(NamedTuple):
 
 
 def known() -> tuple[Migration, ...]:
-    """The first leads from format 1 to format 2."""
+    """Returns the migrations in order. The first leads from format 1 to format 2."""
     return ()

@@ -6,57 +6,70 @@ from hacore.frozen import Frozen
 
 
 class Enrolment(Frozen, frozen=True):
-    """What a node says about itself."""
+    """What a node says about itself. It writes this in the commit that takes its lock, and again when it changes."""
 
     uid: str
     version: tuple[int, ...]
-    format: int  # the newest stored format that it reads
-    vocabulary: int  # the newest set of config keys that it understands
+    format: int  # This is the newest stored format that the node can read.
+    vocabulary: int  # This is the newest set of config keys that the node understands.
     mac: str | None = None
     cpu: float = 0.0
     memory: int = 0
-    watchdog: str = ""  # the device's path, or "reset_command"
-    watchdog_problem: str = ""  # why it makes no promise
-    last_reset: str = ""  # why the host was last reset, if its watchdog left a note
+    watchdog: str = ""  # This is the device's path, or "reset_command".
+    watchdog_problem: str = ""  # If the watchdog does not work, this says why. The node then makes no promise.
+    last_reset: str = ""  # This says why the host was last reset, if its watchdog left a note.
     boot: str = ""
-    roster: tuple[str, ...] | None = None  # the nodes that it has written down. None: its version does not say
-    promise: float = 0.0  # the longest that it has written down
+    # The node has written these nodes down. None means that its version does not say.
+    roster: tuple[str, ...] | None = None
+    promise: float = 0.0  # This is the longest promise that the node has written down.
 
 
 class MacClaim(Frozen, frozen=True):
-    """So that of two hosts that enrol with one address at the same moment, only one succeeds."""
+    """A node's claim to its MAC address, which it writes as it enrols.
+
+    The write is guarded, so if two hosts enrol with one address at the same moment, only one succeeds.
+    """
 
     mac: str
     uid: str
 
 
 class Removed(Frozen, frozen=True):
-    """The last node of this name was removed, and no other has enrolled under it since."""
+    """Says that the last node of this name was removed.
+
+    The manager writes it, and the next node to enrol under the name deletes it. From it, a host that knows only an
+    earlier generation learns that it was removed.
+    """
 
 
 class Clone(Frozen, frozen=True):
-    """Put again and again by a host that has found itself to be a clone. The manager takes it in, and deletes it."""
+    """A host that finds itself to be a clone writes this repeatedly. The manager notes it, and deletes it."""
 
     mac: str | None
     time: float
 
 
 class Use(Frozen, frozen=True):
-    cpu: float = 0.0  # cores
+    """An amount of CPU, memory and network traffic."""
+
+    cpu: float = 0.0  # CPU is counted in cores.
     memory: int = 0
-    net_rx: float = 0.0  # bytes a second
+    net_rx: float = 0.0  # Traffic is counted in bytes a second.
     net_tx: float = 0.0
 
 
 class Usage(Frozen, frozen=True):
-    """A node's measured use. Written only while a scheduler or a group needs it."""
+    """What a node measures of its own load. The node writes it only while a scheduler or a group needs it."""
 
-    host: Use  # all of it, ours or not
+    host: Use  # This covers the whole host, including what the cluster does not manage.
     resources: dict[str, Use] = {}
 
 
 class Sizes(Frozen, frozen=True):
-    """The cores and memory of the guests that are defined on a node."""
+    """The cores and memory of the guests that are defined on a node.
+
+    The node writes it, for guests whose config does not give both.
+    """
 
     resources: dict[str, Use] = {}
 
@@ -70,21 +83,21 @@ class NodeState(StrEnum):
 
 class Removal(StrEnum):
     DRAINING = "draining"
-    DONE = "done"  # the record is a tombstone
+    DONE = "done"  # The node is removed, and its record remains only as a tombstone.
 
 
 class NodeRecord(Frozen, frozen=True):
-    """What the manager holds about a node."""
+    """A node's state and what operators have asked for it. The manager writes it."""
 
     state: NodeState = NodeState.OFFLINE
     reason: str = ""
-    epoch: str = ""  # under which it was last seen alive
-    maintenance: bool = False  # wished
-    condemned: bool = False  # a stop failed here, and the node is to be emptied and fenced for it
-    fence: str | None = None  # the epoch for which a fence was asked for
-    fence_since: int = 0  # the ledger's step at that time
-    fence_problem: str = ""  # why the device last failed, in a test or in earnest
-    told_boot: str = ""  # the boot whose reset note is in the history
+    epoch: str = ""  # The node was last seen alive under this epoch.
+    maintenance: bool = False  # An operator has asked for maintenance.
+    condemned: bool = False  # A stop failed here, so the node is to be emptied and then fenced.
+    fence: str | None = None  # A fence has been requested for this epoch.
+    fence_since: int = 0  # This is `ManagerState.step` of that request, which tells it from earlier ones.
+    fence_problem: str = ""  # This says why the fence device last failed, in a test or in a real fence.
+    told_boot: str = ""  # The reset that led to this boot has already been reported as an event.
     removal: Removal | None = None
-    clone: str = ""  # what is known of a clone that is running
-    clone_until: float = 0.0  # cluster time
+    clone: str = ""  # While a clone of the node is running, this describes it.
+    clone_until: float = 0.0  # The clone is forgotten at this cluster time, unless it reports again.

@@ -28,7 +28,8 @@ class Maintenance(Frozen, frozen=True, tag="maintenance"):
 
 class ConfirmOff(Frozen, frozen=True, tag="confirm-off"):
     node: str
-    lock_revision: int  # as the operator saw it, so that a late request cannot speak for a host that came back
+    # The operator saw this revision of the lock, so a late request cannot apply to a host that has since come back.
+    lock_revision: int
 
 
 class Fence(Frozen, frozen=True, tag="fence"):
@@ -63,15 +64,23 @@ Command = SetState | Clear | Move | Forget | NodeCommand | SetArmed | SetStopped
 
 
 class Request(Frozen, frozen=True):
-    """Put it guarded on the absence of both its key and its answer's. The manager deletes it when it answers."""
+    """An operator's command on its way to the manager, which deletes it when it answers.
+
+    The client must guard its put on the absence of both this key and the answer's, so that a retry cannot run the
+    command twice.
+    """
 
     command: Command
     author: str = ""
 
 
 class Answer(Frozen, frozen=True):
-    """Committed with, or after, the records that the command changed. The manager deletes old ones."""
+    """The manager's reply to a request. The manager deletes old ones.
+
+    It is committed with, or after, the records that the command changed. A client that withdraws its request writes a
+    refusal here itself.
+    """
 
     accepted: bool
     text: str
-    resources: tuple[str, ...] = ()  # those that it set in motion
+    resources: tuple[str, ...] = ()  # The command set these resources in motion.

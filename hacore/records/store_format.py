@@ -6,18 +6,21 @@ from hacore.store.base import AtRevision, Entry, Guard, HasValue, Put
 
 
 class StoreFormat:
-    """What one reader has seen of it. To lag is harmless: whoever reads a format reads every older one."""
+    """The store's format as one process last saw it, and any records that are too new for that process.
+
+    It is harmless if this lags behind the store, because whoever can read a format can read every older one.
+    """
 
     def __init__(self) -> None:
         self.number = 1
         self._value: bytes | None = None
-        self._newer: dict[str, int] = {}  # the keys that this version cannot read, and their formats
+        self._newer: dict[str, int] = {}  # This maps each key that this version cannot read to its format.
 
     def see(self, key: str, entry: Entry | None) -> None:
         number = 0 if entry is None else format_of(entry.value)
         if key == keys.FORMAT:
             self.number, self._value = max(number, 1), None if entry is None else entry.value
-        # A request is answered as unreadable: one stray hactl must not stop the managers.
+        # A request that is too new is only refused as unreadable: one newer hactl must not stop the managers.
         if number > newest_format() and not key.startswith(keys.REQUESTS):
             self._newer[key] = number
         else:
@@ -25,7 +28,7 @@ class StoreFormat:
 
     @property
     def too_new(self) -> str:
-        """Why this version must leave the store alone, or nothing."""
+        """Why this version must leave the store alone, or an empty string if it may use it."""
         if not self._newer:
             return ""
         key = keys.FORMAT if keys.FORMAT in self._newer else min(self._newer)
@@ -39,11 +42,14 @@ class StoreFormat:
         return encode(record, min(self.number, newest_format()))
 
     def pin(self) -> tuple[Guard, Put]:
-        """For a commit that says which formats a host reads. Of it and a migration that has not seen it, one fails."""
+        """Returns a guard and a put to add to a commit that says which formats a host can read.
+
+        If that commit races with the manager raising the format, one of the two fails.
+        """
         guard = AtRevision(keys.FORMAT, 0) if self._value is None else HasValue(keys.FORMAT, self._value)
         return guard, put_format(self.number)
 
 
 def put_format(number: int) -> Put:
-    """An empty record, so that the number stands where every version looks for one."""
+    """Returns the put that sets the format. The record is empty, since every version reads the number first."""
     return Put(keys.FORMAT, b'{"format":%d,"data":{}}' % number)

@@ -1,1 +1,1 @@
-"""The store's interface and its back ends."""
+"""The key-value store: its interface, its limits, its back ends (etcd, SQLite, memory), and a mirror of a prefix."""

@@ -20,7 +20,7 @@ class StoreFull(StoreError):
 
 class Entry(NamedTuple):
     value: bytes
-    revision: int  # of the commit that last put this key
+    revision: int  # This is the revision of the commit that last put the key.
 
 
 class StoreSnapshot(NamedTuple):
@@ -36,20 +36,22 @@ class Batch(NamedTuple):
 
 
 class AtRevision(Frozen, frozen=True):
-    """The key was last put at exactly this revision. 0 means that it is absent."""
+    """A guard that holds if the key was last put at exactly this revision. Revision 0 means that it is absent."""
 
     key: str
     revision: int
 
 
 class NotBefore(Frozen, frozen=True):
-    """The key was last put at this revision or a later one."""
+    """A guard that holds if the key was last put at this revision or a later one."""
 
     key: str
     revision: int
 
 
 class HasValue(Frozen, frozen=True):
+    """A guard that holds if the key exists with exactly this value."""
+
     key: str
     value: bytes
 
@@ -72,8 +74,10 @@ Write = Put | Delete | DeletePrefix
 
 
 class Store(Protocol):
+    """A linearizable key-value store with guarded commits and watches, modelled on etcd."""
+
     async def read(self, prefix: str, timeout: float = 5.0) -> StoreSnapshot:
-        """Everything under the prefix, at one revision that includes every commit that has returned."""
+        """Returns everything under the prefix, at one revision that includes every commit that has returned."""
 
     async def commit(self, guards: Sequence[Guard], writes: Sequence[Write], timeout: float = 5.0) -> int | None:
         """Make all writes at once if all guards hold. Returns the revision, or None if a guard failed.

@@ -5,7 +5,7 @@ from hacore.store.base import Store
 
 
 def connect(config: NodeConfig) -> Store:
-    """Does no I/O: a store that cannot be reached or opened raises StoreError from each call."""
+    """Returns the store without doing any I/O. If it cannot be reached or opened, each call raises StoreError."""
     if config.store.path is not None:
         from hacore.store.sqlite import SqliteStore
 

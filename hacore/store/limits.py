@@ -7,8 +7,8 @@ import msgspec
 
 from hacore.store.base import MAX_BYTES, MAX_OPERATIONS, DeletePrefix, Guard, HasValue, Put, StoreError, Write
 
-MAX_DEFINITION = 900_000  # bytes of a resource, or of a group's instance, that `hactl check` accepts
-MAX_RECORD = 990_000  # what the manager still takes, since an older version may have accepted it
+MAX_DEFINITION = 900_000  # `hactl check` accepts a resource, or a group's instance, of up to this many bytes.
+MAX_RECORD = 990_000  # The manager accepts up to this many, since an older version may have let them through.
 
 T = TypeVar("T")
 
@@ -36,7 +36,7 @@ def json_size(value: object) -> int:
 
 
 def too_large(definition: object) -> str:
-    """Why no record could hold this resource or instance. Empty if one can."""
+    """Returns why no record could hold this resource or instance, or an empty string if one can."""
     if (size := json_size(definition)) <= MAX_RECORD:
         return ""
     return (
@@ -46,7 +46,7 @@ def too_large(definition: object) -> str:
 
 
 def in_parts(items: Iterable[T], budget: int) -> Iterator[list[T]]:
-    """In order, each part within the budget as a JSON list. An item that is larger than that is a part by itself."""
+    """Splits the items, in order, into lists whose JSON fits the budget. A larger item gets a list to itself."""
     part: list[T] = []
     used = 0
     for item in items:

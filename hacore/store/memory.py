@@ -20,7 +20,7 @@ from hacore.store.base import (
     Write,
 )
 
-HISTORY = 10_000  # commits
+HISTORY = 10_000  # The history keeps this many commits.
 
 
 def holds(guard: Guard, entry: Entry | None) -> bool:
@@ -38,14 +38,15 @@ def check_resumable(after: int, compacted: int, revision: int) -> None:
 
 
 class Core:
-    """The store's rules, with no waiting. As in etcd, revisions start at 1, and only a change makes a new one."""
+    """The store's data and rules, with no waiting. As in etcd, revisions start at 1, and only a change makes one."""
 
     def __init__(self, history: int = HISTORY) -> None:
         self.revision = 1
-        self.full = False  # as under etcd's NOSPACE alarm: a commit with any put is refused
+        self.full = False  # While this is set, a commit with any put is refused, as under etcd's NOSPACE alarm.
         self.entries: dict[str, Entry] = {}
-        self.listeners: list[Callable[[Batch], None]] = []  # called in order, with each commit that changed something
-        self._keys: list[str] = []  # sorted
+        # These are called in order, with each commit that changed something.
+        self.listeners: list[Callable[[Batch], None]] = []
+        self._keys: list[str] = []  # These are the keys of `entries`, kept sorted.
         self._history: deque[Batch] = deque(maxlen=history)
 
     def read(self, prefix: str) -> StoreSnapshot:
@@ -70,7 +71,7 @@ class Core:
         return revision
 
     def since(self, prefix: str, after: int) -> list[Batch]:
-        """One batch for each later commit that changed something under the prefix. Raises StoreError on a gap."""
+        """Returns a batch for each later commit that changed something under the prefix. Raises StoreError on a gap."""
         check_resumable(after, self.revision - len(self._history), self.revision)
         batches = []
         for index in range(after - self.revision, 0):
@@ -80,7 +81,7 @@ class Core:
         return batches
 
     def restore(self, snapshot: StoreSnapshot) -> None:
-        """As from etcd's snapshot: no listener hears of it."""
+        """Replaces the content, as restoring an etcd snapshot does. No listener is told."""
         self.revision, self.entries = snapshot.revision, dict(snapshot.entries)
         self._keys = sorted(self.entries)
         self.compact()
@@ -108,7 +109,7 @@ class Core:
 
 
 class MemoryStore:
-    """Several of these may share one core, as several hosts share one etcd."""
+    """A `Store` over a `Core`. Several may share one core, as several hosts share one etcd."""
 
     def __init__(self, core: Core | None = None) -> None:
         self.core = core or Core()

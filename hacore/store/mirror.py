@@ -13,6 +13,12 @@ LAST_RETRY = 1.0
 
 
 class Mirror:
+    """Keeps `entries` equal to the store's content under a prefix, as of `revision`.
+
+    `run` reads the prefix and then watches it, and reads it again after any error. Meanwhile the copy keeps its last
+    content. It never shows part of a commit.
+    """
+
     def __init__(self, store: Store, prefix: str, on_change: Callable[[Changes], None]) -> None:
         """`on_change` gets whole commits, after `entries` has taken them in. It is also called after every read."""
         self._store = store
@@ -22,9 +28,9 @@ class Mirror:
         self.entries: dict[str, Entry] = {}
         self.revision = 0
         self.loaded = False
-        self.reads = 0  # after each, the store may be another than before
+        self.reads = 0  # This counts full reads. Between two of them, the store may have been wiped or restored.
         self._rewinds = 0
-        self.error: StoreError | None = None  # why it is behind
+        self.error: StoreError | None = None  # While the copy cannot follow the store, this says why.
 
     async def run(self) -> None:
         delay = FIRST_RETRY

@@ -1,1 +1,1 @@
-"""Checks that look at more than one table."""
+"""Checks that go beyond a single value: references, contradictions, sizes, templates, fence agents and timings."""

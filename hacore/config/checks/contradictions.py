@@ -1,4 +1,4 @@
-"""Rules that cannot all hold, whatever the nodes are. Each mistake names the fewest rules that conflict."""
+"""Finds rules that cannot all hold, whatever the nodes are. Each mistake names the fewest rules that conflict."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -9,8 +9,8 @@ from hacore.config.checks.relations import Relations, source_of
 from hacore.config.mistakes import Findings, listed, spell
 
 _FIX = "change one of them, or set strict = false or enabled = false in it"
-_TRACED = 50  # a trace costs as much as its unit is large, so only this many name the chain
-_TRIED = 20_000  # sets of node rules tried for the smallest
+_TRACED = 50  # Only this many mistakes name the chain of rules, because tracing one is slow in a large unit.
+_TRIED = 20_000  # The search for the smallest conflict tries at most this many sets of node rules.
 
 
 def check_contradictions(relations: Relations, found: Findings) -> None:
@@ -24,7 +24,7 @@ def _check_apart(relations: Relations, found: Findings) -> None:
     traced = 0
     for name, rule in relations.apart.items():
         if rule.topology not in links:
-            # Sharing a node is sharing every label too.
+            # Resources that share a node also share every label, so rules by node count for every topology.
             kept = relations.together.items()
             links[rule.topology] = Links({n: r.resources for n, r in kept if r.topology in (None, rule.topology)})
         joined = defaultdict(list)
@@ -68,7 +68,10 @@ def _check_nodes(relations: Relations, found: Findings) -> None:
 
 
 def _smallest_disjoint(lists: Mapping[str, set[str]]) -> tuple[str, ...]:
-    """Past the budget, a set from which no rule can be dropped."""
+    """Returns the fewest rules that have no node in common.
+
+    If that search takes too long, it returns a set from which no rule can be dropped.
+    """
     distinct: dict[frozenset[str], str] = {}
     for name, nodes in lists.items():
         distinct.setdefault(frozenset(nodes), name)

@@ -1,4 +1,4 @@
-"""Fence agents whose "off" does not mean that the host's power is off."""
+"""Finds fence agents whose "off" does not mean that the host's power is off."""
 
 from hacore.config.mistakes import Findings
 from hacore.config.model import Config, FenceDevice
@@ -19,20 +19,20 @@ _UNSUITABLE = {
 
 
 def known_flaw(agent: str) -> str:
-    """What rules out the agent of this name or path, as a sentence about it. Empty if nothing is known."""
+    """Returns why the agent of this name or path is unsuitable, or an empty string if no flaw is known."""
     name = agent.rpartition("/")[2]
     return f"{name} {_UNSUITABLE[name]}" if name in _UNSUITABLE else ""
 
 
 def device_flaw(device: FenceDevice) -> str:
-    """What rules out the device, by its agent's name or by its parameters. Empty if nothing is known."""
+    """Returns why the device's agent or parameters are unsuitable, or an empty string if no flaw is known."""
     if _is_set(device, "network_fencing"):
         return f"with network_fencing, {device.agent} says off once the network is cut, while the host runs on"
     return known_flaw(device.agent)
 
 
 def _is_set(device: FenceDevice, flag: str) -> bool:
-    """As the agents' own library reads a flag."""
+    """Returns whether the flag is on, reading it as the fence agents' own library does."""
     values = (value for name, value in device.params.items() if name.replace("-", "_") == flag)
     return any(value.lower() in ("1", "yes", "on", "true") for value in values)
 

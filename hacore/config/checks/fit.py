@@ -7,18 +7,22 @@ from hacore.config.mistakes import Findings, Path, listed, show
 from hacore.config.model import Config, NodeAffinity, ResourceAffinity
 from hacore.config.selectors import matches
 
-Labels = dict[str, dict[str, str]]  # by node
+Labels = dict[str, dict[str, str]]  # This maps each node to its labels.
 
 
 def check_fit(config: Config, relations: Relations, enrolled: Collection[str] | None, found: Findings) -> None:
-    """A node needs no entry, so without `enrolled` it is known only that any other node has no labels."""
+    """Warns of unknown nodes and labels, and of rules that leave too few nodes.
+
+    A node needs no entry in the config. So without `enrolled`, there may be any number of other nodes, which have no
+    labels.
+    """
     labels: Labels = {name: {} for name in sorted(enrolled or ())}
     labels |= {name: node.labels for name, node in config.nodes.items()}
     if enrolled:
         _check_names(config, enrolled, found)
     _check_labels(config, labels, found)
     allowed = {name: _allowed(rule, labels) for name, rule in relations.pinned.items()}
-    room: dict[str, set[str]] = {}  # the nodes left to each unit, where that is known
+    room: dict[str, set[str]] = {}  # This maps each unit to the nodes left to it, where that is known.
     for root, names in relations.pins.items():
         if known := [nodes for name in names if (nodes := allowed[name]) is not None]:
             room[root] = set.intersection(*known)

@@ -8,7 +8,7 @@ _CYCLE_STEPS = 200_000
 
 
 class Links:
-    """Resources, joined by the rules that keep them together."""
+    """Resources, joined by the rules that keep them together. Each connected set of resources is called a unit."""
 
     def __init__(self, rules: Mapping[str, Sequence[str]]) -> None:
         self._members = rules
@@ -23,11 +23,11 @@ class Links:
                 self._roots.update((other, member) for _, _, other in self._spread([member], {member}))
 
     def root(self, resource: str) -> str:
-        """The same for all that are joined."""
+        """Returns the resource that stands for this one's unit. It is the same for every resource in the unit."""
         return self._roots.get(resource, resource)
 
     def closest(self, resources: Sequence[str]) -> tuple[str, str, list[str]]:
-        """The two of these joined resources that the fewest rules join, and those rules."""
+        """Returns the two of these resources that the fewest rules join, and those rules. All must be in one unit."""
         origin = {name: (name, 0) for name in resources}
         back: dict[str, tuple[str, str]] = {}
         for before, rule, after in self._spread(resources, set(resources)):
@@ -43,7 +43,7 @@ class Links:
         return origin[one][0], origin[other][0], [*reversed(_trail(one, back)), rule, *_trail(other, back)]
 
     def joining(self, sets: Sequence[Collection[str]]) -> list[str]:
-        """Few rules that join one resource of each of these sets, which lie in one unit."""
+        """Returns a short list of rules that join one resource from each set. All the sets must lie in one unit."""
         reached = list(sets[0])
         rules: list[str] = []
         for wanted in sets[1:]:
@@ -60,7 +60,7 @@ class Links:
         return list(dict.fromkeys(rules))
 
     def _spread(self, starts: Iterable[str], seen: set[str]) -> Iterator[tuple[str, str, str]]:
-        """Breadth first: from where, by which rule, and to which new resource."""
+        """Searches breadth first. For each new resource, it yields where it came from, the rule, and the resource."""
         queue, used = deque(starts), set()
         while queue:
             before = queue.popleft()
@@ -83,7 +83,7 @@ def _trail(name: str, back: Mapping[str, tuple[str, str]]) -> list[str]:
 
 
 def cycles(edges: Mapping[str, Collection[str]]) -> list[list[str]]:
-    """A shortest cycle from each tangle."""
+    """Returns a shortest cycle from each strongly connected component."""
     try:
         TopologicalSorter(edges).prepare()
     except CycleError:
@@ -92,7 +92,7 @@ def cycles(edges: Mapping[str, Collection[str]]) -> list[list[str]]:
 
 
 def _tangles(edges: Mapping[str, Collection[str]]) -> Iterator[list[str]]:
-    """The strongly connected sets of more than one, by Kosaraju's method."""
+    """Yields the strongly connected components that have more than one member, by Kosaraju's method."""
     backward = defaultdict(list)
     for name, targets in edges.items():
         for target in targets:
@@ -117,7 +117,7 @@ def _depth_first(edges: Mapping[str, Collection[str]], start: str, seen: set[str
 
 
 def _shortest_cycle(edges: Mapping[str, Collection[str]], tangle: list[str]) -> list[str]:
-    """In a huge tangle, the shortest through one of its first resources."""
+    """Returns the component's shortest cycle. In a huge one, only cycles through its first resources are tried."""
     inside = set(tangle)
     starts = tangle[: max(1, _CYCLE_STEPS // sum(len(edges[name]) for name in tangle))]
     return min((_cycle_through(edges, inside, start) for start in starts), key=len)

@@ -13,17 +13,20 @@ from hacore.config.model import Affinity, Config, NodeAffinity, ResourceAffinity
 from hacore.config.templates.rendering import render_in_order
 from hacore.records.groups import Instance
 
-_SAMPLED = 2  # instances are alike, so two of a group show every contradiction
+_SAMPLED = 2  # Instances are alike, so two of each group are enough to show every contradiction.
 
 
 @dataclass(frozen=True)
 class Relations:
+    """The strict rules and the start order, arranged for the checks. The first three fields are keyed by rule name."""
+
     together: dict[str, ResourceAffinity]
     apart: dict[str, ResourceAffinity]
     pinned: dict[str, NodeAffinity]
-    units: Links  # by node
-    pins: dict[str, list[str]]  # for each unit's root, its rules in `pinned`
-    order: dict[str, dict[str, Path]]  # for each resource, those that come before it, and where that is written
+    units: Links  # A unit is a set of resources that must share a node.
+    pins: dict[str, list[str]]  # This maps each unit's root to the names of its rules in `pinned`.
+    # For each resource, this maps those that come before it to where that is written.
+    order: dict[str, dict[str, Path]]
 
 
 def relations_of(config: Config) -> Relations:
@@ -71,6 +74,6 @@ def table_of(resource: str) -> Path:
 
 
 def source_of(rule: str) -> Path:
-    """Where a rule is written. Those with a slash come from a group's `together`."""
+    """Returns where a rule is written. A name with a slash comes from a group's `together`."""
     group, slash, _ = rule.partition("/")
     return ("groups", group, "together") if slash else ("rules", rule)

@@ -24,7 +24,10 @@ _SHARED_FIX = {
 
 
 def check_resources(config: Config, overlapping: Collection[str], found: Findings) -> None:
-    """`overlapping` names groups whose pools were found to overlap, which explains what they share."""
+    """Checks each resource, and that no two share an address, unit, domain, MAC address or UUID.
+
+    `overlapping` names the groups whose pools were found to overlap. What they share is not reported again.
+    """
     owners: dict[str, tuple[Path, str]] = {}
     reported: set[tuple[Path, Path]] = set()
     firsts: dict[Path, Resource] = {}
@@ -46,7 +49,7 @@ def check_resources(config: Config, overlapping: Collection[str], found: Finding
 
 
 def _all(config: Config) -> Iterator[tuple[Path, Resource, bool]]:
-    """Each resource with its table, and whether it is the first from that table."""
+    """Yields each resource with its table's path, and whether it is the first from that table."""
     for name, resource in config.resources.items():
         yield ("resources", name), resource, True
     for name, group in config.groups.items():
@@ -56,7 +59,7 @@ def _all(config: Config) -> Iterator[tuple[Path, Resource, bool]]:
 
 
 def _claims(resource: Resource) -> list[tuple[Path, str]]:
-    """What it needs for itself alone. Text that still holds a placeholder is another check's to report."""
+    """Returns what the resource must hold alone. Text that still has a placeholder is left to another check."""
     run = resource.run
     claims: list[tuple[Path, str]] = []
     if (claim := claim_of(resource)) and "{{" not in claim:

@@ -8,7 +8,7 @@ from hacore.config.model import Config, Resource, Stack
 from hacore.config.templates.rendering import render
 from hacore.store.limits import MAX_DEFINITION, json_size
 
-_UIDS = 200  # bytes for each member, which it gets only when its instance is made
+_UIDS = 200  # Each member grows by up to this many bytes of uids when its instance is made.
 _FIX = "keep large data in a file on the hosts, and give only its name here"
 
 
@@ -25,7 +25,7 @@ def check_sizes(config: Config, found: Findings) -> None:
 
 
 def _check(path: Path, what: str, size: int, stacked: int, found: Findings) -> bool:
-    """Whether it is too large."""
+    """Reports an error if the size is over the limit, and returns whether it is."""
     limit = f"and the store takes at most {MAX_DEFINITION:,}"
     if size > MAX_DEFINITION:
         fix = f"{_FIX}; or give the group fewer members" if path[0] == "groups" else _FIX
@@ -37,14 +37,14 @@ def _check(path: Path, what: str, size: int, stacked: int, found: Findings) -> b
 
 
 def _largest_instance(config: Config, name: str) -> tuple[Resource, ...]:
-    """No real one is larger: this has the highest index, and the longest value of every pool."""
+    """Renders an upper bound for the group's instances: the highest index, with the longest value of every pool."""
     group = config.groups[name]
     longest = {pool: max(values, key=json_size) for pool, values in group.pools.items() if values}
     return render(name, group, max(group.max - 1, 0), longest)
 
 
 def _added_by_stacks(config: Config, largest: dict[str, tuple[Resource, ...]]) -> Counter[str]:
-    """A layer of a stack requires every resource of the layer below, by name."""
+    """Returns the bytes that stacks add to each layer, which requires every resource of the layer below by name."""
     added = Counter[str]()
     for rule in config.rules.values():
         if isinstance(rule, Stack) and rule.enabled:

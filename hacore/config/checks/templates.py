@@ -1,4 +1,4 @@
-"""A group's placeholders and pools."""
+"""Checks a group's placeholders and pools."""
 
 import ipaddress
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ def check_templates(config: Config, written: Mapping[str, Any], found: Findings)
 
 
 def check_pools(config: Config, pools: Mapping[str, Mapping[str, tuple[Span, ...]]], found: Findings) -> set[str]:
-    """No value may be in two places, so that no two instances can hold it. Returns the groups where one is."""
+    """Reports values that are in two places, since two instances could then hold one. Returns the groups affected."""
     spans: list[tuple[Span, Path]] = [
         (span, ("groups", group, "pools", name))
         for group in pools

@@ -20,18 +20,18 @@ from hacore.records.cluster import ConfigHead
 from hacore.records.codec import Damaged
 from hacore.records.events import Event, Level
 
-# Gets the resources that are new or run differently. A mistake with no file gets its file and line from its key,
-# written as NAME/KEY/KEY..., such as "db/params/port".
+# A `Vet` checks the resources that are new or run differently. It may leave a mistake's file empty, and give the key as
+# NAME/KEY/KEY..., such as "db/params/port". The file and the line are then looked up from that key.
 Vet = Callable[[Sequence[Resource]], Awaitable[Sequence[Mistake]]]
 
-_ROUNDS = 10  # each one that fails was lost to another host's commit
+_ROUNDS = 10  # A commit is tried this many times when other hosts keep committing first.
 
 
 class Applied(Frozen, frozen=True):
-    """The names are those of resources and groups."""
+    """The result of an apply or a rollback. `added`, `changed` and `removed` name resources and groups."""
 
     revision: int
-    committed: bool  # False: unchanged
+    committed: bool  # This is False if there was nothing to commit.
     added: tuple[str, ...] = ()
     changed: tuple[str, ...] = ()
     removed: tuple[str, ...] = ()
@@ -136,7 +136,7 @@ async def _apply_once(host: Host, local: Local, force: bool, vet: Vet | None) ->
 
 
 async def _fetch(host: Host, local: Local, head: ConfigHead) -> Applied:
-    """The files hold no edits, so there is nothing to commit, and they only have to catch up."""
+    """Updates local files that are merely behind. They hold no edits, so there is nothing to commit."""
     try:
         await bring_up_to(host, local, head)
     except OSError as error:
@@ -175,7 +175,7 @@ def _located(mistake: Mistake, checked: Checked) -> Mistake:
 async def _commit(
     host: Host, texts: Mapping[str, str], checked: Checked, present: Baseline, force: bool, note: str = ""
 ) -> tuple[ConfigHead, Changes] | None:
-    """None if another host's commit came first."""
+    """Commits the config, and returns its head and what it changed. Returns None if another host committed first."""
     refuse_unknown_keys(checked.needs, present.enrolments)
     if not force:
         if present.damage:

@@ -20,16 +20,21 @@ from hacore.store.base import get
 
 @dataclass(frozen=True)
 class Baseline:
-    """What the store holds now."""
+    """What the store held when an apply began. The new config is compared with it, and the commit is guarded on it."""
 
-    over: int  # the store revision of the head's key
+    over: int  # The commit succeeds only if the head's key is still at this store revision.
     head: ConfigHead | None
     config: Config
-    enrolments: Mapping[str, Enrolment | None]  # None: it cannot be read
-    damage: str = ""  # why `head` and `config` are the best that is left, and not the committed ones
+    enrolments: Mapping[str, Enrolment | None]  # A node maps to None if its enrolment cannot be read.
+    # If the committed config cannot be read, this says why. `head` and `config` are then the newest readable ones.
+    damage: str = ""
 
 
 async def read_present(host: Host) -> Baseline:
+    """Reads the baseline, falling back on the history if the committed config is damaged.
+
+    Raises ConfigRefused if the store or the config is too new for this version.
+    """
     host.format.see(keys.FORMAT, await get(host.store, keys.FORMAT))
     if why := host.format.too_new:
         raise ConfigRefused(f"Nothing was changed, because {why}.")

@@ -1,4 +1,4 @@
-"""What one config changes in another, and what it inherits from it."""
+"""Compares a new config with the previous one, and carries uids and revisions over from it."""
 
 from collections.abc import Iterator, Mapping
 from hashlib import sha256
@@ -18,12 +18,12 @@ _COMPARED_LINES = 2000  # difflib is quadratic at worst
 
 
 class Changes(Frozen, frozen=True):
-    """The names are those of resources and groups."""
+    """How two configs differ. `added`, `changed` and `removed` name resources and groups."""
 
     added: tuple[str, ...] = ()
     changed: tuple[str, ...] = ()
     removed: tuple[str, ...] = ()
-    others: tuple[str, ...] = ()  # which other tables changed
+    others: tuple[str, ...] = ()  # These are the other tables that changed, such as "[rules]".
 
     def summary(self) -> str:
         kinds = (("added", self.added), ("changed", self.changed + self.others), ("removed", self.removed))
@@ -31,7 +31,10 @@ class Changes(Frozen, frozen=True):
 
 
 def stamped(config: Config, previous: Config, revision: int, seed: str) -> Config:
-    """A name that was there keeps its uid, and a new one gets its own, made from `seed`."""
+    """Returns the config with its uids, `state_revision` and `instances_revision` filled in.
+
+    A name that is in `previous` keeps its uid. A new name gets one that is made from `seed`.
+    """
     resources = {
         name: _stamped_resource(resource, previous.resources.get(name), revision, f"{seed}/{name}")
         for name, resource in config.resources.items()
@@ -44,7 +47,7 @@ def stamped(config: Config, previous: Config, revision: int, seed: str) -> Confi
 
 
 def changes_of(previous: Config, config: Config) -> Changes:
-    """Both are stamped."""
+    """Compares two configs, which must both have been through `stamped`."""
     old: dict[str, Resource | Group] = {**previous.resources, **previous.groups}
     new: dict[str, Resource | Group] = {**config.resources, **config.groups}
     kept = {name for name in new if name in old and old[name].uid == new[name].uid}
@@ -59,7 +62,10 @@ def changes_of(previous: Config, config: Config) -> Changes:
 
 
 def includes(local: Mapping[str, str], base: Mapping[str, str], committed: Mapping[str, str]) -> bool:
-    """Whether `local` already has every change from `base` to `committed`, new comments too, so it undoes nothing."""
+    """Returns whether `local` has every change from `base` to `committed`, so that applying it would undo nothing.
+
+    New comments count as changes.
+    """
     mine, old, new = (dict(_leaves(_tables(texts), ())) for texts in (local, base, committed))
     if any(mine.get(path) != new.get(path) for path in old.keys() | new.keys() if old.get(path) != new.get(path)):
         return False
@@ -67,7 +73,7 @@ def includes(local: Mapping[str, str], base: Mapping[str, str], committed: Mappi
 
 
 def difference(old: Mapping[str, str], new: Mapping[str, str], old_label: str, new_label: str) -> str:
-    """A unified diff, cut short if it is long."""
+    """Returns a unified diff, cut short if it is long."""
     lines = (
         printable(line.expandtabs())
         for name in sorted(old.keys() | new.keys())

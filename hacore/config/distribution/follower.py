@@ -18,13 +18,19 @@ RETRY_DAMAGED = 10.0
 
 
 class ConfigFollower:
+    """Loads the config that a daemon asks for with `want`, and retries until that succeeds.
+
+    `head` and `config` always change together, and keep their last values while a load fails. `on_load` is called after
+    each load, and also when the config turns out to be damaged.
+    """
+
     def __init__(self, host: Host, on_load: Callable[[], None]) -> None:
         self._host = host
         self._on_load = on_load
         self._wanted: ConfigHead | None = None
         self._signal = Signal()
         self._trouble = LogOnce(host, "config")
-        self.head: ConfigHead | None = None  # of `config`
+        self.head: ConfigHead | None = None  # This is the head that `config` was loaded for.
         self.config = Config()
 
     @property
@@ -33,11 +39,11 @@ class ConfigFollower:
 
     @property
     def usable(self) -> bool:
-        """It is current, or the best that there is."""
+        """Whether `config` may be acted on: it is current, or a newer one is damaged and this is the last good one."""
         return self.current or (self.head is not None and bool(self._trouble.text))
 
     def want(self, head: ConfigHead | None) -> None:
-        """A config that vanishes from the store, or is damaged there, is not an empty one: the last one stays."""
+        """Asks for the config of this head. If the config is missing or damaged in the store, the last one is kept."""
         self._wanted = head
         self._signal.notify()
 

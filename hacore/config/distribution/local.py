@@ -13,27 +13,34 @@ from hacore.host.seams import Host
 from hacore.records.cluster import ConfigHead
 from hacore.records.codec import Damaged, decode, encode
 
-Hashes = dict[str, str]  # by file name
+Hashes = dict[str, str]  # This maps each file's name to the hash of its text.
 
 
 class Base(Frozen, frozen=True):
-    """The revision that the files last were. Revision 0 is none."""
+    """The note in `state_dir` of which committed revision this host's files came from. Revision 0 means none.
+
+    Whichever program applies or replaces the files writes it. It is how local edits are told from files that are merely
+    out of date.
+    """
 
     revision: int = 0
     digest: str = ""
-    offered: str = ""  # the digest of files that were sent to the store, in case the answer is lost
-    mixed: tuple[Hashes, ...] = ()  # while files are being replaced, each one is from one of these sets
+    offered: str = ""  # This digest is noted before files are committed, in case the store's answer is lost.
+    # While files are being replaced, this holds the old and the new hashes. A file that matches either is not an edit.
+    mixed: tuple[Hashes, ...] = ()
 
 
 @dataclass(frozen=True)
 class Local:
+    """This host's config files as read at one moment, with the note of where they came from."""
+
     texts: dict[str, str]
     digest: str
     base: Base
 
     @property
     def blank(self) -> bool:
-        """No files, or only comments."""
+        """Whether there are no files, or they hold only comments."""
         lines = (line.strip() for text in self.texts.values() for line in text.splitlines())
         return all(not line or line.startswith("#") for line in lines)
 
@@ -54,18 +61,21 @@ def read_local(host: Host) -> Local:
 
 
 def note_base(host: Host, head: ConfigHead) -> None:
-    """Raises OSError."""
+    """Notes that the files are now those of `head`. Raises OSError."""
     if _read_base(host) != (base := Base(head.revision, head.digest)):
         _write_base(host, base)
 
 
 def note_offer(host: Host, local: Local) -> None:
-    """Raises OSError."""
+    """Notes that these files are about to be committed. Raises OSError."""
     _write_base(host, replace(local.base, offered=local.digest))
 
 
 def replace_files(host: Host, seen: Local, head: ConfigHead, texts: Mapping[str, str]) -> bool:
-    """False, with nothing done, if the files are no longer as seen. Raises OSError or InvalidConfig."""
+    """Replaces the files with `texts`. Returns False, and changes nothing, if they have changed since `seen`.
+
+    Raises OSError or InvalidConfig.
+    """
     if read_files(host.files, host.config.directory) != seen.texts:
         return False
     # Noted first, so that after a crash a half-replaced set is not taken for edits.
@@ -88,7 +98,7 @@ def _base_path(host: Host) -> str:
 
 
 def _read_base(host: Host) -> Base:
-    """Without a note that can be read, files that differ count as edits, so nothing is lost."""
+    """Returns an empty note if none can be read. Files that differ then count as edits, so none is overwritten."""
     try:
         data = host.files.read(_base_path(host))
         return Base() if data is None else decode(data, Base)

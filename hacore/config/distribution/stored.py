@@ -31,6 +31,8 @@ T = TypeVar("T")
 
 
 class Packed(NamedTuple):
+    """A config's files and its checked form, each compressed and cut into chunks that fit in a commit."""
+
     files: list[bytes]
     config: list[bytes]
 
@@ -48,7 +50,7 @@ def blob_name(revision: int, unique: str) -> str:
 
 
 async def read_head(host: Host) -> ConfigHead | None:
-    """Raises StoreError or Damaged, as all that read here do."""
+    """Returns the committed head, if any. Like the loaders below, it raises StoreError or Damaged."""
     entry = await get(host.store, keys.CONFIG)
     return None if entry is None else decode(entry.value, ConfigHead)
 
@@ -58,7 +60,7 @@ async def load_config(host: Host, head: ConfigHead) -> Config:
 
 
 async def load_files(host: Host, head: ConfigHead) -> dict[str, str]:
-    """Each file's text by its relative name, none of which leads out of the config's folder."""
+    """Returns each file's text by its relative name. No name leads out of the config's folder."""
     texts = await _load(host, head, "files", head.file_chunks, dict[str, str])
     if not all(map(is_config_file, texts)):
         raise Damaged(f"revision {head.revision} of the config names a file that is not a config file")
@@ -68,7 +70,7 @@ async def load_files(host: Host, head: ConfigHead) -> dict[str, str]:
 
 
 async def history(host: Host) -> list[ConfigHead]:
-    """The revisions that are kept and can be read, oldest first."""
+    """Returns the heads of the revisions that are kept and can be read, oldest first."""
     heads = []
     for _, entry in sorted((await host.store.read(keys.HISTORY)).entries.items()):
         with suppress(Damaged):
@@ -77,7 +79,10 @@ async def history(host: Host) -> list[ConfigHead]:
 
 
 async def commit(host: Host, head: ConfigHead, packed: Packed, over: int) -> bool:
-    """Make `head` the config, if the head's key is still at the store revision `over`. False if another came first."""
+    """Makes `head` the config, if the head's key is still at the store revision `over`.
+
+    Returns False if another host committed first.
+    """
     puts = [
         Put(f"{_prefix(head, part)}{number:06d}", chunk)
         for part, chunks in (("files", packed.files), ("config", packed.config))
@@ -103,7 +108,7 @@ async def commit(host: Host, head: ConfigHead, packed: Packed, over: int) -> boo
 
 
 async def _send(host: Host, guards: list[Guard], writes: list[Write]) -> bool:
-    """The guard makes it safe to send these again, however late an earlier attempt lands."""
+    """Commits with retries. The guard makes a retry safe, however late an earlier attempt lands."""
     for _ in range(_ATTEMPTS - 1):
         try:
             return await host.store.commit(guards, writes) is not None

@@ -1,4 +1,4 @@
-"""Makes this host's files follow the committed config, and never overwrites what exists nowhere else."""
+"""Makes this host's files follow the committed config, without ever overwriting edits that were not applied."""
 
 from collections.abc import Sequence
 from enum import Enum, auto
@@ -13,13 +13,13 @@ from hacore.records.events import Event, Level
 
 
 class FileState(Enum):
-    """Of this host's files, against the committed config."""
+    """How this host's files compare with the committed config."""
 
     SAME = auto()
-    BEHIND = auto()  # an earlier revision without edits, or nothing yet
-    EDITED = auto()  # on top of the committed revision
-    STALE = auto()  # edited on top of an earlier revision
-    UNRELATED = auto()  # from no revision that the store knows: written by hand, or the store was restored
+    BEHIND = auto()  # The files are an earlier revision without edits, or there are none yet.
+    EDITED = auto()  # The files were edited on top of the committed revision.
+    STALE = auto()  # The files were edited on top of an earlier revision.
+    UNRELATED = auto()  # The files come from no known revision: they are new, or the store was restored.
 
 
 def file_state_of(local: Local, head: ConfigHead, heads: Sequence[ConfigHead]) -> FileState:
@@ -39,12 +39,12 @@ def file_state_of(local: Local, head: ConfigHead, heads: Sequence[ConfigHead]) -
 
 
 async def follow(host: Host, head: ConfigHead) -> None:
-    """Logs why, if the files cannot follow. Raises only StoreError."""
+    """Updates the files to `head` where that is safe, and logs why if it cannot. Raises only StoreError."""
     await catch_up(host, head)
 
 
 async def catch_up(host: Host, head: ConfigHead) -> FileState | None:
-    """Like `follow`, and says how the files stood before, if they could be read."""
+    """Does what `follow` does, and returns the state that the files were in before, or None after an error."""
     try:
         return await _catch_up(host, head)
     except InvalidConfig as invalid:

@@ -98,7 +98,7 @@ _NODE = {
 
 @dataclass(frozen=True)
 class _Priorities:
-    """Nodes with priorities, or a plain list."""
+    """The shape of a rule's `nodes`: a table of nodes with priorities, or a plain list."""
 
     table = MapOf(NAME, integer())
     plain = ListOf(NAME, '["node1", "node2"], or { node1 = 2, node2 = 1 }', filled=True, unique=True)
@@ -122,7 +122,7 @@ def _rule(kind: type[model.Rule]) -> Build:
         elif kind is model.NodeAffinity and "nodes" not in written and "selector" not in written:
             found.missing((*path, "nodes"), 'add nodes = ["node1"], or a selector')
         if len(values) < len(written) - 1:
-            values["enabled"] = False  # what it means is not known, so it must not seem to contradict another
+            values["enabled"] = False  # Part of the rule is unreadable, so it must not seem to contradict another.
         return kind(**values)
 
     return build

@@ -29,8 +29,10 @@ _TOGETHER = ListOf(ListOf(NAME, '["vm1", "port1"]', filled=True, unique=True), '
 
 
 class ReadGroup(NamedTuple):
+    """A group as it was read, with what only the checks need."""
+
     group: Group
-    spans: dict[str, tuple[Span, ...]]  # each pool whole, which the group holds only as far as `max`
+    spans: dict[str, tuple[Span, ...]]  # These are the whole pools. `group` holds only the first `max` values.
 
 
 def _autoscale(values: dict[str, Any], written: dict[str, Any], path: Path, found: Findings) -> Autoscale:

@@ -8,7 +8,7 @@ _DIALECT = "https://json-schema.org/draft/2020-12/schema"
 
 
 def config_schema() -> dict[str, Any]:
-    """It describes each table alone. What needs more than one, such as a contradiction, only `hactl check` finds."""
+    """Returns the schema of cluster.toml. It describes each table alone: only `hactl check` finds contradictions."""
     return {"$schema": _DIALECT, "title": "hacrm cluster.toml", **cluster.FILE.schema()}
 
 

@@ -23,7 +23,7 @@ _HEALTH_TESTS = ("http", "tcp", "command")
 
 @dataclass(frozen=True)
 class CommandShape:
-    """A program and its arguments."""
+    """The shape of a command: a list of a program and its arguments."""
 
     def read(self, value: Any, path: Path, found: Findings) -> tuple[str, ...] | None:
         if isinstance(value, str) and value.split():
@@ -127,7 +127,7 @@ def _resource(formed: Callable[[Form], Scalar]) -> Tagged:
 
 
 def _templated(form: Form) -> Scalar:
-    """Text with a placeholder is checked later, once for each instance."""
+    """Returns the shape of text in a template. Text with a placeholder is checked later, once for each instance."""
     return text(lambda value: value if PLACEHOLDER.search(value) else form(value))
 
 

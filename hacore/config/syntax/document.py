@@ -1,4 +1,4 @@
-"""One TOML file: its bytes to text, its text to tables, and its findings to mistakes."""
+"""Reads one TOML file, and finds the file and line of each mistake."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -15,8 +15,8 @@ from hacore.config.syntax.lines import STRING, Lines
 MAX_BYTES = 16 * 2**20
 MAX_NESTING = 32
 
-_RETRIES = 20  # syntax errors looked for in one file,
-_RETRY_BYTES = 4 * 2**20  # as far as parsing this much text again allows
+_RETRIES = 20  # At most this many more syntax errors are looked for in one file.
+_RETRY_BYTES = 4 * 2**20  # The retries together parse at most this much text.
 
 _PROSE = re.compile(rf"{STRING}|#.*")
 _DOTS = re.compile(rf"\.(?:[^.\n=,]*+\.){{{MAX_NESTING}}}")
@@ -29,7 +29,10 @@ _KEY_PART = re.compile(r"[\w.:/-]")
 
 
 class Document:
-    """`tables` holds what could be parsed, and `mistakes` says what could not."""
+    """One parsed file. `tables` holds what could be parsed, and `mistakes` says what could not.
+
+    Tables with syntax errors are blanked out of `text`, so it is valid TOML and keeps its line numbers.
+    """
 
     def __init__(self, name: str, text: str) -> None:
         self.name = name
@@ -54,7 +57,7 @@ class Document:
         return True
 
     def _parse(self) -> None:
-        """tomli stops at the first error, so take out the table that holds it and go on."""
+        """Parses the text. tomli stops at the first error, so the table that holds it is taken out before a retry."""
         for _ in range(1 + min(_RETRIES, _RETRY_BYTES // (len(self.text) + 1))):
             try:
                 self.tables = tomli.loads(self.text)
@@ -75,7 +78,7 @@ class Document:
 
 
 def decode_text(name: str, data: bytes) -> str:
-    """Give it one byte more than the limit, if there is one more. Raises InvalidConfig."""
+    """Decodes a file, or raises InvalidConfig. Read one byte more than `MAX_BYTES`, so that an excess is noticed."""
     if len(data) > MAX_BYTES:
         raise InvalidConfig([too_large(name)])
     try:
@@ -171,7 +174,7 @@ def _word_at(row: str, column: int) -> str:
 
 
 def _table_around(rows: list[str], index: int) -> tuple[int, int]:
-    """The rows of the table that is at fault: the one before, if a list that it left open ran into this one."""
+    """Returns the range of rows of the table at fault. That is the previous table, if it left a bracket open."""
     start = next((n for n in range(index, -1, -1) if _HEADER.fullmatch(rows[n])), 0)
     before = _PROSE.sub("", "\n".join(rows[:start]))
     if start and before.count("[") + before.count("{") > before.count("]") + before.count("}"):

@@ -1,4 +1,7 @@
-"""Forms of text. Each returns the text as the model holds it, or raises Wrong."""
+"""Checks text that has a fixed form, such as a unit or an address.
+
+Each form returns the text as the model holds it, or raises Wrong.
+"""
 
 import ipaddress
 import re
@@ -108,7 +111,7 @@ def domain_xml(value: str) -> str:
 
 
 def xml_name(value: str) -> str:
-    """The name of the domain that the XML defines."""
+    """Returns the name of the domain that the XML defines."""
     from xml.etree import ElementTree
 
     if not value.lstrip().startswith("<"):

@@ -18,17 +18,17 @@ _TOKEN = re.compile(rf"{STRING}|#.*|[\n\[\]{{}}=,.]|[^\s\[\]{{}}=,.#\"']+")
 
 
 class Lines:
-    """The text must be valid TOML, within the limit on nesting."""
+    """An index from each key to its line. The text must be valid TOML, within the limit on nesting."""
 
     def __init__(self, text: str) -> None:
         self._lines: dict[Path, int] = {}
-        self._counts: dict[Path, int] = {}  # of each array of tables
+        self._counts: dict[Path, int] = {}  # This counts the tables seen so far in each array of tables.
         self._line = 1
         self._tokens = self._scan(text)
         self._document()
 
     def of(self, path: Path) -> int:
-        """The line of the key, or else of the nearest table around it, or else 0."""
+        """Returns the line of the key, or else of the nearest table around it, or else 0."""
         return next((self._lines[path[:end]] for end in range(len(path), 0, -1) if path[:end] in self._lines), 0)
 
     def _scan(self, text: str) -> Iterator[str]:
@@ -67,7 +67,7 @@ class Lines:
         return path
 
     def _value(self, path: Path, token: str) -> str:
-        """Returns the token that follows it."""
+        """Reads the value that begins with `token`, and returns the token that follows it."""
         self._lines.setdefault(path, self._line)
         if token in ("[", "{"):
             self._items(path, "]" if token == "[" else "}")

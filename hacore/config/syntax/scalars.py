@@ -49,7 +49,7 @@ def patterned(pattern: str, what: str, fix: str, longest: int = 255) -> Scalar:
 
 
 def as_text(shape: Scalar) -> Scalar:
-    """Also takes numbers, true and false, and hands them on as text."""
+    """Returns a shape that also accepts numbers and booleans, and passes them to `shape` as text."""
 
     def convert(value: object) -> object:
         plain = isinstance(value, int | float) and -(2**64) < value < 2**64
@@ -94,7 +94,7 @@ def duration(least: float = 0.001) -> Scalar:
 
 
 def _remembered(parse: Callable[[object], T]) -> Callable[[object], T]:
-    """A large config spells the same few quantities thousands of times."""
+    """Caches a parser, because a large config spells the same few quantities thousands of times."""
     cached = lru_cache(maxsize=256)(parse)
     return lambda value: cached(value) if isinstance(value, str) else parse(value)
 

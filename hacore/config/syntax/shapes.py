@@ -12,14 +12,16 @@ Schema = dict[str, Any]
 
 class Shape(Protocol):
     def read(self, value: Any, path: Path, found: Findings) -> Any:
-        """The value as the model holds it, or None after reporting why it cannot be used."""
+        """Returns the value as the model holds it, or None after reporting why it cannot be used."""
 
     def schema(self) -> Schema: ...
 
 
 @dataclass(frozen=True)
 class Scalar:
-    convert: Callable[[Any], Any]  # raises Wrong
+    """The shape of a single value."""
+
+    convert: Callable[[Any], Any]  # It returns the value as the model holds it, or raises Wrong.
     described: Schema
 
     def read(self, value: Any, path: Path, found: Findings) -> Any:
@@ -35,11 +37,13 @@ class Scalar:
 
 @dataclass(frozen=True)
 class ListOf:
+    """The shape of a list. If one item cannot be used, neither can the list."""
+
     item: Shape
     example: str
-    filled: bool = False  # it may not be empty
+    filled: bool = False  # If this is set, the list may not be empty.
     unique: bool = False
-    or_one: bool = False  # one item may stand without brackets
+    or_one: bool = False  # If this is set, a single item may be written without brackets.
 
     def read(self, value: Any, path: Path, found: Findings) -> tuple[Any, ...] | None:
         if not isinstance(value, list):
@@ -93,7 +97,7 @@ class MapOf:
         return entries
 
     def _dotted(self, item: dict[str, Any]) -> list[tuple[str, ...]]:
-        """The rest of each name that TOML took apart at its dots."""
+        """Finds names that TOML split at their dots because they were not quoted, and returns the rest of each."""
         if not isinstance(self.item, Table | Tagged):
             return [_descend((key,), each, {}) for key, each in item.items()]
         known, dotted = self.item.keys, []
@@ -114,13 +118,16 @@ class MapOf:
 
 
 class Key(NamedTuple):
+    """One key of a `Table`. `about` is its description in the JSON Schema."""
+
     shape: Shape
     about: str
-    required: str = ""  # an example of its value, if it must be given
-    since: int = 1  # the vocabulary that added it
+    required: str = ""  # If the key must be given, this is an example of its value.
+    since: int = 1  # The key was added in this vocabulary.
 
 
-Build = Callable[[dict[str, Any], dict[str, Any], Path, Findings], Any]  # usable values, and all as written
+# A builder makes a table's model from its usable values, the table as written, its path, and the findings.
+Build = Callable[[dict[str, Any], dict[str, Any], Path, Findings], Any]
 
 
 def record(kind: Callable[..., object]) -> Build:
@@ -129,12 +136,16 @@ def record(kind: Callable[..., object]) -> Build:
 
 @dataclass(frozen=True)
 class Table:
-    """It is built without the optional keys that cannot be used, so that later checks still see it."""
+    """The shape of a table with fixed keys.
+
+    An optional key that cannot be used is reported and left out, so that later checks still see the rest.
+    """
 
     keys: Mapping[str, Key]
     build: Build
-    elsewhere: Mapping[str, str] = field(default_factory=dict)  # keys that belong in another place, and the fix
-    required: Mapping[str, str] = field(init=False)  # each with an example of its value
+    # This maps keys that belong in another place to the fix.
+    elsewhere: Mapping[str, str] = field(default_factory=dict)
+    required: Mapping[str, str] = field(init=False)  # This maps each required key to an example of its value.
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "required", {name: key.required for name, key in self.keys.items() if key.required})

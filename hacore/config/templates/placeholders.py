@@ -9,13 +9,14 @@ from urllib.parse import quote
 NAME_PATTERN = r"[A-Za-z_][A-Za-z0-9_-]*"
 PLACEHOLDER = re.compile(rf"\{{\{{ *({NAME_PATTERN}) *\}}\}}")
 BUILT_IN = ("index", "group")
-NODE = "node"  # only in destination_uri, where it is filled in at each migration
+NODE = "node"  # This is allowed only in destination_uri, where it is filled in at each migration.
 
-Escape = Callable[[str, str], str]  # a value, and the text before its placeholder
+# It takes a value and the text before its placeholder, and returns the escaped value.
+Escape = Callable[[str, str], str]
 
 
 def fill(template: str, values: Mapping[str, str], escape: Escape) -> str:
-    """One pass, so a value is never read as a template. A placeholder without a value stays."""
+    """Fills in the placeholders in one pass, so a value is never read as a template. One without a value stays."""
 
     def replace(match: re.Match[str]) -> str:
         if match[1] not in values:

@@ -22,7 +22,7 @@ class PoolKind(StrEnum):
 
 
 class Span(NamedTuple):
-    """Consecutive values. Plain text is a span of one."""
+    """A range of consecutive values in a pool. Plain text is a span of one value."""
 
     kind: PoolKind
     text: str = ""
@@ -47,7 +47,7 @@ class Span(NamedTuple):
 
 
 def parse_span(value: object) -> Span:
-    """Raises ValueError."""
+    """Parses one value or range of a pool. Raises ValueError."""
     if isinstance(value, bool) or not isinstance(value, str | int):
         raise Wrong(f"{show(value)} is not a value or a range", _FIX)
     text = value.strip() if isinstance(value, str) else show(value) if 0 <= value < 10**18 else "-1"

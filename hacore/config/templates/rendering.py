@@ -31,7 +31,10 @@ FORMS: dict[str, tuple[Callable[[str], str], placeholders.Escape]] = {
 
 
 def render(name: str, group: Group, index: int, values: Mapping[str, str]) -> tuple[Resource, ...]:
-    """`values` holds the instance's value from each pool. Never raises: bad text is left for the agent to refuse."""
+    """Returns the members of one instance. `values` holds the instance's value from each pool.
+
+    It never raises: badly formed text is left for the agent to refuse.
+    """
     known = {**values, "index": str(index), "group": name}
     inside = {member: f"{name}/{index}/{member}" for member in group.members}
     return tuple(
@@ -49,17 +52,17 @@ def render(name: str, group: Group, index: int, values: Mapping[str, str]) -> tu
 
 
 def instances_in_order(group: Group) -> int:
-    """How many can be made: `max`, unless a pool is too small."""
+    """Returns how many instances can be made, which is `max` unless a pool is too small."""
     return min([group.max, *map(len, group.pools.values())])
 
 
 def render_in_order(name: str, group: Group, index: int) -> tuple[Resource, ...]:
-    """The instance as it would be if all were made in order."""
+    """Renders the instance with the pool values that it would get if all instances were made in order."""
     return render(name, group, index, {pool: values[index] for pool, values in group.pools.items() if values[index:]})
 
 
 def texts_of(resource: Resource) -> Iterator[tuple[Path, str]]:
-    """Every text that may hold placeholders, with its key."""
+    """Yields every text that may hold placeholders, with its key."""
     for prefix, part in (((), resource.run), (("check",), resource.check)):
         for key in part.__struct_fields__:
             value = getattr(part, key)

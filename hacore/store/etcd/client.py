@@ -1,4 +1,4 @@
-"""Calls to the etcd cluster as a whole: what may be tried again, and what may not."""
+"""Calls the etcd cluster as a whole, and decides which calls may be retried at another endpoint."""
 
 import asyncio
 from typing import TypeVar
@@ -11,7 +11,7 @@ from hacore.store.etcd.gateway import Failed, FailureKind, Gateway
 
 T = TypeVar("T")
 
-PAUSE = 0.02  # between tries, in case an endpoint answers probes but fails every call
+PAUSE = 0.02  # This pause between tries avoids a busy loop if an endpoint answers probes but fails every call.
 
 
 class EtcdRefused(StoreError):
@@ -19,17 +19,22 @@ class EtcdRefused(StoreError):
 
 
 class Client:
+    """One process's connection to etcd. All of its calls and watches share one gateway and one choice of endpoint."""
+
     def __init__(self, config: StoreConfig, cluster: str) -> None:
         self.root = f"/hacrm/{cluster}/"
         self.gateway = Gateway(config)
         self.endpoints = Endpoints(self.gateway, config.endpoints, self.root)
 
     async def ask(self, method: str, request: wire.Request, kind: type[T], timeout: float) -> T:
-        """A call that may be repeated. It moves on from an endpoint that fails or falls silent."""
+        """Makes a call that is safe to repeat. It moves on from an endpoint that fails or falls silent."""
         return await self._call(method, request, kind, timeout, once=False)
 
     async def send(self, method: str, request: wire.Request, kind: type[T], timeout: float) -> T:
-        """A call that may take effect though it fails. It goes elsewhere only if no connection was made."""
+        """Makes a call that must not be repeated, because it may take effect even though it fails.
+
+        Another endpoint is tried only if no connection was made.
+        """
         return await self._call(method, request, kind, timeout, once=True)
 
     async def close(self) -> None:

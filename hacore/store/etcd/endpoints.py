@@ -20,29 +20,33 @@ from hacore.store.base import StoreError
 from hacore.store.etcd import wire
 from hacore.store.etcd.gateway import Failed, FailureKind, Gateway
 
-HEAD_START = 0.05  # of each endpoint over the next
+HEAD_START = 0.05  # In a search, each endpoint is probed this long before the next.
 RETRY = 0.1
-STALE_CONNECTIONS = 3  # a member that restarted has left this many broken ones in the pool, at a guess
-QUIET = 1.0  # this long without an answer, and whoever waits on the link has it probed
+STALE_CONNECTIONS = 3  # A member that restarted is assumed to have left up to this many broken connections in the pool.
+QUIET = 1.0  # If a call is waiting and the endpoint has answered nothing for this long, it is probed.
 PROBE_TIMEOUT = 1.0
-SEARCH_TIME = 3.0  # then it begins afresh, also with the endpoints that refused
+SEARCH_TIME = 3.0  # After this long a search starts again, and includes the endpoints that refused.
 LOOK = 0.25
-HOMESICK = 10.0  # this often, see whether the host's own member is back
+HOMESICK = 10.0  # This often, a link to a remote member checks whether the host's own member is back.
 
-Causes = dict[str, str]  # why each endpoint did not serve
+Causes = dict[str, str]  # This maps each endpoint's URL to why it did not serve.
 
 
 @dataclass(eq=False)
 class EndpointState:
+    """A link: the use of one endpoint, from when it is chosen until it is dropped. A dropped link is never reused."""
+
     url: str
-    answered: float
+    answered: float  # The endpoint last answered at this time, on the event loop's clock.
     next_look_home: float
-    lost: str | None = None  # why
-    waits: set[asyncio.Timeout] = field(default_factory=set)
-    sentry: asyncio.Task[None] | None = None
+    lost: str | None = None  # Once the link has been dropped, this says why.
+    waits: set[asyncio.Timeout] = field(default_factory=set)  # Dropping the link expires these waiting calls.
+    sentry: asyncio.Task[None] | None = None  # This task probes the endpoint while calls wait on it.
 
 
 class Endpoints:
+    """Holds the current link, and searches for a new one when it is dropped. There is at most one of each at a time."""
+
     def __init__(self, gateway: Gateway, urls: Sequence[str], root: str) -> None:
         self._gateway = gateway
         self._probe_key = root.encode()
@@ -52,14 +56,14 @@ class Endpoints:
         self._link: EndpointState | None = None
         self._sentries: set[asyncio.Task[None]] = set()
         self._searching: asyncio.Task[None] | None = None
-        self._causes: Causes = {}  # that the search has found
+        self._causes: Causes = {}  # The search collects its failures here.
 
     @property
     def current(self) -> str | None:
         return self._link.url if self._link else None
 
     async def link(self, causes: Causes) -> EndpointState:
-        """Waits for as long as some endpoint may yet serve, so the caller sets a time limit."""
+        """Returns the current link, or waits for one while any endpoint may yet serve. The caller sets a time limit."""
         while self._link is None:
             if self._searching is None or self._searching.done():
                 self._searching = asyncio.create_task(self._find_link())
@@ -75,7 +79,7 @@ class Endpoints:
         return self._link
 
     def drop(self, link: EndpointState, cause: str) -> None:
-        """Calls that fail together drop the same link, so the endpoints rotate once."""
+        """Gives up the link, and moves its endpoint to the back. Dropping the same link again does nothing."""
         if link.lost is None:
             link.lost, self._link = cause, None
             self._order.sort(key=lambda url: url == link.url)
@@ -103,7 +107,7 @@ class Endpoints:
         link.answered = _now()
 
     async def probe(self, url: str, timeout: float | None = None) -> wire.Header:
-        """Only a member that is in touch with a majority, and has caught up, answers this."""
+        """Makes a linearizable read, which only a member that has a majority and has caught up can answer."""
         request: wire.Request = {"key": self._probe_key, "count_only": True}
         try:
             async with asyncio.timeout(timeout):
@@ -174,7 +178,7 @@ class Endpoints:
         return None
 
     async def _stand_guard(self, link: EndpointState) -> None:
-        """A member that lost power, or is frozen, says nothing: ask it, unless other calls show that it serves."""
+        """Probes the endpoint while calls wait and none is answered, since a dead or frozen member sends no error."""
         while True:
             await asyncio.sleep(max(link.answered + QUIET - _now(), LOOK))
             if link.lost is not None or not link.waits:
@@ -189,7 +193,7 @@ class Endpoints:
             await self._go_home(link)
 
     async def _go_home(self, link: EndpointState) -> None:
-        """The host's own member is the one endpoint that cannot be lost together with another host."""
+        """Switches back to the host's own member if it serves. Only that one cannot be lost with another host."""
         if self._home is None or link.url == self._home or _now() < link.next_look_home:
             return
         link.next_look_home = _now() + HOMESICK
@@ -200,7 +204,7 @@ class Endpoints:
 
 
 def is_local(url: str) -> bool:
-    """Looks up no name and sends no packet."""
+    """Returns whether the URL names this host. It looks up no name and sends no packet."""
     try:
         host = urlsplit(url).hostname or ""
         if host.partition(".")[0] in ("localhost", socket.gethostname().lower().partition(".")[0]):

@@ -18,24 +18,28 @@ from hacore.store.etcd import wire
 T = TypeVar("T")
 
 NEEDS_LEADER = {"Grpc-Metadata-hasleader": "true"}  # without it, a watch on an isolated member stays silent
-PASSING_CODES = {1, 2, 4, 14}  # gRPC's: cancelled, unknown, deadline exceeded, unavailable
+PASSING_CODES = {1, 2, 4, 14}  # These are gRPC's codes for cancelled, unknown, deadline exceeded and unavailable.
 KEEPALIVE = {socket.TCP_KEEPIDLE: 2, socket.TCP_KEEPINTVL: 1, socket.TCP_KEEPCNT: 3}
 
 
 class FailureKind(Enum):
-    UNSENT = auto()  # no connection was made, so the request certainly had no effect
-    BROKEN = auto()  # the connection broke, or what answered is not etcd's gateway
-    BUSY = auto()  # the member cannot serve just now: it has no leader, say
-    REFUSED = auto()  # etcd understood and said no, as any other member would
+    UNSENT = auto()  # No connection was made, so the request certainly had no effect.
+    BROKEN = auto()  # The connection broke, or what answered is not etcd's gateway.
+    BUSY = auto()  # The member cannot serve just now, for example because it has no leader.
+    REFUSED = auto()  # etcd understood the request and refused it, as any other member would.
 
 
 class Failed(Exception):
+    """One request to one endpoint failed. `failure` tells the caller whether to try another."""
+
     def __init__(self, failure: FailureKind, cause: str) -> None:
         super().__init__(" ".join(cause.split())[:300])
         self.failure = failure
 
 
 class Gateway:
+    """Holds the HTTP session for all endpoints, which it opens on first use. It never retries a request."""
+
     def __init__(self, config: StoreConfig) -> None:
         self._config = config
         self._session: aiohttp.ClientSession | None = None
@@ -47,7 +51,7 @@ class Gateway:
                 return wire.decode(await response.read(), kind)
 
     async def stream(self, url: str, request: wire.Request) -> AsyncGenerator[wire.WatchReply, None]:
-        """A watch's messages. It ends only by raising Failed."""
+        """Yields a watch's messages. It ends only by raising Failed."""
         with _explained():
             async with await self._post(url, "watch", request, leader=True) as response:
                 _keep_alive(response)

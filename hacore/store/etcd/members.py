@@ -1,4 +1,4 @@
-"""etcd's members, each asked for itself. This works without a majority, which is when it is most wanted."""
+"""Lists etcd's members, and asks each for its own status. This works even when etcd has no majority."""
 
 import asyncio
 import re
@@ -18,23 +18,27 @@ QUOTA_METRIC = re.compile(r"^etcd_server_quota_backend_bytes (\d[\d.]*(?:e\+\d+)
 
 
 class MemberStatus(Frozen, frozen=True):
-    url: str  # where it answered
+    """What one etcd member says about itself."""
+
+    url: str  # The member answered at this URL.
     version: str
-    leader: int | None  # the id of the member that it follows
-    size: int  # of its file, which is what the quota limits
-    in_use: int  # what defragmenting would leave
+    leader: int | None  # This is the id of the member that it takes for the leader.
+    size: int  # This is the size of its database file, which is what the quota limits.
+    in_use: int  # Defragmenting would shrink the file to this size.
     quota: int
 
 
 class Member(Frozen, frozen=True):
+    """One entry of etcd's member list, with that member's status and alarms."""
+
     id: int
-    name: str  # empty until it has first started
+    name: str  # The name is empty until the member has first started.
     peer_urls: tuple[str, ...]
     client_urls: tuple[str, ...]
     learner: bool
-    status: MemberStatus | None  # None if it did not answer
-    problem: str | None = None  # why not
-    alarms: tuple[str, ...] = ()  # NOSPACE, CORRUPT. Known only while there is a majority
+    status: MemberStatus | None  # This is None if the member did not answer.
+    problem: str | None = None  # If it did not answer, this says why.
+    alarms: tuple[str, ...] = ()  # Alarms, such as NOSPACE and CORRUPT, are known only while there is a majority.
 
     @property
     def leads(self) -> bool:
@@ -42,7 +46,10 @@ class Member(Frozen, frozen=True):
 
 
 async def members(client: Client, timeout: float) -> list[Member]:
-    """Each step takes at most `timeout`. Raises StoreError if no endpoint answers."""
+    """Returns the members, sorted by name. Each step takes at most `timeout`.
+
+    Raises StoreError if no endpoint answers.
+    """
     causes: Causes = {}
     found = dict(
         filter(None, await asyncio.gather(*(_status(client, url, timeout, causes) for url in client.endpoints.urls)))
@@ -62,7 +69,7 @@ async def members(client: Client, timeout: float) -> list[Member]:
 
 
 async def call(client: Client, url: str, method: str, request: wire.Request, kind: type[T], timeout: float) -> T:
-    """One try at one member, whether it has a leader or not."""
+    """Calls one member once, whether it has a leader or not."""
     try:
         async with asyncio.timeout(timeout):
             return await client.gateway.call(url, method, request, kind, leader=False)
@@ -91,7 +98,7 @@ async def _status(client: Client, url: str, timeout: float, causes: Causes) -> t
 
 
 async def _quota(client: Client, url: str, timeout: float) -> int:
-    """Before 3.6, only the metrics say."""
+    """Reads the member's quota from its metrics, the only place that has it before etcd 3.6."""
     with suppress(Failed, TimeoutError, ValueError):
         async with asyncio.timeout(timeout):
             if match := QUOTA_METRIC.search(await client.gateway.metrics(url)):

@@ -13,6 +13,8 @@ from hacore.store.etcd.watch import Watch
 
 
 class EtcdStore:
+    """The `Store` of one cluster, which keeps its keys under /hacrm/CLUSTER/ in etcd."""
+
     def __init__(self, config: StoreConfig, cluster: str = "default") -> None:
         self.client = Client(config, cluster)
         self._root = self.client.root
@@ -38,7 +40,7 @@ class EtcdStore:
         await self.client.close()
 
     async def members(self, timeout: float = 2.0) -> list[Member]:
-        """By name, with each one's own status and its alarms. Raises StoreError only if no endpoint answers."""
+        """Returns the members by name, with their status and alarms. Raises StoreError if no endpoint answers."""
         return await members(self.client, timeout)
 
     async def remove_member(self, member_id: int, timeout: float = 5.0) -> None:

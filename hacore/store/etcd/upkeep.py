@@ -9,24 +9,29 @@ from hacore.store.etcd.client import Client, EtcdRefused
 from hacore.store.etcd.gateway import Failed
 from hacore.store.etcd.members import Member, call, members
 
-KEEP = 1000  # revisions that a routine compaction leaves
-SLACK = 2000  # more than that may pile up first; an etcd that compacts within this is left to it
-CROWDED = 0.7  # of the quota: make room now
-ROOMY = 0.9  # of the quota: the alarm may be cleared
-WASTEFUL = 0.75  # of the file in use, or less: defragmenting is worth a pause
+KEEP = 1000  # A routine compaction leaves at least this many revisions.
+SLACK = 2000  # This many more may pile up first, so an etcd that compacts by itself is left to do so.
+CROWDED = 0.7  # At this share of the quota, room is made at once.
+ROOMY = 0.9  # Below this share of the quota, the NOSPACE alarm may be cleared.
+WASTEFUL = 0.75  # Defragmenting is worth a pause if at most this share of the file is in use.
 TIMEOUT = 2.0
 LONG_TIMEOUT = 60.0
 
 
 class Upkeep:
+    """Compacts and defragments etcd, and clears its NOSPACE alarm. It gives each warning once while that lasts."""
+
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._last_round: int | None = None  # the store's revision then
-        self._rescued_at: int | None = None
+        self._last_round: int | None = None  # This was the store's revision at the last call of `tend`.
+        self._rescued_at: int | None = None  # This was the store's revision at the last attempt to make room.
         self._warned: set[str] = set()
 
     async def tend(self) -> list[str]:
-        """Never raises StoreError: the manager's own commits already say when the store is away."""
+        """Does one round of upkeep, and returns the sentences to log.
+
+        It never raises StoreError, because the manager's own commits already report an unreachable store.
+        """
         done: list[str] = []
         try:
             revision = await self._revision()
@@ -47,13 +52,13 @@ class Upkeep:
         return done + news
 
     async def _trim(self, revision: int) -> None:
-        """A watch that resumes needs recent history, so what is newer than the last round stays too."""
+        """Compacts old history. Everything since the last round is kept, because a watch that resumes needs it."""
         target = min(revision - KEEP, self._last_round or revision)
         if target > SLACK and await self._holds(target - SLACK):
             await self._compact(target)
 
     async def _make_room(self, found: list[Member], revision: int, done: list[str]) -> list[Member]:
-        """Several managers may be at this together, so each step goes by a fresh look."""
+        """Compacts, defragments and clears the alarm. Other managers may do so too, so each step looks again."""
         if _alarmed(found) and revision == self._rescued_at and not _roomy(found):
             return found  # nothing was deleted since the last try, so another would free nothing
         await self._compact(revision)
@@ -97,7 +102,10 @@ class Upkeep:
 
 
 def _should_defragment(member: Member, found: Sequence[Member]) -> bool:
-    """A member serves nothing meanwhile. Under the alarm that costs nothing; otherwise it must be worth it and safe."""
+    """Returns whether to defragment the member, which serves nothing meanwhile.
+
+    Under the NOSPACE alarm that costs nothing. Otherwise it must free enough space, and be safe for the majority.
+    """
     if member.status is None or _share(member) < CROWDED:
         return False
     if _alarmed(found):
@@ -124,7 +132,7 @@ def _roomy(found: Sequence[Member]) -> bool:
 
 
 def _warnings(found: Sequence[Member]) -> dict[str, str]:
-    """By kind, so that each is said once for as long as it lasts."""
+    """Returns the current warnings, keyed by kind so that each is logged once for as long as it lasts."""
     warnings = {}
     fullest = max(found, key=_share)
     state = f"member {fullest.name} is at {_share(fullest):.0%} of its quota"

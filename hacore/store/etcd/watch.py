@@ -11,16 +11,18 @@ from hacore.store.etcd.endpoints import Causes, EndpointState
 from hacore.store.etcd.gateway import Failed, FailureKind
 from hacore.store.memory import check_resumable
 
-RESUME_TIMEOUT = 3.0  # longer than an election at etcd's default timings
+RESUME_TIMEOUT = 3.0  # This is longer than an election at etcd's default timings.
 
 
 class Watch:
+    """One watch on a prefix. It delivers each change once and in order, or raises StoreError if it cannot."""
+
     def __init__(self, client: Client, prefix: str, after: int) -> None:
         self._client = client
         self._endpoints = client.endpoints
         self._prefix = prefix
         self._after = after
-        self._newest = after  # that the store is known to have reached
+        self._newest = after  # The store is known to have reached this revision.
         self._cluster_id: int | None = None
 
     async def batches(self) -> AsyncGenerator[Batch, None]:
@@ -66,14 +68,17 @@ class Watch:
         return stream
 
     def _check_continuity(self, header: wire.Header) -> None:
-        """etcd would take a watch from a revision that it has not reached, and stay silent until it gets there."""
+        """Raises StoreError if the store has gone back or been replaced.
+
+        etcd itself would accept a watch from a revision that it has not reached, and stay silent until it got there.
+        """
         check_resumable(self._newest, 0, header.revision)
         if self._cluster_id not in (None, header.cluster_id):
             raise StoreError("the store was replaced: its endpoints now belong to another etcd cluster")
         self._cluster_id, self._newest = header.cluster_id, header.revision
 
     def _take(self, link: EndpointState, reply: wire.WatchReply) -> Batch | None:
-        """etcd splits no commit across messages, since we do not ask for fragments."""
+        """Returns the message's new changes, if any. They are whole commits, since we do not ask for fragments."""
         if reply.compact_revision:
             raise StoreError(f"the store's history after revision {self._after} was compacted")
         if reply.canceled:  # the stream would stay open

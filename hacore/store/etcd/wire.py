@@ -56,7 +56,7 @@ class WatchReply(Frozen, frozen=True):
 class ErrorReply(Frozen, frozen=True):
     message: str
     code: int = 0
-    grpc_code: int = 0  # in the streams of 3.4
+    grpc_code: int = 0  # etcd 3.4 uses this field instead of `code` in streams.
 
 
 class WatchMessage(Frozen, frozen=True):

@@ -9,7 +9,7 @@ from errno import ENXIO
 
 @contextmanager
 def listen(folder: str) -> Iterator[asyncio.Event]:
-    """The event is set by every ring. Where no pipe can be made (a read-only folder), it never is."""
+    """Yields an event that every `ring` sets. If no pipe can be made, as in a read-only folder, it is never set."""
     rung = asyncio.Event()
     path = os.path.join(folder, os.urandom(8).hex())
     try:
@@ -34,7 +34,7 @@ def listen(folder: str) -> Iterator[asyncio.Event]:
 
 
 def ring(folder: str) -> None:
-    """Never waits and never fails: a paused listener's pipe fills up, and a killed one's is removed."""
+    """Wakes every listener, and never waits or fails. A full pipe is skipped, and a dead listener's is removed."""
     with suppress(OSError):
         for name in os.listdir(folder):
             if name.endswith(".bell"):
@@ -60,5 +60,5 @@ def _open(folder: str, path: str) -> int:
         os.mkdir(folder)
     os.mkfifo(path)
     pipe = os.open(path, os.O_RDWR | os.O_NONBLOCK)
-    os.rename(path, path + ".bell")  # only now, or a ring would take it for a dead listener's
+    os.rename(path, path + ".bell")  # Renamed only once it is open, or `ring` would take its listener for dead.
     return pipe

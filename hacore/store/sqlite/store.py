@@ -11,15 +11,17 @@ from hacore.store.base import Batch, Guard, StoreSnapshot, Write
 from hacore.store.sqlite import bells, tables
 from hacore.store.sqlite.worker import Worker
 
-LOOK_AGAIN = 1.0  # for a commit whose process was killed or paused before it rang
+LOOK_AGAIN = 1.0  # A watch also polls this often, in case a writer was killed or paused before it rang.
 LOOK_TIMEOUT = 5.0
 
 
 class SqliteStore:
+    """The `Store` of one cluster in an SQLite file. Each commit wakes the watches of all processes through `bells`."""
+
     def __init__(self, path: str, cluster: str = "default") -> None:
         self._cluster = cluster
         self._bells = path + "-watches"
-        self._reader = Worker(path, "BEGIN")  # apart, so that reads go on while a commit waits for the lock
+        self._reader = Worker(path, "BEGIN")  # Reads have their own connection, so they go on while a commit waits.
         self._writer = Worker(path, "BEGIN IMMEDIATE")
 
     async def read(self, prefix: str, timeout: float = 5.0) -> StoreSnapshot:

@@ -18,6 +18,11 @@ LOCK_RETRY = 0.002
 
 
 class Worker:
+    """Runs transactions one at a time. Only its thread touches the connection.
+
+    It connects again after an error, and when the file has been removed or replaced.
+    """
+
     def __init__(self, path: str, begin: str) -> None:
         self._path = path
         self._begin = begin
@@ -98,5 +103,5 @@ def _inode_of(path: str) -> int | None:
 
 
 def _code(error: sqlite3.Error) -> int:
-    """The primary result code."""
+    """Returns SQLite's primary result code, without the extended bits."""
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
