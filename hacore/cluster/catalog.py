@@ -84,12 +84,12 @@ def catalog_of(config: Config, instances: Mapping[str, Instance]) -> Catalog:
 def _group_rules(name: str, group: Group, instances: Mapping[str, Instance]) -> Iterator[tuple[str, PlacementRule]]:
     firsts = []
     for key in sorted(key for key in instances if key.partition("/")[0] == name):
-        present = [member.name for member in instances[key].members]
-        sets = [present] if group.together is None else [[f"{key}/{m}" for m in each] for each in group.together]
+        names = [member.name for member in instances[key].members]
+        sets = [names] if group.together is None else [[f"{key}/{m}" for m in each] for each in group.together]
         for number, each in enumerate(sets):
-            if len(kept := tuple(member for member in each if member in present)) > 1:
+            if len(kept := tuple(member for member in each if member in names)) > 1:
                 yield f"{key}/together-{number}", ResourceAffinity(kept, Affinity.POSITIVE)
-        firsts += present[:1]
+        firsts += names[:1]
     if group.spread != "none" and len(firsts) > 1:
         topology = None if group.spread == "node" else group.spread
         yield f"{name}/spread", ResourceAffinity(tuple(firsts), Affinity.NEGATIVE, strict=False, topology=topology)

@@ -46,13 +46,13 @@ def is_written_down(directive: Directive, node: str) -> bool:
     return node in directive.roster and node not in directive.newcomers
 
 
-def no_longer_than_allowed(wanted: Terms, present: Terms | None, directive: Directive, node: str) -> Terms:
+def no_longer_than_allowed(wanted: Terms, current: Terms | None, directive: Directive, node: str) -> Terms:
     """Returns the terms that the node may take.
 
     A newcomer keeps its current `lock_timeout` and `stop_grace` if the wanted ones would make its promise longer than
     it is, and longer than the other hosts would wait for it.
     """
-    if present is None or is_written_down(directive, node):
+    if current is None or is_written_down(directive, node):
         return wanted
-    kept = replace(wanted, lock_timeout=present.lock_timeout, stop_grace=present.stop_grace)
+    kept = replace(wanted, lock_timeout=current.lock_timeout, stop_grace=current.stop_grace)
     return wanted if armed_promise(wanted) <= max(armed_promise(kept), directive.newcomers.get(node, 0.0)) else kept

@@ -117,7 +117,7 @@ class State:
             return
         for prefix, (attribute, kind) in _TABLES.items():
             if key.startswith(prefix):
-                self._file(prefix, getattr(self, attribute), key[len(prefix) :], self._decode(key, entry, kind))
+                self._put_in_table(prefix, getattr(self, attribute), key[len(prefix) :], self._decode(key, entry, kind))
                 return
 
     def _decode(self, key: str, entry: Entry | None, kind: type) -> object:
@@ -127,7 +127,7 @@ class State:
             self.damaged[key] = str(error)
             return None
 
-    def _file(self, prefix: str, table: dict[str, Any], name: str, record: object) -> None:
+    def _put_in_table(self, prefix: str, table: dict[str, Any], name: str, record: object) -> None:
         if prefix in (keys.ORDERS, keys.REPORTS):
             node, _, name = name.partition("/")
             by_node = {each: old for each, old in table.get(name, {}).items() if each != node}

@@ -46,8 +46,8 @@ class DropReason(StrEnum):
 
 
 class Dropped(Exception):
-    def __init__(self, fault: DropReason) -> None:
-        self.fault = fault
+    def __init__(self, reason: DropReason) -> None:
+        self.reason = reason
 
 
 class Message(NamedTuple):

@@ -18,7 +18,7 @@ class LogOnce:
         self._kind = kind
         self._patience = patience
         self._since: float | None = None
-        self._told: float | None = None
+        self._logged_at: float | None = None
         self.text = ""  # This describes the problem once it has been logged, and is empty before that.
 
     def note(self, text: str, level: Level = Level.WARNING) -> None:
@@ -28,12 +28,12 @@ class LogOnce:
         if now - self._since < self._patience:
             return
         self.text = text
-        if self._told is None or now - self._told > REMINDER:
-            self._told = now
+        if self._logged_at is None or now - self._logged_at > REMINDER:
+            self._logged_at = now
             self._host.log(Event(self._kind, text, node=self._host.config.name, level=level))
 
     def clear(self, text: str | None = None) -> None:
         """Ends the problem. `text` is logged only if the problem itself was."""
-        if self._told is not None and text is not None:
+        if self._logged_at is not None and text is not None:
             self._host.log(Event(self._kind, text, node=self._host.config.name))
-        self._since, self._told, self.text = None, None, ""
+        self._since, self._logged_at, self.text = None, None, ""

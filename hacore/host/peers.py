@@ -108,7 +108,7 @@ class UdpPeers:
                 family, target = await _locate(address)
                 with socket.socket(family, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK) as channel:
                     channel.connect(target)
-                    return await self._plead(channel, _Request(grant_request), key, timeout / ATTEMPTS)
+                    return await self._request_grant(channel, _Request(grant_request), key, timeout / ATTEMPTS)
         except _Unusable as problem:
             self._complain(problem)
         except OSError:  # This includes TimeoutError.
@@ -130,7 +130,7 @@ class UdpPeers:
                 self._complain(_Unusable(f"cannot listen on {listen} ({error.strerror}); check peers.listen"))
             await asyncio.sleep(RETRY)
 
-    async def _plead(self, channel: socket.socket, request: _Request, key: bytes, interval: float) -> bool:
+    async def _request_grant(self, channel: socket.socket, request: _Request, key: bytes, interval: float) -> bool:
         while True:
             _send(channel, seal(request.hello(), key))
             with suppress(TimeoutError):
@@ -143,7 +143,7 @@ class UdpPeers:
             try:
                 step = request.hear(unseal(datagram, key))
             except Dropped as dropped:
-                self._count(dropped.fault, sender)
+                self._count(dropped.reason, sender)
                 continue
             if isinstance(step, bool):
                 return step
@@ -155,7 +155,7 @@ class UdpPeers:
             try:
                 _send(channel, seal(responder.answer(unseal(datagram, key)), key), sender)
             except Dropped as dropped:
-                self._count(dropped.fault, sender)
+                self._count(dropped.reason, sender)
 
     def _key(self, manager: str) -> bytes:
         if not self._secret:
@@ -175,11 +175,11 @@ class UdpPeers:
             self._complaints.add(str(problem))
             self._log(Event("peers", f"A store outage cannot be ridden out: {problem}.", level=Level.ERROR))
 
-    def _count(self, fault: DropReason, sender: Any) -> None:
-        count = self.dropped[fault] = self.dropped[fault] + 1
+    def _count(self, reason: DropReason, sender: Any) -> None:
+        count = self.dropped[reason] = self.dropped[reason] + 1
         if str(count).rstrip("0") == "1":  # the first, the tenth, the hundredth...
-            hint = " Check that peers.key_file is the same on every host." if fault is DropReason.WRONG_KEY else ""
-            text = f"Dropped a peer message from {sender[0]} ({fault.replace('_', ' ')}; {count} so far).{hint}"
+            hint = " Check that peers.key_file is the same on every host." if reason is DropReason.WRONG_KEY else ""
+            text = f"Dropped a peer message from {sender[0]} ({reason.replace('_', ' ')}; {count} so far).{hint}"
             self._log(Event("peers", text, level=Level.WARNING))
 
 

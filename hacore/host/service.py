@@ -44,7 +44,7 @@ class Service(NamedTuple):
 def run_service(program: str, description: str, build: Callable[[Host], Service]) -> NoReturn:
     path = _parse_arguments(program, description).config
     signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)  # held back until the daemon can act on them
-    _spare_the_heap()
+    _avoid_heap_fragmentation()
     log = QueuedLog(sink_for(program))
     logging.basicConfig(handlers=[_LibraryLog(log)], level=logging.WARNING)
     logging.captureWarnings(True)
@@ -73,7 +73,7 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}" + (f", at {' from '.join(reversed(places))}" if places else "")
 
 
-def _spare_the_heap() -> None:
+def _avoid_heap_fragmentation() -> None:
     """Keeps asyncio's 256 KiB read buffers off the heap. glibc would otherwise move them there, and fragment it."""
     with suppress(AttributeError):
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 128 << 10)
@@ -123,7 +123,7 @@ async def _serve(choice: ChosenConfig, program: str, log: Log, build: Callable[[
     status = 1
     try:
         async with asyncio.timeout(None) as closing, open_host(config, program, log) as host:
-            service = build(await _equip(host, choice))
+            service = build(await _for_daemon(host, choice))
             gc.freeze()  # a collection then skips the code, and no longer stalls a failover for milliseconds
             loop = asyncio.get_running_loop()
             for number in _SIGNALS:
@@ -139,7 +139,7 @@ async def _serve(choice: ChosenConfig, program: str, log: Log, build: Callable[[
     return status
 
 
-async def _equip(host: Host, choice: ChosenConfig) -> Host:
+async def _for_daemon(host: Host, choice: ChosenConfig) -> Host:
     """Returns the host with what only a daemon needs: the store's addresses resolved, and the peer channel."""
     machine = host.machine
     if isinstance(machine, LinuxMachine):

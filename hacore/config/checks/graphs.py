@@ -87,11 +87,11 @@ def cycles(edges: Mapping[str, Collection[str]]) -> list[list[str]]:
     try:
         TopologicalSorter(edges).prepare()
     except CycleError:
-        return [_shortest_cycle(edges, tangle) for tangle in _tangles(edges)]
+        return [_shortest_cycle(edges, component) for component in _components(edges)]
     return []
 
 
-def _tangles(edges: Mapping[str, Collection[str]]) -> Iterator[list[str]]:
+def _components(edges: Mapping[str, Collection[str]]) -> Iterator[list[str]]:
     """Yields the strongly connected components that have more than one member, by Kosaraju's method."""
     backward = defaultdict(list)
     for name, targets in edges.items():
@@ -101,8 +101,8 @@ def _tangles(edges: Mapping[str, Collection[str]]) -> Iterator[list[str]]:
     finished = [name for start in edges for name in _depth_first(edges, start, seen)]
     seen.clear()
     for start in reversed(finished):
-        if len(tangle := list(_depth_first(backward, start, seen))) > 1:
-            yield tangle[::-1]
+        if len(component := list(_depth_first(backward, start, seen))) > 1:
+            yield component[::-1]
 
 
 def _depth_first(edges: Mapping[str, Collection[str]], start: str, seen: set[str]) -> Iterator[str]:
@@ -116,10 +116,10 @@ def _depth_first(edges: Mapping[str, Collection[str]], start: str, seen: set[str
             stack.append((target, iter(edges.get(target, ()))))
 
 
-def _shortest_cycle(edges: Mapping[str, Collection[str]], tangle: list[str]) -> list[str]:
+def _shortest_cycle(edges: Mapping[str, Collection[str]], component: list[str]) -> list[str]:
     """Returns the component's shortest cycle. In a huge one, only cycles through its first resources are tried."""
-    inside = set(tangle)
-    starts = tangle[: max(1, _CYCLE_STEPS // sum(len(edges[name]) for name in tangle))]
+    inside = set(component)
+    starts = component[: max(1, _CYCLE_STEPS // sum(len(edges[name]) for name in component))]
     return min((_cycle_through(edges, inside, start) for start in starts), key=len)
 
 

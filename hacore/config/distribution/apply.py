@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from hacore.config.distribution import stored
-from hacore.config.distribution.baseline import Baseline, read_present, with_lost_uids
+from hacore.config.distribution.baseline import Baseline, read_baseline, with_lost_uids
 from hacore.config.distribution.changes import Changes, changes_of, stamped
 from hacore.config.distribution.local import Local, note_base, note_offer, read_local
 from hacore.config.distribution.refusals import ConfigRefused, refuse_removing, refuse_reverting, refuse_unknown_keys
@@ -64,11 +64,11 @@ async def rollback(host: Host, revision: int, force: bool) -> Applied:
     except Damaged as error:
         raise ConfigRefused(f"Revision {revision} cannot be read: {error}. Choose another.") from error
     for _ in range(_ROUNDS):
-        present = await read_present(host)
-        checked = await _parse(host, texts, present)
-        if present.head and present.head.digest == wanted.digest and not present.damage:
-            return Applied(present.head.revision, False, warnings=checked.warnings)
-        if done := await _commit(host, texts, checked, present, force, note=f"rolled back to revision {revision}: "):
+        baseline = await read_baseline(host)
+        checked = await _parse(host, texts, baseline)
+        if baseline.head and baseline.head.digest == wanted.digest and not baseline.damage:
+            return Applied(baseline.head.revision, False, warnings=checked.warnings)
+        if done := await _commit(host, texts, checked, baseline, force, note=f"rolled back to revision {revision}: "):
             await follow(host, done[0])
             return _applied(*done, checked.warnings)
     raise ConfigRefused("The config keeps being changed from other hosts. Try again.")
@@ -83,10 +83,10 @@ async def offer_at_start(host: Host, lost: Config | None = None) -> None:
         head = await stored.read_head(host) or await _offer(host, lost)
         if head is None:
             return
-        standing = await catch_up(host, head)
-        reported = standing in (FileState.STALE, FileState.UNRELATED) and host.config.sync_files
-        followed = standing is FileState.BEHIND and host.config.sync_files
-        if standing not in (None, FileState.SAME) and not reported and not followed:
+        file_state = await catch_up(host, head)
+        reported = file_state in (FileState.STALE, FileState.UNRELATED) and host.config.sync_files
+        followed = file_state is FileState.BEHIND and host.config.sync_files
+        if file_state not in (None, FileState.SAME) and not reported and not followed:
             text = f"differ from revision {head.revision} of the config, and are not applied. Run `hactl apply`."
             _log(host, Level.WARNING, f"The files in {host.config.directory} {text}")
     except InvalidConfig as invalid:
@@ -103,34 +103,34 @@ async def _offer(host: Host, lost: Config | None) -> ConfigHead | None:
     local = await host.machine.offload(lambda: read_local(host))
     if local.blank:
         return None
-    present = await read_present(host)
-    if not present.over:
-        checked = await _parse(host, local.texts, present)
-        if done := await _commit(host, local.texts, checked, replace(present, config=lost or Config()), force=True):
+    baseline = await read_baseline(host)
+    if not baseline.over:
+        checked = await _parse(host, local.texts, baseline)
+        if done := await _commit(host, local.texts, checked, replace(baseline, config=lost or Config()), force=True):
             _log(host, Level.INFO, f"The store had no config, so the files in {host.config.directory} were committed.")
             await _note(host, done[0])
     return await stored.read_head(host)
 
 
 async def _apply_once(host: Host, local: Local, force: bool, vet: Vet | None) -> Applied | None:
-    present = await read_present(host)
-    head = None if present.damage else present.head
-    standing = file_state_of(local, head, await stored.history(host)) if head else None
-    if head and standing is FileState.BEHIND and host.config.sync_files:
+    baseline = await read_baseline(host)
+    head = None if baseline.damage else baseline.head
+    file_state = file_state_of(local, head, await stored.history(host)) if head else None
+    if head and file_state is FileState.BEHIND and host.config.sync_files:
         return await _fetch(host, local, head)
     if not local.texts:
         fix = "write one, or copy it from another host"
         raise InvalidConfig([Mistake(f"{host.config.directory}/{MAIN}", 0, "", "there is no such file", fix)])
-    checked = await _parse(host, local.texts, present)
-    if head and standing is FileState.SAME:
+    checked = await _parse(host, local.texts, baseline)
+    if head and file_state is FileState.SAME:
         return Applied(head.revision, False, warnings=checked.warnings + await _note(host, head))
-    if head and standing and not force:
-        await refuse_reverting(host, local, standing, head)
+    if head and file_state and not force:
+        await refuse_reverting(host, local, file_state, head)
     if vet:
-        await _vet(vet, checked, present.config)
+        await _vet(vet, checked, baseline.config)
     with suppress(OSError):  # reported below, when the result is noted
         await host.machine.offload(lambda: note_offer(host, local))
-    if done := await _commit(host, local.texts, checked, present, force):
+    if done := await _commit(host, local.texts, checked, baseline, force):
         return _applied(*done, checked.warnings + await _note(host, done[0]))
     return None
 
@@ -147,8 +147,8 @@ async def _fetch(host: Host, local: Local, head: ConfigHead) -> Applied:
     return Applied(head.revision, False, warnings=(note,))
 
 
-async def _parse(host: Host, texts: Mapping[str, str], present: Baseline) -> Checked:
-    return await host.machine.offload(lambda: parse(texts, nodes=present.enrolments.keys() or None))
+async def _parse(host: Host, texts: Mapping[str, str], baseline: Baseline) -> Checked:
+    return await host.machine.offload(lambda: parse(texts, nodes=baseline.enrolments.keys() or None))
 
 
 async def _vet(vet: Vet, checked: Checked, previous: Config) -> None:
@@ -173,22 +173,22 @@ def _located(mistake: Mistake, checked: Checked) -> Mistake:
 
 
 async def _commit(
-    host: Host, texts: Mapping[str, str], checked: Checked, present: Baseline, force: bool, note: str = ""
+    host: Host, texts: Mapping[str, str], checked: Checked, baseline: Baseline, force: bool, note: str = ""
 ) -> tuple[ConfigHead, Changes] | None:
     """Commits the config, and returns its head and what it changed. Returns None if another host committed first."""
-    refuse_unknown_keys(checked.needs, present.enrolments)
+    refuse_unknown_keys(checked.needs, baseline.enrolments)
     if not force:
-        if present.damage:
-            raise ConfigRefused(f"The committed config cannot be read: {present.damage}. Use --force to replace it.")
-        await refuse_removing(host, present.config, checked.config)
-    previous = await with_lost_uids(host, present.config, checked.config) if present.damage else present.config
-    revision = present.head.revision + 1 if present.head else 1
+        if baseline.damage:
+            raise ConfigRefused(f"The committed config cannot be read: {baseline.damage}. Use --force to replace it.")
+        await refuse_removing(host, baseline.config, checked.config)
+    previous = await with_lost_uids(host, baseline.config, checked.config) if baseline.damage else baseline.config
+    revision = baseline.head.revision + 1 if baseline.head else 1
     blob = stored.blob_name(revision, host.machine.new_id())
 
     def prepare() -> tuple[Changes, stored.Packed, str]:
         config = stamped(checked.config, previous, revision, blob)
         return (
-            changes_of(previous if present.head else Config(), config),
+            changes_of(previous if baseline.head else Config(), config),
             stored.pack(texts, config, host.format.number),
             stored.digest_of_files(texts),
         )
@@ -198,7 +198,7 @@ async def _commit(
     head = ConfigHead(
         revision, digest, blob, len(packed.files), len(packed.config), host.config.name, host.clock.wall(), summary
     )
-    return (head, changes) if await stored.commit(host, head, packed, present.over) else None
+    return (head, changes) if await stored.commit(host, head, packed, baseline.over) else None
 
 
 async def _note(host: Host, head: ConfigHead) -> tuple[Mistake, ...]:

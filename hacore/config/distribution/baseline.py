@@ -30,7 +30,7 @@ class Baseline:
     damage: str = ""
 
 
-async def read_present(host: Host) -> Baseline:
+async def read_baseline(host: Host) -> Baseline:
     """Reads the baseline, falling back on the history if the committed config is damaged.
 
     Raises ConfigRefused if the store or the config is too new for this version.

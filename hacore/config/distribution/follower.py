@@ -29,7 +29,7 @@ class ConfigFollower:
         self._on_load = on_load
         self._wanted: ConfigHead | None = None
         self._signal = Signal()
-        self._trouble = LogOnce(host, "config")
+        self._damage = LogOnce(host, "config")
         self.head: ConfigHead | None = None  # This is the head that `config` was loaded for.
         self.config = Config()
 
@@ -40,7 +40,7 @@ class ConfigFollower:
     @property
     def usable(self) -> bool:
         """Whether `config` may be acted on: it is current, or a newer one is damaged and this is the last good one."""
-        return self.current or (self.head is not None and bool(self._trouble.text))
+        return self.current or (self.head is not None and bool(self._damage.text))
 
     def want(self, head: ConfigHead | None) -> None:
         """Asks for the config of this head. If the config is missing or damaged in the store, the last one is kept."""
@@ -61,10 +61,10 @@ class ConfigFollower:
             await asyncio.sleep(RETRY)
         except Damaged as error:
             text = f"config revision {head.revision} cannot be read from the store ({error}); run `hactl apply`"
-            self._trouble.note(text, Level.ERROR)
+            self._damage.note(text, Level.ERROR)
             self._on_load()
             await self._signal.until(lambda: self._wanted != head, RETRY_DAMAGED)
         else:
             self.head = head
-            self._trouble.clear()
+            self._damage.clear()
             self._on_load()

@@ -62,18 +62,18 @@ async def _catch_up(host: Host, head: ConfigHead) -> FileState:
     if local.digest != head.digest or local.base.revision > head.revision:
         # Read after the files: `head` may be older than what an apply on this host has just committed.
         head = await read_head(host) or head
-    standing = file_state_of(local, head, [] if local.digest == head.digest else await history(host))
-    if standing is FileState.SAME:
+    file_state = file_state_of(local, head, [] if local.digest == head.digest else await history(host))
+    if file_state is FileState.SAME:
         await host.machine.offload(lambda: note_base(host, head))
-    elif standing is FileState.BEHIND and host.config.sync_files:
+    elif file_state is FileState.BEHIND and host.config.sync_files:
         await bring_up_to(host, local, head)
-    elif standing in (FileState.STALE, FileState.UNRELATED) and host.config.sync_files:
+    elif file_state in (FileState.STALE, FileState.UNRELATED) and host.config.sync_files:
         text = (
             f"The files in {host.config.directory} hold edits that are not applied, so they do not follow revision"
             f" {head.revision} of the config. `hactl apply` shows the difference."
         )
         _warn(host, text)
-    return standing
+    return file_state
 
 
 async def bring_up_to(host: Host, local: Local, head: ConfigHead) -> None:

@@ -192,8 +192,8 @@ class Tagged:
         self.keys = {name: key for table in kinds.values() for name, key in table.keys.items()}
         self.keys["type"] = Key(one_of(list(kinds)), "Which kind this is.", " or ".join(map(show, kinds)))
         self.kinds = {kind: self._tagged(kind, kinds) for kind in kinds}
-        unprotected = {name: key if name == "type" else key._replace(required="") for name, key in self.keys.items()}
-        self._untyped = Table(unprotected, lambda *_: None)
+        optional = {name: key if name == "type" else key._replace(required="") for name, key in self.keys.items()}
+        self._untyped = Table(optional, lambda *_: None)
 
     def _tagged(self, kind: str, kinds: Mapping[str, Table]) -> Table:
         owners = {name: [show(other) for other in kinds if name in kinds[other].keys] for name in self.keys}

@@ -27,7 +27,7 @@ QUIET = 1.0  # If a call is waiting and the endpoint has answered nothing for th
 PROBE_TIMEOUT = 1.0
 SEARCH_TIME = 3.0  # After this long a search starts again, and includes the endpoints that refused.
 LOOK = 0.25
-HOMESICK = 10.0  # This often, a link to a remote member checks whether the host's own member is back.
+LOCAL_RECHECK = 10.0  # This often, a link to a remote member checks whether the host's own member is back.
 
 Causes = dict[str, str]  # This maps each endpoint's URL to why it did not serve.
 
@@ -38,10 +38,10 @@ class EndpointState:
 
     url: str
     answered: float  # The endpoint last answered at this time, on the event loop's clock.
-    next_look_home: float
+    next_local_check: float
     lost: str | None = None  # Once the link has been dropped, this says why.
     waits: set[asyncio.Timeout] = field(default_factory=set)  # Dropping the link expires these waiting calls.
-    sentry: asyncio.Task[None] | None = None  # This task probes the endpoint while calls wait on it.
+    monitor: asyncio.Task[None] | None = None  # This task probes the endpoint while calls wait on it.
 
 
 class Endpoints:
@@ -51,10 +51,10 @@ class Endpoints:
         self._gateway = gateway
         self._probe_key = root.encode()
         self.urls = tuple(dict.fromkeys(url.rstrip("/") for url in urls))
-        self._home = next((url for url in self.urls if is_local(url)), None)
-        self._order = sorted(self.urls, key=lambda url: url != self._home)
+        self._local = next((url for url in self.urls if is_local(url)), None)
+        self._order = sorted(self.urls, key=lambda url: url != self._local)
         self._link: EndpointState | None = None
-        self._sentries: set[asyncio.Task[None]] = set()
+        self._monitors: set[asyncio.Task[None]] = set()
         self._searching: asyncio.Task[None] | None = None
         self._causes: Causes = {}  # The search collects its failures here.
 
@@ -91,10 +91,10 @@ class Endpoints:
         """Wait for an answer for as long as the endpoint is seen to serve. Raises Failed when the link is dropped."""
         if link.lost is not None:
             raise Failed(FailureKind.BUSY, link.lost)
-        if link.sentry is None or link.sentry.done():
-            link.sentry = asyncio.create_task(self._stand_guard(link))
-            self._sentries.add(link.sentry)
-            link.sentry.add_done_callback(self._sentries.discard)
+        if link.monitor is None or link.monitor.done():
+            link.monitor = asyncio.create_task(self._monitor(link))
+            self._monitors.add(link.monitor)
+            link.monitor.add_done_callback(self._monitors.discard)
         try:
             async with asyncio.timeout(None) as wait:
                 link.waits.add(wait)
@@ -126,7 +126,7 @@ class Endpoints:
     async def close(self) -> None:
         if self._link is not None:
             self.drop(self._link, "closed")
-        tasks = [*self._sentries, *filter(None, [self._searching])]
+        tasks = [*self._monitors, *filter(None, [self._searching])]
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
@@ -136,7 +136,7 @@ class Endpoints:
             async with asyncio.timeout(SEARCH_TIME):
                 url = await self._search(self._causes)
             self._causes.clear()
-            self._link = EndpointState(url, _now(), _now() + HOMESICK)
+            self._link = EndpointState(url, _now(), _now() + LOCAL_RECHECK)
 
     async def _search(self, causes: Causes) -> str:
         tries = [
@@ -177,7 +177,7 @@ class Endpoints:
                 return url
         return None
 
-    async def _stand_guard(self, link: EndpointState) -> None:
+    async def _monitor(self, link: EndpointState) -> None:
         """Probes the endpoint while calls wait and none is answered, since a dead or frozen member sends no error."""
         while True:
             await asyncio.sleep(max(link.answered + QUIET - _now(), LOOK))
@@ -190,17 +190,17 @@ class Endpoints:
                     self.drop(link, str(failed))
                     return
                 link.answered = _now()
-            await self._go_home(link)
+            await self._prefer_local(link)
 
-    async def _go_home(self, link: EndpointState) -> None:
+    async def _prefer_local(self, link: EndpointState) -> None:
         """Switches back to the host's own member if it serves. Only that one cannot be lost with another host."""
-        if self._home is None or link.url == self._home or _now() < link.next_look_home:
+        if self._local is None or link.url == self._local or _now() < link.next_local_check:
             return
-        link.next_look_home = _now() + HOMESICK
+        link.next_local_check = _now() + LOCAL_RECHECK
         with suppress(Failed):
-            await self.probe(self._home, LOOK)
+            await self.probe(self._local, LOOK)
             self.drop(link, "this host's own member is back")
-            self._order.sort(key=lambda url: url != self._home)
+            self._order.sort(key=lambda url: url != self._local)
 
 
 def is_local(url: str) -> bool:

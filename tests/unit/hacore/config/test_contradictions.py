@@ -107,7 +107,7 @@ PLACES = [dict(zip("abcd", nodes, strict=True)) for nodes in product("1234", rep
 
 
 def can_hold(rules):
-    """By trying every placement."""
+    """Finds the answer by trying every placement."""
 
     def holds(kind, names, nodes, place):
         used = {place[name] for name in names}

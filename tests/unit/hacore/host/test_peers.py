@@ -17,9 +17,9 @@ from hacore.host.peers import Responder, UdpPeers
 from hacore.records.locks import GrantRequest
 
 SECRET = b"0123456789abcdef"
-GRANT_REQUEST = GrantRequest("node1", "epoch1")
+REQUEST = GrantRequest("node1", "epoch1")
 PATIENT = 30.0
-HELLO = Message(MessageKind.HELLO, GRANT_REQUEST, bytes(16))
+HELLO = Message(MessageKind.HELLO, REQUEST, bytes(16))
 
 
 def bound():
@@ -60,7 +60,7 @@ class Bench:
     async def serve(self):
         self.spawn(
             self.manager.serve(
-                lambda grant_request: self.grant_requests.append(grant_request) or grant_request == GRANT_REQUEST
+                lambda grant_request: self.grant_requests.append(grant_request) or grant_request == REQUEST
             )
         )
         await asyncio.sleep(0)
@@ -83,21 +83,21 @@ async def bench(tmp_path):
     bench.wire.close()
 
 
-async def test_a_plea_is_granted_or_denied_quietly(bench):
+async def test_a_request_is_granted_or_denied_quietly(bench):
     await bench.serve()
-    assert await bench.node.ask(bench.address, GRANT_REQUEST, PATIENT)
+    assert await bench.node.ask(bench.address, REQUEST, PATIENT)
     assert not await bench.node.ask(bench.address, GrantRequest("node1", "older"), PATIENT)
-    assert (bench.grant_requests, bench.events) == ([GRANT_REQUEST, GrantRequest("node1", "older")], [])
+    assert (bench.grant_requests, bench.events) == ([REQUEST, GrantRequest("node1", "older")], [])
 
 
 async def test_nobody_listening_is_no_grant(bench):
-    assert not await bench.node.ask(bench.address, GRANT_REQUEST, 0.05)
+    assert not await bench.node.ask(bench.address, REQUEST, 0.05)
 
 
 @pytest.mark.parametrize("other", [{"cluster": "other"}, {"secret": b"x" * 32}])
 async def test_another_key_or_cluster_is_dropped_and_counted(bench, other):
     await bench.serve()
-    assert not await bench.peers(**other).ask(bench.address, GRANT_REQUEST, 0.05)
+    assert not await bench.peers(**other).ask(bench.address, REQUEST, 0.05)
     await until(lambda: bench.manager.dropped[DropReason.WRONG_KEY])
     assert not bench.grant_requests
     assert "key_file" in bench.events[0].text
@@ -114,7 +114,7 @@ async def test_bad_datagrams_are_dropped_and_counted_without_flooding_the_log(be
     assert (bench.grant_requests, len(bench.events)) == ([], 4)
 
 
-async def test_a_recorded_plea_is_worthless_even_after_the_manager_restarts(bench):
+async def test_a_recorded_request_is_worthless_even_after_the_manager_restarts(bench):
     await bench.serve()
     grant_request = (await bench.exchange(HELLO))._replace(kind=MessageKind.GRANT_REQUEST)
     grant = await bench.exchange(grant_request)
@@ -128,13 +128,13 @@ async def test_a_recorded_plea_is_worthless_even_after_the_manager_restarts(benc
     await bench.exchange(HELLO)
     bench.wire.sendto(seal(grant_request, bench.key), bench.target)
     await until(lambda: bench.manager.dropped[DropReason.REPLAYED] == 4)
-    assert bench.grant_requests == [GRANT_REQUEST]
+    assert bench.grant_requests == [REQUEST]
 
 
 async def test_only_a_grant_for_this_very_request_counts(bench):
     address = address_of(bench.wire)
     key = key_for(SECRET, "c", address)
-    asking = bench.spawn(bench.node.ask(address, GRANT_REQUEST, PATIENT))
+    asking = bench.spawn(bench.node.ask(address, REQUEST, PATIENT))
     datagram, node = await bench.receive()
     hello = unseal(datagram, key)
     grant = hello._replace(kind=MessageKind.GRANT)
@@ -157,7 +157,7 @@ async def test_only_a_grant_for_this_very_request_counts(bench):
 async def test_a_lost_datagram_is_made_good(bench, lost, monkeypatch):
     monkeypatch.setattr(peers, "ATTEMPTS", 600)
     address = address_of(bench.wire)
-    key, responder, losses = key_for(SECRET, "c", address), Responder(lambda grant_request: True), []
+    key, responder, losses = key_for(SECRET, "c", address), Responder(lambda _: True), []
 
     def loses(message):
         return message.kind is lost and not losses and not losses.append(message)
@@ -169,12 +169,12 @@ async def test_a_lost_datagram_is_made_good(bench, lost, monkeypatch):
                 bench.wire.sendto(seal(answer, key), node)
 
     bench.spawn(lossy_manager())
-    assert await bench.node.ask(address, GRANT_REQUEST, PATIENT)
+    assert await bench.node.ask(address, REQUEST, PATIENT)
     assert losses
 
 
 def test_a_forgotten_challenge_is_never_accepted():
-    responder = Responder(lambda grant_request: True)
+    responder = Responder(lambda _: True)
     grant_request = responder.answer(HELLO)._replace(kind=MessageKind.GRANT_REQUEST)
     for _ in range(peers.REMEMBERED):
         responder.answer(HELLO._replace(nonce=os.urandom(16)))
@@ -186,20 +186,20 @@ def test_a_forgotten_challenge_is_never_accepted():
 async def test_a_short_key_is_said_once_and_can_be_mended(bench):
     await bench.serve()
     node = bench.peers(secret=b"short")
-    assert not await node.ask(bench.address, GRANT_REQUEST, PATIENT)
+    assert not await node.ask(bench.address, REQUEST, PATIENT)
     assert ["shorter than 16" in event.text for event in bench.events] == [True]
     (bench.folder / "key").write_bytes(SECRET)
-    assert await node.ask(bench.address, GRANT_REQUEST, PATIENT)
+    assert await node.ask(bench.address, REQUEST, PATIENT)
 
 
 @pytest.mark.parametrize("address", ["0.0.0.0:{}", "[::]:{}", "127.0.0.1", "127.0.0.1:99999"])
 async def test_an_address_that_names_no_single_manager_is_refused(bench, address):
-    assert not await bench.node.ask(address.format(bench.target[1]), GRANT_REQUEST, PATIENT)
+    assert not await bench.node.ask(address.format(bench.target[1]), REQUEST, PATIENT)
     assert "peers.listen" in bench.events[0].text
 
 
 async def test_a_port_that_is_taken_is_logged(bench):
-    bench.spawn(bench.peers(listen=address_of(bench.wire)).serve(lambda grant_request: True))
+    bench.spawn(bench.peers(listen=address_of(bench.wire)).serve(lambda _: True))
     await until(lambda: bench.events)
     assert "cannot listen" in bench.events[0].text
 

@@ -16,7 +16,7 @@ from halrm.executor.usage import heaviest
 NAMES = [f"{number:0260}" for number in range(8000)]
 
 
-async def test_the_longest_reports_and_survey_reach_the_store():
+async def test_the_longest_reports_and_probe_round_reach_the_store():
     store, wide = MemoryStore(), "\x01" * 5000
     reporter = Reporter(SimpleNamespace(store=store, format=StoreFormat(), config=SimpleNamespace(name="a")), "epoch")
     for name in NAMES[:254]:

@@ -106,7 +106,7 @@ async def persist(call, *arguments):
 
 
 async def changes_until(watch, key):
-    """What a watch yields, up to and including the batch that changes this key."""
+    """Returns what a watch yields, up to and including the batch that changes this key."""
     changes = []
     async with asyncio.timeout(PATIENCE):
         while key not in dict(changes):

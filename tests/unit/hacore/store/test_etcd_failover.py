@@ -74,7 +74,7 @@ async def test_commits_that_time_out_together_rotate_once_and_are_not_sent_again
 
 
 async def test_a_cancelled_call_rotates_and_the_own_member_is_taken_back(etcd, client, monkeypatch, patient_watches):
-    monkeypatch.setattr("hacore.store.etcd.endpoints.HOMESICK", 0.1)
+    monkeypatch.setattr("hacore.store.etcd.endpoints.LOCAL_RECHECK", 0.1)
     monkeypatch.setattr("hacore.store.etcd.endpoints.HEAD_START", 0.5)
     store = client(etcd.config())
     start = (await persist(store.read, "")).revision

@@ -15,7 +15,7 @@ LUMP = 50_000
 
 
 async def fill(store, key):
-    """Until etcd raises its alarm."""
+    """Writes until etcd raises its NOSPACE alarm."""
     with pytest.raises(StoreFull, match="NOSPACE"):
         for n in range(2000):
             await store.commit([], [Put(key.format(n), os.urandom(LUMP))], PATIENCE)
