@@ -30,14 +30,18 @@ PlacementRule = NodeAffinity | ResourceAffinity
 
 @dataclass(frozen=True)
 class Catalog:
-    resources: Mapping[str, Resource]  # `requires` includes what stacks add
-    rules: Mapping[str, PlacementRule]  # the enabled ones, naming resources only; a stack is a strict positive rule
-    followers: Mapping[str, list[str]]  # for each resource, those that require it or come after it
-    partners: Mapping[str, list[tuple[str, ...]]]  # for each resource, the sets it is strictly kept with on one node
+    """Every resource and placement rule in force, with groups and stacks expanded. `catalog_of` builds it."""
+
+    resources: Mapping[str, Resource]  # Each one's `requires` includes the dependencies that stacks add.
+    # Only enabled rules are here. They name resources, never groups, and a stack appears as a strict positive rule.
+    rules: Mapping[str, PlacementRule]
+    followers: Mapping[str, list[str]]  # For each resource, this lists those that require it or come after it.
+    # For each resource, this lists the sets of resources with which it must share a node.
+    partners: Mapping[str, list[tuple[str, ...]]]
 
     @cached_property
     def oversized(self) -> Mapping[str, str]:
-        """The resources for which no order would fit in the store, each with the reason."""
+        """Maps each resource whose order would not fit in the store to the reason."""
         return {name: why for name, each in self.resources.items() if (why := too_large(each))}
 
 
@@ -80,12 +84,12 @@ def catalog_of(config: Config, instances: Mapping[str, Instance]) -> Catalog:
 def _group_rules(name: str, group: Group, instances: Mapping[str, Instance]) -> Iterator[tuple[str, PlacementRule]]:
     firsts = []
     for key in sorted(key for key in instances if key.partition("/")[0] == name):
-        present = [member.name for member in instances[key].members]
-        sets = [present] if group.together is None else [[f"{key}/{m}" for m in each] for each in group.together]
+        names = [member.name for member in instances[key].members]
+        sets = [names] if group.together is None else [[f"{key}/{m}" for m in each] for each in group.together]
         for number, each in enumerate(sets):
-            if len(kept := tuple(member for member in each if member in present)) > 1:
+            if len(kept := tuple(member for member in each if member in names)) > 1:
                 yield f"{key}/together-{number}", ResourceAffinity(kept, Affinity.POSITIVE)
-        firsts += present[:1]
+        firsts += names[:1]
     if group.spread != "none" and len(firsts) > 1:
         topology = None if group.spread == "node" else group.spread
         yield f"{name}/spread", ResourceAffinity(tuple(firsts), Affinity.NEGATIVE, strict=False, topology=topology)
@@ -114,7 +118,7 @@ def _partners(rules: Mapping[str, PlacementRule]) -> dict[str, list[tuple[str, .
 
 
 def claim_of(resource: Resource) -> str | None:
-    """The thing that it needs for itself, whatever its name is."""
+    """Returns the address, unit or domain that the resource must hold alone, or None if it needs no such thing."""
     match resource.run:
         case Ip(address=address):
             return f"address {address.partition('/')[0]}"
@@ -126,5 +130,5 @@ def claim_of(resource: Resource) -> str | None:
 
 
 def digest_of(resource: Resource) -> str:
-    """Changes when the way it runs does."""
+    """Returns a digest of how the resource runs. A change of policy, such as a timeout, does not change it."""
     return sha256(msgspec.json.encode(resource.run, order="sorted")).hexdigest()[:12]

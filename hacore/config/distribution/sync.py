@@ -1,4 +1,4 @@
-"""Makes this host's files follow the committed config, and never overwrites what exists nowhere else."""
+"""Makes this host's files follow the committed config, without ever overwriting edits that were not applied."""
 
 from collections.abc import Sequence
 from enum import Enum, auto
@@ -13,13 +13,13 @@ from hacore.records.events import Event, Level
 
 
 class FileState(Enum):
-    """Of this host's files, against the committed config."""
+    """How this host's files compare with the committed config."""
 
     SAME = auto()
-    BEHIND = auto()  # an earlier revision without edits, or nothing yet
-    EDITED = auto()  # on top of the committed revision
-    STALE = auto()  # edited on top of an earlier revision
-    UNRELATED = auto()  # from no revision that the store knows: written by hand, or the store was restored
+    BEHIND = auto()  # The files are an earlier revision without edits, or there are none yet.
+    EDITED = auto()  # The files were edited on top of the committed revision.
+    STALE = auto()  # The files were edited on top of an earlier revision.
+    UNRELATED = auto()  # The files come from no known revision: they are new, or the store was restored.
 
 
 def file_state_of(local: Local, head: ConfigHead, heads: Sequence[ConfigHead]) -> FileState:
@@ -39,12 +39,12 @@ def file_state_of(local: Local, head: ConfigHead, heads: Sequence[ConfigHead]) -
 
 
 async def follow(host: Host, head: ConfigHead) -> None:
-    """Logs why, if the files cannot follow. Raises only StoreError."""
+    """Updates the files to `head` where that is safe, and logs why if it cannot. Raises only StoreError."""
     await catch_up(host, head)
 
 
 async def catch_up(host: Host, head: ConfigHead) -> FileState | None:
-    """Like `follow`, and says how the files stood before, if they could be read."""
+    """Does what `follow` does, and returns the state that the files were in before, or None after an error."""
     try:
         return await _catch_up(host, head)
     except InvalidConfig as invalid:
@@ -62,18 +62,18 @@ async def _catch_up(host: Host, head: ConfigHead) -> FileState:
     if local.digest != head.digest or local.base.revision > head.revision:
         # Read after the files: `head` may be older than what an apply on this host has just committed.
         head = await read_head(host) or head
-    standing = file_state_of(local, head, [] if local.digest == head.digest else await history(host))
-    if standing is FileState.SAME:
+    file_state = file_state_of(local, head, [] if local.digest == head.digest else await history(host))
+    if file_state is FileState.SAME:
         await host.machine.offload(lambda: note_base(host, head))
-    elif standing is FileState.BEHIND and host.config.sync_files:
+    elif file_state is FileState.BEHIND and host.config.sync_files:
         await bring_up_to(host, local, head)
-    elif standing in (FileState.STALE, FileState.UNRELATED) and host.config.sync_files:
+    elif file_state in (FileState.STALE, FileState.UNRELATED) and host.config.sync_files:
         text = (
             f"The files in {host.config.directory} hold edits that are not applied, so they do not follow revision"
             f" {head.revision} of the config. `hactl apply` shows the difference."
         )
         _warn(host, text)
-    return standing
+    return file_state
 
 
 async def bring_up_to(host: Host, local: Local, head: ConfigHead) -> None:
