@@ -30,21 +30,33 @@ class RecordFiles:
         name, _, data = (self._files.read(spare) or b"").partition(b"\n")
         path = self._folder + name.decode(errors="replace")
         if self._spare_of(path) == spare:
-            self._kept[path] = self._files.read(path) or data
+            self._kept[path] = data
+            self.read(path)
 
     def read(self, path: str, limit: int | None = None) -> bytes | None:
-        if path not in self._kept and path.startswith(self._folder) and (data := self._files.read(path)) is not None:
-            self._kept[path] = data  # an earlier version wrote it
-            with suppress(OSError):
-                self._write_spare(path)
-        return self._kept[path][:limit] if path in self._kept else self._files.read(path, limit)
+        """The file comes before the copy, since a wrapper's shell or the operator may have written to it."""
+        if not path.startswith(self._folder):
+            return self._files.read(path, limit)
+        if (data := self._files.read(path)) is None:
+            data = self._kept.get(path)
+        elif data != self._kept.get(path, b""):
+            self._keep(path, data)
+        return data and data[:limit]
 
     def write(self, path: str, data: bytes, *, durable: bool = False) -> None:
         self._files.write(path, data, durable=durable)
         if path.startswith(self._folder):
-            self._kept[path] = data
-            with suppress(OSError):
+            self._keep(path, data)
+
+    def _keep(self, path: str, data: bytes) -> None:
+        """An empty file is not kept: put back later, it would say of a wrapper that it has never run."""
+        with suppress(OSError):
+            if data:
+                self._kept[path] = data
                 self._write_spare(path)
+            else:
+                self._kept.pop(path, None)
+                self._files.remove(self._spare_of(path))
 
     def remove(self, path: str) -> None:
         self._files.remove(self._spare_of(path))
@@ -61,7 +73,8 @@ class RecordFiles:
         there = {f"{folder}/{name}" for folder in folders for name in self._files.names(folder)}
         lost = [path for path in self._kept if path not in there or self._spare_of(path) not in there]
         for path in lost:
-            self._files.write(path, self._kept[path])
+            if path not in there:  # another process may have it open
+                self._files.write(path, self._kept[path])
             self._write_spare(path)
         return [f"the record {path.removeprefix(self._folder)}" for path in lost]
 

@@ -23,6 +23,7 @@ from hacore.host.seams import Host
 from hacore.store.memory import MemoryStore
 from halrm.agents.host import HostAgent
 from halrm.agents.vet import vet_all
+from halrm.record_files import RecordFiles
 
 CLUSTER = "c1a5c1a5c1a5"
 PATIENCE = 60
@@ -35,7 +36,8 @@ def resource(run, name="web", uid="aaaaaaaaaaaa", **policy):
 def make_agent(run_dir, node="node1", cluster=CLUSTER):
     """What it logs is in `.events`."""
     config, events = NodeConfig(node, StoreConfig(), run_dir=str(run_dir)), []
-    agent = HostAgent(Host(config, MemoryStore(), BootClock(), DiskFiles(), LinuxMachine(config), events.append))
+    files = RecordFiles(DiskFiles(), config.run_dir)  # as halrm gives them to it
+    agent = HostAgent(Host(config, MemoryStore(), BootClock(), files, LinuxMachine(config), events.append))
     agent.belong_to(cluster)
     agent.events = events
     return agent

@@ -72,3 +72,12 @@ def test_restarts_with_a_bad_node_toml_disturb_nothing_and_no_file_shows_a_secre
     holding = owner.run(*search).stdout.split()
     assert len(holding) >= 2
     assert set(owner.run("stat", "-c", "%a", *holding).stdout.split()) == {"600"}
+
+
+def test_the_kept_records_do_not_hide_how_a_wrapper_has_ended(lab):
+    lab = lab(timings=TIMINGS)
+    lab.start(lab.witness.resource("web") + "force = false\n")
+    copy = lab.started("web")
+    lab[copy.node].run("kill", "-KILL", str(copy.pid), check=True)
+    wait_until(lambda: "its work may still run" in lab.status()["resources"]["web"]["reason"], "the block")
+    assert len(lab.witness.copies("web")) == 1
