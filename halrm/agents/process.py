@@ -173,8 +173,8 @@ class ProcessAgent(Kind):
         """Why the work of a wrapper that has ended may still run."""
         if resource.force or (ending := self._ending(resource.name)) is None:
             return ""
-        started, program = self._recall(resource.name)[0], run_of(resource, Process).command[0]
-        return self._wrappers.doubt(resource.name, program, ending, asked=bool(started and started.asked))
+        started, command = self._recall(resource.name)[0], run_of(resource, Process).command
+        return self._wrappers.doubt(resource.name, command, ending, asked=bool(started and started.asked))
 
     def _while_alive(self, resource: Resource) -> Finding | None:
         started, main = self._recall(resource.name)

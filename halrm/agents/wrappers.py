@@ -19,8 +19,7 @@ _ENDINGS = "ending"
 _VOUCHED = "stopped"
 _LOOK = 0.005
 _BY_SIGNAL = 128
-# These exit so once they have passed a SIGTERM on, and their work has ended. A script may, though its clean-up failed.
-_CLIENTS = ("docker", "docker-compose", "podman")
+_ENGINES = ("docker", "podman")
 _OBEYED = (_BY_SIGNAL + signal.SIGINT, _BY_SIGNAL + signal.SIGTERM)
 _DASH = "/bin/dash"
 _SHELL = _DASH if os.path.exists(_DASH) else "/bin/sh"
@@ -35,12 +34,19 @@ class Ending(NamedTuple):
     status: int | None  # negative for a signal; None if nobody saw it
     ran: bool = True
 
-    def is_clean(self, program: str, *, asked: bool) -> bool:
-        obeyed = asked and self.status in _OBEYED and os.path.basename(program) in _CLIENTS
+    def is_clean(self, command: Sequence[str], *, asked: bool) -> bool:
+        obeyed = asked and self.status in _OBEYED and _exits_as_its_container(command)
         return not self.ran or self.status == 0 or obeyed
 
     def __str__(self) -> str:
         return ending_of(self.status) if self.ran else "could not be run"
+
+
+def _exits_as_its_container(command: Sequence[str]) -> bool:
+    """Only `run` passes a SIGTERM on and waits. Compose exits 130 after one even if it could stop nothing."""
+    program, *words = command
+    proxies = not any(word.startswith("--sig-proxy") for word in words)
+    return os.path.basename(program) in _ENGINES and words[:1] == ["run"] and proxies
 
 
 def under_parent(command: Sequence[str]) -> list[str]:
@@ -81,10 +87,10 @@ class Wrappers:
         data = self._site.host.files.read(self._path(name))
         return None if data is None else read_ending(data.decode(errors="replace"))
 
-    def doubt(self, name: str, program: str, ending: Ending, *, asked: bool) -> str:
+    def doubt(self, name: str, command: Sequence[str], ending: Ending, *, asked: bool) -> str:
         """Why its work may still run, and what the operator can do about it. Nothing if it has stopped."""
         vouched = self._site.path(_VOUCHED, name)
-        if ending.is_clean(program, asked=asked) or os.path.exists(vouched):
+        if ending.is_clean(command, asked=asked) or os.path.exists(vouched):
             return ""
         with contextlib.suppress(OSError):
             os.makedirs(os.path.dirname(vouched), exist_ok=True)

@@ -15,6 +15,7 @@ from halrm.seams import AgentError
 
 async def vet(resources: Sequence[Resource]) -> list[Remark]:
     remarks = await in_thread(lambda: list(_missing_files(resources)))
+    remarks += _bare_compose(resources)
     for user in dict.fromkeys(run_of(resource, Process).user for resource in resources):
         try:
             await account_of(user)
@@ -24,6 +25,16 @@ async def vet(resources: Sequence[Resource]) -> list[Remark]:
                 Remark(name, "user", str(error), "add the user on every host that may run it") for name in named
             ]
     return remarks
+
+
+def _bare_compose(resources: Sequence[Resource]) -> Iterator[Remark]:
+    for resource in resources:
+        program, *words = run_of(resource, Process).command
+        name = os.path.basename(program)
+        if not resource.force and (name == "docker-compose" or (name == "docker" and words[:1] == ["compose"])):
+            text = "compose exits 130 whether or not it has stopped its containers, so its stops will fail"
+            fix = 'write ["sh", "-c", "trap : TERM; docker compose up; docker compose down"]'
+            yield Remark(resource.name, "command", text, fix)
 
 
 def _missing_files(resources: Sequence[Resource]) -> Iterator[Remark]:

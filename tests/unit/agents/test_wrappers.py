@@ -8,6 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from hacore.config.model import Process
+from halrm.agents.vet import vet_all
 from halrm.seams import AgentError, Finding, Presence
 from halrm.work import actions
 from tests.lab.agent import alive, resource, until
@@ -18,11 +19,13 @@ IDLE = "echo $$ >> pids; until [ -e go ]; do sleep 0.02; done"
 
 @pytest.fixture
 def wrapper(tmp_path):
-    """A script, which the config may know by another program's name."""
+    """A script, which the config may know as another program, with arguments."""
 
     def make(script, name="sh"):
-        (tmp_path / name).symlink_to("/bin/sh")
-        return resource(Process((str(tmp_path / name), "-c", script), directory=str(tmp_path)), force=False)
+        program, *words = name.split()
+        (tmp_path / program).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / program).chmod(0o755)
+        return resource(Process((str(tmp_path / program), *words), directory=str(tmp_path)), force=False)
 
     return make
 
@@ -32,7 +35,7 @@ def vouch(error):
     subprocess.run(re.search("`(touch .*)`", str(error.value))[1], shell=True, check=True)
 
 
-@pytest.mark.parametrize(("name", "status"), [("sh", 0), ("docker", 130), ("docker", 143)])
+@pytest.mark.parametrize(("name", "status"), [("sh", 0), ("docker run app", 130), ("podman run app", 143)])
 def test_a_clean_stop_counts_even_after_a_restart_of_halrm(daemon, wrapper, pids, tmp_path, name, status):
     web = wrapper(f"trap 'exit {status}' TERM; {IDLE}", name)
     daemon().start(web, 1)
@@ -47,8 +50,11 @@ def test_a_clean_stop_counts_even_after_a_restart_of_halrm(daemon, wrapper, pids
 @pytest.mark.parametrize(
     ("name", "trap", "how"),
     [
-        ("docker", "trap 'exit 1' TERM", "exited with status 1"),
-        ("docker", "true", "was killed by SIGTERM"),
+        ("docker run app", "trap 'exit 1' TERM", "exited with status 1"),
+        ("docker run app", "true", "was killed by SIGTERM"),
+        ("docker run --sig-proxy=false app", "trap 'exit 143' TERM", "exited with status 143"),
+        ("docker compose up", "trap 'exit 130' TERM", "exited with status 130"),
+        ("docker-compose run app", "trap 'exit 130' TERM", "exited with status 130"),
         ("sh", "trap 'exit 143' TERM", "exited with status 143"),
     ],
 )
@@ -80,7 +86,7 @@ def test_any_other_answer_to_sigterm_blocks_until_the_operator_vouches(daemon, w
     ],
 )
 def test_one_that_ends_by_itself_while_halrm_is_away(daemon, wrapper, pids, tmp_path, end, presence, how):
-    web = wrapper(f"echo $PPID >> pids; {IDLE}; {end}", "docker")
+    web = wrapper(f"echo $PPID >> pids; {IDLE}; {end}", "docker run app")
     daemon().start(web, 1)
     family = wait_until(lambda: pids(2), "its start")
 
@@ -150,3 +156,8 @@ def test_lost_records_are_not_a_clean_end(daemon, wrapper, pids, tmp_path):
         with pytest.raises(AgentError, match="how is not known"):
             agent.stop(web)
     assert not alive(main)
+
+
+@pytest.mark.parametrize(("name", "warnings"), [("docker compose up", 1), ("docker-compose up", 1), ("docker run", 0)])
+async def test_compose_without_a_down_is_warned_of(wrapper, name, warnings):
+    assert ["exits 130" in str(remark) for remark in await vet_all([wrapper("", name)])] == [True] * warnings
