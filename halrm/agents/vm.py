@@ -18,7 +18,7 @@ from hacore.stamps import Verdict, judge
 from halrm.agents.jobs import Jobs
 from halrm.agents.kind import RUNNING, STOPPED, Kind, Reading, run_of, unknown
 from halrm.agents.linux.pidfd import until_gone
-from halrm.agents.linux.virsh import ENV, Domain, NotInstalled, Virsh, failure
+from halrm.agents.linux.virsh import ENV, Domain, NoAnswer, NotInstalled, Virsh, failure
 from halrm.agents.site import Site
 from halrm.agents.vm_migration import Migrations
 from halrm.agents.vm_xml import NAMESPACE, Definition, read_definition, size_of, stamp_element, stamped, with_token
@@ -102,6 +102,13 @@ class VmAgent(Kind):
 
     async def stop(self, resource: Resource) -> None:
         await self.abort(resource)
+        while True:
+            with contextlib.suppress(NoAnswer):  # a failure here would bring force, before the guest has had its time
+                await self._shut_down(resource)
+                break
+        await self._tidy(resource)
+
+    async def _shut_down(self, resource: Resource) -> None:
         polls = 0
         while domain := await self._to_stop(resource):
             wake = _WAKE.get(domain.state)
@@ -115,7 +122,6 @@ class VmAgent(Kind):
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_POLL):
                     await self.changed(resource)
-        await self._tidy(resource)
 
     async def kill(self, resource: Resource) -> None:
         await self.abort(resource)
