@@ -10,7 +10,10 @@ from hacore.stopping import CLEAN_PART, Chains, can_be_forced
 from hactl.commands.doctor.finding import Remark, fine, warning
 from hactl.commands.names import listed
 
-USUAL_STOP = 10.0  # docker waits this long for a container, and a busy Filesystem takes 6 s
+USUAL_STOP = 10.0  # docker waits this long for a container
+QUICK_STOP = 1.0
+# These only undo something in the kernel, once what uses it has stopped.
+_QUICK_AGENTS = ("Dummy", "Filesystem", "IPaddr2", "IPsrcaddr", "LVM-activate", "Route", "portblock", "symlink")
 _DEFAULT_TIMEOUT = Resource("", Ocf("")).stop_timeout
 
 
@@ -38,4 +41,7 @@ def grace(state: State, status: ClusterStatus) -> Iterator[Remark]:
 
 def _need(resource: Resource) -> float:
     """The default `stop_timeout` says nothing about this resource."""
-    return USUAL_STOP if resource.stop_timeout == _DEFAULT_TIMEOUT else resource.stop_timeout
+    if resource.stop_timeout != _DEFAULT_TIMEOUT:
+        return resource.stop_timeout
+    quick = isinstance(resource.run, Ocf) and resource.run.agent.removeprefix("heartbeat:") in _QUICK_AGENTS
+    return QUICK_STOP if quick else USUAL_STOP

@@ -31,3 +31,8 @@ def test_too_short_a_grace_is_warned_of_and_the_fix_is_enough(text, said):
 def test_what_is_quick_or_can_be_forced_is_no_concern():
     assert [remark.severity for remark in remarks(f'{MOUNT}stop_timeout = "1s"\n{DATABASE}', "3s")] == ["ok"]
     assert remarks(process("db")) == []
+
+
+@pytest.mark.parametrize(("agent", "severity"), [("Filesystem", "ok"), ("IPaddr2", "ok"), ("docker", "warning")])
+def test_the_defaults_are_enough_for_a_quick_agent_by_itself(agent, severity):
+    assert [remark.severity for remark in remarks(MOUNT.replace("Filesystem", agent))] == [severity]
