@@ -12,6 +12,7 @@ import signal
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from hacore.host.files import DiskFiles
 from halrm.agents.linux.pidfd import Watched, ending_of
 from halrm.agents.site import Site
 
@@ -69,22 +70,24 @@ class Wrappers:
     def __init__(self, site: Site) -> None:
         self._site = site
         self._boot = site.host.machine.boot_id()
+        # The host's own seam answers with what halrm last wrote, and would never show what the shell has added.
+        self._files = DiskFiles()
 
     @contextlib.contextmanager
     def inlet(self, name: str) -> Iterator[int]:
         """The descriptor that the shell gets as its standard error."""
-        self._site.host.files.write(self._path(name), b"")
+        self._files.write(self._path(name), b"")
         with open(self._path(name), "ab") as file:
             yield file.fileno()
 
     async def until_running(self, name: str, parent: Watched) -> None:
         """Until then, a SIGTERM would reach the shell alone."""
-        while parent.alive and not self._site.host.files.read(self._path(name)):
+        while parent.alive and not self._files.read(self._path(name)):
             await asyncio.sleep(_LOOK)
 
     def ending(self, name: str) -> Ending | None:
         """Once no process is left. None if it was not started as a wrapper."""
-        data = self._site.host.files.read(self._path(name))
+        data = self._files.read(self._path(name))
         return None if data is None else read_ending(data.decode(errors="replace"))
 
     def doubt(self, name: str, command: Sequence[str], ending: Ending, *, asked: bool) -> str:
@@ -101,7 +104,7 @@ class Wrappers:
         )
 
     def forget(self, name: str) -> None:
-        self._site.host.files.remove(self._path(name))
+        self._files.remove(self._path(name))
         self._site.remove(_VOUCHED, name)
 
     def _path(self, name: str) -> str:

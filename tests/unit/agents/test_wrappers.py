@@ -1,5 +1,6 @@
 """A `process` with `force = false`: only its own clean end says that its work has stopped."""
 
+import asyncio
 import re
 import shutil
 import subprocess
@@ -8,10 +9,12 @@ import pytest
 from msgspec.structs import replace
 
 from hacore.config.model import Process
+from hacore.host.files import DiskFiles
 from halrm.agents.vet import vet_all
+from halrm.record_files import RecordFiles
 from halrm.seams import AgentError, Finding, Presence
 from halrm.work import actions
-from tests.lab.agent import alive, resource, until
+from tests.lab.agent import alive, make_agent, resource, until
 from tests.lab.host import wait_until
 
 IDLE = "echo $$ >> pids; until [ -e go ]; do sleep 0.02; done"
@@ -161,3 +164,19 @@ def test_lost_records_are_not_a_clean_end(daemon, wrapper, pids, tmp_path):
 @pytest.mark.parametrize(("name", "warnings"), [("docker compose up", 1), ("docker-compose up", 1), ("docker run", 0)])
 async def test_compose_without_a_down_is_warned_of(wrapper, name, warnings):
     assert ["exits 130" in str(remark) for remark in await vet_all([wrapper("", name)])] == [True] * warnings
+
+
+@pytest.mark.parametrize("deleted", [False, True])
+async def test_the_daemons_spare_records_do_not_hide_how_it_ended(wrapper, pids, tmp_path, monkeypatch, deleted):
+    records = RecordFiles(DiskFiles(), str(tmp_path / "run"))
+    monkeypatch.setattr("tests.lab.agent.DiskFiles", lambda: records)
+    agent, web = make_agent(tmp_path / "run"), wrapper(f"trap 'exit 1' TERM; {IDLE}")
+    starting = asyncio.create_task(agent.start(web, 1))
+    await until(lambda: pids(1))
+    if deleted:
+        await asyncio.wait([starting], timeout=5)
+        shutil.rmtree(tmp_path / "run")
+        records.restore()
+    with pytest.raises(AgentError, match="exited with status 1, so its work may still run"):
+        await agent.stop(web)
+    await starting
