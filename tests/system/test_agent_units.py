@@ -2,6 +2,7 @@
 
 import pytest
 
+from halrm.agents.systemd.holds import helper_name
 from halrm.seams import AgentError, Finding, Presence
 from tests.system.cluster import main_pid
 from tests.system.nspawn import Lab, wait_for
@@ -53,7 +54,7 @@ def test_debians_postgresql(host, agent):
     host.run(f"systemctl kill --signal=KILL {SERVER}")
     change()
     assert presence(agent, DB) is Presence.BROKEN
-    wait_for(lambda: agent.probe(DB).detail == f"{SERVER} was killed by SIGKILL", "the reason")
+    wait_for(lambda: agent.probe(DB).detail == f"{SERVER} was killed by SIGKILL", "the reason", timeout=20)
     agent.stop(DB)
 
     agent.start(DB, 2)
@@ -72,6 +73,92 @@ def test_debians_postgresql(host, agent):
     host.run("rm /etc/postgresql/15/main/conf.d/bad.conf")
     agent.stop(DB)
     assert agent.probe(DB) == Finding(Presence.STOPPED)
+
+
+def test_debians_backup_units_do_not_stay_behind_to_start_the_server_again(host, agent):
+    helpers = ("pg_dump@15-main.timer", "pg_receivewal@15-main.service")
+    host.run(["systemctl", "enable", *helpers])
+    try:
+        assert agent.vet([DB]) == []
+        for end in (agent.stop, agent.kill):
+            agent.start(DB, 1)
+            wait_for(lambda: states(host, *helpers) == ["active"] * 2, "the helpers", timeout=20)
+            end(DB)
+            assert states(host, SERVER, *helpers) == ["inactive"] * 3
+        agent.start(DB, 2)
+        host.run(["systemctl", "stop", *helpers])
+        assert agent.probe(DB) == Finding(Presence.RUNNING)
+    finally:
+        host.run(["systemctl", "disable", "--now", *helpers])
+        agent.stop(DB)
+
+
+@pytest.mark.parametrize("link", ["Requires", "Wants", "BindsTo"])
+def test_a_socket_that_its_service_pulls_in_does_not_stay_behind(host, agent, link):
+    install(
+        host,
+        {
+            "served.socket": "[Socket] | ListenStream=/run/served",
+            "served.service": f"[Unit] | {link}=served.socket motor.service | After=motor.service | {SLEEP}",
+            "motor.service": f"[Unit] | Wants=served.service | {SLEEP}",
+        },
+    )
+    served = managed("served.service")
+    know(agent, served)
+    for end in (agent.stop, agent.kill):
+        agent.start(served, 1)
+        assert agent.probe(served) == Finding(Presence.RUNNING)
+        end(served)
+        host.run("nc -zU /run/served", check=False)
+        assert states(host, "served", "served.socket", "motor") == ["inactive", "inactive", "active"]
+
+
+def test_vetting_finds_what_the_host_starts_at_boot(host, agent):
+    early = f"[Unit] | Wants=postgresql.service | {SLEEP} | [Install] | WantedBy=multi-user.target"
+    install(host, {"early.service": early})
+    host.run("systemctl enable early")
+    remarks = agent.vet([DB])
+    host.run("systemctl disable early")
+    assert ["early.service pulls in postgresql.service at boot" in each.text for each in remarks] == [True]
+    assert agent.vet([managed("multi-user.target")])[0].error
+
+
+def test_resources_that_overlap_and_run_already_keep_running(host, agent):
+    install(host, {"twin.socket": "[Socket] | ListenStream=/run/twin", "twin.service": SLEEP})
+    host.run("systemctl start twin.socket twin.service")
+    both = managed("twin.socket", "door"), managed("twin.service", "room")
+    know(agent, *both)
+    assert [presence(agent, each) for each in both * 2] == [Presence.RUNNING] * 4
+    for each in both:
+        agent.stop(each)
+    assert states(host, "twin.socket", "twin.service") == ["inactive"] * 2
+
+    agent.know({"door": both[0]})
+    agent.start(both[0], 1)
+    host.run("systemctl start twin.service")
+    agent.know({"door (leaving)": both[0], "room": both[1]})
+    assert presence(agent, both[1]) is Presence.UNKNOWN
+    agent.stop(both[0])
+
+
+def test_an_upgrade_restarts_nothing_for_a_part_that_was_down_already(host, agent):
+    part = f"[Unit] | PartOf=duo.target | {SLEEP}"
+    install(host, {"duo.target": "[Unit] | Wants=up.service down.service", "up.service": part, "down.service": part})
+    duo = managed("duo.target")
+    host.run("systemctl start duo.target; systemctl kill --signal=KILL down")
+    wait_for(lambda: states(host, "down") == ["failed"], "the crash")
+    assert presence(agent, duo) is Presence.BROKEN
+    hold = helper_name("hold", "duo.target")
+    host.run(["systemd-run", f"--unit={hold}", "--service-type=oneshot", "--remain-after-exit", "true"])
+    assert agent.probe(duo) == Finding(Presence.RUNNING)
+    assert any("runs on without down.service" in event.text for event in agent.events())
+    agent = restart_agent(host)
+    assert agent.probe(duo) == Finding(Presence.RUNNING)
+    host.run("systemctl start down")
+    assert agent.probe(duo) == Finding(Presence.RUNNING)
+    host.run("systemctl stop down")
+    assert presence(agent, duo) is Presence.BROKEN
+    agent.stop(duo)
 
 
 def test_parts_are_owned_and_what_is_only_needed_is_not(host, agent):

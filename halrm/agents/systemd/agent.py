@@ -9,13 +9,14 @@ from msgspec.structs import replace
 
 from hacore.config.model import Resource
 from hacore.host.processes import PAGE, TICKS
+from hacore.records.events import Level
 from halrm.agents.kind import RUNNING, Kind, Reading
 from halrm.agents.linux.bus import Unreachable
 from halrm.agents.linux.unit import booted_with_systemd
 from halrm.agents.site import Site
 from halrm.agents.systemd.environment import Environment
 from halrm.agents.systemd.facts import Facts, Graph
-from halrm.agents.systemd.health import judge
+from halrm.agents.systemd.health import judge, parts_down
 from halrm.agents.systemd.holds import Holds
 from halrm.agents.systemd.memory import Memory
 from halrm.agents.systemd.neighbours import Neighbours
@@ -43,7 +44,9 @@ class SystemdAgent(Kind):
         if not booted_with_systemd():
             return _NO_SYSTEMD
         systemd = await self.site.systemd()
-        finding, about, owned = await Reader(systemd).answer(partial(self._judge, resource))
+        finding, about, owned = await Reader(systemd).answer(partial(self._judge, resource, held=True))
+        if finding.presence is Presence.BROKEN and await self._excuse(resource, owned):
+            return await self.probe(resource)
         if finding.presence is Presence.RUNNING:
             await self._claim(resource, owned, running=True)
         elif finding.presence in (Presence.BROKEN, Presence.STOPPED) and (
@@ -103,16 +106,28 @@ class SystemdAgent(Kind):
                 readings[resource.name] = Reading(cpu, pages * PAGE)
         return readings
 
-    def _judge(self, resource: Resource, graph: Graph) -> tuple[Finding, Facts, Owned]:
+    def _judge(self, resource: Resource, graph: Graph, *, held: bool = False) -> tuple[Finding, Facts, Owned]:
         owned = self._neighbours.owned(graph, resource)
+        finding, about = judge(owned)
         for clash in self._neighbours.awaited(graph, resource, owned):
+            if held and finding == RUNNING and self._neighbours.both_stay(resource, clash.other):
+                continue  # they ran before their overlap was known, and neither could start again
             # The manager cannot see that the two overlap. This keeps it from starting, adopting or stopping this one.
             text = f"{clash.unit} belongs to {clash.other.name} there, which has to stop first"
             return Finding(Presence.UNKNOWN, text), owned.root, owned
-        finding, about = judge(owned)
         for unit in unclean(self._memory, resource, owned) if finding.presence in _GONE else ():
             return Finding(Presence.BROKEN, f"{unit.name} has had no clean stop"), unit, owned
         return finding, about, owned
+
+    async def _excuse(self, resource: Resource, owned: Owned) -> bool:
+        """A hold without a record is that of a version that watched no parts. An upgrade must restart nothing."""
+        root, down = unit_of(resource), parts_down(owned)
+        if not down or root in self._memory.records or not await self._holds.has(await self.site.systemd(), root):
+            return False
+        self._memory.keep(replace(self._memory.of(root), excused=down))
+        text = f"runs on without {', '.join(down)}, which its next start will need"
+        self.site.log("part-down", resource.name, text, Level.WARNING)
+        return True
 
     async def _start(self, resource: Resource, token: int) -> None:
         systemd, name = await self.site.systemd(), unit_of(resource)
@@ -169,7 +184,9 @@ class SystemdAgent(Kind):
         record = self._memory.of(unit_of(resource))
         if running and not record.running:
             record = replace(record, reaches=await self._neighbours.reaches(owned))
-        self._memory.keep(replace(record, units=tuple(sorted({*record.units, *owned.lasting})), running=running))
+        units = tuple(sorted({*record.units, *owned.lasting}))
+        excused = tuple(name for name, unit in owned.units.items() if name in record.excused and unit.at_rest)
+        self._memory.keep(replace(record, units=units, running=running, excused=excused if running else ()))
         await self._holds.take(await self.site.systemd(), owned.lasting)
 
     async def _teardown(self, resource: Resource) -> Teardown:

@@ -23,6 +23,14 @@ def judge(owned: Owned, *, starting: bool = False) -> tuple[Finding, Facts]:
     return finding, root
 
 
+def parts_down(owned: Owned) -> tuple[str, ...]:
+    """The parts that count as failed, while its unit and some other part are up."""
+    if _finding_of(owned.root.state) != RUNNING or all(part.at_rest for part in owned.expected):
+        return ()
+    resting = [part for part in owned.expected if part.at_rest]
+    return tuple(part.name for part in resting if _finding_of_part(part, owned, False) != RUNNING)
+
+
 def _finding_of_part(part: Facts, owned: Owned, starting: bool) -> Finding:
     finding = _finding_of(part.state)
     finishes = part.service.type == "oneshot" and not part.service.remains

@@ -27,6 +27,10 @@ class Holds:
                     await systemd.start_spacer(helper_name("hold", name), after=name, before=self._daemon)
                 self._held.add(name)
 
+    async def has(self, systemd: Systemd, name: str) -> bool:
+        [hold] = await systemd.units([helper_name("hold", name)])
+        return hold is not None and hold.active == "active"
+
     async def release(self, systemd: Systemd, units: Iterable[str]) -> None:
         for name in units if self._daemon else ():
             self._held.discard(name)

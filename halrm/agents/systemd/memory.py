@@ -18,6 +18,7 @@ class Record(Frozen, frozen=True):
     units: tuple[str, ...] = ()
     running: bool = False  # it is up, and no stop has begun
     reaches: tuple[str, ...] = ()  # what systemd may pull in for it later
+    excused: tuple[str, ...] = ()  # parts that have been down since before it had a record
     daemons: tuple[str, ...] = ()  # see `stopping.wrappers`
     interrupted: tuple[str, ...] = ()
 

@@ -50,8 +50,9 @@ class Neighbours:
         return self._roster
 
     def owned(self, graph: Graph, resource: Resource) -> Owned:
-        root = unit_of(resource)
-        return owned_by(graph, root, self.roster.by_unit, self._memory.of(root).units)
+        record = self._memory.of(unit_of(resource))
+        owned = owned_by(graph, record.root, self.roster.by_unit, record.units)
+        return replace(owned, expected=tuple(part for part in owned.expected if part.name not in record.excused))
 
     def taken(self, graph: Graph, resource: Resource, owned: Owned) -> list[Clash]:
         """Its units that are here for another resource, and not for this one."""
@@ -76,6 +77,11 @@ class Neighbours:
             for other in self._leaving:
                 clashes += [Clash(name, other) for name in self._memory.of(unit_of(other)).units if name in pulled]
         return clashes
+
+    def both_stay(self, one: Resource, other: Resource) -> bool:
+        """Whether the config names both with these units, so that neither is the other's successor."""
+        known = self._site.known
+        return all(each.name in known and known[each.name].run == each.run for each in (one, other))
 
     def to_stop(self, graph: Graph, resource: Resource) -> Owned:
         """The clean-up after a refused start must not stop the resource that it was refused for."""

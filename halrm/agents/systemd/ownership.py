@@ -32,6 +32,12 @@ def owned_by(graph: Graph, name: str, managed: Container[str] = (), earlier: Ite
     """`managed` holds the units that the config names. `earlier` are those that it has owned since its start."""
     root = graph[name]
     units, apart = _gather(graph, root, managed)
+    followers: set[str] = set()
+    while found := next(_followers(graph, units, managed), None):
+        more, bound = _gather(graph, found, managed)
+        followers |= more.keys() - units.keys()
+        units |= more
+        apart += [each for each in bound if each.name not in units]
     theirs = {each for other in apart for each in _gather(graph, other, managed)[0]}
     units |= {each: graph[each] for each in earlier if each not in units and each not in theirs}
     triggers = [unit for unit in units.values() if unit.kind in TRIGGERS]
@@ -43,7 +49,8 @@ def owned_by(graph: Graph, name: str, managed: Container[str] = (), earlier: Ite
         if member.name not in units and not _is_managed(member, managed)
         if member.name in target.enabled or not starts_at_boot(graph, member, units)
     )
-    return Owned(root, units, _expected(graph, root, units, triggered), frozenset(triggered), undecided)
+    watched = {each: unit for each, unit in units.items() if each not in followers}
+    return Owned(root, units, _expected(graph, root, watched, triggered), frozenset(triggered), undecided)
 
 
 def _gather(graph: Graph, root: Facts, managed: Container[str]) -> tuple[dict[str, Facts], list[Facts]]:
@@ -64,6 +71,24 @@ def _gather(graph: Graph, root: Facts, managed: Container[str]) -> tuple[dict[st
                 units[each.name] = each
                 queue.append(each)
     return units, apart
+
+
+def _followers(graph: Graph, units: Mapping[str, Facts], managed: Container[str]) -> Iterator[Facts]:
+    """What the units pull in that would start them again if it stayed behind, such as a service's own socket."""
+
+    def follows(unit: Facts) -> bool:
+        # The order tells it from something shared, such as an engine, that a unit has been enabled into.
+        needed = set(graph.linked(unit, *PULLS)).intersection(graph.linked(unit, "After"))
+        return not needed.isdisjoint(units) and not starts_at_boot(graph, unit, units)
+
+    for name in sorted({name for unit in units.values() for name in graph.linked(unit, *PULLS)}):
+        if name in units or not name.endswith((".service", ".socket", ".timer", ".path")):
+            continue
+        unit = graph[name]
+        if unit.name in units or _is_managed(unit, managed) or _belongs_to_the_host(unit):
+            continue
+        if follows(unit) or any(job in units or follows(graph[job]) for job in graph.linked(unit, "Triggers")):
+            yield unit
 
 
 def _wanted(graph: Graph, target: Facts) -> Iterator[Facts]:

@@ -95,11 +95,13 @@ async def how_it_ended(systemd: Systemd, unit: Unit) -> str:
     if result in (None, "success"):
         return ""
     if result in ("exit-code", "signal", "core-dump"):
-        for *_, code, status in await systemd.get(unit, "ExecStop") or ():
-            if status:
+        main = await systemd.get(unit, "ExecMainStatus")
+        for *_, began, _, _, _, code, status in await systemd.get(unit, "ExecStop") or ():
+            # With ExecStart=-COMMAND, an ExecStop= runs even after a crash, and then fails because of it.
+            if status and not (main and 0 < await systemd.get(unit, "ExecMainExitTimestampMonotonic") < began):
                 return f"has an ExecStop that {_ending(code, status)}"
-        if status := await systemd.get(unit, "ExecMainStatus"):
-            return _ending(await systemd.get(unit, "ExecMainCode"), status)
+        if main:
+            return _ending(await systemd.get(unit, "ExecMainCode"), main)
     return f"failed ({result})"
 
 

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import AsyncIterator, Iterator, Sequence
+from functools import partial
 
 from hacore.catalog import Catalog
 from hacore.config.model import Resource
 from halrm.agents.linux.bus import Systemd
 from halrm.agents.linux.unit import booted_with_systemd
-from halrm.agents.systemd.facts import Facts, Graph
+from halrm.agents.systemd.facts import PULLED_BY, Facts, Graph
 from halrm.agents.systemd.ownership import Owned, owned_by, starts_at_boot, why_undecided
 from halrm.agents.systemd.reader import Reader
 from halrm.agents.systemd.rivals import Owners, Roster, required_by, unit_of, why_overlap, why_pull
@@ -51,7 +52,7 @@ async def vet(resources: Sequence[Resource], catalog: Catalog) -> list[Remark]:
 
 async def _troubles(systemd: Systemd, reader: Reader, resource: Resource, owned: Owned) -> AsyncIterator[Remark]:
     if why := why_undecided(owned):
-        yield Remark(resource.name, "unit", f"{why[0]}, and its start is refused", why[1])
+        yield Remark(resource.name, "unit", f"{why[0]}, and its start is refused", why[1], owned.root.special)
     for unit in owned.units.values():
         name = unit.name
         if unit.fleeting:
@@ -59,6 +60,9 @@ async def _troubles(systemd: Systemd, reader: Reader, resource: Resource, owned:
         if await _is_enabled_at_boot(systemd, reader, unit, owned):
             fix = f"run systemctl disable {name} on every host"
             yield Remark(resource.name, "unit", f"{name} is also enabled at boot, so it could run twice", fix)
+        elif pullers := await reader.answer(partial(_pullers_at_boot, unit, owned)):
+            fix = f"run systemctl disable {pullers[0]} on every host, or take the dependency out of it"
+            yield Remark(resource.name, "unit", f"{pullers[0]} pulls in {name} at boot, so it could run twice", fix)
         outside = [each for each in unit.links.get("TriggeredBy", ()) if each not in owned.units]
         for trigger in await systemd.units(outside):
             if trigger and trigger.active == "active" and unit.state.active != "active":
@@ -76,6 +80,13 @@ async def _is_enabled_at_boot(systemd: Systemd, reader: Reader, unit: Facts, own
         return True
     enabled = state in ("enabled", "enabled-runtime")
     return enabled and await reader.answer(lambda graph: starts_at_boot(graph, unit, owned.units))
+
+
+def _pullers_at_boot(unit: Facts, owned: Owned, graph: Graph) -> list[str]:
+    """An outside trigger has a remark of its own."""
+    links = [link for link in PULLED_BY if link != "TriggeredBy"]
+    outside = [name for name in graph.linked(unit, *links) if name not in owned.units]
+    return [name for name in outside if starts_at_boot(graph, graph[name], owned.units)]
 
 
 async def _is_wrapper(systemd: Systemd, unit: Facts) -> bool:
