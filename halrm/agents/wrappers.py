@@ -70,7 +70,7 @@ class Wrappers:
     def __init__(self, site: Site) -> None:
         self._site = site
         self._boot = site.host.machine.boot_id()
-        # The host's own seam answers with what halrm last wrote, and would never show what the shell has added.
+        # These files have no spares: a copy that was put back would lack what the shell adds later.
         self._files = DiskFiles()
 
     @contextlib.contextmanager

@@ -39,7 +39,7 @@ def make_agent(run_dir, node="node1", cluster=CLUSTER):
     files = RecordFiles(DiskFiles(), config.run_dir)  # as halrm gives them to it
     agent = HostAgent(Host(config, MemoryStore(), BootClock(), files, LinuxMachine(config), events.append))
     agent.belong_to(cluster)
-    agent.events = events
+    agent.events, agent.files = events, files
     return agent
 
 

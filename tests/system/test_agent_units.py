@@ -278,7 +278,7 @@ def test_a_wrappers_stop_that_is_killed_or_times_out_is_none(host, agent):
     with pytest.raises(TimeoutError):
         agent.stop(each, limit=1)
     wait_for(lambda: states(host, "hung") == ["deactivating"])
-    with pytest.raises(AgentError, match=r"hung.service was cut short.* run rm ") as failure:
+    with pytest.raises(AgentError, match=r"hung.service was cut short.* run truncate ") as failure:
         agent.kill(each)
     assert presence(restart_agent(host), each) is Presence.BROKEN
     host.run(str(failure.value).rpartition(" run ")[2])

@@ -115,7 +115,7 @@ class Teardown:
         how = await how_it_ended(self._systemd, unit.state) or "was cut short"
         way_out = ["systemctl", "reset-failed", unit.name]
         if not unit.ended_badly:
-            way_out = ["rm", self._memory.mark_path(unit.name)]
+            way_out = ["truncate", "-s0", self._memory.mark_path(unit.name)]
         text = f"{unit.name} {how}, so its work may still run: end that by hand, then run {shlex.join(way_out)}"
         return f"{text}; another run of its stop {again}" if again else text
 

@@ -9,9 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from hacore.config.model import Process
-from hacore.host.files import DiskFiles
 from halrm.agents.vet import vet_all
-from halrm.record_files import RecordFiles
 from halrm.seams import AgentError, Finding, Presence
 from halrm.work import actions
 from tests.lab.agent import alive, make_agent, resource, until
@@ -167,16 +165,14 @@ async def test_compose_without_a_down_is_warned_of(wrapper, name, warnings):
 
 
 @pytest.mark.parametrize("deleted", [False, True])
-async def test_the_daemons_spare_records_do_not_hide_how_it_ended(wrapper, pids, tmp_path, monkeypatch, deleted):
-    records = RecordFiles(DiskFiles(), str(tmp_path / "run"))
-    monkeypatch.setattr("tests.lab.agent.DiskFiles", lambda: records)
+async def test_the_daemons_spare_records_do_not_hide_how_it_ended(wrapper, pids, tmp_path, deleted):
     agent, web = make_agent(tmp_path / "run"), wrapper(f"trap 'exit 1' TERM; {IDLE}")
     starting = asyncio.create_task(agent.start(web, 1))
     await until(lambda: pids(1))
     if deleted:
         await asyncio.wait([starting], timeout=5)
         shutil.rmtree(tmp_path / "run")
-        records.restore()
+        agent.files.restore()
     with pytest.raises(AgentError, match="exited with status 1, so its work may still run"):
         await agent.stop(web)
     await starting
