@@ -113,6 +113,28 @@ def test_a_socket_that_its_service_pulls_in_does_not_stay_behind(host, agent, li
         assert states(host, "served", "served.socket", "motor") == ["inactive", "inactive", "active"]
 
 
+def test_a_helper_that_restarts_does_not_undo_the_stop(host, agent):
+    install(
+        host,
+        {
+            "slow.service": "[Unit] | Wants=tail.service chore.timer | [Service] | ExecStart=sleep 300"
+            " | ExecStartPost=sh -c 'touch /run/slow; echo start >> /run/slow.log'"
+            " | ExecStop=sh -c 'rm /run/slow; sleep 1'",
+            "tail.service": "[Unit] | Wants=slow.service | After=slow.service | StartLimitIntervalSec=0 | [Service]"
+            " | ExecStart=sh -c 'while test -e /run/slow; do sleep 0.05; done' | Restart=always"
+            " | ExecStopPost=sh -c 'test -e /run/slow || echo too late >> /run/slow.log'",
+            "chore.timer": "[Timer] | OnActiveSec=1h",
+            "chore.service": f"[Unit] | Wants=slow.service | {SLEEP}",
+        },
+    )
+    slow = managed("slow.service")
+    agent.start(slow, 1)
+    wait_for(lambda: states(host, "tail", "chore.timer") == ["active"] * 2, "the helpers")
+    agent.stop(slow, limit=10)
+    assert states(host, "slow", "tail", "chore.timer") == ["inactive"] * 3
+    assert host.out("cat /run/slow.log") == "start"
+
+
 def test_vetting_finds_what_the_host_starts_at_boot(host, agent):
     early = f"[Unit] | Wants=postgresql.service | {SLEEP} | [Install] | WantedBy=multi-user.target"
     install(host, {"early.service": early})
@@ -120,7 +142,13 @@ def test_vetting_finds_what_the_host_starts_at_boot(host, agent):
     remarks = agent.vet([DB])
     host.run("systemctl disable early")
     assert ["early.service pulls in postgresql.service at boot" in each.text for each in remarks] == [True]
-    assert agent.vet([managed("multi-user.target")])[0].error
+    assert [each.error for each in agent.vet([managed("multi-user.target")])] == [True]
+
+    host.write("/etc/init.d/legacy", "#!/bin/sh\n", 0o755)
+    host.run("mkdir -p /etc/rc2.d; ln -s ../init.d/legacy /etc/rc2.d/S01legacy; systemctl daemon-reload")
+    [remark] = agent.vet([managed("legacy.service")])
+    host.run("rm /etc/init.d/legacy /etc/rc2.d/S01legacy")
+    assert remark.fix.startswith("take legacy.service out of multi-user.target")
 
 
 def test_resources_that_overlap_and_run_already_keep_running(host, agent):

@@ -24,8 +24,10 @@ def judge(owned: Owned, *, starting: bool = False) -> tuple[Finding, Facts]:
 
 
 def parts_down(owned: Owned) -> tuple[str, ...]:
-    """The parts that count as failed, while its unit and some other part are up."""
-    if _finding_of(owned.root.state) != RUNNING or all(part.at_rest for part in owned.expected):
+    """The parts that count as failed, while its unit is up and something still does work."""
+    root = owned.root
+    is_umbrella = root.kind == "target" or (root.service.remains and not root.service.stops)
+    if _finding_of(root.state) != RUNNING or (is_umbrella and all(part.at_rest for part in owned.expected)):
         return ()
     resting = [part for part in owned.expected if part.at_rest]
     return tuple(part.name for part in resting if _finding_of_part(part, owned, False) != RUNNING)

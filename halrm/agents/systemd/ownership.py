@@ -18,6 +18,7 @@ class Owned:
     expected: tuple[Facts, ...]  # the other units that a start brings up, without jobs
     triggered: frozenset[str]
     undecided: tuple[tuple[str, str], ...]  # a target, and a unit that may be its member or may be shared
+    followers: frozenset[str]  # owned only because they would start it again
 
     @property
     def busy(self) -> list[Facts]:
@@ -49,8 +50,10 @@ def owned_by(graph: Graph, name: str, managed: Container[str] = (), earlier: Ite
         if member.name not in units and not _is_managed(member, managed)
         if member.name in target.enabled or not starts_at_boot(graph, member, units)
     )
-    watched = {each: unit for each, unit in units.items() if each not in followers}
-    return Owned(root, units, _expected(graph, root, watched, triggered), frozenset(triggered), undecided)
+    # What a target wants and stops is its member, so its crash must be seen.
+    unwatched = followers - {member.name for target in units.values() for member in _wanted(graph, target)}
+    expected = _expected(graph, root, {each: unit for each, unit in units.items() if each not in unwatched}, triggered)
+    return Owned(root, units, expected, frozenset(triggered), undecided, frozenset(followers))
 
 
 def _gather(graph: Graph, root: Facts, managed: Container[str]) -> tuple[dict[str, Facts], list[Facts]]:
@@ -76,9 +79,11 @@ def _gather(graph: Graph, root: Facts, managed: Container[str]) -> tuple[dict[st
 def _followers(graph: Graph, units: Mapping[str, Facts], managed: Container[str]) -> Iterator[Facts]:
     """What the units pull in that would start them again if it stayed behind, such as a service's own socket."""
 
-    def follows(unit: Facts) -> bool:
-        # The order tells it from something shared, such as an engine, that a unit has been enabled into.
-        needed = set(graph.linked(unit, *PULLS)).intersection(graph.linked(unit, "After"))
+    def follows(unit: Facts, *, is_job: bool = False) -> bool:
+        needed = set(graph.linked(unit, *PULLS))
+        if not is_job:
+            # The order tells it from something shared, such as an engine, that a unit has been enabled into.
+            needed.intersection_update(graph.linked(unit, "After"))
         return not needed.isdisjoint(units) and not starts_at_boot(graph, unit, units)
 
     for name in sorted({name for unit in units.values() for name in graph.linked(unit, *PULLS)}):
@@ -87,7 +92,8 @@ def _followers(graph: Graph, units: Mapping[str, Facts], managed: Container[str]
         unit = graph[name]
         if unit.name in units or _is_managed(unit, managed) or _belongs_to_the_host(unit):
             continue
-        if follows(unit) or any(job in units or follows(graph[job]) for job in graph.linked(unit, "Triggers")):
+        started, is_job = graph.linked(unit, "Triggers"), unit.kind != "socket"
+        if follows(unit) or any(each in units or follows(graph[each], is_job=is_job) for each in started):
             yield unit
 
 

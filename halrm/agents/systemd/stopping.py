@@ -7,16 +7,18 @@ from halrm.agents.systemd.ownership import Owned
 
 
 def next_to_stop(owned: Owned) -> list[Facts]:
-    """Triggers go first, or they would start their jobs again. Then systemd's own order holds.
+    """Triggers and followers go first, or they would start the others again. Then systemd's own order holds.
 
     It has to be kept here as well, since at shutdown the units' stops are queued behind this very daemon.
     """
     busy = owned.busy
-    if triggers := [unit for unit in busy if unit.kind in TRIGGERS and unit.state.job_type != "stop"]:
-        root = [owned.root] if owned.root in busy and owned.root not in triggers else []
-        return triggers + [unit for unit in root if unit.state.job_type != "stop"]
-    if owned.root in busy and owned.root.state.job_type != "stop":
-        return [owned.root]
+    # A target is ordered after all that it wants, but has no work that could need a follower.
+    others = [unit for unit in busy if unit.name not in owned.followers and unit.kind != "target"]
+    early = owned.followers.difference(*(unit.links.get("After", ()) for unit in others))
+    first = [unit for unit in busy if unit.kind in TRIGGERS]
+    first += [unit for unit in reversed(busy) if unit not in first and (unit.name in early or unit is owned.root)]
+    if first := [unit for unit in first if unit.state.job_type != "stop"]:
+        return first
     awaited = {name for unit in busy for name in unit.links.get("After", ())}
     return [unit for unit in busy if unit.name not in awaited] or busy
 

@@ -53,6 +53,8 @@ async def vet(resources: Sequence[Resource], catalog: Catalog) -> list[Remark]:
 async def _troubles(systemd: Systemd, reader: Reader, resource: Resource, owned: Owned) -> AsyncIterator[Remark]:
     if why := why_undecided(owned):
         yield Remark(resource.name, "unit", f"{why[0]}, and its start is refused", why[1], owned.root.special)
+    if owned.root.special:
+        return  # the advice below would take the host's own boot apart
     for unit in owned.units.values():
         name = unit.name
         if unit.fleeting:
@@ -62,6 +64,8 @@ async def _troubles(systemd: Systemd, reader: Reader, resource: Resource, owned:
             yield Remark(resource.name, "unit", f"{name} is also enabled at boot, so it could run twice", fix)
         elif pullers := await reader.answer(partial(_pullers_at_boot, unit, owned)):
             fix = f"run systemctl disable {pullers[0]} on every host, or take the dependency out of it"
+            if reader.graph[pullers[0]].special:
+                fix = f"take {name} out of {pullers[0]} on every host, with systemctl disable or noauto in fstab"
             yield Remark(resource.name, "unit", f"{pullers[0]} pulls in {name} at boot, so it could run twice", fix)
         outside = [each for each in unit.links.get("TriggeredBy", ()) if each not in owned.units]
         for trigger in await systemd.units(outside):

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from hacore.catalog import catalog_of
 from hacore.config.model import Config, Stack, SystemdUnit
 from halrm.agents.systemd.facts import Facts, Graph, Service, blank
-from halrm.agents.systemd.health import judge
+from halrm.agents.systemd.health import judge, parts_down
 from halrm.agents.systemd.ownership import owned_by, why_undecided
 from halrm.agents.systemd.rivals import Owners, Roster, unit_of
 from halrm.agents.systemd.stopping import next_to_stop, wrappers
@@ -90,11 +90,47 @@ def test_a_job_never_fails_its_trigger_but_is_a_copy_without_it(trigger, job, al
         assert judge(owned)[0].presence is presence
 
 
+@pytest.mark.parametrize(
+    ("root", "service", "works"),
+    [
+        ("a.service", Service(), True),
+        ("a.service", WRAPPER, True),
+        ("a.service", replace(WRAPPER, stops=False), False),
+        ("a.target", Service(), False),
+    ],
+)
+def test_an_upgrade_excuses_the_only_part_of_a_unit_that_works_itself(root, service, works):
+    owned = own(unit(root, Wants="b.service", service=service), unit("b.service", "failed", PartOf=root))
+    assert parts_down(owned) == ("b.service",) * works
+
+
 def test_at_shutdown_units_stop_in_the_reverse_of_their_order():
     target = unit("a.target", job="stop", After="b.service c.service")
     parts = [unit("b.service", job="stop", PartOf="a.target", After="c.service"), unit("c.service", PartOf="a.target")]
     assert next_to_stop(own(target, *parts)) == [target]
     assert next_to_stop(own(unit("a.target", "inactive"), *parts)) == parts[:1]
+
+
+@pytest.mark.parametrize(("trigger", "is_owned"), [("b.timer", True), ("b.path", True), ("b.socket", False)])
+def test_a_job_that_pulls_it_in_needs_no_order_to_be_owned_but_an_engine_does(trigger, is_owned):
+    owned = own(
+        unit("a.service", Wants=trigger), unit(trigger, Triggers="b.service"), unit("b.service", Wants="a.service")
+    )
+    assert list(owned.units) == ["a.service", *[trigger, "b.service"] * is_owned]
+
+
+@pytest.mark.parametrize(("root", "presence"), [("a.target", Presence.BROKEN), ("a.service", Presence.RUNNING)])
+def test_the_crash_of_a_follower_counts_only_if_a_target_wants_it(root, presence):
+    follower = unit("c.service", "failed", Requires="b.service", After="b.service")
+    owned = own(unit(root, Wants="b.service c.service"), unit("b.service", PartOf=root), follower)
+    assert judge(owned)[0].presence is presence
+
+
+@pytest.mark.parametrize(("after", "first"), [("", ["c.service", "a.service"]), ("c.service", ["a.service"])])
+def test_a_follower_stops_first_unless_the_unit_needs_it(after, first):
+    root, part = unit("a.service", Wants="b.service c.service", After=after), unit("b.service", PartOf="a.service")
+    owned = own(root, part, unit("c.service", Wants="b.service", After="b.service"))
+    assert [each.name for each in next_to_stop(owned)] == first
 
 
 def test_which_units_need_a_clean_stop():
