@@ -23,6 +23,16 @@ def judge(owned: Owned, *, starting: bool = False) -> tuple[ProbeResult, UnitFac
     return finding, root
 
 
+def parts_down(owned: Owned) -> tuple[str, ...]:
+    """The parts that count as failed, while its unit is up and something still does work."""
+    root = owned.root
+    is_umbrella = root.kind == "target" or (root.service.remains and not root.service.stops)
+    if _finding_of(root.state) != RUNNING or (is_umbrella and all(part.at_rest for part in owned.expected)):
+        return ()
+    resting = [part for part in owned.expected if part.at_rest]
+    return tuple(part.name for part in resting if _finding_of_part(part, owned, False) != RUNNING)
+
+
 def _finding_of_part(part: UnitFacts, owned: Owned, starting: bool) -> ProbeResult:
     finding = _finding_of(part.state)
     finishes = part.service.type == "oneshot" and not part.service.remains

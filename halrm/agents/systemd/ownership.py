@@ -18,6 +18,7 @@ class Owned:
     expected: tuple[UnitFacts, ...]  # the other units that a start brings up, without jobs
     triggered: frozenset[str]
     undecided: tuple[tuple[str, str], ...]  # a target, and a unit that may be its member or may be shared
+    followers: frozenset[str]  # owned only because they would start it again
 
     @property
     def busy(self) -> list[UnitFacts]:
@@ -32,6 +33,12 @@ def owned_by(graph: Graph, name: str, managed: Container[str] = (), earlier: Ite
     """`managed` holds the units that the config names. `earlier` are those that it has owned since its start."""
     root = graph[name]
     units, apart = _gather(graph, root, managed)
+    followers: set[str] = set()
+    while found := next(_followers(graph, units, managed), None):
+        more, bound = _gather(graph, found, managed)
+        followers |= more.keys() - units.keys()
+        units |= more
+        apart += [each for each in bound if each.name not in units]
     theirs = {each for other in apart for each in _gather(graph, other, managed)[0]}
     units |= {each: graph[each] for each in earlier if each not in units and each not in theirs}
     triggers = [unit for unit in units.values() if unit.kind in TRIGGERS]
@@ -43,7 +50,10 @@ def owned_by(graph: Graph, name: str, managed: Container[str] = (), earlier: Ite
         if member.name not in units and not _is_managed(member, managed)
         if member.name in target.enabled or not starts_at_boot(graph, member, units)
     )
-    return Owned(root, units, _expected(graph, root, units, triggered), frozenset(triggered), undecided)
+    # What a target wants and stops is its member, so its crash must be seen.
+    unwatched = followers - {member.name for target in units.values() for member in _wanted(graph, target)}
+    expected = _expected(graph, root, {each: unit for each, unit in units.items() if each not in unwatched}, triggered)
+    return Owned(root, units, expected, frozenset(triggered), undecided, frozenset(followers))
 
 
 def _gather(graph: Graph, root: UnitFacts, managed: Container[str]) -> tuple[dict[str, UnitFacts], list[UnitFacts]]:
@@ -64,6 +74,27 @@ def _gather(graph: Graph, root: UnitFacts, managed: Container[str]) -> tuple[dic
                 units[each.name] = each
                 queue.append(each)
     return units, apart
+
+
+def _followers(graph: Graph, units: Mapping[str, UnitFacts], managed: Container[str]) -> Iterator[UnitFacts]:
+    """What the units pull in that would start them again if it stayed behind, such as a service's own socket."""
+
+    def follows(unit: UnitFacts, *, is_job: bool = False) -> bool:
+        needed = set(graph.linked(unit, *PULLS))
+        if not is_job:
+            # The order tells it from something shared, such as an engine, that a unit has been enabled into.
+            needed.intersection_update(graph.linked(unit, "After"))
+        return not needed.isdisjoint(units) and not starts_at_boot(graph, unit, units)
+
+    for name in sorted({name for unit in units.values() for name in graph.linked(unit, *PULLS)}):
+        if name in units or not name.endswith((".service", ".socket", ".timer", ".path")):
+            continue
+        unit = graph[name]
+        if unit.name in units or _is_managed(unit, managed) or _belongs_to_the_host(unit):
+            continue
+        started, is_job = graph.linked(unit, "Triggers"), unit.kind != "socket"
+        if follows(unit) or any(each in units or follows(graph[each], is_job=is_job) for each in started):
+            yield unit
 
 
 def _wanted(graph: Graph, target: UnitFacts) -> Iterator[UnitFacts]:

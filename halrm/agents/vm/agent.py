@@ -19,7 +19,7 @@ from halrm.agents.base import RUNNING, STOPPED, BaseAgent, Reading, run_of, unkn
 from halrm.agents.context import AgentContext
 from halrm.agents.jobs import Jobs
 from halrm.agents.linux.pidfd import until_gone
-from halrm.agents.linux.virsh import ENV, Domain, NotInstalled, Virsh, failure
+from halrm.agents.linux.virsh import ENV, Domain, NoAnswer, NotInstalled, Virsh, failure
 from halrm.agents.vm.definition import (
     NAMESPACE,
     Definition,
@@ -110,6 +110,13 @@ class VmAgent(BaseAgent):
 
     async def stop(self, resource: Resource) -> None:
         await self.abort(resource)
+        while True:
+            with contextlib.suppress(NoAnswer):  # a failure here would bring force, before the guest has had its time
+                await self._shut_down(resource)
+                break
+        await self._tidy(resource)
+
+    async def _shut_down(self, resource: Resource) -> None:
         polls = 0
         while domain := await self._to_stop(resource):
             wake = _WAKE.get(domain.state)
@@ -123,7 +130,6 @@ class VmAgent(BaseAgent):
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_POLL):
                     await self.changed(resource)
-        await self._tidy(resource)
 
     async def kill(self, resource: Resource) -> None:
         await self.abort(resource)

@@ -1,5 +1,6 @@
 """A `process` with `force = false`: only its own clean end says that its work has stopped."""
 
+import asyncio
 import re
 import shutil
 import subprocess
@@ -8,9 +9,10 @@ import pytest
 from msgspec.structs import replace
 
 from hacore.config.model import Process
+from halrm.agents.validate import vet_all
 from halrm.executor import actions
 from halrm.seams import AgentError, Presence, ProbeResult
-from tests.lab.agent import alive, resource, until
+from tests.lab.agent import alive, make_agent, resource, until
 from tests.lab.host import wait_until
 
 IDLE = "echo $$ >> pids; until [ -e go ]; do sleep 0.02; done"
@@ -18,11 +20,13 @@ IDLE = "echo $$ >> pids; until [ -e go ]; do sleep 0.02; done"
 
 @pytest.fixture
 def wrapper(tmp_path):
-    """A script, which the config may know by another program's name."""
+    """A script, which the config may know as another program, with arguments."""
 
     def make(script, name="sh"):
-        (tmp_path / name).symlink_to("/bin/sh")
-        return resource(Process((str(tmp_path / name), "-c", script), directory=str(tmp_path)), force=False)
+        program, *words = name.split()
+        (tmp_path / program).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / program).chmod(0o755)
+        return resource(Process((str(tmp_path / program), *words), directory=str(tmp_path)), force=False)
 
     return make
 
@@ -32,7 +36,7 @@ def vouch(error):
     subprocess.run(re.search("`(touch .*)`", str(error.value))[1], shell=True, check=True)
 
 
-@pytest.mark.parametrize(("name", "status"), [("sh", 0), ("docker", 130), ("docker", 143)])
+@pytest.mark.parametrize(("name", "status"), [("sh", 0), ("docker run app", 130), ("podman run app", 143)])
 def test_a_clean_stop_counts_even_after_a_restart_of_halrm(daemon, wrapper, pids, tmp_path, name, status):
     web = wrapper(f"trap 'exit {status}' TERM; {IDLE}", name)
     daemon().start(web, 1)
@@ -47,8 +51,11 @@ def test_a_clean_stop_counts_even_after_a_restart_of_halrm(daemon, wrapper, pids
 @pytest.mark.parametrize(
     ("name", "trap", "how"),
     [
-        ("docker", "trap 'exit 1' TERM", "exited with status 1"),
-        ("docker", "true", "was killed by SIGTERM"),
+        ("docker run app", "trap 'exit 1' TERM", "exited with status 1"),
+        ("docker run app", "true", "was killed by SIGTERM"),
+        ("docker run --sig-proxy=false app", "trap 'exit 143' TERM", "exited with status 143"),
+        ("docker compose up", "trap 'exit 130' TERM", "exited with status 130"),
+        ("docker-compose run app", "trap 'exit 130' TERM", "exited with status 130"),
         ("sh", "trap 'exit 143' TERM", "exited with status 143"),
     ],
 )
@@ -80,7 +87,7 @@ def test_any_other_answer_to_sigterm_blocks_until_the_operator_vouches(daemon, w
     ],
 )
 def test_one_that_ends_by_itself_while_halrm_is_away(daemon, wrapper, pids, tmp_path, end, presence, how):
-    web = wrapper(f"echo $PPID >> pids; {IDLE}; {end}", "docker")
+    web = wrapper(f"echo $PPID >> pids; {IDLE}; {end}", "docker run app")
     daemon().start(web, 1)
     family = wait_until(lambda: pids(2), "its start")
 
@@ -150,3 +157,22 @@ def test_lost_records_are_not_a_clean_end(daemon, wrapper, pids, tmp_path):
         with pytest.raises(AgentError, match="how is not known"):
             agent.stop(web)
     assert not alive(main)
+
+
+@pytest.mark.parametrize(("name", "warnings"), [("docker compose up", 1), ("docker-compose up", 1), ("docker run", 0)])
+async def test_compose_without_a_down_is_warned_of(wrapper, name, warnings):
+    assert ["exits 130" in str(remark) for remark in await vet_all([wrapper("", name)])] == [True] * warnings
+
+
+@pytest.mark.parametrize("deleted", [False, True])
+async def test_the_daemons_spare_records_do_not_hide_how_it_ended(wrapper, pids, tmp_path, deleted):
+    agent, web = make_agent(tmp_path / "run"), wrapper(f"trap 'exit 1' TERM; {IDLE}")
+    starting = asyncio.create_task(agent.start(web, 1))
+    await until(lambda: pids(1))
+    if deleted:
+        await asyncio.wait([starting], timeout=5)
+        shutil.rmtree(tmp_path / "run")
+        agent.files.restore()
+    with pytest.raises(AgentError, match="exited with status 1, so its work may still run"):
+        await agent.stop(web)
+    await starting
