@@ -53,7 +53,7 @@ class Hacrm(Cluster):
         def at_rest(state):
             resting = (ResourceState.STARTED, ResourceState.STOPPED)
             surveyed = all(node in state.probe_rounds for node in state.nodes)
-            return surveyed and all(record.state in resting for record in state.resources.values())
+            return surveyed and all(record.status.state in resting for record in state.resources.values())
 
         self.lab.online(*self.hosts)
         self.lab.until(lambda state: len(state.candidates) == len(self.managers), "every manager")

@@ -159,10 +159,10 @@ class Lab:
 
         def agreed(state):
             record = state.resources.get(resource)
-            if record is None or record.state is not ResourceState.STARTED:
+            if record is None or record.status.state is not ResourceState.STARTED:
                 return None
             copy = self.witness.running(resource, on)
-            return copy if copy.node == record.node else None
+            return copy if copy.node == record.status.node else None
 
         return self.until(agreed, f"{resource} to be started")
 

@@ -48,7 +48,7 @@ def test_an_upgrade_from_the_release_restarts_nothing_and_a_mixed_cluster_works(
         host.services |= {daemon: old[daemon] for daemon in DAEMONS}
     lab.start("".join(lab.witness.resource(f"web{number}") for number in range(3)) + DUMMY + ADDRESS)
     copies = [lab.place(f"web{number}", host) for number, host in enumerate(lab.hosts)]
-    lab.until(lambda state: all(each.state == "started" for each in state.resources.values()), "all to be started")
+    lab.until(lambda state: all(r.status.state == "started" for r in state.resources.values()), "all to be started")
     assert {each.vocabulary for each in lab.state().enrolments.values()} == {1}
     before = starts(lab.state())
 

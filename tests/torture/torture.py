@@ -69,7 +69,7 @@ def recover(lab, torturer):
 
 
 def take_back_wishes(host, state):
-    if stopped := [name for name, record in state.resources.items() if record.wish]:
+    if stopped := [name for name, record in state.resources.items() if record.lifetime.wish]:
         host.note(host.hactl("start", *stopped, "--no-wait", status=None).strip())
     for name in (name for name, node in state.nodes.items() if node.maintenance):
         host.note(host.hactl("node", "maintenance", name, "off", "--no-wait", status=None).strip())
@@ -85,7 +85,7 @@ def amiss(lab, state, since):
         yield f"the group has only these instances: {list(state.instances)}"
     for name in [*cluster.SERVICES, *(f"{instance}/app" for instance in state.instances)]:
         record = state.resources.get(name)
-        if not (record and record.state is ResourceState.STARTED and alive.get(name) == record.node):
+        if not (record and record.status.state is ResourceState.STARTED and alive.get(name) == record.status.node):
             yield f"{name} runs on {alive.get(name)}: {record}"
 
 

@@ -14,6 +14,7 @@ from hacore.store.limits import check
 from hacrm.decide.commits import commits_of
 from hacrm.decide.draft import Draft
 from hacrm.decide.requests.removal import review_removals
+from hacrm.decide.resource.transitions.probes import probes_requested
 
 CALLERS = [HasValue(keys.LEADER, b"x" * 300), AtRevision(keys.MANAGER_STATE, 1)]
 
@@ -39,7 +40,7 @@ def change_of_owner(stop_size, start_size):
     draft.set_order("a", order(Action.START, start_size))
     draft.withdraw("big", "b")
     draft.set_order("c", order(Action.STOP, stop_size))
-    draft.update("big", round=7)
+    draft.change_probes("big", probes_requested, "digest", 7)
     draft.set_order("a", order(Action.START, 1, "other"))
     return draft
 
@@ -97,5 +98,7 @@ def test_whatever_else_a_decision_holds_fits():
     committed(draft)
     state = draft.state
     assert sum(len(commit.events) for commit in commits) == 300
-    assert state.answers["real"].accepted and len(state.locks) == 300 and len(state.resources["r"].failures) == 500
+    assert (
+        state.answers["real"].accepted and len(state.locks) == 300 and len(state.resources["r"].failures.nodes) == 500
+    )
     assert "big" in state.orders and not state.manager_state.uncommitted

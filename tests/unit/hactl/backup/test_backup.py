@@ -33,7 +33,8 @@ def cluster():
 def decisions(cluster):
     state, status = cluster.state(), cluster.status()
     wishes = {name: each.wish for name, each in status.resources.items()}
-    uids = {name: each.uid for name, each in (*state.enrolments.items(), *state.resources.items())}
+    uids = {name: each.uid for name, each in state.enrolments.items()}
+    uids |= {name: each.lifetime.uid for name, each in state.resources.items()}
     nodes = {name: each.state for name, each in status.nodes.items()}
     return state.identity.uid, state.head, state.instances, wishes, uids, nodes, cluster.hactl("config history", wait=1)
 

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from hacore.cluster.catalog import catalog_of
 from hacore.config.model import Config, Stack, SystemdUnit
-from halrm.agents.systemd.facts import Graph, Service, ServiceFacts, UnitFacts, blank
+from halrm.agents.systemd.facts import Graph, ServiceFacts, UnitFacts, blank
 from halrm.agents.systemd.health import judge, parts_down
 from halrm.agents.systemd.ownership import owned_by, why_undecided
 from halrm.agents.systemd.rivals import Owners, Roster, unit_of
@@ -93,10 +93,10 @@ def test_a_job_never_fails_its_trigger_but_is_a_copy_without_it(trigger, job, al
 @pytest.mark.parametrize(
     ("root", "service", "works"),
     [
-        ("a.service", Service(), True),
+        ("a.service", ServiceFacts(), True),
         ("a.service", WRAPPER, True),
         ("a.service", replace(WRAPPER, stops=False), False),
-        ("a.target", Service(), False),
+        ("a.target", ServiceFacts(), False),
     ],
 )
 def test_an_upgrade_excuses_the_only_part_of_a_unit_that_works_itself(root, service, works):
