@@ -1,7 +1,7 @@
 """A decision in the making: the store's state, with this round's changes laid over it."""
 
 from collections.abc import Callable, Container, Mapping
-from typing import Any, Concatenate, ParamSpec
+from typing import Concatenate, ParamSpec
 
 from msgspec.structs import replace
 
@@ -226,8 +226,10 @@ class Draft:
     def node(self, name: str) -> NodeRecord:
         return self.changed_nodes.get(name) or self.state.nodes.get(name) or NodeRecord()
 
-    def update_node(self, name: str, **changes: Any) -> None:
-        if (record := replace(self.node(name), **changes)) != self.node(name) or name not in self.state.nodes:
+    def change_node(
+        self, name: str, transition: Callable[Concatenate[NodeRecord, P], NodeRecord], *args: P.args, **kwargs: P.kwargs
+    ) -> None:
+        if (record := transition(self.node(name), *args, **kwargs)) != self.node(name) or name not in self.state.nodes:
             self.changed_nodes[name] = record
 
     def live_lock(self, node: str) -> Lock | None:

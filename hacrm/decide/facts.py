@@ -6,9 +6,9 @@ from hacore.frozen import Frozen
 
 
 class Facts(Frozen, frozen=True):
-    now: float  # cluster time
+    now: float  # This is cluster time.
     wall: float
-    silent: frozenset[str] = frozenset()  # nodes whose heartbeats have stopped
-    fence_problems: Mapping[str, str] = {}  # by node, how its device last fared. Empty text: it worked
-    fence_attempts: Mapping[str, int] = {}  # by node, the `fence_since` of the last attempt that is over
-    metrics: Mapping[str, float] = {}  # the numbers last published for autoscaling
+    silent: frozenset[str] = frozenset()  # The heartbeats of these nodes have stopped.
+    fence_problems: Mapping[str, str] = {}  # This says why each node's device last failed. It is empty if it worked.
+    fence_attempts: Mapping[str, int] = {}  # This has the `fence_since` of each node's last finished attempt.
+    metrics: Mapping[str, float] = {}  # These numbers were last published for autoscaling.

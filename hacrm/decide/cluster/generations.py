@@ -1,4 +1,4 @@
-"""A store that is new, restored or wiped: whom it waits for, and for how long, before anything may start."""
+"""A store that is new, restored or wiped begins a generation. Nothing starts until its nodes are accounted for."""
 
 from msgspec.structs import replace
 
@@ -8,11 +8,11 @@ from hacore.records.locks import Ending, Terms
 from hacrm.decide.draft import Draft
 from hacrm.decide.facts import Facts
 
-IDS_PER_SECOND = 1000  # more than a cluster uses in the mean, and a token still fits 63 bits
+IDS_PER_SECOND = 1000  # A cluster uses fewer than this on average, and a token still fits 63 bits.
 
 
 def enter_generation(draft: Draft, facts: Facts) -> bool:
-    """True if the store is new, or was restored or wiped, since the last decision."""
+    """Returns whether the store is new, or was restored or wiped, since the last decision."""
     state, identity = draft.state, draft.state.identity
     if identity is None or identity.generation == draft.manager_state.generation:
         return False
@@ -39,7 +39,7 @@ def enter_generation(draft: Draft, facts: Facts) -> bool:
 
 
 def usual_promise(draft: Draft) -> float:
-    """The longest that a node makes under the config, with the usual watchdog or with any node's."""
+    """Returns the longest promise that a node makes under the config, with the usual watchdog or with any node's."""
     settings, watchdogs = draft.settings, {None, *(lock.terms.watchdog for lock in draft.state.locks.values())}
     return max(roster.armed_promise(Terms(0, settings.lock_timeout, settings.stop_grace, each)) for each in watchdogs)
 

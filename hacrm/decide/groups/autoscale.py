@@ -14,13 +14,13 @@ from hacrm.decide.draft import Draft
 from hacrm.decide.groups import review
 
 SAMPLES_PER_WINDOW = 10
-TICK = 1.0  # every group samples on a multiple of it, so any number of groups share the same rounds
+TICK = 1.0  # Every group samples on a multiple of this, so any number of groups share the same rounds.
 
 
 class Sample(Frozen, frozen=True):
     time: float
     value: float
-    whole: bool  # every instance has contributed
+    whole: bool  # Every instance has contributed.
 
 
 Window = tuple[Sample, ...]
@@ -87,7 +87,7 @@ def _beyond(mean: float, bound: float) -> float:
 
 
 def _trimmed(window: Window, since: float) -> Window:
-    """Keep the last sample from before the window's start: it shows that the window is full."""
+    """Keeps the last sample from before the window's start, because it shows that the window is full."""
     older = sum(sample.time <= since for sample in window)
     return window[max(older - 1, 0) :]
 
@@ -110,7 +110,7 @@ def _sample(draft: Draft, rule: Autoscale, live: Iterable[Instance], published: 
 
 
 def _measure(draft: Draft, instance: Instance, rule: Autoscale) -> float | None:
-    """None unless every member that counts has been measured."""
+    """Returns None unless every member that counts has been measured."""
     values = []
     for member in instance.members:
         if not is_measured(member, rule) or member.state is not Wanted.STARTED:
@@ -119,6 +119,6 @@ def _measure(draft: Draft, instance: Instance, rule: Autoscale) -> float | None:
         usage = draft.state.usage.get(main.node) if main is not None and draft.reachable(main) else None
         if usage is not None and member.name in usage.resources:
             values.append(float(getattr(usage.resources[member.name], rule.metric)))
-        elif not isinstance(member.run, Ocf):  # no host can tell which processes belong to one of those
+        elif not isinstance(member.run, Ocf):  # No host can tell which processes belong to an OCF resource.
             return None
     return sum(values) if values else None

@@ -1,4 +1,4 @@
-"""`on_stop_failure = "fence"`: the node is emptied first, then fenced."""
+"""Carries out `on_stop_failure = "fence"`. The node is emptied first, and then fenced."""
 
 from collections.abc import Iterable
 
@@ -7,6 +7,7 @@ from hacore.records.events import Level
 from hacore.records.orders import Status
 from hacrm.decide.draft import Draft
 from hacrm.decide.node.states import ask_for_fence
+from hacrm.decide.node.transitions import condemned, spared
 from hacrm.decide.resource.dependencies import stuck_dependent
 from hacrm.decide.resource.phase import ResourcePhase, phase_of
 
@@ -22,9 +23,9 @@ def condemn_nodes(draft: Draft, stuck: Iterable[str]) -> None:
     for node in draft.node_names():
         lock, record = draft.live_lock(node), draft.node(node)
         if lock is None or node not in doomed or draft.directive.disarmed:
-            draft.update_node(node, condemned=False)
+            draft.change_node(node, spared)
         elif not record.condemned:
-            draft.update_node(node, condemned=True)
+            draft.change_node(node, condemned)
         elif lock.fence_mark is None and record.fence is None and _is_emptied(draft, node):
             ask_for_fence(draft, node, lock.epoch)
             draft.tell("fence", f"{node} is to be fenced, because a stop has failed there", Level.ERROR, node=node)

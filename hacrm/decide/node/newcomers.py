@@ -1,4 +1,7 @@
-"""What a node may not do until every other host has written it down. `hacore/cluster/roster.py` says why."""
+"""A newcomer is a node that some other host has not written down yet. This module says what it may not do.
+
+`hacore/cluster/roster.py` says why.
+"""
 
 from collections.abc import Iterable
 
@@ -9,7 +12,7 @@ from hacrm.decide.requests.refusal import RequestRefused
 
 
 def limits(draft: Draft) -> dict[str, float]:
-    """For each newcomer, how long the cluster would wait for it at the least, if the store were wiped now."""
+    """Returns for each newcomer how long the cluster would wait for it at the least, if the store were wiped now."""
     enrolments = draft.state.enrolments
     return {
         name: min(enrolments[other].promise for other in unaware)
@@ -18,19 +21,19 @@ def limits(draft: Draft) -> dict[str, float]:
 
 
 def outlasts_the_wait(draft: Draft, node: str) -> bool:
-    """Such a node is given nothing to run."""
+    """Whether the node's promise is longer than that wait. Such a node is given nothing to run."""
     lock, limit = draft.live_lock(node), draft.directive.newcomers.get(node)
     return lock is not None and limit is not None and (lock.terms.promise or 0.0) > limit
 
 
 def absent_writers(draft: Draft, node: str) -> list[str]:
-    """The nodes that have not written this one down, and will not until they are back."""
+    """Returns the nodes that have not written this one down, and will not until they are back."""
     unaware = roster.newcomers(draft.state).get(node, ()) if node in draft.directive.newcomers else ()
     return [other for other in unaware if not draft.responsive(other)]
 
 
 def owners(draft: Draft) -> list[str]:
-    """The newcomers that may be running something under their promise."""
+    """Returns the newcomers that may be running something under their promise."""
     return [
         node
         for node in draft.directive.newcomers

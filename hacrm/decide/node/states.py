@@ -1,4 +1,4 @@
-"""The nodes' states."""
+"""Works out whether each node is online, silent or offline, from its lock and its heartbeats."""
 
 from msgspec.structs import replace
 
@@ -8,8 +8,15 @@ from hacore.records.locks import Ending, Leaving, Lock
 from hacore.records.nodes import NodeState
 from hacrm.decide.draft import Draft
 from hacrm.decide.facts import Facts
-
-CLONE_MEMORY = 30.0  # a clone speaks up every few seconds
+from hacrm.decide.node.transitions import (
+    clone_not_seen,
+    clone_seen,
+    fence_device_used,
+    fence_request_over,
+    fence_requested,
+    reset_told,
+    state_seen,
+)
 
 ENDINGS = {
     Ending.EXPIRED: "it went silent, and its promise has run out",
@@ -29,7 +36,7 @@ def review_node(draft: Draft, name: str, facts: Facts) -> None:
     state, reason = _state_of(draft, name, silent=name in facts.silent)
     alive = state in (NodeState.ONLINE, NodeState.MAINTENANCE)
     epoch = lock.epoch if lock is not None and alive else before.epoch
-    draft.update_node(name, state=state, reason=reason, epoch=epoch)
+    draft.change_node(name, state_seen, state, reason, epoch)
     if state is not before.state or epoch != before.epoch:
         ended = draft.state.locks[name].ended if name in draft.state.locks else None
         kind = "fence" if ended in ENDINGS else f"node-{state}"
@@ -83,7 +90,7 @@ def _may_be_up(draft: Draft, node: str) -> bool:
 
 
 def watchdog_problem(draft: Draft, name: str) -> str:
-    """Why a node with a lock makes no promise, other than being disarmed."""
+    """Returns why a node with a lock makes no promise, unless that is because the cluster is disarmed."""
     lock, enrolment = draft.live_lock(name), draft.state.enrolments.get(name)
     return enrolment.watchdog_problem if lock and enrolment and lock.terms.promise is None else ""
 
@@ -97,7 +104,7 @@ def _frees_nothing(draft: Draft, name: str) -> bool:
 def _tell_reset(draft: Draft, name: str) -> None:
     enrolment = draft.state.enrolments.get(name)
     if enrolment is not None and enrolment.last_reset and enrolment.boot != draft.node(name).told_boot:
-        draft.update_node(name, told_boot=enrolment.boot)
+        draft.change_node(name, reset_told, enrolment.boot)
         draft.tell("reset", f"{name} was reset: {enrolment.last_reset}", Level.WARNING, node=name)
 
 
@@ -107,23 +114,23 @@ def _review_clone(draft: Draft, name: str) -> None:
         text = f"a clone of {name} is running{mac}; it starts nothing. Switch it off, or give it another name"
         if not draft.node(name).clone:
             draft.tell("clone", text, Level.WARNING, node=name)
-        draft.update_node(name, clone=text, clone_until=draft.now + CLONE_MEMORY)
+        draft.change_node(name, clone_seen, text, draft.now)
         draft.other_records[keys.CLONES + name] = None
-    elif draft.now >= draft.node(name).clone_until:
-        draft.update_node(name, clone="", clone_until=0.0)
+    else:
+        draft.change_node(name, clone_not_seen, draft.now)
 
 
 def _review_fence(draft: Draft, name: str, facts: Facts) -> None:
     record, lock, entry = draft.node(name), draft.state.locks.get(name), draft.state.config.nodes.get(name)
     problem = facts.fence_problems.get(name, record.fence_problem) if entry and entry.fence else ""
     if problem != record.fence_problem:
-        draft.update_node(name, fence_problem=problem)
+        draft.change_node(name, fence_device_used, problem)
         if problem:
             draft.tell("fence-device", f"the fence device of {name} has failed: {problem}", Level.ERROR, node=name)
     tried = facts.fence_attempts.get(name, 0) >= record.fence_since
     if record.fence is not None and (tried or lock is None or lock.epoch != record.fence):
-        draft.update_node(name, fence=None)
+        draft.change_node(name, fence_request_over)
 
 
 def ask_for_fence(draft: Draft, name: str, epoch: str) -> None:
-    draft.update_node(name, fence=epoch, fence_since=draft.manager_state.step + 1)
+    draft.change_node(name, fence_requested, epoch, draft.manager_state.step + 1)

@@ -7,6 +7,7 @@ from hacore.records.nodes import Removal
 from hacore.records.requests import Answer, Maintenance, Move
 from hacrm.decide.cluster.hold import why_held_back
 from hacrm.decide.draft import Draft
+from hacrm.decide.node.transitions import maintenance_begun, maintenance_ended, removal_called_off
 from hacrm.decide.planning.planner import Planner
 from hacrm.decide.planning.problem import workload_of
 from hacrm.decide.requests.refusal import RequestRefused
@@ -82,9 +83,9 @@ def _unpinned(draft: Draft, workload: Workload) -> Workload:
 def maintain(draft: Draft, planner: Planner, command: Maintenance) -> Answer:
     node = command.node
     if not command.on:
-        draft.update_node(node, maintenance=False)
+        draft.change_node(node, maintenance_ended)
         if draft.node(node).removal is Removal.DRAINING:
-            draft.update_node(node, removal=None)
+            draft.change_node(node, removal_called_off)
         away = tuple(sorted(name for name, record in draft.state.resources.items() if record.placement.home == node))
         return Answer(True, f"{node} leaves maintenance", away)
     there = tuple(
@@ -96,7 +97,7 @@ def maintain(draft: Draft, planner: Planner, command: Maintenance) -> Answer:
     )
     if there and not command.force and draft.responsive(node):
         require_room(draft, planner, node)
-    draft.update_node(node, maintenance=True)
+    draft.change_node(node, maintenance_begun)
     later = "; it is drained once the cluster is armed" if draft.directive.disarmed else ""
     return Answer(True, f"{node} goes into maintenance{later}", there)
 

@@ -7,6 +7,7 @@ from hacore.records.orders import Action
 from hacore.records.requests import Answer, Forget, RemoveNode
 from hacrm.decide.cluster.directive import may_manage
 from hacrm.decide.draft import Draft
+from hacrm.decide.node.transitions import removal_begun, removal_done
 from hacrm.decide.planning.planner import Planner
 from hacrm.decide.requests.refusal import RequestRefused
 from hacrm.decide.requests.relocation import require_room
@@ -38,7 +39,7 @@ def remove_node(draft: Draft, planner: Planner, command: RemoveNode) -> Answer:
         )
     if owned:
         require_room(draft, planner, name, "have them stopped")
-    draft.update_node(name, removal=Removal.DRAINING)
+    draft.change_node(name, removal_begun)
     return Answer(True, f"{name} is to be drained and removed", owned)
 
 
@@ -72,7 +73,7 @@ def review_removals(draft: Draft) -> None:
 
 
 def _strike_off(draft: Draft, name: str) -> None:
-    draft.update_node(name, removal=Removal.DONE)
+    draft.change_node(name, removal_done)
     draft.other_records[keys.ENROLMENTS + name] = None
     if draft.state.identity is not None and draft.state.identity.number > 1:
         draft.other_records[keys.REMOVED + name] = Removed()
