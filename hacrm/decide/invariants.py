@@ -40,7 +40,7 @@ def why_refused(breaches: Mapping[str, Breach]) -> str:
     more = f" (and {len(breaches) - 1} more)" if len(breaches) > 1 else ""
     return (
         f"its decision about {name}{more} is refused, because that would {breaches[name]}. "
-        "This is a bug in hacrm: please report it, with the output of `hactl log`"
+        "This is a bug in hacrm: please report it, with the output of `hactl events`"
     )
 
 
