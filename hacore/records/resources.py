@@ -108,8 +108,8 @@ class NodeFailure(Frozen, frozen=True):
 class Counted(NamedTuple):
     """So many failures under this order have been counted, so that the next manager does not count them again."""
 
-    order: int = 0
-    failures: int = 0
+    order: int
+    failures: int
 
 
 class Failures(Frozen, frozen=True):
@@ -117,7 +117,7 @@ class Failures(Frozen, frozen=True):
 
     restarts: tuple[float, ...] = ()  # When the manager ordered restarts on the present node.
     nodes: tuple[NodeFailure, ...] = field(default=(), name="failures")
-    counted: Counted = Counted()
+    counted: Counted = Counted(0, 0)
     definition: str = ""  # The failures belong to the definition with this digest.
     given_up: bool = False
 

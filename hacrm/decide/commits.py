@@ -53,7 +53,7 @@ class _Step(NamedTuple):
 def commits_of(draft: Draft, wall: float, refusal: str = "") -> list[Commit]:
     """`refusal` says what the draft already lacks because it broke an invariant."""
     parts, too_large = _storable(draft, _parts(draft))
-    left_out = refusal or too_large
+    left_out = "; ".join(filter(None, (refusal, too_large)))
     batches, news = list(_packed(parts)), _event_batches(draft)
     final = replace(draft.manager_state, uncommitted=left_out)
     if (

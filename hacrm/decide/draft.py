@@ -53,8 +53,12 @@ class Draft:
     """Every step of a round reads and changes the draft, and none changes `state`. `commits.py` stores the result."""
 
     def __init__(self, state: State, now: float, refused: Container[str] = ()) -> None:
-        """`now` is cluster time. Changes to the resources in `refused` are dropped, and so are events about them."""
-        self._refused = refused
+        """`now` is cluster time.
+
+        The resources in `refused` keep their orders, and the sections that follow from those, and have no events. An
+        operator's wish, the need for new probes and the status are still stored, since nothing would repeat them.
+        """
+        self.refused = refused
         self.state = state
         self.now = now
         self.catalog = state.catalog
@@ -88,7 +92,7 @@ class Draft:
         self, name: str, transition: Callable[Concatenate[Lifetime, P], Lifetime], *args: P.args, **kwargs: P.kwargs
     ) -> None:
         record = self.record(name)
-        self._put(name, record, replace(record, lifetime=transition(record.lifetime, *args, **kwargs)))
+        self._put_always(name, record, replace(record, lifetime=transition(record.lifetime, *args, **kwargs)))
 
     def change_placement(
         self, name: str, transition: Callable[Concatenate[Placement, P], Placement], *args: P.args, **kwargs: P.kwargs
@@ -100,7 +104,7 @@ class Draft:
         self, name: str, transition: Callable[Concatenate[Probes, P], Probes], *args: P.args, **kwargs: P.kwargs
     ) -> None:
         record = self.record(name)
-        self._put(name, record, replace(record, probes=transition(record.probes, *args, **kwargs)))
+        self._put_always(name, record, replace(record, probes=transition(record.probes, *args, **kwargs)))
 
     def change_failures(
         self, name: str, transition: Callable[Concatenate[Failures, P], Failures], *args: P.args, **kwargs: P.kwargs
@@ -114,18 +118,22 @@ class Draft:
 
     def set_status(self, name: str, status: ShownStatus) -> None:
         record = self.record(name)
-        self._put(name, record, replace(record, status=status))
+        self._put_always(name, record, replace(record, status=status))
 
     def new_record(self, name: str, uid: str) -> None:
         self._put(name, self.record(name), ResourceRecord(Lifetime(uid)))
 
     def delete_record(self, name: str) -> None:
         """The record can be read until the round ends."""
-        if name not in self._refused:
+        if name not in self.refused:
             self.deleted_records.add(name)
 
     def _put(self, name: str, before: ResourceRecord, after: ResourceRecord) -> None:
-        if after != before and name not in self._refused:
+        if name not in self.refused:
+            self._put_always(name, before, after)
+
+    def _put_always(self, name: str, before: ResourceRecord, after: ResourceRecord) -> None:
+        if after != before:
             self.changed_records[name] = after
 
     def is_left_running(self, name: str) -> bool:
@@ -180,7 +188,7 @@ class Draft:
         target: str | None = None,
     ) -> None:
         """Gives a new order. By default it keeps `epoch` and `unprotected` from the one that it replaces."""
-        if (storable := self.storable(resource)) is None or resource.name in self._refused:
+        if (storable := self.storable(resource)) is None or resource.name in self.refused:
             return
         earlier = self.orders(resource.name).get(node)
         if unprotected is None:
@@ -208,11 +216,11 @@ class Draft:
         return resource if resource in ordered else next((each for each in ordered if each.run == resource.run), None)
 
     def set_order(self, node: str, order: Order) -> None:
-        if (name := order.resource.name) not in self._refused:
+        if (name := order.resource.name) not in self.refused:
             self.changed_orders[name] = {**self.orders(name), node: order}
 
     def withdraw(self, name: str, node: str) -> None:
-        if name not in self._refused:
+        if name not in self.refused:
             self.changed_orders[name] = {each: order for each, order in self.orders(name).items() if each != node}
 
     def owned_by(self, node: str) -> tuple[str, ...]:
@@ -254,7 +262,7 @@ class Draft:
 
     def tell(self, kind: str, text: str, level: Level = Level.INFO, **about: str | None) -> None:
         """Adds an event to the cluster's log."""
-        if (event := Event(kind, text, level=level, **about)).resource not in self._refused:
+        if (event := Event(kind, text, level=level, **about)).resource not in self.refused:
             self.events.append(event)
 
 

@@ -97,7 +97,7 @@ class Decider:
             self._windows, self._told_damaged = windows, set(told_damaged)
             draft, wake_at = self._draft(facts, refused)
         refusal = why_refused(refused)
-        if refusal and refusal != self.state.manager_state.uncommitted:
+        if refusal and refusal not in self.state.manager_state.uncommitted:
             draft.tell(INTERNAL_ERROR, f"Internal error in the manager: {refusal}", Level.ERROR)
         return Decision(commits_of(draft, facts.wall, refusal), wake_at)
 

@@ -36,6 +36,7 @@ from hacrm.decide.requests import relocation, removal
 from hacrm.decide.requests.refusal import RequestRefused
 from hacrm.decide.resource import failures
 from hacrm.decide.resource.transitions.lifetime import wish_made
+from hacrm.decide.resource.wording import REFUSED
 
 MOST_NAMED = 50
 
@@ -50,6 +51,7 @@ def is_ripe(draft: Draft, command: Command) -> bool:
 def answer(draft: Draft, planner: Planner, command: Command) -> Answer:
     try:
         _check_names(draft, command)
+        _check_not_refused(draft, command)
         return _carry_out(draft, planner, command)
     except RequestRefused as refusal:
         return Answer(False, str(refusal))
@@ -100,6 +102,15 @@ def _check_name(kind: str, name: str, known: Collection[str]) -> None:
     if name not in known:
         hint = "".join(f"; did you mean {close}?" for close in get_close_matches(name, known, 1))
         raise RequestRefused(f"there is no {kind} named {name}{hint or '; `hactl status` lists them'}")
+
+
+def _check_not_refused(draft: Draft, command: Command) -> None:
+    """These commands would have no effect. `stop`, `ignore` and `forget` remain a way out."""
+    names = (
+        (command.resource,) if isinstance(command, Move) else command.resources if isinstance(command, Clear) else ()
+    )
+    if name := next((name for name in names if name in draft.refused), None):
+        raise RequestRefused(f"{name}: {REFUSED}")
 
 
 def _named(names: tuple[str, ...]) -> str:

@@ -7,7 +7,7 @@ from hacore.records.resources import ShownStatus
 from hacrm.decide.draft import Draft
 from hacrm.decide.resource.causes import Cause, Condition
 from hacrm.decide.resource.condition import Outlook
-from hacrm.decide.resource.wording import why_in_state
+from hacrm.decide.resource.wording import REFUSED, why_in_state
 
 LEVELS = {Is.ERROR: Level.ERROR, Is.FENCE: Level.WARNING, Is.WAITING: Level.WARNING}
 WORDS = {Is.ERROR: "in error", Is.FENCE: "waiting for a fence"}
@@ -15,7 +15,9 @@ WORDS = {Is.ERROR: "in error", Is.FENCE: "waiting for a fence"}
 
 def show_status(draft: Draft, name: str, condition: Condition, outlook: Outlook) -> None:
     before = draft.record(name).status
-    if _still_holds(draft, name, before, condition):
+    if name in draft.refused:
+        now = ShownStatus(condition.state, condition.node, REFUSED)
+    elif _still_holds(draft, name, before, condition):
         now = ShownStatus(before.state, before.node if before.state is Is.MIGRATING else condition.node, before.reason)
     else:
         reason = why_in_state(draft, name, condition, outlook)
@@ -27,6 +29,8 @@ def show_status(draft: Draft, name: str, condition: Condition, outlook: Outlook)
 
 def _still_holds(draft: Draft, name: str, before: ShownStatus, condition: Condition) -> bool:
     """A stop goes on showing its cause, and a migration goes on until the guest has been seen where it ended up."""
+    if before.reason == REFUSED:
+        return False
     if condition.cause is Cause.STOPPING:
         return before.state is Is.STOPPING and not draft.record(name).stop.due
     if condition.cause in (Cause.STARTING, Cause.MIGRATING) and before.state is Is.MIGRATING:

@@ -56,6 +56,8 @@ _CAUSES = {
     Cause.PLACING: "it is being placed",
 }
 
+REFUSED = "it is left as it is, because a bug in hacrm led to an unsafe decision; `hactl status` has the warning"
+
 
 def why_stop(stop: DueStop, placement: Placement) -> str:
     """Never empty, since the stored reason is also what says that a stop is due."""

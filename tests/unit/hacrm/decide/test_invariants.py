@@ -11,6 +11,7 @@ from hacore.records.orders import Action, Order, Report, Status
 from hacore.records.resources import Lifetime, Probes, ResourceRecord
 from hacrm.decide.draft import Draft
 from hacrm.decide.invariants import Breach, breaches_of
+from hacrm.decide.resource.transitions.probes import probes_outdated
 from hactl.sim.history import Fault
 from hactl.sim.scenario.verbs import parse_action
 from tests.scenarios import mutations
@@ -90,6 +91,13 @@ def test_a_store_that_is_wrong_already_can_be_mended():
     assert breaches_of(draft) == {}
 
 
+def test_a_refused_resource_keeps_its_orders_but_still_has_to_be_probed_again():
+    draft = Draft(draft_with(Action.START).state, 0.0, refused={"guest"})
+    draft.withdraw("guest", "a")
+    draft.change_probes("guest", probes_outdated)
+    assert (draft.changed_orders, draft.changed_records["guest"].probes) == ({}, Probes())
+
+
 def test_a_breach_is_refused_and_reported_while_the_manager_recovers_the_rest(monkeypatch):
     sim = 'running = { db = "alpha", vip = "gamma" }\n[sim.faults.db]\nstop_fails = true\n'
     with Cluster(DB + VIP, sim) as cluster:
@@ -101,6 +109,10 @@ def test_a_breach_is_refused_and_reported_while_the_manager_recovers_the_rest(mo
             assert any(
                 "about db is refused" in each and Breach.FREED_EARLY in each for each in cluster.status().warnings
             )
+            assert "a bug in hacrm" in cluster.status().resources["db"].reason
+            assert "a bug in hacrm" in cluster.hactl("clear db", status=1)
+            cluster.hactl("stop db --no-wait")
+            assert cluster.status().resources["db"].wish == "stopped"
             cluster.do("power gamma off", wait=60)
             assert cluster.running()["db"] == ["alpha"] and cluster.running()["vip"] in (["alpha"], ["beta"])
         cluster.hactl("stop vip")
