@@ -135,6 +135,27 @@ def test_a_helper_that_restarts_does_not_undo_the_stop(host, agent):
     assert host.out("cat /run/slow.log") == "start"
 
 
+def test_followers_stop_in_their_order_and_before_what_they_follow(host, agent):
+    def service(name, links):
+        return (
+            f"[Unit] | {links} | {SLEEP} | ExecStop=sh -c 'echo {name} >> /run/chain; sleep 0.3; echo . >> /run/chain'"
+        )
+
+    install(
+        host,
+        {
+            "base.service": service("base", "Wants=relay.service front.service"),
+            "relay.service": service("relay", "Wants=base.service | After=base.service"),
+            "front.service": service("front", "Wants=base.service | After=base.service relay.service"),
+        },
+    )
+    base = managed("base.service")
+    agent.start(base, 1)
+    wait_for(lambda: states(host, "relay", "front") == ["active"] * 2, "the followers")
+    agent.stop(base, limit=10)
+    assert host.out("cat /run/chain").split() == ["front", ".", "relay", ".", "base", "."]
+
+
 def test_vetting_finds_what_the_host_starts_at_boot(host, agent):
     early = f"[Unit] | Wants=postgresql.service | {SLEEP} | [Install] | WantedBy=multi-user.target"
     install(host, {"early.service": early})

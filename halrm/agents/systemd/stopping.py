@@ -11,16 +11,29 @@ def next_to_stop(owned: Owned) -> list[UnitFacts]:
 
     It has to be kept here as well, since at shutdown the units' stops are queued behind this very daemon.
     """
-    busy = owned.busy
-    # A target is ordered after all that it wants, but has no work that could need a follower.
-    others = [unit for unit in busy if unit.name not in owned.followers and unit.kind != "target"]
-    early = owned.followers.difference(*(unit.links.get("After", ()) for unit in others))
+    busy, early = owned.busy, _early_followers(owned)
     first = [unit for unit in busy if unit.kind in TRIGGERS]
-    first += [unit for unit in reversed(busy) if unit not in first and (unit.name in early or unit is owned.root)]
-    if first := [unit for unit in first if unit.state.job_type != "stop"]:
-        return first
-    awaited = {name for unit in busy for name in unit.links.get("After", ())}
-    return [unit for unit in busy if unit.name not in awaited] or busy
+    if len(free := _not_awaited(early)) < len(early):
+        # The root has to wait for the next wave, since its stop takes along the parts that the other followers need.
+        return [unit for unit in first if unit.state.job_type != "stop"] + free
+    first += [unit for unit in reversed(busy) if unit not in first and (unit in early or unit is owned.root)]
+    return [unit for unit in first if unit.state.job_type != "stop"] or _not_awaited(busy)
+
+
+def _early_followers(owned: Owned) -> list[UnitFacts]:
+    """Returns the followers that the resource's own work does not need, even through another follower."""
+    followers = [unit for unit in owned.busy if unit.name in owned.followers and unit.kind not in TRIGGERS]
+    # A target is ordered after all that it wants, but has no work that could need a follower.
+    late = [unit for unit in owned.busy if unit.name not in owned.followers and unit.kind != "target"]
+    for unit in late:
+        late += [each for each in followers if each not in late and each.name in unit.links.get("After", ())]
+    return [unit for unit in followers if unit not in late]
+
+
+def _not_awaited(units: list[UnitFacts]) -> list[UnitFacts]:
+    """Returns those that no other is ordered after, or all of them if their order is a cycle."""
+    awaited = {name for unit in units for name in unit.links.get("After", ())}
+    return [unit for unit in units if unit.name not in awaited] or units
 
 
 def looks_like_wrapper(service: ServiceFacts) -> bool:

@@ -133,6 +133,14 @@ def test_a_follower_stops_first_unless_the_unit_needs_it(after, first):
     assert [each.name for each in next_to_stop(owned)] == first
 
 
+@pytest.mark.parametrize(("after", "first"), [("", "d.service"), ("d.service", "a.service")])
+def test_followers_keep_their_order_among_themselves(after, first):
+    root = unit("a.service", Wants="b.service c.service d.service", After=after)
+    proxy = unit("c.service", Wants="b.service", After="b.service")
+    app = unit("d.service", Wants="b.service", After="b.service c.service")
+    assert [each.name for each in next_to_stop(own(root, unit("b.service", PartOf="a.service"), proxy, app))] == [first]
+
+
 def test_which_units_need_a_clean_stop():
     owned = own(
         unit("a.service", Wants="b.service"),
