@@ -16,7 +16,8 @@ def cannot_open(path: str, error: OSError) -> str:
     if error.errno in (errno.ENOENT, errno.ENODEV, errno.ENXIO):
         return (
             f"there is no watchdog at {path}; load the driver of this host's hardware, or else run: "
-            "modprobe softdog && echo softdog > /etc/modules-load.d/softdog.conf"
+            "modprobe softdog. To load it at boot, run systemctl edit halrm-watchdog, "
+            "and add ExecStartPre=-modprobe softdog"
         )
     if error.errno in (errno.EACCES, errno.EPERM):
         return f"halrm-watchdog may not open {path}; run it as root, or in a container set watchdog.reset_command"
@@ -36,9 +37,9 @@ def asks_for_noboot(kernel_log: str, command_line: str, module_options: str) -> 
     settings = (
         re.findall(r"softdog: initialized\. soft_noboot=(\S+)", kernel_log)
         or re.findall(r"\bsoftdog\.soft[_-]noboot=(\S+)", command_line)
-        or re.findall(r"(?m)^\s*options\s+softdog\s.*\bsoft[_-]noboot=(\S+)", module_options)
+        or re.findall(r"(?m)^\s*options\s+softdog\s.*\bsoft[_-]noboot=(\S+)", module_options.replace("\\\n", ""))
     )
-    return bool(settings) and settings[-1] != "0"
+    return bool(settings) and not re.fullmatch(r"(0x)?0+", settings[-1])
 
 
 def _busy(path: str) -> str:
@@ -90,7 +91,7 @@ def _kernel_records() -> Iterator[str]:
 
 
 def _module_options() -> str:
-    folders = ("/usr/lib/modprobe.d", "/run/modprobe.d", "/etc/modprobe.d")
+    folders = ("/usr/lib/modprobe.d", "/usr/local/lib/modprobe.d", "/run/modprobe.d", "/etc/modprobe.d")
     return "\n".join(
         read_text(f"{folder}/{name}") for folder in folders for name in _names(folder) if name.endswith(".conf")
     )

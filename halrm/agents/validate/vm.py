@@ -1,6 +1,7 @@
 """Does the host have a domain, and will nothing but the cluster start it?"""
 
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -47,6 +48,7 @@ async def _on_host(virsh: Virsh, resources: Sequence[Resource]) -> list[Remark]:
             remarks.append(Remark(resource.name, "domain", f"this host has no domain {how.domain}", fix))
         elif how.domain in at_boot:
             word = (await virsh.select(how.domain))[1] if _LIKE_AN_ID_OR_UUID.fullmatch(how.domain) else how.domain
-            fix = f"run virsh autostart --disable {word} on every host"
+            connect = () if virsh.uri == "qemu:///system" else ("--connect", virsh.uri)
+            fix = f"run {shlex.join(('virsh', *connect, 'autostart', '--disable', word))} on every host"
             remarks.append(Remark(resource.name, "domain", "it also starts at boot, so it could run twice", fix))
     return remarks

@@ -33,4 +33,6 @@ def test_soft_noboot_is_taken_from_the_latest_load_or_else_from_the_settings():
     assert not asks_for_noboot(loaded(1) + loaded(0), "", option)
     assert asks_for_noboot("", "quiet softdog.soft_noboot=1", "")
     assert asks_for_noboot("", "", option)
+    assert asks_for_noboot("", "", "options softdog \\\n  soft_noboot=1")
+    assert not asks_for_noboot("", "softdog.soft_noboot=0x0", "")
     assert not asks_for_noboot("", "", f"# {option}")
