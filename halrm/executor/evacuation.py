@@ -6,10 +6,11 @@ from collections.abc import Awaitable, Callable, Mapping
 from hacore.cluster.stop_times import Chains
 from hacore.config.model import Resource, Vm
 from hacore.host.seams import Host
+from hacore.local.journal_files import JournalEntry
 from hacore.records.events import Event
 from hacore.records.orders import Action
 from halrm.executor import actions
-from halrm.run_dir.journal import Journal, JournalEntry
+from halrm.run_dir.journal import Journal
 from halrm.seams import Agent
 
 

@@ -7,12 +7,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from hacore.config.model import Resource
+from hacore.local.journal_files import JournalEntry
 from hacore.records.events import Event, Level
 from hacore.records.orders import Action, Order, Report, Status
 from halrm.executor import actions
 from halrm.executor.context import EpochContext
 from halrm.executor.inbox import Inbox
-from halrm.run_dir.journal import JournalEntry
 
 RETRY_COVER = 0.2
 RETRY_ABORT = 5.0

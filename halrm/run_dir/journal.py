@@ -13,39 +13,24 @@ from typing import TypeVar
 
 from msgspec.structs import asdict, astuple, replace
 
-from hacore.frozen import Frozen
 from hacore.host.seams import Host
 from hacore.local.held_lock import HeldLock
+from hacore.local.journal_files import (
+    ENTRIES_FOLDER,
+    HOLDER_FILE,
+    LOCK_FILE,
+    Holder,
+    JournalEntry,
+    entry_file,
+    journal_folder,
+)
 from hacore.records.codec import Damaged, decode, encode
-from hacore.records.orders import Order
 
 T = TypeVar("T")
-
-HOLDER, PERMIT, CHARGES = "holder.json", "permit.json", "charges"
-
-
-class Holder(Frozen, frozen=True):
-    boot: str
-    token: str
-    cluster_uid: str = ""
-    tally: int | None = None  # of the charges' file names. The first version kept none
-    unchecked: bool = False  # it inherited no whole journal, and the watchdog has yet to say that no deadline is set
 
 
 class _SavedLock(HeldLock, frozen=True):
     holder: Holder | None = None
-
-
-class JournalEntry(Frozen, frozen=True):
-    """A resource that this node owns: it may be running here, so the node's promise must cover it."""
-
-    order: Order
-    job: bool = False  # an action may be under way
-    done: bool = False  # the order's start, migration or acknowledgement has happened
-    failure: str = ""  # why it is down, until it is started again
-    last_failure: str = ""
-    failures: tuple[float, ...] = ()
-    restarts: int = 0
 
 
 class Journal:
@@ -53,10 +38,10 @@ class Journal:
         self._files = host.files
         self._behind = True  # the holder and the permit on disk may be out of date
         self._missing = 0  # the tally of the charges whose files were gone at the start
-        self.folder = f"{host.config.run_dir}/halrm"
+        self.folder = journal_folder(host.config.run_dir)
         self.unreadable: list[str] = []
         self.charges: dict[str, JournalEntry] = {}
-        holder, saved = self._read(HOLDER, Holder), self._read(PERMIT, _SavedLock)
+        holder, saved = self._read(HOLDER_FILE, Holder), self._read(LOCK_FILE, _SavedLock)
         if saved is not None:
             # A permit with no holder in it is the first version's, which does not keep the tally up.
             holder = saved.holder or (holder and replace(holder, tally=None))
@@ -64,9 +49,9 @@ class Journal:
             self._discard()
             holder = saved = None
         self.permit = saved and HeldLock(*astuple(saved)[:-1])
-        names = [name for name in self._files.names(f"{self.folder}/{CHARGES}") if name.endswith(".json")]
+        names = [name for name in self._files.names(f"{self.folder}/{ENTRIES_FOLDER}") if name.endswith(".json")]
         for name in names:
-            if (charge := self._read(f"{CHARGES}/{name}", JournalEntry)) is not None:
+            if (charge := self._read(f"{ENTRIES_FOLDER}/{name}", JournalEntry)) is not None:
                 self.charges[charge.order.resource.name] = charge
         self.holder = self._inherit(holder, names) or self._begin_anew(host, holder)
         self.holder = replace(self.holder, tally=_tally(names) ^ self._missing)
@@ -82,7 +67,7 @@ class Journal:
         if self.permit is None or self.permit.deadline is None:
             return None
         self._missing = missing
-        self.unreadable.append(f"{self.folder}/{CHARGES}")
+        self.unreadable.append(f"{self.folder}/{ENTRIES_FOLDER}")
         return holder
 
     def _begin_anew(self, host: Host, earlier: Holder | None) -> Holder:
@@ -101,7 +86,7 @@ class Journal:
             self._catch_up()
 
     def save_permit(self, permit: HeldLock) -> None:
-        self._files.write(f"{self.folder}/{PERMIT}", encode(_SavedLock(**asdict(permit), holder=self.holder)))
+        self._files.write(f"{self.folder}/{LOCK_FILE}", encode(_SavedLock(**asdict(permit), holder=self.holder)))
         self.permit = permit
 
     def drop_permit(self) -> None:
@@ -140,11 +125,11 @@ class Journal:
 
     def restore(self) -> list[str]:
         """Bring the files up to date. Returns those that somebody had deleted. Raises OSError."""
-        there = set(self._files.names(f"{self.folder}/{CHARGES}")) if self.charges else set()
-        lost = [name for name in self.charges if _file_name(name) not in there]
+        there = set(self._files.names(f"{self.folder}/{ENTRIES_FOLDER}")) if self.charges else set()
+        lost = [name for name in self.charges if entry_file(name) not in there]
         for name in lost:
             self._files.write(self._charge_path(name), encode(self.charges[name]))
-        expected = [] if self._behind else [HOLDER, PERMIT] if self.permit else [HOLDER]
+        expected = [] if self._behind else [HOLDER_FILE, LOCK_FILE] if self.permit else [HOLDER_FILE]
         gone = [name for name in expected if self._files.read(f"{self.folder}/{name}", 1) is None]
         if gone or self._behind:
             self._catch_up()
@@ -152,20 +137,20 @@ class Journal:
 
     def _count(self, name: str) -> None:
         """Add it to the tally, or take it out again."""
-        self.holder = replace(self.holder, tally=(self.holder.tally or 0) ^ _tally([_file_name(name)]))
+        self.holder = replace(self.holder, tally=(self.holder.tally or 0) ^ _tally([entry_file(name)]))
         self._behind = True
 
     def _catch_up(self) -> None:
         self._behind = True
         if self.permit is None:
-            self._files.remove(f"{self.folder}/{PERMIT}")
+            self._files.remove(f"{self.folder}/{LOCK_FILE}")
         else:
             self.save_permit(self.permit)
-        self._files.write(f"{self.folder}/{HOLDER}", encode(self.holder))
+        self._files.write(f"{self.folder}/{HOLDER_FILE}", encode(self.holder))
         self._behind = False
 
     def _charge_path(self, name: str) -> str:
-        return f"{self.folder}/{CHARGES}/{_file_name(name)}"
+        return f"{self.folder}/{ENTRIES_FOLDER}/{entry_file(name)}"
 
     def _read(self, name: str, kind: type[T]) -> T | None:
         try:
@@ -178,13 +163,9 @@ class Journal:
 
     def _discard(self) -> None:
         """It is from an earlier boot: `run_dir` is on a disk."""
-        for name in self._files.names(f"{self.folder}/{CHARGES}"):
-            self._files.remove(f"{self.folder}/{CHARGES}/{name}")
-        self._files.remove(f"{self.folder}/{PERMIT}")
-
-
-def _file_name(resource: str) -> str:
-    return f"{sha256(resource.encode()).hexdigest()[:32]}.json"
+        for name in self._files.names(f"{self.folder}/{ENTRIES_FOLDER}"):
+            self._files.remove(f"{self.folder}/{ENTRIES_FOLDER}/{name}")
+        self._files.remove(f"{self.folder}/{LOCK_FILE}")
 
 
 def _tally(file_names: Iterable[str]) -> int:

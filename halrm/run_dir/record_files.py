@@ -8,7 +8,7 @@ from contextlib import suppress
 from hashlib import sha256
 
 from hacore.host.seams import Files
-from halrm.run_dir.journal import CHARGES
+from hacore.local.journal_files import ENTRIES_FOLDER, journal_folder
 
 _SPARE = ".spare"
 
@@ -19,7 +19,7 @@ class RecordFiles:
     def __init__(self, files: Files, run_dir: str) -> None:
         self._files = files
         self._folder = f"{run_dir}/agents/"
-        self._spares = f"{run_dir}/halrm/{CHARGES}"
+        self._spares = f"{journal_folder(run_dir)}/{ENTRIES_FOLDER}"
         self._kept: dict[str, bytes] = {}
         with suppress(OSError):
             for name in files.names(self._spares):

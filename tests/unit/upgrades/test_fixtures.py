@@ -11,6 +11,7 @@ from hacore.config.distribution.local import Base
 from hacore.config.model import Config
 from hacore.local import last_known, membership
 from hacore.local.held_lock import HeldLock
+from hacore.local.journal_files import Holder, JournalEntry
 from hacore.records import keys
 from hacore.records.codec import decode, encode, format_of
 from hacore.records.events import EventBatch
@@ -20,7 +21,6 @@ from hacore.store.base import Entry, StoreSnapshot
 from halrm.agents.jobs import Job
 from halrm.agents.ocf.agent import SinceStop
 from halrm.agents.process.agent import Started
-from halrm.run_dir.journal import Holder, JournalEntry
 from tests.unit.simulated import HOSTS, Cluster
 from tests.unit.upgrades.make_fixture import BACKUP, FOLDER
 

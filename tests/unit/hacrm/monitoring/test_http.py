@@ -4,14 +4,16 @@ import socket
 import subprocess
 from pathlib import Path
 
+import pytest
 from msgspec.structs import replace
 
 from hacore.config.model import Process, Resource
 from hacore.local.held_lock import HeldLock
+from hacore.local.journal_files import JournalEntry
 from hacore.records.locks import Lock, Terms
 from hacore.records.orders import Action, Order
 from hacrm.monitoring import http
-from halrm.run_dir.journal import Journal, JournalEntry
+from halrm.run_dir.journal import Journal
 from tests.lab.host import wait_until
 from tests.unit.hacrm.monitoring.manager import SECRET, resources
 from tests.unit.hactl.commands.running import conforming
@@ -89,3 +91,28 @@ def test_local_follows_what_halrm_writes_and_ends_with_the_right_to_run(manager)
     assert not answer(permit, replace(started, order=replace(order, epoch="earlier")))
     assert not answer(replace(permit, over="it is being fenced"), started)
     assert not answer(replace(permit, renewed=permit.renewed - 600), started)
+
+
+@pytest.mark.parametrize(
+    ("committed", "proposed", "statuses"),
+    [
+        pytest.param(Terms(1, 6000, 2, 2), Terms(2, 600, 2, 2), [200, 503], id="shorter"),
+        pytest.param(Terms(1, 600, 2, 2), Terms(2, 6000, 2, 2), [200, 503], id="longer"),
+        pytest.param(Terms(1, 600, 2, None), Terms(2, 600, 2, 2), [200, 503], id="arming"),
+        pytest.param(Terms(1, 600, 2, 2), Terms(2, 600, 2, None), [200, 503], id="disarming"),
+        pytest.param(Terms(1, 6000, 2, None), Terms(2, 600, 2, None), [200, 200], id="disarmed"),
+    ],
+)
+def test_local_keeps_to_the_stricter_terms_while_a_change_is_unconfirmed(manager, committed, proposed, statuses):
+    running = manager()
+    wait_until(lambda: "web" in json.loads(running.get("/v1/status")[1])["resources"], "the config")
+    journal = Journal(running.host)
+    journal.save_holder("u")
+    journal.save_charge(JournalEntry(Order(1, "e", Action.START, Resource("web", Process(("serve",)))), done=True))
+
+    def status_after(silence):
+        renewed = running.host.clock.now() - silence
+        journal.save_permit(HeldLock(Lock("e", "g", committed), 1, renewed, proposed=Lock("e", "g", proposed)))
+        return running.get("/v1/resources/web/local")[0]
+
+    assert [status_after(0), status_after(601)] == statuses

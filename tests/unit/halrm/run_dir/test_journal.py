@@ -9,10 +9,11 @@ from hacore.config.node import NodeConfig, StoreConfig
 from hacore.host.files import DiskFiles
 from hacore.host.machine import LinuxMachine
 from hacore.local.held_lock import HeldLock
+from hacore.local.journal_files import Holder, JournalEntry
 from hacore.records.codec import encode
 from hacore.records.locks import Lock, Terms
 from hacore.records.orders import Action, Order
-from halrm.run_dir.journal import Holder, Journal, JournalEntry
+from halrm.run_dir.journal import Journal
 
 PERMIT = HeldLock(Lock("e", "g", Terms(1, 8, 2, 2)), 1, 0.0)
 
