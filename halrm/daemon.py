@@ -45,9 +45,9 @@ class NodeDaemon:
         self._agent = agent
         self._journal = Journal(host)
         self._restorers = (self._journal.restore, restore_records)
-        self._cover = WatchdogDeadline(host, watchdog, self._journal)
-        self._admission = LockAcquirer(host, self._journal, self._cover)
-        self._shared = ClusterView(host)
+        self._deadline = WatchdogDeadline(host, watchdog, self._journal)
+        self._acquirer = LockAcquirer(host, self._journal, self._deadline)
+        self._view = ClusterView(host)
         self._signal = Signal()
         self._exit: ExitMode | None = None
         self._leaving: Leaving | None = None
@@ -65,7 +65,7 @@ class NodeDaemon:
         self._host.machine.announce("starting")
         if why := too_new_file(self._host):
             return await self._stand_still(why)
-        return await first(self._live(), self._shared.run(), keep_restoring(self._host, self._restorers)) or 0
+        return await first(self._live(), self._view.run(), keep_restoring(self._host, self._restorers)) or 0
 
     async def _stand_still(self, why: str) -> int:
         """What the newer daemon owned is unknown, so the deadline that it gave the watchdog must stand."""
@@ -76,12 +76,12 @@ class NodeDaemon:
         return 0
 
     async def _live(self) -> int:
-        permit = await self._inherit() or await first(self._first_permit(), self._told_to_exit())
-        while permit is not None:
-            if (status := await first(self._hold(permit), self._cover.run())) is not None:
+        held_lock = await self._inherit() or await first(self._first_lock(), self._told_to_exit())
+        while held_lock is not None:
+            if (status := await first(self._hold(held_lock), self._deadline.run())) is not None:
                 return status
             # A release that the watchdog has not answered yet must not wait for the store.
-            permit = await first(self._acquire(), self._told_to_exit(), self._cover.run())
+            held_lock = await first(self._acquire(), self._told_to_exit(), self._deadline.run())
         return 0
 
     async def _told_to_exit(self) -> None:
@@ -92,108 +92,115 @@ class NodeDaemon:
         journal = self._journal
         if journal.holder.cluster_uid:
             self._agent.belong_to(journal.holder.cluster_uid)
-        if journal.permit is not None and journal.unreadable:
-            return replace(journal.permit, over="its journal in run_dir is damaged")
-        clean_until = self._host.clock.now() + self._shared.settings.stop_grace / 2
-        while journal.permit is None and await evacuate(self._host, self._agent, journal, clean_until):
+        if journal.held_lock is not None and journal.unreadable:
+            return replace(journal.held_lock, over="its journal in run_dir is damaged")
+        clean_until = self._host.clock.now() + self._view.settings.stop_grace / 2
+        while journal.held_lock is None and await evacuate(self._host, self._agent, journal, clean_until):
             await asyncio.sleep(RETRY)
-        return journal.permit
+        return journal.held_lock
 
-    async def _first_permit(self) -> HeldLock:
+    async def _first_lock(self) -> HeldLock:
         """A daemon that finds no journal asks the watchdog whether that is because nothing has run here."""
-        cover = self._cover
-        while self._journal.holder.unchecked and not (await cover.send() or cover.unaccounted or cover.problem):
+        deadline = self._deadline
+        while self._journal.holder.unchecked and not (
+            await deadline.send() or deadline.unaccounted or deadline.problem
+        ):
             await asyncio.sleep(RETRY)
-        if cover.unaccounted:
+        if deadline.unaccounted:
             self._log("journal-lost", UNACCOUNTED, Level.ERROR)
             self._host.machine.announce(UNACCOUNTED)
-            while not await cover.send():
+            while not await deadline.send():
                 await asyncio.sleep(RETRY)
         return await self._acquire()
 
     async def _acquire(self) -> HeldLock:
-        permit = await self._admission.acquire(lambda: self._terms(None) if self._shared.ready else None, self._tidy)
+        held_lock = await self._acquirer.acquire(lambda: self._terms(None) if self._view.ready else None, self._tidy)
         self._agent.belong_to(self._journal.holder.cluster_uid)
-        promise = permit.lock.terms.promise
+        promise = held_lock.lock.terms.promise
         terms = "it makes no promise" if promise is None else f"its promise is {promise:.1f}s"
-        self._log("lock-taken", f"this node holds its lock, in epoch {permit.lock.epoch}; {terms}")
-        return permit
+        self._log("lock-taken", f"this node holds its lock, in epoch {held_lock.lock.epoch}; {terms}")
+        return held_lock
 
     async def _tidy(self) -> None:
         """A removed host has stopped what it owned. The definitions that it made for guests outlast a power cut."""
-        await self._shared.changed.until(lambda: self._shared.ready, LAST_WORDS)
-        if (identity := self._admission.enroller.membership.identity) is not None:
+        await self._view.changed.until(lambda: self._view.ready, LAST_WORDS)
+        if (identity := self._acquirer.enroller.membership.identity) is not None:
             self._agent.belong_to(identity.uid)
-            await clear_leftovers(self._agent, self._shared.state.catalog.resources)
+            await clear_leftovers(self._agent, self._view.state.catalog.resources)
 
-    async def _hold(self, permit: HeldLock) -> int | None:
+    async def _hold(self, held_lock: HeldLock) -> int | None:
         """The exit status, or None if the node should take a new epoch."""
         host = self._host
-        keeper = LockRenewer(host, self._journal, self._cover, permit, self._wanted_lock)
-        reporter, slots = Reporter(host, keeper.epoch), Slots(host.config.max_workers)
-        site = EpochContext(host, self._agent, self._journal, self._cover, keeper, self._shared, reporter, slots)
-        tenure = EpochRunner(site, self._admission)
-        if keeper.alive() and (status := await first(keeper.run(), self._work(tenure))) is not None:
+        renewer = LockRenewer(host, self._journal, self._deadline, held_lock, self._wanted_lock)
+        reporter, slots = Reporter(host, renewer.epoch), Slots(host.config.max_workers)
+        context = EpochContext(host, self._agent, self._journal, self._deadline, renewer, self._view, reporter, slots)
+        epoch_runner = EpochRunner(context, self._acquirer)
+        if renewer.alive() and (status := await first(renewer.run(), self._work(epoch_runner))) is not None:
             return status
-        keeper.end("it is leaving")
-        if keeper.went_back:
-            self._admission.enroller.spoilt = permit.lock.generation
-        if self._cover.owns or self._leaving is None:
-            await first(tenure.wind_up(), self._admission.enroller.speak_up())
+        renewer.end("it is leaving")
+        if renewer.went_back:
+            self._acquirer.enroller.spoilt = held_lock.lock.generation
+        if self._deadline.owns or self._leaving is None:
+            await first(epoch_runner.wind_up(), self._acquirer.enroller.speak_up())
         await self._let_go()
         return None if self._exit is None else await self._say_goodbye()
 
-    async def _work(self, tenure: EpochRunner) -> int | None:
+    async def _work(self, epoch_runner: EpochRunner) -> int | None:
         """The exit status, or None once a leaving node has stopped everything."""
-        clean_until = await first(tenure.serve(), self._prepare_exit(tenure))
+        clean_until = await first(epoch_runner.serve(), self._prepare_exit(epoch_runner))
         if clean_until is None:
             return 0
-        if problems := await tenure.stop_everything(clean_until):
-            then = "its lock stays held" if tenure.site.disarmed else "the watchdog will reset this host"
+        if problems := await epoch_runner.stop_everything(clean_until):
+            then = "its lock stays held" if epoch_runner.context.disarmed else "the watchdog will reset this host"
             self._log("stop-failed", f"leaving with stops unconfirmed, so {then}: {'; '.join(problems)}", Level.ERROR)
             return 1
         return None
 
-    async def _prepare_exit(self, tenure: EpochRunner) -> float | None:
+    async def _prepare_exit(self, epoch_runner: EpochRunner) -> float | None:
         """For a leaving node, the time until which it may stop things cleanly. None for one that hands over."""
-        site = tenure.site
+        context = epoch_runner.context
         await self._signal.until(lambda: self._exit)
         if self._exit is ExitMode.HAND_OVER:
-            await site.slots.close(min(self._shared.settings.shutdown_timeout, SHUTDOWN_LIMIT))
-            await self._lengthen(site)
+            await context.slots.close(min(self._view.settings.shutdown_timeout, SHUTDOWN_LIMIT))
+            await self._lengthen(context)
             return None
         self._leaving = await self._host.machine.leaving()
         self._log("leaving", f"this node is leaving ({self._leaving})")
-        site.keeper.poke()
-        return await drain(site)
+        context.renewer.poke()
+        return await drain(context)
 
-    async def _lengthen(self, site: EpochContext) -> None:
-        keeper = site.keeper
+    async def _lengthen(self, context: EpochContext) -> None:
+        renewer = context.renewer
         self._extra_time = HAND_OVER_TIME
-        keeper.poke()
+        renewer.poke()
 
         def lengthened() -> bool:
-            return keeper.permit.proposed is None and self._wanted_lock(keeper.permit.lock) == keeper.permit.lock
+            return (
+                renewer.held_lock.proposed is None
+                and self._wanted_lock(renewer.held_lock.lock) == renewer.held_lock.lock
+            )
 
-        await keeper.changed.until(lengthened, LAST_WORDS)
-        await self._cover.settle()
-        self._log("hand-over", f"handing over to the next halrm, which has {keeper.permit.lock_timeout:g}s to carry on")
+        await renewer.changed.until(lengthened, LAST_WORDS)
+        await self._deadline.settle()
+        self._log(
+            "hand-over", f"handing over to the next halrm, which has {renewer.held_lock.lock_timeout:g}s to carry on"
+        )
 
     async def _let_go(self) -> None:
         """Every stop is confirmed: release the watchdog."""
-        self._cover.follow(None)
+        self._deadline.follow(None)
         with suppress(TimeoutError):
             async with asyncio.timeout(LAST_WORDS):
-                while not (self._cover.released or await self._cover.send()):
+                while not (self._deadline.released or await self._deadline.send()):
                     await asyncio.sleep(RETRY)
-        self._journal.drop_permit()
+        self._journal.drop_held_lock()
 
     async def _say_goodbye(self) -> int:
         with suppress(TimeoutError, Damaged):
             async with asyncio.timeout(LAST_WORDS):
                 while True:
                     with suppress(StoreError):
-                        await self._admission.release(self._leaving)
+                        await self._acquirer.release(self._leaving)
                         self._log("left", "this node has left: nothing runs here, and its lock is released")
                         return 0
                     await asyncio.sleep(RETRY)
@@ -201,7 +208,7 @@ class NodeDaemon:
         return 0
 
     def _wanted_lock(self, lock: Lock) -> Lock:
-        directive, name = self._shared.state.directive, self._host.config.name
+        directive, name = self._view.state.directive, self._host.config.name
         terms = roster.no_longer_than_allowed(self._terms(lock.terms), lock.terms, directive, name)
         return (
             lock
@@ -210,23 +217,23 @@ class NodeDaemon:
         )
 
     def _terms(self, present: Terms | None) -> Terms:
-        shared, cover = self._shared, self._cover
-        if present is not None and not shared.ready:
+        view, deadline = self._view, self._deadline
+        if present is not None and not view.ready:
             unextended = self._extra_time and present.lock_timeout < self._extra_time
             return replace(present, lock_timeout=present.lock_timeout + self._extra_time) if unextended else present
-        written_down = roster.is_written_down(shared.state.directive, self._host.config.name)
-        if (shared.state.directive.disarmed and written_down) or (cover.problem and not cover.owns):
+        written_down = roster.is_written_down(view.state.directive, self._host.config.name)
+        if (view.state.directive.disarmed and written_down) or (deadline.problem and not deadline.owns):
             watchdog = None
-        elif cover.answer is None or cover.problem:
+        elif deadline.answer is None or deadline.problem:
             watchdog = present.watchdog if present else None
         else:
-            watchdog = cover.answer.timeout
+            watchdog = deadline.answer.timeout
         return Terms(
             number=present.number if present else 0,
-            lock_timeout=shared.settings.lock_timeout + self._extra_time,
-            stop_grace=shared.settings.stop_grace,
+            lock_timeout=view.settings.lock_timeout + self._extra_time,
+            stop_grace=view.settings.stop_grace,
             watchdog=watchdog,
-            managers=shared.state.directive.managers if self._host.peers and written_down else {},
+            managers=view.state.directive.managers if self._host.peers and written_down else {},
         )
 
     def _log(self, kind: str, text: str, level: Level = Level.INFO) -> None:

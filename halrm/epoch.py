@@ -24,35 +24,39 @@ RETRY_STOP = 0.5
 
 
 class EpochRunner:
-    def __init__(self, site: EpochContext, admission: LockAcquirer) -> None:
-        self.site = site
-        self._admission = admission
+    def __init__(self, context: EpochContext, acquirer: LockAcquirer) -> None:
+        self.context = context
+        self._acquirer = acquirer
 
     async def serve(self) -> None:
         """Take orders until cancelled."""
-        site = self.site
-        crew = Dispatcher(site)
+        context = self.context
+        dispatcher = Dispatcher(context)
         await first(
-            site.reporter.run(),
-            crew.run(),
-            Prober(site, crew).run(),
-            publish_usage(site),
+            context.reporter.run(),
+            dispatcher.run(),
+            Prober(context, dispatcher).run(),
+            publish_usage(context),
             self._upkeep(),
             self._follow_generation(),
         )
 
     async def _upkeep(self) -> None:
-        site, cloned, unwritten = self.site, LogOnce(self.site.host, "clone"), LogOnce(self.site.host, "membership")
+        context, cloned, unwritten = (
+            self.context,
+            LogOnce(self.context.host, "clone"),
+            LogOnce(self.context.host, "membership"),
+        )
         while True:
-            directive = site.shared.state.directive
-            if site.host.config.name in directive.cloned:
+            directive = context.view.state.directive
+            if context.host.config.name in directive.cloned:
                 cloned.note("a clone of this host is running, with its name and state_dir; the clone starts nothing")
             else:
                 cloned.clear("the clone of this host is gone")
-            site.host.machine.announce(self._status_line())
-            if not site.keeper.store_away:
+            context.host.machine.announce(self._status_line())
+            if not context.renewer.store_away:
                 try:
-                    enrolled = await self._admission.enroller.refresh(site.keeper.permit, directive)
+                    enrolled = await self._acquirer.enroller.refresh(context.renewer.held_lock, directive)
                 except StoreError:
                     pass
                 except (OSError, Damaged) as error:
@@ -60,66 +64,66 @@ class EpochRunner:
                 else:
                     unwritten.clear("the list of nodes is written down again")
                     if not enrolled and not self._receiving():
-                        site.keeper.end("it has been removed from the cluster")
+                        context.renewer.end("it has been removed from the cluster")
             await self._news_of_nodes(directive)
 
     async def _news_of_nodes(self, seen: Directive) -> None:
         """A node that has just enrolled has fewer rights until this host has written it down, so that does not wait."""
-        shared = self.site.shared
+        view = self.context.view
         await asyncio.sleep(UPKEEP / 10)
-        await shared.changed.until(
-            lambda: (shared.state.directive.roster, shared.state.directive.promise) != (seen.roster, seen.promise),
+        await view.changed.until(
+            lambda: (view.state.directive.roster, view.state.directive.promise) != (seen.roster, seen.promise),
             UPKEEP * 9 / 10,
         )
 
     def _receiving(self) -> bool:
         """Only the manager can tell when a migration is over. To give up the lock before that would cost a reset."""
-        return any(charge.order.action is Action.RECEIVE for charge in self.site.journal.charges.values())
+        return any(entry.order.action is Action.RECEIVE for entry in self.context.journal.entries.values())
 
     def _status_line(self) -> str:
-        site = self.site
-        count = len(site.journal.charges)
+        context = self.context
+        count = len(context.journal.entries)
         parts = [f"holds its lock; owns {count} resource{'' if count == 1 else 's'}"]
-        if site.keeper.permit.lock.leaving:
+        if context.renewer.held_lock.lock.leaving:
             parts.append("leaving")
-        if site.disarmed or site.cover.problem:
-            parts.append(site.cover.problem or "disarmed")
-        if site.keeper.store_away:
+        if context.disarmed or context.deadline.problem:
+            parts.append(context.deadline.problem or "disarmed")
+        if context.renewer.store_away:
             parts.append("the store is away")
         return "; ".join(parts)
 
     async def _follow_generation(self) -> None:
         """The mirror may lag behind the lock, so a difference is checked with the store itself."""
-        site = self.site
+        context = self.context
         while True:
-            identity = site.shared.state.identity
-            if identity is not None and identity.generation != site.keeper.permit.lock.generation:
+            identity = context.view.state.identity
+            if identity is not None and identity.generation != context.renewer.held_lock.lock.generation:
                 with suppress(StoreError, Damaged):
-                    if await self._admission.generation() != site.keeper.permit.lock.generation:
-                        site.keeper.end("the store was restored or wiped, and has a new generation")
+                    if await self._acquirer.generation() != context.renewer.held_lock.lock.generation:
+                        context.renewer.end("the store was restored or wiped, and has a new generation")
                 await asyncio.sleep(RECHECK_GENERATION)
             else:
-                await site.shared.changed.wait()
+                await context.view.changed.wait()
 
     async def stop_everything(self, clean_until: float) -> list[str]:
-        problems = await evacuate(self.site.host, self.site.agent, self.site.journal, clean_until)
-        self.site.cover.nudge()
+        problems = await evacuate(self.context.host, self.context.agent, self.context.journal, clean_until)
+        self.context.deadline.nudge()
         return problems
 
     async def wind_up(self) -> None:
         """The epoch is over. Returns once every stop is confirmed; if one never is, the watchdog resets the host."""
-        site, permit = self.site, self.site.keeper.permit
-        owned = "; stopping everything that runs here" if site.cover.owns else ""
-        self._log("lock-lost", f"this node has lost its lock: {permit.over}{owned}", Level.WARNING)
-        site.host.machine.announce(f"has lost its lock{owned}")
-        ended = min(site.host.clock.now(), permit.until, site.cover.until)
+        context, held_lock = self.context, self.context.renewer.held_lock
+        owned = "; stopping everything that runs here" if context.deadline.owns else ""
+        self._log("lock-lost", f"this node has lost its lock: {held_lock.over}{owned}", Level.WARNING)
+        context.host.machine.announce(f"has lost its lock{owned}")
+        ended = min(context.host.clock.now(), held_lock.until, context.deadline.until)
         told = False
-        while problems := await self.stop_everything(ended + CLEAN_PART * permit.stop_grace):
+        while problems := await self.stop_everything(ended + CLEAN_PART * held_lock.stop_grace):
             if not told:
-                then = "it is disarmed, so it keeps trying" if site.disarmed else "the watchdog will reset this host"
+                then = "it is disarmed, so it keeps trying" if context.disarmed else "the watchdog will reset this host"
                 self._log("stop-failed", f"cannot confirm every stop, and {then}: {'; '.join(problems)}", Level.ERROR)
                 told = True
             await asyncio.sleep(RETRY_STOP)
 
     def _log(self, kind: str, text: str, level: Level) -> None:
-        self.site.host.log(Event(kind, text, node=self.site.host.config.name, level=level))
+        self.context.host.log(Event(kind, text, node=self.context.host.config.name, level=level))

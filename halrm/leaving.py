@@ -15,27 +15,29 @@ LOOK_FOR_MANAGER = 0.5
 RECKON_AGAIN = 5.0
 
 
-async def drain(site: EpochContext) -> float:
+async def drain(context: EpochContext) -> float:
     """Wait for the manager while that is of use. Returns the time by which the node's own clean stops must be over."""
-    began = site.host.clock.now()
-    if not site.disarmed and (why := await first(_no_manager(site), _only_stuck_left(site), _time_up(site, began))):
+    began = context.host.clock.now()
+    if not context.disarmed and (
+        why := await first(_no_manager(context), _only_stuck_left(context), _time_up(context, began))
+    ):
         text = f"{why}, so this node stops its resources by itself"
-        site.host.log(Event("leaving", text, node=site.host.config.name, level=Level.WARNING))
+        context.host.log(Event("leaving", text, node=context.host.config.name, level=Level.WARNING))
     return began + SHUTDOWN_LIMIT
 
 
-async def _only_stuck_left(site: EpochContext) -> None:
+async def _only_stuck_left(context: EpochContext) -> None:
     def stuck(name: str) -> bool:
-        report = site.reporter.reports.get(name)
+        report = context.reporter.reports.get(name)
         return report is not None and (report.stuck or report.status is Status.STOP_FAILED)
 
-    await site.changed.until(lambda: all(map(stuck, site.journal.charges)))
+    await context.changed.until(lambda: all(map(stuck, context.journal.entries)))
 
 
-async def _no_manager(site: EpochContext) -> str:
-    host = site.host
+async def _no_manager(context: EpochContext) -> str:
+    host = context.host
     revision, since = None, host.clock.now()
-    while host.clock.now() - since < site.shared.settings.lock_timeout:
+    while host.clock.now() - since < context.view.settings.lock_timeout:
         with suppress(StoreError):
             entry = await get(host.store, keys.LEADER, 2 * LOOK_FOR_MANAGER)
             if entry is not None and entry.revision != revision:
@@ -44,11 +46,11 @@ async def _no_manager(site: EpochContext) -> str:
     return "no manager is at work"
 
 
-async def _time_up(site: EpochContext, began: float) -> str:
+async def _time_up(context: EpochContext, began: float) -> str:
     """The less that is left to stop, the longer the manager may have."""
     while True:
-        timeout = site.shared.settings.shutdown_timeout
-        allowed = Chains(charge.order.resource for charge in site.journal.charges.values()).drain_time(timeout)
-        if (left := began + allowed - site.host.clock.now()) <= 0:
+        timeout = context.view.settings.shutdown_timeout
+        allowed = Chains(entry.order.resource for entry in context.journal.entries.values()).drain_time(timeout)
+        if (left := began + allowed - context.host.clock.now()) <= 0:
             return "shutdown_timeout has passed" if allowed == timeout else "systemd's limit on a shutdown is near"
         await asyncio.sleep(min(left + 0.001, RECKON_AGAIN))

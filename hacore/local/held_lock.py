@@ -51,28 +51,28 @@ class HeldLock(Frozen, frozen=True):
         return sorted({address for terms in self._terms for address in terms.managers.values()})
 
 
-def checked(permit: HeldLock, now: float) -> HeldLock:
-    if permit.over or now < permit.until:
-        return permit
-    return replace(permit, over=f"no heartbeat has succeeded for {now - permit.renewed:.1f}s")
+def checked(held_lock: HeldLock, now: float) -> HeldLock:
+    if held_lock.over or now < held_lock.until:
+        return held_lock
+    return replace(held_lock, over=f"no heartbeat has succeeded for {now - held_lock.renewed:.1f}s")
 
 
-def renewed(permit: HeldLock, sent: float, now: float) -> HeldLock:
-    permit = checked(permit, now)
-    return permit if permit.over else replace(permit, renewed=max(permit.renewed, sent))
+def renewed(held_lock: HeldLock, sent: float, now: float) -> HeldLock:
+    held_lock = checked(held_lock, now)
+    return held_lock if held_lock.over else replace(held_lock, renewed=max(held_lock.renewed, sent))
 
 
-def confirmed(permit: HeldLock, lock: Lock, revision: int, now: float) -> HeldLock:
-    permit = checked(permit, now)
-    proposed = None if lock == permit.proposed else permit.proposed
-    return replace(permit, lock=lock, revision=revision, proposed=proposed)
+def confirmed(held_lock: HeldLock, lock: Lock, revision: int, now: float) -> HeldLock:
+    held_lock = checked(held_lock, now)
+    proposed = None if lock == held_lock.proposed else held_lock.proposed
+    return replace(held_lock, lock=lock, revision=revision, proposed=proposed)
 
 
-def proposing(permit: HeldLock, wanted: Lock, now: float) -> HeldLock:
+def proposing(held_lock: HeldLock, wanted: Lock, now: float) -> HeldLock:
     """One change at a time, and only right after a heartbeat: shorter terms must not end the epoch on the spot."""
-    if permit.proposed is not None or wanted == permit.lock:
-        return permit
-    if now - permit.renewed > min(wanted.terms.lock_timeout, permit.lock_timeout) / 4:
-        return permit
-    terms = replace(wanted.terms, number=permit.lock.terms.number + 1)
-    return replace(permit, proposed=replace(wanted, terms=terms))
+    if held_lock.proposed is not None or wanted == held_lock.lock:
+        return held_lock
+    if now - held_lock.renewed > min(wanted.terms.lock_timeout, held_lock.lock_timeout) / 4:
+        return held_lock
+    terms = replace(wanted.terms, number=held_lock.lock.terms.number + 1)
+    return replace(held_lock, proposed=replace(wanted, terms=terms))

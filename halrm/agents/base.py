@@ -27,8 +27,8 @@ class Reading(NamedTuple):
 
 
 class BaseAgent(ABC):
-    def __init__(self, site: AgentContext) -> None:
-        self.site = site
+    def __init__(self, context: AgentContext) -> None:
+        self.context = context
 
     @abstractmethod
     async def probe(self, resource: Resource) -> ProbeResult: ...

@@ -31,15 +31,15 @@ _LIST_WAIT = 30.0
 class HostAgent:
     def __init__(self, host: Host) -> None:
         prepare_to_be_a_parent()
-        self._site = AgentContext(host)
-        self._kinds: dict[type, BaseAgent] = {Process: ProcessAgent(self._site)}
+        self._context = AgentContext(host)
+        self._kinds: dict[type, BaseAgent] = {Process: ProcessAgent(self._context)}
         self._readings: dict[str, tuple[float, Reading]] = {}
 
     def belong_to(self, cluster_uid: str) -> None:
-        self._site.cluster = cluster_uid
+        self._context.cluster = cluster_uid
 
     def know(self, resources: Mapping[str, Resource]) -> None:
-        self._site.known = resources
+        self._context.known = resources
 
     async def probe(self, resource: Resource) -> ProbeResult:
         try:
@@ -48,12 +48,12 @@ class HostAgent:
             return _tidy(unknown(error))
 
     async def survey(self, resources: Mapping[str, Resource]) -> dict[str, ProbeResult]:
-        parts = await asyncio.gather(*map(self._survey, _by_type(resources)))
+        parts = await asyncio.gather(*map(self._probe_many, _by_type(resources)))
         return {
-            name: _tidy(finding)
+            name: _tidy(result)
             for part in parts
-            for name, finding in part.items()
-            if finding.presence is not Presence.STOPPED
+            for name, result in part.items()
+            if result.presence is not Presence.STOPPED
         }
 
     async def changed(self, resource: Resource) -> None:
@@ -85,7 +85,7 @@ class HostAgent:
 
     async def check(self, resource: Resource) -> None:
         async with self._acting(resource):
-            await check(resource, self._site.variables(resource))
+            await check(resource, self._context.variables(resource))
 
     async def size(self, resources: Mapping[str, Resource]) -> dict[str, Use]:
         sizes: dict[str, Use] = {}
@@ -111,7 +111,7 @@ class HostAgent:
             name, agent = _KINDS[key]
             module = await in_thread(lambda: import_module(f"halrm.agents.{name}.agent"))
             if key not in self._kinds:
-                self._kinds[key] = getattr(module, agent)(self._site)
+                self._kinds[key] = getattr(module, agent)(self._context)
         return self._kinds[key]
 
     @contextlib.asynccontextmanager
@@ -121,7 +121,7 @@ class HostAgent:
         except Exception as error:
             raise AgentError(harmless(reason_of(error))) from error
 
-    async def _survey(self, resources: list[Resource]) -> dict[str, ProbeResult]:
+    async def _probe_many(self, resources: list[Resource]) -> dict[str, ProbeResult]:
         try:
             async with asyncio.timeout(None if isinstance(resources[0].run, Ocf) else _LIST_WAIT):
                 return await (await self._kind(resources[0])).survey(resources)
@@ -134,7 +134,7 @@ class HostAgent:
                 readings = await (await self._kind(resources[0])).measure(resources)
         except Exception:
             return {}
-        now = self._site.host.clock.now()
+        now = self._context.host.clock.now()
         return {name: (now, reading) for name, reading in readings.items()}
 
 
@@ -145,8 +145,8 @@ def _by_type(resources: Mapping[str, Resource]) -> list[list[Resource]]:
     return list(groups.values())
 
 
-def _tidy(finding: ProbeResult) -> ProbeResult:
-    return ProbeResult(finding.presence, harmless(finding.detail))
+def _tidy(result: ProbeResult) -> ProbeResult:
+    return ProbeResult(result.presence, harmless(result.detail))
 
 
 def _mean(old: Reading, new: Reading, seconds: float) -> Use:

@@ -33,9 +33,9 @@ class Job(Frozen, frozen=True):
 class Jobs:
     """At most one for each resource."""
 
-    def __init__(self, site: AgentContext) -> None:
-        self._site = site
-        self._boot = site.host.machine.boot_id()
+    def __init__(self, context: AgentContext) -> None:
+        self._context = context
+        self._boot = context.host.machine.boot_id()
         self._jobs: dict[str, tuple[Job, Watched | None]] = {}
 
     async def run(
@@ -52,17 +52,17 @@ class Jobs:
         mark = mark_of(os.urandom(16).hex())
 
         async def record(child: Watched) -> None:
-            cgroup = await own_cgroup(self._site, name, child.pid) if scope else None
+            cgroup = await own_cgroup(self._context, name, child.pid) if scope else None
             job = Job(action, self._boot, child.pid, child.born, mark, cgroup=cgroup)
             before(job)
             self._jobs[name] = job, child
             try:
-                self._site.write(_RECORDS, name, job)
+                self._context.write(_RECORDS, name, job)
             except OSError:
                 if action != "stop":  # a full disk must not keep anything running
                     raise
 
-        output = self._site.output(name)
+        output = self._context.output(name)
         with output.inlet() as out:
             child = await spawn(Program(command, env, mark=mark), out, out, record)
         await child.wait()
@@ -104,13 +104,13 @@ class Jobs:
         if job and job.cut:
             await self.kill_remains(job)
         await self.wait(name)
-        self._site.remove(_RECORDS, name)
+        self._context.remove(_RECORDS, name)
         self._jobs.pop(name, None)
 
     async def remains(self, job: Job) -> list[ProcessEntry]:
         """The processes that a job has spawned, and that still run."""
         while job.boot == self._boot:
-            table = await self._site.table.fresh()
+            table = await self._context.table.fresh()
             family = table.family([*table.marked(job.mark), *(pids_in(job.cgroup) if job.cgroup else ())])
             if family or table.complete:
                 return family
@@ -125,20 +125,20 @@ class Jobs:
         job, leader = self._jobs[name]
         self._jobs[name] = replace(job, cut=True), leader
         with contextlib.suppress(OSError):
-            self._site.write(_RECORDS, name, self._jobs[name][0])
+            self._context.write(_RECORDS, name, self._jobs[name][0])
 
     def _recall(self, name: str) -> tuple[Job | None, Watched | None]:
         if name not in self._jobs:
-            job = self._site.read(_RECORDS, name, Job)
+            job = self._context.read(_RECORDS, name, Job)
             if job is None or job.boot != self._boot:
                 return None, None
             self._jobs[name] = job, Watched.adopt(job.pid, job.born)
-            self._site.output(name).follow()
+            self._context.output(name).follow()
         return self._jobs[name]
 
 
-async def own_cgroup(site: AgentContext, name: str, pid: int) -> str | None:
+async def own_cgroup(context: AgentContext, name: str, pid: int) -> str | None:
     """Give a process a scope. Returns its cgroup, if that holds nothing else."""
-    scope = await site.enclose(name, pid)
+    scope = await context.enclose(name, pid)
     cgroup = cgroup_of(pid) if scope else ""
     return cgroup if scope and cgroup.endswith(scope) else None

@@ -36,10 +36,10 @@ class ShutOut(NotYet):
 
 
 class Enroller:
-    def __init__(self, host: Host, journal: Journal, cover: WatchdogDeadline) -> None:
+    def __init__(self, host: Host, journal: Journal, deadline: WatchdogDeadline) -> None:
         self._host = host
         self._journal = journal
-        self._cover = cover
+        self._deadline = deadline
         self._key = keys.ENROLMENTS + host.config.name
         self._joined = f"{host.config.state_dir}/{memberships.JOINED}"
         self._facts = host.machine.facts()
@@ -157,27 +157,27 @@ class Enroller:
         clone = Clone(self._facts.mac, self._host.clock.wall())
         await self._host.store.commit([], [Put(keys.CLONES + self._host.config.name, self._format.encode(clone))])
 
-    async def refresh(self, permit: HeldLock, directive: Directive) -> bool:
+    async def refresh(self, held_lock: HeldLock, directive: Directive) -> bool:
         """Bring the enrolment and the membership up to date. False if the node has been removed."""
         host = self._host
         if (await self._recall()).identity is None:
             return True
-        await self._keep_up(permit, directive)
+        await self._keep_up(held_lock, directive)
         if self._enrolment() != self._stored or host.config.name not in directive.roster:
             return await self._restate()
         await host.machine.offload(lambda: host.files.remove(self._joined))
         return True
 
-    async def _keep_up(self, permit: HeldLock, directive: Directive) -> None:
+    async def _keep_up(self, held_lock: HeldLock, directive: Directive) -> None:
         """New terms are noted too: a store that forgot a disarming would trust promises that were taken back."""
-        known, lock = self.membership, permit.lock
+        known, lock = self.membership, held_lock.lock
         complete = directive.complete_in == lock.generation and known.name in directive.roster
         kept = replace(known, roster=(), promise=0.0) if complete else known
         # A manager of the first release names no promise.
         promise = directive.promise or roster.armed_promise(lock.terms)
         wanted = memberships.remembering(kept, (*directive.roster, *directive.unaccounted), promise)
-        if (wanted, lock) != (known, self._noted) or permit.revision > known.revision + REMEMBER_EVERY:
-            await self._remember(replace(wanted, revision=permit.revision, enrolled_in=lock.generation))
+        if (wanted, lock) != (known, self._noted) or held_lock.revision > known.revision + REMEMBER_EVERY:
+            await self._remember(replace(wanted, revision=held_lock.revision, enrolled_in=lock.generation))
             self._noted = lock
 
     async def _restate(self) -> bool:
@@ -206,7 +206,7 @@ class Enroller:
         self.membership = membership
 
     def _enrolment(self) -> Enrolment:
-        answer = self._cover.answer
+        answer = self._deadline.answer
         return Enrolment(
             uid=self.membership.uid,
             version=VERSION,
@@ -216,7 +216,7 @@ class Enroller:
             cpu=self._facts.cpu,
             memory=self._facts.memory,
             watchdog=answer.device if answer else "",
-            watchdog_problem=self._cover.problem,
+            watchdog_problem=self._deadline.problem,
             last_reset=answer.last_reset if answer else "",
             boot=self._journal.holder.token,
             roster=self.membership.roster,

@@ -54,10 +54,10 @@ async def come_up(agent: Agent, resource: Resource, limit: float) -> str:
     try:
         async with asyncio.timeout(limit):
             while True:
-                finding = await probe(agent, resource)
-                if finding.presence not in (Presence.RUNNING, Presence.UNKNOWN):
-                    return finding.detail or "it stopped right after its start"
-                problem = await check(agent, resource) if finding.presence is Presence.RUNNING else describe(finding)
+                result = await probe(agent, resource)
+                if result.presence not in (Presence.RUNNING, Presence.UNKNOWN):
+                    return result.detail or "it stopped right after its start"
+                problem = await check(agent, resource) if result.presence is Presence.RUNNING else describe(result)
                 if not problem:
                     return ""
                 await asyncio.sleep(pause)
@@ -90,7 +90,7 @@ async def stop(agent: Agent, resource: Resource, clean_for: float) -> str:
     return f"{problem}; {forced}" if forced else ""
 
 
-def describe(finding: ProbeResult) -> str:
-    if finding.presence is Presence.UNKNOWN:
-        return f"cannot tell whether it runs: {finding.detail}"
-    return finding.detail or "it is not running"
+def describe(result: ProbeResult) -> str:
+    if result.presence is Presence.UNKNOWN:
+        return f"cannot tell whether it runs: {result.detail}"
+    return result.detail or "it is not running"

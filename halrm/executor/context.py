@@ -45,13 +45,13 @@ class EpochContext:
     host: Host
     agent: Agent
     journal: Journal
-    cover: WatchdogDeadline
-    keeper: LockRenewer
-    shared: ClusterView
+    deadline: WatchdogDeadline
+    renewer: LockRenewer
+    view: ClusterView
     reporter: Reporter
     slots: Slots
     changed: Signal = field(default_factory=Signal)  # a worker has reported, or ended
 
     @property
     def disarmed(self) -> bool:
-        return self.keeper.permit.watchdog is None
+        return self.renewer.held_lock.watchdog is None

@@ -14,10 +14,10 @@ from halrm.executor.worker import work
 
 
 class Dispatcher:
-    def __init__(self, site: EpochContext) -> None:
-        self._site = site
-        self._prefix = f"{keys.ORDERS}{site.host.config.name}/"
-        self._mirror = Mirror(site.host.store, self._prefix, self._on_change)
+    def __init__(self, context: EpochContext) -> None:
+        self._context = context
+        self._prefix = f"{keys.ORDERS}{context.host.config.name}/"
+        self._mirror = Mirror(context.host.store, self._prefix, self._on_change)
         self._tasks = asyncio.TaskGroup()
         self._signal = Signal()
         self._dirty: dict[str, None] = {}
@@ -28,8 +28,8 @@ class Dispatcher:
 
     async def run(self) -> None:
         async with self._tasks:
-            for name, charge in list(self._site.journal.charges.items()):
-                self._give(name, charge.order)
+            for name, entry in list(self._context.journal.entries.items()):
+                self._give(name, entry.order)
             self._tasks.create_task(self._mirror.run())
             await self._take_orders()
 
@@ -38,14 +38,14 @@ class Dispatcher:
         self._signal.notify()
 
     async def _take_orders(self) -> None:
-        await self._site.reporter.loaded.wait()
+        await self._context.reporter.loaded.wait()
         await self.probed.wait()
         trusted = 0
         while True:
             if (reads := self._mirror.reads) != trusted:
                 # A restored store holds old orders. A heartbeat is what finds that out.
-                await self._site.keeper.heard()
-                self._dirty.update(dict.fromkeys([*self.workers, *self._site.reporter.reports]))
+                await self._context.renewer.heard()
+                self._dirty.update(dict.fromkeys([*self.workers, *self._context.reporter.reports]))
                 trusted = reads
                 continue
             dirty, self._dirty = self._dirty, {}
@@ -61,22 +61,22 @@ class Dispatcher:
             order = None if entry is None else decode(entry.value, Order)
         except Damaged as error:
             text = f"the order for {name} is damaged, so it is left as it is: {error}"
-            self._site.host.log(Event("damaged", text, self._site.host.config.name, name, level=Level.ERROR))
+            self._context.host.log(Event("damaged", text, self._context.host.config.name, name, level=Level.ERROR))
             return
-        ours = order is not None and order.epoch == self._site.keeper.epoch and order.resource.name == name
+        ours = order is not None and order.epoch == self._context.renewer.epoch and order.resource.name == name
         self._give(name, order if ours else None)
 
     def _give(self, name: str, order: Order | None) -> None:
         if name in self.workers:
             self.workers[name].inbox.give(order)
         elif order is not None:
-            self.workers[name] = ResourceRunner(self._site, order)
+            self.workers[name] = ResourceRunner(self._context, order)
             self.touched.add(name)
             self._tasks.create_task(self._work(name))
-        elif (report := self._site.reporter.reports.get(name)) is not None and report.order:
-            self._site.reporter.put(name, None)
+        elif (report := self._context.reporter.reports.get(name)) is not None and report.order:
+            self._context.reporter.put(name, None)
 
     async def _work(self, name: str) -> None:
         await work(self.workers[name])
         del self.workers[name]
-        self._site.changed.notify()
+        self._context.changed.notify()

@@ -16,39 +16,39 @@ from halrm.seams import Agent
 
 async def evacuate(host: Host, agent: Agent, journal: Journal, clean_until: float) -> list[str]:
     """In order, each cleanly for its share of the time and then by force. Returns what is not confirmed, and why."""
-    charges = dict(journal.charges)
-    chains = Chains(charge.order.resource for charge in charges.values())
-    over = {name: asyncio.Event() for name in charges}
+    entries = dict(journal.entries)
+    chains = Chains(entry.order.resource for entry in entries.values())
+    over = {name: asyncio.Event() for name in entries}
 
     async def turn(name: str) -> float:
         for follower in chains.followers[name]:
             await over[follower].wait()
         return chains.share(name, clean_until - host.clock.now())
 
-    async def take_down(name: str, charge: JournalEntry) -> str:
-        problem = await _stop(agent, charge, turn)
+    async def take_down(name: str, entry: JournalEntry) -> str:
+        problem = await _stop(agent, entry, turn)
         over[name].set()
         if problem:
             return f"{name}: {problem}"
         try:
-            journal.drop_charge(name)
+            journal.drop_entry(name)
         except OSError as error:
             return f"{name}: cannot write to run_dir: {error}"
         host.log(Event("stopped", f"{name} is stopped on this node", node=host.config.name, resource=name))
         return ""
 
-    problems = await asyncio.gather(*(take_down(name, charge) for name, charge in charges.items()))
+    problems = await asyncio.gather(*(take_down(name, entry) for name, entry in entries.items()))
     unknown = [f"{path} is damaged, so what it names may still run" for path in journal.unreadable]
     return [problem for problem in problems if problem] + unknown
 
 
-async def _stop(agent: Agent, charge: JournalEntry, turn: Callable[[str], Awaitable[float]]) -> str:
-    resource = charge.order.resource
+async def _stop(agent: Agent, entry: JournalEntry, turn: Callable[[str], Awaitable[float]]) -> str:
+    resource = entry.order.resource
     # Always: the journal cannot say whether a stop of ours was cut short.
     problem = await actions.end_job(agent, resource)
     clean_for = await turn(resource.name)
     problem = problem or await actions.stop(agent, resource, clean_for)
-    if not problem and charge.order.action is Action.RECEIVE and charge.done:
+    if not problem and entry.order.action is Action.RECEIVE and entry.done:
         return "a live migration to this node may still be under way"
     return problem
 
@@ -57,7 +57,7 @@ async def clear_leftovers(agent: Agent, resources: Mapping[str, Resource]) -> No
     """A stop takes away a guest's definition only if it bears our stamp. What runs was ignored, and is left alone."""
     defined = {name: each for name, each in resources.items() if isinstance(each.run, Vm) and each.run.xml}
     agent.know(resources)
-    findings = await agent.survey(defined)
+    results = await agent.survey(defined)
     for name, resource in defined.items():
-        if name not in findings:
+        if name not in results:
             await actions.attempt("the stop", agent.stop(resource), resource.stop_timeout)

@@ -25,12 +25,12 @@ async def until_failure(agent: Agent, clock: Clock, resource: Resource, doubt: D
 async def certain(agent: Agent, clock: Clock, resource: Resource, doubt: Doubt) -> ProbeResult:
     """Probe until the agent can tell, or `unknown_timeout` has passed."""
     give_up = clock.now() + resource.unknown_timeout
-    while (finding := await actions.probe(agent, resource)).presence is Presence.UNKNOWN:
+    while (result := await actions.probe(agent, resource)).presence is Presence.UNKNOWN:
         if clock.now() >= give_up:
-            return ProbeResult(Presence.UNKNOWN, f"{finding.detail} (for {format_duration(resource.unknown_timeout)})")
-        doubt(actions.describe(finding))
+            return ProbeResult(Presence.UNKNOWN, f"{result.detail} (for {format_duration(resource.unknown_timeout)})")
+        doubt(actions.describe(result))
         await asyncio.sleep(RECHECK_UNKNOWN)
-    return finding
+    return result
 
 
 async def next_look(agent: Agent, resource: Resource) -> None:
@@ -42,9 +42,9 @@ async def _until_gone(agent: Agent, clock: Clock, resource: Resource, doubt: Dou
     while True:
         began = clock.now()
         await next_look(agent, resource)
-        finding = await certain(agent, clock, resource, doubt)
-        if finding.presence is not Presence.RUNNING:
-            return actions.describe(finding)
+        result = await certain(agent, clock, resource, doubt)
+        if result.presence is not Presence.RUNNING:
+            return actions.describe(result)
         doubt("")
         if clock.now() - began < FALSE_ALARM:
             await asyncio.sleep(FALSE_ALARM)

@@ -23,31 +23,31 @@ MAX_WHY = 200
 
 
 class Prober:
-    def __init__(self, site: EpochContext, crew: Dispatcher) -> None:
-        self._site = site
-        self._crew = crew
+    def __init__(self, context: EpochContext, dispatcher: Dispatcher) -> None:
+        self._context = context
+        self._dispatcher = dispatcher
         self._round: int | None = None
         self._unfit: dict[str, str] = {}
         self._known: tuple[Mapping[str, Resource], list[Resource]] | None = None
 
     async def run(self) -> None:
-        await first(self._keep_surveying(), self._keep_agent_informed())
+        await first(self._keep_probing(), self._keep_agent_informed())
 
     async def _keep_agent_informed(self) -> None:
         """A start is refused if it clashes with another resource, so the agent must hear at once that one is gone."""
-        shared = self._site.shared
+        view = self._context.view
         while True:
-            if shared.ready:
+            if view.ready:
                 self._inform_agent()
-            await shared.changed.wait()
+            await view.changed.wait()
 
     def _inform_agent(self) -> None:
         """A unit that is no longer in the config still counts while this node owns it.
 
         Its successor may share a part with it under another name, which only this host can see.
         """
-        catalog = self._site.shared.state.catalog.resources
-        held = (charge.order.resource for charge in self._site.journal.charges.values())
+        catalog = self._context.view.state.catalog.resources
+        held = (entry.order.resource for entry in self._context.journal.entries.values())
         leaving = [
             each
             for each in held
@@ -55,74 +55,78 @@ class Prober:
         ]
         if self._known is None or self._known[0] is not catalog or self._known[1] != leaving:
             self._known = catalog, leaving
-            self._site.agent.know({f"{each.name} (leaving)": each for each in leaving} | dict(catalog))
+            self._context.agent.know({f"{each.name} (leaving)": each for each in leaving} | dict(catalog))
 
-    async def _keep_surveying(self) -> None:
-        site, shared = self._site, self._site.shared
-        await site.reporter.loaded.wait()
-        if site.reporter.survey.round is not None:
-            self._crew.probed.set()
-            await self._crew.informed.wait()
+    async def _keep_probing(self) -> None:
+        context, view = self._context, self._context.view
+        await context.reporter.loaded.wait()
+        if context.reporter.probe_round.round is not None:
+            self._dispatcher.probed.set()
+            await self._dispatcher.informed.wait()
         sweep_at, sizes = 0.0, Sizes()
         while True:
-            await shared.changed.until(lambda: shared.ready)
-            directive, began = shared.state.directive, site.host.clock.now()
+            await view.changed.until(lambda: view.ready)
+            directive, began = view.state.directive, context.host.clock.now()
             asked = directive.round != self._round
             # Only the newest directive is seen, but it names all that still wait.
             if self._round is None or (directive.probe is None if asked else began >= sweep_at):
-                await self._survey(None, asked=asked)
+                await self._probe_many(None, asked=asked)
                 sweep_at = self._after_a_rest(began, SWEEP)
             else:
-                await self._survey(directive.probe if asked else self._doubtful(), asked=asked)
-            sizes = await publish_sizes(site, sizes)
+                await self._probe_many(directive.probe if asked else self._doubtful(), asked=asked)
+            sizes = await publish_sizes(context, sizes)
             self._round = directive.round
-            site.reporter.put_survey(
-                ProbeRound(site.keeper.epoch, self._round, dict(islice(self._unfit.items(), MAX_UNFIT)))
+            context.reporter.put_probe_round(
+                ProbeRound(context.renewer.epoch, self._round, dict(islice(self._unfit.items(), MAX_UNFIT)))
             )
-            self._crew.probed.set()
+            self._dispatcher.probed.set()
             wake_at = min(sweep_at, self._after_a_rest(began, RECHECK)) if self._doubtful() else sweep_at
-            pause = max(wake_at - site.host.clock.now(), 0) + 0.01
-            await shared.changed.until(lambda: shared.state.directive.round != self._round, pause)
+            pause = max(wake_at - context.host.clock.now(), 0) + 0.01
+            await view.changed.until(lambda: view.state.directive.round != self._round, pause)
 
     def _after_a_rest(self, began: float, at_least: float) -> float:
         """Probes that are slow, as those of many OCF agents are, come less often."""
-        now = self._site.host.clock.now()
+        now = self._context.host.clock.now()
         return now + min(max(at_least, REST * (now - began)), REST * at_least)
 
-    async def _survey(self, names: Iterable[str] | None, *, asked: bool) -> None:
+    async def _probe_many(self, names: Iterable[str] | None, *, asked: bool) -> None:
         """What cannot be told is reported only when a start depends on it, that is, when the probe was asked for."""
-        site, crew = self._site, self._crew
+        context, dispatcher = self._context, self._dispatcher
         if asked:
-            await site.changed.until(self._none_retiring, WAIT_FOR_RETIREMENT)
-        catalog = site.shared.state.catalog.resources
+            await context.changed.until(self._none_retiring, WAIT_FOR_RETIREMENT)
+        catalog = context.view.state.catalog.resources
         self._inform_agent()
         if names is None:
-            names = dict.fromkeys([*catalog, *site.reporter.reports, *self._unfit])
-        crew.touched = set(crew.workers)
-        names = [name for name in names if name not in crew.touched]
+            names = dict.fromkeys([*catalog, *context.reporter.reports, *self._unfit])
+        dispatcher.touched = set(dispatcher.workers)
+        names = [name for name in names if name not in dispatcher.touched]
         # What another resource holds here is that one's copy, which the promise covers. It is probed again after that.
-        held = {claim_of(charge.order.resource) for charge in site.journal.charges.values()} - {None}
+        held = {claim_of(entry.order.resource) for entry in context.journal.entries.values()} - {None}
         wanted = {name: catalog[name] for name in names if name in catalog}
-        findings = await site.agent.survey({name: each for name, each in wanted.items() if claim_of(each) not in held})
+        results = await context.agent.survey(
+            {name: each for name, each in wanted.items() if claim_of(each) not in held}
+        )
         for name in names:
-            if name not in crew.touched and (name in findings or name in site.reporter.reports or name in self._unfit):
-                self._record(name, findings.get(name, ProbeResult(Presence.STOPPED)), asked=asked)
+            if name not in dispatcher.touched and (
+                name in results or name in context.reporter.reports or name in self._unfit
+            ):
+                self._record(name, results.get(name, ProbeResult(Presence.STOPPED)), asked=asked)
 
     def _doubtful(self) -> list[str]:
-        reports = self._site.reporter.reports.items()
+        reports = self._context.reporter.reports.items()
         return [*self._unfit, *(name for name, each in reports if not each.order and each.status is Status.UNKNOWN)]
 
     def _none_retiring(self) -> bool:
-        reports = self._site.reporter.reports
-        return not any(name in reports and reports[name].status is Status.STOPPED for name in self._crew.workers)
+        reports = self._context.reporter.reports
+        return not any(name in reports and reports[name].status is Status.STOPPED for name in self._dispatcher.workers)
 
-    def _record(self, name: str, finding: ProbeResult, *, asked: bool) -> None:
-        if finding.presence is Presence.UNKNOWN and not asked:
+    def _record(self, name: str, result: ProbeResult, *, asked: bool) -> None:
+        if result.presence is Presence.UNKNOWN and not asked:
             return
-        if finding.presence is Presence.UNFIT:
-            self._unfit[name] = finding.detail[:MAX_WHY]
+        if result.presence is Presence.UNFIT:
+            self._unfit[name] = result.detail[:MAX_WHY]
         else:
             self._unfit.pop(name, None)
-        status = SEEN[finding.presence]
-        found = Report(self._site.keeper.epoch, 0, status, finding.detail)
-        self._site.reporter.put(name, None if status is Status.STOPPED else found)
+        status = SEEN[result.presence]
+        found = Report(self._context.renewer.epoch, 0, status, result.detail)
+        self._context.reporter.put(name, None if status is Status.STOPPED else found)

@@ -27,12 +27,12 @@ class Reporter:
         self._store = host.store
         self._encode = host.format.encode
         self._prefix = f"{keys.REPORTS}{host.config.name}/"
-        self._survey_key = keys.PROBE_ROUNDS + host.config.name
+        self._round_key = keys.PROBE_ROUNDS + host.config.name
         self._signal = Signal()
         self._dirty: dict[str, None] = {}
         self._revision: int | None = None  # of the survey's key; None when a commit's outcome is unknown
         self._stored = ProbeRound(epoch)
-        self.survey = ProbeRound(epoch)
+        self.probe_round = ProbeRound(epoch)
         self.reports: dict[str, Report] = {}
         self.loaded = asyncio.Event()
 
@@ -48,10 +48,10 @@ class Reporter:
         self._dirty[name] = None
         self._signal.notify()
 
-    def put_survey(self, survey: ProbeRound) -> None:
+    def put_probe_round(self, probe_round: ProbeRound) -> None:
         """It reaches the store with, or after, every report that was put before."""
         # An unfit resource that is left out fails its start here, and then goes elsewhere.
-        self.survey = replace(survey, unfit=dict(first_part(survey.unfit.items(), MAX_UNFIT_BYTES)))
+        self.probe_round = replace(probe_round, unfit=dict(first_part(probe_round.unfit.items(), MAX_UNFIT_BYTES)))
         self._signal.notify()
 
     async def run(self) -> None:
@@ -60,7 +60,7 @@ class Reporter:
             try:
                 if self._revision is None:
                     self._revision = await self._compare()
-                if self._dirty or self.survey != self._stored:
+                if self._dirty or self.probe_round != self._stored:
                     if not self._has_news():
                         await self._signal.until(self._has_news, TIDY)
                     await self._commit(self._revision)
@@ -73,7 +73,7 @@ class Reporter:
                 await asyncio.sleep(RETRY)
 
     def _has_news(self) -> bool:
-        return self.survey != self._stored or any(name in self.reports for name in self._dirty)
+        return self.probe_round != self._stored or any(name in self.reports for name in self._dirty)
 
     async def _commit(self, revision: int) -> None:
         names = list(self._dirty)[: MAX_OPERATIONS - 1]
@@ -84,21 +84,21 @@ class Reporter:
             writes.append(
                 Delete(self._prefix + name) if report is None else Put(self._prefix + name, self._encode(report))
             )
-        survey = self._stored if self._dirty else self.survey
-        writes.append(Put(self._survey_key, self._encode(survey)))
+        probe_round = self._stored if self._dirty else self.probe_round
+        writes.append(Put(self._round_key, self._encode(probe_round)))
         self._revision = None
         # Sent again in any case: if this one is only late, the next one must be there to outdate it.
         try:
-            self._revision = await self._store.commit([AtRevision(self._survey_key, revision)], writes, ATTEMPT)
+            self._revision = await self._store.commit([AtRevision(self._round_key, revision)], writes, ATTEMPT)
         finally:
             if self._revision is None:
                 self._dirty.update(dict.fromkeys(names))
         if self._revision is not None:
-            self._stored = survey
+            self._stored = probe_round
 
     async def _compare(self) -> int:
         """Find what differs from the store. The first time, take over what an earlier daemon said in this epoch."""
-        marker = await get(self._store, self._survey_key, ATTEMPT)
+        marker = await get(self._store, self._round_key, ATTEMPT)
         entries = (await self._store.read(self._prefix, ATTEMPT)).entries
         stored = {key.removeprefix(self._prefix): entry.value for key, entry in sorted(entries.items())}
         if not self.loaded.is_set():
@@ -110,10 +110,10 @@ class Reporter:
 
     def _inherit(self, marker: bytes | None, stored: dict[str, bytes]) -> None:
         with suppress(Damaged):
-            if marker is not None and (survey := decode(marker, ProbeRound)).epoch == self.survey.epoch:
-                self._stored = self.survey = survey
+            if marker is not None and (probe_round := decode(marker, ProbeRound)).epoch == self.probe_round.epoch:
+                self._stored = self.probe_round = probe_round
         for name, value in stored.items():
             with suppress(Damaged):
-                if (report := decode(value, Report)).epoch == self.survey.epoch:
+                if (report := decode(value, Report)).epoch == self.probe_round.epoch:
                     self.reports.setdefault(name, report)
         self.loaded.set()

@@ -14,7 +14,7 @@ from halrm.executor import actions
 from halrm.executor.context import EpochContext
 from halrm.executor.inbox import Inbox
 
-RETRY_COVER = 0.2
+RETRY_WATCHDOG = 0.2
 RETRY_ABORT = 5.0
 
 
@@ -23,8 +23,8 @@ class Uncovered(Exception):
 
 
 class ResourceRunner:
-    def __init__(self, site: EpochContext, order: Order) -> None:
-        self.site = site
+    def __init__(self, context: EpochContext, order: Order) -> None:
+        self.context = context
         self.inbox = Inbox(order)
         self.name = order.resource.name
         self._covered = False
@@ -39,78 +39,80 @@ class ResourceRunner:
 
     @property
     def held(self) -> bool:
-        return self.name in self.site.journal.charges
+        return self.name in self.context.journal.entries
 
     @property
-    def charge(self) -> JournalEntry:
-        return self.site.journal.charges.get(self.name) or JournalEntry(self.order)
+    def entry(self) -> JournalEntry:
+        return self.context.journal.entries.get(self.name) or JournalEntry(self.order)
 
     async def take(self) -> None:
         """Own the resource under the order in hand, with no earlier action still alive."""
         held = self.held
-        if self.charge.job:
+        if self.entry.job:
             await self.end_job()
-        self._open_charge()
+        self._open_entry()
         try:
             await self.ensure_covered()
         except Uncovered:
             if not held:
                 self.drop()
-            if not (held and self.site.disarmed):
+            if not (held and self.context.disarmed):
                 raise
 
     async def take_to_stop(self) -> None:
         """Like `take`, but nothing may stand in the way of a stop."""
         with suppress(Uncovered, OSError):
-            self._open_charge()
+            self._open_entry()
             await self.ensure_covered(patience=0)
 
-    def _open_charge(self) -> None:
-        if not self.held or self.charge.order.id != self.order.id:
-            self.site.journal.save_charge(JournalEntry(self.order, job=self.charge.job))
+    def _open_entry(self) -> None:
+        if not self.held or self.entry.order.id != self.order.id:
+            self.context.journal.save_entry(JournalEntry(self.order, job=self.entry.job))
 
     async def ensure_covered(self, patience: float | None = None) -> None:
         """Call it last thing before a start."""
-        site = self.site
-        give_up = site.host.clock.now() + (site.keeper.permit.lock_timeout / 2 if patience is None else patience)
-        while not await site.cover.settle():
-            if site.host.clock.now() >= give_up:
-                raise Uncovered(site.cover.problem or "no working watchdog")
-            await asyncio.sleep(RETRY_COVER)
-        if not site.keeper.alive():
+        context = self.context
+        give_up = context.host.clock.now() + (
+            context.renewer.held_lock.lock_timeout / 2 if patience is None else patience
+        )
+        while not await context.deadline.settle():
+            if context.host.clock.now() >= give_up:
+                raise Uncovered(context.deadline.problem or "no working watchdog")
+            await asyncio.sleep(RETRY_WATCHDOG)
+        if not context.renewer.alive():
             await asyncio.Future()  # not the resource's failure: all workers are about to be cancelled
         self._covered = True
 
     def drop(self) -> None:
-        self.site.journal.drop_charge(self.name)
+        self.context.journal.drop_entry(self.name)
         self._covered = False
-        self.site.cover.nudge()
+        self.context.deadline.nudge()
 
     def note(self, **changes: Any) -> None:
         if self.held:
-            self.site.journal.save_charge(replace(self.charge, order=self.order, **changes))
+            self.context.journal.save_entry(replace(self.entry, order=self.order, **changes))
 
     async def end_job(self) -> None:
-        while await actions.end_job(self.site.agent, self.resource):
+        while await actions.end_job(self.context.agent, self.resource):
             await asyncio.sleep(RETRY_ABORT)
         self.note(job=False)
 
     async def clean_up(self) -> str:
         """Stop whatever is there. Returns why something may be left, or nothing."""
-        async with self.site.slots.take():
-            if self.charge.job and (problem := await actions.end_job(self.site.agent, self.resource)):
+        async with self.context.slots.take():
+            if self.entry.job and (problem := await actions.end_job(self.context.agent, self.resource)):
                 return problem
             with suppress(OSError):
                 self.note(job=True)
-            return await actions.stop(self.site.agent, self.resource, self.resource.stop_timeout)
+            return await actions.stop(self.context.agent, self.resource, self.resource.stop_timeout)
 
     def report(self, status: Status, detail: str = "", *, spent: bool = False, stuck: bool = False) -> None:
-        report = Report(self.order.epoch, self.order.id, status, detail, self.charge.restarts, spent, self._covered)
-        self.site.reporter.put(self.name, replace(report, stuck=True) if stuck else report)
-        self.site.changed.notify()
+        report = Report(self.order.epoch, self.order.id, status, detail, self.entry.restarts, spent, self._covered)
+        self.context.reporter.put(self.name, replace(report, stuck=True) if stuck else report)
+        self.context.changed.notify()
 
     def log(self, kind: str, what: str, level: Level = Level.INFO) -> None:
-        host = self.site.host
+        host = self.context.host
         host.log(Event(kind, f"{self.name} {what}", node=host.config.name, resource=self.name, level=level))
 
     @property

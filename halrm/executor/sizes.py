@@ -12,19 +12,19 @@ from halrm.executor.usage import heaviest
 ATTEMPT = 1.0
 
 
-async def publish_sizes(site: EpochContext, stored: Sizes) -> Sizes:
+async def publish_sizes(context: EpochContext, stored: Sizes) -> Sizes:
     """Returns what the store holds now. What libvirt cannot tell at the moment keeps its last size."""
-    resources = site.shared.state.catalog.resources
+    resources = context.view.state.catalog.resources
     unsized = {
         name: each for name, each in resources.items() if isinstance(each.run, Vm) and not (each.cpu and each.memory)
     }
     if not unsized:
         return stored
-    known = stored.resources | await site.agent.size(unsized)
+    known = stored.resources | await context.agent.size(unsized)
     sizes = Sizes(heaviest({name: size for name, size in known.items() if name in unsized}))
     if sizes != stored:
         with suppress(StoreError):
-            value = site.host.format.encode(sizes)
-            await site.host.store.commit([], [Put(keys.SIZES + site.host.config.name, value)], ATTEMPT)
+            value = context.host.format.encode(sizes)
+            await context.host.store.commit([], [Put(keys.SIZES + context.host.config.name, value)], ATTEMPT)
             return sizes
     return stored

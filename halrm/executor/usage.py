@@ -45,14 +45,14 @@ def heaviest(uses: dict[str, Use]) -> dict[str, Use]:
     return dict(first_part(sorted(uses.items(), key=lambda item: (-item[1].memory, -item[1].cpu)), MAX_RECORD))
 
 
-async def publish_usage(site: EpochContext) -> None:
-    host, shared = site.host, site.shared
+async def publish_usage(context: EpochContext) -> None:
+    host, view = context.host, context.view
     stored: Usage | None = None
     while True:
-        await shared.changed.until(lambda: noise_of(shared.state.config))
-        config = shared.state.config
-        owned = (charge.order.resource for charge in site.journal.charges.values())
-        uses = await site.agent.use({each.name: each for each in owned if _is_needed(config, each)})
+        await view.changed.until(lambda: noise_of(view.state.config))
+        config = view.state.config
+        owned = (entry.order.resource for entry in context.journal.entries.values())
+        uses = await context.agent.use({each.name: each for each in owned if _is_needed(config, each)})
         usage = Usage(host.machine.use() if _is_dynamic(config) else Use(), heaviest(uses))
         if stored is None or differs(stored, usage, noise_of(config)):
             try:

@@ -22,95 +22,97 @@ SEEN = {
 }
 
 
-async def work(own: ResourceRunner) -> None:
+async def work(runner: ResourceRunner) -> None:
     """Returns once the store holds no order for it, and the node no longer owns it."""
-    inbox = own.inbox
-    while inbox.newest is not None or own.held:
+    inbox = runner.inbox
+    while inbox.newest is not None or runner.held:
         inbox.take_next()
         try:
-            await _HANDLERS[own.order.action](own)
+            await _HANDLERS[runner.order.action](runner)
         except Uncovered as error:
-            own.report(Status.FAILED, str(error), spent=True)
+            runner.report(Status.FAILED, str(error), spent=True)
         except OSError as error:
-            own.report(Status.FAILED, f"cannot write to run_dir: {error}", spent=True)
-            if own.order.action in (Action.STOP, Action.WATCH):
+            runner.report(Status.FAILED, f"cannot write to run_dir: {error}", spent=True)
+            if runner.order.action in (Action.STOP, Action.WATCH):
                 await asyncio.sleep(FIRST_STOP_RETRY)
                 continue
         await inbox.changed.until(inbox.superseded)
-    own.site.reporter.put(own.name, None)
+    runner.context.reporter.put(runner.name, None)
 
 
-async def _stop(own: ResourceRunner) -> None:
-    await own.take_to_stop()
+async def _stop(runner: ResourceRunner) -> None:
+    await runner.take_to_stop()
     pause = FIRST_STOP_RETRY
-    while problem := await own.clean_up():
+    while problem := await runner.clean_up():
         if pause == FIRST_STOP_RETRY:
-            own.log("stop-failed", f"may still run on this node: {problem}", Level.ERROR)
-        own.report(Status.STOP_FAILED, problem)
-        if await own.inbox.changed.until(lambda: own.inbox.newest is not None and own.inbox.superseded(), pause):
+            runner.log("stop-failed", f"may still run on this node: {problem}", Level.ERROR)
+        runner.report(Status.STOP_FAILED, problem)
+        if await runner.inbox.changed.until(
+            lambda: runner.inbox.newest is not None and runner.inbox.superseded(), pause
+        ):
             return
         pause = min(2 * pause, LAST_STOP_RETRY)
-    own.drop()
-    own.report(Status.STOPPED)
-    own.log("stopped", "is stopped on this node")
+    runner.drop()
+    runner.report(Status.STOPPED)
+    runner.log("stopped", "is stopped on this node")
 
 
-async def _receive(own: ResourceRunner) -> None:
-    await own.take()
-    if not own.charge.done:
-        finding = await actions.probe(own.site.agent, own.resource)
-        if finding.presence is not Presence.STOPPED:
-            own.report(Status.FAILED, finding.detail or "it is there already")
+async def _receive(runner: ResourceRunner) -> None:
+    await runner.take()
+    if not runner.entry.done:
+        result = await actions.probe(runner.context.agent, runner.resource)
+        if result.presence is not Presence.STOPPED:
+            runner.report(Status.FAILED, result.detail or "it is there already")
             return
-        own.note(done=True)
-    own.report(Status.READY)
+        runner.note(done=True)
+    runner.report(Status.READY)
 
 
-async def _migrate(own: ResourceRunner) -> None:
-    site, resource, target = own.site, own.resource, own.order.target
-    if own.charge.job:
-        await _end_migration(own)
-    await own.take()
+async def _migrate(runner: ResourceRunner) -> None:
+    context, resource, target = runner.context, runner.resource, runner.order.target
+    if runner.entry.job:
+        await _end_migration(runner)
+    await runner.take()
     problem = "halrm was restarted half-way"
-    if not own.charge.done and target is not None:
-        async with site.slots.take():
-            own.note(job=True, done=True)
-            problem = await doubt_about(site.host, target, own.name, site.keeper.permit.lock_timeout / 2)
+    if not runner.entry.done and target is not None:
+        async with context.slots.take():
+            runner.note(job=True, done=True)
+            problem = await doubt_about(context.host, target, runner.name, context.renewer.held_lock.lock_timeout / 2)
             if not problem:
-                await own.ensure_covered()
-                move = site.agent.migrate(resource, target)
+                await runner.ensure_covered()
+                move = context.agent.migrate(resource, target)
                 problem = await actions.attempt("the migration", move, resource.migrate_timeout)
         if problem:
-            await _end_migration(own)
-        own.note(job=False)
-    finding = await monitor.certain(site.agent, site.host.clock, resource, lambda _: None)
-    own.report(Status.FAILED if finding.presence is Presence.UNKNOWN else SEEN[finding.presence], problem)
+            await _end_migration(runner)
+        runner.note(job=False)
+    result = await monitor.certain(context.agent, context.host.clock, resource, lambda _: None)
+    runner.report(Status.FAILED if result.presence is Presence.UNKNOWN else SEEN[result.presence], problem)
 
 
-async def _end_migration(own: ResourceRunner) -> None:
+async def _end_migration(runner: ResourceRunner) -> None:
     """While libvirt does not answer, the guest may still be on its way. The manager is told why nothing happens."""
-    while problem := await actions.end_job(own.site.agent, own.resource):
-        own.report(Status.BUSY, problem, stuck=True)
+    while problem := await actions.end_job(runner.context.agent, runner.resource):
+        runner.report(Status.BUSY, problem, stuck=True)
         await asyncio.sleep(FIRST_STOP_RETRY)
-    own.note(job=False)
-    own.report(Status.BUSY)
+    runner.note(job=False)
+    runner.report(Status.BUSY)
 
 
-async def _watch(own: ResourceRunner) -> None:
-    if own.charge.job:
-        await own.end_job()
-    own.drop()
-    await own.inbox.unless(own.inbox.superseded, _keep_looking(own))
+async def _watch(runner: ResourceRunner) -> None:
+    if runner.entry.job:
+        await runner.end_job()
+    runner.drop()
+    await runner.inbox.unless(runner.inbox.superseded, _keep_looking(runner))
 
 
-async def _keep_looking(own: ResourceRunner) -> None:
-    agent = own.site.agent
+async def _keep_looking(runner: ResourceRunner) -> None:
+    agent = runner.context.agent
     while True:
-        finding = (await agent.survey({own.name: own.resource})).get(own.name, ProbeResult(Presence.STOPPED))
-        own.report(SEEN[finding.presence], finding.detail)
+        result = (await agent.survey({runner.name: runner.resource})).get(runner.name, ProbeResult(Presence.STOPPED))
+        runner.report(SEEN[result.presence], result.detail)
         await asyncio.sleep(monitor.RECHECK_UNKNOWN)
-        if finding.presence is not Presence.UNKNOWN:
-            await monitor.next_look(agent, own.resource)
+        if result.presence is not Presence.UNKNOWN:
+            await monitor.next_look(agent, runner.resource)
 
 
 _HANDLERS = {

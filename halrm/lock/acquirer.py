@@ -28,29 +28,29 @@ CLONE_BEATS = 8  # more than an earlier boot's late commits, and a manager's mar
 
 
 class LockAcquirer:
-    def __init__(self, host: Host, journal: Journal, cover: WatchdogDeadline) -> None:
+    def __init__(self, host: Host, journal: Journal, deadline: WatchdogDeadline) -> None:
         self._host = host
         self._journal = journal
-        self._cover = cover
+        self._deadline = deadline
         self._key = keys.LOCKS + host.config.name
         self._waiting = LogOnce(host, "lock")
         self._shut_out = LogOnce(host, "shut-out")
         self._outage = LogOnce(host, "store", patience=2.0)
         self._beats: set[int] = set()  # the revisions at which another holder's lock has been seen
         self._announced = ""  # the epoch that this boot has said it waits for
-        self.enroller = Enroller(host, journal, cover)
+        self.enroller = Enroller(host, journal, deadline)
 
     async def acquire(self, terms: Callable[[], Terms | None], clean_up: Callable[[], Awaitable[None]]) -> HeldLock:
         """Only while the node owns nothing. `terms` gives None until the config is known."""
-        troubles = (self._shut_out, self._outage, self._waiting)
+        problem_logs = (self._shut_out, self._outage, self._waiting)
         self._beats.clear()
         while True:
             pause = RETRY
             try:
-                if (permit := await self._attempt(terms)) is not None:
-                    for trouble in troubles:
-                        trouble.clear()
-                    return permit
+                if (held_lock := await self._attempt(terms)) is not None:
+                    for problem_log in problem_logs:
+                        problem_log.clear()
+                    return held_lock
                 pause = SOON
             except StoreError as error:
                 self._outage.note(f"cannot take the node's lock: {error}")
@@ -62,7 +62,9 @@ class LockAcquirer:
                 self._waiting.note(str(error))
             except (Damaged, OSError) as error:
                 self._waiting.note(f"cannot take the node's lock, and so starts nothing: {error}", Level.ERROR)
-            self._host.machine.announce(next((each.text for each in troubles if each.text), "taking the node's lock"))
+            self._host.machine.announce(
+                next((each.text for each in problem_logs if each.text), "taking the node's lock")
+            )
             await asyncio.sleep(pause)
 
     async def _stay_out(self, why: str, clean_up: Callable[[], Awaitable[None]]) -> None:
@@ -83,7 +85,7 @@ class LockAcquirer:
         identity, guards = await self.enroller.admit()
         free_at = await self._free_lock()
         # Only now may the watchdog be released: a holder before us, in this boot, might have relied on it.
-        if not await self._cover.send() and not self._cover.problem:
+        if not await self._deadline.send() and not self._deadline.problem:
             return None
         if (terms := terms_now()) is None:
             return None
@@ -94,9 +96,9 @@ class LockAcquirer:
         sent = host.clock.now()
         if (revision := await host.store.commit([AtRevision(self._key, free_at), *guards], writes, ATTEMPT)) is None:
             return None
-        permit = HeldLock(lock, revision, sent)
-        self._journal.save_permit(permit)
-        return permit
+        held_lock = HeldLock(lock, revision, sent)
+        self._journal.save_held_lock(held_lock)
+        return held_lock
 
     async def generation(self) -> str | None:
         entry = await get(self._host.store, keys.IDENTITY, ATTEMPT)

@@ -28,7 +28,7 @@ class WatchdogDeadline:
         self._journal = journal
         self._turn = asyncio.Lock()
         self._signal = Signal()
-        self._trouble = LogOnce(host, "watchdog", PATIENCE)
+        self._problem_log = LogOnce(host, "watchdog", PATIENCE)
         self._sure = False  # that the daemon holds `_given`: no call has been made or lost since it said so
         self._given: float | None = None
         self._may_be_set = True
@@ -39,11 +39,11 @@ class WatchdogDeadline:
 
     @property
     def problem(self) -> str:
-        return self._trouble.text
+        return self._problem_log.text
 
     @property
     def owns(self) -> bool:
-        return bool(self._journal.charges or self._journal.unreadable)
+        return bool(self._journal.entries or self._journal.unreadable)
 
     @property
     def until(self) -> float:
@@ -97,14 +97,16 @@ class WatchdogDeadline:
                 self.answer = await self._set(deadline)
         except DeadlineStands:
             self.unaccounted = True
-            self._trouble.note(UNACCOUNTED, Level.ERROR)
+            self._problem_log.note(UNACCOUNTED, Level.ERROR)
             return False
         except (WatchdogError, TimeoutError) as error:
-            self._trouble.note(f"no working watchdog: {str(error) or 'halrm-watchdog does not answer'}", Level.ERROR)
+            self._problem_log.note(
+                f"no working watchdog: {str(error) or 'halrm-watchdog does not answer'}", Level.ERROR
+            )
             return False
         self._sure, self._given, self._grace = True, deadline, grace
         self._may_be_set = deadline is not None
-        self._trouble.clear("the watchdog works")
+        self._problem_log.clear("the watchdog works")
         return True
 
     async def _set(self, deadline: float | None) -> Acknowledgement:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from hacore.host.log_once import LogOnce
 from hacore.host.seams import Host
-from hacore.local import held_lock as permits
+from hacore.local import held_lock as held_locks
 from hacore.local.held_lock import HeldLock
 from hacore.records import keys
 from hacore.records.codec import Damaged, decode
@@ -24,12 +24,17 @@ BEATS = 10  # in one lock_timeout
 
 class LockRenewer:
     def __init__(
-        self, host: Host, journal: Journal, cover: WatchdogDeadline, permit: HeldLock, wanted: Callable[[Lock], Lock]
+        self,
+        host: Host,
+        journal: Journal,
+        deadline: WatchdogDeadline,
+        held_lock: HeldLock,
+        wanted: Callable[[Lock], Lock],
     ) -> None:
         """`wanted` says what the lock should be, given what it is."""
         self._host = host
         self._journal = journal
-        self._cover = cover
+        self._deadline = deadline
         self._wanted = wanted
         self._key = keys.LOCKS + host.config.name
         self._poke = Signal()
@@ -37,30 +42,30 @@ class LockRenewer:
         self._committed = -inf  # when the last heartbeat that succeeded was sent
         self._began = host.clock.now()
         self._value: bytes | None = None  # as it stands in the store
-        self.outage = LogOnce(host, "store", patience=permit.lock_timeout / 4)
+        self.outage = LogOnce(host, "store", patience=held_lock.lock_timeout / 4)
         self.changed = Signal()
-        self.permit = permit
+        self.held_lock = held_lock
         self.went_back = False  # the store was restored or wiped
-        cover.follow(permit)
+        deadline.follow(held_lock)
 
     @property
     def epoch(self) -> str:
-        return self.permit.lock.epoch
+        return self.held_lock.lock.epoch
 
     @property
     def store_away(self) -> bool:
-        return self._host.clock.now() - max(self._committed, self._began) > self.permit.lock_timeout / 2
+        return self._host.clock.now() - max(self._committed, self._began) > self.held_lock.lock_timeout / 2
 
     def alive(self) -> bool:
         now = self._host.clock.now()
-        self._keep(permits.checked(self.permit, now))
-        if now >= self._cover.until:
+        self._keep(held_locks.checked(self.held_lock, now))
+        if now >= self._deadline.until:
             self.end("the watchdog takes no new deadline")
-        return not self.permit.over
+        return not self.held_lock.over
 
     def end(self, why: str) -> None:
-        if not self.permit.over:
-            self._keep(replace(self.permit, over=why))
+        if not self.held_lock.over:
+            self._keep(replace(self.held_lock, over=why))
 
     def poke(self) -> None:
         """Send the next heartbeat now."""
@@ -76,19 +81,19 @@ class LockRenewer:
     async def run(self) -> None:
         """Returns when the epoch is over."""
         if self.alive():
-            await first(self._beat(), self._plead(), self._expire())
+            await first(self._beat(), self._ask_for_grants(), self._expire())
 
     async def _expire(self) -> None:
         while self.alive():
-            left = min(self.permit.until, self._cover.until) - self._host.clock.now()
-            await self.changed.wait(min(left, self.permit.lock_timeout / 4) + 1e-6)
+            left = min(self.held_lock.until, self._deadline.until) - self._host.clock.now()
+            await self.changed.wait(min(left, self.held_lock.lock_timeout / 4) + 1e-6)
 
     async def _beat(self) -> None:
         failures = 0
         while self.alive():
             began, self._poked = self._host.clock.now(), False
             # Short attempts get past a dead member; longer ones let a slow store through.
-            patience = min(self.permit.lock_timeout / (8 if failures < 2 else 4), 5.0)
+            patience = min(self.held_lock.lock_timeout / (8 if failures < 2 else 4), 5.0)
             try:
                 await self._heartbeat(patience)
                 failures = 0
@@ -96,7 +101,7 @@ class LockRenewer:
             except StoreError as error:
                 failures += 1
                 self.outage.note(f"heartbeats fail: {error}")
-            pause = min(self.permit.lock_timeout / BEATS, 2.0) / (4 if failures else 1)
+            pause = min(self.held_lock.lock_timeout / BEATS, 2.0) / (4 if failures else 1)
             if not self._poked:
                 await self._poke.wait(began + pause - self._host.clock.now())
 
@@ -106,8 +111,8 @@ class LockRenewer:
         lock = await self._next_lock()
         if self._value is None or not self.alive():
             return
-        guards: list[Guard] = [HasValue(self._key, self._value), NotBefore(self._key, self.permit.revision)]
-        value = self._value if lock is self.permit.lock else self._host.format.encode(lock)
+        guards: list[Guard] = [HasValue(self._key, self._value), NotBefore(self._key, self.held_lock.revision)]
+        value = self._value if lock is self.held_lock.lock else self._host.format.encode(lock)
         sent = self._host.clock.now()
         revision = await self._host.store.commit(guards, [Put(self._key, value)], timeout)
         if revision is None:
@@ -116,34 +121,34 @@ class LockRenewer:
             return
         now = self._host.clock.now()
         self._value, self._committed = value, sent
-        self._keep(permits.renewed(permits.confirmed(self.permit, lock, revision, now), sent, now))
+        self._keep(held_locks.renewed(held_locks.confirmed(self.held_lock, lock, revision, now), sent, now))
         if self._propose():  # by the next heartbeat, much shorter terms would have run out already
             self.poke()
 
     def _propose(self) -> bool:
-        wanted = self._wanted(self.permit.lock)
-        if (permit := permits.proposing(self.permit, wanted, self._host.clock.now())) is not self.permit:
+        wanted = self._wanted(self.held_lock.lock)
+        if (held_lock := held_locks.proposing(self.held_lock, wanted, self._host.clock.now())) is not self.held_lock:
             with suppress(OSError):
-                self._journal.save_permit(permit)
-                self._keep(permit)
+                self._journal.save_held_lock(held_lock)
+                self._keep(held_lock)
                 return True
         return False
 
     async def _next_lock(self) -> Lock:
         """New terms are in the journal, and the watchdog keeps to them, before the store can have them."""
         self._propose()
-        proposed = self.permit.proposed
+        proposed = self.held_lock.proposed
         if proposed is None:
-            return self.permit.lock
-        if self._cover.owns and _shortens(proposed, self.permit.lock) and not await self._cover.settle():
-            return self.permit.lock
+            return self.held_lock.lock
+        if self._deadline.owns and _shortens(proposed, self.held_lock.lock) and not await self._deadline.settle():
+            return self.held_lock.lock
         return proposed
 
     async def _look(self, timeout: float) -> None:
         """Find out why a guard failed: a change of ours that committed late, or somebody else's."""
         snapshot = await self._host.store.read(self._key, timeout)
         entry = snapshot.entries.get(self._key)
-        if (snapshot.revision if entry is None else entry.revision) < self.permit.revision:
+        if (snapshot.revision if entry is None else entry.revision) < self.held_lock.revision:
             self.went_back = True
             return self.end("the store has gone back in time: it was restored or wiped")
         if entry is None:
@@ -152,31 +157,31 @@ class LockRenewer:
             lock = decode(entry.value, Lock)
         except Damaged as error:
             return self.end(f"its lock in the store is damaged: {error}")
-        if lock not in (self.permit.lock, self.permit.proposed):
+        if lock not in (self.held_lock.lock, self.held_lock.proposed):
             return self.end("it is being fenced" if lock.fence_mark else "a manager has ended its epoch")
         self._value = entry.value
-        self._keep(permits.confirmed(self.permit, lock, entry.revision, self._host.clock.now()))
+        self._keep(held_locks.confirmed(self.held_lock, lock, entry.revision, self._host.clock.now()))
         return self.poke()
 
-    async def _plead(self) -> None:
+    async def _ask_for_grants(self) -> None:
         peers, grant_request = self._host.peers, GrantRequest(self._host.config.name, self.epoch)
         while True:
-            span, asked = self.permit.lock_timeout, self._host.clock.now()
-            managers = self.permit.managers
-            if peers is not None and managers and asked - self.permit.renewed > span / 5:
+            span, asked = self.held_lock.lock_timeout, self._host.clock.now()
+            managers = self.held_lock.managers
+            if peers is not None and managers and asked - self.held_lock.renewed > span / 5:
                 grants = await asyncio.gather(*(peers.ask(address, grant_request, span / 8) for address in managers))
-                if all(grants) and self.permit.managers == managers:
-                    self._keep(permits.renewed(self.permit, asked, self._host.clock.now()))
-            await asyncio.sleep(max(self.permit.renewed + span / 4 - self._host.clock.now(), span / 20))
+                if all(grants) and self.held_lock.managers == managers:
+                    self._keep(held_locks.renewed(self.held_lock, asked, self._host.clock.now()))
+            await asyncio.sleep(max(self.held_lock.renewed + span / 4 - self._host.clock.now(), span / 20))
 
-    def _keep(self, permit: HeldLock) -> None:
-        if permit is self.permit:
+    def _keep(self, held_lock: HeldLock) -> None:
+        if held_lock is self.held_lock:
             return
-        self.permit = permit
+        self.held_lock = held_lock
         # A journal that lags only makes the next daemon give up sooner.
         with suppress(OSError):
-            self._journal.save_permit(permit)
-        self._cover.follow(permit)
+            self._journal.save_held_lock(held_lock)
+        self._deadline.follow(held_lock)
         self.changed.notify()
 
 

@@ -40,7 +40,7 @@ class Journal:
         self._missing = 0  # the tally of the charges whose files were gone at the start
         self.folder = journal_folder(host.config.run_dir)
         self.unreadable: list[str] = []
-        self.charges: dict[str, JournalEntry] = {}
+        self.entries: dict[str, JournalEntry] = {}
         holder, saved = self._read(HOLDER_FILE, Holder), self._read(LOCK_FILE, _SavedLock)
         if saved is not None:
             # A permit with no holder in it is the first version's, which does not keep the tally up.
@@ -48,23 +48,23 @@ class Journal:
         if holder is not None and holder.boot != host.machine.boot_id():
             self._discard()
             holder = saved = None
-        self.permit = saved and HeldLock(*astuple(saved)[:-1])
+        self.held_lock = saved and HeldLock(*astuple(saved)[:-1])
         names = [name for name in self._files.names(f"{self.folder}/{ENTRIES_FOLDER}") if name.endswith(".json")]
         for name in names:
-            if (charge := self._read(f"{ENTRIES_FOLDER}/{name}", JournalEntry)) is not None:
-                self.charges[charge.order.resource.name] = charge
+            if (entry := self._read(f"{ENTRIES_FOLDER}/{name}", JournalEntry)) is not None:
+                self.entries[entry.order.resource.name] = entry
         self.holder = self._inherit(holder, names) or self._begin_anew(host, holder)
         self.holder = replace(self.holder, tally=_tally(names) ^ self._missing)
 
     def _inherit(self, holder: Holder | None, names: list[str]) -> Holder | None:
         """The earlier holder, if this daemon can answer for its lock."""
         if holder is None or holder.tally is None:
-            return holder if self.permit else None
+            return holder if self.held_lock else None
         # One charge too many is no loss: its file is written before it is counted, and removed afterwards.
         missing = holder.tally ^ _tally(names)
         if not missing or any(missing == _tally([name]) for name in names):
             return holder
-        if self.permit is None or self.permit.deadline is None:
+        if self.held_lock is None or self.held_lock.deadline is None:
             return None
         self._missing = missing
         self.unreadable.append(f"{self.folder}/{ENTRIES_FOLDER}")
@@ -72,7 +72,7 @@ class Journal:
 
     def _begin_anew(self, host: Host, earlier: Holder | None) -> Holder:
         """With a new token it cannot release the earlier lock, which would tell the cluster that nothing runs here."""
-        self.permit = None
+        self.held_lock = None
         uid = earlier.cluster_uid if earlier else ""
         return Holder(host.machine.boot_id(), host.machine.new_id(), uid, unchecked=True)
 
@@ -85,51 +85,51 @@ class Journal:
         with suppress(OSError):
             self._catch_up()
 
-    def save_permit(self, permit: HeldLock) -> None:
-        self._files.write(f"{self.folder}/{LOCK_FILE}", encode(_SavedLock(**asdict(permit), holder=self.holder)))
-        self.permit = permit
+    def save_held_lock(self, held_lock: HeldLock) -> None:
+        self._files.write(f"{self.folder}/{LOCK_FILE}", encode(_SavedLock(**asdict(held_lock), holder=self.holder)))
+        self.held_lock = held_lock
 
-    def drop_permit(self) -> None:
-        self.permit = None
+    def drop_held_lock(self) -> None:
+        self.held_lock = None
         with suppress(OSError):
             self._catch_up()
 
-    def save_charge(self, charge: JournalEntry) -> None:
-        name = charge.order.resource.name
-        self._files.write(self._charge_path(name), encode(charge))
-        if name not in self.charges:
+    def save_entry(self, entry: JournalEntry) -> None:
+        name = entry.order.resource.name
+        self._files.write(self._entry_path(name), encode(entry))
+        if name not in self.entries:
             self._count(name)
             try:
                 self._catch_up()
             except OSError:
                 self._count(name)
-                self._files.remove(self._charge_path(name))
+                self._files.remove(self._entry_path(name))
                 raise
-        self.charges[name] = charge
+        self.entries[name] = entry
 
-    def drop_charge(self, name: str) -> None:
-        if name not in self.charges:
+    def drop_entry(self, name: str) -> None:
+        if name not in self.entries:
             return
         self._count(name)
         with suppress(OSError):  # a full disk must not hold up a stop
             self._catch_up()
         try:
-            self._files.remove(self._charge_path(name))
+            self._files.remove(self._entry_path(name))
         except OSError:
             self._count(name)
             raise
-        del self.charges[name]
+        del self.entries[name]
         if self._behind:
             with suppress(OSError):  # there may be room now
                 self._catch_up()
 
     def restore(self) -> list[str]:
         """Bring the files up to date. Returns those that somebody had deleted. Raises OSError."""
-        there = set(self._files.names(f"{self.folder}/{ENTRIES_FOLDER}")) if self.charges else set()
-        lost = [name for name in self.charges if entry_file(name) not in there]
+        there = set(self._files.names(f"{self.folder}/{ENTRIES_FOLDER}")) if self.entries else set()
+        lost = [name for name in self.entries if entry_file(name) not in there]
         for name in lost:
-            self._files.write(self._charge_path(name), encode(self.charges[name]))
-        expected = [] if self._behind else [HOLDER_FILE, LOCK_FILE] if self.permit else [HOLDER_FILE]
+            self._files.write(self._entry_path(name), encode(self.entries[name]))
+        expected = [] if self._behind else [HOLDER_FILE, LOCK_FILE] if self.held_lock else [HOLDER_FILE]
         gone = [name for name in expected if self._files.read(f"{self.folder}/{name}", 1) is None]
         if gone or self._behind:
             self._catch_up()
@@ -142,14 +142,14 @@ class Journal:
 
     def _catch_up(self) -> None:
         self._behind = True
-        if self.permit is None:
+        if self.held_lock is None:
             self._files.remove(f"{self.folder}/{LOCK_FILE}")
         else:
-            self.save_permit(self.permit)
+            self.save_held_lock(self.held_lock)
         self._files.write(f"{self.folder}/{HOLDER_FILE}", encode(self.holder))
         self._behind = False
 
-    def _charge_path(self, name: str) -> str:
+    def _entry_path(self, name: str) -> str:
         return f"{self.folder}/{ENTRIES_FOLDER}/{entry_file(name)}"
 
     def _read(self, name: str, kind: type[T]) -> T | None:

@@ -14,16 +14,16 @@ Restorer = Callable[[], list[str]]  # returns what it had to put back, and raise
 
 
 async def keep_restoring(host: Host, restorers: Sequence[Restorer]) -> None:
-    trouble, run_dir = LogOnce(host, "run-dir"), host.config.run_dir
+    problem_log, run_dir = LogOnce(host, "run-dir"), host.config.run_dir
     while True:
         lost: list[str] = []
         try:
             for restore in restorers:
                 lost += restore()
-            trouble.clear("the journal in run_dir is whole again")
+            problem_log.clear("the journal in run_dir is whole again")
         except OSError as error:
             text = f"cannot keep the journal in run_dir whole, so a restart of halrm may reset this host: {error}"
-            trouble.note(text, Level.ERROR)
+            problem_log.note(text, Level.ERROR)
         if lost:
             named = ", ".join(lost[:MOST_NAMED]) + (f" and {len(lost) - MOST_NAMED} more" if lost[MOST_NAMED:] else "")
             text = (

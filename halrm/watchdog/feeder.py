@@ -28,7 +28,7 @@ BLIND_PING = 0.5  # between pings of a refused device that cannot be stopped, wh
 class Stage(Enum):
     CLOSED = auto()
     OPENED = auto()
-    VETTED = auto()
+    VALIDATED = auto()
     TIMED = auto()
     READY = auto()
     STOPPED = auto()  # it works, and is held open, but no deadline needs it
@@ -160,7 +160,7 @@ class Feeder:
         elif self._settings.reset_command:
             self._stage = Stage.CLOSED
         elif self._stage in (Stage.TIMED, Stage.READY, Stage.TOO_SLOW):
-            self._stage = Stage.VETTED
+            self._stage = Stage.VALIDATED
         self._settings, self._inherited, self._due = self._configured, False, -math.inf
 
     def _receipt(self) -> Receipt:
@@ -195,8 +195,8 @@ class Feeder:
                 self._stage = Stage.OPENED
             case Stage.OPENED:
                 self._device.vet()
-                self._stage = Stage.VETTED
-            case Stage.VETTED:
+                self._stage = Stage.VALIDATED
+            case Stage.VALIDATED:
                 self._accept_timeout(self._device.set_timeout(self._settings.timeout))
             case Stage.TOO_SLOW:
                 raise NoWatchdog(self._problem)

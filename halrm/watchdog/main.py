@@ -26,20 +26,20 @@ _MCL_CURRENT, _MCL_FUTURE, _MCL_ONFAULT = 1, 2, 4
 def main() -> int:
     path = find(_parse_arguments().config)
     threading.stack_size(256 * 1024)
-    voice = WatchdogLog()
+    logger = WatchdogLog()
     try:
-        return _run(*last_good.choose(path), voice)
+        return _run(*last_good.choose(path), logger)
     except BadConfig as error:
-        voice.log("error", str(error))
+        logger.log("error", str(error))
         return 2
     except Exception as error:
         import traceback
 
         place = traceback.extract_tb(error.__traceback__)[-1]
-        voice.log("error", f"Internal error at {place.filename}:{place.lineno}: {error!r}. Please report it.")
+        logger.log("error", f"Internal error at {place.filename}:{place.lineno}: {error!r}. Please report it.")
         return 1
     finally:
-        voice.flush()
+        logger.flush()
 
 
 def _parse_arguments() -> argparse.Namespace:
@@ -60,42 +60,44 @@ def _parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def _run(config: DaemonConfig, complaint: str, voice: WatchdogLog) -> int:
+def _run(config: DaemonConfig, complaint: str, logger: WatchdogLog) -> int:
     if complaint:
-        voice.log("error", f"{complaint}.")
+        logger.log("error", f"{complaint}.")
     signals = _catch_signals()
-    memory = DeadlineFiles(config, _now, voice.log)
+    memory = DeadlineFiles(config, _now, logger.log)
     pid_file = PidFile(config.run_dir, PROGRAM)
     try:
         if not pid_file.claim():
-            voice.log("error", f"Another {PROGRAM} is already running with run_dir {config.run_dir}.")
+            logger.log("error", f"Another {PROGRAM} is already running with run_dir {config.run_dir}.")
             return 1
         command = ResetCommand(on_launch=memory.host_goes_down)
-        feeder = Feeder(config.settings, _now, KernelDevice(voice.log), command, memory, voice.log)
+        feeder = Feeder(config.settings, _now, KernelDevice(logger.log), command, memory, logger.log)
         server = Server(config.run_dir, feeder)
     except OSError as error:
-        voice.log("error", f"Cannot use {config.run_dir} ({error.strerror}). Run as root, or set run_dir in node.toml.")
+        logger.log(
+            "error", f"Cannot use {config.run_dir} ({error.strerror}). Run as root, or set run_dir in node.toml."
+        )
         return 1
     memory.meanwhile = feeder.tick
     feeder.tick()
     parts = {"the lock file": pid_file.restore, "the deadline": memory.restore, "the socket": server.restore}
-    keep_whole(config.run_dir, parts, voice.log)
-    copier = threading.Thread(target=last_good.remember, args=(config, voice.log), daemon=True)
+    keep_whole(config.run_dir, parts, logger.log)
+    copier = threading.Thread(target=last_good.remember, args=(config, logger.log), daemon=True)
     copier.start()
     if not _lock_memory() and not config.settings.reset_command:
-        voice.log("warning", "Memory cannot be locked, so swapping could cause a reset. Set LimitMEMLOCK=infinity.")
+        logger.log("warning", "Memory cannot be locked, so swapping could cause a reset. Set LimitMEMLOCK=infinity.")
     memory.settle(0.1)
     copier.join(0.1)
-    _serve(feeder, server, signals, voice, complaint)
+    _serve(feeder, server, signals, logger, complaint)
     memory.settle(0.125)
     return 0
 
 
-def _serve(feeder: Feeder, server: Server, signals: int, voice: WatchdogLog, complaint: str) -> None:
+def _serve(feeder: Feeder, server: Server, signals: int, logger: WatchdogLog, complaint: str) -> None:
     stopping = False
     while not (stopping and feeder.stop()):
         wake_at = feeder.tick()
-        voice.announce(f"{feeder.status}; {complaint}" if complaint else feeder.status)
+        logger.announce(f"{feeder.status}; {complaint}" if complaint else feeder.status)
         server.serve(max(0.0, min(wake_at - _now(), LOOK)), signals)
         try:
             caught = os.read(signals, 64)
@@ -103,11 +105,11 @@ def _serve(feeder: Feeder, server: Server, signals: int, voice: WatchdogLog, com
             continue
         stopping = True
         if feeder.armed and signal.SIGUSR2 in caught:
-            voice.log("info", "Leaving the deadline to the next halrm-watchdog.")
+            logger.log("info", "Leaving the deadline to the next halrm-watchdog.")
             feeder.abandon()
             return
         if feeder.armed:
-            voice.log("warning", "Resources run here, so halrm-watchdog stays until halrm releases it. Stop halrm.")
+            logger.log("warning", "Resources run here, so halrm-watchdog stays until halrm releases it. Stop halrm.")
 
 
 def _now() -> float:

@@ -25,11 +25,11 @@ _CALM = 0.05
 class IpAgent(BaseAgent):
     """All that touches the kernel runs on one thread, in order. So a cancelled start cannot land after a stop."""
 
-    def __init__(self, site: AgentContext) -> None:
-        super().__init__(site)
+    def __init__(self, context: AgentContext) -> None:
+        super().__init__(context)
         self._thread = ThreadPoolExecutor(1, "netlink")
         self._announcer = Announcer()
-        self._meter = Meter(f"{site.host.config.cluster} {site.host.config.name}")
+        self._meter = Meter(f"{context.host.config.cluster} {context.host.config.name}")
         self._seen: tuple[list[Address], Scene] | None = None
         self._kept: set[str] = set()  # put back if deleted
         self._repeats: dict[str, asyncio.Task[None]] = {}
@@ -38,30 +38,32 @@ class IpAgent(BaseAgent):
         asyncio.get_running_loop().add_reader(self._news.socket, self._stir)
 
     async def probe(self, resource: Resource) -> ProbeResult:
-        finding = (await self._do(lambda: self._situation(resource))).finding
-        if finding == STOPPED and resource.name in self._kept and resource.state is not Wanted.IGNORED:
+        result = (await self._do(lambda: self._situation(resource))).result
+        if result == STOPPED and resource.name in self._kept and resource.state is not Wanted.IGNORED:
             await self.start(resource, 0)
-            self.site.log("mended", resource.name, "something deleted its address; it is back", Level.WARNING)
+            self.context.log("mended", resource.name, "something deleted its address; it is back", Level.WARNING)
             return RUNNING
-        if finding == RUNNING and resource.name not in self._kept:
+        if result == RUNNING and resource.name not in self._kept:
             await self._do(lambda: self._stamp(resource))
             self._kept.add(resource.name)
-        return finding
+        return result
 
     async def survey(self, resources: Sequence[Resource]) -> dict[str, ProbeResult]:
         def look() -> dict[str, ProbeResult]:
             scene = self._scene()
-            return {each.name: scene.situation(each, self.site.cluster, self.site.known).finding for each in resources}
+            return {
+                each.name: scene.situation(each, self.context.cluster, self.context.known).result for each in resources
+            }
 
-        findings = await self._do(look)
+        results = await self._do(look)
         # Once it has been reported gone it may be started elsewhere, so only a start may bring it back.
-        self._kept -= {name for name, each in findings.items() if each.presence in (Presence.STOPPED, Presence.UNFIT)}
-        return findings
+        self._kept -= {name for name, each in results.items() if each.presence in (Presence.STOPPED, Presence.UNFIT)}
+        return results
 
     async def changed(self, resource: Resource) -> None:
         while True:
             stirred = self._stirred
-            if (await self._do(lambda: self._situation(resource))).finding != RUNNING:
+            if (await self._do(lambda: self._situation(resource))).result != RUNNING:
                 return
             await stirred.wait()
             await asyncio.sleep(_CALM)
@@ -70,7 +72,7 @@ class IpAgent(BaseAgent):
         await self._do(lambda: self._bring_up(resource))
         self._kept.add(resource.name)
         if problem := await self._do(lambda: self._announce(resource)):
-            self.site.log("not-announced", resource.name, f"cannot tell the neighbours: {problem}", Level.WARNING)
+            self.context.log("not-announced", resource.name, f"cannot tell the neighbours: {problem}", Level.WARNING)
         self._hush(resource)
         self._repeats[resource.name] = asyncio.create_task(self._repeat(resource))
 
@@ -117,7 +119,7 @@ class IpAgent(BaseAgent):
         return self._seen[1]
 
     def _situation(self, resource: Resource) -> Situation:
-        return self._scene().situation(resource, self.site.cluster, self.site.known)
+        return self._scene().situation(resource, self.context.cluster, self.context.known)
 
     def _bring_up(self, resource: Resource) -> None:
         found = self._situation(resource)
@@ -126,12 +128,12 @@ class IpAgent(BaseAgent):
         for address in found.leftovers:
             self._network.delete(address)
         if not any(stamp_in(address.metric) for address in found.ours):
-            self._network.add(found.cidr, found.link, metric_of(self.site.stamp(resource)))
+            self._network.add(found.cidr, found.link, metric_of(self.context.stamp(resource)))
 
     def _stamp(self, resource: Resource) -> None:
         for address in self._situation(resource).ours:
             if not stamp_in(address.metric):
-                self._network.add(address.cidr, address.link, metric_of(self.site.stamp(resource)))
+                self._network.add(address.cidr, address.link, metric_of(self.context.stamp(resource)))
 
     def _take_down(self, resource: Resource) -> None:
         found = self._situation(resource)

@@ -41,7 +41,7 @@ class Situation:
     leftovers: list[Address] = field(default_factory=list)  # stale, or ours in the wrong place
 
     @property
-    def finding(self) -> ProbeResult:
+    def result(self) -> ProbeResult:
         if self.refusal:  # not merely unfit: while it is here it must come up nowhere else
             return ProbeResult(Presence.UNKNOWN, self.refusal)
         if self.leftovers:

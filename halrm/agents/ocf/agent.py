@@ -47,9 +47,9 @@ class Attempt(Frozen, frozen=True):
 
 
 class OcfAgent(BaseAgent):
-    def __init__(self, site: AgentContext) -> None:
-        super().__init__(site)
-        self._jobs = Jobs(site)
+    def __init__(self, context: AgentContext) -> None:
+        super().__init__(context)
+        self._jobs = Jobs(context)
         self._stops = Stops(self._jobs)
         self._confirmed: Counter[str] = Counter()  # stops
         self._slots = asyncio.Semaphore(_PARALLEL_PROBES)
@@ -60,27 +60,27 @@ class OcfAgent(BaseAgent):
         if job := self._jobs.unfinished(resource.name):
             return ProbeResult(Presence.BROKEN, f"an earlier {job.action} has not finished")
         self._stops.forget_outcome(resource.name)  # what is found now counts, not how an old stop has ended
-        finding = await self._monitor(resource) if await _installed(resource) else self._without_agent(resource)
-        if finding.presence is not Presence.RUNNING and (left := await self._left_behind(resource)):
+        result = await self._monitor(resource) if await _installed(resource) else self._without_agent(resource)
+        if result.presence is not Presence.RUNNING and (left := await self._left_behind(resource)):
             return ProbeResult(Presence.BROKEN, left)
-        return finding
+        return result
 
     async def survey(self, resources: Sequence[Resource]) -> dict[str, ProbeResult]:
         agents = {run_of(resource, Ocf).agent for resource in resources}
         present = await in_thread(lambda: set(filter(api.installed, agents)))
-        recorded = set(self.site.host.files.names(self.site.folder(_RECORDS)))
-        findings = {}
+        recorded = set(self.context.host.files.names(self.context.folder(_RECORDS)))
+        results = {}
         queue = iter(resources)
 
         async def work() -> None:
             for resource in queue:
                 if run_of(resource, Ocf).agent in present or file_name(resource.name) in recorded:
-                    findings[resource.name] = await self._probe_in_time(resource)
+                    results[resource.name] = await self._probe_in_time(resource)
                 else:
-                    findings[resource.name] = ProbeResult(Presence.UNFIT, _missing(resource))
+                    results[resource.name] = ProbeResult(Presence.UNFIT, _missing(resource))
 
         await asyncio.gather(*(work() for _ in range(_PARALLEL_PROBES)))
-        return findings
+        return results
 
     async def start(self, resource: Resource, token: int) -> None:
         await self._stops.join(resource.name)
@@ -95,7 +95,7 @@ class OcfAgent(BaseAgent):
             self._remember(resource, SinceStop.RAN)
             return
         if attempt := self._attempt(resource):
-            self.site.write(_ATTEMPTS, resource.name, replace(attempt, status=outcome.status))
+            self.context.write(_ATTEMPTS, resource.name, replace(attempt, status=outcome.status))
             if outcome.status in MISCONFIGURED and before is SinceStop.NONE and not await self._left_behind(resource):
                 self._remember(resource, SinceStop.NONE)
         raise AgentError(explain(run_of(resource, Ocf), "start", outcome))
@@ -119,7 +119,7 @@ class OcfAgent(BaseAgent):
             await self._jobs.kill_remains(attempt.job)
         self._confirmed[resource.name] += 1
         self._remember(resource, SinceStop.NONE)
-        self.site.close_output(resource.name)
+        self.context.close_output(resource.name)
 
     async def abort(self, resource: Resource) -> None:
         if not self._stops.under_way(resource.name):
@@ -138,7 +138,7 @@ class OcfAgent(BaseAgent):
         detail = explain(run_of(resource, Ocf), "monitor", outcome)
         if outcome.status in ACTIVE:
             if stops == self._confirmed[resource.name]:
-                self.site.output(resource.name).follow()
+                self.context.output(resource.name).follow()
                 if history is not SinceStop.RAN:
                     self._remember(resource, SinceStop.RAN)
             return RUNNING if outcome.status == OcfExit.SUCCESS else ProbeResult(Presence.RUNNING, detail)
@@ -187,7 +187,7 @@ class OcfAgent(BaseAgent):
 
     async def _run_start(self, resource: Resource, token: int) -> CommandResult:
         def record(job: Job) -> None:
-            self.site.write(_ATTEMPTS, resource.name, Attempt(job))
+            self.context.write(_ATTEMPTS, resource.name, Attempt(job))
 
         env = self._env(resource, resource.start_timeout) | {"HA_TOKEN": str(token)}
         try:
@@ -200,7 +200,7 @@ class OcfAgent(BaseAgent):
 
     def _env(self, resource: Resource, timeout: float, interval: float = 0.0) -> dict[str, str]:
         how = run_of(resource, Ocf)
-        return api.environment(resource.name, how, timeout, interval) | self.site.variables(resource)
+        return api.environment(resource.name, how, timeout, interval) | self.context.variables(resource)
 
     def _without_agent(self, resource: Resource) -> ProbeResult:
         if self._history(resource) is SinceStop.NONE:
@@ -208,18 +208,18 @@ class OcfAgent(BaseAgent):
         return ProbeResult(Presence.UNKNOWN, f"it was started here, but {_missing(resource)} any more")
 
     def _history(self, resource: Resource) -> SinceStop:
-        return self.site.read(_RECORDS, resource.name, SinceStop) or SinceStop.NONE
+        return self.context.read(_RECORDS, resource.name, SinceStop) or SinceStop.NONE
 
     def _remember(self, resource: Resource, history: SinceStop) -> None:
         if history is SinceStop.NONE:
-            self.site.remove(_RECORDS, resource.name)
+            self.context.remove(_RECORDS, resource.name)
         else:
-            self.site.write(_RECORDS, resource.name, history)
+            self.context.write(_RECORDS, resource.name, history)
         if history is not SinceStop.TRIED:
-            self.site.remove(_ATTEMPTS, resource.name)
+            self.context.remove(_ATTEMPTS, resource.name)
 
     def _attempt(self, resource: Resource) -> Attempt | None:
-        return self.site.read(_ATTEMPTS, resource.name, Attempt)
+        return self.context.read(_ATTEMPTS, resource.name, Attempt)
 
 
 async def _installed(resource: Resource) -> bool:

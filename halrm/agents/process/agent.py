@@ -40,10 +40,10 @@ class Started(Frozen, frozen=True):
 
 
 class ProcessAgent(BaseAgent):
-    def __init__(self, site: AgentContext) -> None:
-        super().__init__(site)
-        self._boot = site.host.machine.boot_id()
-        self._wrappers = Wrappers(site)
+    def __init__(self, context: AgentContext) -> None:
+        super().__init__(context)
+        self._boot = context.host.machine.boot_id()
+        self._wrappers = Wrappers(context)
         self._started: dict[str, tuple[Started, Watched | None]] = {}
         self._extinct: set[str] = set()  # none of their processes is left, so none can appear until a start
         self._doomed: dict[
@@ -52,33 +52,33 @@ class ProcessAgent(BaseAgent):
 
     async def probe(self, resource: Resource) -> ProbeResult:
         name = resource.name
-        while not (finding := self._while_alive(resource)):
+        while not (result := self._while_alive(resource)):
             if name in self._extinct:
                 return self._once_dead(resource, 0)
             before = self._recall(name)
-            table = await self.site.table.fresh()
+            table = await self.context.table.fresh()
             if self._recall(name) == before:  # or the scan may be older than its start
                 if left := len(self._family(name, table)):
                     return self._once_dead(resource, left)
                 if table.complete:
                     self._extinct.add(name)
-        return finding
+        return result
 
     async def survey(self, resources: Sequence[Resource]) -> dict[str, ProbeResult]:
-        table = await self.site.table.fresh()
-        recorded = set(self.site.host.files.names(self.site.folder(_RECORDS)))
-        findings = {}
+        table = await self.context.table.fresh()
+        recorded = set(self.context.host.files.names(self.context.folder(_RECORDS)))
+        results = {}
         for count, resource in enumerate(resources, 1):
             if file_name(resource.name) in recorded or table.marked(self._mark(resource.name)):
                 try:
-                    findings[resource.name] = await self.probe(resource)
+                    results[resource.name] = await self.probe(resource)
                 except Exception as error:
-                    findings[resource.name] = unknown(error)
+                    results[resource.name] = unknown(error)
             elif table.complete and resource.name not in self._started:
                 self._extinct.add(resource.name)
             if count % 500 == 0:
                 await asyncio.sleep(0)
-        return findings
+        return results
 
     async def changed(self, resource: Resource) -> None:
         if main := self._recall(resource.name)[1]:
@@ -91,19 +91,19 @@ class ProcessAgent(BaseAgent):
                 return
             await self.stop(resource)
         account = await account_of(how.user)
-        env = how.env | self.site.variables(resource) | {"HA_TOKEN": str(token)}
+        env = how.env | self.context.variables(resource) | {"HA_TOKEN": str(token)}
 
         async def record(child: Watched) -> None:
-            own = await own_cgroup(self.site, name, child.pid)
-            started = Started(self.site.stamp(resource), digest_of(resource), self._boot, child.pid, child.born, own)
-            self.site.write(_RECORDS, name, started)
+            own = await own_cgroup(self.context, name, child.pid)
+            started = Started(self.context.stamp(resource), digest_of(resource), self._boot, child.pid, child.born, own)
+            self.context.write(_RECORDS, name, started)
             self._started[name] = started, child
             self._extinct.discard(name)
 
         self._wrappers.forget(name)
         command = how.command if resource.force else under_parent(how.command)
         with (
-            self.site.output(name).inlet(account.uid if account else None) as out,
+            self.context.output(name).inlet(account.uid if account else None) as out,
             nullcontext(out) if resource.force else self._wrappers.inlet(name) as err,
         ):
             main = await spawn(Program(command, env, how.directory, account, self._mark(name)), out, err, record)
@@ -122,7 +122,7 @@ class ProcessAgent(BaseAgent):
         await self._end(resource, signal.SIGKILL)
 
     async def measure(self, resources: Sequence[Resource]) -> dict[str, Reading]:
-        table = await self.site.table.fresh()
+        table = await self.context.table.fresh()
         return {
             resource.name: Reading(sum(e.ticks for e in family) / TICKS, sum(e.pages for e in family) * PAGE)
             for resource in resources
@@ -133,7 +133,7 @@ class ProcessAgent(BaseAgent):
         name = resource.name
         started, main = self._recall(name)
         while name not in self._extinct:
-            table = await self.site.table.fresh()
+            table = await self.context.table.fresh()
             family = self._doomed[name] = self._family(name, table)
             if not family and table.complete:
                 self._extinct.add(name)
@@ -147,10 +147,10 @@ class ProcessAgent(BaseAgent):
         self._doomed.pop(name, None)
         if main:
             await main.wait()
-        self.site.close_output(name)
+        self.context.close_output(name)
         if doubt := self._doubt(resource):
             raise AgentError(doubt)
-        self.site.remove(_RECORDS, name)
+        self.context.remove(_RECORDS, name)
         self._started.pop(name, None)
         self._wrappers.forget(name)
 
@@ -162,10 +162,10 @@ class ProcessAgent(BaseAgent):
         asked = bool(main and main.alive)
         _signal(main, family, signal.SIGTERM)
         # If the record was lost, a new one keeps the next stop from finding nothing, and calling that stopped.
-        started = started or Started(self.site.stamp(resource), "", self._boot, family[0].pid, family[0].born)
+        started = started or Started(self.context.stamp(resource), "", self._boot, family[0].pid, family[0].born)
         self._started[resource.name] = replace(started, asked=asked), main
         with suppress(OSError):
-            self.site.write(_RECORDS, resource.name, self._started[resource.name][0])
+            self.context.write(_RECORDS, resource.name, self._started[resource.name][0])
 
     def _ending(self, name: str) -> WrapperExit | None:
         started, main = self._recall(name)
@@ -195,7 +195,7 @@ class ProcessAgent(BaseAgent):
         ending = self._ending(resource.name)
         if ending is None:
             return ProbeResult(Presence.BROKEN, f"{left} of its processes run with no record") if left else STOPPED
-        self.site.output(resource.name).drain()
+        self.context.output(resource.name).drain()
         if left:
             return ProbeResult(Presence.BROKEN, f"{ending}, leaving {left} of its processes behind")
         if doubt := self._doubt(resource):
@@ -204,18 +204,18 @@ class ProcessAgent(BaseAgent):
 
     def _verdict(self, started: Started, resource: Resource) -> Ownership:
         # The record goes by name, and no two resources that exist share one.
-        return judge(started.stamp, self.site.stamp(resource), ())
+        return judge(started.stamp, self.context.stamp(resource), ())
 
     def _recall(self, name: str) -> tuple[Started | None, Watched | None]:
         if name not in self._started:
             try:
-                started = self.site.read(_RECORDS, name, Started)
+                started = self.context.read(_RECORDS, name, Started)
             except Damaged:
                 started = None  # the mark still finds its processes
             if started is None or started.boot != self._boot:
                 return None, None
             self._started[name] = started, Watched.adopt(started.pid, started.born)
-            self.site.output(name).follow()
+            self.context.output(name).follow()
         return self._started[name]
 
     def _family(self, name: str, table: ProcessTable) -> list[ProcessEntry]:
@@ -229,7 +229,7 @@ class ProcessAgent(BaseAgent):
         return table.family(pids)
 
     def _mark(self, name: str) -> int:
-        config = self.site.host.config
+        config = self.context.host.config
         return mark_of(config.run_dir, config.cluster, config.name, name)
 
 

@@ -67,9 +67,9 @@ def read_ending(text: str) -> WrapperExit:
 
 
 class Wrappers:
-    def __init__(self, site: AgentContext) -> None:
-        self._site = site
-        self._boot = site.host.machine.boot_id()
+    def __init__(self, context: AgentContext) -> None:
+        self._context = context
+        self._boot = context.host.machine.boot_id()
         # These files have no spares: a copy that was put back would lack what the shell adds later.
         self._files = DiskFiles()
 
@@ -92,7 +92,7 @@ class Wrappers:
 
     def doubt(self, name: str, command: Sequence[str], ending: WrapperExit, *, asked: bool) -> str:
         """Why its work may still run, and what the operator can do about it. Nothing if it has stopped."""
-        vouched = self._site.path(_VOUCHED, name)
+        vouched = self._context.path(_VOUCHED, name)
         if ending.is_clean(command, asked=asked) or os.path.exists(vouched):
             return ""
         with contextlib.suppress(OSError):
@@ -100,12 +100,12 @@ class Wrappers:
         how = "ended, and how is not known" if ending.status is None else ending
         return (
             f"the wrapper {how}, so its work may still run; make sure that it does not, "
-            f"then run `touch {shlex.quote(vouched)}` on {self._site.host.config.name}"
+            f"then run `touch {shlex.quote(vouched)}` on {self._context.host.config.name}"
         )
 
     def forget(self, name: str) -> None:
         self._files.remove(self._path(name))
-        self._site.remove(_VOUCHED, name)
+        self._context.remove(_VOUCHED, name)
 
     def _path(self, name: str) -> str:
-        return self._site.path(_ENDINGS, f"{name}.{self._boot}")
+        return self._context.path(_ENDINGS, f"{name}.{self._boot}")

@@ -33,38 +33,38 @@ _NOT_COUNTED = 2**64 - 1
 
 
 class SystemdAgent(BaseAgent):
-    def __init__(self, site: AgentContext) -> None:
-        super().__init__(site)
-        self._memory = UnitRecords(site)
-        self._neighbours = Neighbours(site, self._memory)
-        self._environment = Environment(site)
-        self._holds = Holds(site.unit)
+    def __init__(self, context: AgentContext) -> None:
+        super().__init__(context)
+        self._memory = UnitRecords(context)
+        self._neighbours = Neighbours(context, self._memory)
+        self._environment = Environment(context)
+        self._holds = Holds(context.unit)
 
     async def probe(self, resource: Resource) -> ProbeResult:
         if not booted_with_systemd():
             return _NO_SYSTEMD
-        systemd = await self.site.systemd()
-        finding, about, owned = await Reader(systemd).answer(partial(self._judge, resource, held=True))
-        if finding.presence is Presence.BROKEN and await self._excuse(resource, owned):
+        systemd = await self.context.systemd()
+        result, about, owned = await Reader(systemd).answer(partial(self._judge, resource, held=True))
+        if result.presence is Presence.BROKEN and await self._excuse(resource, owned):
             return await self.probe(resource)
-        if finding.presence is Presence.RUNNING:
+        if result.presence is Presence.RUNNING:
             await self._claim(resource, owned, running=True)
-        elif finding.presence in (Presence.BROKEN, Presence.STOPPED) and (
+        elif result.presence in (Presence.BROKEN, Presence.STOPPED) and (
             why := await how_it_ended(systemd, about.state)
         ):
-            return ProbeResult(finding.presence, f"{about.name} {why}")
-        return finding
+            return ProbeResult(result.presence, f"{about.name} {why}")
+        return result
 
     async def survey(self, resources: Sequence[Resource]) -> dict[str, ProbeResult]:
         if not booted_with_systemd():
             return {resource.name: _NO_SYSTEMD for resource in resources}
-        reader = Reader(await self.site.systemd())
+        reader = Reader(await self.context.systemd())
         return await reader.answer(lambda graph: {each.name: self._judge(each, graph)[0] for each in resources})
 
     async def changed(self, resource: Resource) -> None:
         if not booted_with_systemd():
             return
-        systemd = await self.site.systemd()
+        systemd = await self.context.systemd()
         while judge(owned := await self._look(resource))[0] == RUNNING:
             states = [unit.state for unit in (owned.root, *owned.expected)]
             with systemd.listening([state.path for state in states]) as news:
@@ -92,7 +92,7 @@ class SystemdAgent(BaseAgent):
             await _despite_lost_bus(lambda: self._abort(resource))
 
     async def measure(self, resources: Sequence[Resource]) -> dict[str, Reading]:
-        systemd, table = await self.site.systemd(), await self.site.table.fresh()
+        systemd, table = await self.context.systemd(), await self.context.table.fresh()
         owned = await Reader(systemd).answer(lambda graph: [self._neighbours.owned(graph, each) for each in resources])
         readings = {}
         for resource, each in zip(resources, owned, strict=True):
@@ -108,29 +108,29 @@ class SystemdAgent(BaseAgent):
 
     def _judge(self, resource: Resource, graph: Graph, *, held: bool = False) -> tuple[ProbeResult, UnitFacts, Owned]:
         owned = self._neighbours.owned(graph, resource)
-        finding, about = judge(owned)
+        result, about = judge(owned)
         for clash in self._neighbours.awaited(graph, resource, owned):
-            if held and finding == RUNNING and self._neighbours.both_stay(resource, clash.other):
+            if held and result == RUNNING and self._neighbours.both_stay(resource, clash.other):
                 continue  # they ran before their overlap was known, and neither could start again
             # The manager cannot see that the two overlap. This keeps it from starting, adopting or stopping this one.
             text = f"{clash.unit} belongs to {clash.other.name} there, which has to stop first"
             return ProbeResult(Presence.UNKNOWN, text), owned.root, owned
-        for unit in unclean(self._memory, resource, owned) if finding.presence in _GONE else ():
+        for unit in unclean(self._memory, resource, owned) if result.presence in _GONE else ():
             return ProbeResult(Presence.BROKEN, f"{unit.name} has had no clean stop"), unit, owned
-        return finding, about, owned
+        return result, about, owned
 
     async def _excuse(self, resource: Resource, owned: Owned) -> bool:
         """A hold without a record is that of a version that watched no parts. An upgrade must restart nothing."""
         root, down = unit_of(resource), parts_down(owned)
-        if not down or root in self._memory.records or not await self._holds.has(await self.site.systemd(), root):
+        if not down or root in self._memory.records or not await self._holds.has(await self.context.systemd(), root):
             return False
         self._memory.keep(replace(self._memory.of(root), excused=down))
         text = f"runs on without {', '.join(down)}, which its next start will need"
-        self.site.log("part-down", resource.name, text, Level.WARNING)
+        self.context.log("part-down", resource.name, text, Level.WARNING)
         return True
 
     async def _start(self, resource: Resource, token: int) -> None:
-        systemd, name = await self.site.systemd(), unit_of(resource)
+        systemd, name = await self.context.systemd(), unit_of(resource)
         owned = await self._look(resource)
         if refusal := why_undecided(owned):
             raise AgentError("; ".join(refusal))
@@ -138,37 +138,37 @@ class SystemdAgent(BaseAgent):
         await (await self._teardown(resource)).settle(owned)
         for each in owned.units:
             await forgive(systemd, each)
-        await self._environment.give(owned, self.site.variables(resource) | {"HA_TOKEN": str(token)})
+        await self._environment.give(owned, self.context.variables(resource) | {"HA_TOKEN": str(token)})
         await self._claim(resource, owned, running=False)
         self._neighbours.insist_on(resource, pulls)
-        result = await systemd.run_job("StartUnit", "ss", name, "replace")
+        job_result = await systemd.run_job("StartUnit", "ss", name, "replace")
         owned = await self._look(resource)
-        if result != "done" or owned.root.at_rest:
-            raise AgentError(f"{name} {await self._why_not_started(owned.root, result)}; see journalctl -u {name}")
+        if job_result != "done" or owned.root.at_rest:
+            raise AgentError(f"{name} {await self._why_not_started(owned.root, job_result)}; see journalctl -u {name}")
         pause = 0.01
         while (verdict := judge(owned, starting=True))[0].presence is Presence.UNKNOWN:
             await asyncio.sleep(pause)
             pause = min(2 * pause, RETRY)
             owned = await self._look(resource)
-        finding, about = verdict
-        if finding != RUNNING:
+        result, about = verdict
+        if result != RUNNING:
             why = await how_it_ended(systemd, about.state)
-            text = f"{about.name} {why}" if why else finding.detail or f"{about.name} ended at once"
+            text = f"{about.name} {why}" if why else result.detail or f"{about.name} ended at once"
             raise AgentError(f"{text}; see journalctl -u {about.name}")
         await self._claim(resource, owned, running=True)
 
-    async def _why_not_started(self, root: UnitFacts, result: str) -> str:
-        if result == "dependency":
+    async def _why_not_started(self, root: UnitFacts, job_result: str) -> str:
+        if job_result == "dependency":
             return "needs a unit that failed to start"
-        systemd = await self.site.systemd()
-        if result == "done" and not await systemd.get(root.state, "ConditionResult", "Unit"):
+        systemd = await self.context.systemd()
+        if job_result == "done" and not await systemd.get(root.state, "ConditionResult", "Unit"):
             return "was skipped, for one of its conditions is not met"
-        if result == "done" and root.state.active == "inactive":
+        if job_result == "done" and root.state.active == "inactive":
             return "ended at once (a oneshot needs RemainAfterExit=yes)"
-        return await how_it_ended(systemd, root.state) or f"did not start ({result})"
+        return await how_it_ended(systemd, root.state) or f"did not start ({job_result})"
 
     async def _take_down(self, resource: Resource, how: Callable[[Teardown], Awaitable[Owned]]) -> None:
-        systemd = await self.site.systemd()
+        systemd = await self.context.systemd()
         await self._neighbours.stop_pullers(resource)
         owned = await how(await self._teardown(resource))
         for name in owned.units:
@@ -178,7 +178,7 @@ class SystemdAgent(BaseAgent):
         self._memory.forget(unit_of(resource))
 
     async def _abort(self, resource: Resource) -> None:
-        await cancel_starts(await self.site.systemd(), await self._look_to_stop(resource))
+        await cancel_starts(await self.context.systemd(), await self._look_to_stop(resource))
 
     async def _claim(self, resource: Resource, owned: Owned, *, running: bool) -> None:
         record = self._memory.of(unit_of(resource))
@@ -187,17 +187,19 @@ class SystemdAgent(BaseAgent):
         units = tuple(sorted({*record.units, *owned.lasting}))
         excused = tuple(name for name, unit in owned.units.items() if name in record.excused and unit.at_rest)
         self._memory.keep(replace(record, units=units, running=running, excused=excused if running else ()))
-        await self._holds.take(await self.site.systemd(), owned.lasting)
+        await self._holds.take(await self.context.systemd(), owned.lasting)
 
     async def _teardown(self, resource: Resource) -> Teardown:
         look = partial(self._look_to_stop, resource)
-        return Teardown(await self.site.systemd(), self._memory, self._holds, resource, look)
+        return Teardown(await self.context.systemd(), self._memory, self._holds, resource, look)
 
     async def _look(self, resource: Resource) -> Owned:
-        return await Reader(await self.site.systemd()).answer(lambda graph: self._neighbours.owned(graph, resource))
+        return await Reader(await self.context.systemd()).answer(lambda graph: self._neighbours.owned(graph, resource))
 
     async def _look_to_stop(self, resource: Resource) -> Owned:
-        return await Reader(await self.site.systemd()).answer(lambda graph: self._neighbours.to_stop(graph, resource))
+        return await Reader(await self.context.systemd()).answer(
+            lambda graph: self._neighbours.to_stop(graph, resource)
+        )
 
 
 async def _despite_lost_bus(action: Callable[[], Awaitable[None]]) -> None:

@@ -14,12 +14,12 @@ from halrm.agents.systemd.ownership import Owned
 
 
 class Environment:
-    def __init__(self, site: AgentContext) -> None:
-        self._site = site
+    def __init__(self, context: AgentContext) -> None:
+        self._context = context
         self._reload = SharedRun(self._reload_systemd)
 
     async def give(self, owned: Owned, variables: Mapping[str, str]) -> None:
-        files, systemd = self._site.host.files, await self._site.systemd()
+        files, systemd = self._context.host.files, await self._context.systemd()
         text = "".join(f"{key}={json.dumps(value, ensure_ascii=False)}\n" for key, value in variables.items())
         stale = False
         for name in _services(owned):
@@ -38,14 +38,14 @@ class Environment:
     def take_back(self, owned: Owned) -> None:
         """A copy that is started by hand must not pass for the cluster's."""
         for name in _services(owned):
-            self._site.host.files.remove(self._path(name))
+            self._context.host.files.remove(self._path(name))
 
     def _path(self, unit: str) -> str:
         # systemd would take the backslashes in a unit's name for a pattern.
-        return os.path.abspath(self._site.path("environment", sha256(unit.encode()).hexdigest()[:32]))
+        return os.path.abspath(self._context.path("environment", sha256(unit.encode()).hexdigest()[:32]))
 
     async def _reload_systemd(self) -> None:
-        await (await self._site.systemd()).call("Reload")
+        await (await self._context.systemd()).call("Reload")
 
 
 def _services(owned: Owned) -> Iterable[str]:

@@ -10,40 +10,40 @@ from halrm.seams import Presence, ProbeResult
 def judge(owned: Owned, *, starting: bool = False) -> tuple[ProbeResult, UnitFacts]:
     """The finding, and the unit that it is about. While `starting`, every part has to come up or finish."""
     root = owned.root
-    finding = _finding_of(root.state)
-    if finding.presence in (Presence.STOPPED, Presence.UNFIT) and owned.busy:
+    result = _result_of(root.state)
+    if result.presence in (Presence.STOPPED, Presence.UNFIT) and owned.busy:
         stray = owned.busy[0]
         return ProbeResult(Presence.BROKEN, f"{stray.name} runs without {root.name}"), root
-    if finding == RUNNING:
-        parts = [(_finding_of_part(part, owned, starting), part) for part in owned.expected]
+    if result == RUNNING:
+        parts = [(_result_of_part(part, owned, starting), part) for part in owned.expected]
         for presence in (Presence.BROKEN, Presence.UNKNOWN):
             for each, part in parts:
                 if each.presence is presence:
                     return each, part
-    return finding, root
+    return result, root
 
 
 def parts_down(owned: Owned) -> tuple[str, ...]:
     """The parts that count as failed, while its unit is up and something still does work."""
     root = owned.root
     is_umbrella = root.kind == "target" or (root.service.remains and not root.service.stops)
-    if _finding_of(root.state) != RUNNING or (is_umbrella and all(part.at_rest for part in owned.expected)):
+    if _result_of(root.state) != RUNNING or (is_umbrella and all(part.at_rest for part in owned.expected)):
         return ()
     resting = [part for part in owned.expected if part.at_rest]
-    return tuple(part.name for part in resting if _finding_of_part(part, owned, False) != RUNNING)
+    return tuple(part.name for part in resting if _result_of_part(part, owned, False) != RUNNING)
 
 
-def _finding_of_part(part: UnitFacts, owned: Owned, starting: bool) -> ProbeResult:
-    finding = _finding_of(part.state)
+def _result_of_part(part: UnitFacts, owned: Owned, starting: bool) -> ProbeResult:
+    result = _result_of(part.state)
     finishes = part.service.type == "oneshot" and not part.service.remains
     if part.state.load in ("masked", "not-found") and part.at_rest:
         return RUNNING
     if not part.at_rest:
         if finishes:
             return ProbeResult(Presence.UNKNOWN, f"{part.name} has not finished") if starting else RUNNING
-        return finding
+        return result
     if part.state.active == "failed":
-        return finding
+        return result
     if part.skipped or (part.attempted and (finishes or part.name in owned.triggered)):
         return RUNNING
     if not part.attempted and not starting:
@@ -51,7 +51,7 @@ def _finding_of_part(part: UnitFacts, owned: Owned, starting: bool) -> ProbeResu
     return ProbeResult(Presence.BROKEN, f"{part.name} {'did not start' if starting else 'has stopped'}")
 
 
-def _finding_of(unit: UnitState) -> ProbeResult:
+def _result_of(unit: UnitState) -> ProbeResult:
     name = unit.name
     if unit.load == "invalid":
         return ProbeResult(Presence.UNFIT, f"systemd does not take {name!r} for the name of a unit")

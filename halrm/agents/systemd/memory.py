@@ -24,14 +24,14 @@ class UnitRecord(Frozen, frozen=True):
 
 
 class UnitRecords:
-    def __init__(self, site: AgentContext) -> None:
-        self._site = site
-        self._boot = site.host.machine.boot_id()
+    def __init__(self, context: AgentContext) -> None:
+        self._context = context
+        self._boot = context.host.machine.boot_id()
         self.records: dict[str, UnitRecord] = {}
         self._unwritten: set[str] = set()
-        for name in site.host.files.names(site.folder(_RECORDS)):
+        for name in context.host.files.names(context.folder(_RECORDS)):
             with suppress(OSError, Damaged):
-                record = decode(site.host.files.read(f"{site.folder(_RECORDS)}/{name}") or b"", UnitRecord)
+                record = decode(context.host.files.read(f"{context.folder(_RECORDS)}/{name}") or b"", UnitRecord)
                 if record.boot == self._boot:
                     self.records[record.root] = record
 
@@ -43,25 +43,25 @@ class UnitRecords:
         if self.records.get(record.root) != record:
             self.records[record.root] = record
             with suppress(OSError):
-                self._site.write(_RECORDS, record.root, record)
+                self._context.write(_RECORDS, record.root, record)
 
     def forget(self, root: str) -> None:
-        self._site.remove(_RECORDS, root)
+        self._context.remove(_RECORDS, root)
         self.records.pop(root, None)
 
     def mark(self, unit: str) -> None:
         """Note that a unit has had no clean stop, where systemd's own state may not show it."""
         try:
-            self._site.host.files.write(self.mark_path(unit), self._boot.encode())
+            self._context.host.files.write(self.mark_path(unit), self._boot.encode())
         except OSError:
             self._unwritten.add(unit)
 
     def is_marked(self, unit: str) -> bool:
-        return unit in self._unwritten or self._site.host.files.read(self.mark_path(unit)) == self._boot.encode()
+        return unit in self._unwritten or self._context.host.files.read(self.mark_path(unit)) == self._boot.encode()
 
     def unmark(self, unit: str) -> None:
-        self._site.remove(_MARKS, unit)
+        self._context.remove(_MARKS, unit)
         self._unwritten.discard(unit)
 
     def mark_path(self, unit: str) -> str:
-        return self._site.path(_MARKS, unit)
+        return self._context.path(_MARKS, unit)

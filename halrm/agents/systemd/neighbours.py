@@ -33,8 +33,8 @@ _FRESH = 5.0  # a burst of starts reads the other resources' units once
 
 
 class Neighbours:
-    def __init__(self, site: AgentContext, memory: UnitRecords) -> None:
-        self._site = site
+    def __init__(self, context: AgentContext, memory: UnitRecords) -> None:
+        self._context = context
         self._memory = memory
         self._known: Mapping[str, Resource] = {}
         self._roster = Roster(())
@@ -44,8 +44,8 @@ class Neighbours:
 
     @property
     def roster(self) -> Roster:
-        if self._known is not self._site.known:
-            self._known, self._roster = self._site.known, Roster(self._site.known.values())
+        if self._known is not self._context.known:
+            self._known, self._roster = self._context.known, Roster(self._context.known.values())
             self._leaving = Roster(each for key, each in self._known.items() if key != each.name).resources
         return self._roster
 
@@ -80,7 +80,7 @@ class Neighbours:
 
     def both_stay(self, one: Resource, other: Resource) -> bool:
         """Whether the config names both with these units, so that neither is the other's successor."""
-        known = self._site.known
+        known = self._context.known
         return all(each.name in known and known[each.name].run == each.run for each in (one, other))
 
     def to_stop(self, graph: Graph, resource: Resource) -> Owned:
@@ -91,7 +91,7 @@ class Neighbours:
 
     async def pulled_in(self, resource: Resource, owned: Owned) -> list[Clash]:
         """The other resources that its start would pull in. Raises if it overlaps one, or one is not up here."""
-        roster, systemd = self.roster, await self._site.systemd()
+        roster, systemd = self.roster, await self._context.systemd()
         if all(each.name == resource.name for each in roster.resources):
             return []
 
@@ -118,7 +118,7 @@ class Neighbours:
 
     async def stop_pullers(self, resource: Resource) -> None:
         """Stop what would pull it in again once it has left. The manager has stopped what requires it."""
-        systemd, mine = await self._site.systemd(), self._memory.of(unit_of(resource))
+        systemd, mine = await self._context.systemd(), self._memory.of(unit_of(resource))
         for record in list(self._memory.records.values()):
             other = self.roster.by_unit.get(record.root)
             if record is mine or not record.running or set(record.reaches).isdisjoint(mine.units):
@@ -126,15 +126,15 @@ class Neighbours:
             if other is None or resource.name in required_by(other, self._known):
                 continue
             text = f"is stopped with {resource.name}, which its units would start again; put the two in a stack"
-            self._site.log("pulls-in", other.name, text, Level.WARNING)
+            self._context.log("pulls-in", other.name, text, Level.WARNING)
             for name in record.units:
                 with contextlib.suppress(SystemdRefused):
                     await systemd.call("StopUnit", "ss", name, "replace")
 
     async def _answer(self, owned: Owned, question: Callable[[Graph], T]) -> T:
-        systemd = await self._site.systemd()
+        systemd = await self._context.systemd()
         async with self._turn:
-            now = self._site.host.clock.now()
+            now = self._context.host.clock.now()
             if self._read is None or self._read[1] != systemd.reloads or now > self._read[2] + _FRESH:
                 self._read = Reader(systemd), systemd.reloads, now
             for unit in owned.units.values():

@@ -22,15 +22,15 @@ async def vet_all(resources: Iterable[Resource], catalog: Catalog | None = None)
     groups = defaultdict(list)
     for resource in resources:
         groups[_MODULES[type(resource.run)]].append(resource)
-    parts = await asyncio.gather(*(_vet(kind, group, catalog) for kind, group in groups.items()))
+    parts = await asyncio.gather(*(_validate_type(kind, group, catalog) for kind, group in groups.items()))
     return sorted((remark for part in parts for remark in part), key=lambda remark: remark.resource)
 
 
-async def _vet(kind: str, resources: list[Resource], catalog: Catalog) -> list[Remark]:
+async def _validate_type(kind: str, resources: list[Resource], catalog: Catalog) -> list[Remark]:
     try:
         async with asyncio.timeout(_WAIT):
-            vet = import_module(f"halrm.agents.validate.{kind}").vet
-            remarks: list[Remark] = await (vet(resources, catalog) if kind == "systemd" else vet(resources))
+            validate = import_module(f"halrm.agents.validate.{kind}").validate
+            remarks: list[Remark] = await (validate(resources, catalog) if kind == "systemd" else validate(resources))
             return remarks
     except Exception as error:
         return [Remark(resources[0].name, "type", f"cannot check {kind} resources here: {reason_of(error)}")]

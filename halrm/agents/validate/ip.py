@@ -12,7 +12,7 @@ from halrm.agents.linux.netlink import Address, Link, Network
 from halrm.agents.validate.remark import Remark, suggest
 
 
-async def vet(resources: Sequence[Resource]) -> list[Remark]:
+async def validate(resources: Sequence[Resource]) -> list[Remark]:
     links, addresses = await in_thread(_look)
     scene = Scene(links, [address for address in addresses if not stamp_in(address.metric)])
     names = [link.name for link in links]

@@ -31,7 +31,7 @@ class AgentMetadata(NamedTuple):
     pacemaker_tool: str
 
 
-async def vet(resources: Sequence[Resource]) -> list[Remark]:
+async def validate(resources: Sequence[Resource]) -> list[Remark]:
     remarks: list[Remark] = []
     described: dict[str, AgentMetadata | tuple[str, str]] = {}
     for resource in resources:

@@ -13,7 +13,7 @@ from halrm.agents.validate.remark import Remark
 from halrm.seams import AgentError
 
 
-async def vet(resources: Sequence[Resource]) -> list[Remark]:
+async def validate(resources: Sequence[Resource]) -> list[Remark]:
     remarks = await in_thread(lambda: list(_missing_files(resources)))
     remarks += _bare_compose(resources)
     for user in dict.fromkeys(run_of(resource, Process).user for resource in resources):

@@ -18,7 +18,7 @@ from halrm.agents.validate.remark import Remark, suggest
 _ENGINES = ("docker", "docker-compose", "podman", "podman-compose", "nerdctl", "virsh", "machinectl")
 
 
-async def vet(resources: Sequence[Resource], catalog: Catalog) -> list[Remark]:
+async def validate(resources: Sequence[Resource], catalog: Catalog) -> list[Remark]:
     if not booted_with_systemd():
         return [Remark(resource.name, "unit", "this host does not run systemd") for resource in resources]
     roster = Roster({**catalog.resources, **{each.name: each for each in resources}}.values())
@@ -43,14 +43,14 @@ async def vet(resources: Sequence[Resource], catalog: Catalog) -> list[Remark]:
                 text = f"{name} cannot be loaded on this host ({load})"
                 remarks.append(Remark(resource.name, "unit", text, f"see systemctl status {name}"))
             else:
-                remarks += [each async for each in _troubles(systemd, reader, resource, owned[resource.name])]
+                remarks += [each async for each in _problems(systemd, reader, resource, owned[resource.name])]
         names = {each.name for each in resources}
         return remarks + await reader.answer(lambda graph: list(_clashes(graph, roster, owned, catalog, names)))
     finally:
         systemd.close()
 
 
-async def _troubles(systemd: Systemd, reader: Reader, resource: Resource, owned: Owned) -> AsyncIterator[Remark]:
+async def _problems(systemd: Systemd, reader: Reader, resource: Resource, owned: Owned) -> AsyncIterator[Remark]:
     if why := why_undecided(owned):
         yield Remark(resource.name, "unit", f"{why[0]}, and its start is refused", why[1], owned.root.special)
     if owned.root.special:
@@ -101,7 +101,7 @@ async def _is_wrapper(systemd: Systemd, unit: UnitFacts) -> bool:
 
 
 def _clashes(
-    graph: Graph, roster: Roster, owned: dict[str, Owned], catalog: Catalog, vetted: set[str]
+    graph: Graph, roster: Roster, owned: dict[str, Owned], catalog: Catalog, validated: set[str]
 ) -> Iterator[Remark]:
     """A clash is told of the resource that causes it, or of the other one if only that is being vetted."""
     if len(roster.resources) < 2:
@@ -123,9 +123,9 @@ def _clashes(
                     found.append((each, f"{text} for the other's sake", f"take that out of {each.via}", False))
         for clash, text, fix, error in found:
             pair = frozenset((name, clash.other.name))
-            if pair & vetted and pair not in told:
+            if pair & validated and pair not in told:
                 told.add(pair)
-                yield Remark(name if name in vetted else clash.other.name, "unit", text, fix, error)
+                yield Remark(name if name in validated else clash.other.name, "unit", text, fix, error)
 
 
 def is_stacked_on(catalog: Catalog, resource: Resource, other: str) -> bool:

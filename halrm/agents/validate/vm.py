@@ -14,7 +14,7 @@ from halrm.seams import AgentError
 _LIKE_AN_ID_OR_UUID = re.compile(r"\+?\d+|[0-9A-Fa-f -]{36}")
 
 
-async def vet(resources: Sequence[Resource]) -> list[Remark]:
+async def validate(resources: Sequence[Resource]) -> list[Remark]:
     remarks = [remark for resource in resources for remark in _in_xml(resource)]
     by_uri = defaultdict(list)
     for resource in resources:

@@ -39,10 +39,10 @@ _ABOUT_FW_CFG = re.compile(r"fw_?cfg")
 
 
 class VmAgent(BaseAgent):
-    def __init__(self, site: AgentContext) -> None:
-        super().__init__(site)
-        self._jobs = Jobs(site)
-        self._migrations = Migrations(site, self._jobs)
+    def __init__(self, context: AgentContext) -> None:
+        super().__init__(context)
+        self._jobs = Jobs(context)
+        self._migrations = Migrations(context, self._jobs)
         self._connections: dict[str, Virsh] = {}
         self._ours: set[str] = set()  # seen running with our stamp, which then need not be read at every probe
         # Seen executing as the cluster's own copy, and held ever since. Any other guest that is paused may have
@@ -54,16 +54,16 @@ class VmAgent(BaseAgent):
         if isinstance(domains, ProbeResult):
             return domains
         domain = domains.get(run_of(resource, Vm).domain)
-        finding = await self._find(resource, domain)
-        if finding == RUNNING and domain and domain.state not in _WAKE:
+        result = await self._find(resource, domain)
+        if result == RUNNING and domain and domain.state not in _WAKE:
             self._wakeable.add(resource.name)
-        if finding == RUNNING and resource.uid + resource.name not in self._ours:
+        if result == RUNNING and resource.uid + resource.name not in self._ours:
             await self._stamp(resource)
-        return finding
+        return result
 
     async def survey(self, resources: Sequence[Resource]) -> dict[str, ProbeResult]:
         self._wakeable -= {resource.name for resource in resources}  # only what the node does not hold is surveyed
-        findings = {}
+        results = {}
         lists: dict[str, Mapping[str, Domain] | ProbeResult] = {}
         for resource in resources:
             how = run_of(resource, Vm)
@@ -71,29 +71,29 @@ class VmAgent(BaseAgent):
                 lists[how.uri] = await self._list(resource)
             domains = lists[how.uri]
             try:
-                findings[resource.name] = (
+                results[resource.name] = (
                     domains if isinstance(domains, ProbeResult) else await self._find(resource, domains.get(how.domain))
                 )
             except AgentError as error:
-                findings[resource.name] = unknown(error)
-        return findings
+                results[resource.name] = unknown(error)
+        return results
 
     async def changed(self, resource: Resource) -> None:
         """The exit of its QEMU is seen at once; anything else at the next probe."""
         path = self._virsh(resource).pid_file(run_of(resource, Vm).domain)
-        pid = (path and self.site.host.files.read(path, 32)) or b""
+        pid = (path and self.context.host.files.read(path, 32)) or b""
         entry = entry_of(int(pid)) if pid.strip().isdigit() else None
         await (until_gone([entry]) if entry else super().changed(resource))
 
     async def start(self, resource: Resource, token: int) -> None:
         await self.abort(resource)
         how = run_of(resource, Vm)
-        finding = await self.probe(resource)
-        if finding.presence in (Presence.UNKNOWN, Presence.UNFIT):
-            raise AgentError(finding.detail)
-        if finding.presence is Presence.RUNNING:
+        result = await self.probe(resource)
+        if result.presence in (Presence.UNKNOWN, Presence.UNFIT):
+            raise AgentError(result.detail)
+        if result.presence is Presence.RUNNING:
             return
-        if finding.presence is Presence.BROKEN:
+        if result.presence is Presence.BROKEN:
             await self.kill(resource)
         xml = await self._own_definition(resource) if how.xml is None else how.xml
         if (named := read_definition(xml).name) != how.domain:
@@ -104,7 +104,7 @@ class VmAgent(BaseAgent):
         except AgentError as error:
             if not _ABOUT_FW_CFG.search(str(error)):
                 raise
-            self.site.log("no-token", resource.name, f"starts without HA_TOKEN in fw_cfg: {error}", Level.WARNING)
+            self.context.log("no-token", resource.name, f"starts without HA_TOKEN in fw_cfg: {error}", Level.WARNING)
             await self._create(resource, with_token(xml, token, fw_cfg=False))
         self._wakeable.add(resource.name)
 
@@ -207,10 +207,12 @@ class VmAgent(BaseAgent):
         """Also names the owner, if that is someone else who exists."""
         if resource.uid + resource.name in self._ours:
             return Ownership.OURS, ""
-        stamp, mine = (await self._definition(resource)).stamp, self.site.stamp(resource)
+        stamp, mine = (await self._definition(resource)).stamp, self.context.stamp(resource)
         rivals = {}
         if stamp and stamp != mine:
-            rivals = {each.uid: each.name for each in self.site.known.values() if claim_of(each) == claim_of(resource)}
+            rivals = {
+                each.uid: each.name for each in self.context.known.values() if claim_of(each) == claim_of(resource)
+            }
         match judge(stamp, mine, rivals):
             case Ownership.OTHER_CLUSTER as verdict if stamp:
                 return verdict, f"the cluster with uid {stamp.cluster}"
@@ -234,19 +236,19 @@ class VmAgent(BaseAgent):
 
     async def _stamp(self, resource: Resource) -> None:
         """Only the running guest: its definition is the operator's. One without a stamp is adopted all the same."""
-        words = "--live", "--uri", NAMESPACE, "--key", "hacrm", "--set", stamp_element(self.site.stamp(resource))
+        words = "--live", "--uri", NAMESPACE, "--key", "hacrm", "--set", stamp_element(self.context.stamp(resource))
         with contextlib.suppress(AgentError):
             await self._ask(resource, "metadata", *words)
             self._ours.add(resource.uid + resource.name)
 
     async def _create(self, resource: Resource, xml: str) -> None:
-        path, folder = self.site.path("xml", resource.name), self.site.folder("xml")
+        path, folder = self.context.path("xml", resource.name), self.context.folder("xml")
         os.makedirs(folder, exist_ok=True)
         os.chmod(folder, 0o700)  # a definition may hold the password of a display
-        self.site.host.files.write(path, stamped(xml, self.site.stamp(resource)).encode())
+        self.context.host.files.write(path, stamped(xml, self.context.stamp(resource)).encode())
         command = self._virsh(resource).command("create", "--file", path)
         outcome = await self._jobs.run(resource.name, "create", command, ENV, scope=False)
-        self.site.remove("xml", resource.name)
+        self.context.remove("xml", resource.name)
         if outcome.status != 0:
             raise failure("create", outcome)
 
@@ -279,8 +281,8 @@ class VmAgent(BaseAgent):
     async def _tidy(self, resource: Resource) -> None:
         how = run_of(resource, Vm)
         self._forget(resource)
-        self.site.remove("xml", resource.name)
-        self.site.close_output(resource.name)
+        self.context.remove("xml", resource.name)
+        self.context.close_output(resource.name)
         if how.xml is not None:
             with contextlib.suppress(NotInstalled):
                 domain = (await self._virsh(resource).domains.fresh()).get(how.domain)

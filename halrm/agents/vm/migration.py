@@ -19,23 +19,23 @@ _POLLS_FOR_LIBVIRT = 20
 
 
 class Migrations:
-    def __init__(self, site: AgentContext, jobs: Jobs) -> None:
-        self._site = site
+    def __init__(self, context: AgentContext, jobs: Jobs) -> None:
+        self._context = context
         self._jobs = jobs
 
     def may_go_on(self, name: str) -> bool:
         job = self._jobs.last(name)  # all that an older halrm leaves
-        return (job is not None and job.action == "migrate") or self._site.read(_RECORDS, name, str) is not None
+        return (job is not None and job.action == "migrate") or self._context.read(_RECORDS, name, str) is not None
 
     async def run(self, name: str, virsh: Virsh, domain: str, destination: str) -> None:
         words = "--live", "--abort-on-error", *await virsh.select(domain), "--desturi", destination
-        self._site.write(_RECORDS, name, domain)
+        self._context.write(_RECORDS, name, domain)
         outcome = await self._jobs.run(name, "migrate", virsh.command("migrate", *words), ENV, scope=True)
         if outcome.status != 0:
             with contextlib.suppress(AgentError):  # then it stays on record, for the next abort
                 await self.abort(name, virsh, domain)
             raise failure("migrate", outcome)
-        self._site.remove(_RECORDS, name)
+        self._context.remove(_RECORDS, name)
 
     async def abort(self, name: str, virsh: Virsh, domain: str) -> None:
         """Always ends our virsh. Raises AgentError unless libvirt then says that the guest has no job."""
@@ -44,7 +44,7 @@ class Migrations:
             await self._end_job(virsh, domain)
         except AgentError as error:
             raise AgentError(f"cannot tell whether its migration is over: {error}") from error
-        self._site.remove(_RECORDS, name)
+        self._context.remove(_RECORDS, name)
 
     async def _end_virsh(self, name: str, virsh: Virsh, domain: str) -> None:
         """It gets a moment to end by itself, since only it can tell the source how the target fared."""

@@ -10,12 +10,12 @@ TERMS = Terms(0, lock_timeout=8.0, stop_grace=2.0, watchdog=2.0, managers={"a": 
 HELD = HeldLock(Lock("epoch", "generation", TERMS), revision=1, renewed=100.0)
 
 
-def propose(permit=HELD, now=100.0, **terms):
-    return proposing(permit, replace(permit.lock, terms=replace(permit.lock.terms, **terms)), now)
+def propose(held_lock=HELD, now=100.0, **terms):
+    return proposing(held_lock, replace(held_lock.lock, terms=replace(held_lock.lock.terms, **terms)), now)
 
 
-def commit(permit, now=100.0):
-    return confirmed(permit, permit.proposed, permit.revision + 1, now)
+def commit(held_lock, now=100.0):
+    return confirmed(held_lock, held_lock.proposed, held_lock.revision + 1, now)
 
 
 def test_the_promise_outlasts_the_deadline_and_three_timeouts_on_a_slow_clock():
@@ -24,9 +24,9 @@ def test_the_promise_outlasts_the_deadline_and_three_timeouts_on_a_slow_clock():
 
 
 def test_time_counts_from_the_sending_and_never_goes_back():
-    permit = renewed(HELD, sent=101.0, now=107.0)
-    assert (permit.until, permit.deadline) == (109.0, 111.0)
-    assert renewed(permit, sent=100.5, now=107.5).until == 109.0
+    held_lock = renewed(HELD, sent=101.0, now=107.0)
+    assert (held_lock.until, held_lock.deadline) == (109.0, 111.0)
+    assert renewed(held_lock, sent=100.5, now=107.5).until == 109.0
 
 
 def test_an_epoch_that_has_run_out_is_over_for_good():
@@ -45,9 +45,9 @@ def test_terms_that_commit_after_the_end_revive_nothing():
     ("terms", "deadline"), [({"lock_timeout": 38.0}, 140.0), ({"stop_grace": 5.0}, 113.0), ({"watchdog": None}, None)]
 )
 def test_longer_terms_hold_only_once_committed(terms, deadline):
-    permit = propose(**terms)
-    assert permit.deadline == HELD.deadline
-    assert commit(permit).deadline == deadline
+    held_lock = propose(**terms)
+    assert held_lock.deadline == HELD.deadline
+    assert commit(held_lock).deadline == deadline
 
 
 def test_shorter_terms_hold_before_they_are_committed():
@@ -60,14 +60,14 @@ def test_shorter_terms_hold_before_they_are_committed():
 
 
 def test_a_heartbeat_under_the_old_terms_does_not_withdraw_a_proposal():
-    permit = propose(lock_timeout=4.0)
-    assert confirmed(permit, HELD.lock, 2, 100.5).until == 104.0
+    held_lock = propose(lock_timeout=4.0)
+    assert confirmed(held_lock, HELD.lock, 2, 100.5).until == 104.0
 
 
 def test_terms_change_one_at_a_time_and_never_back_to_the_same_bytes():
-    permit = propose(lock_timeout=38.0)
-    assert propose(permit, lock_timeout=4.0) is permit
-    assert commit(propose(commit(permit), lock_timeout=8.0)).lock.terms == replace(TERMS, number=2)
+    held_lock = propose(lock_timeout=38.0)
+    assert propose(held_lock, lock_timeout=4.0) is held_lock
+    assert commit(propose(commit(held_lock), lock_timeout=8.0)).lock.terms == replace(TERMS, number=2)
 
 
 def test_shorter_terms_wait_for_a_fresh_heartbeat():
@@ -75,9 +75,9 @@ def test_shorter_terms_wait_for_a_fresh_heartbeat():
 
 
 def test_both_lists_are_asked_while_the_list_changes():
-    permit = propose(managers={"b": "b:1", "c": "c:1"})
-    assert permit.managers == ["a:1", "b:1", "c:1"]
-    assert commit(permit).managers == ["b:1", "c:1"]
+    held_lock = propose(managers={"b": "b:1", "c": "c:1"})
+    assert held_lock.managers == ["a:1", "b:1", "c:1"]
+    assert commit(held_lock).managers == ["b:1", "c:1"]
 
 
 @pytest.mark.parametrize("managers", [{}, {"a": "same:1", "b": "same:1"}])

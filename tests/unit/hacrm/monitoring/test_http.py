@@ -73,24 +73,24 @@ def test_local_follows_what_halrm_writes_and_ends_with_the_right_to_run(manager)
     running = manager()
     journal = Journal(running.host)
     journal.save_holder("u")
-    permit = HeldLock(Lock("e", "g", Terms(1, 600, 2, 2)), 1, running.host.clock.now())
+    held_lock = HeldLock(Lock("e", "g", Terms(1, 600, 2, 2)), 1, running.host.clock.now())
     order = Order(1, "e", Action.START, Resource("web", Process(("serve",))))
     started = JournalEntry(order, done=True)
 
-    def answer(permit, charge):
-        journal.save_permit(permit)
-        journal.save_charge(charge)
+    def answer(held_lock, entry):
+        journal.save_held_lock(held_lock)
+        journal.save_entry(entry)
         return running.get("/v1/resources/web/local")[0] == 200
 
-    assert answer(permit, started)
-    assert answer(permit, JournalEntry(replace(order, action=Action.MIGRATE), job=True, done=True))
-    assert not answer(permit, JournalEntry(replace(order, action=Action.MIGRATE), done=True))
-    assert not answer(permit, JournalEntry(order, job=True))
-    assert not answer(permit, replace(started, failure="it exited"))
-    assert not answer(permit, replace(started, order=replace(order, action=Action.STOP)))
-    assert not answer(permit, replace(started, order=replace(order, epoch="earlier")))
-    assert not answer(replace(permit, over="it is being fenced"), started)
-    assert not answer(replace(permit, renewed=permit.renewed - 600), started)
+    assert answer(held_lock, started)
+    assert answer(held_lock, JournalEntry(replace(order, action=Action.MIGRATE), job=True, done=True))
+    assert not answer(held_lock, JournalEntry(replace(order, action=Action.MIGRATE), done=True))
+    assert not answer(held_lock, JournalEntry(order, job=True))
+    assert not answer(held_lock, replace(started, failure="it exited"))
+    assert not answer(held_lock, replace(started, order=replace(order, action=Action.STOP)))
+    assert not answer(held_lock, replace(started, order=replace(order, epoch="earlier")))
+    assert not answer(replace(held_lock, over="it is being fenced"), started)
+    assert not answer(replace(held_lock, renewed=held_lock.renewed - 600), started)
 
 
 @pytest.mark.parametrize(
@@ -108,11 +108,11 @@ def test_local_keeps_to_the_stricter_terms_while_a_change_is_unconfirmed(manager
     wait_until(lambda: "web" in json.loads(running.get("/v1/status")[1])["resources"], "the config")
     journal = Journal(running.host)
     journal.save_holder("u")
-    journal.save_charge(JournalEntry(Order(1, "e", Action.START, Resource("web", Process(("serve",)))), done=True))
+    journal.save_entry(JournalEntry(Order(1, "e", Action.START, Resource("web", Process(("serve",)))), done=True))
 
     def status_after(silence):
         renewed = running.host.clock.now() - silence
-        journal.save_permit(HeldLock(Lock("e", "g", committed), 1, renewed, proposed=Lock("e", "g", proposed)))
+        journal.save_held_lock(HeldLock(Lock("e", "g", committed), 1, renewed, proposed=Lock("e", "g", proposed)))
         return running.get("/v1/resources/web/local")[0]
 
     assert [status_after(0), status_after(601)] == statuses

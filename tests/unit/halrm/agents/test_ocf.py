@@ -123,8 +123,8 @@ async def test_a_missing_agent_is_unfit_only_where_it_never_ran(agent, script):
     ran, never = scripted(), replace(scripted(), name="db")
     await agent.start(ran, 1)
     script.unlink()
-    findings = await agent.survey({"web": ran, "db": never})
-    assert (findings["web"].presence, findings["db"].presence) == (Presence.UNKNOWN, Presence.UNFIT)
+    results = await agent.survey({"web": ran, "db": never})
+    assert (results["web"].presence, results["db"].presence) == (Presence.UNKNOWN, Presence.UNFIT)
     await agent.stop(never)
     with pytest.raises(AgentError, match="not installed any more"):
         await agent.stop(ran)

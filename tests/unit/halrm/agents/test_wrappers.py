@@ -96,13 +96,13 @@ def test_one_that_ends_by_itself_while_halrm_is_away(daemon, wrapper, pids, tmp_
         wait_until(lambda: not any(map(alive, family)), "its end")
 
     agent = daemon(meanwhile=finish)
-    finding = agent.probe(web)
-    assert finding.presence is presence
-    assert how in finding.detail
+    result = agent.probe(web)
+    assert result.presence is presence
+    assert how in result.detail
     if presence is Presence.STOPPED:
         agent.stop(web)
     else:
-        assert agent.survey({"web": web}) == {"web": finding}
+        assert agent.survey({"web": web}) == {"web": result}
         with pytest.raises(AgentError, match=how):
             agent.stop(web)
 

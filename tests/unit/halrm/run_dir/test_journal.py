@@ -1,4 +1,4 @@
-"""A daemon that dies between two writes leaves a journal that is whole, and a missing charge is still noticed."""
+"""A daemon that dies between two writes leaves a journal that is whole, and a missing entry is still noticed."""
 
 from types import SimpleNamespace
 
@@ -15,7 +15,7 @@ from hacore.records.locks import Lock, Terms
 from hacore.records.orders import Action, Order
 from halrm.run_dir.journal import Journal
 
-PERMIT = HeldLock(Lock("e", "g", Terms(1, 8, 2, 2)), 1, 0.0)
+HELD_LOCK = HeldLock(Lock("e", "g", Terms(1, 8, 2, 2)), 1, 0.0)
 
 
 class Died(Exception):
@@ -45,22 +45,22 @@ def host(tmp_path):
     return SimpleNamespace(config=config, files=Dying(), machine=LinuxMachine(config))
 
 
-def charge(name):
+def entry(name):
     return JournalEntry(Order(1, "e", Action.START, Resource(name, Process(("serve",)))))
 
 
 @pytest.mark.parametrize("writes", range(6))
 def test_death_between_any_two_writes(host, tmp_path, writes):
     journal = Journal(host)
-    journal.save_permit(PERMIT)
-    journal.save_charge(charge("db"))
+    journal.save_held_lock(HELD_LOCK)
+    journal.save_entry(entry("db"))
     (db,) = (tmp_path / "halrm/charges").iterdir()
     host.files.left = writes
     with pytest.raises(Died):
-        journal.save_charge(charge("web"))
-        journal.drop_charge("web")
+        journal.save_entry(entry("web"))
+        journal.drop_entry("web")
     heir = Journal(host)
-    assert (heir.permit, heir.unreadable, heir.holder.token) == (PERMIT, [], journal.holder.token)
+    assert (heir.held_lock, heir.unreadable, heir.holder.token) == (HELD_LOCK, [], journal.holder.token)
     db.unlink()
     for _ in range(2):  # what the heir writes hides nothing from the one after it
         heir = Journal(host)
@@ -70,8 +70,8 @@ def test_death_between_any_two_writes(host, tmp_path, writes):
 
 def test_the_first_versions_journal_is_inherited_only_with_its_holder(host, tmp_path):
     holder = tmp_path / "halrm/holder.json"
-    host.files.write(str(tmp_path / "halrm/permit.json"), encode(PERMIT))
+    host.files.write(str(tmp_path / "halrm/permit.json"), encode(HELD_LOCK))
     host.files.write(str(holder), encode(Holder(host.machine.boot_id(), "token")))
-    assert (Journal(host).permit, Journal(host).holder.unchecked) == (PERMIT, False)
+    assert (Journal(host).held_lock, Journal(host).holder.unchecked) == (HELD_LOCK, False)
     holder.unlink()
-    assert (Journal(host).permit, Journal(host).holder.unchecked) == (None, True)
+    assert (Journal(host).held_lock, Journal(host).holder.unchecked) == (None, True)
