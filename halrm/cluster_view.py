@@ -20,6 +20,11 @@ RETRY = 1.0
 
 
 class ClusterView:
+    """This node's copy of the shared part of the store, and of the committed config.
+
+    It also keeps this host's config files in step with the store. It outlives epochs, and may lag behind the store.
+    """
+
     def __init__(self, host: Host) -> None:
         self._host = host
         self._mirror = Mirror(host.store, keys.SHARED, self._on_change)
@@ -29,7 +34,7 @@ class ClusterView:
 
     @property
     def ready(self) -> bool:
-        """The catalog is at least as new as the directive."""
+        """Tells whether the view has loaded, with a catalog that is at least as new as the directive."""
         return self._readable and self._follower.usable
 
     @property
@@ -68,14 +73,18 @@ class ClusterView:
                     await follow(self._host, head)
                     followed = head
                 elif head is None and followed is not None:
-                    offered, followed = False, None  # the store was wiped
+                    offered, followed = False, None  # The store was wiped.
                 else:
                     await self.changed.wait()
             except StoreError:
                 await asyncio.sleep(RETRY)
 
     async def _is_of_another_cluster(self) -> bool:
-        """A store that a new host has founded must not get this host's resources, which may run where it cannot see."""
+        """Tells whether the store holds a cluster other than the one that this host remembers.
+
+        A store that a new host has founded must not get this host's resources, because they may be running where that
+        cluster cannot see them.
+        """
         host, found = self._host, self.state.identity
         with suppress(OSError, Damaged):
             known = await host.machine.offload(lambda: membership.load(host))

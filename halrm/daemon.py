@@ -1,4 +1,4 @@
-"""The node daemon: one epoch after another, until it is told to leave or to hand over."""
+"""The node daemon. It runs one epoch after another, until it is told to leave or to hand over."""
 
 import asyncio
 from contextlib import suppress
@@ -30,16 +30,24 @@ from halrm.run_dir.restoring import Restorer, keep_restoring
 from halrm.seams import Agent, Watchdog
 
 HAND_OVER_TIME = 30.0
-LAST_WORDS = 3.0  # how long an exit waits for the store or the watchdog
+LAST_WORDS = 3.0  # An exit waits this long for the store or the watchdog.
 RETRY = 0.2
 
 
 class ExitMode(Enum):
+    """How the daemon exits: the node leaves the cluster, or its resources run on for the next `halrm`."""
+
     LEAVE = auto()
     HAND_OVER = auto()
 
 
 class NodeDaemon:
+    """Takes the node's lock, runs the epoch, stops everything when that is over, and takes the lock again.
+
+    It owns the parts that outlive an epoch. When an epoch ends, it releases the watchdog and the lock only after every
+    stop is confirmed, and takes no new epoch before that.
+    """
+
     def __init__(self, host: Host, agent: Agent, watchdog: Watchdog, restore_records: Restorer = list) -> None:
         self._host = host
         self._agent = agent
@@ -68,7 +76,10 @@ class NodeDaemon:
         return await first(self._live(), self._view.run(), keep_restoring(self._host, self._restorers)) or 0
 
     async def _stand_still(self, why: str) -> int:
-        """What the newer daemon owned is unknown, so the deadline that it gave the watchdog must stand."""
+        """Does nothing until told to exit, because a newer version has written this host's files.
+
+        What the newer daemon owned is unknown, so the deadline that it gave the watchdog must stand.
+        """
         text = f"this node starts nothing, because {why}; if resources run here, the watchdog will reset this host"
         self._log("too-new", text, Level.ERROR)
         self._host.machine.announce(text)
@@ -88,7 +99,7 @@ class NodeDaemon:
         await self._signal.until(lambda: self._exit)
 
     async def _inherit(self) -> HeldLock | None:
-        """What an earlier daemon left in this boot."""
+        """Returns the lock that an earlier daemon held in this boot. If none is left, it stops what that one owned."""
         journal = self._journal
         if journal.holder.cluster_uid:
             self._agent.belong_to(journal.holder.cluster_uid)
@@ -100,7 +111,10 @@ class NodeDaemon:
         return journal.held_lock
 
     async def _first_lock(self) -> HeldLock:
-        """A daemon that finds no journal asks the watchdog whether that is because nothing has run here."""
+        """Takes a lock when none was inherited.
+
+        A daemon that finds no journal first asks the watchdog whether that is because nothing has run here.
+        """
         deadline = self._deadline
         while self._journal.holder.unchecked and not (
             await deadline.send() or deadline.unaccounted or deadline.problem
@@ -122,14 +136,17 @@ class NodeDaemon:
         return held_lock
 
     async def _tidy(self) -> None:
-        """A removed host has stopped what it owned. The definitions that it made for guests outlast a power cut."""
+        """Clears away the guests' definitions that this host made before it was removed from the cluster.
+
+        A removed host has stopped what it owned, but those definitions outlast even a power cut.
+        """
         await self._view.changed.until(lambda: self._view.ready, LAST_WORDS)
         if (identity := self._acquirer.enroller.membership.identity) is not None:
             self._agent.belong_to(identity.uid)
             await clear_leftovers(self._agent, self._view.state.catalog.resources)
 
     async def _hold(self, held_lock: HeldLock) -> int | None:
-        """The exit status, or None if the node should take a new epoch."""
+        """Runs one epoch to its end. Returns the exit status, or None if the node should take a new epoch."""
         host = self._host
         renewer = LockRenewer(host, self._journal, self._deadline, held_lock, self._wanted_lock)
         reporter, slots = Reporter(host, renewer.epoch), Slots(host.config.max_workers)
@@ -146,7 +163,7 @@ class NodeDaemon:
         return None if self._exit is None else await self._say_goodbye()
 
     async def _work(self, epoch_runner: EpochRunner) -> int | None:
-        """The exit status, or None once a leaving node has stopped everything."""
+        """Serves orders until told to exit. Returns the exit status, or None once a leaving node has stopped all."""
         clean_until = await first(epoch_runner.serve(), self._prepare_exit(epoch_runner))
         if clean_until is None:
             return 0
@@ -157,7 +174,10 @@ class NodeDaemon:
         return None
 
     async def _prepare_exit(self, epoch_runner: EpochRunner) -> float | None:
-        """For a leaving node, the time until which it may stop things cleanly. None for one that hands over."""
+        """Waits until the daemon is told to exit, and then drains the node or prepares the hand-over.
+
+        For a leaving node, it returns the time until which stops may be clean. For a hand-over, it returns None.
+        """
         context = epoch_runner.context
         await self._signal.until(lambda: self._exit)
         if self._exit is ExitMode.HAND_OVER:
@@ -170,6 +190,7 @@ class NodeDaemon:
         return await drain(context)
 
     async def _lengthen(self, context: EpochContext) -> None:
+        """Asks for a longer `lock_timeout`, so that the next daemon has time to start before the lock lapses."""
         renewer = context.renewer
         self._extra_time = HAND_OVER_TIME
         renewer.poke()
@@ -187,7 +208,7 @@ class NodeDaemon:
         )
 
     async def _let_go(self) -> None:
-        """Every stop is confirmed: release the watchdog."""
+        """Releases the watchdog's deadline. The caller has confirmed every stop."""
         self._deadline.follow(None)
         with suppress(TimeoutError):
             async with asyncio.timeout(LAST_WORDS):
@@ -217,6 +238,7 @@ class NodeDaemon:
         )
 
     def _terms(self, present: Terms | None) -> Terms:
+        """Returns the terms that the lock should have. `present` is None when a new lock is being taken."""
         view, deadline = self._view, self._deadline
         if present is not None and not view.ready:
             unextended = self._extra_time and present.lock_timeout < self._extra_time

@@ -24,12 +24,18 @@ RETRY_STOP = 0.5
 
 
 class EpochRunner:
+    """Runs the tasks of one epoch, and stops the node's resources when the epoch is over.
+
+    Each epoch gets a new one. `serve` must have ended before anything is stopped here, or a worker could start it
+    again.
+    """
+
     def __init__(self, context: EpochContext, acquirer: LockAcquirer) -> None:
         self.context = context
         self._acquirer = acquirer
 
     async def serve(self) -> None:
-        """Take orders until cancelled."""
+        """Carries out orders, probes and reports, until it is cancelled."""
         context = self.context
         dispatcher = Dispatcher(context)
         await first(
@@ -68,7 +74,10 @@ class EpochRunner:
             await self._news_of_nodes(directive)
 
     async def _news_of_nodes(self, seen: Directive) -> None:
-        """A node that has just enrolled has fewer rights until this host has written it down, so that does not wait."""
+        """Waits for the next upkeep, which comes early if the roster or the promise changes.
+
+        A node that has just enrolled has fewer rights until this host has written it down, so that must not wait.
+        """
         view = self.context.view
         await asyncio.sleep(UPKEEP / 10)
         await view.changed.until(
@@ -77,7 +86,10 @@ class EpochRunner:
         )
 
     def _receiving(self) -> bool:
-        """Only the manager can tell when a migration is over. To give up the lock before that would cost a reset."""
+        """Tells whether a guest may be migrating to this node.
+
+        Only the manager can tell when a migration is over. Giving up the lock before that would cost a reset.
+        """
         return any(entry.order.action is Action.RECEIVE for entry in self.context.journal.entries.values())
 
     def _status_line(self) -> str:
@@ -93,7 +105,10 @@ class EpochRunner:
         return "; ".join(parts)
 
     async def _follow_generation(self) -> None:
-        """The mirror may lag behind the lock, so a difference is checked with the store itself."""
+        """Ends the epoch if the store has a new generation.
+
+        The cluster view may lag behind the lock, so a difference is checked with the store itself.
+        """
         context = self.context
         while True:
             identity = context.view.state.identity
@@ -111,7 +126,10 @@ class EpochRunner:
         return problems
 
     async def wind_up(self) -> None:
-        """The epoch is over. Returns once every stop is confirmed; if one never is, the watchdog resets the host."""
+        """Stops everything once the epoch is over, and returns when every stop is confirmed.
+
+        If one never is, the watchdog resets the host, unless the node is disarmed.
+        """
         context, held_lock = self.context, self.context.renewer.held_lock
         owned = "; stopping everything that runs here" if context.deadline.owns else ""
         self._log("lock-lost", f"this node has lost its lock: {held_lock.over}{owned}", Level.WARNING)

@@ -1,4 +1,4 @@
-"""A node that leaves: it lets the manager take its resources away, and then stops what is left by itself."""
+"""A node that leaves lets the manager take its resources away, and then stops what is left by itself."""
 
 import asyncio
 from contextlib import suppress
@@ -16,7 +16,7 @@ RECKON_AGAIN = 5.0
 
 
 async def drain(context: EpochContext) -> float:
-    """Wait for the manager while that is of use. Returns the time by which the node's own clean stops must be over."""
+    """Waits for the manager while that is of use. Returns the time by which the node's own clean stops must be over."""
     began = context.host.clock.now()
     if not context.disarmed and (
         why := await first(_no_manager(context), _only_stuck_left(context), _time_up(context, began))
@@ -47,7 +47,7 @@ async def _no_manager(context: EpochContext) -> str:
 
 
 async def _time_up(context: EpochContext, began: float) -> str:
-    """The less that is left to stop, the longer the manager may have."""
+    """Returns the reason once the manager's time is up. The less there is left to stop, the longer it may have."""
     while True:
         timeout = context.view.settings.shutdown_timeout
         allowed = Chains(entry.order.resource for entry in context.journal.entries.values()).drain_time(timeout)

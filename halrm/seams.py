@@ -14,11 +14,13 @@ class AgentError(Exception):
 
 
 class Presence(Enum):
+    """What a probe has found out about a resource on this host."""
+
     RUNNING = auto()
     STOPPED = auto()
-    BROKEN = auto()  # failed or half there: it needs a stop
-    UNKNOWN = auto()  # cannot tell
-    UNFIT = auto()  # stopped, and it cannot run on this host: no such unit, agent, domain or link
+    BROKEN = auto()  # It has failed or is half there, so it needs a stop.
+    UNKNOWN = auto()  # The agent cannot tell. This never counts as stopped.
+    UNFIT = auto()  # It is stopped and cannot run on this host, which lacks its unit, agent, domain or link.
 
 
 class ProbeResult(Frozen, frozen=True):
@@ -34,50 +36,58 @@ class Agent(Protocol):
     """
 
     def belong_to(self, cluster_uid: str) -> None:
-        """Called before anything else, with the uid to stamp things with."""
+        """Sets the uid that things are stamped with. It is called before anything else."""
 
     def know(self, resources: Mapping[str, Resource]) -> None:
-        """All that exist now, so that what a removed one left behind counts as stale. The mapping is kept.
+        """Tells the agent of all resources that exist now, so that what a removed one left behind counts as stale.
 
-        A unit that the node still owns but the config no longer names is there too, under a key that is not its name.
+        The agent keeps the mapping. A unit that the node still owns but the config no longer names is in it too, under
+        a key that is not its name.
         """
 
     async def probe(self, resource: Resource) -> ProbeResult:
-        """Changes nothing, except to mend what may be mended in place."""
+        """Looks at the resource. It changes nothing, except to mend what may be mended in place."""
 
     async def survey(self, resources: Mapping[str, Resource]) -> dict[str, ProbeResult]:
-        """Probe many, changing nothing, and return those that are not simply stopped. Keeps its own time limits."""
+        """Probes many resources, and returns those that are not simply stopped.
+
+        It changes nothing, and keeps its own time limits.
+        """
 
     async def changed(self, resource: Resource) -> None:
-        """Return when a running resource may have stopped, or at once if it has. Never, for a type that is polled."""
+        """Returns when a running resource may have stopped, or at once if it has.
+
+        For a type that is polled, it never returns.
+        """
 
     async def start(self, resource: Resource, token: int) -> None: ...
 
     async def stop(self, resource: Resource) -> None:
-        """Stop it cleanly, and return only when nothing of it is left. Stopping what is stopped succeeds.
+        """Stops the resource cleanly, and returns only when nothing of it is left. Stopping what is stopped succeeds.
 
         Its `stop_timeout` is the time that this stop really has, which may be less than the config gives it.
         """
 
     async def kill(self, resource: Resource) -> None:
-        """Like `stop`, by force. Never called for a resource whose `force` is false."""
+        """Works like `stop`, but by force. It is never called for a resource whose `force` is false."""
 
     async def abort(self, resource: Resource) -> None:
-        """End any earlier action on it that may still be alive, even a previous daemon's, and wait until it has.
+        """Ends any earlier action on the resource that may still be alive, and waits until it has ended.
 
-        A stop that must not be cut short goes on instead, and the next `stop` or `kill` waits for it.
+        That includes a previous daemon's. A stop that must not be cut short goes on instead, and the next `stop` or
+        `kill` waits for it.
         """
 
     async def migrate(self, resource: Resource, target: str) -> None: ...
 
     async def check(self, resource: Resource) -> None:
-        """Run its health check once. Raises AgentError if it is unhealthy."""
+        """Runs the resource's health check once. Raises AgentError if it is unhealthy."""
 
     async def size(self, resources: Mapping[str, Resource]) -> dict[str, Use]:
-        """The cores and memory that guests are defined with. Leaves out what it cannot tell."""
+        """Returns the cores and memory that guests are defined with. It leaves out what it cannot tell."""
 
     async def use(self, resources: Mapping[str, Resource]) -> dict[str, Use]:
-        """What running resources use, as a mean since the last call. Leaves out what it cannot measure."""
+        """Returns what running resources use, as a mean since the last call. It leaves out what it cannot measure."""
 
 
 class WatchdogError(Exception):
@@ -89,17 +99,19 @@ class DeadlineStands(WatchdogError):
 
 
 class Acknowledgement(Frozen, frozen=True):
-    timeout: float  # as read back from the device
-    device: str  # its path, or "reset_command"
-    last_reset: str = ""  # the note that the previous boot left
+    """The watchdog daemon's answer to a deadline or a release that it has accepted."""
+
+    timeout: float  # This was read back from the device.
+    device: str  # This is the device's path, or "reset_command".
+    last_reset: str = ""  # This is the note that the previous boot left.
 
 
 class Watchdog(Protocol):
     async def set_deadline(self, deadline: float | None) -> Acknowledgement:
-        """Have the host reset once the clock passes the deadline. None releases it.
+        """Has the host reset once the clock passes the deadline. None releases the deadline.
 
         Calls take effect in the order in which they were made, or not at all, even when one is cancelled.
         """
 
     async def expect_released(self) -> Acknowledgement:
-        """Like a release, but if a deadline is set, it leaves that alone and raises DeadlineStands."""
+        """Works like a release, but if a deadline is set, it leaves that alone and raises DeadlineStands."""

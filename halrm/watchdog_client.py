@@ -10,14 +10,15 @@ from halrm.watchdog.memory import read_saved
 from halrm.watchdog.seams import DeadlineAlreadySet, NoWatchdog
 
 ANSWER_WAIT = 2.0
-RESTART_WAIT = 0.5  # for a daemon that was there a moment ago
+RESTART_WAIT = 0.5  # A watchdog daemon that was there a moment ago gets this long to come back.
 _PAUSE = 0.02
 
 
 class WatchdogClient:
-    """A call that ends without its answer drops the connection.
+    """The connection to the watchdog daemon. It makes one call at a time.
 
-    The daemon ignores a connection once a newer one has spoken, so that call cannot overtake a later one.
+    A call that ends without its answer drops the connection. The daemon ignores a connection once a newer one has
+    spoken, so that call cannot overtake a later one.
     """
 
     def __init__(self, run_dir: str) -> None:

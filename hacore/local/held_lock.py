@@ -1,4 +1,4 @@
-"""For how long a node may run resources. Pure."""
+"""The rule for how long a node may run resources. It does no I/O, and every program that asks goes by it."""
 
 from math import inf
 
@@ -9,13 +9,17 @@ from hacore.records.locks import Lock, Terms
 
 
 class HeldLock(Frozen, frozen=True):
-    """A node's own view of its epoch. While a change is unconfirmed, the stricter side of every term holds."""
+    """A node's own view of its lock, in one epoch.
 
-    lock: Lock  # known to be committed
-    revision: int  # of the last commit known
-    renewed: float  # when the last heartbeat that succeeded, or plea that was granted, was sent
-    proposed: Lock | None = None  # may or may not be committed
-    over: str = ""  # why. Once set, it stays
+    While a change of terms is unconfirmed, the store may hold either the old or the new ones, so the stricter side of
+    every term holds. Once `over` is set, nothing renews the epoch.
+    """
+
+    lock: Lock  # This is known to be committed.
+    revision: int  # This is the revision of the last commit that is known.
+    renewed: float  # This is when the last successful heartbeat, or the last granted request for time, was sent.
+    proposed: Lock | None = None  # This change may or may not be committed.
+    over: str = ""  # This says why the epoch is over. Once it is set, it stays.
 
     @property
     def _terms(self) -> tuple[Terms, ...]:
@@ -31,20 +35,26 @@ class HeldLock(Frozen, frozen=True):
 
     @property
     def watchdog(self) -> float | None:
-        """The longest timeout that the promise allows for. None if there is no promise."""
+        """Returns the longest watchdog timeout that the promise allows for, or None if there is no promise."""
         return min((terms.watchdog for terms in self._terms if terms.watchdog is not None), default=None)
 
     @property
     def until(self) -> float:
+        """Returns the time at which the lock lapses. The lock of a node that makes no promise never does."""
         return inf if self.watchdog is None else self.renewed + self.lock_timeout
 
     @property
     def deadline(self) -> float | None:
+        """Returns the time by which everything must have stopped, or else the watchdog resets the host."""
         return None if self.watchdog is None else self.until + self.stop_grace
 
     @property
     def managers(self) -> list[str]:
-        """The addresses that must all grant a plea. If either list is empty, any manager may end the epoch."""
+        """Returns the addresses of the managers that must all grant a request for more time.
+
+        If either the committed or the proposed list is empty, any manager may end the epoch. Then no grant counts, and
+        this returns no address.
+        """
         # Where two managers give one address, its answer would pass for both.
         if not all(0 < len(terms.managers) == len(set(terms.managers.values())) for terms in self._terms):
             return []
@@ -52,24 +62,31 @@ class HeldLock(Frozen, frozen=True):
 
 
 def checked(held_lock: HeldLock, now: float) -> HeldLock:
+    """Returns the held lock, marked as over if it has lapsed by now."""
     if held_lock.over or now < held_lock.until:
         return held_lock
     return replace(held_lock, over=f"no heartbeat has succeeded for {now - held_lock.renewed:.1f}s")
 
 
 def renewed(held_lock: HeldLock, sent: float, now: float) -> HeldLock:
+    """Extends the lock from the time at which the heartbeat was sent, unless it lapsed before the answer came."""
     held_lock = checked(held_lock, now)
     return held_lock if held_lock.over else replace(held_lock, renewed=max(held_lock.renewed, sent))
 
 
 def confirmed(held_lock: HeldLock, lock: Lock, revision: int, now: float) -> HeldLock:
+    """Records that the store holds `lock`. A proposal stays open until it is seen there, since it may commit late."""
     held_lock = checked(held_lock, now)
     proposed = None if lock == held_lock.proposed else held_lock.proposed
     return replace(held_lock, lock=lock, revision=revision, proposed=proposed)
 
 
 def proposing(held_lock: HeldLock, wanted: Lock, now: float) -> HeldLock:
-    """One change at a time, and only right after a heartbeat: shorter terms must not end the epoch on the spot."""
+    """Proposes the wanted lock under a new number, or returns the held lock unchanged if that has to wait.
+
+    Only one change is open at a time. It is proposed only right after a heartbeat, because shorter terms hold at once,
+    and must not end the epoch on the spot.
+    """
     if held_lock.proposed is not None or wanted == held_lock.lock:
         return held_lock
     if now - held_lock.renewed > min(wanted.terms.lock_timeout, held_lock.lock_timeout) / 4:

@@ -85,5 +85,5 @@ def remembering(membership: Membership, roster: Iterable[str], promise: float) -
 
 
 async def save(host: Host, membership: Membership) -> None:
-    data = encode(membership, editable=True)  # an operator may be told to delete `excluded`
+    data = encode(membership, editable=True)  # An operator may be told to delete `excluded`.
     await host.machine.offload(lambda: host.files.write(path_of(host), data, durable=True))

@@ -18,15 +18,17 @@ STOPPED = ProbeResult(Presence.STOPPED)
 
 
 class Reading(NamedTuple):
-    """Counters since the resource started, but for `memory`."""
+    """What a resource has used. Every figure but `memory` is a counter that runs from its start."""
 
-    cpu: float = 0.0  # seconds
+    cpu: float = 0.0  # This is in seconds.
     memory: int = 0
     net_rx: int = 0
     net_tx: int = 0
 
 
 class BaseAgent(ABC):
+    """The base of each type's agent. `HostAgent` makes one of each, and turns what they raise into failures."""
+
     def __init__(self, context: AgentContext) -> None:
         self.context = context
 
@@ -35,7 +37,7 @@ class BaseAgent(ABC):
 
     @abstractmethod
     async def survey(self, resources: Sequence[Resource]) -> dict[str, ProbeResult]:
-        """May leave out those that are stopped."""
+        """Probes many resources. It may leave out those that are stopped."""
 
     @abstractmethod
     async def start(self, resource: Resource, token: int) -> None: ...
@@ -50,7 +52,7 @@ class BaseAgent(ABC):
         await asyncio.Event().wait()
 
     async def abort(self, resource: Resource) -> None:  # noqa: B027
-        """Nothing to do where no action outlives its call."""
+        """Does nothing, which is right for a type whose actions never outlive their calls."""
 
     async def migrate(self, resource: Resource, target: str) -> None:
         raise AgentError("only a vm can migrate live")
@@ -78,7 +80,7 @@ def reason_of(error: Exception) -> str:
 
 def why_not_connected(error: OSError) -> str:
     if isinstance(error, ConnectionError) and error.errno:
-        return os.strerror(error.errno)  # asyncio's own text only repeats the address
+        return os.strerror(error.errno)  # asyncio's own text only repeats the address.
     return error.strerror or str(error)
 
 

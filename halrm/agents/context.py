@@ -29,6 +29,11 @@ _SCOPE_WAIT = 10.0
 
 
 class AgentContext:
+    """The agents' records in `run_dir`, the resources' output pipes, and the one connection to systemd.
+
+    There is one for each daemon. Its records outlast a restart of the daemon, and its attributes do not.
+    """
+
     def __init__(self, host: Host) -> None:
         self.host = host
         self.cluster = ""
@@ -79,7 +84,7 @@ class AgentContext:
         return self._systemd
 
     async def enclose(self, name: str, pid: int) -> str | None:
-        """Move a process out of the daemon's unit, with whose restart it would die. Returns its scope, if any."""
+        """Moves a process out of the daemon's unit, with whose restart it would die. Returns its new scope, if any."""
         if self.unit is None:
             return None
         scope = f"hacrm-{label_of(name)}-{os.urandom(4).hex()}.scope"

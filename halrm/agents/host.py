@@ -1,4 +1,4 @@
-"""The real agent: it hands each resource to the agent of its type, and lets no failure pass for a stop."""
+"""The real agent, behind the seam `halrm.seams.Agent`."""
 
 import asyncio
 import contextlib
@@ -18,7 +18,7 @@ from halrm.agents.linux.program import prepare_to_be_a_parent
 from halrm.agents.process.agent import ProcessAgent
 from halrm.seams import AgentError, Presence, ProbeResult
 
-# Loaded when first needed, for their libraries are large.
+# These agents are loaded when they are first needed, because their libraries are large.
 _KINDS = {
     SystemdUnit: ("systemd", "SystemdAgent"),
     Ip: ("ip", "IpAgent"),
@@ -29,6 +29,11 @@ _LIST_WAIT = 30.0
 
 
 class HostAgent:
+    """Hands each resource to the agent of its type, and lets no failure pass for a stop.
+
+    Whatever a probe raises becomes "cannot tell", and whatever an action raises becomes an AgentError.
+    """
+
     def __init__(self, host: Host) -> None:
         prepare_to_be_a_parent()
         self._context = AgentContext(host)
@@ -60,7 +65,7 @@ class HostAgent:
         try:
             await (await self._kind(resource)).changed(resource)
         except Exception:
-            await asyncio.sleep(1)  # the probe that follows says what is wrong
+            await asyncio.sleep(1)  # The probe that follows says what is wrong.
 
     async def start(self, resource: Resource, token: int) -> None:
         self._readings.pop(resource.name, None)

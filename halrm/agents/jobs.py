@@ -21,17 +21,22 @@ _RECORDS = "job"
 
 
 class Job(Frozen, frozen=True):
+    """The record of an action that runs as a program, by which any daemon of this boot can find its processes."""
+
     action: str
     boot: str
     pid: int
     born: int
     mark: int
-    cut: bool = False  # it did not finish, so what it spawned must go too
+    cut: bool = False  # The job did not finish, so what it spawned must go too.
     cgroup: str | None = None
 
 
 class Jobs:
-    """At most one for each resource."""
+    """Runs and ends jobs, of which each resource has at most one.
+
+    A job is on record before its program runs. Only a stop may run without its record, if that cannot be written.
+    """
 
     def __init__(self, context: AgentContext) -> None:
         self._context = context
@@ -48,7 +53,7 @@ class Jobs:
         scope: bool,
         before: Callable[[Job], None] = lambda _: None,
     ) -> CommandResult:
-        """If this is cancelled the job goes on. `scope` is for one that may leave daemons behind."""
+        """Runs a job to its end. If this is cancelled, the job goes on. `scope` is for one that may leave daemons."""
         mark = mark_of(os.urandom(16).hex())
 
         async def record(child: Watched) -> None:
@@ -59,7 +64,7 @@ class Jobs:
             try:
                 self._context.write(_RECORDS, name, job)
             except OSError:
-                if action != "stop":  # a full disk must not keep anything running
+                if action != "stop":  # A full disk must not keep anything running.
                     raise
 
         output = self._context.output(name)
@@ -74,7 +79,7 @@ class Jobs:
         return outcome
 
     def last(self, name: str) -> Job | None:
-        """The one whose end no daemon has seen yet."""
+        """Returns the resource's job, if no daemon has seen its end yet."""
         return self._recall(name)[0]
 
     def unfinished(self, name: str) -> Job | None:
@@ -82,7 +87,7 @@ class Jobs:
         return job if job and (job.cut or (leader and leader.alive)) else None
 
     async def wait(self, name: str, limit: float | None = None) -> bool:
-        """Whether its own process has ended within the limit."""
+        """Waits for the job's own process, and tells whether that has ended within the limit."""
         leader = self._recall(name)[1]
         if leader:
             with contextlib.suppress(TimeoutError):
@@ -91,14 +96,14 @@ class Jobs:
         return not (leader and leader.alive)
 
     def cut(self, name: str) -> None:
-        """Kill it now. `end` sees to the rest."""
+        """Kills the job's process group now. `end` sees to whatever else it has spawned."""
         leader = self._recall(name)[1]
         if leader and leader.alive:
             self._note_cut(name)
             leader.signal_group(signal.SIGKILL)
 
     async def end(self, name: str) -> None:
-        """Nothing is left of a job that had not finished. What a finished one left running stays."""
+        """Ends the job. Nothing is left of one that had not finished, but what a finished one left running stays."""
         self.cut(name)
         job, _ = self._recall(name)
         if job and job.cut:
@@ -108,7 +113,7 @@ class Jobs:
         self._jobs.pop(name, None)
 
     async def remains(self, job: Job) -> list[ProcessEntry]:
-        """The processes that a job has spawned, and that still run."""
+        """Returns the processes that a job has spawned, and that still run."""
         while job.boot == self._boot:
             table = await self._context.table.fresh()
             family = table.family([*table.marked(job.mark), *(pids_in(job.cgroup) if job.cgroup else ())])
@@ -138,7 +143,7 @@ class Jobs:
 
 
 async def own_cgroup(context: AgentContext, name: str, pid: int) -> str | None:
-    """Give a process a scope. Returns its cgroup, if that holds nothing else."""
+    """Gives a process a scope. Returns its cgroup, if that holds nothing else."""
     scope = await context.enclose(name, pid)
     cgroup = cgroup_of(pid) if scope else ""
     return cgroup if scope and cgroup.endswith(scope) else None

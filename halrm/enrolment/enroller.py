@@ -23,7 +23,7 @@ from halrm.enrolment import generation, rules
 from halrm.lock.deadline import WatchdogDeadline
 from halrm.run_dir.journal import Journal
 
-REMEMBER_EVERY = 1000  # revisions
+REMEMBER_EVERY = 1000  # The store's revision is written down again once it has grown by this much.
 SPEAK_EVERY = 0.5
 
 
@@ -32,10 +32,16 @@ class NotYet(Exception):
 
 
 class ShutOut(NotYet):
-    """It was removed, or is a clone."""
+    """This host was removed from the cluster, or is a clone."""
 
 
 class Enroller:
+    """Decides whether this host may be a node of the store's cluster, and keeps its records up to date.
+
+    The membership is saved to `state_dir` before the enrolment shows it in the store. So the cluster never relies on
+    something that this host would forget in a reboot.
+    """
+
     def __init__(self, host: Host, journal: Journal, deadline: WatchdogDeadline) -> None:
         self._host = host
         self._journal = journal
@@ -44,10 +50,10 @@ class Enroller:
         self._joined = f"{host.config.state_dir}/{memberships.JOINED}"
         self._facts = host.machine.facts()
         self._stored: Enrolment | None = None
-        self._noted: Lock | None = None  # as it was when the membership was last brought up to date
-        self._format = StoreFormat()  # as last read: the host's own may lag
+        self._noted: Lock | None = None  # This is the lock as it was when the membership was last brought up to date.
+        self._format = StoreFormat()  # This is the store's format as last read here. The host's own copy may lag.
         self.membership = Membership(host.machine.new_id(), host.config.name)
-        self.spoilt: str | None = None  # a generation in which the store was seen to go back
+        self.spoilt: str | None = None  # The store was seen to go back in this generation.
 
     async def check_format(self) -> None:
         self._format.see(keys.FORMAT, await get(self._host.store, keys.FORMAT))
@@ -55,7 +61,7 @@ class Enroller:
             raise TooNew(why)
 
     async def admit(self) -> tuple[Identity, list[Guard]]:
-        """The generation that the node may enrol in, and guards that hold for as long as that is so."""
+        """Returns the generation that the node may enrol in, and guards that hold for as long as that is so."""
         host, path = self._host, memberships.path_of(self._host)
         found, joined = await host.machine.offload(lambda: (memberships.load(host), memberships.load_invitation(host)))
         # Under another name it is another node, also if it is a clone that has been renamed.
@@ -82,7 +88,7 @@ class Enroller:
         elif removed:
             await self.exclude(Exclusion.REMOVED)
         if known.name not in enrolled:
-            # Written down before it enrols, so that its coming makes no other node a newcomer.
+            # The host writes the others down before it enrols, so that its coming makes none a newcomer.
             known = memberships.remembering(known, enrolled, 0.0)
         if known != found or known.identity != identity:
             await self._remember(replace(known, identity=identity, revision=revision))
@@ -91,7 +97,10 @@ class Enroller:
         return identity, [*guards, *await self._make_way(identity, enrolled)]
 
     async def speak_up(self) -> None:
-        """While this node is still stopping its resources, a wiped store must already learn to wait for it."""
+        """Keeps telling the store what this host remembers, until it is cancelled.
+
+        A wiped store must learn to wait for this node even while the node is still stopping its resources.
+        """
         host = self._host
         while True:
             with suppress(StoreError, Damaged, OSError):
@@ -101,7 +110,10 @@ class Enroller:
             await asyncio.sleep(SPEAK_EVERY)
 
     async def _recall(self) -> Membership:
-        """A daemon that has inherited its epoch has not read the file yet."""
+        """Returns the membership.
+
+        It reads the file if need be, which a daemon that inherited its epoch has not done.
+        """
         if self.membership.identity is None:
             host = self._host
             found = await host.machine.offload(lambda: memberships.load(host))
@@ -109,7 +121,7 @@ class Enroller:
         return self.membership
 
     async def note_terms(self, terms: Terms) -> None:
-        """Before the node enrols: it may be lost before it hears of any other promise."""
+        """Writes down the node's own promise before it enrols, since it may be lost before it hears of any other."""
         if (known := memberships.remembering(self.membership, (), roster.armed_promise(terms))) != self.membership:
             await self._remember(known)
 
@@ -122,6 +134,7 @@ class Enroller:
         )
 
     async def _make_way(self, identity: Identity, enrolled: dict[str, Enrolment]) -> list[Guard]:
+        """Raises NotYet if another node has this name or MAC address. Returns the guard on the address's claim."""
         store, name, claim, guards = self._host.store, self._host.config.name, None, list[Guard]()
         if self._facts.mac is not None:
             entry = await get(store, keys.MACS + self._facts.mac)
@@ -140,7 +153,7 @@ class Enroller:
         return guards
 
     def writes(self) -> list[Write]:
-        """They go into the commit that takes the lock."""
+        """Returns the writes that enrol the node. They go into the commit that takes the lock."""
         self._stored = self._enrolment()
         encode, name = self._format.encode, self._host.config.name
         writes: list[Write] = [Put(self._key, encode(self._stored)), Delete(keys.REMOVED + name), self._format.pin()[1]]
@@ -158,7 +171,7 @@ class Enroller:
         await self._host.store.commit([], [Put(keys.CLONES + self._host.config.name, self._format.encode(clone))])
 
     async def refresh(self, held_lock: HeldLock, directive: Directive) -> bool:
-        """Bring the enrolment and the membership up to date. False if the node has been removed."""
+        """Brings the enrolment and the membership up to date. Returns False if the node has been removed."""
         host = self._host
         if (await self._recall()).identity is None:
             return True
@@ -169,7 +182,11 @@ class Enroller:
         return True
 
     async def _keep_up(self, held_lock: HeldLock, directive: Directive) -> None:
-        """New terms are noted too: a store that forgot a disarming would trust promises that were taken back."""
+        """Writes down the roster, the promise and the store's revision when they have changed.
+
+        It does so after a change of terms too, because a store that forgot a disarming would trust promises that were
+        taken back.
+        """
         known, lock = self.membership, held_lock.lock
         complete = directive.complete_in == lock.generation and known.name in directive.roster
         kept = replace(known, roster=(), promise=0.0) if complete else known
@@ -187,7 +204,7 @@ class Enroller:
         await self.check_format()
         found = _readable({self._host.config.name: entry.value}).get(self._host.config.name, enrolment)
         if (found.uid, found.boot) != (enrolment.uid, enrolment.boot):
-            return True  # this epoch is over, as the next heartbeat will find
+            return True  # This epoch is over, as the next heartbeat will find.
         (guard, pin), value = self._format.pin(), self._format.encode(enrolment)
         if entry.value == value or await store.commit(
             [HasValue(self._key, entry.value), guard], [Put(self._key, value), pin]
@@ -196,7 +213,7 @@ class Enroller:
         return True
 
     async def note_revision(self, revision: int) -> None:
-        """So that a store which is restored while this node is away is noticed, however young the snapshot."""
+        """Writes down the revision, so that a restore in this node's absence is noticed, however young the snapshot."""
         if self.membership.identity is not None and revision > self.membership.revision:
             with suppress(OSError):
                 await self._remember(replace(self.membership, revision=revision))

@@ -14,7 +14,7 @@ from hacore.store.base import AtRevision, Entry, Guard, Put, get
 
 
 def went_back(membership: Membership, identity: Identity, revision: int) -> bool:
-    """Whether the store has lost something that this node saw in it."""
+    """Tells whether the store has lost something that this node saw in it."""
     known = membership.identity
     if known is None or identity.uid != known.uid:
         return False
@@ -22,9 +22,10 @@ def went_back(membership: Membership, identity: Identity, revision: int) -> bool
 
 
 def successor(membership: Membership, found: Identity | None, generation: str, *, gathering: bool = False) -> Identity:
-    """The cluster that this host remembers goes on, also where a new host has just founded another in its store.
+    """Returns the identity of a new generation.
 
-    What other hosts have added to `found` counts only while it is `gathering`. Later, those nodes may be gone.
+    The cluster that this host remembers goes on, even if a new host has just founded another in its store. What other
+    hosts have added to `found` counts only while that is `gathering`. Later, those nodes may be gone.
     """
     earlier = [identity for identity in (membership.identity, found) if identity is not None]
     if not earlier:
@@ -43,9 +44,10 @@ def with_memory(identity: Identity, membership: Membership) -> Identity:
 
 
 async def agree(host: Host, membership: Membership, spoilt: str | None, *, moving: bool) -> tuple[Identity, int, int]:
-    """The generation to work in, the revision of its key, and the store's.
+    """Returns the identity to work under, the revision of its key, and the store's revision.
 
-    `spoilt` is a generation that is known to have gone back. A host that is `moving` is meant to change clusters.
+    It first commits a new or amended identity if one is needed. `spoilt` is a generation that is known to have gone
+    back. A host that is `moving` is meant to change clusters.
     """
     while True:
         snapshot = await host.store.read(keys.IDENTITY)
@@ -74,7 +76,7 @@ async def agree(host: Host, membership: Membership, spoilt: str | None, *, movin
 
 
 async def _arrive(host: Host, membership: Membership, found: Identity, *, moving: bool) -> tuple[Identity, list[Guard]]:
-    """What the identity becomes when a host comes to a generation that it has not been in, and on what condition."""
+    """Returns what the identity becomes when a host first comes to a generation, and the guards for that change."""
     manager_state = await get(host.store, keys.MANAGER_STATE)
     gathering = roster.is_gathering(found, _manager_state_in(manager_state))
     if membership.identity is None or found.continues(membership.identity):
@@ -91,7 +93,7 @@ async def _arrive(host: Host, membership: Membership, found: Identity, *, moving
 
 
 def _manager_state_in(entry: Entry | None) -> ManagerState:
-    """The manager takes a damaged ledger for an absent one too."""
+    """Decodes the manager's state. A damaged one counts as absent, as it does for the manager."""
     with suppress(Damaged):
         if entry is not None:
             return decode(entry.value, ManagerState)
@@ -99,7 +101,10 @@ def _manager_state_in(entry: Entry | None) -> ManagerState:
 
 
 def _readable(value: bytes, membership: Membership) -> Identity | None:
-    """A damaged identity is a lost one. A node that remembers the cluster starts a new generation of it."""
+    """Decodes the identity.
+
+    A damaged one counts as lost, so a node that remembers the cluster starts a new generation.
+    """
     try:
         return decode(value, Identity)
     except Damaged as error:

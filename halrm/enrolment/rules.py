@@ -1,4 +1,4 @@
-"""Whether this host may enrol under its name and MAC address. Pure."""
+"""The rules for whether this host may enrol under its name and MAC address. They do no I/O."""
 
 from collections.abc import Mapping
 
@@ -9,14 +9,17 @@ from hacore.records.nodes import Enrolment, MacClaim
 
 
 def was_removed(membership: Membership, identity: Identity, entry: Enrolment | None, *, noted: bool) -> bool:
-    """Within one generation, only a removal takes an enrolment away. Across two, the store has `noted` it."""
+    """Tells whether this node was removed from the cluster.
+
+    Within one generation, only a removal takes an enrolment away. Across two, the store must have `noted` the removal.
+    """
     if not membership.enrolled_in or (entry is not None and entry.uid == membership.uid):
         return False
     return noted or membership.enrolled_in == identity.generation
 
 
 def objection(membership: Membership, cluster: str, enrolled: Mapping[str, Enrolment], claim: MacClaim | None) -> str:
-    """Why it may not, or nothing. `claim` is whatever holds this host's MAC address."""
+    """Returns why the host may not enrol, or an empty string. `claim` is whatever holds this host's MAC address."""
     me, owners = Stamp(cluster, membership.uid), {entry.uid: name for name, entry in enrolled.items()}
     name = membership.name
     if name in enrolled and judge(Stamp(cluster, enrolled[name].uid), me, owners) is Ownership.DUPLICATE:
@@ -35,7 +38,7 @@ def objection(membership: Membership, cluster: str, enrolled: Mapping[str, Enrol
 
 
 def foreign(membership: Membership, identity: Identity, path: str) -> str:
-    """Why this host belongs to another cluster than the store's, or nothing."""
+    """Returns a message if this host belongs to another cluster than the store's, or else an empty string."""
     if (known := membership.identity) is None or identity.continues(known):
         return ""
     return (
@@ -45,7 +48,7 @@ def foreign(membership: Membership, identity: Identity, path: str) -> str:
 
 
 def is_invited_back(membership: Membership, invitation: Invitation) -> bool:
-    """Whether its bundle is for the cluster that it remembers."""
+    """Tells whether the host's bundle is for the cluster that the host remembers."""
     known, invited = membership.identity, invitation.identity
     return known is not None and invited is not None and invited.continues(known)
 

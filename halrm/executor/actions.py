@@ -15,12 +15,12 @@ GONE = (Presence.STOPPED, Presence.UNFIT)
 
 
 def monitor_timing(resource: Resource) -> Check:
-    """A health check has its own timing, and leaves the type's monitor at the default."""
+    """Returns the timing of the type's monitor. If `check` is for a health check, the monitor keeps the default."""
     return Check() if resource.check.tests_health else resource.check
 
 
 async def attempt(what: str, action: Awaitable[object], limit: float) -> str:
-    """Why it failed, or nothing."""
+    """Runs the action within the limit. Returns why it failed, or an empty string."""
     try:
         async with asyncio.timeout(limit):
             await action
@@ -49,7 +49,7 @@ async def check(agent: Agent, resource: Resource) -> str:
 
 
 async def come_up(agent: Agent, resource: Resource, limit: float) -> str:
-    """Wait for the first check to pass. Returns why it did not, or nothing."""
+    """Waits for the first check to pass. Returns why it did not, or an empty string."""
     problem, pause = "", FIRST_CHECK
     try:
         async with asyncio.timeout(limit):
@@ -72,14 +72,15 @@ async def end_job(agent: Agent, resource: Resource) -> str:
 
 
 async def stop(agent: Agent, resource: Resource, clean_for: float) -> str:
-    """Cleanly, then by force. Returns why it may still be running, or nothing.
+    """Stops the resource cleanly, and then by force. Returns why it may still be running, or an empty string.
 
-    Where there is no force, the agent is only told of `clean_for`, and is waited for even when that has passed.
+    If the resource cannot be forced, the agent is only told of `clean_for`, and is waited for even after that.
     """
     limit, told = resource.stop_timeout, replace(resource, stop_timeout=max(clean_for, 0.0))
     if not can_be_forced(resource):
         problem = await attempt("the stop", agent.stop(told), limit)
-        if problem and resource.force:  # an OCF agent's: this waits for the same stop, or repeats one that has failed
+        # For an OCF agent, `kill` waits for the same stop, or repeats one that has failed.
+        if problem and resource.force:
             problem = await attempt("the stop", agent.kill(told), limit)
         why = "an OCF agent knows no force" if resource.force else "force is false"
         return f"{problem}; it is not killed, because {why}" if problem else ""

@@ -16,7 +16,10 @@ from halrm.seams import Agent
 
 
 class Slots:
-    """Limits how many actions run at once, and lets the daemon wait for a moment with none."""
+    """Limits how many actions run at once, and lets the daemon wait for a moment with none.
+
+    Once it is closed for a hand-over, no further action begins.
+    """
 
     def __init__(self, count: int) -> None:
         self._free = asyncio.Semaphore(count)
@@ -42,6 +45,8 @@ class Slots:
 
 @dataclass(frozen=True)
 class EpochContext:
+    """The parts that the tasks of one epoch share. The renewer, the reporter and the slots end with that epoch."""
+
     host: Host
     agent: Agent
     journal: Journal
@@ -50,7 +55,7 @@ class EpochContext:
     view: ClusterView
     reporter: Reporter
     slots: Slots
-    changed: Signal = field(default_factory=Signal)  # a worker has reported, or ended
+    changed: Signal = field(default_factory=Signal)  # It is notified when a worker has reported or ended.
 
     @property
     def disarmed(self) -> bool:

@@ -14,6 +14,12 @@ from halrm.executor.worker import work
 
 
 class Dispatcher:
+    """Watches this node's orders in the store, and passes each to the one worker of its resource.
+
+    It takes only orders of this epoch, and none before the first probe of everything is complete. What the journal
+    holds gets its worker at once, so that it is watched even while the store is away.
+    """
+
     def __init__(self, context: EpochContext) -> None:
         self._context = context
         self._prefix = f"{keys.ORDERS}{context.host.config.name}/"
@@ -22,9 +28,9 @@ class Dispatcher:
         self._signal = Signal()
         self._dirty: dict[str, None] = {}
         self.workers: dict[str, ResourceRunner] = {}
-        self.touched: set[str] = set()  # every resource that has had a worker since this was last emptied
-        self.informed = asyncio.Event()  # the store's orders have been taken in
-        self.probed = asyncio.Event()  # everything has been, under this epoch
+        self.touched: set[str] = set()  # These resources have had a worker since the prober last reset this set.
+        self.informed = asyncio.Event()  # It is set once the store's orders have been taken in.
+        self.probed = asyncio.Event()  # It is set once every resource has been probed under this epoch.
 
     async def run(self) -> None:
         async with self._tasks:
@@ -43,7 +49,7 @@ class Dispatcher:
         trusted = 0
         while True:
             if (reads := self._mirror.reads) != trusted:
-                # A restored store holds old orders. A heartbeat is what finds that out.
+                # A restored store holds old orders, and only a heartbeat finds out that it was restored.
                 await self._context.renewer.heard()
                 self._dirty.update(dict.fromkeys([*self.workers, *self._context.reporter.reports]))
                 trusted = reads

@@ -15,7 +15,10 @@ from halrm.seams import Agent
 
 
 async def evacuate(host: Host, agent: Agent, journal: Journal, clean_until: float) -> list[str]:
-    """In order, each cleanly for its share of the time and then by force. Returns what is not confirmed, and why."""
+    """Stops every resource in the journal, in order. Returns what is not confirmed as stopped, and why.
+
+    Each is stopped cleanly for its share of the time, and then by force.
+    """
     entries = dict(journal.entries)
     chains = Chains(entry.order.resource for entry in entries.values())
     over = {name: asyncio.Event() for name in entries}
@@ -44,7 +47,7 @@ async def evacuate(host: Host, agent: Agent, journal: Journal, clean_until: floa
 
 async def _stop(agent: Agent, entry: JournalEntry, turn: Callable[[str], Awaitable[float]]) -> str:
     resource = entry.order.resource
-    # Always: the journal cannot say whether a stop of ours was cut short.
+    # This is always done, because the journal cannot say whether one of this node's stops was cut short.
     problem = await actions.end_job(agent, resource)
     clean_for = await turn(resource.name)
     problem = problem or await actions.stop(agent, resource, clean_for)
@@ -54,7 +57,11 @@ async def _stop(agent: Agent, entry: JournalEntry, turn: Callable[[str], Awaitab
 
 
 async def clear_leftovers(agent: Agent, resources: Mapping[str, Resource]) -> None:
-    """A stop takes away a guest's definition only if it bears our stamp. What runs was ignored, and is left alone."""
+    """Takes away the definitions that the cluster made for guests that do not run here.
+
+    A stop takes away a definition only if it bears the cluster's stamp. A guest that runs was ignored, and is left
+    alone.
+    """
     defined = {name: each for name, each in resources.items() if isinstance(each.run, Vm) and each.run.xml}
     agent.know(resources)
     results = await agent.survey(defined)

@@ -1,4 +1,4 @@
-"""One resource's orders, as they arrive. It never goes back to an older one."""
+"""One resource's orders, as they arrive."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
@@ -11,9 +11,11 @@ from hacore.waiting import Signal
 
 
 class Inbox:
+    """Holds the order that a worker is carrying out, and the newest one. It never goes back to an older order."""
+
     def __init__(self, order: Order) -> None:
-        self.order = order  # in hand
-        self.newest: Order | None = order  # None: the store holds no order any more
+        self.order = order  # The worker is carrying this one out.
+        self.newest: Order | None = order  # It is None once the store holds no order any more.
         self.changed = Signal()
         self._scope: tuple[asyncio.Timeout, Callable[[], bool]] | None = None
 
@@ -40,7 +42,7 @@ class Inbox:
         return self.newest is None or self.newest.action is Action.STOP
 
     async def unless(self, interrupted: Callable[[], bool], work: Coroutine[Any, Any, object]) -> bool:
-        """Do the work, unless an order makes the condition true first. True if it was done."""
+        """Does the work, unless an order makes the condition true first. Returns True if the work was done."""
         if interrupted():
             work.close()
             return False

@@ -13,7 +13,7 @@ from halrm.seams import Agent, Presence, ProbeResult
 RECHECK_UNKNOWN = 1.0
 FALSE_ALARM = 0.2
 
-Doubt = Callable[[str], None]  # is told why the monitor cannot tell, and nothing once it can again
+Doubt = Callable[[str], None]  # It is told why the monitor cannot tell, and gets an empty string once it can again.
 
 
 async def until_failure(agent: Agent, clock: Clock, resource: Resource, doubt: Doubt) -> str:
@@ -23,7 +23,7 @@ async def until_failure(agent: Agent, clock: Clock, resource: Resource, doubt: D
 
 
 async def certain(agent: Agent, clock: Clock, resource: Resource, doubt: Doubt) -> ProbeResult:
-    """Probe until the agent can tell, or `unknown_timeout` has passed."""
+    """Probes until the agent can tell, or `unknown_timeout` has passed."""
     give_up = clock.now() + resource.unknown_timeout
     while (result := await actions.probe(agent, resource)).presence is Presence.UNKNOWN:
         if clock.now() >= give_up:

@@ -14,15 +14,21 @@ from halrm.executor.sizes import publish_sizes
 from halrm.executor.worker import SEEN
 from halrm.seams import Presence, ProbeResult
 
-SWEEP = 30.0  # for copies started by hand
+SWEEP = 30.0  # Everything is probed this often, to find copies that were started by hand.
 RECHECK = 5.0
-REST = 10  # times as long as the last survey took
+REST = 10  # The prober rests this many times as long as its last round took.
 WAIT_FOR_RETIREMENT = 2.0
-MAX_UNFIT = 1000  # the survey is part of every commit of reports
+MAX_UNFIT = 1000  # This is limited because the probe round is part of every commit of reports.
 MAX_WHY = 200
 
 
 class Prober:
+    """Finds copies that this node has no order for, and resources that cannot run here.
+
+    It reports on no resource that had a worker during the probe, since the result may be older than that worker's. It
+    marks a round as complete only after it has put that round's reports.
+    """
+
     def __init__(self, context: EpochContext, dispatcher: Dispatcher) -> None:
         self._context = context
         self._dispatcher = dispatcher
@@ -34,7 +40,7 @@ class Prober:
         await first(self._keep_probing(), self._keep_agent_informed())
 
     async def _keep_agent_informed(self) -> None:
-        """A start is refused if it clashes with another resource, so the agent must hear at once that one is gone."""
+        """Passes on each change of the catalog at once, since the agent refuses a start that clashes with another."""
         view = self._context.view
         while True:
             if view.ready:
@@ -42,7 +48,7 @@ class Prober:
             await view.changed.wait()
 
     def _inform_agent(self) -> None:
-        """A unit that is no longer in the config still counts while this node owns it.
+        """Tells the agent which resources exist. A unit that has left the config counts while this node owns it.
 
         Its successor may share a part with it under another name, which only this host can see.
         """
@@ -85,12 +91,15 @@ class Prober:
             await view.changed.until(lambda: view.state.directive.round != self._round, pause)
 
     def _after_a_rest(self, began: float, at_least: float) -> float:
-        """Probes that are slow, as those of many OCF agents are, come less often."""
+        """Returns when to probe next. Probes that are slow, as those of many OCF agents are, come less often."""
         now = self._context.host.clock.now()
         return now + min(max(at_least, REST * (now - began)), REST * at_least)
 
     async def _probe_many(self, names: Iterable[str] | None, *, asked: bool) -> None:
-        """What cannot be told is reported only when a start depends on it, that is, when the probe was asked for."""
+        """Probes the named resources, or all of them if `names` is None, and reports what it finds.
+
+        "Cannot tell" is reported only when a start depends on it, that is, when the manager has `asked` for the probe.
+        """
         context, dispatcher = self._context, self._dispatcher
         if asked:
             await context.changed.until(self._none_retiring, WAIT_FOR_RETIREMENT)

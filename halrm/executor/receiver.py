@@ -14,9 +14,10 @@ LOOK = 0.05
 
 
 async def doubt_about(host: Host, target: str, name: str, patience: float) -> str:
-    """Why the guest must not be sent, or nothing.
+    """Returns why the guest must not be sent, or an empty string.
 
-    The order may be old. A target that has rebooted since it agreed would take the guest, and nothing would cover it.
+    The order may be old. A target that has rebooted since it agreed would take the guest, and no promise would cover
+    it.
     """
     with suppress(TimeoutError, Damaged):
         async with asyncio.timeout(patience):
@@ -28,7 +29,7 @@ async def doubt_about(host: Host, target: str, name: str, patience: float) -> st
 
 
 async def _expects(store: Store, target: str, name: str) -> bool:
-    """Waits for a heartbeat of the epoch that agreed."""
+    """Waits for a heartbeat of the target's epoch that agreed. Returns False if that epoch or its order is gone."""
     entry, before = await get(store, f"{keys.ORDERS}{target}/{name}"), None
     if entry is None or (order := decode(entry.value, Order)).action is not Action.RECEIVE:
         return False

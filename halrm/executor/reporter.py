@@ -16,13 +16,19 @@ from hacore.waiting import Signal
 RETRY = 0.2
 ATTEMPT = 2.0
 MAX_DETAIL = 500
-MAX_UNFIT_BYTES = 400_000  # beside a full batch of the longest reports
-BURST = 2  # commits in a row that left more to say
-GATHER = 0.05  # in a burst, for each commit costs etcd and every manager far more than a report does
-TIDY = 0.1  # withdrawing a report can wait until the resource has started on its next node
+MAX_UNFIT_BYTES = 400_000  # This much fits in one commit beside a full batch of the longest reports.
+BURST = 2  # A burst is this many commits in a row that left more to say.
+GATHER = 0.05  # A burst pauses this long, since a commit costs etcd and every manager far more than a report does.
+TIDY = 0.1  # Withdrawing a report can wait until the resource has started on its next node.
 
 
 class Reporter:
+    """Holds this node's reports and its probe round for one epoch, and keeps the store in step with them.
+
+    Every commit writes the probe round's key, and is guarded on that key's revision. So a commit that arrives late
+    cannot undo a newer one.
+    """
+
     def __init__(self, host: Host, epoch: str) -> None:
         self._store = host.store
         self._encode = host.format.encode
@@ -30,7 +36,8 @@ class Reporter:
         self._round_key = keys.PROBE_ROUNDS + host.config.name
         self._signal = Signal()
         self._dirty: dict[str, None] = {}
-        self._revision: int | None = None  # of the survey's key; None when a commit's outcome is unknown
+        # This is the round key's revision. It is None while a commit's outcome is unknown.
+        self._revision: int | None = None
         self._stored = ProbeRound(epoch)
         self.probe_round = ProbeRound(epoch)
         self.reports: dict[str, Report] = {}
@@ -49,7 +56,7 @@ class Reporter:
         self._signal.notify()
 
     def put_probe_round(self, probe_round: ProbeRound) -> None:
-        """It reaches the store with, or after, every report that was put before."""
+        """Queues the probe round. It reaches the store with, or after, every report that was put before it."""
         # An unfit resource that is left out fails its start here, and then goes elsewhere.
         self.probe_round = replace(probe_round, unfit=dict(first_part(probe_round.unfit.items(), MAX_UNFIT_BYTES)))
         self._signal.notify()
@@ -87,7 +94,7 @@ class Reporter:
         probe_round = self._stored if self._dirty else self.probe_round
         writes.append(Put(self._round_key, self._encode(probe_round)))
         self._revision = None
-        # Sent again in any case: if this one is only late, the next one must be there to outdate it.
+        # After any failure these reports are sent again. If this commit is only late, the next one must outdate it.
         try:
             self._revision = await self._store.commit([AtRevision(self._round_key, revision)], writes, ATTEMPT)
         finally:
@@ -97,7 +104,10 @@ class Reporter:
             self._stored = probe_round
 
     async def _compare(self) -> int:
-        """Find what differs from the store. The first time, take over what an earlier daemon said in this epoch."""
+        """Finds what differs from the store, and returns the revision of the probe round's key.
+
+        The first time, it takes over what an earlier daemon reported in this epoch.
+        """
         marker = await get(self._store, self._round_key, ATTEMPT)
         entries = (await self._store.read(self._prefix, ATTEMPT)).entries
         stored = {key.removeprefix(self._prefix): entry.value for key, entry in sorted(entries.items())}

@@ -1,4 +1,4 @@
-"""A node's ownership of one resource: in the journal first, then with the watchdog, and only then in deed."""
+"""A node's ownership of one resource."""
 
 import asyncio
 from contextlib import suppress
@@ -23,6 +23,12 @@ class Uncovered(Exception):
 
 
 class ResourceRunner:
+    """One resource's orders and journal entry, with the steps that its worker takes on them.
+
+    Before the resource may start, it is first written to the journal and then covered by the watchdog's deadline. Its
+    entry is dropped only when it is stopped, was never started, or is merely to be watched.
+    """
+
     def __init__(self, context: EpochContext, order: Order) -> None:
         self.context = context
         self.inbox = Inbox(order)
@@ -46,7 +52,7 @@ class ResourceRunner:
         return self.context.journal.entries.get(self.name) or JournalEntry(self.order)
 
     async def take(self) -> None:
-        """Own the resource under the order in hand, with no earlier action still alive."""
+        """Takes ownership of the resource under the current order, once no earlier action is alive."""
         held = self.held
         if self.entry.job:
             await self.end_job()
@@ -60,7 +66,7 @@ class ResourceRunner:
                 raise
 
     async def take_to_stop(self) -> None:
-        """Like `take`, but nothing may stand in the way of a stop."""
+        """Works like `take`, but ignores failures, because nothing may stand in the way of a stop."""
         with suppress(Uncovered, OSError):
             self._open_entry()
             await self.ensure_covered(patience=0)
@@ -70,7 +76,10 @@ class ResourceRunner:
             self.context.journal.save_entry(JournalEntry(self.order, job=self.entry.job))
 
     async def ensure_covered(self, patience: float | None = None) -> None:
-        """Call it last thing before a start."""
+        """Waits until the watchdog's deadline covers the resource, or raises Uncovered.
+
+        It must be the last call before a start, because it also checks that the epoch is not over.
+        """
         context = self.context
         give_up = context.host.clock.now() + (
             context.renewer.held_lock.lock_timeout / 2 if patience is None else patience
@@ -80,7 +89,7 @@ class ResourceRunner:
                 raise Uncovered(context.deadline.problem or "no working watchdog")
             await asyncio.sleep(RETRY_WATCHDOG)
         if not context.renewer.alive():
-            await asyncio.Future()  # not the resource's failure: all workers are about to be cancelled
+            await asyncio.Future()  # The resource has not failed. All workers are about to be cancelled.
         self._covered = True
 
     def drop(self) -> None:
@@ -98,7 +107,7 @@ class ResourceRunner:
         self.note(job=False)
 
     async def clean_up(self) -> str:
-        """Stop whatever is there. Returns why something may be left, or nothing."""
+        """Stops whatever is there. Returns why something may be left, or an empty string."""
         async with self.context.slots.take():
             if self.entry.job and (problem := await actions.end_job(self.context.agent, self.resource)):
                 return problem

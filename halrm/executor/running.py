@@ -65,7 +65,7 @@ async def _start(runner: ResourceRunner) -> None:
 
 
 async def _monitor(runner: ResourceRunner) -> None:
-    """Until it fails, or its order or its policy changes."""
+    """Watches the resource until it fails, or until its order or its policy changes."""
     context, resource = runner.context, runner.resource
 
     def doubt(why: str) -> None:
@@ -100,7 +100,7 @@ def _may_restart(runner: ResourceRunner) -> bool:
 
 
 def _settle(runner: ResourceRunner, failure: str) -> None:
-    """Record how a start, or a spell of running, has ended."""
+    """Records how a start, or a spell of running, has ended."""
     if not failure:
         runner.note(done=True)
         return

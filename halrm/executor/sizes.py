@@ -13,7 +13,7 @@ ATTEMPT = 1.0
 
 
 async def publish_sizes(context: EpochContext, stored: Sizes) -> Sizes:
-    """Returns what the store holds now. What libvirt cannot tell at the moment keeps its last size."""
+    """Returns what the store holds now. A guest that libvirt cannot tell of at the moment keeps its last size."""
     resources = context.view.state.catalog.resources
     unsized = {
         name: each for name, each in resources.items() if isinstance(each.run, Vm) and not (each.cpu and each.memory)

@@ -18,7 +18,7 @@ SCHEDULERS_NOISE = {"cpu": 0.02, "memory": float(1 << 20)}
 
 
 def noise_of(config: Config) -> dict[str, float]:
-    """For each figure that is needed, the change that is too small to matter."""
+    """Returns, for each figure that is needed, the change that is too small to matter."""
     noise = dict(SCHEDULERS_NOISE) if _is_dynamic(config) else {}
     for rule in _rules(config):
         small = NOTABLE * (rule.below if rule.below > 0 else abs(rule.above))
@@ -27,7 +27,7 @@ def noise_of(config: Config) -> dict[str, float]:
 
 
 def differs(old: Usage, new: Usage, noise: dict[str, float]) -> bool:
-    """Enough to be worth a write: samples must not wear out the store."""
+    """Tells whether the usage has changed enough to be worth a write. Samples must not wear out the store."""
     if old.resources.keys() != new.resources.keys():
         return True
     pairs = [(old.host, new.host), *((old.resources[name], use) for name, use in new.resources.items())]
@@ -39,7 +39,7 @@ def differs(old: Usage, new: Usage, noise: dict[str, float]) -> bool:
 
 
 def heaviest(uses: dict[str, Use]) -> dict[str, Use]:
-    """As many as fit in one record."""
+    """Returns as many of the heaviest resources as fit in one record."""
     if json_size(uses) <= MAX_RECORD:
         return uses
     return dict(first_part(sorted(uses.items(), key=lambda item: (-item[1].memory, -item[1].cpu)), MAX_RECORD))
@@ -59,7 +59,7 @@ async def publish_usage(context: EpochContext) -> None:
                 await host.store.commit([], [Put(keys.USAGE + host.config.name, host.format.encode(usage))])
                 stored = usage
             except StoreError:
-                stored = None  # it may have been committed all the same
+                stored = None  # The write may have been committed all the same.
         shortest = min((rule.window / SAMPLES_PER_WINDOW for rule in _rules(config)), default=LONGEST_INTERVAL)
         await asyncio.sleep(min(max(shortest, SHORTEST_INTERVAL), LONGEST_INTERVAL))
 

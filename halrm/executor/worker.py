@@ -23,7 +23,7 @@ SEEN = {
 
 
 async def work(runner: ResourceRunner) -> None:
-    """Returns once the store holds no order for it, and the node no longer owns it."""
+    """Carries out orders until the store holds none for the resource, and the node no longer owns it."""
     inbox = runner.inbox
     while inbox.newest is not None or runner.held:
         inbox.take_next()
@@ -90,7 +90,10 @@ async def _migrate(runner: ResourceRunner) -> None:
 
 
 async def _end_migration(runner: ResourceRunner) -> None:
-    """While libvirt does not answer, the guest may still be on its way. The manager is told why nothing happens."""
+    """Ends the migration's job, and tells the manager why nothing happens while that fails.
+
+    For as long as libvirt does not answer, the guest may still be on its way.
+    """
     while problem := await actions.end_job(runner.context.agent, runner.resource):
         runner.report(Status.BUSY, problem, stuck=True)
         await asyncio.sleep(FIRST_STOP_RETRY)

@@ -24,10 +24,16 @@ SOON = 0.05
 RETRY = 0.5
 RETRY_SHUT_OUT = 5.0
 ATTEMPT = 2.0
-CLONE_BEATS = 8  # more than an earlier boot's late commits, and a manager's marks, can account for
+CLONE_BEATS = 8  # An earlier boot's late commits and a manager's marks cannot change a lock this often.
 
 
 class LockAcquirer:
+    """Takes and releases this node's lock, and logs what it waits for meanwhile.
+
+    It takes the lock only if that is absent or has ended, and always under a fresh epoch. It releases only a lock that
+    bears the token of the journal's holder.
+    """
+
     def __init__(self, host: Host, journal: Journal, deadline: WatchdogDeadline) -> None:
         self._host = host
         self._journal = journal
@@ -36,12 +42,15 @@ class LockAcquirer:
         self._waiting = LogOnce(host, "lock")
         self._shut_out = LogOnce(host, "shut-out")
         self._outage = LogOnce(host, "store", patience=2.0)
-        self._beats: set[int] = set()  # the revisions at which another holder's lock has been seen
-        self._announced = ""  # the epoch that this boot has said it waits for
+        self._beats: set[int] = set()  # Another holder's lock has been seen at these revisions.
+        self._announced = ""  # This boot has told the manager that it waits for this epoch to end.
         self.enroller = Enroller(host, journal, deadline)
 
     async def acquire(self, terms: Callable[[], Terms | None], clean_up: Callable[[], Awaitable[None]]) -> HeldLock:
-        """Only while the node owns nothing. `terms` gives None until the config is known."""
+        """Tries until it has the lock. It may be called only while the node owns nothing.
+
+        `terms` gives None until the config is known. `clean_up` runs when the host finds that it was removed.
+        """
         problem_logs = (self._shut_out, self._outage, self._waiting)
         self._beats.clear()
         while True:
@@ -84,7 +93,7 @@ class LockAcquirer:
         await self.release(None)
         identity, guards = await self.enroller.admit()
         free_at = await self._free_lock()
-        # Only now may the watchdog be released: a holder before us, in this boot, might have relied on it.
+        # Only now may the watchdog be released, since an earlier holder in this boot may have relied on it.
         if not await self._deadline.send() and not self._deadline.problem:
             return None
         if (terms := terms_now()) is None:
@@ -105,7 +114,7 @@ class LockAcquirer:
         return None if entry is None else decode(entry.value, Identity).generation
 
     async def _free_lock(self) -> int:
-        """The revision at which the lock is free to take."""
+        """Returns the revision at which the lock is free to take. Raises NotYet while it is held or being fenced."""
         entry = await get(self._host.store, self._key, ATTEMPT)
         if entry is None:
             return 0
@@ -128,7 +137,7 @@ class LockAcquirer:
             await self.enroller.exclude(Exclusion.CLONE)
 
     async def release(self, leaving: Leaving | None) -> None:
-        """End this boot's epoch, if it has one. Only once every stop is confirmed."""
+        """Ends this boot's epoch, if it has one. It may be called only once every stop is confirmed."""
         while (entry := await get(self._host.store, self._key, ATTEMPT)) is not None:
             lock = decode(entry.value, Lock)
             if lock.ended is not None or lock.holder != self._journal.holder.token:

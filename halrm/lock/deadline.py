@@ -1,4 +1,4 @@
-"""Keeps the watchdog's deadline in step with the permit, for as long as the node owns anything."""
+"""Keeps the watchdog's deadline in step with the held lock, for as long as the node owns anything."""
 
 import asyncio
 from math import inf
@@ -14,8 +14,8 @@ from halrm.seams import Acknowledgement, DeadlineStands, Watchdog, WatchdogError
 ANSWER_TIME = 1.0
 RETRY = 0.2
 RECHECK = 5.0
-REPEAT = 1.0  # a watchdog daemon that has lost its files must hear the deadline again before the device fires
-PATIENCE = 3.0  # a watchdog daemon that is being restarted is no news
+REPEAT = 1.0  # A watchdog daemon that has lost its files must hear the deadline again before the device fires.
+PATIENCE = 3.0  # A failure is logged only after this long, since the watchdog daemon may be restarting.
 UNACCOUNTED = (
     "an earlier halrm has set the watchdog's deadline, and its journal in run_dir is lost, so unknown resources may "
     "run here; this node starts nothing, and the watchdog will reset this host"
@@ -23,19 +23,25 @@ UNACCOUNTED = (
 
 
 class WatchdogDeadline:
+    """Sends the watchdog the deadline that is due, and remembers what the watchdog has acknowledged.
+
+    A deadline is due while the journal holds a resource and the lock makes a promise. A deadline that an earlier daemon
+    set is neither released nor moved unless the journal accounts for it.
+    """
+
     def __init__(self, host: Host, watchdog: Watchdog, journal: Journal) -> None:
         self._watchdog = watchdog
         self._journal = journal
         self._turn = asyncio.Lock()
         self._signal = Signal()
         self._problem_log = LogOnce(host, "watchdog", PATIENCE)
-        self._sure = False  # that the daemon holds `_given`: no call has been made or lost since it said so
+        self._sure = False  # The watchdog has acknowledged `_given`, and no call has been made or lost since.
         self._given: float | None = None
         self._may_be_set = True
-        self._grace = 0.0  # that `_given` includes
-        self.unaccounted = False  # a deadline stands that covers more than the journal names
+        self._grace = 0.0  # This is the stop grace that `_given` includes.
+        self.unaccounted = False  # A deadline stands that covers more than the journal names.
         self.permit: HeldLock | None = None
-        self.answer: Acknowledgement | None = None  # the last one
+        self.answer: Acknowledgement | None = None  # This is the watchdog's last answer.
 
     @property
     def problem(self) -> str:
@@ -43,11 +49,12 @@ class WatchdogDeadline:
 
     @property
     def owns(self) -> bool:
+        """Tells whether the node owns any resource. An entry that cannot be read counts as one."""
         return bool(self._journal.entries or self._journal.unreadable)
 
     @property
     def until(self) -> float:
-        """When to stop everything so as not to be reset, if the watchdog takes no later deadline."""
+        """Returns when everything must begin to stop to avoid a reset, if the watchdog takes no later deadline."""
         return inf if self._given is None or self._deadline is None else self._given - self._grace
 
     @property
@@ -70,7 +77,7 @@ class WatchdogDeadline:
                 await self._signal.wait(RECHECK if self._given is None else REPEAT)
 
     async def settle(self) -> bool:
-        """True once the watchdog holds the deadline that is due, with a timeout that the promise allows for."""
+        """Returns True if the watchdog now holds the deadline that is due, with a timeout that the promise allows."""
         async with self._turn:
             if not (self._sure and self._deadline == self._given) and not await self._send():
                 return False
@@ -87,11 +94,11 @@ class WatchdogDeadline:
 
     async def _send(self) -> bool:
         if self.owns and self.permit is None:
-            return True  # the deadline that an earlier daemon gave must stand
+            return True  # The deadline that an earlier daemon gave must stand.
         deadline, grace = self._deadline, self.permit.stop_grace if self.permit else 0.0
         self._sure, self._may_be_set = False, self._may_be_set or deadline is not None
         if deadline is None:
-            self._given = None  # a release that goes unanswered may still have happened
+            self._given = None  # A release that goes unanswered may still have happened.
         try:
             async with asyncio.timeout(ANSWER_TIME):
                 self.answer = await self._set(deadline)
@@ -110,7 +117,7 @@ class WatchdogDeadline:
         return True
 
     async def _set(self, deadline: float | None) -> Acknowledgement:
-        """A deadline that the journal cannot account for is neither released nor moved."""
+        """Calls the watchdog. A deadline that the journal cannot account for is neither released nor moved."""
         if self._journal.holder.unchecked:
             answer = await self._watchdog.expect_released()
             self.unaccounted = False

@@ -1,4 +1,4 @@
-"""Keeps one epoch alive: heartbeats, changes of terms, and pleas while the store is away."""
+"""Keeps one epoch alive with heartbeats, changes its terms, and asks for grants while the store is away."""
 
 import asyncio
 from collections.abc import Callable
@@ -19,10 +19,16 @@ from hacore.waiting import Signal, first
 from halrm.lock.deadline import WatchdogDeadline
 from halrm.run_dir.journal import Journal
 
-BEATS = 10  # in one lock_timeout
+BEATS = 10  # This many heartbeats are sent in one lock_timeout.
 
 
 class LockRenewer:
+    """Sends this node's heartbeats for one epoch, and passes each change on to the journal and the watchdog.
+
+    A heartbeat or a grant counts from when it was sent. Once the lock has lapsed, the same epoch is never renewed
+    again, whatever succeeds later.
+    """
+
     def __init__(
         self,
         host: Host,
@@ -39,13 +45,13 @@ class LockRenewer:
         self._key = keys.LOCKS + host.config.name
         self._poke = Signal()
         self._poked = False
-        self._committed = -inf  # when the last heartbeat that succeeded was sent
+        self._committed = -inf  # This is when the last heartbeat that succeeded was sent.
         self._began = host.clock.now()
-        self._value: bytes | None = None  # as it stands in the store
+        self._value: bytes | None = None  # These are the lock's bytes in the store, or None if they must be read again.
         self.outage = LogOnce(host, "store", patience=held_lock.lock_timeout / 4)
         self.changed = Signal()
         self.held_lock = held_lock
-        self.went_back = False  # the store was restored or wiped
+        self.went_back = False  # The store was restored or wiped.
         deadline.follow(held_lock)
 
     @property
@@ -57,6 +63,7 @@ class LockRenewer:
         return self._host.clock.now() - max(self._committed, self._began) > self.held_lock.lock_timeout / 2
 
     def alive(self) -> bool:
+        """Tells whether the epoch goes on. It first ends the epoch if the lock or the watchdog's time has run out."""
         now = self._host.clock.now()
         self._keep(held_locks.checked(self.held_lock, now))
         if now >= self._deadline.until:
@@ -68,18 +75,18 @@ class LockRenewer:
             self._keep(replace(self.held_lock, over=why))
 
     def poke(self) -> None:
-        """Send the next heartbeat now."""
+        """Has the next heartbeat sent now."""
         self._poked = True
         self._poke.notify()
 
     async def heard(self) -> None:
-        """Wait for a heartbeat that is sent from now on to succeed."""
+        """Waits until a heartbeat that was sent after this call has succeeded."""
         now = self._host.clock.now()
         self.poke()
         await self.changed.until(lambda: self._committed >= now)
 
     async def run(self) -> None:
-        """Returns when the epoch is over."""
+        """Renews the lock, and returns when the epoch is over."""
         if self.alive():
             await first(self._beat(), self._ask_for_grants(), self._expire())
 
@@ -122,7 +129,7 @@ class LockRenewer:
         now = self._host.clock.now()
         self._value, self._committed = value, sent
         self._keep(held_locks.renewed(held_locks.confirmed(self.held_lock, lock, revision, now), sent, now))
-        if self._propose():  # by the next heartbeat, much shorter terms would have run out already
+        if self._propose():  # By the next regular heartbeat, much shorter terms would have run out already.
             self.poke()
 
     def _propose(self) -> bool:
@@ -135,7 +142,10 @@ class LockRenewer:
         return False
 
     async def _next_lock(self) -> Lock:
-        """New terms are in the journal, and the watchdog keeps to them, before the store can have them."""
+        """Returns the lock that the next heartbeat writes.
+
+        New terms must be in the journal, and the watchdog must keep to them, before the store can have them.
+        """
         self._propose()
         proposed = self.held_lock.proposed
         if proposed is None:
@@ -145,7 +155,10 @@ class LockRenewer:
         return proposed
 
     async def _look(self, timeout: float) -> None:
-        """Find out why a guard failed: a change of ours that committed late, or somebody else's."""
+        """Reads the lock, at the start or after a guard has failed.
+
+        A change of this node's that committed late is taken in. A change by anybody else ends the epoch.
+        """
         snapshot = await self._host.store.read(self._key, timeout)
         entry = snapshot.entries.get(self._key)
         if (snapshot.revision if entry is None else entry.revision) < self.held_lock.revision:
@@ -164,6 +177,7 @@ class LockRenewer:
         return self.poke()
 
     async def _ask_for_grants(self) -> None:
+        """Asks the listed managers for more time while heartbeats fail. That counts only if all of them grant it."""
         peers, grant_request = self._host.peers, GrantRequest(self._host.config.name, self.epoch)
         while True:
             span, asked = self.held_lock.lock_timeout, self._host.clock.now()

@@ -1,7 +1,7 @@
 """What `halrm` writes to `run_dir` before it acts, so that the next one within this boot can carry on.
 
-Anybody may delete these files. A living daemon puts them back. The next one can tell that some are missing, because
-the holder has a tally of the charges, and the permit has a copy of the holder.
+Anybody may delete these files. A living daemon puts them back. The next one can tell that some are missing, because the
+holder has a tally of the entries, and the held lock's file has a copy of the holder.
 """
 
 from collections.abc import Iterable
@@ -30,20 +30,29 @@ T = TypeVar("T")
 
 
 class _SavedLock(HeldLock, frozen=True):
+    """The content of the held lock's file. It has a copy of the holder, in case the holder's own file is lost."""
+
     holder: Holder | None = None
 
 
 class Journal:
+    """The holder, the held lock and an entry for each resource that the node owns, in memory and on disk.
+
+    An entry's file is written before the tally counts it, and removed only after the tally has dropped it. So a daemon
+    that dies between two writes never seems to have lost an entry. `unreadable` names what is damaged or lost. While it
+    names anything, unknown resources may run here.
+    """
+
     def __init__(self, host: Host) -> None:
         self._files = host.files
-        self._behind = True  # the holder and the permit on disk may be out of date
-        self._missing = 0  # the tally of the charges whose files were gone at the start
+        self._behind = True  # The holder and the held lock on disk may be out of date.
+        self._missing = 0  # This is the tally of the entries whose files were gone at the start.
         self.folder = journal_folder(host.config.run_dir)
         self.unreadable: list[str] = []
         self.entries: dict[str, JournalEntry] = {}
         holder, saved = self._read(HOLDER_FILE, Holder), self._read(LOCK_FILE, _SavedLock)
         if saved is not None:
-            # A permit with no holder in it is the first version's, which does not keep the tally up.
+            # A lock file with no holder in it is the first version's, which does not keep the tally up.
             holder = saved.holder or (holder and replace(holder, tally=None))
         if holder is not None and holder.boot != host.machine.boot_id():
             self._discard()
@@ -57,10 +66,10 @@ class Journal:
         self.holder = replace(self.holder, tally=_tally(names) ^ self._missing)
 
     def _inherit(self, holder: Holder | None, names: list[str]) -> Holder | None:
-        """The earlier holder, if this daemon can answer for its lock."""
+        """Returns the earlier holder, if this daemon can answer for its lock."""
         if holder is None or holder.tally is None:
             return holder if self.held_lock else None
-        # One charge too many is no loss: its file is written before it is counted, and removed afterwards.
+        # One entry too many is no loss: its file is written before it is counted, and removed afterwards.
         missing = holder.tally ^ _tally(names)
         if not missing or any(missing == _tally([name]) for name in names):
             return holder
@@ -71,7 +80,10 @@ class Journal:
         return holder
 
     def _begin_anew(self, host: Host, earlier: Holder | None) -> Holder:
-        """With a new token it cannot release the earlier lock, which would tell the cluster that nothing runs here."""
+        """Returns a holder with a new token.
+
+        That holder cannot release the earlier lock, which would tell the cluster that nothing runs here.
+        """
         self.held_lock = None
         uid = earlier.cluster_uid if earlier else ""
         return Holder(host.machine.boot_id(), host.machine.new_id(), uid, unchecked=True)
@@ -111,7 +123,7 @@ class Journal:
         if name not in self.entries:
             return
         self._count(name)
-        with suppress(OSError):  # a full disk must not hold up a stop
+        with suppress(OSError):  # A full disk must not hold up a stop.
             self._catch_up()
         try:
             self._files.remove(self._entry_path(name))
@@ -120,11 +132,11 @@ class Journal:
             raise
         del self.entries[name]
         if self._behind:
-            with suppress(OSError):  # there may be room now
+            with suppress(OSError):  # There may be room on the disk now.
                 self._catch_up()
 
     def restore(self) -> list[str]:
-        """Bring the files up to date. Returns those that somebody had deleted. Raises OSError."""
+        """Brings the files up to date, and returns those that somebody had deleted. Raises OSError."""
         there = set(self._files.names(f"{self.folder}/{ENTRIES_FOLDER}")) if self.entries else set()
         lost = [name for name in self.entries if entry_file(name) not in there]
         for name in lost:
@@ -136,7 +148,7 @@ class Journal:
         return gone + [f"the charge of {name}" for name in lost]
 
     def _count(self, name: str) -> None:
-        """Add it to the tally, or take it out again."""
+        """Adds the entry to the tally, or takes it out if it is in. The tally is an XOR, so one step does both."""
         self.holder = replace(self.holder, tally=(self.holder.tally or 0) ^ _tally([entry_file(name)]))
         self._behind = True
 
@@ -162,7 +174,7 @@ class Journal:
             return None
 
     def _discard(self) -> None:
-        """It is from an earlier boot: `run_dir` is on a disk."""
+        """Removes a journal from an earlier boot, which is still there if `run_dir` is on a disk."""
         for name in self._files.names(f"{self.folder}/{ENTRIES_FOLDER}"):
             self._files.remove(f"{self.folder}/{ENTRIES_FOLDER}/{name}")
         self._files.remove(f"{self.folder}/{LOCK_FILE}")

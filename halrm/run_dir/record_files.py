@@ -1,7 +1,7 @@
 """Keeps the agents' records in `run_dir/agents` from being lost.
 
 Without its record, a start that is under way would outlive a confirmed stop. So each record has a spare copy among the
-journal's charges: whoever deletes the folders of both takes the charges too, and the journal notices that.
+journal's entries. Whoever deletes the folders of both deletes the entries too, and the journal notices that.
 """
 
 from contextlib import suppress
@@ -14,7 +14,10 @@ _SPARE = ".spare"
 
 
 class RecordFiles:
-    """The files seam, as the agents get it."""
+    """The files seam that the agents get. It keeps a copy of each record in memory, and a spare on disk.
+
+    A record is gone only once it has been removed through this class. Other paths are passed through.
+    """
 
     def __init__(self, files: Files, run_dir: str) -> None:
         self._files = files
@@ -34,7 +37,7 @@ class RecordFiles:
             self.read(path)
 
     def read(self, path: str, limit: int | None = None) -> bytes | None:
-        """The file comes before the copy, since a wrapper's shell or the operator may have written to it."""
+        """Prefers the file to the copy, since a wrapper's shell or the operator may have written to the file."""
         if not path.startswith(self._folder):
             return self._files.read(path, limit)
         if (data := self._files.read(path)) is None:
@@ -49,7 +52,10 @@ class RecordFiles:
             self._keep(path, data)
 
     def _keep(self, path: str, data: bytes) -> None:
-        """An empty file is not kept: put back later, it would say of a wrapper that it has never run."""
+        """Keeps a copy, unless the file is empty.
+
+        If an empty file were put back later, it would say of a wrapper that it has never run.
+        """
         with suppress(OSError):
             if data:
                 self._kept[path] = data
@@ -68,12 +74,12 @@ class RecordFiles:
         return sorted({*self._files.names(folder), *(name for parent, _, name in kept if parent == folder)})
 
     def restore(self) -> list[str]:
-        """Put back what is gone, and return its names. Raises OSError."""
+        """Puts back the records that are gone, and returns their names. Raises OSError."""
         folders = {self._spares, *(path.rpartition("/")[0] for path in self._kept)} if self._kept else set()
         there = {f"{folder}/{name}" for folder in folders for name in self._files.names(folder)}
         lost = [path for path in self._kept if path not in there or self._spare_of(path) not in there]
         for path in lost:
-            if path not in there:  # another process may have it open
+            if path not in there:  # A file that is still there is left alone, since another process may have it open.
                 self._files.write(path, self._kept[path])
             self._write_spare(path)
         return [f"the record {path.removeprefix(self._folder)}" for path in lost]

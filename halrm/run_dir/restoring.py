@@ -10,7 +10,7 @@ from hacore.records.events import Event, Level
 LOOK = 1.0
 MOST_NAMED = 5
 
-Restorer = Callable[[], list[str]]  # returns what it had to put back, and raises OSError
+Restorer = Callable[[], list[str]]  # It returns what it had to put back, and raises OSError.
 
 
 async def keep_restoring(host: Host, restorers: Sequence[Restorer]) -> None:

@@ -8,7 +8,10 @@ from halrm.watchdog.seams import NoWatchdog
 
 
 class ResetCommand:
-    """Uses posix_spawn directly: `subprocess` and `shutil` would add a megabyte of locked memory."""
+    """Launches `reset_command`, and remembers how the last launch went. It never waits for the command.
+
+    It uses posix_spawn directly, because `subprocess` and `shutil` would add a megabyte of locked memory.
+    """
 
     def __init__(self, on_launch: Callable[[], None] = lambda: None) -> None:
         self._on_launch = on_launch
@@ -23,7 +26,7 @@ class ResetCommand:
 
     def launch(self, argv: tuple[str, ...]) -> None:
         self._on_launch()
-        self.failure()  # reaps an earlier one
+        self.failure()  # This reaps an earlier launch.
         self._program, self._pid, self._failure = argv[0], None, None
         try:
             self._pid = os.posix_spawnp(argv[0], argv, os.environ, setsigdef=(signal.SIGPIPE, signal.SIGHUP))

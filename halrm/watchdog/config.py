@@ -26,7 +26,7 @@ class DaemonConfig(NamedTuple):
 
 
 class BadConfig(Exception):
-    run_dir: str | None = None  # if that much could be read
+    run_dir: str | None = None  # It is set if that much of the file could be read.
 
 
 def find(path: str | None) -> str:

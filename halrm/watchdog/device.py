@@ -14,7 +14,7 @@ from halrm.watchdog.seams import Log, NoWatchdog
 CARDRESET = 0x20
 MAGICCLOSE = 0x100
 ALARMONLY = 0x400
-LONGEST = 120  # a device whose shortest timeout is longer than this is of no use
+LONGEST = 120  # A device whose shortest timeout is longer than this is of no use.
 _SOFTDOG = "Software Watchdog"
 _DISABLE, _ENABLE = 1, 2
 _INFO = struct.Struct("II32s")
@@ -36,7 +36,7 @@ _GET_TIMEOUT = ioctl_number(_MACHINE, 7, _INT.size)
 
 
 def unsafe(identity: str, flags: int, *, nowayout: bool, soft_noboot: bool) -> str | None:
-    """Why a device could not be relied on to reset the host."""
+    """Returns why a device cannot be relied on to reset the host, or None if it can."""
     if flags & ALARMONLY:
         return f"({identity}) only raises an alarm, and resets nothing; set watchdog.device to another, or use softdog"
     if not flags & MAGICCLOSE and not nowayout:
@@ -53,13 +53,16 @@ def unsafe(identity: str, flags: int, *, nowayout: bool, soft_noboot: bool) -> s
 
 
 class KernelDevice:
-    """The descriptor is a bare number: a file object could close it, and so ping, when it is collected."""
+    """The real watchdog device, with what has been found out about it since it was opened.
+
+    The descriptor is a bare number, because a file object would close it when it is collected, and a close is a ping.
+    """
 
     def __init__(self, log: Log) -> None:
         self._log = log
         self._path = ""
         self._fd = -1
-        self._identity: str | None = None  # until it has answered as a watchdog
+        self._identity: str | None = None  # It is None until the device has answered as a watchdog.
         self._nowayout = False
         self._soft_noboot = False
         self._stopped = False
@@ -80,10 +83,10 @@ class KernelDevice:
         except OSError as error:
             if os.fstat(self._fd).st_rdev != diagnose.LEGACY:
                 raise NoWatchdog(self._not_a_watchdog()) from error
-            self._identity = ""  # a watchdog all the same, which opening has started
+            self._identity = ""  # It is a watchdog all the same, and opening it has started it.
             raise NoWatchdog(f"{self._path} does not tell what it is; set watchdog.device to another") from error
         identity = name.partition(b"\0")[0].decode(errors="replace")
-        if self._identity is None:  # it is slow to find out, and cannot change while the device is open
+        if self._identity is None:  # This is slow to find out, and cannot change while the device is open.
             self._soft_noboot = identity == _SOFTDOG and diagnose.soft_noboot()
         self._identity = identity
         if identity == ipmi.IDENTITY:
@@ -115,14 +118,14 @@ class KernelDevice:
         try:
             self._ask(_SET_OPTIONS, _ENABLE)
         except OSError as error:
-            if self._stopped:  # otherwise opening it has started it, and an old driver need not know this request
+            if self._stopped:  # Otherwise opening it has started it, and an old driver need not know this request.
                 raise NoWatchdog(f"{self._path} cannot be started ({error.strerror}); see the kernel's log") from error
         self._stopped = False
 
     def stop(self) -> bool:
         if self._identity is None:
             return True
-        if self._nowayout:  # ipmi_watchdog would stop all the same
+        if self._nowayout:  # This is checked here, because ipmi_watchdog would stop in spite of nowayout.
             return False
         try:
             self._ask(_SET_OPTIONS, _DISABLE)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-LEGACY = os.makedev(10, 130)  # /dev/watchdog, a second name for watchdog0
+LEGACY = os.makedev(10, 130)  # This is /dev/watchdog, a second name for watchdog0.
 _CLASS = "/sys/class/watchdog"
 
 
@@ -28,7 +28,10 @@ def nowayout(number: int) -> bool:
 
 
 def soft_noboot() -> bool:
-    """softdog hides this parameter from sysfs. It logs it when it is loaded, but the kernel's log may have wrapped."""
+    """Tells whether softdog was loaded with `soft_noboot`, as far as that can be found out.
+
+    softdog hides this parameter from sysfs. It logs it when it is loaded, but the kernel's log may have wrapped.
+    """
     return asks_for_noboot(_kernel_log(), read_text("/proc/cmdline"), _module_options())
 
 

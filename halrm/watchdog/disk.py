@@ -7,13 +7,13 @@ from contextlib import suppress
 
 
 class Writer:
-    """Runs jobs in order. A job that has not begun is dropped when a newer one comes."""
+    """Runs jobs in order, on a thread of its own. A job that has not begun is dropped when a newer one comes."""
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._next: Callable[[], object] | None = None
         self._idle = True
-        self.error: OSError | None = None  # of the last job
+        self.error: OSError | None = None  # This is how the last job failed, if it did.
         threading.Thread(target=self._work, daemon=True).start()
 
     def submit(self, job: Callable[[], object]) -> None:

@@ -21,21 +21,29 @@ from halrm.watchdog.seams import (
 )
 
 PINGS_PER_TIMEOUT = 4
-RETRY = 2.0  # between tries of a refused device
-BLIND_PING = 0.5  # between pings of a refused device that cannot be stopped, whose timeout may be one second
+RETRY = 2.0  # A refused device is tried again after this long.
+BLIND_PING = 0.5  # A refused device that cannot be stopped is pinged this often, since its timeout may be one second.
 
 
 class Stage(Enum):
+    """How far the device has been set up. Each step is one call, so that the deadline is checked between any two."""
+
     CLOSED = auto()
     OPENED = auto()
     VALIDATED = auto()
     TIMED = auto()
     READY = auto()
-    STOPPED = auto()  # it works, and is held open, but no deadline needs it
-    TOO_SLOW = auto()  # its timeout is longer than the acknowledged one, so any ping could break the promise
+    STOPPED = auto()  # The device works and is held open, but no deadline needs it.
+    TOO_SLOW = auto()  # Its timeout is longer than the acknowledged one, so any ping could break the promise.
 
 
 class Feeder:
+    """Pings the watchdog until the deadline passes, and then lets it reset the host.
+
+    It makes no call that could be a ping while the deadline has passed. It acknowledges a deadline only once that is
+    saved and something enforces it, and it never disarms the device while one is set.
+    """
+
     def __init__(
         self,
         settings: WatchdogSettings,
@@ -56,11 +64,11 @@ class Feeder:
         # The promise rests on the acknowledged settings, so an edit of node.toml waits for a release.
         self._settings = armed.settings if armed else settings
         self._inherited = armed is not None
-        self._arming = False  # the device runs for a first deadline that is not saved yet
+        self._arming = False  # The device runs for a first deadline that is not saved yet.
         self._stage = Stage.CLOSED
         self._problem = ""
-        self._described = ""  # as last logged
-        self._due = -math.inf  # the next ping, or the next try
+        self._described = ""  # This is the description that was last logged.
+        self._due = -math.inf  # This is the time of the next ping, or of the next try.
         self._starving = False
         self._launched = False
         if not self._passed():
@@ -82,7 +90,7 @@ class Feeder:
         return f"released; {self._describe()}, and {timer}"
 
     def tick(self) -> float:
-        """Do what is due. Returns the time at which to call again, which may be infinite."""
+        """Does what is due. Returns the time at which to call again, which may be infinite."""
         if self._now() >= self._due:
             self._feed()
         if self._deadline is None:
@@ -92,7 +100,7 @@ class Feeder:
         return min(self._due, self._deadline)
 
     def set_deadline(self, deadline: float | None) -> Receipt:
-        """Raises Refusal unless the host will be reset after this deadline. A release takes effect even then.
+        """Raises NoWatchdog unless the host will be reset after this deadline. A release takes effect even then.
 
         A deadline that has passed may still be replaced: halrm sends a later one only on the strength of a heartbeat,
         and a release only when every stop is confirmed.
@@ -107,20 +115,23 @@ class Feeder:
         return self._receipt()
 
     def expect_released(self) -> Receipt:
-        """For a halrm that does not know what its predecessor owned. Raises Standing if a deadline is set."""
+        """Works like a release, but raises DeadlineAlreadySet if a deadline is set.
+
+        It serves a halrm that does not know what its predecessor owned.
+        """
         if self.armed:
             raise DeadlineAlreadySet("an earlier halrm has set a deadline")
         return self.set_deadline(None)
 
     def stop(self) -> bool:
-        """Disarm the device, unless a deadline is set. True if the daemon may now exit."""
+        """Disarms the device, unless a deadline is set. Returns True if the daemon may now exit."""
         if self.armed:
             return False
         self._close()
         return True
 
     def abandon(self) -> None:
-        """The daemon exits with a deadline set. Unless another takes over in time, the device resets the host."""
+        """Notes that the daemon exits with a deadline set. Unless another takes over in time, the host is reset."""
         if not self._starving and not self._settings.reset_command:
             self._memory.leave_note("halrm-watchdog was stopped while resources ran, and did not come back in time")
 
@@ -132,9 +143,10 @@ class Feeder:
         try:
             if not self.armed:
                 if self._stage is Stage.STOPPED:
-                    self._stage, self._due = Stage.OPENED, -math.inf  # its settings may have changed meanwhile
+                    # The device's settings may have changed meanwhile.
+                    self._stage, self._due = Stage.OPENED, -math.inf
                 self.tick()
-                self._receipt()  # a first deadline is kept only if something already enforces it
+                self._receipt()  # A first deadline is kept only if something already enforces it.
             self._memory.save(Armed(deadline, self._settings))
             self._deadline = deadline
         except OSError as error:
@@ -175,7 +187,7 @@ class Feeder:
 
     def _feed(self) -> None:
         try:
-            while not self._passed():  # checked before every step, since each may be a ping
+            while not self._passed():  # This is checked before every step, since each may be a ping.
                 if self._step():
                     self._problem = ""
                     return
@@ -183,7 +195,7 @@ class Feeder:
             self._refuse(str(refusal))
 
     def _step(self) -> bool:
-        """Make one call to the device. True once it has been fed or stopped."""
+        """Takes the device one stage further. Returns True once it has been fed or stopped."""
         if self._settings.reset_command:
             self._command.vet(self._settings.reset_command)
             self._become_ready()
@@ -242,7 +254,7 @@ class Feeder:
             return
         if self._holds_device and not self._device.stop():
             with suppress(NoWatchdog):
-                self._device.ping()  # closed, it would run on unfed, and reset a host that owns nothing
+                self._device.ping()  # If it were closed, it would run on unfed, and reset a host that owns nothing.
                 self._stage, self._due = Stage.OPENED, self._now() + BLIND_PING
                 return
         self._close()

@@ -19,11 +19,11 @@ FOLDER = ".last-good"
 
 class ChosenSettings(NamedTuple):
     config: DaemonConfig
-    complaint: str = ""  # why it is not what node.toml says
+    complaint: str = ""  # This says why the settings are not those in node.toml.
 
 
 def choose(path: str) -> ChosenSettings:
-    """Raises BadConfig if there is nothing to fall back on."""
+    """Returns node.toml's settings, or else the last good ones. Raises BadConfig if there are neither."""
     try:
         config = load(path)
     except BadConfig as error:
@@ -82,7 +82,10 @@ def _read(copy: str) -> tuple[str, DaemonConfig]:
 
 
 def _in_use(config: DaemonConfig) -> bool:
-    """A disarmed node sets no deadline, but its halrm stays with the old run_dir too."""
+    """Tells whether resources may run under this config's `run_dir`.
+
+    The journal counts too: a disarmed node sets no deadline, but its halrm also stays with the old `run_dir`.
+    """
     try:
         if read_saved(config.run_dir):
             return True

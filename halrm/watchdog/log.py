@@ -16,6 +16,11 @@ _PRIORITIES = {"info": 6, "warning": 4, "error": 3}
 
 
 class WatchdogLog:
+    """Writes log lines from a thread, and sends the status to systemd.
+
+    It must never hold up a ping, so it drops lines once `BACKLOG` of them are waiting.
+    """
+
     def __init__(self) -> None:
         self._lines: queue.SimpleQueue[tuple[Level, str, float] | None] = queue.SimpleQueue()
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)

@@ -47,7 +47,8 @@ def _parse_arguments() -> argparse.Namespace:
         prog=PROGRAM,
         description="Hold the watchdog, and let it reset this host if halrm can no longer keep its promise.",
         epilog="SIGTERM stops it as soon as no deadline is set. SIGUSR2 stops it at once, for a restart.",
-        formatter_class=lambda prog: argparse.HelpFormatter(prog, width=79),  # measuring it loads three compressors
+        # The width is fixed, because measuring the terminal would load three compressors.
+        formatter_class=lambda prog: argparse.HelpFormatter(prog, width=79),
     )
     parser.add_argument("--config", metavar="FILE", help="default: $HACRM_CONFIG, else /etc/hacrm/node.toml")
     parser.add_argument("--version", action="store_true", help="show the version and exit")
@@ -117,13 +118,13 @@ def _now() -> float:
 
 
 def _catch_signals() -> int:
-    """A pipe that gets the number of each signal to stop."""
+    """Returns a pipe that gets the number of each signal that tells the daemon to stop."""
     reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR2):
         signal.signal(number, lambda *_: None)
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it were ignored, reset_command's status would be lost
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If it were ignored, reset_command's status would be lost.
     return reader
 
 

@@ -20,17 +20,17 @@ from halrm.watchdog.witness import Witness
 DEADLINE = "watchdog.deadline"
 LAST_RESET = "watchdog.last-reset"
 NOTE = "watchdog.note"
-DISK_WAIT = 0.75  # less than halrm waits, so that it hears the reason
+DISK_WAIT = 0.75  # This is less than halrm waits, so that halrm hears the reason.
 _PAGE = 4096
 
 
 class Saved(NamedTuple):
-    config: DaemonConfig  # with the acknowledged settings
+    config: DaemonConfig  # It holds the settings that were acknowledged.
     deadline: float
 
 
 def read_saved(run_dir: str) -> Saved | None:
-    """Raises ValueError if the file is damaged, and OSError."""
+    """Returns this boot's saved deadline, if any. Raises ValueError if the file is damaged, and OSError."""
     try:
         with open(os.path.join(run_dir, DEADLINE), "rb") as file:
             text = file.read()
@@ -52,8 +52,13 @@ def read_saved(run_dir: str) -> Saved | None:
 
 
 class DeadlineFiles:
+    """Keeps the deadline on disk for the next watchdog daemon, and the reason for a reset for the next boot.
+
+    A deadline whose file is damaged, or was deleted while it was set, counts as passed and never as released.
+    """
+
     def __init__(self, config: DaemonConfig, now: Callable[[], float], log: Log) -> None:
-        self.meanwhile: Callable[[], object] = lambda: None  # called while a save waits for the disk
+        self.meanwhile: Callable[[], object] = lambda: None  # It is called while a save waits for the disk.
         self._config = config
         self._now = now
         self._log = log
@@ -62,7 +67,7 @@ class DeadlineFiles:
         self._witness = Witness(config.state_dir)
         self._path = os.path.join(config.run_dir, DEADLINE)
         self._writing = threading.Lock()
-        self._written: Armed | None = None  # what the file should hold
+        self._written: Armed | None = None  # This is what the file should hold.
         self._last_reset: str | None = None
 
     def load(self) -> Armed | None:
@@ -80,13 +85,16 @@ class DeadlineFiles:
         return self._written
 
     def restore(self) -> bool:
-        """Write the deadline again if its file is gone. It is called from another thread, and raises OSError."""
+        """Writes the deadline again if its file is gone. It is called from another thread, and raises OSError."""
         if (created := self._create()) and self._last_reset:
             self._keep_last_reset()
         return created
 
     def host_goes_down(self) -> None:
-        """Whatever reset_command leaves of this boot, the next daemon must not take it for one that lost its files."""
+        """Clears the witness before `reset_command` runs.
+
+        Whatever the command leaves of this boot, the next daemon must not take it for a boot that lost its files.
+        """
         self._witness.note(armed=False)
 
     def save(self, armed: Armed | None) -> None:
@@ -110,7 +118,7 @@ class DeadlineFiles:
         return self._last_reset or ""
 
     def settle(self, timeout: float) -> None:
-        """Give the notes a moment to reach the disk, or to come from it."""
+        """Gives the notes a moment to reach the disk, or to come from it."""
         self._notes.wait(timeout)
         self._witness.settle(timeout)
 
@@ -130,7 +138,7 @@ class DeadlineFiles:
         record = armed and {**armed._asdict(), "boot": boot_id(), "config": [config.path, config.state_dir]}
         data = json.dumps(record).encode()
         os.makedirs(config.run_dir, 0o755, exist_ok=True)
-        # One write in place, of a constant size: a kill cannot tear a page, and a full disk cannot refuse it.
+        # This is one write in place, of a constant size. A kill cannot tear a page, and a full disk cannot refuse it.
         fd = os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600)
         try:
             data = data.ljust(max(_PAGE, os.fstat(fd).st_size))

@@ -10,18 +10,21 @@ from contextlib import suppress
 from halrm.watchdog.seams import Log
 
 LOOK = 0.5
-CLAIM_WAIT = 0.5  # a predecessor that was just killed may take a moment to go
+CLAIM_WAIT = 0.5  # A predecessor that was just killed may take a moment to go.
 
 
 class PidFile:
-    """The lock lasts as long as the process, and no child inherits it."""
+    """The lock file that allows one daemon in a `run_dir`.
+
+    The lock lasts as long as the process, and no child inherits it.
+    """
 
     def __init__(self, run_dir: str, program: str) -> None:
         self.path = os.path.join(run_dir, f"{program}.pid")
         self._fd = -1
 
     def claim(self) -> bool:
-        """False if another process holds it. Raises OSError."""
+        """Takes the lock. Returns False if another process holds it, and raises OSError."""
         os.makedirs(os.path.dirname(self.path), 0o755, exist_ok=True)
         fd = os.open(self.path, os.O_RDWR | os.O_CREAT, 0o600)
         give_up = time.monotonic() + CLAIM_WAIT

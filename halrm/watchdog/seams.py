@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple, Protocol
 
 Level = Literal["info", "warning", "error"]
-Log = Callable[[Level, str], None]  # never blocks and never raises
+Log = Callable[[Level, str], None]  # It never blocks and never raises.
 
 
 class NoWatchdog(Exception):
@@ -18,7 +18,7 @@ class DeadlineAlreadySet(NoWatchdog):
 class WatchdogSettings(NamedTuple):
     device: str = "/dev/watchdog"
     timeout: float = 2.0
-    reset_command: tuple[str, ...] | None = None  # instead of the device
+    reset_command: tuple[str, ...] | None = None  # If this is set, it is used instead of the device.
 
 
 class Armed(NamedTuple):
@@ -30,57 +30,57 @@ class Armed(NamedTuple):
 
 class Receipt(NamedTuple):
     timeout: float
-    device: str  # its path, or "reset_command"
+    device: str  # This is the device's path, or "reset_command".
     last_reset: str
 
 
 class Device(Protocol):
-    """No method pings more than once. All but the last three may raise Refusal."""
+    """A watchdog device. No method pings more than once, and all but the last three may raise NoWatchdog."""
 
     def open(self, path: str) -> None:
-        """Pings."""
+        """Opens the device, which counts as a ping."""
 
     def vet(self) -> None:
-        """Refuse an open device that would not reset the host."""
+        """Refuses an open device that would not reset the host."""
 
     def set_timeout(self, seconds: float) -> float:
-        """Pings. Returns what was really set."""
+        """Sets the timeout, which counts as a ping. Returns the timeout that was really set."""
 
     def start(self) -> None:
-        """Make sure that its timer runs. Pings."""
+        """Makes sure that the device's timer runs, which counts as a ping."""
 
     def ping(self) -> None: ...
 
     def stop(self) -> bool:
-        """Stop its timer, and keep it open so that nobody else can take it. False if it runs on."""
+        """Stops the timer, and keeps the device open so that nobody else can take it. Returns False if it runs on."""
 
     def disarm(self) -> None:
-        """Close it with the magic character."""
+        """Closes the device with the magic character."""
 
     def caused_boot(self) -> bool:
-        """Whether the device said, when it was vetted, that the last reset was its own."""
+        """Tells whether the device said, when it was validated, that the last reset was its own."""
 
 
 class Resetter(Protocol):
     def vet(self, argv: tuple[str, ...]) -> None:
-        """Raises Refusal if it could not be run."""
+        """Raises NoWatchdog if the command could not be run."""
 
     def launch(self, argv: tuple[str, ...]) -> None:
-        """Does not wait for it."""
+        """Starts the command, and does not wait for it."""
 
     def failure(self) -> str | None:
-        """How the last launch failed. None while it runs, and if it succeeded."""
+        """Returns how the last launch failed, or None if it still runs or has succeeded."""
 
 
 class DeadlineStore(Protocol):
     def load(self) -> Armed | None:
-        """What was last saved in this boot. A deadline whose time is lost counts as passed."""
+        """Returns what was last saved in this boot. A deadline whose time is lost counts as passed."""
 
     def save(self, armed: Armed | None) -> None:
-        """Raises OSError. While it waits for a slow disk it may call `Feeder.tick`."""
+        """Saves the deadline, or raises OSError. While it waits for a slow disk it may call `Feeder.tick`."""
 
     def leave_note(self, text: str | None) -> None:
-        """Tell the next boot why the host was reset. None takes the note back. Never blocks."""
+        """Tells the next boot why the host was reset. None takes the note back. It never blocks."""
 
     def last_reset(self) -> str:
-        """The note that the previous boot left."""
+        """Returns the note that the previous boot left."""

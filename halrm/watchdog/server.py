@@ -17,35 +17,38 @@ _CREDENTIALS = struct.Struct("iII")
 
 
 class _Connection:
+    """A client's socket, with the part of its next request that has arrived so far."""
+
     def __init__(self, channel: socket.socket) -> None:
         self.channel = channel
         self.unread = b""
 
 
 class Server:
-    """Once a connection has made a request, all older ones are dropped unread.
+    """Passes requests from the socket to the feeder. Only root and the daemon's own user may connect.
 
-    So a release that a dead halrm left in a buffer cannot undo its successor's deadline.
+    Once a connection has made a request, all older ones are dropped unread. So a release that a dead halrm left in a
+    buffer cannot undo its successor's deadline.
     """
 
     def __init__(self, run_dir: str, feeder: Feeder) -> None:
         """The caller holds the daemon's lock file, so any socket that is in the way is stale."""
         self._run_dir = run_dir
         self._feeder = feeder
-        self._connections: list[_Connection] = []  # oldest first
+        self._connections: list[_Connection] = []  # The oldest comes first.
         self._speaker: _Connection | None = None
         self._listener = _listen(run_dir)
         self._replacements: queue.SimpleQueue[socket.socket] = queue.SimpleQueue()
 
     def restore(self) -> bool:
-        """Make the socket again if it was deleted. It is called from another thread, since it may wait for a disk."""
+        """Makes the socket again if it was deleted. It is called from another thread, since it may wait for a disk."""
         if os.path.exists(os.path.join(self._run_dir, wire.SOCKET)):
             return False
         self._replacements.put(_listen(self._run_dir))
         return True
 
     def serve(self, timeout: float, wake: int) -> None:
-        """Wait for something to arrive, here or on `wake`. One read at most, so that pings get their turn."""
+        """Waits for something to arrive, here or on `wake`. It reads once at most, so that pings get their turn."""
         while not self._replacements.empty():
             self._listener.close()
             self._listener = self._replacements.get()

@@ -15,12 +15,13 @@ _LONGEST_ADDRESS = 107
 
 class DeadlineRequest(NamedTuple):
     deadline: float | None
-    unless_set: bool = False  # a release that leaves a deadline alone. The first version ignores this, and releases
+    # This asks for a release that leaves a set deadline alone. The first version ignores it, and releases.
+    unless_set: bool = False
 
 
 @contextmanager
 def address(run_dir: str) -> Iterator[str]:
-    """The socket's address, however deep the folder lies."""
+    """Yields an address for the socket that is short enough to use, however deep the folder lies."""
     path = os.path.join(run_dir, SOCKET)
     if len(os.fsencode(path)) <= _LONGEST_ADDRESS:
         yield path
@@ -53,7 +54,7 @@ def encode_answer(answer: Receipt | NoWatchdog) -> bytes:
 
 
 def decode_answer(line: bytes) -> Receipt:
-    """Raises Refusal or ValueError."""
+    """Raises NoWatchdog if the answer is a refusal, and ValueError if the line is no answer."""
     match json.loads(line, parse_int=float):
         case {"refused": str(problem), "standing": True}:
             raise DeadlineAlreadySet(problem)

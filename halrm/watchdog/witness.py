@@ -10,7 +10,10 @@ READ_WAIT = 0.25
 
 
 class Witness:
-    """It never blocks for long and never raises: it only stands behind the deadline's own file."""
+    """A second record that a deadline is set in this boot. It tells a deleted deadline from a released one.
+
+    It never blocks for long and never raises, because it only backs up the deadline's own file.
+    """
 
     def __init__(self, state_dir: str) -> None:
         self._path = os.path.join(state_dir, NAME)
@@ -40,7 +43,7 @@ class Witness:
 
 
 def _this_boot() -> str:
-    """A container may keep its host's boot id when it is started again, but it gets a new init."""
+    """Returns the boot id and init's start time. A restarted container may keep the former, but gets a new init."""
     with suppress(OSError, IndexError):
         return f"{boot_id()} {read_line('/proc/1/stat').rpartition(')')[2].split()[19]}"
     return boot_id()

@@ -11,7 +11,10 @@ from halrm.seams import AgentError
 
 
 class _Resolver(AbstractResolver):
-    """aiohttp's own shares a pool of threads with the store's look-ups, which a dead name server would use up."""
+    """Looks up each name on a thread of its own.
+
+    aiohttp's resolver shares a pool of threads with the store's look-ups, and a dead name server would use that up.
+    """
 
     async def resolve(
         self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET

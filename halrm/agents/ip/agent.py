@@ -18,12 +18,16 @@ from halrm.seams import AgentError, Presence, ProbeResult
 
 T = TypeVar("T")
 
-_REPEATS = (0.2, 0.8, 2.0, 4.0)  # pauses between announcements: one may be lost, or a switch port still be learning
+# These are the pauses between announcements. One may be lost, or a switch port may still be learning.
+_REPEATS = (0.2, 0.8, 2.0, 4.0)
 _CALM = 0.05
 
 
 class IpAgent(BaseAgent):
-    """All that touches the kernel runs on one thread, in order. So a cancelled start cannot land after a stop."""
+    """Adds, announces and deletes floating addresses, and puts back one that was deleted while it should be up.
+
+    All that touches the kernel runs on one thread, in order. So a cancelled start cannot land after a stop.
+    """
 
     def __init__(self, context: AgentContext) -> None:
         super().__init__(context)
@@ -31,7 +35,7 @@ class IpAgent(BaseAgent):
         self._announcer = Announcer()
         self._meter = Meter(f"{context.host.config.cluster} {context.host.config.name}")
         self._seen: tuple[list[Address], Scene] | None = None
-        self._kept: set[str] = set()  # put back if deleted
+        self._kept: set[str] = set()  # These resources' addresses are put back if they are deleted.
         self._repeats: dict[str, asyncio.Task[None]] = {}
         self._news = News(LINK_NEWS | ADDRESS_NEWS)
         self._stirred = asyncio.Event()
@@ -106,7 +110,7 @@ class IpAgent(BaseAgent):
     async def _do(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)
 
-    # On the thread
+    # The methods below run on the netlink thread.
 
     @cached_property
     def _network(self) -> Network:
@@ -141,7 +145,7 @@ class IpAgent(BaseAgent):
             self._network.delete(address)
 
     def _announce(self, resource: Resource) -> str:
-        """Why it could not, or nothing."""
+        """Announces the address. Returns why it could not, or an empty string."""
         try:
             for address in self._situation(resource).ours:
                 self._announcer.announce(address.cidr, address.link)

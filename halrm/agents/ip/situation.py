@@ -33,16 +33,18 @@ def _short(uid: str, length: int) -> str:
 
 @dataclass
 class Situation:
+    """What one look at the host has shown of one resource's address."""
+
     cidr: Cidr
-    link: Link | None = None  # where it belongs
+    link: Link | None = None  # The address belongs on this link.
     unfit: str = ""
-    refusal: str = ""  # whose address is in the way
+    refusal: str = ""  # This says whose address is in the way.
     ours: list[Address] = field(default_factory=list)
-    leftovers: list[Address] = field(default_factory=list)  # stale, or ours in the wrong place
+    leftovers: list[Address] = field(default_factory=list)  # These are stale, or are ours but in the wrong place.
 
     @property
     def result(self) -> ProbeResult:
-        if self.refusal:  # not merely unfit: while it is here it must come up nowhere else
+        if self.refusal:  # This is more than unfit: while the address is here, it must come up nowhere else.
             return ProbeResult(Presence.UNKNOWN, self.refusal)
         if self.leftovers:
             left = self.leftovers[0]
@@ -106,13 +108,16 @@ class Scene:
                 found.refusal = f"{place} is not the cluster's, and not what the config names; delete it by hand"
 
     def _is_the_hosts_own(self, address: Address, interface: str | None) -> bool:
-        """Adopting it would mean deleting it at the next move, and so cutting the host off. It is the oldest."""
+        """Tells whether the address is the host's own, that is, not permanent or the oldest of its kind on the link.
+
+        Adopting it would mean deleting it at the next move, and so cutting the host off.
+        """
         if not address.permanent:
             return True
         version = address.cidr.version
         peers = [each for each in self._native if (each.link, each.cidr.version) == (address.link, version)]
         if version == 6:
-            peers.reverse()  # the kernel lists the newest first
+            peers.reverse()  # The kernel lists the newest first.
         if interface is None:
             peers = [each for each in peers if address.cidr.ip in each.cidr.network]
         return peers[:1] == [address]

@@ -14,6 +14,8 @@ _TARGET_LINK_ADDRESS = 2
 
 
 class Announcer:
+    """Sends a gratuitous ARP for an IPv4 address, and a neighbour advertisement for an IPv6 one."""
+
     def announce(self, cidr: Cidr, link: Link) -> None:
         if link.mac is None:
             return
@@ -24,7 +26,10 @@ class Announcer:
 
     @cached_property
     def _packets(self) -> socket.socket:
-        """Kept open, for closing one takes the kernel tens of milliseconds. With protocol 0 it receives nothing."""
+        """The socket stays open, since closing one takes the kernel tens of milliseconds.
+
+        With protocol 0 it receives nothing.
+        """
         return socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK, 0)
 
     def _gratuitous_arp(self, address: bytes, mac: bytes, link: str) -> None:
@@ -38,6 +43,6 @@ def _advertise(address: bytes, mac: bytes, link: int) -> None:
     )
     source = (socket.IPPROTO_IPV6, socket.IPV6_PKTINFO, struct.pack("16sI", address, link))
     with socket.socket(socket.AF_INET6, socket.SOCK_RAW | socket.SOCK_NONBLOCK, socket.IPPROTO_ICMPV6) as raw:
-        raw.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_MULTICAST_HOPS, 255)  # neighbours ignore any other
+        raw.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_MULTICAST_HOPS, 255)  # Neighbours ignore any other hop limit.
         raw.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_MULTICAST_LOOP, 0)
         raw.sendmsg([packet], [source], 0, ("ff02::1", 0, 0, link))

@@ -23,7 +23,7 @@ _SIGNALS = (
     f"type='signal',sender='{_NAME}',interface='{_PROPERTIES}',arg0='{_NAME}.Unit'",
     f"type='signal',sender='{_DAEMON[0]}',member='NameOwnerChanged',arg0='{_NAME}'",
 )
-_IN_FLIGHT = 64  # the bus allows 128
+_IN_FLIGHT = 64  # The bus allows 128 calls at once.
 _BATCH = 200
 _LOST = "the connection to systemd was lost"
 _CONNECT_WAIT = 10.0
@@ -36,7 +36,7 @@ class SystemdRefused(AgentError):
 
 
 class Unreachable(AgentError):
-    """It may or may not have done what was asked."""
+    """systemd did not answer. It may or may not have done what was asked."""
 
 
 @contextlib.contextmanager
@@ -49,7 +49,7 @@ def unless(*harmless: str) -> Iterator[None]:
 
 
 class UnitState(NamedTuple):
-    name: str  # its main name, where an alias was asked for
+    name: str  # This is the unit's main name, even if an alias was asked for.
     description: str
     load: str
     active: str
@@ -62,16 +62,19 @@ class UnitState(NamedTuple):
 
 
 class Systemd:
-    """Connects when needed, and again after the bus was lost."""
+    """The connection to systemd. It connects when needed, and again after the bus was lost.
+
+    When the bus is lost, all that wait for a job or a change are woken, because their signal may never come.
+    """
 
     def __init__(self) -> None:
         self._bus: MessageBus | None = None
         self._connecting = SharedRun(self._connect)
         self._slots = asyncio.Semaphore(_IN_FLIGHT)
-        self._listeners: dict[str, list[asyncio.Event]] = defaultdict(list)  # by the unit's path
+        self._listeners: dict[str, list[asyncio.Event]] = defaultdict(list)  # The key is the unit's path.
         self._job_lists: list[tuple[dict[str, str], asyncio.Event]] = []
         self._closed: asyncio.Task[None] | None = None
-        self.reloads = 0  # grows whenever systemd may have read its unit files again
+        self.reloads = 0  # This grows whenever systemd may have read its unit files again.
 
     def close(self) -> None:
         if self._bus:
@@ -81,7 +84,7 @@ class Systemd:
         return await self._ask(Message(_NAME, _ROOT, _MANAGER, member, signature=signature, body=list(body)))
 
     async def units(self, names: list[str]) -> list[UnitState | None]:
-        """In the order asked for, whether or not they exist. None for what cannot be the name of a unit."""
+        """Returns the units in the order asked for, whether or not they exist. An invalid name gives None."""
         if len(names) <= _BATCH:
             try:
                 rows = await self.call("ListUnitsByNames", "as", names)
@@ -97,7 +100,7 @@ class Systemd:
         return await self.units(names[:half]) + await self.units(names[half:])
 
     async def get(self, unit: UnitState, name: str, interface: str | None = None) -> Any:
-        """A property, by default of the unit's own type. None if it has no such."""
+        """Returns a property, by default of the unit's own type, or None if the unit has no such property."""
         body = [f"{_NAME}.{interface or unit.name.rpartition('.')[2].capitalize()}", name]
         try:
             return (await self._ask(Message(_NAME, unit.path, _PROPERTIES, "Get", signature="ss", body=body))).value
@@ -111,7 +114,7 @@ class Systemd:
         return {name: each.value for name, each in (await self._ask(message)).items()}
 
     async def unit_path(self) -> list[str]:
-        """The folders that hold unit files."""
+        """Returns the folders that hold unit files."""
         message = Message(_NAME, _ROOT, _PROPERTIES, "Get", signature="ss", body=[_MANAGER, "UnitPath"])
         return list((await self._ask(message)).value)
 
@@ -121,9 +124,9 @@ class Systemd:
         return []
 
     async def run_job(self, member: str, signature: str, *body: object) -> str:
-        """Queue a job, and return its result when it has ended."""
+        """Queues a job, and returns its result when it has ended."""
         bus = await self._connected()
-        results: dict[str, str] = {}  # of every job: ours may end before we have learnt its name
+        results: dict[str, str] = {}  # Every job's result is kept, since ours may end before we have learnt its name.
         news = asyncio.Event()
         entry = results, news
         self._job_lists.append(entry)
@@ -139,7 +142,7 @@ class Systemd:
             self._job_lists.remove(entry)
 
     async def start_scope(self, name: str, description: str, pid: int, before: str) -> None:
-        """Units stop in the reverse of their order, so at shutdown the scope outlasts `before`."""
+        """Puts a process in a new scope. Units stop in reverse order, so at shutdown the scope outlasts `before`."""
         properties = [
             ["Description", Variant("s", description)],
             ["PIDs", Variant("au", [pid])],
@@ -151,7 +154,7 @@ class Systemd:
             raise AgentError(f"systemd could not start {name}: {result}")
 
     async def start_spacer(self, name: str, after: str, before: str) -> None:
-        """A unit that does nothing but keep two others in order when all three stop."""
+        """Starts a unit that does nothing but keep two others in order when all three stop."""
         properties = {
             "Description": Variant("s", f"Keep {after} up until {before} has stopped"),
             "Type": Variant("s", "oneshot"),
@@ -164,13 +167,13 @@ class Systemd:
         await self.start_transient(name, properties)
 
     async def start_transient(self, name: str, properties: Mapping[str, Variant]) -> None:
-        """Queue the start of a new unit, and of no other."""
+        """Queues the start of a new unit, and of no other."""
         pairs = [list(pair) for pair in properties.items()]
         await self.call("StartTransientUnit", "ssa(sv)a(sa(sv))", name, "ignore-dependencies", pairs, [])
 
     @contextlib.contextmanager
     def listening(self, paths: Sequence[str]) -> Iterator[asyncio.Event]:
-        """An event that is set when one of the units changes, or when news of that may have been lost."""
+        """Yields an event that is set when one of the units changes, or when news of that may have been lost."""
         news = asyncio.Event()
         for path in paths:
             self._listeners[path].append(news)

@@ -29,7 +29,10 @@ class CommandResult:
 
 
 async def run(program: Program, prepare: Prepare | None = None) -> CommandResult:
-    """Does not wait for what the command leaves in the background. If cancelled, kills all that it has started."""
+    """Runs the program, but does not wait for what it leaves in the background.
+
+    If this is cancelled, it kills all that the program has started.
+    """
     mark, child = new_mark(), None
     with _Capture() as out, _Capture() as err:
         try:
@@ -42,6 +45,8 @@ async def run(program: Program, prepare: Prepare | None = None) -> CommandResult
 
 
 class _Capture:
+    """A pipe that collects a command's output. It is read as data arrives, so that the command never blocks on it."""
+
     def __enter__(self) -> Self:
         self._outlet, self.inlet = os.pipe()
         self._data = bytearray()

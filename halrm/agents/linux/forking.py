@@ -23,7 +23,7 @@ def by_fork(program: Program, out: int, err: int, gate: int) -> int:
 
 
 def _become(program: Program, env: dict[str, str], out: int, err: int, gate: int) -> NoReturn:
-    """Runs in the child, where other threads' locks may be held for ever: system calls only."""
+    """Runs in the child. It makes only system calls, because other threads' locks may be held there for ever."""
     step = "cannot prepare a process"
     try:
         gc.disable()
@@ -62,7 +62,7 @@ def _keep_only(out: int, err: int, gate: int) -> None:
 
 
 def _execute(command: Sequence[str], env: dict[str, str]) -> NoReturn:
-    """As execvp(3). `os.execvpe` imports a module, and so may wait for a lock."""
+    """Works like execvp(3). `os.execvpe` will not do, because it imports a module, and so may wait for a lock."""
     name = command[0]
     paths = [name] if "/" in name else [f"{folder or '.'}/{name}" for folder in env["PATH"].split(":")]
     failure: OSError = FileNotFoundError(f"there is no such program in {env['PATH']}")

@@ -31,14 +31,14 @@ class Link(NamedTuple):
     up: bool
     carrier: bool
     loopback: bool
-    mac: bytes | None  # None where there are no neighbours to tell
+    mac: bytes | None  # It is None where there are no neighbours to tell.
 
 
 class Address(NamedTuple):
     cidr: Cidr
     link: Link
     metric: int
-    permanent: bool  # not from DHCP or a router
+    permanent: bool  # The address is not from DHCP or a router.
     secondary: bool
 
 
@@ -63,7 +63,7 @@ class News:
 
 
 class Network:
-    """Asks the kernel again only when something has changed."""
+    """Reads and changes the host's addresses. It keeps what it has read, until the kernel tells of a change."""
 
     def __init__(self) -> None:
         self._route = IPRoute()
@@ -92,7 +92,7 @@ class Network:
         return list(self._links.values()), self._addresses
 
     def add(self, cidr: Cidr, link: Link, metric: int) -> None:
-        """Or change its metric, if it is there."""
+        """Adds the address, or changes its metric if it is there already."""
         # An IPv6 address is usable at once without DAD, and when deprecated it is no source for the host's own calls.
         more = {"flags": _NO_DAD, "preferred_lft": 0} if cidr.version == 6 else {}
         self._change("replace", cidr, link, rt_priority=metric, **more)
@@ -107,7 +107,7 @@ class Network:
             self._change("del", cidr, address.link)
 
     def _change(self, verb: str, cidr: Cidr, link: Link, **more: int) -> None:
-        self._addresses = None  # news of an IPv6 address comes late
+        self._addresses = None  # News of an IPv6 address comes late, so this does not wait for it.
         try:
             self._route.addr(verb, index=link.number, address=str(cidr.ip), prefixlen=cidr.network.prefixlen, **more)
         except NetlinkError as error:
@@ -118,7 +118,7 @@ class Network:
 
 @contextmanager
 def _promoting_secondaries(link: Link) -> Iterator[None]:
-    """Otherwise the others in its subnet go with a primary address."""
+    """Keeps the kernel from deleting the other addresses of a subnet together with the primary one."""
     switch = Path("/proc/sys/net/ipv4/conf", link.name, "promote_secondaries")
     if switch.read_text().strip() == "1":
         yield

@@ -14,13 +14,15 @@ from hacore.records.events import Level
 
 _BUFFER = 256 << 10
 _LINE = 4096
-_BURST = 1000  # lines
-_RATE = 100.0  # lines a second, once the burst is spent
-_REST = 0.02  # between reads during a flood, so that it cannot keep the daemon busy
+_BURST = 1000  # This many lines may be logged at once.
+_RATE = 100.0  # This many lines a second are logged once the burst is spent.
+_REST = 0.02  # Reads pause this long during a flood, so that it cannot keep the daemon busy.
 _SUMMARY = 10.0
 
 
 class OutputPipe:
+    """Reads one resource's pipe, and logs its lines. Lines beyond the allowed rate are counted and dropped."""
+
     def __init__(self, path: str, say: Callable[[str, Level], None]) -> None:
         self._path, self._say = path, say
         self._loop = asyncio.get_running_loop()
@@ -29,11 +31,11 @@ class OutputPipe:
         self._allowance, self._counted = float(_BURST), self._loop.time()
         self._dropped = 0
         self._resume: asyncio.TimerHandle | None = None
-        self.tail = b""  # the last that was written, dropped or not
+        self.tail = b""  # This is the end of what was written, whether or not it was dropped.
 
     @contextlib.contextmanager
     def inlet(self, owner: int | None = None) -> Iterator[int]:
-        """A descriptor for a program to write to."""
+        """Yields a descriptor for a program to write to."""
         os.makedirs(os.path.dirname(self._path), exist_ok=True)
         with contextlib.suppress(FileExistsError):
             os.mkfifo(self._path, 0o600)
@@ -41,7 +43,7 @@ class OutputPipe:
         try:
             if os.geteuid() == 0:
                 with contextlib.suppress(OSError):
-                    os.fchown(fd, owner or 0, -1)  # or it could not open /dev/stderr
+                    os.fchown(fd, owner or 0, -1)  # Otherwise the program could not open /dev/stderr.
                 with contextlib.suppress(OSError):
                     fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, _BUFFER)
             self.tail = b""

@@ -11,12 +11,12 @@ from hacore.host.processes import ProcessEntry, entry_of, ticks_now
 
 
 class Watched:
-    """Reaps the process when it exits, if it is our child."""
+    """One process, held by a pidfd. It is reaped when it exits, if it is this daemon's child."""
 
     def __init__(self, pid: int, born: int, fd: int) -> None:
         self.pid, self.born = pid, born
-        self.status: int | None = None  # negative for a signal; known only of our own children
-        self.died: int | None = None  # as `born`
+        self.status: int | None = None  # It is negative for a signal, and is known only for our own children.
+        self.died: int | None = None  # This is in clock ticks since the boot, as `born` is.
         self._fd = fd
         self._exited = asyncio.Event()
         self._loop = asyncio.get_running_loop()
@@ -40,7 +40,10 @@ class Watched:
         await self._exited.wait()
 
     def signal_group(self, number: int) -> bool:
-        """Reaches even a child that is being forked. Only while the leader lives is the group's number surely its."""
+        """Signals the process group, which reaches even a child that is being forked. Returns True if it did.
+
+        It does nothing once the leader has died, since the group's number may then be another's.
+        """
         if not self.alive:
             return False
         with contextlib.suppress(ProcessLookupError, PermissionError):
@@ -70,7 +73,7 @@ def ending_of(status: int | None) -> str:
 
 
 def send(entries: Iterable[ProcessEntry], *numbers: int) -> None:
-    """Signals all that it may, and then raises PermissionError if there was one that it may not."""
+    """Signals every process that it may, and then raises PermissionError if there was one that it may not."""
     refused = None
     for entry in entries:
         if (fd := _open(entry.pid, entry.born)) is None:
@@ -108,7 +111,7 @@ def _open(pid: int, born: int) -> int | None:
     except OSError:
         if _is(pid, born):
             raise
-        return None  # gone, or its number is now a thread's
+        return None  # The process is gone, or its number is now a thread's.
     try:
         if _is(pid, born):
             return fd

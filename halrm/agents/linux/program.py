@@ -13,8 +13,8 @@ from hacore.host.threads import in_thread
 from halrm.seams import AgentError
 
 SIGNALS = sorted(signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP})
-FILE_LIMITS = resource.getrlimit(resource.RLIMIT_NOFILE)  # as the daemon was given them
-GATE = 3  # the descriptor on which a child waits, and says why it could not go on
+FILE_LIMITS = resource.getrlimit(resource.RLIMIT_NOFILE)  # These are the limits that the daemon was given.
+GATE = 3  # A child waits on this descriptor, and says on it why it could not go on.
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _PASSED_ON = ("LANG", "TZ", "HOME", "USER", "LOGNAME")
@@ -39,7 +39,7 @@ class Program:
 
     @property
     def environment(self) -> dict[str, str]:
-        """`env`, on top of a clean one."""
+        """Returns `env` on top of a clean environment."""
         env = {"PATH": search_path()} | {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
         if account := self.account:
             env |= {"HOME": account.home, "USER": account.name, "LOGNAME": account.name}
@@ -67,7 +67,10 @@ async def account_of(user: str | None) -> Account | None:
 
 
 def prepare_to_be_a_parent() -> None:
-    """Each running process costs the daemon two descriptors, and none of them gets any of the daemon's."""
+    """Raises the limit on open files, and keeps children from inheriting the daemon's descriptors.
+
+    The limit matters because each running process costs the daemon two descriptors.
+    """
     resource.setrlimit(resource.RLIMIT_NOFILE, (FILE_LIMITS[1], FILE_LIMITS[1]))
     for fd in map(int, os.listdir("/proc/self/fd")):
         if fd > 2:
@@ -76,7 +79,7 @@ def prepare_to_be_a_parent() -> None:
 
 
 def set_up(pid: int, program: Program) -> None:
-    """Mark a child that waits at the gate, and take from it what only the daemon should have."""
+    """Marks a child that waits at the gate, and takes from it what only the daemon should have."""
     if program.mark is not None:
         try:
             resource.prlimit(pid, RLIMIT_LOCKS, (program.mark, resource.RLIM_INFINITY))

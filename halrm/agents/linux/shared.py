@@ -8,7 +8,10 @@ T = TypeVar("T")
 
 
 class SharedRun(Generic[T]):
-    """Every caller gets the outcome of a run that began after it asked, so never a stale one."""
+    """Lets callers share runs of the work.
+
+    Each gets the outcome of a run that began after it asked, never a stale one.
+    """
 
     def __init__(self, work: Callable[[], Awaitable[T]]) -> None:
         self._work = work
@@ -18,7 +21,8 @@ class SharedRun(Generic[T]):
     async def fresh(self) -> T:
         if self._next is None:
             self._next = asyncio.create_task(self._run())
-            self._next.add_done_callback(lambda task: task.cancelled() or task.exception())  # all may have given up
+            # Every caller may have given up.
+            self._next.add_done_callback(lambda task: task.cancelled() or task.exception())
         return await asyncio.shield(self._next)
 
     async def _run(self) -> T:

@@ -37,12 +37,13 @@ _NOTHING_TO_DASH = re.compile(r"(?!(_|IFS|PWD|OLDPWD|PPID|OPTIND|LINENO|LD_.*)$)
 
 
 async def spawn(program: Program, out: int, err: int, prepare: Prepare | None = None) -> Watched:
-    """Returns once the program runs, as the leader of a new session. `prepare` is awaited before it may."""
+    """Returns once the program runs, as the leader of a new session. `prepare` is awaited before it may run."""
     if _suits_dash(program):
         child, complaint = await _through_gate(_by_dash, program, out, err, prepare)
         if not complaint:
             return child
-    child, complaint = await _through_gate(by_fork, program, out, err, prepare)  # also to learn what went wrong
+    # If dash has failed, this also finds out what went wrong.
+    child, complaint = await _through_gate(by_fork, program, out, err, prepare)
     if complaint:
         raise AgentError(complaint.decode(errors="replace"))
     return child
@@ -64,7 +65,8 @@ async def _through_gate(
                 await prepare(child)
             gate.setblocking(False)
             gate.send(b"\n", socket.MSG_NOSIGNAL)
-            if complaint := await asyncio.get_running_loop().sock_recv(gate, 4096):  # the exec closes the other end
+            # A successful exec closes the other end.
+            if complaint := await asyncio.get_running_loop().sock_recv(gate, 4096):
                 await child.wait()
         except BaseException:
             if child.alive and not child.signal_group(signal.SIGKILL):
@@ -84,7 +86,7 @@ def _watch(pid: int) -> Watched:
         return Watched(pid, entry.born if entry else 0, os.pidfd_open(pid))
     except OSError:
         os.kill(pid, signal.SIGKILL)
-        os.waitpid(pid, 0)  # it is still at the gate, so this is prompt
+        os.waitpid(pid, 0)  # The child is still at the gate, so this is prompt.
         raise
 
 

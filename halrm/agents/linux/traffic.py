@@ -24,7 +24,7 @@ table inet {table} {{
 
 
 class Meter:
-    """The table exists only while something is being measured."""
+    """Counts the traffic of addresses. Its nftables table exists only while something is being measured."""
 
     def __init__(self, owner: str) -> None:
         self._table = f"hacrm_{sha256(owner.encode()).hexdigest()[:8]}"
@@ -32,11 +32,11 @@ class Meter:
         self._tidying: asyncio.Task[None] | None = None
 
     async def read(self, addresses: Sequence[str]) -> dict[str, tuple[int, int]]:
-        """Received and sent, since each was first asked for."""
+        """Returns the bytes that each address has received and sent since it was first asked for."""
         self._wanted = set(addresses)
         counts = await self._list()
         script = ""
-        if counts is None:  # the first time, or the firewall was reloaded
+        if counts is None:  # This is the first time, or the firewall was reloaded.
             counts, script = {}, _LAYOUT.format(table=self._table)
         script += self._elements("add", self._wanted - set(counts)) + self._elements(
             "delete", set(counts) - self._wanted

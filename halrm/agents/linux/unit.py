@@ -10,7 +10,7 @@ def booted_with_systemd() -> bool:
 
 
 def own_unit() -> str | None:
-    """The system service that this process is, if it is one."""
+    """Returns the system service that this process is, if it is one."""
     if os.environ.get("SYSTEMD_EXEC_PID") != str(os.getpid()) or os.geteuid() != 0 or not booted_with_systemd():
         return None
     units = [part for part in cgroup_of(os.getpid()).split("/") if part.endswith(".service")]
@@ -18,7 +18,7 @@ def own_unit() -> str | None:
 
 
 def label_of(name: str) -> str:
-    """As much of a name as a unit's may hold."""
+    """Returns as much of a name as a unit's name may hold."""
     return re.sub(r"[^A-Za-z0-9:_.]", "-", name)[:180]
 
 
@@ -34,6 +34,6 @@ def pids_in(cgroup: str) -> list[int]:
         try:
             pids += map(int, Path(folder, "cgroup.procs").read_text().split())
         except OSError:
-            if os.path.isdir(folder):  # systemd removes it as soon as it is empty
+            if os.path.isdir(folder):  # systemd removes the folder as soon as it is empty.
                 raise
     return pids

@@ -25,7 +25,7 @@ _PAUSES = {
     14: "failed resume",
 }
 _ENDINGS = {1: "shut down", 2: "was destroyed", 3: "crashed", 4: "migrated away", 5: "was saved", 6: "failed"}
-_ANSWER_WAIT = 15.0  # less than a monitor has by default, so that its report names the cause
+_ANSWER_WAIT = 15.0  # This is less than a monitor has by default, so that its report names the cause.
 
 
 class NotInstalled(AgentError):
@@ -40,7 +40,7 @@ class NoAnswer(AgentError):
 
 class Domain(NamedTuple):
     state: str
-    reason: str  # of a pause or an end, where it matters
+    reason: str  # This is the reason for a pause or an end, where it matters.
 
     @property
     def active(self) -> bool:
@@ -48,6 +48,8 @@ class Domain(NamedTuple):
 
 
 class Virsh:
+    """Runs virsh against one URI. Callers that list the domains at about the same time share one fresh listing."""
+
     def __init__(self, uri: str) -> None:
         self.uri = uri
         self.domains = SharedRun(self._domains)
@@ -63,7 +65,7 @@ class Virsh:
         return outcome.out
 
     async def ask(self, *words: str) -> str:
-        """Like `run`, for what a working libvirt answers at once."""
+        """Works like `run`, but with a time limit. It is for what a working libvirt answers at once."""
         try:
             async with asyncio.timeout(_ANSWER_WAIT):
                 return await self.run(*words)
@@ -71,13 +73,13 @@ class Virsh:
             raise NoAnswer from None
 
     async def select(self, name: str) -> tuple[str, str]:
-        """The arguments that mean exactly this domain. virsh would try a name as an id and as a UUID first."""
+        """Returns the arguments that mean exactly this domain. virsh would try a name as an id and as a UUID first."""
         if (uuid := (await self._uuids.fresh()).get(name)) is None:
             raise AgentError(f"there is no domain {name}")
         return "--domain", uuid
 
     async def stats(self, *groups: str) -> dict[str, dict[str, str]]:
-        """Of every domain."""
+        """Returns these groups of statistics for every domain."""
         stats: dict[str, dict[str, str]] = {}
         current: dict[str, str] = {}
         for line in (await self.ask("domstats", "--raw", "--nowait", *groups)).split("\n"):

@@ -32,9 +32,9 @@ _PARALLEL_PROBES = 8
 
 
 class SinceStop(StrEnum):
-    """Since its last stop."""
+    """How far a resource has got on this host since its last stop."""
 
-    NONE = "none"  # never started, or the agent refused to
+    NONE = "none"  # It was never started, or the agent refused to start it.
     TRIED = "tried"
     RAN = "ran"
 
@@ -43,15 +43,20 @@ class Attempt(Frozen, frozen=True):
     """A start that is not known to have succeeded. The agent's own monitor may overlook what it spawned."""
 
     job: Job
-    status: int | None = None  # None if it was cut short, or no daemon saw its end
+    status: int | None = None  # It is None if the start was cut short, or no daemon saw its end.
 
 
 class OcfAgent(BaseAgent):
+    """Calls OCF resource agents, and keeps on record what each resource has done here since its last stop.
+
+    A failed stop passes for "stopped" only if the resource never ran here, and its start has left no process.
+    """
+
     def __init__(self, context: AgentContext) -> None:
         super().__init__(context)
         self._jobs = Jobs(context)
         self._stops = Stops(self._jobs)
-        self._confirmed: Counter[str] = Counter()  # stops
+        self._confirmed: Counter[str] = Counter()  # This counts each resource's confirmed stops.
         self._slots = asyncio.Semaphore(_PARALLEL_PROBES)
         with contextlib.suppress(OSError):
             os.makedirs("/run/resource-agents", exist_ok=True)
@@ -59,7 +64,7 @@ class OcfAgent(BaseAgent):
     async def probe(self, resource: Resource) -> ProbeResult:
         if job := self._jobs.unfinished(resource.name):
             return ProbeResult(Presence.BROKEN, f"an earlier {job.action} has not finished")
-        self._stops.forget_outcome(resource.name)  # what is found now counts, not how an old stop has ended
+        self._stops.forget_outcome(resource.name)  # What is found now counts, and not how an old stop has ended.
         result = await self._monitor(resource) if await _installed(resource) else self._without_agent(resource)
         if result.presence is not Presence.RUNNING and (left := await self._left_behind(resource)):
             return ProbeResult(Presence.BROKEN, left)
@@ -152,7 +157,7 @@ class OcfAgent(BaseAgent):
         return ProbeResult(Presence.BROKEN, detail)
 
     async def _left_behind(self, resource: Resource) -> str:
-        """What a start that did not succeed has left running, in words."""
+        """Describes what a start that did not succeed has left running, or returns an empty string."""
         attempt = self._attempt(resource)
         left = await self._jobs.remains(attempt.job) if attempt else []
         if not left:
@@ -161,7 +166,10 @@ class OcfAgent(BaseAgent):
         return f"its failed start left process {min(entry.pid for entry in left)}{more} running"
 
     async def _never_ran(self, resource: Resource, stop: CommandResult) -> bool:
-        """After a failed stop, with no process left."""
+        """Tells whether the resource is known not to have run here.
+
+        It is asked after a failed stop that left no process.
+        """
         history, attempt = self._history(resource), self._attempt(resource)
         if history is SinceStop.RAN:
             return False

@@ -46,13 +46,13 @@ def installed(agent: str) -> bool:
 
 
 def environment(name: str, how: Ocf, timeout: float, interval: float = 0.0) -> dict[str, str]:
-    """A monitor with no interval is a probe."""
+    """Returns the variables that an agent is called with. An agent takes a monitor with no interval for a probe."""
     provider, _, kind = how.agent.partition(":")
     return {f"OCF_RESKEY_{key}": value for key, value in how.params.items()} | {
         "OCF_ROOT": root(),
         "OCF_RA_VERSION_MAJOR": "1",
         "OCF_RA_VERSION_MINOR": "1",
-        "OCF_RESOURCE_INSTANCE": name.replace("/", "."),  # agents make file names of it
+        "OCF_RESOURCE_INSTANCE": name.replace("/", "."),  # Agents make file names of it.
         "OCF_RESOURCE_PROVIDER": provider,
         "OCF_RESOURCE_TYPE": kind,
         "OCF_RESKEY_CRM_meta_timeout": str(round(timeout * 1000)),

@@ -7,11 +7,11 @@ from halrm.agents.linux.command import CommandResult
 
 
 class Stops:
-    """A stop goes on when its caller gives up, and whoever comes next gets the outcome of the same one."""
+    """The stops that are under way. One goes on when its caller gives up, and the next caller gets its outcome."""
 
     def __init__(self, jobs: Jobs) -> None:
         self._jobs = jobs
-        self._tasks: dict[str, asyncio.Task[CommandResult]] = {}  # until their outcome has been taken
+        self._tasks: dict[str, asyncio.Task[CommandResult]] = {}  # Each stays until its outcome has been taken.
 
     def under_way(self, name: str) -> bool:
         if name in self._tasks and not self._tasks[name].done():
@@ -21,11 +21,14 @@ class Stops:
 
     async def run(self, name: str, command: list[str], env: dict[str, str]) -> CommandResult:
         task = self._tasks[name] = asyncio.create_task(self._jobs.run(name, "stop", command, env, scope=False))
-        task.add_done_callback(lambda _: task.cancelled() or task.exception())  # its caller may have given up
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())  # The stop's caller may have given up.
         return await self._outcome(name)
 
     async def join(self, name: str) -> CommandResult | None:
-        """Wait for an earlier stop, if there is one. How one of an earlier daemon has ended is not known."""
+        """Waits for an earlier stop, if there is one.
+
+        It returns None for an earlier daemon's, whose end is not known.
+        """
         if name in self._tasks:
             return await self._outcome(name)
         if self.under_way(name):
@@ -38,6 +41,6 @@ class Stops:
 
     async def _outcome(self, name: str) -> CommandResult:
         task = self._tasks[name]
-        await asyncio.wait([task])  # which, unlike `await task`, does not pass a cancellation on
+        await asyncio.wait([task])  # Unlike `await task`, this does not pass a cancellation on.
         self.forget_outcome(name)
         return task.result()

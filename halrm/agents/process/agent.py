@@ -24,11 +24,11 @@ from halrm.agents.process.wrappers import WrapperExit, Wrappers, under_parent
 from halrm.seams import AgentError, Presence, ProbeResult
 
 _RECORDS = "process"
-_ORPHAN_GRACE = 1.0  # what a crashed process left behind must not hold up its restart for long
+_ORPHAN_GRACE = 1.0  # What a crashed process left behind must not hold up its restart for long.
 
 
 class Started(Frozen, frozen=True):
-    """Written before the command runs, and removed when nothing of it is left."""
+    """The record of a started command. It is written before the command runs, and removed when nothing is left."""
 
     stamp: Stamp
     digest: str
@@ -36,19 +36,23 @@ class Started(Frozen, frozen=True):
     pid: int
     born: int
     cgroup: str | None = None
-    asked: bool = False  # a wrapper has had its SIGTERM
+    asked: bool = False  # The command is a wrapper, and has had its SIGTERM.
 
 
 class ProcessAgent(BaseAgent):
+    """Runs commands, and finds what they have spawned by their mark, session, cgroup and descent.
+
+    A resource counts as stopped only after a complete scan of the process table has found none of its processes.
+    """
+
     def __init__(self, context: AgentContext) -> None:
         super().__init__(context)
         self._boot = context.host.machine.boot_id()
         self._wrappers = Wrappers(context)
         self._started: dict[str, tuple[Started, Watched | None]] = {}
-        self._extinct: set[str] = set()  # none of their processes is left, so none can appear until a start
-        self._doomed: dict[
-            str, list[ProcessEntry]
-        ] = {}  # a stop remembers them, for it cuts the ties by which it found them
+        self._extinct: set[str] = set()  # None of these resources' processes is left, so none can appear until a start.
+        # A stop remembers the processes, because it cuts the ties by which it found them.
+        self._doomed: dict[str, list[ProcessEntry]] = {}
 
     async def probe(self, resource: Resource) -> ProbeResult:
         name = resource.name
@@ -57,7 +61,7 @@ class ProcessAgent(BaseAgent):
                 return self._once_dead(resource, 0)
             before = self._recall(name)
             table = await self.context.table.fresh()
-            if self._recall(name) == before:  # or the scan may be older than its start
+            if self._recall(name) == before:  # Otherwise the scan may be older than the resource's start.
                 if left := len(self._family(name, table)):
                     return self._once_dead(resource, left)
                 if table.complete:
@@ -155,7 +159,7 @@ class ProcessAgent(BaseAgent):
         self._wrappers.forget(name)
 
     def _ask_wrapper(self, resource: Resource, family: list[ProcessEntry]) -> None:
-        """Only once: at a second SIGTERM, docker gives up on a clean stop."""
+        """Sends a wrapper its SIGTERM, but only once, because docker gives up on a clean stop at the second."""
         started, main = self._recall(resource.name)
         if started and started.asked:
             return
@@ -172,7 +176,7 @@ class ProcessAgent(BaseAgent):
         return self._wrappers.ending(name) or (WrapperExit(main.status if main else None) if started else None)
 
     def _doubt(self, resource: Resource) -> str:
-        """Why the work of a wrapper that has ended may still run."""
+        """Returns why the work of a wrapper that has ended may still run, or an empty string."""
         if resource.force or (ending := self._ending(resource.name)) is None:
             return ""
         started, command = self._recall(resource.name)[0], run_of(resource, Process).command
@@ -211,7 +215,7 @@ class ProcessAgent(BaseAgent):
             try:
                 started = self.context.read(_RECORDS, name, Started)
             except Damaged:
-                started = None  # the mark still finds its processes
+                started = None  # The mark still finds its processes.
             if started is None or started.boot != self._boot:
                 return None, None
             self._started[name] = started, Watched.adopt(started.pid, started.born)
@@ -222,7 +226,7 @@ class ProcessAgent(BaseAgent):
         started, main = self._recall(name)
         pids = list(table.marked(self._mark(name)))
         pids += [entry.pid for entry in self._doomed.get(name, ()) if table.holds(entry.pid, entry.born)]
-        if main:  # after its death, its number may come to stand for another's session
+        if main:  # After the main process has died, its pid may come to stand for another's session.
             pids += [entry.pid for entry in table.in_session(main.pid) if main.alive or entry.born <= (main.died or 0)]
         if started and started.cgroup:
             pids += pids_in(started.cgroup)
@@ -236,7 +240,8 @@ class ProcessAgent(BaseAgent):
 def _signal(main: Watched | None, family: list[ProcessEntry], number: int) -> None:
     if main and main.signal_group(number) and number != signal.SIGKILL:
         main.signal_group(signal.SIGCONT)
-        family = [entry for entry in family if entry.group != main.pid]  # many take a second SIGTERM for "at once"
+        # Many programs take a second SIGTERM to mean "at once".
+        family = [entry for entry in family if entry.group != main.pid]
     send(family, number, signal.SIGCONT)
 
 

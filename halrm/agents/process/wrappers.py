@@ -32,7 +32,7 @@ set -- $?; echo $1 >&2; [ $1 = 0 ]
 
 
 class WrapperExit(NamedTuple):
-    status: int | None  # negative for a signal; None if nobody saw it
+    status: int | None  # It is negative for a signal, and None if nobody saw it.
     ran: bool = True
 
     def is_clean(self, command: Sequence[str], *, asked: bool) -> bool:
@@ -44,7 +44,10 @@ class WrapperExit(NamedTuple):
 
 
 def _exits_as_its_container(command: Sequence[str]) -> bool:
-    """Only `run` passes a SIGTERM on and waits. Compose exits 130 after one even if it could stop nothing."""
+    """Tells whether the command's exit shows that its container has ended.
+
+    Only `run` passes a SIGTERM on and waits. Compose exits 130 after one even if it could stop nothing.
+    """
     program, *words = command
     proxies = not any(word.startswith("--sig-proxy") for word in words)
     return os.path.basename(program) in _ENGINES and words[:1] == ["run"] and proxies
@@ -67,6 +70,11 @@ def read_ending(text: str) -> WrapperExit:
 
 
 class Wrappers:
+    """Keeps the files that say how each wrapper ended, and those by which an operator vouches for a stop.
+
+    A wrapper that has run counts as stopped only after a clean end, or on the operator's word.
+    """
+
     def __init__(self, context: AgentContext) -> None:
         self._context = context
         self._boot = context.host.machine.boot_id()
@@ -75,23 +83,23 @@ class Wrappers:
 
     @contextlib.contextmanager
     def inlet(self, name: str) -> Iterator[int]:
-        """The descriptor that the shell gets as its standard error."""
+        """Yields the descriptor that the shell gets as its standard error."""
         self._files.write(self._path(name), b"")
         with open(self._path(name), "ab") as file:
             yield file.fileno()
 
     async def until_running(self, name: str, parent: Watched) -> None:
-        """Until then, a SIGTERM would reach the shell alone."""
+        """Waits until the shell has started the wrapper. Before that, a SIGTERM would reach the shell alone."""
         while parent.alive and not self._files.read(self._path(name)):
             await asyncio.sleep(_LOOK)
 
     def ending(self, name: str) -> WrapperExit | None:
-        """Once no process is left. None if it was not started as a wrapper."""
+        """Returns how the wrapper ended, or None if it was not started as one. It is valid once no process is left."""
         data = self._files.read(self._path(name))
         return None if data is None else read_ending(data.decode(errors="replace"))
 
     def doubt(self, name: str, command: Sequence[str], ending: WrapperExit, *, asked: bool) -> str:
-        """Why its work may still run, and what the operator can do about it. Nothing if it has stopped."""
+        """Returns why the wrapper's work may still run, with advice, or an empty string if it has stopped."""
         vouched = self._context.path(_VOUCHED, name)
         if ending.is_clean(command, asked=asked) or os.path.exists(vouched):
             return ""

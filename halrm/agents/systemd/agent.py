@@ -33,6 +33,11 @@ _NOT_COUNTED = 2**64 - 1
 
 
 class SystemdAgent(BaseAgent):
+    """Acts on a `systemd` resource through all the units that it owns.
+
+    Those units are put on record before a start, and stay on record until a stop is confirmed.
+    """
+
     def __init__(self, context: AgentContext) -> None:
         super().__init__(context)
         self._memory = UnitRecords(context)
@@ -111,7 +116,7 @@ class SystemdAgent(BaseAgent):
         result, about = judge(owned)
         for clash in self._neighbours.awaited(graph, resource, owned):
             if held and result == RUNNING and self._neighbours.both_stay(resource, clash.other):
-                continue  # they ran before their overlap was known, and neither could start again
+                continue  # They ran before their overlap was known, and neither could start again.
             # The manager cannot see that the two overlap. This keeps it from starting, adopting or stopping this one.
             text = f"{clash.unit} belongs to {clash.other.name} there, which has to stop first"
             return ProbeResult(Presence.UNKNOWN, text), owned.root, owned
@@ -120,7 +125,10 @@ class SystemdAgent(BaseAgent):
         return result, about, owned
 
     async def _excuse(self, resource: Resource, owned: Owned) -> bool:
-        """A hold without a record is that of a version that watched no parts. An upgrade must restart nothing."""
+        """Excuses the parts that are down, if an older version started the resource. Returns True if it did.
+
+        A hold without a record was left by a version that watched no parts, and an upgrade must restart nothing.
+        """
         root, down = unit_of(resource), parts_down(owned)
         if not down or root in self._memory.records or not await self._holds.has(await self.context.systemd(), root):
             return False

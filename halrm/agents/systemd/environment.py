@@ -14,6 +14,8 @@ from halrm.agents.systemd.ownership import Owned
 
 
 class Environment:
+    """Writes and removes the services' variables. Starts that need a daemon-reload at the same time share one."""
+
     def __init__(self, context: AgentContext) -> None:
         self._context = context
         self._reload = SharedRun(self._reload_systemd)
@@ -30,13 +32,14 @@ class Environment:
             if files.read(drop_in) != setting:
                 files.write(drop_in, setting)
                 stale |= unit is None or drop_in in unit.drop_ins
-            if unit and drop_in not in unit.drop_ins:  # an idle unit is read afresh, and then has it already
+            # systemd reads an idle unit afresh, and then has the drop-in already.
+            if unit and drop_in not in unit.drop_ins:
                 stale |= drop_in not in await systemd.get(unit.state, "DropInPaths", "Unit")
         if stale:
             await self._reload.fresh()
 
     def take_back(self, owned: Owned) -> None:
-        """A copy that is started by hand must not pass for the cluster's."""
+        """Removes the variables, so that a copy that is started by hand does not pass for the cluster's."""
         for name in _services(owned):
             self._context.host.files.remove(self._path(name))
 

@@ -18,10 +18,10 @@ TRIGGERS = ("timer", "socket", "path", "automount")
 
 class ServiceFacts(Frozen, frozen=True):
     type: str = "simple"
-    remains: bool = False  # RemainAfterExit=
-    stops: bool = False  # it has an ExecStop= or an ExecStopPost=
+    remains: bool = False  # This is RemainAfterExit=.
+    stops: bool = False  # The service has an ExecStop= or an ExecStopPost=.
     result: str = "success"
-    restarts: bool = False  # Restart=
+    restarts: bool = False  # Restart= is set to something other than "no".
 
 
 class UnitFacts(Frozen, frozen=True):
@@ -31,12 +31,12 @@ class UnitFacts(Frozen, frozen=True):
     aliases: tuple[str, ...] = ()
     links: Mapping[str, tuple[str, ...]] = {}
     service: ServiceFacts = ServiceFacts()
-    attempted: bool = False  # systemd has tried to start it
-    skipped: bool = False  # its conditions were not met then
-    special: bool = False  # one of the targets that make up the host: see systemd.special(7)
-    fleeting: bool = False  # transient, or one connection of a socket
-    template: str = ""  # of the connections of a socket with Accept=yes
-    enabled: tuple[str, ...] = ()  # the units that `systemctl enable` has put into this target
+    attempted: bool = False  # systemd has tried to start the unit.
+    skipped: bool = False  # The unit's conditions were not met at that attempt.
+    special: bool = False  # It is one of the targets that make up the host. See systemd.special(7).
+    fleeting: bool = False  # The unit is transient, or is one connection of a socket.
+    template: str = ""  # For a socket with Accept=yes, this is the template of its connections.
+    enabled: tuple[str, ...] = ()  # `systemctl enable` has put these units into this target.
     drop_ins: tuple[str, ...] = ()
 
     @property
@@ -53,7 +53,7 @@ class UnitFacts(Frozen, frozen=True):
 
     @property
     def ended_badly(self) -> bool:
-        """A unit whose restart was called off is inactive, and only its result tells of the crash."""
+        """Tells whether the unit has failed. If its restart was called off, only its result shows the crash."""
         return self.state.active == "failed" or self.service.result not in ("success", "exec-condition")
 
 

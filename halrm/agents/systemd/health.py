@@ -1,4 +1,4 @@
-"""From the states of a resource's units to one finding."""
+"""Turns the states of a resource's units into one probe result."""
 
 from halrm.agents.base import RUNNING, STOPPED
 from halrm.agents.linux.bus import UnitState
@@ -8,7 +8,7 @@ from halrm.seams import Presence, ProbeResult
 
 
 def judge(owned: Owned, *, starting: bool = False) -> tuple[ProbeResult, UnitFacts]:
-    """The finding, and the unit that it is about. While `starting`, every part has to come up or finish."""
+    """Returns the probe result, and the unit that it is about. While `starting`, every part must come up or finish."""
     root = owned.root
     result = _result_of(root.state)
     if result.presence in (Presence.STOPPED, Presence.UNFIT) and owned.busy:
@@ -24,7 +24,7 @@ def judge(owned: Owned, *, starting: bool = False) -> tuple[ProbeResult, UnitFac
 
 
 def parts_down(owned: Owned) -> tuple[str, ...]:
-    """The parts that count as failed, while its unit is up and something still does work."""
+    """Returns the parts that count as failed, provided that the root unit is up and something still does work."""
     root = owned.root
     is_umbrella = root.kind == "target" or (root.service.remains and not root.service.stops)
     if _result_of(root.state) != RUNNING or (is_umbrella and all(part.at_rest for part in owned.expected)):
@@ -47,7 +47,7 @@ def _result_of_part(part: UnitFacts, owned: Owned, starting: bool) -> ProbeResul
     if part.skipped or (part.attempted and (finishes or part.name in owned.triggered)):
         return RUNNING
     if not part.attempted and not starting:
-        return RUNNING  # it was enabled after the start
+        return RUNNING  # The part was enabled after the start.
     return ProbeResult(Presence.BROKEN, f"{part.name} {'did not start' if starting else 'has stopped'}")
 
 

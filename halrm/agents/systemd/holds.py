@@ -16,6 +16,8 @@ def helper_name(job: str, unit: str) -> str:
 
 
 class Holds:
+    """Starts and stops the empty units, called holds. It starts none unless the daemon itself runs as a unit."""
+
     def __init__(self, daemon: str | None) -> None:
         self._daemon = daemon
         self._held: set[str] = set()

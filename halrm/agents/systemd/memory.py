@@ -11,19 +11,27 @@ _MARKS = "unclean"
 
 
 class UnitRecord(Frozen, frozen=True):
-    """Exists from a start or an adoption until the stop is confirmed. Unit files may change meanwhile."""
+    """The units that a resource has on this host, from its start or adoption until its stop is confirmed.
+
+    They are written down because unit files may change meanwhile.
+    """
 
     boot: str
-    root: str  # as the config names it
+    root: str  # This is the unit as the config names it.
     units: tuple[str, ...] = ()
-    running: bool = False  # it is up, and no stop has begun
-    reaches: tuple[str, ...] = ()  # what systemd may pull in for it later
-    excused: tuple[str, ...] = ()  # parts that have been down since before it had a record
-    daemons: tuple[str, ...] = ()  # see `stopping.wrappers`
+    running: bool = False  # The resource is up, and no stop has begun.
+    reaches: tuple[str, ...] = ()  # systemd may pull these units in for it later.
+    excused: tuple[str, ...] = ()  # These parts have been down since before it had a record.
+    daemons: tuple[str, ...] = ()  # `stopping.wrappers` explains this field and the next.
     interrupted: tuple[str, ...] = ()
 
 
 class UnitRecords:
+    """This boot's unit records, and the marks on units that have had no clean stop.
+
+    Both are kept in `run_dir` for the next daemon. What cannot be written there still holds in memory.
+    """
+
     def __init__(self, context: AgentContext) -> None:
         self._context = context
         self._boot = context.host.machine.boot_id()
@@ -39,7 +47,7 @@ class UnitRecords:
         return self.records.get(root) or UnitRecord(self._boot, root)
 
     def keep(self, record: UnitRecord) -> None:
-        """A full disk must not stand in the way of a stop, or fail a monitor."""
+        """Stores the record. A failed write is ignored, since a full disk must not hold up a stop or fail a monitor."""
         if self.records.get(record.root) != record:
             self.records[record.root] = record
             with suppress(OSError):
@@ -50,7 +58,7 @@ class UnitRecords:
         self.records.pop(root, None)
 
     def mark(self, unit: str) -> None:
-        """Note that a unit has had no clean stop, where systemd's own state may not show it."""
+        """Notes that a unit has had no clean stop, where systemd's own state may not show it."""
         try:
             self._context.host.files.write(self.mark_path(unit), self._boot.encode())
         except OSError:

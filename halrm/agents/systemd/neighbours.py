@@ -29,10 +29,15 @@ from halrm.seams import AgentError
 
 T = TypeVar("T")
 
-_FRESH = 5.0  # a burst of starts reads the other resources' units once
+_FRESH = 5.0  # A reading is kept this long, so that a burst of starts reads the other resources' units once.
 
 
 class Neighbours:
+    """Tells which units belong to which resource, so that no start or stop reaches another resource's units.
+
+    What it has read of the other resources' units is dropped after a few seconds, or when systemd reloads.
+    """
+
     def __init__(self, context: AgentContext, memory: UnitRecords) -> None:
         self._context = context
         self._memory = memory
@@ -40,7 +45,8 @@ class Neighbours:
         self._roster = Roster(())
         self._leaving: list[Resource] = []
         self._turn = asyncio.Lock()
-        self._read: tuple[Reader, int, float] | None = None  # with systemd's count of reloads, and the time
+        # This is the reader, with systemd's count of reloads and the time when it was made.
+        self._read: tuple[Reader, int, float] | None = None
 
     @property
     def roster(self) -> Roster:
@@ -55,7 +61,7 @@ class Neighbours:
         return replace(owned, expected=tuple(part for part in owned.expected if part.name not in record.excused))
 
     def taken(self, graph: Graph, resource: Resource, owned: Owned) -> list[Clash]:
-        """Its units that are here for another resource, and not for this one."""
+        """Returns the resource's units that are on this host for another resource, and not for this one."""
         root = unit_of(resource)
         claimed = owned.units.keys() - self._memory.of(root).units
         if not claimed:
@@ -70,7 +76,10 @@ class Neighbours:
         ]
 
     def awaited(self, graph: Graph, resource: Resource, owned: Owned) -> list[Clash]:
-        """What must stop here before it starts anywhere. Other hosts do not know of a resource that is leaving."""
+        """Returns what must stop here before the resource starts anywhere.
+
+        Only this host can tell, because the others do not know of a resource that is leaving the config.
+        """
         clashes = self.taken(graph, resource, owned)
         if self._leaving and unit_of(resource) not in self._memory.records:
             pulled = reach(graph, owned)
@@ -79,18 +88,24 @@ class Neighbours:
         return clashes
 
     def both_stay(self, one: Resource, other: Resource) -> bool:
-        """Whether the config names both with these units, so that neither is the other's successor."""
+        """Tells whether the config names both with these units, so that neither is the other's successor."""
         known = self._context.known
         return all(each.name in known and known[each.name].run == each.run for each in (one, other))
 
     def to_stop(self, graph: Graph, resource: Resource) -> Owned:
-        """The clean-up after a refused start must not stop the resource that it was refused for."""
+        """Returns the units to stop.
+
+        The clean-up after a refused start must not stop the resource that was in its way.
+        """
         owned = self.owned(graph, resource)
         taken = {clash.unit for clash in self.taken(graph, resource, owned)}
         return replace(owned, units={name: unit for name, unit in owned.units.items() if name not in taken})
 
     async def pulled_in(self, resource: Resource, owned: Owned) -> list[Clash]:
-        """The other resources that its start would pull in. Raises if it overlaps one, or one is not up here."""
+        """Returns the other resources that this one's start would pull in.
+
+        Raises AgentError if it overlaps another resource, or if one that it would pull in is not up here.
+        """
         roster, systemd = self.roster, await self._context.systemd()
         if all(each.name == resource.name for each in roster.resources):
             return []
@@ -108,7 +123,10 @@ class Neighbours:
         return pulls
 
     def insist_on(self, resource: Resource, pulls: list[Clash]) -> None:
-        """Call it last thing before a start, since the stop of one of them may have begun meanwhile."""
+        """Raises AgentError unless all of `pulls` still run.
+
+        It must be the last call before a start, since the stop of one of them may have begun meanwhile.
+        """
         for clash in pulls:
             if not self._memory.of(unit_of(clash.other)).running:
                 raise AgentError("; ".join(why_pull(resource.name, clash)))
@@ -117,7 +135,7 @@ class Neighbours:
         return tuple(await self._answer(owned, lambda graph: reach(graph, owned))) if starts_by_itself(owned) else ()
 
     async def stop_pullers(self, resource: Resource) -> None:
-        """Stop what would pull it in again once it has left. The manager has stopped what requires it."""
+        """Stops what would pull the resource in again once it has left. The manager has stopped what requires it."""
         systemd, mine = await self._context.systemd(), self._memory.of(unit_of(resource))
         for record in list(self._memory.records.values()):
             other = self.roster.by_unit.get(record.root)

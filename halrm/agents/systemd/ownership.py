@@ -13,12 +13,14 @@ _BOOT = {f"{name}.target" for name in ("multi-user", "graphical", "basic", "sysi
 
 @dataclass(frozen=True)
 class Owned:
-    root: UnitFacts  # the unit that the config names
-    units: Mapping[str, UnitFacts]  # with the root, which comes first
-    expected: tuple[UnitFacts, ...]  # the other units that a start brings up, without jobs
+    """The units that one resource owns, as they were at one look."""
+
+    root: UnitFacts  # The config names this unit.
+    units: Mapping[str, UnitFacts]  # These include the root, which comes first.
+    expected: tuple[UnitFacts, ...]  # A start brings up these other units. Jobs are not among them.
     triggered: frozenset[str]
-    undecided: tuple[tuple[str, str], ...]  # a target, and a unit that may be its member or may be shared
-    followers: frozenset[str]  # owned only because they would start it again
+    undecided: tuple[tuple[str, str], ...]  # Each is a target, and a unit that may be its member or may be shared.
+    followers: frozenset[str]  # These are owned only because they would start the resource again.
 
     @property
     def busy(self) -> list[UnitFacts]:
@@ -30,7 +32,10 @@ class Owned:
 
 
 def owned_by(graph: Graph, name: str, managed: Container[str] = (), earlier: Iterable[str] = ()) -> Owned:
-    """`managed` holds the units that the config names. `earlier` are those that it has owned since its start."""
+    """Returns what the resource with this root unit owns.
+
+    `managed` holds the units that the config names. `earlier` are those that the resource has owned since its start.
+    """
     root = graph[name]
     units, apart = _gather(graph, root, managed)
     followers: set[str] = set()
@@ -57,7 +62,7 @@ def owned_by(graph: Graph, name: str, managed: Container[str] = (), earlier: Ite
 
 
 def _gather(graph: Graph, root: UnitFacts, managed: Container[str]) -> tuple[dict[str, UnitFacts], list[UnitFacts]]:
-    """Its units, and the other resources that are bound to one. Those need it, but are no part of it."""
+    """Returns the root's units, and the other resources that are bound to one. Those need it, but are no part of it."""
     units, queue = {root.name: root}, [root]
     apart: list[UnitFacts] = []
     for unit in queue:
@@ -77,7 +82,7 @@ def _gather(graph: Graph, root: UnitFacts, managed: Container[str]) -> tuple[dic
 
 
 def _followers(graph: Graph, units: Mapping[str, UnitFacts], managed: Container[str]) -> Iterator[UnitFacts]:
-    """What the units pull in that would start them again if it stayed behind, such as a service's own socket."""
+    """Yields what the units pull in that would start them again if it stayed behind, such as a service's own socket."""
 
     def follows(unit: UnitFacts, *, is_job: bool = False) -> bool:
         needed = set(graph.linked(unit, *PULLS))
@@ -98,7 +103,7 @@ def _followers(graph: Graph, units: Mapping[str, UnitFacts], managed: Container[
 
 
 def _wanted(graph: Graph, target: UnitFacts) -> Iterator[UnitFacts]:
-    """What a target pulls in that could be its member. A mount never is, unless it says so with PartOf=."""
+    """Yields what a target pulls in that could be its member. A mount never is, unless it says so with PartOf=."""
     if target.kind == "target" and not target.special:
         for unit in (graph[name] for name in graph.linked(target, *PULLS)):
             if unit.kind in _MEMBERS and unit.state.load == "loaded" and not _belongs_to_the_host(unit):
@@ -137,7 +142,7 @@ def _expected(
 
 
 def why_undecided(owned: Owned) -> tuple[str, str] | None:
-    """Why its stop could not be trusted to end all that its start began, and the fix."""
+    """Returns why the resource's stop could not be trusted to end all that its start began, and the fix."""
     if owned.root.special:
         return f"{owned.root.name} is a part of the host itself", "give the resource a target of its own"
     for target, member in owned.undecided:

@@ -15,9 +15,9 @@ _SPECIAL = "man:systemd.special(7)"
 
 
 class Reader:
-    """Reads each unit once, so every look at the host takes a new reader.
+    """Fills a graph with units from systemd. It reads each unit once, so every look at the host takes a new reader.
 
-    Unless `thorough`, it saves itself the service's settings of a unit that has never been started.
+    Unless it is `thorough`, it skips the service settings of a unit that has never been started.
     """
 
     def __init__(self, systemd: Systemd, *, thorough: bool = False) -> None:
@@ -26,7 +26,7 @@ class Reader:
         self._thorough = thorough
 
     async def answer(self, question: Callable[[Graph], T]) -> T:
-        """Ask again until the question has touched no unit that is unread."""
+        """Asks the question, reads the units that it missed, and asks again until it misses none."""
         while True:
             self.graph.unread.clear()
             answer = question(self.graph)
@@ -79,7 +79,10 @@ class Reader:
         return [name for name in wanted if any(os.path.lexists(f"{folder}/{name}") for folder in folders)]
 
     async def _connections(self, template: str) -> tuple[str, ...]:
-        """Found by name, because a daemon-reload makes a socket forget them. Those that are over are left out."""
+        """Returns a socket's connections that are not over.
+
+        They are found by name, because a daemon-reload makes a socket forget them.
+        """
         pattern = template.replace("\\", "\\\\").replace("@", "@*")
         found = []
         for state in map(UnitState._make, await self._systemd.call("ListUnitsByPatterns", "asas", [], [pattern])):
@@ -90,7 +93,7 @@ class Reader:
 
 
 async def how_it_ended(systemd: Systemd, unit: UnitState) -> str:
-    """Words to follow the unit's name, or nothing if all went well."""
+    """Returns words that can follow the unit's name in a message, or an empty string if all went well."""
     result = await systemd.get(unit, "Result") if unit.path else None
     if result in (None, "success"):
         return ""

@@ -40,7 +40,10 @@ def rerun_name(unit: str) -> str:
 
 
 async def rerun_stop(systemd: Systemd, unit: UnitState) -> str | None:
-    """Why it failed, or nothing. None if it cannot be done. A run that an earlier call began is waited for."""
+    """Runs the unit's stop commands again, or waits for a run that an earlier call began.
+
+    Returns why that failed, an empty string if it succeeded, or None if it cannot be done.
+    """
     name = rerun_name(unit.name)
     if (await _state(systemd, name)).active in ("inactive", "failed"):
         if (properties := await _copy(systemd, unit)) is None:
@@ -77,13 +80,13 @@ async def _copy(systemd: Systemd, unit: UnitState) -> dict[str, Variant] | None:
     if any("MAINPID" in word for _, words, _ in commands for word in words):
         return None
     properties = {key: Variant(signature, told[key]) for key, signature in _COPIED.items() if told.get(key)}
-    if directory := told["WorkingDirectory"]:  # shown with "!" where the file has "-"
+    if directory := told["WorkingDirectory"]:  # systemd shows "!" where the unit file has "-".
         properties["WorkingDirectory"] = Variant("s", f"-{directory[1:]}" if directory[0] == "!" else directory)
     return properties | {
         "Description": Variant("s", f"Run the stop of {unit.name} again"),
         "Type": Variant("s", "oneshot"),
         "RemainAfterExit": Variant("b", True),
-        "DefaultDependencies": Variant("b", False),  # so that it also runs at shutdown
+        "DefaultDependencies": Variant("b", False),  # This lets it run at shutdown too.
         "TimeoutStartUSec": Variant("t", told["TimeoutStopUSec"]),
         "ExecStartEx": Variant("a(sasas)", commands),
     }

@@ -11,9 +11,11 @@ from halrm.agents.systemd.ownership import Owned, owned_by
 
 
 class Clash(NamedTuple):
+    """A unit of another resource that this one shares or links to."""
+
     unit: str
-    other: Resource  # which owns that unit
-    via: str = ""  # the unit that links to it
+    other: Resource  # This resource owns the unit.
+    via: str = ""  # This unit links to it.
 
 
 def unit_of(resource: Resource) -> str:
@@ -29,7 +31,7 @@ class Roster:
 
 
 class Owners:
-    """Who owns which unit on this host."""
+    """An index from each unit to the resources that own it on this host, as of one graph."""
 
     def __init__(self, graph: Graph, roster: Roster) -> None:
         self._graph = graph
@@ -42,7 +44,7 @@ class Owners:
         return [Clash(name, other) for name in owned.units for other in self._others(resource, name)]
 
     def pulls(self, resource: Resource, owned: Owned) -> list[Clash]:
-        """The units of others that systemd would start with it, or later on its behalf."""
+        """Returns the other resources' units that systemd would start with this one, or later on its behalf."""
         reached = reach(self._graph, owned).items()
         return [Clash(name, other, via) for name, via in reached for other in self._others(resource, name)]
 
@@ -59,7 +61,7 @@ class Owners:
 
 
 def reach(graph: Graph, owned: Owned) -> dict[str, str]:
-    """The units that it pulls in and does not own, each with the unit that links to it."""
+    """Returns the units that the resource pulls in and does not own, each with the unit that links to it."""
     via, queue = {owned.root.name: ""}, [owned.root.name]
     for unit in (graph[name] for name in queue):
         # What a shared socket or timer that is up already may start is not this resource's doing.
@@ -72,7 +74,7 @@ def reach(graph: Graph, owned: Owned) -> dict[str, str]:
 
 
 def starts_by_itself(owned: Owned) -> bool:
-    """Whether systemd may start one of its units later, and so pull in again what that depends on."""
+    """Tells whether systemd may start one of the units later, and so pull in again what that depends on."""
     return any(
         unit.kind in TRIGGERS or unit.service.restarts or unit.links.keys() & {"Upholds", "OnFailure", "OnSuccess"}
         for unit in owned.units.values()
@@ -80,7 +82,7 @@ def starts_by_itself(owned: Owned) -> bool:
 
 
 def required_by(resource: Resource, resources: Mapping[str, Resource]) -> list[str]:
-    """All that the manager stops only after it."""
+    """Returns all that the resource requires, directly or not. The manager stops those only after it."""
     below = list(resource.requires)
     for name in below:
         below += [each for each in resources.get(name, resource).requires if each not in below]
@@ -88,7 +90,7 @@ def required_by(resource: Resource, resources: Mapping[str, Resource]) -> list[s
 
 
 def why_overlap(name: str, clash: Clash) -> tuple[str, str]:
-    """The problem, and the fix."""
+    """Returns the problem, and the fix."""
     return f"{clash.unit} belongs to both {name} and {clash.other.name}", "keep only one of the two resources"
 
 

@@ -7,9 +7,10 @@ from halrm.agents.systemd.ownership import Owned
 
 
 def next_to_stop(owned: Owned) -> list[UnitFacts]:
-    """Triggers and followers go first, or they would start the others again. Then systemd's own order holds.
+    """Returns the units to stop next. Triggers and followers go first, or they would start the others again.
 
-    It has to be kept here as well, since at shutdown the units' stops are queued behind this very daemon.
+    Then systemd's own order holds. It has to be kept here as well, since at shutdown the units' stops are queued behind
+    this very daemon.
     """
     busy = owned.busy
     # A target is ordered after all that it wants, but has no work that could need a follower.
@@ -24,15 +25,15 @@ def next_to_stop(owned: Owned) -> list[UnitFacts]:
 
 
 def looks_like_wrapper(service: ServiceFacts) -> bool:
-    """It counts as running with no process, and has a command to end whatever it began."""
+    """Tells whether the service counts as running with no process, and has a command to end whatever it began."""
     return service.remains and service.stops
 
 
 def wrappers(owned: Owned, force: bool, daemons: Container[str], interrupted: Container[str]) -> list[UnitFacts]:
-    """The units whose work may outlive their processes.
+    """Returns the units whose work may outlive their processes.
 
-    `daemons` had forked into their own cgroup when the stop began. `interrupted` were under way then: a job that had
-    failed before, and has no stop command, is over.
+    `daemons` had forked into their own cgroup when the stop began. `interrupted` were under way then. A job that had
+    failed before that, and has no stop command, is over.
     """
     services = [unit for unit in owned.units.values() if unit.kind == "service"]
     if force:

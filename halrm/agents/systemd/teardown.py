@@ -29,7 +29,7 @@ def wrappers_of(memory: UnitRecords, resource: Resource, owned: Owned) -> list[U
 
 
 def unclean(memory: UnitRecords, resource: Resource, owned: Owned) -> list[UnitFacts]:
-    """The units that are at rest, but whose work may not be."""
+    """Returns the units that are at rest, but whose work may not be."""
     badly = [unit for unit in wrappers_of(memory, resource, owned) if unit.ended_badly]
     return [unit for unit in owned.units.values() if unit.at_rest and (unit in badly or memory.is_marked(unit.name))]
 
@@ -42,7 +42,10 @@ async def cancel_starts(systemd: Systemd, owned: Owned) -> None:
 
 
 class Teardown:
-    """One attempt. `look` reads the resource's units afresh."""
+    """One attempt to stop a resource's units. `look` reads them afresh.
+
+    `stop` and `kill` return only when no unit has a job or a process, and every wrapper has had a clean stop.
+    """
 
     def __init__(
         self,
@@ -87,7 +90,7 @@ class Teardown:
         while left := [unit for unit in owned.units.values() if await self._is_left(unit)]:
             self._mark_skipped(owned)
             for unit in sorted(left, key=lambda unit: unit.kind not in TRIGGERS):
-                if not unit.at_rest:  # first, or Restart= would bring it back
+                if not unit.at_rest:  # The stop comes before the kill, or Restart= would bring the unit back.
                     with contextlib.suppress(SystemdRefused):
                         await self._systemd.call("StopUnit", "ss", unit.name, "ignore-dependencies")
                 if unit.at_rest or unit.name not in spared:
@@ -99,11 +102,11 @@ class Teardown:
         return owned
 
     async def settle(self, owned: Owned, tried: Container[str] = ()) -> None:
-        """Raise if a wrapper's work may be left. Its stop commands run again first, unless they were just `tried`."""
+        """Raises if a wrapper's work may be left. Its stop commands run again first, unless they were just `tried`."""
         problems = []
         for unit in unclean(self._memory, self._resource, owned):
             if unit.ended_badly:
-                self._memory.unmark(unit.name)  # systemd shows it now, and there the operator can clear it
+                self._memory.unmark(unit.name)  # systemd shows the failure now, and there the operator can clear it.
             again = None if unit.name in tried else await rerun_stop(self._systemd, unit.state)
             if again == "":
                 await end_rerun(self._systemd, unit.name)
@@ -163,11 +166,11 @@ class Teardown:
         return not unit.at_rest or bool(await self._systemd.processes(unit.name))
 
     async def _kill_processes(self, name: str) -> None:
-        with contextlib.suppress(SystemdRefused):  # it may have no process left
+        with contextlib.suppress(SystemdRefused):  # The unit may have no process left.
             await self._systemd.call("KillUnit", "ssi", name, "all", int(signal.SIGKILL))
 
 
 async def forgive(systemd: Systemd, name: str) -> None:
-    """The cluster counts failures, so systemd's own limit on starts must not."""
+    """Resets the unit's failures. The cluster counts failures, so systemd's own limit on starts must not."""
     with unless("NoSuchUnit", "InvalidArgs"):
         await systemd.call("ResetFailedUnit", "s", name)

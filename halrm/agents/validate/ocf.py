@@ -46,7 +46,7 @@ async def validate(resources: Sequence[Resource]) -> list[Remark]:
 
 
 async def _describe(agent: str) -> AgentMetadata | tuple[str, str]:
-    """Or what is wrong, and the fix."""
+    """Returns the agent's metadata, or else what is wrong and the fix."""
     path = api.path_of(agent)
     if not await in_thread(lambda: api.installed(agent)):
         others = [":".join(each.split(os.sep)[-2:]) for each in glob(api.path_of("*:*"))]

@@ -54,7 +54,7 @@ async def _problems(systemd: Systemd, reader: Reader, resource: Resource, owned:
     if why := why_undecided(owned):
         yield Remark(resource.name, "unit", f"{why[0]}, and its start is refused", why[1], owned.root.special)
     if owned.root.special:
-        return  # the advice below would take the host's own boot apart
+        return  # The advice below would take the host's own boot apart.
     for unit in owned.units.values():
         name = unit.name
         if unit.fleeting:
@@ -78,7 +78,10 @@ async def _problems(systemd: Systemd, reader: Reader, resource: Resource, owned:
 
 
 async def _is_enabled_at_boot(systemd: Systemd, reader: Reader, unit: UnitFacts, owned: Owned) -> bool:
-    """A part may be enabled into its own target, or by a generator into its umbrella, as PostgreSQL's is."""
+    """Tells whether the unit is enabled in a way that starts it at boot.
+
+    A part may instead be enabled into its own target, or by a generator into its umbrella, as PostgreSQL's is.
+    """
     state = await systemd.get(unit.state, "UnitFileState", "Unit")
     if state == "enabled" and unit is owned.root:
         return True
@@ -87,14 +90,20 @@ async def _is_enabled_at_boot(systemd: Systemd, reader: Reader, unit: UnitFacts,
 
 
 def _pullers_at_boot(unit: UnitFacts, owned: Owned, graph: Graph) -> list[str]:
-    """An outside trigger has a remark of its own."""
+    """Returns the outside units that pull this one in at boot.
+
+    Triggers are left out, since they get their own remark.
+    """
     links = [link for link in PULLED_BY if link != "TriggeredBy"]
     outside = [name for name in graph.linked(unit, *links) if name not in owned.units]
     return [name for name in outside if starts_at_boot(graph, graph[name], owned.units)]
 
 
 async def _is_wrapper(systemd: Systemd, unit: UnitFacts) -> bool:
-    """An init script's unit has the same settings, but it forks a daemon that systemd can kill."""
+    """Tells whether the unit's work seems to live outside it.
+
+    An init script's unit has the same settings as a wrapper, but it forks a daemon that systemd can kill.
+    """
     if looks_like_wrapper(unit.service) and unit.service.type != "forking":
         return True
     return any(os.path.basename(row[0]) in _ENGINES for row in await systemd.get(unit.state, "ExecStart") or ())
@@ -103,7 +112,10 @@ async def _is_wrapper(systemd: Systemd, unit: UnitFacts) -> bool:
 def _clashes(
     graph: Graph, roster: Roster, owned: dict[str, Owned], catalog: Catalog, validated: set[str]
 ) -> Iterator[Remark]:
-    """A clash is told of the resource that causes it, or of the other one if only that is being vetted."""
+    """Yields a remark for each clash.
+
+    It is about the resource that causes the clash, or about the other one if only that is being validated.
+    """
     if len(roster.resources) < 2:
         return
     owners, told = Owners(graph, roster), set()
@@ -129,11 +141,11 @@ def _clashes(
 
 
 def is_stacked_on(catalog: Catalog, resource: Resource, other: str) -> bool:
-    """Whether it runs only after the other has started on the same node, and stops before that does."""
+    """Tells whether the resource runs only after the other has started on the same node, and stops before that does."""
     below = required_by(catalog.resources.get(resource.name, resource), catalog.resources)
     beside = [resource.name]
     for name in beside:
         beside += {each for together in catalog.partners.get(name, ()) for each in together}.difference(beside)
-    if resource.name not in catalog.resources:  # a member of a group's first instance, which does not exist yet
+    if resource.name not in catalog.resources:  # It is a member of a group's first instance, which does not exist yet.
         return other in below
     return other in below and other in beside

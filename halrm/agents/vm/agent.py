@@ -33,19 +33,24 @@ from halrm.agents.vm.migration import Migrations
 from halrm.seams import AgentError, Presence, ProbeResult
 
 _POLL = 0.5
-_ASK_AGAIN = 10  # polls; a guest that is still booting misses the request to shut down
+_ASK_AGAIN = 10  # The request to shut down is repeated after this many polls, since a booting guest misses it.
 _WAKE = {"paused": "resume", "suspended": "dompmwakeup"}
 _ABOUT_FW_CFG = re.compile(r"fw_?cfg")
 
 
 class VmAgent(BaseAgent):
+    """Acts on guests through virsh.
+
+    It never stops a guest that another cluster or resource owns, and never resumes one that may have run elsewhere.
+    """
+
     def __init__(self, context: AgentContext) -> None:
         super().__init__(context)
         self._jobs = Jobs(context)
         self._migrations = Migrations(context, self._jobs)
         self._connections: dict[str, Virsh] = {}
-        self._ours: set[str] = set()  # seen running with our stamp, which then need not be read at every probe
-        # Seen executing as the cluster's own copy, and held ever since. Any other guest that is paused may have
+        self._ours: set[str] = set()  # These were seen running with our stamp, so it need not be read at every probe.
+        # These were seen executing as the cluster's own copy, and held ever since. Any other paused guest may have
         # run elsewhere meanwhile, or still does, so it must never execute again.
         self._wakeable: set[str] = set()
 
@@ -62,7 +67,8 @@ class VmAgent(BaseAgent):
         return result
 
     async def survey(self, resources: Sequence[Resource]) -> dict[str, ProbeResult]:
-        self._wakeable -= {resource.name for resource in resources}  # only what the node does not hold is surveyed
+        # This is called only for what the node does not hold.
+        self._wakeable -= {resource.name for resource in resources}
         results = {}
         lists: dict[str, Mapping[str, Domain] | ProbeResult] = {}
         for resource in resources:
@@ -79,7 +85,7 @@ class VmAgent(BaseAgent):
         return results
 
     async def changed(self, resource: Resource) -> None:
-        """The exit of its QEMU is seen at once; anything else at the next probe."""
+        """Returns as soon as the guest's QEMU exits. Any other change is seen at the next probe."""
         path = self._virsh(resource).pid_file(run_of(resource, Vm).domain)
         pid = (path and self.context.host.files.read(path, 32)) or b""
         entry = entry_of(int(pid)) if pid.strip().isdigit() else None
@@ -111,7 +117,7 @@ class VmAgent(BaseAgent):
     async def stop(self, resource: Resource) -> None:
         await self.abort(resource)
         while True:
-            with contextlib.suppress(NoAnswer):  # a failure here would bring force, before the guest has had its time
+            with contextlib.suppress(NoAnswer):  # A failure here would bring force before the guest has had its time.
                 await self._shut_down(resource)
                 break
         await self._tidy(resource)
@@ -140,7 +146,7 @@ class VmAgent(BaseAgent):
     async def abort(self, resource: Resource) -> None:
         if self._migrations.may_go_on(resource.name):
             await self._migrations.abort(resource.name, self._virsh(resource), run_of(resource, Vm).domain)
-        await self._jobs.wait(resource.name)  # without its client, libvirt would go on with a start unseen
+        await self._jobs.wait(resource.name)  # Without its client, libvirt would go on with a start unseen.
         await self._jobs.end(resource.name)
 
     async def migrate(self, resource: Resource, target: str) -> None:
@@ -149,7 +155,7 @@ class VmAgent(BaseAgent):
         there = how.destination_uri.replace("{{node}}", target)
         self._wakeable.discard(resource.name)
         await self._migrations.run(resource.name, self._virsh(resource), how.domain, there)
-        with contextlib.suppress(AgentError):  # it has moved, whatever else goes wrong
+        with contextlib.suppress(AgentError):  # The guest has moved, whatever else goes wrong.
             await self._tidy(resource)
 
     async def size(self, resources: Sequence[Resource]) -> dict[str, Use]:
@@ -204,7 +210,7 @@ class VmAgent(BaseAgent):
         return ProbeResult(Presence.STOPPED, f"the guest {domain.reason}" if domain.reason else "")
 
     async def _verdict(self, resource: Resource) -> tuple[Ownership, str]:
-        """Also names the owner, if that is someone else who exists."""
+        """Returns whose the domain is. It also names the owner, if that is someone else who exists."""
         if resource.uid + resource.name in self._ours:
             return Ownership.OURS, ""
         stamp, mine = (await self._definition(resource)).stamp, self.context.stamp(resource)
@@ -225,7 +231,10 @@ class VmAgent(BaseAgent):
         return read_definition(await self._ask(resource, "dumpxml"))
 
     async def _own_definition(self, resource: Resource) -> str:
-        """What `virsh start --force-boot` would run. Creating a guest from it leaves the stored definition as it is."""
+        """Returns the XML that `virsh start --force-boot` would run.
+
+        Creating a guest from it leaves the stored definition as it is.
+        """
         if re.search(r"^Managed save: +yes", await self._ask(resource, "dominfo"), re.MULTILINE):
             # A saved image of its memory may be older than its disks, which it has since used on another host.
             await self._act(resource, "managedsave-remove")
@@ -235,7 +244,7 @@ class VmAgent(BaseAgent):
         return (await self._verdict(resource))[0] in (Ownership.OURS, Ownership.STALE)
 
     async def _stamp(self, resource: Resource) -> None:
-        """Only the running guest: its definition is the operator's. One without a stamp is adopted all the same."""
+        """Stamps only the running guest, since its definition is the operator's. If that fails, it is still adopted."""
         words = "--live", "--uri", NAMESPACE, "--key", "hacrm", "--set", stamp_element(self.context.stamp(resource))
         with contextlib.suppress(AgentError):
             await self._ask(resource, "metadata", *words)
@@ -244,7 +253,7 @@ class VmAgent(BaseAgent):
     async def _create(self, resource: Resource, xml: str) -> None:
         path, folder = self.context.path("xml", resource.name), self.context.folder("xml")
         os.makedirs(folder, exist_ok=True)
-        os.chmod(folder, 0o700)  # a definition may hold the password of a display
+        os.chmod(folder, 0o700)  # A definition may hold the password of a display.
         self.context.host.files.write(path, stamped(xml, self.context.stamp(resource)).encode())
         command = self._virsh(resource).command("create", "--file", path)
         outcome = await self._jobs.run(resource.name, "create", command, ENV, scope=False)
@@ -271,7 +280,7 @@ class VmAgent(BaseAgent):
         return domain
 
     async def _attempt(self, resource: Resource, verb: str) -> None:
-        """A failure does not count if the guest has stopped meanwhile."""
+        """Runs a virsh command on the guest. A failure does not count if the guest has stopped meanwhile."""
         try:
             await self._act(resource, verb)
         except AgentError:

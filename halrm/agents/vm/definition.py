@@ -11,7 +11,8 @@ from hacore.records.nodes import Use
 from halrm.seams import AgentError
 
 NAMESPACE = "urn:hacrm:stamp:1"
-TOKEN_NAMESPACE = "urn:hacrm:token:1"  # apart from the stamp, which is written anew when a guest is adopted
+# The token is kept apart from the stamp, which is written anew when a guest is adopted.
+TOKEN_NAMESPACE = "urn:hacrm:token:1"
 TOKEN_FILE = "opt/hacrm/HA_TOKEN"
 
 _FW_CFG_ARCHITECTURES = ("x86_64", "i686", "aarch64")
@@ -34,7 +35,10 @@ def read_definition(xml: str) -> Definition:
 
 
 def size_of(xml: str) -> Use:
-    """As libvirt reads it: KiB unless a unit is given, and of the units only `KB`, `MB` and so on are decimal."""
+    """Returns the guest's cores and memory, as libvirt reads them.
+
+    Memory is in KiB unless a unit is given, and of the units only `KB`, `MB` and so on are decimal.
+    """
     root = ElementTree.fromstring(xml)
     vcpu, memory = root.find("vcpu"), root.find("memory")
     cores = 1.0 if vcpu is None else float(vcpu.get("current") or vcpu.text or 1)
@@ -50,7 +54,7 @@ def stamp_element(stamp: Stamp) -> str:
 
 
 def stamped(xml: str, stamp: Stamp) -> str:
-    document = minidom.parseString(xml)  # unlike ElementTree, it keeps prefixes as they were written
+    document = minidom.parseString(xml)  # Unlike ElementTree, minidom keeps prefixes as they were written.
     element = _new_metadata(document, NAMESPACE, "hacrm", "stamp")
     element.setAttribute("cluster", stamp.cluster)
     element.setAttribute("owner", stamp.owner)
@@ -64,7 +68,7 @@ def with_token(xml: str, token: int, *, fw_cfg: bool) -> str:
     assert root is not None
     _new_metadata(document, TOKEN_NAMESPACE, "hacrm-token", "token").appendChild(document.createTextNode(str(token)))
     tables = [each for each in _children(root, "sysinfo") if each.getAttribute("type") == "fwcfg"]
-    for table in tables:  # a definition that was dumped from a running guest holds an old token
+    for table in tables:  # A definition that was dumped from a running guest holds an old token.
         for old in _children(table, "entry"):
             if old.getAttribute("name") == TOKEN_FILE:
                 table.removeChild(old)
@@ -85,7 +89,7 @@ def _has_fw_cfg(xml: str) -> bool:
 
 
 def _new_metadata(document: minidom.Document, namespace: str, prefix: str, name: str) -> minidom.Element:
-    """An empty element in `<metadata>`, which takes the place of any earlier one."""
+    """Adds an empty element to `<metadata>`, in place of any earlier one, and returns it."""
     for old in document.getElementsByTagNameNS(namespace, name):
         if old.parentNode:
             old.parentNode.removeChild(old)

@@ -19,12 +19,14 @@ _POLLS_FOR_LIBVIRT = 20
 
 
 class Migrations:
+    """Runs and aborts migrations from this host. One counts as under way for as long as it is on record."""
+
     def __init__(self, context: AgentContext, jobs: Jobs) -> None:
         self._context = context
         self._jobs = jobs
 
     def may_go_on(self, name: str) -> bool:
-        job = self._jobs.last(name)  # all that an older halrm leaves
+        job = self._jobs.last(name)  # An older halrm leaves only the job, and no record.
         return (job is not None and job.action == "migrate") or self._context.read(_RECORDS, name, str) is not None
 
     async def run(self, name: str, virsh: Virsh, domain: str, destination: str) -> None:
@@ -32,13 +34,13 @@ class Migrations:
         self._context.write(_RECORDS, name, domain)
         outcome = await self._jobs.run(name, "migrate", virsh.command("migrate", *words), ENV, scope=True)
         if outcome.status != 0:
-            with contextlib.suppress(AgentError):  # then it stays on record, for the next abort
+            with contextlib.suppress(AgentError):  # If the abort fails, the migration stays on record for the next one.
                 await self.abort(name, virsh, domain)
             raise failure("migrate", outcome)
         self._context.remove(_RECORDS, name)
 
     async def abort(self, name: str, virsh: Virsh, domain: str) -> None:
-        """Always ends our virsh. Raises AgentError unless libvirt then says that the guest has no job."""
+        """Always ends the migration's virsh. Raises AgentError unless libvirt then says that the guest has no job."""
         try:
             await self._end_virsh(name, virsh, domain)
             await self._end_job(virsh, domain)
@@ -47,7 +49,7 @@ class Migrations:
         self._context.remove(_RECORDS, name)
 
     async def _end_virsh(self, name: str, virsh: Virsh, domain: str) -> None:
-        """It gets a moment to end by itself, since only it can tell the source how the target fared."""
+        """Ends virsh. It gets a moment to end by itself, since only it can tell the source how the target fared."""
         try:
             for _ in range(_POLLS_FOR_VIRSH):
                 await _cancel(virsh, domain)
@@ -73,7 +75,7 @@ async def _cancel(virsh: Virsh, domain: str) -> None:
     except NoAnswer:
         raise
     except AgentError:
-        pass  # the job may be over, or not yet have begun
+        pass  # The job may be over, or may not have begun yet.
 
 
 async def _has_job(virsh: Virsh, domain: str) -> bool:
