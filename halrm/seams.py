@@ -32,7 +32,7 @@ class Agent(Protocol):
     """Acts on resources of every type.
 
     The caller sets all time limits, by cancelling. It never runs two actions on one resource at once, though `check`,
-    `changed`, `survey` and `use` may overlap with one. What an agent knows must survive a restart of the daemon.
+    `changed`, `probe_many` and `use` may overlap with one. What an agent knows must survive a restart of the daemon.
     """
 
     def belong_to(self, cluster_uid: str) -> None:
@@ -48,7 +48,7 @@ class Agent(Protocol):
     async def probe(self, resource: Resource) -> ProbeResult:
         """Looks at the resource. It changes nothing, except to mend what may be mended in place."""
 
-    async def survey(self, resources: Mapping[str, Resource]) -> dict[str, ProbeResult]:
+    async def probe_many(self, resources: Mapping[str, Resource]) -> dict[str, ProbeResult]:
         """Probes many resources, and returns those that are not simply stopped.
 
         It changes nothing, and keeps its own time limits.

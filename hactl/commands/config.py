@@ -66,16 +66,16 @@ async def _vet(host: Host, change: Change, force: bool, resources: Sequence[Reso
     """What is wrong on every host stops the change. What holds only for this one is a warning, unless it is new
     in a resource that is running: that is likely a typo, and the change would stop the resource for nothing.
     """
-    from halrm.agents.validate import vet_all
+    from halrm.agents.validate import validate_all
 
-    remarks = await vet_all(resources, _offered(host, change.state, resources))
+    remarks = await validate_all(resources, _offered(host, change.state, resources))
     state, doubted = change.state, {each.resource for each in remarks if not (each.error or force)}
     running = {
         name: resource
         for name, resource in state.config.resources.items()
         if name in doubted and name in state.resources and state.resources[name].status.node
     }
-    known = {(each.resource, each.key) for each in await vet_all(running.values(), state.catalog)}
+    known = {(each.resource, each.key) for each in await validate_all(running.values(), state.catalog)}
     errors = []
     for each in remarks:
         if each.error:

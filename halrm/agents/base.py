@@ -36,7 +36,7 @@ class BaseAgent(ABC):
     async def probe(self, resource: Resource) -> ProbeResult: ...
 
     @abstractmethod
-    async def survey(self, resources: Sequence[Resource]) -> dict[str, ProbeResult]:
+    async def probe_many(self, resources: Sequence[Resource]) -> dict[str, ProbeResult]:
         """Probes many resources. It may leave out those that are stopped."""
 
     @abstractmethod

@@ -52,7 +52,7 @@ class HostAgent:
         except Exception as error:
             return _tidy(unknown(error))
 
-    async def survey(self, resources: Mapping[str, Resource]) -> dict[str, ProbeResult]:
+    async def probe_many(self, resources: Mapping[str, Resource]) -> dict[str, ProbeResult]:
         parts = await asyncio.gather(*map(self._probe_many, _by_type(resources)))
         return {
             name: _tidy(result)
@@ -129,7 +129,7 @@ class HostAgent:
     async def _probe_many(self, resources: list[Resource]) -> dict[str, ProbeResult]:
         try:
             async with asyncio.timeout(None if isinstance(resources[0].run, Ocf) else _LIST_WAIT):
-                return await (await self._kind(resources[0])).survey(resources)
+                return await (await self._kind(resources[0])).probe_many(resources)
         except Exception as error:
             return dict.fromkeys((resource.name for resource in resources), unknown(error))
 

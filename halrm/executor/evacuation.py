@@ -64,7 +64,7 @@ async def clear_leftovers(agent: Agent, resources: Mapping[str, Resource]) -> No
     """
     defined = {name: each for name, each in resources.items() if isinstance(each.run, Vm) and each.run.xml}
     agent.know(resources)
-    results = await agent.survey(defined)
+    results = await agent.probe_many(defined)
     for name, resource in defined.items():
         if name not in results:
             await actions.attempt("the stop", agent.stop(resource), resource.stop_timeout)

@@ -112,7 +112,7 @@ class Prober:
         # What another resource holds here is that one's copy, which the promise covers. It is probed again after that.
         held = {claim_of(entry.order.resource) for entry in context.journal.entries.values()} - {None}
         wanted = {name: catalog[name] for name in names if name in catalog}
-        results = await context.agent.survey(
+        results = await context.agent.probe_many(
             {name: each for name, each in wanted.items() if claim_of(each) not in held}
         )
         for name in names:

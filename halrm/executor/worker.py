@@ -111,7 +111,9 @@ async def _watch(runner: ResourceRunner) -> None:
 async def _keep_looking(runner: ResourceRunner) -> None:
     agent = runner.context.agent
     while True:
-        result = (await agent.survey({runner.name: runner.resource})).get(runner.name, ProbeResult(Presence.STOPPED))
+        result = (await agent.probe_many({runner.name: runner.resource})).get(
+            runner.name, ProbeResult(Presence.STOPPED)
+        )
         runner.report(SEEN[result.presence], result.detail)
         await asyncio.sleep(monitor.RECHECK_UNKNOWN)
         if result.presence is not Presence.UNKNOWN:

@@ -40,7 +40,7 @@ class WatchdogDeadline:
         self._may_be_set = True
         self._grace = 0.0  # This is the stop grace that `_given` includes.
         self.unaccounted = False  # A deadline stands that covers more than the journal names.
-        self.permit: HeldLock | None = None
+        self.held_lock: HeldLock | None = None
         self.answer: Acknowledgement | None = None  # This is the watchdog's last answer.
 
     @property
@@ -59,10 +59,10 @@ class WatchdogDeadline:
 
     @property
     def _deadline(self) -> float | None:
-        return self.permit.deadline if self.owns and self.permit is not None else None
+        return self.held_lock.deadline if self.owns and self.held_lock is not None else None
 
-    def follow(self, permit: HeldLock | None) -> None:
-        self.permit = permit
+    def follow(self, held_lock: HeldLock | None) -> None:
+        self.held_lock = held_lock
         self.nudge()
 
     def nudge(self) -> None:
@@ -81,7 +81,7 @@ class WatchdogDeadline:
         async with self._turn:
             if not (self._sure and self._deadline == self._given) and not await self._send():
                 return False
-        allowed = None if self.permit is None else self.permit.watchdog
+        allowed = None if self.held_lock is None else self.held_lock.watchdog
         return self.answer is not None and (allowed is None or self.answer.timeout <= allowed)
 
     @property
@@ -93,9 +93,9 @@ class WatchdogDeadline:
             return await self._send()
 
     async def _send(self) -> bool:
-        if self.owns and self.permit is None:
+        if self.owns and self.held_lock is None:
             return True  # The deadline that an earlier daemon gave must stand.
-        deadline, grace = self._deadline, self.permit.stop_grace if self.permit else 0.0
+        deadline, grace = self._deadline, self.held_lock.stop_grace if self.held_lock else 0.0
         self._sure, self._may_be_set = False, self._may_be_set or deadline is not None
         if deadline is None:
             self._given = None  # A release that goes unanswered may still have happened.

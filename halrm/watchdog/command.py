@@ -19,7 +19,7 @@ class ResetCommand:
         self._pid: int | None = None
         self._failure: str | None = None
 
-    def vet(self, argv: tuple[str, ...]) -> None:
+    def validate(self, argv: tuple[str, ...]) -> None:
         paths = [argv[0]] if "/" in argv[0] else [os.path.join(folder, argv[0]) for folder in os.get_exec_path()]
         if not any(os.path.isfile(path) and os.access(path, os.X_OK) for path in paths):
             raise NoWatchdog(f"{argv[0]} is not a program that can be run; correct watchdog.reset_command in node.toml")

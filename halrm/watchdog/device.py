@@ -77,7 +77,7 @@ class KernelDevice:
         except OSError as error:
             raise NoWatchdog(diagnose.cannot_open(path, error)) from error
 
-    def vet(self) -> None:
+    def validate(self) -> None:
         try:
             flags, _, name = _INFO.unpack(fcntl.ioctl(self._fd, _GET_SUPPORT, bytes(_INFO.size)))
         except OSError as error:

@@ -197,7 +197,7 @@ class Feeder:
     def _step(self) -> bool:
         """Takes the device one stage further. Returns True once it has been fed or stopped."""
         if self._settings.reset_command:
-            self._command.vet(self._settings.reset_command)
+            self._command.validate(self._settings.reset_command)
             self._become_ready()
             self._due = math.inf
             return True
@@ -206,7 +206,7 @@ class Feeder:
                 self._device.open(self._settings.device)
                 self._stage = Stage.OPENED
             case Stage.OPENED:
-                self._device.vet()
+                self._device.validate()
                 self._stage = Stage.VALIDATED
             case Stage.VALIDATED:
                 self._accept_timeout(self._device.set_timeout(self._settings.timeout))

@@ -40,7 +40,7 @@ class Device(Protocol):
     def open(self, path: str) -> None:
         """Opens the device, which counts as a ping."""
 
-    def vet(self) -> None:
+    def validate(self) -> None:
         """Refuses an open device that would not reset the host."""
 
     def set_timeout(self, seconds: float) -> float:
@@ -62,7 +62,7 @@ class Device(Protocol):
 
 
 class Resetter(Protocol):
-    def vet(self, argv: tuple[str, ...]) -> None:
+    def validate(self, argv: tuple[str, ...]) -> None:
         """Raises NoWatchdog if the command could not be run."""
 
     def launch(self, argv: tuple[str, ...]) -> None:

@@ -22,7 +22,7 @@ from hacore.host.machine import LinuxMachine
 from hacore.host.seams import Host
 from hacore.store.memory import MemoryStore
 from halrm.agents.host import HostAgent
-from halrm.agents.validate import vet_all
+from halrm.agents.validate import validate_all
 from halrm.run_dir.record_files import RecordFiles
 
 CLUSTER = "c1a5c1a5c1a5"
@@ -101,7 +101,7 @@ class Remote:
 
 async def serve(path, run_dir):
     agent, started = make_agent(run_dir, socket.gethostname()), {}
-    extras = {"events": lambda: agent.events, "vet": vet_all}
+    extras = {"events": lambda: agent.events, "validate": validate_all}
 
     async def answer(reader, writer):
         method, arguments, limit = pickle.loads(await reader.read())

@@ -88,9 +88,9 @@ def any_grant_will_do(patch):
 
 def watchdog_never_released(patch):
     """Safe, but it resets hosts that have stopped everything."""
-    patch.setattr(WatchdogDeadline, "_deadline", property(lambda self: self.permit and self.permit.deadline))
+    patch.setattr(WatchdogDeadline, "_deadline", property(lambda self: self.held_lock and self.held_lock.deadline))
     real = WatchdogDeadline.follow
-    patch.setattr(WatchdogDeadline, "follow", lambda self, held: real(self, held or self.permit))
+    patch.setattr(WatchdogDeadline, "follow", lambda self, held: real(self, held or self.held_lock))
 
 
 def nothing_expires(patch):

@@ -115,7 +115,7 @@ def test_a_wrapper_of_another_user_stops_cleanly_after_a_restart(host, agent):
 
 def test_a_unit_is_followed_through_crashes(host, agent):
     web = unit(host, "crashy", "ExecStart=sleep 300")
-    assert agent.survey({"crashy": web}) == {}
+    assert agent.probe_many({"crashy": web}) == {}
     for _ in range(7):  # more than systemd's own limit on starts
         agent.start(web, 1)
         assert agent.probe(web) == ProbeResult(Presence.RUNNING)
@@ -139,7 +139,7 @@ def test_a_unit_that_will_not_start_says_why(host, agent):
             agent.start(each, 1)
         agent.stop(each)
     names = ["no name", "failing.service", *(f"none{number}.service" for number in range(300))]
-    findings = agent.survey({name: resource(SystemdUnit(name), name=name) for name in names})
+    findings = agent.probe_many({name: resource(SystemdUnit(name), name=name) for name in names})
     assert {name for name in findings if findings[name].presence is Presence.UNFIT} == set(names) - {"failing.service"}
 
 
@@ -194,7 +194,7 @@ def test_units_and_domains_are_vetted(host, agent):
     define_guest(host, "early")
     host.run("systemctl enable booted; virsh autostart early")
     others = {"c": SystemdUnit("ngnix.service"), "d": Vm("early"), "e": Vm("erly"), "f": Vm("f", xml=domain_xml("g"))}
-    remarks = agent.vet([booted, *(resource(how, name=name) for name, how in others.items())])
+    remarks = agent.validate([booted, *(resource(how, name=name) for name, how in others.items())])
     host.run("systemctl disable booted; virsh undefine early")
     assert [(remark.fix, remark.error) for remark in remarks] == [
         ("run systemctl disable booted.service on every host", False),
@@ -240,7 +240,7 @@ def test_a_defined_guest(lab, host, agent):
 def test_a_guest_with_xml_leaves_no_definition(lab, host, agent):
     other = restart_agent(lab.hosts[1])
     guest = resource(Vm("app", destination_uri=DESTINATION_URI, xml=domain_xml("app")), name="api/0/vm")
-    assert agent.survey({guest.name: guest}) == {}
+    assert agent.probe_many({guest.name: guest}) == {}
     agent.start(guest, 1)
     first = host.out("virsh domid app")
 

@@ -42,8 +42,8 @@ def reloads(host):
 
 
 def test_debians_postgresql(host, agent):
-    assert agent.vet([DB, managed("nginx.service"), managed("ssh.service")]) == []
-    assert agent.vet([managed(SERVER)]) == []
+    assert agent.validate([DB, managed("nginx.service"), managed("ssh.service")]) == []
+    assert agent.validate([managed(SERVER)]) == []
     know(agent, DB, managed("nginx.service"), managed("ssh.service"))
     agent.start(DB, 1)
     host.run("pg_isready")
@@ -63,7 +63,9 @@ def test_debians_postgresql(host, agent):
     assert not host.ok("pgrep -x postgres")
 
     host.run(f"systemctl start {SERVER}")
-    assert agent.survey({"db": DB}) == {"db": ProbeResult(Presence.BROKEN, f"{SERVER} runs without postgresql.service")}
+    assert agent.probe_many({"db": DB}) == {
+        "db": ProbeResult(Presence.BROKEN, f"{SERVER} runs without postgresql.service")
+    }
     agent.stop(DB)
     assert not host.ok("pgrep -x postgres")
 
@@ -79,7 +81,7 @@ def test_debians_backup_units_do_not_stay_behind_to_start_the_server_again(host,
     helpers = ("pg_dump@15-main.timer", "pg_receivewal@15-main.service")
     host.run(["systemctl", "enable", *helpers])
     try:
-        assert agent.vet([DB]) == []
+        assert agent.validate([DB]) == []
         for end in (agent.stop, agent.kill):
             agent.start(DB, 1)
             wait_for(lambda: states(host, *helpers) == ["active"] * 2, "the helpers", timeout=20)
@@ -139,14 +141,14 @@ def test_vetting_finds_what_the_host_starts_at_boot(host, agent):
     early = f"[Unit] | Wants=postgresql.service | {SLEEP} | [Install] | WantedBy=multi-user.target"
     install(host, {"early.service": early})
     host.run("systemctl enable early")
-    remarks = agent.vet([DB])
+    remarks = agent.validate([DB])
     host.run("systemctl disable early")
     assert ["early.service pulls in postgresql.service at boot" in each.text for each in remarks] == [True]
-    assert [each.error for each in agent.vet([managed("multi-user.target")])] == [True]
+    assert [each.error for each in agent.validate([managed("multi-user.target")])] == [True]
 
     host.write("/etc/init.d/legacy", "#!/bin/sh\n", 0o755)
     host.run("mkdir -p /etc/rc2.d; ln -s ../init.d/legacy /etc/rc2.d/S01legacy; systemctl daemon-reload")
-    [remark] = agent.vet([managed("legacy.service")])
+    [remark] = agent.validate([managed("legacy.service")])
     host.run("rm /etc/init.d/legacy /etc/rc2.d/S01legacy")
     assert remark.fix.startswith("take legacy.service out of multi-user.target")
 
@@ -208,7 +210,7 @@ def test_parts_are_owned_and_what_is_only_needed_is_not(host, agent):
     )
     host.run("systemctl enable enabled; systemctl mask off")
     site, members = managed("site.target"), ("front", "sidecar", "enabled")
-    assert agent.vet([site]) == []
+    assert agent.validate([site]) == []
     for end in ("stop", "kill"):
         agent.start(site, 7)
         assert states(host, *members, "spare") == ["active"] * 3 + ["inactive"]
@@ -235,7 +237,7 @@ def test_a_target_that_would_leave_a_member_behind_is_refused(host, agent):
     unprotected = managed("loose.target")
     with pytest.raises(AgentError, match=r"add PartOf=loose.target to vague.service"):
         agent.start(unprotected, 1)
-    assert "add PartOf=" in agent.vet([unprotected])[0].fix
+    assert "add PartOf=" in agent.validate([unprotected])[0].fix
     assert states(host, "vague") == ["inactive"]
     agent.stop(unprotected)
 
@@ -281,7 +283,7 @@ def wrapper(host, name, start="true", stop="true", more="", **policy):
 @pytest.mark.parametrize("force", [True, False])
 def test_a_wrappers_failed_stop_stays_one(host, agent, force):
     each = wrapper(host, "stack", stop="test ! -e /run/jammed", force=force)
-    assert [remark.fix for remark in agent.vet([each])] == ["add force = false"] * force
+    assert [remark.fix for remark in agent.validate([each])] == ["add force = false"] * force
     for way_out, cleaned in (("rm /run/jammed", True), ("systemctl reset-failed stack.service", False)):
         agent.start(each, 1)
         host.run("touch /run/jammed")
@@ -351,17 +353,17 @@ def test_resources_that_overlap_are_refused(host, agent):
     ]:
         for first, second in (units, units[::-1]):
             old, new = managed(first, "old"), managed(second, "new")
-            assert ["belongs to both" in each.text for each in agent.vet([old, new]) if each.error] == [True]
+            assert ["belongs to both" in each.text for each in agent.validate([old, new]) if each.error] == [True]
             know(agent, old)
             agent.start(old, 1)
             know(agent, old, new)
-            assert agent.survey({"new": new})["new"].presence is Presence.UNKNOWN
+            assert agent.probe_many({"new": new})["new"].presence is Presence.UNKNOWN
             with pytest.raises(AgentError, match="belongs to both new and old"):
                 agent.start(new, 2)
             agent.stop(new)
             assert agent.probe(old) == ProbeResult(Presence.RUNNING)
             agent.stop(old)
-            assert agent.survey({"new": new}) == {}
+            assert agent.probe_many({"new": new}) == {}
 
 
 @pytest.mark.parametrize("link", ["Wants", "Requires", "BindsTo", "Upholds", "OnFailure"])
@@ -377,14 +379,14 @@ def test_a_start_that_would_pull_in_another_resource_is_refused(host, agent, lin
     )
     base, top = managed("base.service"), managed("top.service")
     know(agent, base, top)
-    assert ["pulls in" in remark.text for remark in agent.vet([base, top])] == [True]
+    assert ["pulls in" in remark.text for remark in agent.validate([base, top])] == [True]
     with pytest.raises(AgentError, match="second copy"):
         agent.start(top, 1)
     agent.stop(top)
     assert states(host, "core") == ["inactive"]
     agent.start(base, 2)
     agent.know({"base (leaving)": base, "top": top})
-    assert agent.survey({"top": top})["top"].presence is Presence.UNKNOWN
+    assert agent.probe_many({"top": top})["top"].presence is Presence.UNKNOWN
     know(agent, base, top)
     agent.start(top, 3)
     agent.stop(top)

@@ -69,7 +69,7 @@ def test_a_name_that_looks_like_an_id_or_a_uuid_means_no_other_guest(lab, host, 
         assert running_guests(host) == ["bystander"]
     assert host.out("virsh dumpxml bystander") == before
     host.run(f"virsh autostart {uuid_of(number)}")
-    assert uuid_of(number) in agent.vet([guest(number)])[0].fix
+    assert uuid_of(number) in agent.validate([guest(number)])[0].fix
     host.run(f"virsh autostart --disable {uuid_of(number)}; virsh destroy bystander")
 
 
@@ -86,7 +86,7 @@ def test_a_stop_resumes_only_a_guest_that_the_node_has_held_since_it_ran(host, a
     stop_destroys_it()
 
     agent.start(paused, 1)
-    agent.survey({paused.name: paused})  # as while it is ignored
+    agent.probe_many({paused.name: paused})  # as while it is ignored
     host.run("virsh suspend paused")
     stop_destroys_it()
 

@@ -15,7 +15,7 @@ from hacore.host import privacy
 from hacrm.fencing.agent import ASK_METADATA, parse_metadata
 from hacrm.fencing.seams import FenceError
 from hactl.commands.doctor.finding import CheckResult, fine, problem, warning
-from halrm.agents.validate import vet_all
+from halrm.agents.validate import validate_all
 
 EXPIRY_NOTICE = timedelta(days=30)
 ASK_TIMEOUT = 10.0
@@ -92,7 +92,9 @@ async def resources(config: NodeConfig, state: State) -> list[CheckResult]:
         return []
     unfit = state.probe_rounds[config.name].unfit if config.name in state.probe_rounds else {}
     managed = [name for name in state.catalog.resources if resource_status(state, name).wanted is not Wanted.IGNORED]
-    remarks = await vet_all((state.catalog.resources[name] for name in managed if name not in unfit), state.catalog)
+    remarks = await validate_all(
+        (state.catalog.resources[name] for name in managed if name not in unfit), state.catalog
+    )
     if managed and not remarks:
         return [fine("No resource is wrongly set up on this host, or also starts at boot.")]
     return [problem(f"{each.resource}: {each.text}", each.fix or "Correct its config.") for each in remarks]

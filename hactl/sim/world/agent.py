@@ -48,7 +48,7 @@ class SimAgent:
         await asyncio.sleep(LOOK)
         return finding
 
-    async def survey(self, resources: Mapping[str, Resource]) -> dict[str, ProbeResult]:
+    async def probe_many(self, resources: Mapping[str, Resource]) -> dict[str, ProbeResult]:
         self._process.check_alive()
         findings = {name: self._finding(resources[name]) for name in self._worth_a_look(resources)}
         await asyncio.sleep(LOOK)

@@ -41,7 +41,7 @@ class Chip:
         self._open = True
         self.start()
 
-    def vet(self) -> None:
+    def validate(self) -> None:
         pass
 
     def set_timeout(self, seconds: float) -> float:
@@ -94,11 +94,11 @@ class Chip:
 class NoCommand:
     """Simulated hosts have a device."""
 
-    def vet(self, argv: tuple[str, ...]) -> None:
+    def validate(self, argv: tuple[str, ...]) -> None:
         raise NoWatchdog("a simulated host has no reset_command")
 
     def launch(self, argv: tuple[str, ...]) -> None:
-        self.vet(argv)
+        self.validate(argv)
 
     def failure(self) -> str | None:
         return None

@@ -52,7 +52,7 @@ class IpAgent(BaseAgent):
             self._kept.add(resource.name)
         return result
 
-    async def survey(self, resources: Sequence[Resource]) -> dict[str, ProbeResult]:
+    async def probe_many(self, resources: Sequence[Resource]) -> dict[str, ProbeResult]:
         def look() -> dict[str, ProbeResult]:
             scene = self._scene()
             return {

@@ -70,7 +70,7 @@ class OcfAgent(BaseAgent):
             return ProbeResult(Presence.BROKEN, left)
         return result
 
-    async def survey(self, resources: Sequence[Resource]) -> dict[str, ProbeResult]:
+    async def probe_many(self, resources: Sequence[Resource]) -> dict[str, ProbeResult]:
         agents = {run_of(resource, Ocf).agent for resource in resources}
         present = await in_thread(lambda: set(filter(api.installed, agents)))
         recorded = set(self.context.host.files.names(self.context.folder(_RECORDS)))

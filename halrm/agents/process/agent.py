@@ -68,7 +68,7 @@ class ProcessAgent(BaseAgent):
                     self._extinct.add(name)
         return result
 
-    async def survey(self, resources: Sequence[Resource]) -> dict[str, ProbeResult]:
+    async def probe_many(self, resources: Sequence[Resource]) -> dict[str, ProbeResult]:
         table = await self.context.table.fresh()
         recorded = set(self.context.host.files.names(self.context.folder(_RECORDS)))
         results = {}

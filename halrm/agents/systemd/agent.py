@@ -60,7 +60,7 @@ class SystemdAgent(BaseAgent):
             return ProbeResult(result.presence, f"{about.name} {why}")
         return result
 
-    async def survey(self, resources: Sequence[Resource]) -> dict[str, ProbeResult]:
+    async def probe_many(self, resources: Sequence[Resource]) -> dict[str, ProbeResult]:
         if not booted_with_systemd():
             return {resource.name: _NO_SYSTEMD for resource in resources}
         reader = Reader(await self.context.systemd())

@@ -10,13 +10,13 @@ from hacore.config.model import Ip, Ocf, Process, Resource, SystemdUnit, Vm
 from halrm.agents.base import reason_of
 from halrm.agents.validate.remark import Remark
 
-__all__ = ["Remark", "vet_all"]
+__all__ = ["Remark", "validate_all"]
 
 _MODULES = {Process: "process", SystemdUnit: "systemd", Ip: "ip", Ocf: "ocf", Vm: "vm"}
 _WAIT = 30.0
 
 
-async def vet_all(resources: Iterable[Resource], catalog: Catalog | None = None) -> list[Remark]:
+async def validate_all(resources: Iterable[Resource], catalog: Catalog | None = None) -> list[Remark]:
     """`catalog` holds all that the cluster manages, for what is wrong only between two resources."""
     catalog = catalog or Catalog({}, {}, {}, {})
     groups = defaultdict(list)

@@ -66,7 +66,7 @@ class VmAgent(BaseAgent):
             await self._stamp(resource)
         return result
 
-    async def survey(self, resources: Sequence[Resource]) -> dict[str, ProbeResult]:
+    async def probe_many(self, resources: Sequence[Resource]) -> dict[str, ProbeResult]:
         # This is called only for what the node does not hold.
         self._wakeable -= {resource.name for resource in resources}
         results = {}

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from hacore.config.model import Ocf
-from halrm.agents.validate import vet_all
+from halrm.agents.validate import validate_all
 from halrm.seams import AgentError, Presence
 from tests.lab.agent import resource
 
@@ -19,8 +19,8 @@ async def test_they_start_and_stop(wired, tmp_path):
         (Ocf("heartbeat:Filesystem", mount), (tmp_path / "data").is_mount),
     ]:
         web = resource(how)
-        assert await vet_all([web]) == []
-        assert await agent.survey({"web": web}) == {}
+        assert await validate_all([web]) == []
+        assert await agent.probe_many({"web": web}) == {}
         await agent.start(web, 1)
         assert is_there()
         assert (await agent.probe(web)).presence is Presence.RUNNING
@@ -44,6 +44,6 @@ async def test_a_misconfigured_one_says_why_and_still_stops(wired):
         await agent.stop(web)
 
     typo, pgsql = Ocf("heartbeat:IPaddr2", {"ip": "192.0.2.10", "cidr_netmsk": "24"}), Ocf("heartbeat:pgsql")
-    first, second = await vet_all([resource(typo, name="a"), resource(pgsql, name="b")])
+    first, second = await validate_all([resource(typo, name="a"), resource(pgsql, name="b")])
     assert (first.fix, first.error) == ("did you mean 'cidr_netmask'?", True)
     assert "calls Pacemaker's" in second.text

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from hacore.config.model import Ip
-from halrm.agents.validate import vet_all
+from halrm.agents.validate import validate_all
 from halrm.seams import AgentError, Presence, ProbeResult
 from tests.lab.agent import make_agent, resource, until
 
@@ -20,7 +20,7 @@ async def test_an_address_is_announced_mended_and_removed(wired):
     for address in FAMILIES:
         vip, bare = resource(Ip(address)), address.partition("/")[0]
         sh(f"ip -n peer neighbour replace {bare} lladdr 02:00:00:00:00:99 dev eth0 nud stale")
-        assert await agent.survey({"web": vip}) == {}
+        assert await agent.probe_many({"web": vip}) == {}
         await agent.start(vip, 1)
         await agent.start(vip, 2)
         assert address in sh("ip address show dev eth0 -tentative")
@@ -43,7 +43,7 @@ async def test_an_address_is_announced_mended_and_removed(wired):
 
     await agent.start(vip, 3)
     sh(f"ip address delete {address} dev eth0")
-    assert await agent.survey({"web": vip}) == {}
+    assert await agent.probe_many({"web": vip}) == {}
     assert await presence(agent, vip) is Presence.STOPPED, "once reported gone, it may be elsewhere"
 
 
@@ -64,7 +64,7 @@ async def test_links_that_are_missing_or_dead(wired):
         with pytest.raises(AgentError, match=reason):
             await agent.start(resource(how), 2)
         await agent.stop(resource(how))
-    remarks = await vet_all(
+    remarks = await validate_all(
         [resource(Ip("192.0.2.10/24", "eht0")), resource(Ip("198.51.100.1/24")), resource(Ip("192.0.2.1/24")), vip]
     )
     assert [(remark.key, remark.fix, remark.error) for remark in remarks] == [

@@ -21,7 +21,7 @@ async def test_the_longest_reports_and_probe_round_reach_the_store():
     reporter = Reporter(SimpleNamespace(store=store, format=StoreFormat(), config=SimpleNamespace(name="a")), "epoch")
     for name in NAMES[:254]:
         reporter.put(name, Report("epoch", 1, Status.FAILED, wide))
-    reporter.put_survey(ProbeRound("epoch", 3, dict.fromkeys(NAMES[:1000], wide[:200])))
+    reporter.put_probe_round(ProbeRound("epoch", 3, dict.fromkeys(NAMES[:1000], wide[:200])))
     running = asyncio.create_task(reporter.run())
     async with asyncio.timeout(60):
         while (state := State.of((await store.read(keys.LIVE)).entries)).probe_rounds.get(

@@ -5,7 +5,7 @@ import pytest
 
 from hacore.config.model import Process, Vm
 from hacore.local.stamps import Stamp
-from halrm.agents.validate import vet_all
+from halrm.agents.validate import validate_all
 from halrm.agents.vm.definition import read_definition, stamped
 from halrm.seams import AgentError, Presence, ProbeResult
 from tests.lab.agent import resource
@@ -20,7 +20,7 @@ async def test_an_unexpected_failure_is_never_a_stop(agent, tmp_path):
     (tmp_path / "run").write_text("not a folder")
     web = resource(Process(("true",)))
     assert (await agent.probe(web)).presence is Presence.UNKNOWN
-    assert (await agent.survey({"web": web}))["web"].presence is Presence.UNKNOWN
+    assert (await agent.probe_many({"web": web}))["web"].presence is Presence.UNKNOWN
     with pytest.raises(AgentError, match="Not a directory"):
         await agent.stop(web)
 
@@ -43,7 +43,7 @@ def test_a_definition_carries_one_stamp(metadata):
 
 async def test_a_process_is_vetted():
     missing = Process(("no-such-program",), user="no-such-user")
-    remarks = await vet_all([resource(missing), resource(Process(("/data/run",)), name="db", requires=("data",))])
+    remarks = await validate_all([resource(missing), resource(Process(("/data/run",)), name="db", requires=("data",))])
     assert [(each.resource, each.key, each.error) for each in remarks] == [
         ("web", "command", False),
         ("web", "user", False),

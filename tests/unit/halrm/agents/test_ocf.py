@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from hacore.config.model import Check, Ocf
-from halrm.agents.validate import vet_all
+from halrm.agents.validate import validate_all
 from halrm.executor.actions import stop as stop_within
 from halrm.seams import AgentError, Presence, ProbeResult
 from tests.lab.agent import alive, cut_short, resource, until
@@ -53,7 +53,7 @@ async def test_what_the_agent_is_told(agent, tmp_path):
     } <= set((tmp_path / "told").read_text().splitlines())
     assert await agent.probe(web) == ProbeResult(Presence.RUNNING)
     await agent.stop(web)
-    assert await agent.survey({web.name: web}) == {}
+    assert await agent.probe_many({web.name: web}) == {}
 
 
 async def test_only_the_first_monitor_is_a_probe(agent, tmp_path):
@@ -81,16 +81,16 @@ async def test_the_exit_reason_is_given(agent):
     ],
 )
 async def test_a_first_probe(agent, actions, presence):
-    assert (await agent.survey({"web": scripted(**actions)}))["web"].presence is presence
+    assert (await agent.probe_many({"web": scripted(**actions)}))["web"].presence is presence
 
 
 async def test_what_it_lacks_may_come_with_what_it_requires(agent):
-    assert await agent.survey({"web": replace(scripted(monitor="exit 5"), requires=("data",))}) == {}
+    assert await agent.probe_many({"web": replace(scripted(monitor="exit 5"), requires=("data",))}) == {}
 
 
 async def test_a_hung_probe_does_not_hold_up_the_survey(agent):
     hung = replace(scripted(monitor="sleep 300"), check=Check(timeout=0.1))
-    assert (await agent.survey({"web": hung}))["web"].presence is Presence.UNKNOWN
+    assert (await agent.probe_many({"web": hung}))["web"].presence is Presence.UNKNOWN
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ async def test_a_missing_agent_is_unfit_only_where_it_never_ran(agent, script):
     ran, never = scripted(), replace(scripted(), name="db")
     await agent.start(ran, 1)
     script.unlink()
-    results = await agent.survey({"web": ran, "db": never})
+    results = await agent.probe_many({"web": ran, "db": never})
     assert (results["web"].presence, results["db"].presence) == (Presence.UNKNOWN, Presence.UNFIT)
     await agent.stop(never)
     with pytest.raises(AgentError, match="not installed any more"):
@@ -166,12 +166,12 @@ def test_the_next_daemon_spares_what_a_finished_start_left(daemon, pids, tmp_pat
 
 
 async def test_parameters_are_vetted():
-    remarks = await vet_all([scripted(strat="x"), replace(scripted(start="x"), name="fine")])
+    remarks = await validate_all([scripted(strat="x"), replace(scripted(start="x"), name="fine")])
     assert [(str(remark), remark.error) for remark in remarks] == [
         ("resources.web.params.strat: test:Script has no such parameter; did you mean 'start'?", True),
         ("resources.web.params: test:Script requires 'start'; add it", True),
     ]
-    [remark] = await vet_all([resource(Ocf("test:script"))])
+    [remark] = await validate_all([resource(Ocf("test:script"))])
     assert (remark.fix, remark.error) == ("did you mean 'test:Script'?", False)
 
 

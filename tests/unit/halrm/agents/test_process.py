@@ -37,12 +37,12 @@ async def test_it_runs_once_and_stops(agent, shell, pids):
     await agent.start(web, 1)
     await agent.start(web, 2)
     [main] = await until(lambda: pids(1))
-    assert await agent.survey({"web": web, "db": shell(IDLE, name="db")}) == {"web": ProbeResult(Presence.RUNNING)}
+    assert await agent.probe_many({"web": web, "db": shell(IDLE, name="db")}) == {"web": ProbeResult(Presence.RUNNING)}
     await agent.stop(web)
     await agent.stop(web)
     assert not main.is_running()  # reaped, too
     assert pids(2) is None
-    assert await agent.survey({"web": web}) == {}
+    assert await agent.probe_many({"web": web}) == {}
 
 
 @pytest.mark.parametrize(
@@ -159,7 +159,7 @@ async def test_nodes_on_one_machine_leave_each_other_alone(agent, shell, pids, t
     neighbour, web = make_agent(tmp_path / "other", "node2"), shell(f"{HIDDEN}; {IDLE}")
     await neighbour.start(web, 1)
     theirs = await until(lambda: pids(2))
-    assert await agent.survey({"web": web}) == {}
+    assert await agent.probe_many({"web": web}) == {}
     await agent.start(web, 2)
     everyone = await until(lambda: pids(4))
     await agent.kill(web)
@@ -186,7 +186,7 @@ def test_a_lost_record_is_not_a_stop(daemon, shell, pids, tmp_path, harm):
     daemon().start(web, 1)
     [main] = wait_until(lambda: pids(1), "its start")
     agent = daemon(meanwhile=lambda: harm(tmp_path / "run"))
-    assert agent.survey({"web": web})["web"].presence is Presence.BROKEN
+    assert agent.probe_many({"web": web})["web"].presence is Presence.BROKEN
     agent.stop(web)
     assert not alive(main)
 
@@ -282,7 +282,7 @@ async def test_use_counts_its_children(agent, shell):
 async def test_a_survey_during_a_start_does_not_hide_its_daemon(agent, shell, pids):
     web = shell(HIDDEN)
     for count in range(1, 11):
-        await asyncio.gather(agent.survey({"web": web}), agent.probe(web), agent.start(web, count))
+        await asyncio.gather(agent.probe_many({"web": web}), agent.probe(web), agent.start(web, count))
         family = await until(lambda: pids(count))  # noqa: B023
         await agent.stop(web)
         assert not any(map(alive, family))

@@ -9,7 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from hacore.config.model import Process
-from halrm.agents.validate import vet_all
+from halrm.agents.validate import validate_all
 from halrm.executor import actions
 from halrm.seams import AgentError, Presence, ProbeResult
 from tests.lab.agent import alive, make_agent, resource, until
@@ -102,7 +102,7 @@ def test_one_that_ends_by_itself_while_halrm_is_away(daemon, wrapper, pids, tmp_
     if presence is Presence.STOPPED:
         agent.stop(web)
     else:
-        assert agent.survey({"web": web}) == {"web": result}
+        assert agent.probe_many({"web": web}) == {"web": result}
         with pytest.raises(AgentError, match=how):
             agent.stop(web)
 
@@ -161,7 +161,7 @@ def test_lost_records_are_not_a_clean_end(daemon, wrapper, pids, tmp_path):
 
 @pytest.mark.parametrize(("name", "warnings"), [("docker compose up", 1), ("docker-compose up", 1), ("docker run", 0)])
 async def test_compose_without_a_down_is_warned_of(wrapper, name, warnings):
-    assert ["exits 130" in str(remark) for remark in await vet_all([wrapper("", name)])] == [True] * warnings
+    assert ["exits 130" in str(remark) for remark in await validate_all([wrapper("", name)])] == [True] * warnings
 
 
 @pytest.mark.parametrize("deleted", [False, True])

@@ -91,7 +91,7 @@ class World:
         self.running = True
         self.ping()
 
-    def vet(self, argv=None):
+    def validate(self, argv=None):
         if self.unsafe:
             raise NoWatchdog(self.unsafe)
 
