@@ -1,4 +1,4 @@
-"""The real agent: it hands each resource to the agent of its type, and lets no failure pass for a stop."""
+"""The real agent, behind the seam `halrm.seams.Agent`."""
 
 import asyncio
 import contextlib
@@ -18,7 +18,7 @@ from halrm.agents.linux.program import prepare_to_be_a_parent
 from halrm.agents.process.agent import ProcessAgent
 from halrm.seams import AgentError, Presence, ProbeResult
 
-# Loaded when first needed, for their libraries are large.
+# These agents are loaded when they are first needed, because their libraries are large.
 _KINDS = {
     SystemdUnit: ("systemd", "SystemdAgent"),
     Ip: ("ip", "IpAgent"),
@@ -29,17 +29,22 @@ _LIST_WAIT = 30.0
 
 
 class HostAgent:
+    """Hands each resource to the agent of its type, and lets no failure pass for a stop.
+
+    Whatever a probe raises becomes "cannot tell", and whatever an action raises becomes an AgentError.
+    """
+
     def __init__(self, host: Host) -> None:
         prepare_to_be_a_parent()
-        self._site = AgentContext(host)
-        self._kinds: dict[type, BaseAgent] = {Process: ProcessAgent(self._site)}
+        self._context = AgentContext(host)
+        self._kinds: dict[type, BaseAgent] = {Process: ProcessAgent(self._context)}
         self._readings: dict[str, tuple[float, Reading]] = {}
 
     def belong_to(self, cluster_uid: str) -> None:
-        self._site.cluster = cluster_uid
+        self._context.cluster = cluster_uid
 
     def know(self, resources: Mapping[str, Resource]) -> None:
-        self._site.known = resources
+        self._context.known = resources
 
     async def probe(self, resource: Resource) -> ProbeResult:
         try:
@@ -47,20 +52,20 @@ class HostAgent:
         except Exception as error:
             return _tidy(unknown(error))
 
-    async def survey(self, resources: Mapping[str, Resource]) -> dict[str, ProbeResult]:
-        parts = await asyncio.gather(*map(self._survey, _by_type(resources)))
+    async def probe_many(self, resources: Mapping[str, Resource]) -> dict[str, ProbeResult]:
+        parts = await asyncio.gather(*map(self._probe_many, _by_type(resources)))
         return {
-            name: _tidy(finding)
+            name: _tidy(result)
             for part in parts
-            for name, finding in part.items()
-            if finding.presence is not Presence.STOPPED
+            for name, result in part.items()
+            if result.presence is not Presence.STOPPED
         }
 
     async def changed(self, resource: Resource) -> None:
         try:
             await (await self._kind(resource)).changed(resource)
         except Exception:
-            await asyncio.sleep(1)  # the probe that follows says what is wrong
+            await asyncio.sleep(1)  # The probe that follows says what is wrong.
 
     async def start(self, resource: Resource, token: int) -> None:
         self._readings.pop(resource.name, None)
@@ -85,7 +90,7 @@ class HostAgent:
 
     async def check(self, resource: Resource) -> None:
         async with self._acting(resource):
-            await check(resource, self._site.variables(resource))
+            await check(resource, self._context.variables(resource))
 
     async def size(self, resources: Mapping[str, Resource]) -> dict[str, Use]:
         sizes: dict[str, Use] = {}
@@ -111,7 +116,7 @@ class HostAgent:
             name, agent = _KINDS[key]
             module = await in_thread(lambda: import_module(f"halrm.agents.{name}.agent"))
             if key not in self._kinds:
-                self._kinds[key] = getattr(module, agent)(self._site)
+                self._kinds[key] = getattr(module, agent)(self._context)
         return self._kinds[key]
 
     @contextlib.asynccontextmanager
@@ -121,10 +126,10 @@ class HostAgent:
         except Exception as error:
             raise AgentError(harmless(reason_of(error))) from error
 
-    async def _survey(self, resources: list[Resource]) -> dict[str, ProbeResult]:
+    async def _probe_many(self, resources: list[Resource]) -> dict[str, ProbeResult]:
         try:
             async with asyncio.timeout(None if isinstance(resources[0].run, Ocf) else _LIST_WAIT):
-                return await (await self._kind(resources[0])).survey(resources)
+                return await (await self._kind(resources[0])).probe_many(resources)
         except Exception as error:
             return dict.fromkeys((resource.name for resource in resources), unknown(error))
 
@@ -134,7 +139,7 @@ class HostAgent:
                 readings = await (await self._kind(resources[0])).measure(resources)
         except Exception:
             return {}
-        now = self._site.host.clock.now()
+        now = self._context.host.clock.now()
         return {name: (now, reading) for name, reading in readings.items()}
 
 
@@ -145,8 +150,8 @@ def _by_type(resources: Mapping[str, Resource]) -> list[list[Resource]]:
     return list(groups.values())
 
 
-def _tidy(finding: ProbeResult) -> ProbeResult:
-    return ProbeResult(finding.presence, harmless(finding.detail))
+def _tidy(result: ProbeResult) -> ProbeResult:
+    return ProbeResult(result.presence, harmless(result.detail))
 
 
 def _mean(old: Reading, new: Reading, seconds: float) -> Use:

@@ -14,12 +14,14 @@ from halrm.agents.systemd.ownership import Owned
 
 
 class Environment:
-    def __init__(self, site: AgentContext) -> None:
-        self._site = site
+    """Writes and removes the services' variables. Starts that need a daemon-reload at the same time share one."""
+
+    def __init__(self, context: AgentContext) -> None:
+        self._context = context
         self._reload = SharedRun(self._reload_systemd)
 
     async def give(self, owned: Owned, variables: Mapping[str, str]) -> None:
-        files, systemd = self._site.host.files, await self._site.systemd()
+        files, systemd = self._context.host.files, await self._context.systemd()
         text = "".join(f"{key}={json.dumps(value, ensure_ascii=False)}\n" for key, value in variables.items())
         stale = False
         for name in _services(owned):
@@ -30,22 +32,23 @@ class Environment:
             if files.read(drop_in) != setting:
                 files.write(drop_in, setting)
                 stale |= unit is None or drop_in in unit.drop_ins
-            if unit and drop_in not in unit.drop_ins:  # an idle unit is read afresh, and then has it already
+            # systemd reads an idle unit afresh, and then has the drop-in already.
+            if unit and drop_in not in unit.drop_ins:
                 stale |= drop_in not in await systemd.get(unit.state, "DropInPaths", "Unit")
         if stale:
             await self._reload.fresh()
 
     def take_back(self, owned: Owned) -> None:
-        """A copy that is started by hand must not pass for the cluster's."""
+        """Removes the variables, so that a copy that is started by hand does not pass for the cluster's."""
         for name in _services(owned):
-            self._site.host.files.remove(self._path(name))
+            self._context.host.files.remove(self._path(name))
 
     def _path(self, unit: str) -> str:
         # systemd would take the backslashes in a unit's name for a pattern.
-        return os.path.abspath(self._site.path("environment", sha256(unit.encode()).hexdigest()[:32]))
+        return os.path.abspath(self._context.path("environment", sha256(unit.encode()).hexdigest()[:32]))
 
     async def _reload_systemd(self) -> None:
-        await (await self._site.systemd()).call("Reload")
+        await (await self._context.systemd()).call("Reload")
 
 
 def _services(owned: Owned) -> Iterable[str]:
