@@ -4,6 +4,8 @@ from hacore.records.nodes import NodeState
 from hacore.records.resources import ResourceState
 from hactl.cli.output import Styled, Tone
 
+INEXACT = "The search ran out of steps. This placement is valid, but a better one may exist."
+
 _TONES = {
     ResourceState.STARTED: Tone.GOOD,
     ResourceState.STARTING: Tone.BUSY,

@@ -26,6 +26,14 @@ def problem_of(state: State, now: float) -> Problem:
     return assemble(draft, node_infos, (workload for workload in workloads if workload is not None))
 
 
+def with_started(problem: Problem, state: State, resource: Resource) -> Problem:
+    """Returns the problem as it would be if the resource were started now. A copy that lingers counts as running."""
+    node = next((workload.node for workload in problem.workloads if workload.name == resource.name), None)
+    purpose, mobility = (Purpose.STAY, Mobility.RUNNING) if node else (Purpose.START, Mobility.NONE)
+    started = _workload(Draft(state, state.manager_state.time), resource, purpose, mobility, node)
+    return replace(problem, workloads=(*(each for each in problem.workloads if each.name != resource.name), started))
+
+
 def assemble(draft: Draft, node_infos: Mapping[str, NodeInfo], workloads: Iterable[Workload]) -> Problem:
     problem = Problem(
         tuple(node_infos.values()),

@@ -1,12 +1,11 @@
 """`hactl explain`."""
 
 import click
-from msgspec.structs import replace
 
 from hacore.cluster.state import State
 from hacore.cluster.status import resource_status
 from hacore.config.model import Wanted
-from hacrm.decide.planning.problem import problem_of
+from hacrm.decide.planning.problem import problem_of, with_started
 from hacrm.placement.explain.verdicts import Explanation
 from hacrm.placement.explain.verdicts import explain as explanation_of
 from hacrm.placement.model import Mobility, Problem
@@ -16,8 +15,7 @@ from hactl.cli.failure import Failure
 from hactl.cli.output import Styled, Tone
 from hactl.client.reading import read_state
 from hactl.commands.names import listed, resource_named
-from hactl.commands.placement.outlook import INEXACT, workload_of
-from hactl.commands.words import counted, sentence
+from hactl.commands.words import INEXACT, counted, sentence
 
 
 @command(output=Explanation)
@@ -42,16 +40,11 @@ async def explain(call: Call, resource: str) -> Explanation:
 
 
 def _as_if_started(state: State, problem: Problem, resource: str) -> Problem | None:
-    """None if it is being placed anyway."""
+    """Returns the problem with the resource started, or None if it is being placed anyway."""
     own = next((workload for workload in problem.workloads if workload.name == resource), None)
     if own and own.mobility is not Mobility.LINGERING:
         return None
-    record = state.resources.get(resource)
-    workload = replace(
-        workload_of(state.catalog.resources[resource], own.node if own else None),
-        last=record.placement.last if record else None,
-    )
-    return replace(problem, workloads=(*(each for each in problem.workloads if each is not own), workload))
+    return with_started(problem, state, state.catalog.resources[resource])
 
 
 def _show(call: Call, explanation: Explanation, verb: str) -> None:
