@@ -95,11 +95,11 @@ class _Rounds:
     def result(self) -> DryRun:
         draft, problem = Draft(self._state, self._now), problem_of(self._state, self._now)
         adopted, blocked = {}, {}
-        for name in sorted(self._names):
-            main, resource = draft.main(name), draft.resource(name)
+        for name, resource in sorted(draft.catalog.resources.items()):
+            main = draft.main(name)
             if main is not None and main.action is Action.ADOPT and main.order.id >= self._first_order:
                 adopted[name] = main.node
-            elif resource is not None and (why := self._why_blocked(draft, resource)):
+            elif why := self._why_blocked(draft, resource):
                 blocked[name] = why
         workloads = tuple(workload for workload in problem.workloads if workload.name not in blocked)
         return DryRun(replace(problem, workloads=workloads), adopted, self._left_running, self._stopped, blocked)
