@@ -14,7 +14,7 @@ from hactl.cli.failure import Exit
 from hactl.cli.output import Output
 
 COMPLETE = "_HACTL_COMPLETE"
-YOUNG_OBJECTS = 100_000  # a short command then never stops to collect garbage
+YOUNG_OBJECTS = 100_000  # With this threshold, a short command never stops to collect garbage.
 
 
 def main() -> int:
@@ -37,7 +37,7 @@ def main() -> int:
         print(f"error: The output cannot be written: {error.strerror}.", file=sys.stderr)
         return Exit.FAILED
     finally:
-        gc.freeze()  # or Python would go through every object once more, on its way out
+        gc.freeze()  # Otherwise Python would go through every object once more as it exits.
 
 
 def _run(argv: Sequence[str]) -> int:

@@ -1,4 +1,4 @@
-"""A backup as a file: JSON that holds records as the store does, with a checksum."""
+"""A backup file is JSON that holds records as the store does, with a checksum."""
 
 from hashlib import sha256
 
@@ -9,7 +9,7 @@ from hacore.records import keys
 from hacore.records.codec import Damaged, TooNew, why_too_new
 
 LAYOUT = 1
-# Nothing else is ever written from a file: least of all a lock or an order.
+# A restore writes only these keys, and so never a lock or an order.
 KEPT = (
     keys.IDENTITY,
     keys.CONFIG,
@@ -27,14 +27,18 @@ KEPT = (
 
 
 class Backup(Frozen, frozen=True):
-    cluster: str  # its name
+    """The content of a backup file. Its field names are a stored format."""
+
+    cluster: str  # This is the cluster's name.
     time: float
     version: str
     format: int
-    records: dict[str, bytes]  # by key
+    records: dict[str, bytes]  # This maps each key to its stored value.
 
 
 class _Envelope(msgspec.Struct):
+    """The outer layer of a backup file. `sha256` must be the checksum of `content`."""
+
     hacrm_backup: int
     sha256: str
     content: msgspec.Raw
@@ -50,7 +54,7 @@ def is_backup(opening: bytes) -> bool:
 
 
 def unpack(data: bytes) -> Backup:
-    """Raises Damaged, with a text that follows the file's name."""
+    """Returns the backup, or raises Damaged with a text that is worded to follow the file's name."""
     if not is_backup(data):
         raise Damaged("is not a backup. `hactl backup` writes one; for etcd's own snapshots, use etcdctl")
     try:

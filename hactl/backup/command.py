@@ -1,4 +1,4 @@
-"""The two commands."""
+"""`hactl backup` and `hactl restore`."""
 
 import os
 from dataclasses import replace
@@ -23,7 +23,7 @@ from hactl.client.reading import patiently
 from hactl.commands.names import listed
 from hactl.commands.words import moment
 
-OPENING = 64  # bytes
+OPENING = 64  # This is a number of bytes.
 
 
 class Summary(Struct):
@@ -32,10 +32,10 @@ class Summary(Struct):
     ok: bool
     file: str
     cluster: str
-    time: float  # when it was made
+    time: float  # The backup was made at this time.
     config_revision: int
     nodes: list[str]
-    awaited: list[str] = []  # after a restore, nothing starts until each has reported or is confirmed off
+    awaited: list[str] = []  # After a restore, nothing starts until each has reported or is confirmed off.
 
 
 @command(output=Summary)
@@ -116,7 +116,7 @@ def _refuse_overwriting(host: Host, path: str) -> None:
 
 
 async def _open(host: Host, found: Backup) -> State:
-    """Raises Damaged unless its records and its config can be read."""
+    """Decodes the backup's state. Raises Damaged unless its records and its config can be read."""
     entries, core = {key: Entry(value, 1) for key, value in found.records.items()}, Core()
     core.restore(StoreSnapshot(1, entries))
     state, inside = State.of(entries), replace(host, store=MemoryStore(core))

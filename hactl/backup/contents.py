@@ -1,6 +1,6 @@
-"""What goes into a backup, and what a restore makes of it. Pure.
+"""Pure functions choose what goes into a backup, and what a restore writes.
 
-A backup holds what people decided. Where things run is left out: only the hosts can say that.
+A backup holds what people decided. Where things run is left out, because only the hosts can say that.
 """
 
 from collections.abc import Mapping
@@ -17,8 +17,10 @@ from hacore.records.resources import Lifetime, Placement, ResourceRecord
 from hacore.store.base import Entry
 
 AS_THEY_ARE = (keys.CONFIG, keys.HISTORY, keys.BLOBS, keys.ENROLMENTS, keys.MACS, keys.REMOVED, keys.INSTANCES)
-REPLACED = (keys.HISTORY, keys.BLOBS, keys.INSTANCES, keys.GROUPS)  # what the backup lacks of these goes
-HOSTS_OWN = (keys.ENROLMENTS, keys.MACS, keys.REMOVED)  # what the store knows of these is newer
+# A restore deletes the keys under these prefixes that the backup lacks.
+REPLACED = (keys.HISTORY, keys.BLOBS, keys.INSTANCES, keys.GROUPS)
+# Under these prefixes, the store's records are newer than the backup's.
+HOSTS_OWN = (keys.ENROLMENTS, keys.MACS, keys.REMOVED)
 
 
 def records_to_keep(entries: Mapping[str, Entry], state: State, identity: Identity) -> dict[str, bytes]:
@@ -41,7 +43,10 @@ def records_to_keep(entries: Mapping[str, Entry], state: State, identity: Identi
 
 
 def next_identity(saved: Identity, present: State, generation: str) -> Identity:
-    """Every node that either of them knows of may be running something."""
+    """Returns the identity after a restore.
+
+    It awaits every node that the backup or the store knows of, since any of them may be running something.
+    """
     found = present.identity
     awaited = {*saved.awaited, *_may_run_things(present), *(found.awaited if found and found.restoring else ())}
     return Identity(saved.uid, generation, max(saved.number, found.number if found else 0) + 1, tuple(sorted(awaited)))
@@ -52,7 +57,7 @@ def next_manager_state(saved: ManagerState, present: ManagerState) -> ManagerSta
 
 
 def changes(records: Mapping[str, bytes], present: Mapping[str, Entry]) -> dict[str, bytes | None]:
-    """By key, but for the identity and the ledger. None deletes."""
+    """Returns the writes by key, apart from the identity and the manager's state. None deletes a key."""
     state = State.of(present)
     wanted: dict[str, bytes | None] = {key: None for key in present if key.startswith(REPLACED)}
     for key, value in records.items():

@@ -28,12 +28,12 @@ from hactl.cli.errors import unreachable
 from hactl.cli.failure import Exit, Failure
 from hactl.commands.names import listed
 
-ROUNDS = 10  # each one that fails was lost to a manager's commit
+ROUNDS = 10  # An attempt fails only if a manager commits first.
 READ_TIMEOUT = 30.0
 
 
 async def restore(host: Host, backup: Backup, saved: State, *, force: bool) -> Identity:
-    """`saved` is the backup's own state. Returns the new generation."""
+    """Writes the backup, whose decoded state is `saved`, and returns the new generation."""
     try:
         identity = await _begin(host, backup, saved, force=force)
         ours = HasValue(keys.IDENTITY, host.format.encode(replace(identity, restoring=True)))
@@ -51,7 +51,10 @@ async def restore(host: Host, backup: Backup, saved: State, *, force: bool) -> I
 
 
 async def _begin(host: Host, backup: Backup, saved: State, *, force: bool) -> Identity:
-    """A new generation ends every node's epoch, and a new ledger fails any decision that is on its way."""
+    """Begins a new generation, which ends every node's epoch.
+
+    It also rewrites the manager's state, which fails any decision that is on its way.
+    """
     assert saved.identity is not None
     for _ in range(ROUNDS):
         entries = (await host.store.read(keys.LIVE)).entries

@@ -1,4 +1,4 @@
-"""What a running command is given."""
+"""The context that a running command is given."""
 
 import os
 from contextlib import AsyncExitStack
@@ -15,11 +15,13 @@ AUTHORITIES = "SSL_CERT_FILE"
 
 
 class Call:
+    """One run of a command, with its output and its host. The host is opened at most once, and `close` closes it."""
+
     def __init__(self, out: Output, config_path: str | None, host: "Host | None" = None) -> None:
-        """Without a host it runs on the real one, which is opened when the command first asks for it."""
+        """Without `host`, the command runs on the real host, which is opened when the command first asks for it."""
         self.out = out
-        self.config_path = config_path  # as given with --config
-        self.real = host is None  # False in the simulator, where nothing may go round the host's seams
+        self.config_path = config_path  # This is the path that --config gave.
+        self.real = host is None  # This is false in the simulator, where nothing may bypass the host's seams.
         self._host = host
         self._opened = AsyncExitStack()
 
@@ -44,7 +46,10 @@ class Call:
 
 
 def _import_aiohttp(store: "StoreConfig") -> None:
-    """At import it parses the system's certificate authorities twice, which is slow and seldom of any use."""
+    """Imports aiohttp without the system's certificate authorities, unless they are needed.
+
+    It would otherwise parse them twice, which is slow.
+    """
     needs_them = not store.ca and any(url.startswith("https") for url in store.endpoints)
     if not store.endpoints or needs_them:
         return

@@ -23,14 +23,17 @@ from hactl.cli.call import Call
 
 
 class Printed(Exception):
-    """Parsing is over, and this text is the answer: help, or the version."""
+    """Ends parsing early, with a text that is the whole answer: the help, or the version."""
 
 
 class CliCommand(click.Command):
-    """Invoking it runs nothing, because click keeps its context in a global: it only returns a `Job`."""
+    """A click command that only returns a `ParsedCommand` when it is invoked.
 
-    output: Any  # the type of its JSON document, or a tuple of the types that it may have
-    simulated: bool  # it keeps to the host's seams, so a scenario may run it
+    It runs nothing, because click keeps its context in a global.
+    """
+
+    output: Any  # This is the type of its JSON document, or a tuple of the types that it may have.
+    simulated: bool  # The command uses only the host's seams, so a scenario may run it.
 
     def invoke(self, ctx: click.Context) -> "ParsedCommand":
         assert self.callback is not None
@@ -48,7 +51,7 @@ class ParsedCommand:
     json: bool
 
     def begin(self, call: Call) -> Any:
-        """The document, or a coroutine that returns it."""
+        """Calls the command, and returns its document or a coroutine that gives it."""
         return self.function(call, **self.arguments)
 
 
@@ -63,7 +66,7 @@ def command(*, output: Any, simulated: bool = True) -> Callable[[Callable[..., A
 
 
 def common_options() -> list[click.Parameter]:
-    """These are taken before the command's name too."""
+    """Returns the options that every command takes. They may also come before the command's name."""
     return [
         click.Option(
             ["--config"],
@@ -91,7 +94,7 @@ def _help(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
 
 
 class Duration(click.ParamType[float]):
-    """As in the config: 500ms, 5s, 10m, 1h, or a number of seconds."""
+    """A duration is written as in the config: 500ms, 5s, 10m, 1h, or a number of seconds."""
 
     name = "duration"
 

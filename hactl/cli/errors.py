@@ -1,4 +1,4 @@
-"""What the user is told about each kind of exception."""
+"""Turns each kind of exception into a message and an exit status."""
 
 import click
 import msgspec

@@ -1,4 +1,4 @@
-"""How a command ends badly."""
+"""The exit statuses, and the exception with which a command fails."""
 
 from collections.abc import Iterable
 from enum import IntEnum
@@ -6,13 +6,13 @@ from enum import IntEnum
 
 class Exit(IntEnum):
     DONE = 0
-    FAILED = 1  # or refused
-    USAGE = 2  # or an invalid config
+    FAILED = 1  # The change failed or was refused.
+    USAGE = 2  # The command line or the config is invalid.
     UNREACHABLE = 3
     UNDER_WAY = 4
-    INTERRUPTED = 130  # as the shell reports SIGINT
-    PIPE_CLOSED = 141  # SIGPIPE
-    TERMINATED = 143  # and SIGTERM
+    INTERRUPTED = 130  # A shell reports SIGINT as this status.
+    PIPE_CLOSED = 141  # A shell reports SIGPIPE as this status.
+    TERMINATED = 143  # A shell reports SIGTERM as this status.
 
 
 class Failure(Exception):
@@ -29,7 +29,7 @@ class Failure(Exception):
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """A sentence to append to a message, with its leading space, or nothing."""
+    """Returns a sentence to append to a message, with its leading space, or an empty string."""
     from difflib import get_close_matches
 
     names = sorted(known)
@@ -39,5 +39,5 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> Failure:
-    """The refusal of a name that the cluster does not have."""
+    """Returns the failure for a name that the cluster does not have."""
     return Failure(f"There is no {kind} named {name!r}.{did_you_mean(name, known)}")

@@ -1,4 +1,4 @@
-"""Printing: for people on a terminal, plain in a pipe, or JSON. No text is ever read as markup or control codes."""
+"""Prints styled text on a terminal, plain text in a pipe, or JSON. No text is read as markup or control codes."""
 
 import os
 import re
@@ -30,6 +30,8 @@ class Tone(StrEnum):
 
 
 class Styled(NamedTuple):
+    """A piece of text, and the tone in which a terminal shows it."""
+
     text: str
     tone: Tone = Tone.PLAIN
 
@@ -38,12 +40,15 @@ Part = str | Styled
 
 
 def printable(text: str) -> str:
-    """Control characters, other than newlines and tabs, are spelt out."""
+    """Returns the text with control characters spelt out, other than newlines and tabs."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 class Output:
-    """With `json`, only `document` and `stream` print; without it, only the others do."""
+    """A command's standard output and error.
+
+    With `json`, only `document` and `stream` print; without it, only the other methods do.
+    """
 
     def __init__(self, out: TextIO, err: TextIO, *, json: bool = False) -> None:
         self.json = json
@@ -57,7 +62,7 @@ class Output:
             _write(self._out, "".join(_paint(part, self._colour) for part in parts) + "\n")
 
     def verbatim(self, text: str) -> None:
-        """The content of a file that the command makes, exactly as it is."""
+        """Prints the content of a file that the command makes, exactly as it is."""
         if not self.json:
             _write(self._out, text)
 
@@ -65,7 +70,7 @@ class Output:
         self.complain(text, label="warning")
 
     def complain(self, text: str, *, label: str = "") -> None:
-        """A line on standard error."""
+        """Prints a line on standard error."""
         if not self.json:
             tone = Tone.BAD if label == "error" else Tone.WARNING
             lead = _paint(Styled(f"{label}: ", tone), _takes_colour(self._err)) if label else ""
@@ -84,7 +89,7 @@ class Output:
 
     @contextmanager
     def screen(self) -> Iterator[None]:
-        """On a terminal, a blank screen for pictures. Afterwards the terminal is as it was."""
+        """Switches a terminal to a blank screen for frames. Afterwards the terminal is as it was."""
         if self.json or not self.terminal:
             yield
             return
@@ -96,7 +101,7 @@ class Output:
 
     @contextmanager
     def picture(self) -> Iterator[None]:
-        """On a terminal, what is printed meanwhile replaces the last picture, as far as it fits."""
+        """On a terminal, what is printed inside this block replaces the last frame, as far as it fits."""
         if self.json or not self.terminal:
             yield
             return
@@ -109,7 +114,7 @@ class Output:
         _write(terminal, _over_screen(text))
 
     def document(self, value: object) -> None:
-        """A command's one JSON document. Commands return it, and do not call this."""
+        """Prints a command's one JSON document. Commands return it, and do not call this."""
         if self.json:
             import msgspec
 
@@ -117,7 +122,7 @@ class Output:
             _write(self._out, _json_text(msgspec.json.format(data) if self.terminal else data))
 
     def stream(self, value: object) -> None:
-        """One of many JSON documents, each on a line."""
+        """Prints one of many JSON documents, on a line of its own."""
         if self.json:
             import msgspec
 
@@ -145,7 +150,7 @@ def _over_screen(text: str) -> str:
 
 
 def _json_text(data: bytes) -> str:
-    """JSON itself escapes only the first 32 control characters."""
+    """Escapes the remaining control characters, since JSON itself escapes only the first 32."""
     return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", data.decode()) + "\n"
 
 

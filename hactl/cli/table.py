@@ -1,11 +1,13 @@
-"""Every command, in the order of `hactl --help`. Its module is imported only when it is run."""
+"""Lists every command, in the order of `hactl --help`. A command's module is imported only when it is run."""
 
 from typing import NamedTuple
 
 
 class Row(NamedTuple):
+    """One command's place in the help, and where its function is."""
+
     section: str
-    target: str  # MODULE:ATTRIBUTE
+    target: str  # This has the form MODULE:ATTRIBUTE.
     summary: str
 
 

@@ -60,7 +60,7 @@ class Family(click.Group):
             return job
         if self._prefix:
             ctx.fail(f"Say which: {', '.join(self._rows)}.")
-        if ctx.meta:  # options alone
+        if ctx.meta:  # The command line has only options.
             ctx.fail("Name a command.")
         raise Printed(ctx.get_help())
 
@@ -87,7 +87,10 @@ def _version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
 
 
 def parse(argv: Sequence[str], width: int | None = None) -> ParsedCommand:
-    """Raises `Printed` or click's errors. Help is wrapped to `width`, by default the terminal's."""
+    """Parses a command line, or raises `Printed` or one of click's errors.
+
+    Help is wrapped to `width`, which by default is the terminal's.
+    """
     for word in argv:
         if any("\ud800" <= letter <= "\udfff" for letter in word):
             raise click.UsageError(f"The argument {word!a} is not valid UTF-8.")
@@ -97,5 +100,5 @@ def parse(argv: Sequence[str], width: int | None = None) -> ParsedCommand:
 
 
 def asks_for_json(argv: Sequence[str]) -> bool:
-    """For a command line that could not be parsed."""
+    """Returns whether a command line has --json, even if it cannot be parsed."""
     return "--json" in (argv[: argv.index("--")] if "--" in argv else argv)

@@ -1,4 +1,4 @@
-"""When a command has happened, or has failed. Each goal is a pure function of the state."""
+"""A goal says whether a command has taken effect, or has failed. Each is a pure function of the state."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -21,10 +21,10 @@ AT_REST = {
 
 @dataclass
 class Progress:
-    """It is final once nothing is left in `busy` or `awaited`."""
+    """How far a command has got towards its goal. It is final once `busy` and `awaited` are both empty."""
 
-    busy: list[str] = field(default_factory=list)  # resources
-    awaited: list[str] = field(default_factory=list)  # anything else, to follow "Waiting for"
+    busy: list[str] = field(default_factory=list)  # These resources are still changing.
+    awaited: list[str] = field(default_factory=list)  # These phrases name anything else, and follow "Waiting for".
     failures: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -73,7 +73,7 @@ def _is_stuck(state: State, name: str, wanted: Wanted) -> bool:
 
 
 def settle(state: State, names: Iterable[str]) -> Progress:
-    """Each has come to rest, wherever that is. An error is a failure, and having to wait is a warning."""
+    """Waits for each resource to come to rest in any state. An error is a failure, and having to wait is a warning."""
     verdict = Progress()
     for name in names:
         record = state.resources.get(name)
@@ -89,7 +89,7 @@ def settle(state: State, names: Iterable[str]) -> Progress:
 
 
 def settle_all(state: State, names: Sequence[str]) -> Progress:
-    """Likewise, once the manager has nothing more planned."""
+    """Like `settle`, but it also waits until the manager has nothing more planned."""
     verdict = settle(state, names)
     if state.manager_state.moving and not verdict.busy:
         verdict.awaited.append("the planned moves to begin")
@@ -209,7 +209,7 @@ def fenced(state: State, node: str, epoch: str) -> Progress:
 
 
 def configured(state: State, revision: int, names: list[str], groups: Iterable[Progress]) -> Progress:
-    """`groups` holds the verdicts on those that the revision touches."""
+    """Waits for a revision of the config to take effect. `groups` holds the progress of the groups that it touches."""
     if state.manager_state.config_revision < revision or (state.config_head and state.config_head.revision < revision):
         return Progress(awaited=["the manager to take it up"])
     verdict = Progress()

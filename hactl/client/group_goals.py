@@ -1,4 +1,4 @@
-"""When a change of a group has happened, or has failed. Each goal is a pure function of the state."""
+"""These goals say whether a change of a group has taken effect, or has failed. Each is a pure function of the state."""
 
 from hacore.cluster.state import State
 from hacore.cluster.tombstones import forgotten_instances, is_forgotten
@@ -24,7 +24,7 @@ def scaled(state: State, group: str, count: int) -> Progress:
 
 
 def reconfigured(state: State, group: str, revision: int) -> Progress:
-    """Once the manager has taken the revision up. A roll-back from before that is not its fault."""
+    """Call this once the manager has taken the revision up. A roll-back under an earlier revision is no failure."""
     record = state.groups.get(group)
     if group not in state.config.groups:
         return Progress() if state.directive.disarmed or _has_wound_down(state, group) else _under_way(state, group)
@@ -41,7 +41,7 @@ def reconfigured(state: State, group: str, revision: int) -> Progress:
 
 
 def in_flux(state: State, group: str) -> list[str]:
-    """The members of the instances that are coming, going or rolling."""
+    """Returns the members of the instances that are new, leaving or rolling."""
     changing = _instances(state, group, Phase.NEW, Phase.ROLLING, Phase.LEAVING)
     return [member.name for each in changing.values() for member in each.members]
 
@@ -61,7 +61,7 @@ def _paused_until(state: State, group: str) -> str:
 
 
 def _is_blocked(state: State, group: str) -> bool:
-    """It has an obstacle, and has done all that it can in spite of that."""
+    """Returns whether the group has an obstacle, and has done all that it can in spite of that."""
     record = state.groups[group]
     coming = _instances(state, group, Phase.NEW) or (not record.halted and _instances(state, group, Phase.ROLLING))
     leaving = _instances(state, group, Phase.LEAVING)
@@ -69,7 +69,7 @@ def _is_blocked(state: State, group: str) -> bool:
 
 
 def _has_wound_down(state: State, group: str) -> bool:
-    """As far as it can. A member that will not stop is in error, and is reported like any resource."""
+    """Returns whether only stuck instances are left. A member that will not stop is reported like any resource."""
     return _instances(state, group, *Phase).keys() <= _stuck_instances(state)
 
 

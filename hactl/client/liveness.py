@@ -1,4 +1,7 @@
-"""Whether the elected manager is alive. The store holds no time, so at a glance a dead cluster looks healthy."""
+"""Finds out whether the elected manager is alive.
+
+The store holds no time, so one read makes a dead cluster look healthy.
+"""
 
 import asyncio
 from contextlib import aclosing, suppress
@@ -13,17 +16,17 @@ from hacore.store.base import StoreError
 
 MISSED_BEATS = 3
 LONGEST_BEAT = 2.0
-LEAST_PATIENCE = 2.0  # hactl itself may be slow to listen
+LEAST_PATIENCE = 2.0  # hactl itself may be slow to start listening.
 
 
 def patience(state: State) -> float:
-    """For this long a live manager is never quiet."""
+    """Returns how long a manager has to be quiet before it counts as silent."""
     beat = min(state.config.cluster.lock_timeout / BEATS_PER_LOCK_TIMEOUT, LONGEST_BEAT)
     return max(MISSED_BEATS * beat, LEAST_PATIENCE)
 
 
 async def manager_is_silent(host: Host, state: State) -> bool:
-    """It answers at once on a healthy node. Elsewhere, or in doubt, it listens for a heartbeat."""
+    """Returns at once on a healthy node. Elsewhere, or in doubt, it listens for a heartbeat first."""
     if state.leader is None:
         return False
     lags = manager_lags(state)
@@ -40,7 +43,7 @@ async def manager_is_silent(host: Host, state: State) -> bool:
 
 
 def _own_heartbeat_is_fresh(host: Host, state: State) -> bool:
-    """If so, this node's lock is a yardstick for the manager's."""
+    """If this node has just renewed its lock, the manager's heartbeat can be compared with that one."""
     try:
         permit = decode(host.files.read(f"{host.config.run_dir}/halrm/permit.json") or b"", HeldLock)
     except (OSError, Damaged):

@@ -1,4 +1,4 @@
-"""Reading the cluster from the store: once, or as it changes."""
+"""Reads the cluster from the store, either once or as it changes."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -16,14 +16,14 @@ from hacore.store.mirror import Changes, Mirror
 
 T = TypeVar("T")
 
-RETRY_FOR = 1.5  # about as long as etcd takes to elect a leader
+RETRY_FOR = 1.5  # etcd takes about this long to elect a leader.
 RETRY_AFTER = 0.25
-LOST_AFTER = 10.0  # a command that is already under way rides out a shorter outage
+LOST_AFTER = 10.0  # A command that is already under way outlasts an outage that is shorter than this.
 TICK = 1.0
 
 
 async def patiently(host: Host, attempt: Callable[[], Awaitable[T]]) -> T:
-    """Ride out a hiccup of the store's. The attempt must be safe to repeat."""
+    """Retries the attempt through a brief outage of the store. The attempt must be safe to repeat."""
     deadline = host.clock.now() + RETRY_FOR
     while True:
         try:
@@ -35,7 +35,7 @@ async def patiently(host: Host, attempt: Callable[[], Awaitable[T]]) -> T:
 
 
 async def read_state(host: Host) -> State:
-    """With its config. If that is damaged, the config is empty and `config_head` is None."""
+    """Reads the state with its config. If the config is damaged, it is empty and `config_head` is None."""
 
     async def attempt() -> State:
         state = State.of((await host.store.read(keys.LIVE)).entries)
@@ -55,7 +55,7 @@ async def _load_config(host: Host, state: State) -> None:
 
 
 class LiveState:
-    """A state that follows the store."""
+    """A `State` that follows the store while its mirror runs. Its config catches up only in `advance`."""
 
     def __init__(self, host: Host) -> None:
         self.state = State(format=host.format)
@@ -70,7 +70,7 @@ class LiveState:
         self._changed.set()
 
     async def advance(self, within: float = TICK, *, patience: float = LOST_AFTER) -> None:
-        """Wait for a change, for a while. Raises StoreError once the store has been away for `patience`."""
+        """Waits up to `within` for a change. Raises StoreError once the store has been away for `patience`."""
         with suppress(TimeoutError):
             async with asyncio.timeout(min(within, TICK)):
                 await self._changed.wait()

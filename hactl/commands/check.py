@@ -89,7 +89,7 @@ def _check(call: Call, node: str | None, folder: str | None, lone: str | None) -
 
 
 def placed(mistakes: Iterable[Mistake], folder: str) -> list[Mistake]:
-    """With paths that an editor can open."""
+    """Returns the mistakes with paths that an editor can open."""
     return [replace(each, file=os.path.join(folder, each.file)) if each.file else each for each in mistakes]
 
 

@@ -32,10 +32,10 @@ from hactl.commands.words import moment
 
 class Revision(Struct):
     revision: int
-    time: float  # seconds since 1970
-    author: str  # the host that it was committed from
+    time: float  # This is in seconds since 1970.
+    author: str  # The revision was committed from this host.
     summary: str
-    digest: str  # of its files
+    digest: str  # This is the digest of its files.
 
 
 class History(Struct):
@@ -63,8 +63,10 @@ async def apply(call: Call, force: bool, timeout: float | None, no_wait: bool) -
 
 
 async def _vet(host: Host, change: Change, force: bool, resources: Sequence[Resource]) -> list[Mistake]:
-    """What is wrong on every host stops the change. What holds only for this one is a warning, unless it is new
-    in a resource that is running: that is likely a typo, and the change would stop the resource for nothing.
+    """Returns the mistakes that stop the change, which are those that hold on every host.
+
+    What holds only for this host is a warning, unless it is new in a resource that is running: that is likely a typo,
+    and the change would stop the resource for nothing.
     """
     from halrm.agents.validate import vet_all
 
@@ -89,7 +91,10 @@ async def _vet(host: Host, change: Change, force: bool, resources: Sequence[Reso
 
 
 def _offered(host: Host, state: State, changed: Sequence[Resource]) -> Catalog | None:
-    """What this host's files describe. Only units are held against the resources that stay as they are."""
+    """Returns the catalog that this host's files describe.
+
+    It is needed only if a unit changes, since only units are checked against the other resources.
+    """
     if not any(isinstance(each.run, SystemdUnit) for each in changed):
         return None
     config = parse(read_local(host).texts).config
@@ -127,7 +132,7 @@ async def _commit(call: Call, change: Change, commit: Callable[[Host], Awaitable
     touched = {*applied.added, *applied.changed, *applied.removed}
 
     def concerned(state: State) -> list[str]:
-        """What the change names, and whatever else has moved since, as a new rule may make it."""
+        """Returns the resources that the change names, and any that have moved since, as a new rule may cause."""
         return [
             name
             for name, record in sorted(state.resources.items())

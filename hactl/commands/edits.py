@@ -1,4 +1,4 @@
-"""Whether this host's config files are the committed ones."""
+"""Checks whether this host's config files are the committed ones."""
 
 from hacore.config.distribution.local import read_local
 from hacore.config.mistakes import InvalidConfig
@@ -7,7 +7,7 @@ from hacore.records.cluster import ConfigHead
 
 
 def unapplied(host: Host, head: ConfigHead | None) -> tuple[str, str] | None:
-    """What is amiss, and the fix."""
+    """Returns how the files differ from the committed ones, and how to mend that."""
     folder = host.config.directory
     try:
         local = read_local(host)

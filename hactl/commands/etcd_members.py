@@ -1,4 +1,4 @@
-"""Taking a removed host's member out of etcd."""
+"""Takes a removed host's member out of etcd."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -12,13 +12,13 @@ if TYPE_CHECKING:
     from hacore.store.etcd import EtcdStore
     from hacore.store.etcd.members import Member
 
-SETTLING = 10.0  # etcd refuses a change until its members have been connected for five seconds
+SETTLING = 10.0  # etcd refuses a change until its members have been connected for five seconds.
 RETRY = 1.0
-STURDY = 3  # members
+STURDY = 3  # This is a number of members.
 
 
 def _etcd(host: Host) -> "EtcdStore | None":
-    if not hasattr(host.store, "remove_member"):  # so that aiohttp is imported only where it is used
+    if not hasattr(host.store, "remove_member"):  # This check avoids importing aiohttp where it is not used.
         return None
     from hacore.store.etcd import EtcdStore
 
@@ -31,7 +31,10 @@ async def is_member(host: Host, name: str) -> bool:
 
 
 async def unseat(host: Host, name: str, warn: Callable[[str], None], *, required: bool) -> str:
-    """What was done, if anything. A member that has to stay is a failure if `required`, and otherwise a warning."""
+    """Removes the host's member, and returns a sentence about what was done, if anything.
+
+    A member that has to stay is a failure if `required`, and otherwise a warning.
+    """
     if (store := _etcd(host)) is None:
         return ""
     try:

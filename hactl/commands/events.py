@@ -28,7 +28,7 @@ _TONES = {Level.INFO: Tone.FAINT, Level.WARNING: Tone.WARNING, Level.ERROR: Tone
 
 
 class PastEvent(Struct):
-    time: float  # seconds since 1970, on the manager's clock
+    time: float  # This is in seconds since 1970, on the manager's clock.
     level: Level
     kind: str
     text: str
@@ -45,6 +45,8 @@ class Events(Struct):
 
 @dataclass(frozen=True)
 class Filter:
+    """The nodes and resources whose events were asked for."""
+
     resources: tuple[str, ...]
     nodes: tuple[str, ...]
 
@@ -101,7 +103,7 @@ def _events_of(key: str, entry: Entry) -> Iterator[PastEvent]:
 
 
 async def _check_names(host: Host, wanted: Filter, past: list[PastEvent]) -> None:
-    """What has been removed still has a history."""
+    """Refuses unknown names. A name in a past event is known, even if it has since been removed."""
     if not wanted.resources and not wanted.nodes:
         return
     state = await read_state(host)
@@ -116,7 +118,7 @@ async def _check_names(host: Host, wanted: Filter, past: list[PastEvent]) -> Non
 
 
 async def _follow(call: Call, host: Host, wanted: Filter, seen: dict[str, Entry]) -> NoReturn:
-    """It outlasts an outage of the store, and then catches up."""
+    """Prints new events as they come. It outlasts an outage of the store, and then catches up."""
     arrived: asyncio.Queue[PastEvent] = asyncio.Queue()
 
     def take(changes: Changes) -> None:

@@ -1,4 +1,4 @@
-"""Turning the names on a command line into what the cluster has."""
+"""Resolves the names on a command line to the cluster's resources and nodes."""
 
 from collections.abc import Iterable
 

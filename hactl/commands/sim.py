@@ -19,7 +19,7 @@ from hactl.sim.scenario.model import Scenario
 from hactl.sim.scenario.reader import read_scenario
 from hactl.sim.timeline import print_problems, print_timeline, print_verdict
 
-MOST_FAILURES = 10  # a random batch ends at this many
+MOST_FAILURES = 10  # A random batch ends after this many failures.
 
 
 class Simulated(Struct):

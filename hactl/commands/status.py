@@ -22,7 +22,7 @@ from hactl.commands import status_view
 from hactl.commands.edits import unapplied
 from hactl.commands.words import moment
 
-FRAME = 0.2  # the shortest time between two pictures
+FRAME = 0.2  # This is the shortest time between two frames.
 
 
 @command(output=ClusterStatus)
@@ -63,7 +63,7 @@ def _stale(host: Host, state: State, error: StoreError) -> ClusterStatus:
 
 
 async def _watch(call: Call, host: Host) -> NoReturn:
-    """Once it has begun, it outlasts an outage of the store."""
+    """Shows the status as it changes. Once it has begun, it outlasts an outage of the store."""
     async with following(host) as view:
         state, shown, outage = view.state, None, None
         beat, heard = state.revisions.get(keys.LEADER), host.clock.now()
@@ -86,7 +86,7 @@ async def _watch(call: Call, host: Host) -> NoReturn:
 
 
 def _draw(call: Call, host: Host, current: ClusterStatus, *, news: bool) -> None:
-    """A terminal is drawn over. A pipe gets each change after the last."""
+    """Redraws a terminal in place. A pipe gets each changed status after the last."""
     if news:
         call.out.stream(current)
     if news or call.out.terminal:

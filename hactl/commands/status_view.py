@@ -1,4 +1,4 @@
-"""The cluster's status, laid out for people."""
+"""Lays the cluster's status out for people."""
 
 from collections import Counter
 
@@ -12,7 +12,7 @@ CALM = (ResourceState.STARTED, ResourceState.STOPPED, ResourceState.IGNORED)
 
 
 def show(out: Output, status: ClusterStatus, *, trouble_first: bool = False) -> None:
-    """`trouble_first` is for a screen that does not scroll."""
+    """Prints the status. `trouble_first` puts resources in trouble at the top, for a screen that does not scroll."""
     out.line(*_headline(status))
     if trouble_first:
         _warnings(out, status)

@@ -1,4 +1,4 @@
-"""How states look."""
+"""The words and colours that several commands share."""
 
 from hacore.records.nodes import NodeState
 from hacore.records.resources import ResourceState
@@ -29,14 +29,14 @@ def styled(state: ResourceState | NodeState) -> Styled:
 
 
 def sentence(text: str) -> str:
-    """It may begin with a name, whose case must stay."""
+    """Makes a sentence of the text. It may begin with a name, whose case must stay."""
     if text.startswith(("the ", "there ", "not ")):
         text = text[0].upper() + text[1:]
     return text if not text or text.endswith((".", "?", "!")) else f"{text}."
 
 
 def moment(wall: float, *, local: bool) -> str:
-    """In the host's time zone, or in UTC where the output must not depend on the host."""
+    """Formats a time in the host's time zone, or in UTC where the output must not depend on the host."""
     from datetime import UTC, datetime
 
     try:

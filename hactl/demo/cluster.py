@@ -16,7 +16,8 @@ from hactl.cli.failure import Failure
 NODES = ("node1", "node2", "node3")
 RESOURCE = "web"
 GREETING = "Hello from "
-NOT_INHERITED = ("NOTIFY_SOCKET", "JOURNAL_STREAM", "INVOCATION_ID")  # the daemons here are no units of systemd's
+# The demo's daemons are not systemd units, so they must not inherit these variables.
+NOT_INHERITED = ("NOTIFY_SOCKET", "JOURNAL_STREAM", "INVOCATION_ID")
 
 NODE_TOML = """\
 name = "{name}"
@@ -46,6 +47,8 @@ command = [{python}, "-I", {page}, "{port}"]
 
 
 class DemoCluster:
+    """The files and addresses of the demo's cluster. All of its files are inside `folder`."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.port = _free_port()
@@ -66,7 +69,7 @@ class DemoCluster:
         os.close(pipe)
 
     async def visit(self) -> str | None:
-        """The node that serves the page, if any does."""
+        """Fetches the page, and returns the node that serves it, if any does."""
         try:
             async with asyncio.timeout(1):
                 reader, writer = await asyncio.open_connection("127.0.0.1", self.port)
@@ -93,7 +96,7 @@ class DemoCluster:
         )
 
     def boot(self, name: str) -> subprocess.Popen[bytes]:
-        """It ends when its input is closed, so even if the demo is killed. Ctrl-C does not reach it."""
+        """Starts a machine. It ends when its input is closed, even if the demo is killed. Ctrl-C does not reach it."""
         with open(self.log(name), "ab") as log:
             return subprocess.Popen(
                 [sys.executable, "-P", "-m", "hactl.demo.machine", self.folder / name],
@@ -120,7 +123,7 @@ def running_cluster() -> Iterator[DemoCluster]:
         try:
             yield cluster
         finally:
-            for machine in machines:  # all at once; leaving the stack waits for each
+            for machine in machines:  # All are told at once, and leaving the stack waits for each.
                 assert machine.stdin is not None
                 machine.stdin.close()
 

@@ -26,14 +26,15 @@ async def demo(call: Call, keep: bool) -> Demo:
         raise Failure("--keep is for people: it tells what to type next. Leave out --keep or --json.", Exit.USAGE)
     task = asyncio.current_task()
     assert task is not None
-    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, task.cancel)  # the terminal was closed
+    # SIGHUP means that the terminal was closed.
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, task.cancel)
     with running_cluster() as cluster:
         store = SqliteStore(str(cluster.folder / "store.db"), "demo")
         try:
             show = Show(call.out, cluster, store)
             result = await show.failover()
             if keep:
-                with suppress(asyncio.CancelledError):  # the expected way out
+                with suppress(asyncio.CancelledError):  # This is how the demo normally ends.
                     async with show.narrating():
                         show.invite(result)
                         await asyncio.Event().wait()

@@ -23,10 +23,12 @@ BOOT_TIME = 2.0
 
 
 class DemoMachine:
+    """Runs one node's daemons while its power is on. None of their processes outlives a power cut."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._daemons: dict[int, str] = {}
-        self._on_at: float | None = 0.0  # None while it is off
+        self._on_at: float | None = 0.0  # This is None while the machine is off.
 
     def run(self) -> None:
         switch = os.open(self._folder / "power", os.O_RDWR)
@@ -41,7 +43,7 @@ class DemoMachine:
                 self._switch(word)
 
     def cut_power(self) -> None:
-        """All are stopped before any is killed, so that none sees another die."""
+        """Stops every process before it kills any, so that none sees another die."""
         while processes := psutil.Process().children(recursive=True):
             for number in (signal.SIGSTOP, signal.SIGKILL):
                 for process in processes:
@@ -50,7 +52,7 @@ class DemoMachine:
             time.sleep(0.005)
             self._reap()
         shutil.rmtree(self._folder / "run", ignore_errors=True)
-        (self._folder / "state/watchdog.armed").unlink(missing_ok=True)  # a real boot would make it void
+        (self._folder / "state/watchdog.armed").unlink(missing_ok=True)  # A real boot would make this file void.
 
     def _switch(self, word: bytes) -> None:
         if word == b"on":

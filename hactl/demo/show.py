@@ -1,4 +1,4 @@
-"""The demo's story. All that it tells is read from the store or from the web page."""
+"""Runs the demo's failover and narrates it. All that it tells is read from the store or from the web page."""
 
 import asyncio
 import shlex
@@ -30,13 +30,15 @@ _TONES = {Level.INFO: Tone.PLAIN, Level.WARNING: Tone.WARNING, Level.ERROR: Tone
 
 
 class Demo(Struct):
-    lost: str  # the node whose plug was pulled
+    lost: str  # This node's plug was pulled.
     recovered_on: str
-    outage: float  # seconds, as a visitor of the page saw it
-    promise: float | None  # seconds
+    outage: float  # A visitor of the page saw an outage of this many seconds.
+    promise: float | None  # This is in seconds.
 
 
 class Show:
+    """Takes the demo's cluster through one failover, and prints what happens."""
+
     def __init__(self, out: Output, cluster: DemoCluster, store: Store) -> None:
         self._out = out
         self._cluster = cluster

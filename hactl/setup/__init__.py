@@ -1,1 +1,1 @@
-"""From bare hosts to a cluster. `init` and `invite` write bundles; `join` turns a bundle into a running host."""
+"""Makes a cluster of bare hosts. `init` and `invite` write bundles, and `join` turns a bundle into a running host."""

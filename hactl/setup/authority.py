@@ -17,6 +17,8 @@ CLOCK_SKEW = timedelta(days=2)
 
 
 class Pair(NamedTuple):
+    """A certificate and its private key."""
+
     cert: str
     key: str
 

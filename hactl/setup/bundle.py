@@ -1,4 +1,4 @@
-"""A bundle: all that one host needs in order to join, in one secret file."""
+"""A bundle is one secret file with all that one host needs in order to join."""
 
 import hashlib
 from pathlib import Path
@@ -16,7 +16,7 @@ LARGEST = 2**20
 
 
 class Credentials(Frozen, frozen=True):
-    """PEM text, for talking to the store."""
+    """The certificates and the key with which a host talks to the store, as PEM text."""
 
     ca: str | None = None
     cert: str | None = None
@@ -24,16 +24,20 @@ class Credentials(Frozen, frozen=True):
 
 
 class Bundle(Frozen, frozen=True):
+    """All that one host needs in order to join. Its encoded field names are a stored format."""
+
     cluster: str
     seat: Seat
     endpoints: tuple[str, ...]
     credentials: Credentials
-    etcd_port: int | None = None  # for clients; members talk on the next. None: the etcd is not ours
-    founders: tuple[Seat, ...] = ()  # the first etcd members. Empty in an invitation: its host must find a live store
+    # Clients use this port, and members the next. It is None if hacrm does not run the etcd.
+    etcd_port: int | None = None
+    # These are the first etcd members. An invitation has none, so its host must find a live store.
+    founders: tuple[Seat, ...] = ()
     authority_key: str | None = None
     peers_port: int | None = None
     peers_key: str | None = None
-    invitation: Invitation = Invitation()  # the nodes that its host must wait for, should it find the store empty
+    invitation: Invitation = Invitation()  # The host must wait for these nodes if it finds the store empty.
 
     @property
     def votes(self) -> bool:
@@ -46,7 +50,7 @@ class Bundle(Frozen, frozen=True):
 
     @property
     def nodes_known(self) -> Invitation:
-        """A bundle of the first release names only the founders."""
+        """Returns the nodes that the host must wait for. A bundle of the first release names only the founders."""
         founders = (seat.name for seat in self.founders if seat.role is not Role.WITNESS)
         return msgspec.structs.replace(self.invitation, roster=tuple(sorted({*self.invitation.roster, *founders})))
 
@@ -63,6 +67,8 @@ class Written(msgspec.Struct):
 
 
 class _Envelope(msgspec.Struct):
+    """The outer layer of a bundle file. `sha256` must be the checksum of `content`."""
+
     hacrm_bundle: int
     sha256: str
     content: msgspec.Raw

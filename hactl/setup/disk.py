@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all, and that nobody else can read on the way."""
+"""Writes files so that they appear whole or not at all, and nobody else can read them on the way."""
 
 import os
 import tempfile

@@ -1,4 +1,4 @@
-"""hactl init"""
+"""`hactl init`."""
 
 import secrets
 import shlex
@@ -210,7 +210,7 @@ def _save(made: Sequence[Bundle], folder: Path, out: Output) -> list[Written]:
 
 
 def _repeats(made: Sequence[Bundle], found: Sequence[Bundle]) -> bool:
-    """Whether one earlier run, with the same arguments, wrote all that were found."""
+    """Returns whether one earlier run, with the same arguments, wrote all the bundles that were found."""
 
     def asked_for(each: Bundle) -> Bundle:
         credentials = Credentials() if each.etcd_port else each.credentials

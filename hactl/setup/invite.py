@@ -1,4 +1,4 @@
-"""hactl invite"""
+"""`hactl invite`."""
 
 import ssl
 from collections.abc import Sequence
@@ -87,7 +87,7 @@ def _like_this_host(config: NodeConfig, seat: Seat) -> Bundle:
 
 
 def _nodes_known(config: NodeConfig) -> Invitation:
-    """From what this host has written down, since the store may be the very thing that was lost."""
+    """Reads the known nodes from this host's disk, since the store may be the very thing that was lost."""
     path = Path(config.state_dir, memberships.FILE)
     try:
         text = disk.read(path)

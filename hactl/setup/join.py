@@ -1,4 +1,4 @@
-"""hactl join"""
+"""`hactl join`."""
 
 import os
 import socket
@@ -32,7 +32,7 @@ class Joined(msgspec.Struct):
     cluster: str
     role: Role
     units: list[str]
-    waiting_for: list[str]  # the etcd members that have yet to join, while the store has no majority
+    waiting_for: list[str]  # While the store has no majority, these etcd members have yet to join.
     warnings: list[str]
 
 

@@ -13,6 +13,8 @@ from hactl.setup.bundle import Bundle
 
 @dataclass(frozen=True)
 class Layout:
+    """The paths of a joined host's files."""
+
     folder: Path = Path("/etc/hacrm")
     etcd_data: Path = Path("/var/lib/hacrm-etcd")
 

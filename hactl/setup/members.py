@@ -1,4 +1,4 @@
-"""etcd's list of members, through its JSON gateway."""
+"""Reads and changes etcd's list of members, through its JSON gateway."""
 
 import http.client
 import ssl
@@ -28,16 +28,18 @@ class NoMajority(Exception):
 
 
 class MemberChangeRefused(Exception):
-    """etcd says no."""
+    """etcd refuses to add or remove the member."""
 
 
 class ListedMember(
     msgspec.Struct, frozen=True, rename={"id": "ID", "peer_urls": "peerURLs", "client_urls": "clientURLs"}
 ):
+    """One member, as etcd lists it."""
+
     id: str
     name: str = ""
     peer_urls: tuple[str, ...] = ()
-    client_urls: tuple[str, ...] = ()  # empty until its first start
+    client_urls: tuple[str, ...] = ()  # This is empty until the member first starts.
 
 
 class _Listing(msgspec.Struct):
@@ -49,10 +51,10 @@ class _Error(msgspec.Struct):
 
 
 def tls_context(credentials: Credentials) -> ssl.SSLContext:
-    """Raises ssl.SSLError if they are not what they should be."""
+    """Returns a TLS context for the credentials. Raises ssl.SSLError if they are invalid."""
     context = ssl.create_default_context(cadata=credentials.ca)
     if credentials.cert:
-        with tempfile.TemporaryDirectory() as folder:  # ssl takes a key only from a file
+        with tempfile.TemporaryDirectory() as folder:  # The ssl module takes a key only from a file.
             chain = Path(folder, "chain.pem")
             chain.write_text(f"{credentials.cert}\n{credentials.key}")
             context.load_cert_chain(chain, password="")
@@ -60,6 +62,8 @@ def tls_context(credentials: Credentials) -> ssl.SSLContext:
 
 
 class Members:
+    """A client for etcd's membership. It trusts a list only from a member that is part of a majority."""
+
     def __init__(self, endpoints: Sequence[str], credentials: Credentials) -> None:
         self._endpoints = endpoints
         self._context = tls_context(credentials)
@@ -68,7 +72,7 @@ class Members:
         return self._listing(self._find_majority())
 
     def answers(self, endpoint: str) -> bool:
-        """Whether a member runs there, with or without a majority."""
+        """Returns whether a member runs at the endpoint, with or without a majority."""
         try:
             self._listing(endpoint)
         except (NoMajority, MemberChangeRefused):

@@ -1,4 +1,4 @@
-"""What must hold before `join` changes anything."""
+"""Checks what must hold before `join` changes anything."""
 
 import errno
 import socket
@@ -17,7 +17,7 @@ LEAVING = 'To start afresh, follow "Leaving a cluster" in the manual\'s install.
 
 
 def present_setup(bundle: Bundle, layout: Layout) -> NodeConfig | None:
-    """This host's config, if it has joined already as the bundle's host. Any other set-up is refused."""
+    """Returns this host's config, if it has already joined as the bundle's host. Any other set-up is refused."""
     same_authority = disk.read(layout.ca) == bundle.credentials.ca
     if not layout.node_config.exists():
         if bundle.votes and has_data(layout) and not same_authority:
@@ -76,7 +76,7 @@ def _check_port(bundle: Bundle, port: int, kind: socket.SocketKind, option: str)
 
 
 def _bind(address: str, port: int, kind: socket.SocketKind) -> int | None:
-    """The number of the error, if any."""
+    """Tries to bind the address, and returns the error number if that fails."""
     try:
         with socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, kind) as probe:
             probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, kind == socket.SOCK_STREAM)

@@ -1,4 +1,4 @@
-"""Who is in a new cluster, and which hosts get an etcd member."""
+"""Reads the hosts of a new cluster, and chooses which of them get an etcd member."""
 
 import ipaddress
 import re
@@ -14,12 +14,14 @@ NAME = r"[A-Za-z0-9][A-Za-z0-9_.:-]{0,62}"
 
 
 class Role(StrEnum):
-    MEMBER = "member"  # a node with an etcd member
-    CLIENT = "client"  # a node without one
-    WITNESS = "witness"  # an etcd member, and no node
+    MEMBER = "member"  # The host is a node with an etcd member.
+    CLIENT = "client"  # The host is a node without an etcd member.
+    WITNESS = "witness"  # The host has an etcd member, and is not a node.
 
 
 class Seat(Frozen, frozen=True):
+    """One host of the cluster: its name, its address and its role."""
+
     name: str
     address: str
     role: Role = Role.CLIENT

@@ -1,6 +1,6 @@
-"""Getting a joining host its place among etcd's members.
+"""Makes a joining host a member of etcd.
 
-That happens at `join`, not at `invite`: a member that is listed but not running counts against the majority.
+That happens at `join`, not at `invite`, because a member that is listed but not running counts against the majority.
 """
 
 import time
@@ -20,7 +20,7 @@ def has_data(layout: Layout) -> bool:
 
 
 def take_seat(bundle: Bundle, layout: Layout, tell: Tell) -> str | None:
-    """The settings with which this host's member can start, or None if those it has will do."""
+    """Returns the settings with which this host's member can start, or None if those that it has will do."""
     store = Members(bundle.endpoints, bundle.credentials)
     settled = has_data(layout) and layout.etcd_settings.exists()
     try:

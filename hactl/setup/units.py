@@ -1,4 +1,4 @@
-"""The systemd units: placing them where no package has, and driving them."""
+"""Installs the systemd units where no package has, and starts and stops them."""
 
 import os
 import re

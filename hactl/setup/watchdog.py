@@ -1,4 +1,4 @@
-"""Finding a joining host's watchdog, without opening it: that would arm it."""
+"""Finds a joining host's watchdog. It never opens the device, because that would arm it."""
 
 import shlex
 import shutil
@@ -13,11 +13,13 @@ from halrm.watchdog.diagnose import read_text
 
 SOFTDOG = "Software Watchdog"
 DEFAULT = WatchdogConfig().device
-# Not modules-load.d, which obeys the blacklist that some distributions put every watchdog driver on.
+# This avoids modules-load.d, which obeys the blacklist that some distributions put every watchdog driver on.
 LOAD_SOFTDOG = "[Service]\nExecStartPre=-modprobe softdog\n"
 
 
 class ChosenWatchdog(NamedTuple):
+    """The watchdog that `join` has chosen, and what it tells the operator about it."""
+
     config: WatchdogConfig
     description: str
     softdog: bool = False

@@ -17,7 +17,7 @@ from hactl.sim.world.troubles import Trouble
 from hactl.sim.world.watchdog import WatchdogDaemon
 from hactl.sim.world.world import World
 
-# How the paths begin, below run_dir.
+# Each part that a scenario can delete has paths that begin like this, below run_dir.
 _DELETED = {
     "run_dir": "",
     "journal": "halrm/",
@@ -30,7 +30,7 @@ _DELETED = {
 
 
 def perform(world: World, operator: Operator, action: DoLine) -> None:
-    """Anything but `hactl`."""
+    """Carries out one line of `do`. Lines that begin with `hactl` go to the operator instead."""
     match action.words:
         case ("power" | "reboot" | "shutdown" | "wreck", host, *_):
             _on_host(world.hosts[host], action)

@@ -9,7 +9,7 @@ import msgspec
 from hacore.records.events import INTERNAL_ERROR, Event, Level
 from hactl.sim.engine.scheduler import SimScheduler
 
-# Several daemons may log one fact. Within this long, only the first counts as news.
+# Several daemons may log one fact. Within this many seconds, only the first line counts as new.
 ECHO = 5.0
 
 
@@ -46,13 +46,15 @@ class RunProblem(msgspec.Struct):
 
 
 class Voice(StrEnum):
+    """Says who a line of the timeline comes from, which decides how it is shown."""
+
     STEP = "step"
     HOST = "host"
     LOG = "log"
     WARNING = "warning"
     PASSED = "passed"
     FAILED = "failed"
-    DETAIL = "detail"  # shown only when asked for
+    DETAIL = "detail"  # Such a line is shown only with --verbose.
 
 
 class TimelineLine(NamedTuple):
@@ -63,6 +65,8 @@ class TimelineLine(NamedTuple):
 
 
 class RunHistory:
+    """Collects one run's events, timeline and problems. Entries are only ever added, in the order of time."""
+
     def __init__(self, scheduler: SimScheduler) -> None:
         self._scheduler = scheduler
         self._heard: dict[Event, tuple[float, str]] = {}
@@ -107,7 +111,7 @@ class RunHistory:
         self.say(Voice.FAILED, source, text)
 
     def bug(self, source: str, error: BaseException) -> None:
-        """An exception escaped. What follows would only be its echo, so the run ends."""
+        """Records an exception that escaped, and ends the run, since what follows would only be its consequences."""
         self.fail(Fault.BUG, f"{source} failed with {error!r}. This is a bug in hacrm.", source)
         self.say(Voice.DETAIL, source, "".join(traceback.format_exception(error)).rstrip())
         self._scheduler.halted = True

@@ -13,12 +13,12 @@ from hacore.records.nodes import Removal
 from hactl.sim.world.host import SimHost
 from hactl.sim.world.world import World
 
-CLONE = "-clone"  # follows the original's name
+CLONE = "-clone"  # A clone's name is the original's with this suffix.
 MAC_PREFIX = "52:54:01"
 
 
 def reinstall(host: SimHost) -> None:
-    """It keeps its name and its MAC address, and nothing else, and joins with a new bundle."""
+    """Wipes the host. It keeps only its name and its MAC address, and joins with a new bundle."""
     host.power_off("is reinstalled")
     host.disk.files, host.disk.durable = {}, {}
     join(host)
@@ -26,11 +26,11 @@ def reinstall(host: SimHost) -> None:
 
 
 def join(host: SimHost) -> None:
-    """With a bundle from `hactl invite` on the first other host that has been a node, and is up if any is."""
+    """Joins the host with an invitation from another host that has been a node, and is up if any such host is."""
     others = sorted((each for each in host.world.hosts.values() if each is not host), key=lambda each: not each.up)
     known = next((each for each in map(_membership, others) if each is not None and not each.excluded), None)
     invitation = Invitation() if known is None else memberships.invitation_from(known)
-    marker = encode(invitation, 1)  # whichever version the host has, it reads the first format
+    marker = encode(invitation, 1)  # Every version reads the first format.
     host.disk.write(f"{host.config.state_dir}/{memberships.JOINED}", marker, durable=True)
 
 
@@ -42,7 +42,7 @@ def power_on(host: SimHost) -> None:
 
 
 def boot_clone(world: World, original: SimHost) -> None:
-    """It has the original's disk, a MAC address of its own, and no store member."""
+    """Boots a clone, which has the original's disk, a MAC address of its own, and no store member."""
     if (name := original.name + CLONE) in world.hosts:
         return
     facts = replace(original.facts, mac=MAC_PREFIX + (original.facts.mac or "")[len(MAC_PREFIX) :])
@@ -84,7 +84,7 @@ def _is_of_another_cluster(state: State, known: Membership) -> bool:
 
 
 def _is_waited_for(state: State, host: SimHost, known: Membership | None) -> bool:
-    """It will not report by itself."""
+    """Returns whether the cluster waits for a host that will not report by itself."""
     removed = known is not None and known.excluded is Exclusion.REMOVED
     lock = state.locks.get(host.name)
     if is_removed(state, host.name):

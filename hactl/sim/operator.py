@@ -1,4 +1,4 @@
-"""The person at the keyboard: runs real hactl command lines, and edits the config."""
+"""The simulated operator runs real hactl command lines, and edits the config."""
 
 import io
 from dataclasses import dataclass, field
@@ -29,12 +29,16 @@ RETRY = 1.0
 
 @dataclass
 class Invocation:
+    """One hactl command that a scenario has started. `exit` is None while it runs."""
+
     action: DoLine
     exit: int | None = None
     out: io.StringIO = field(default_factory=io.StringIO)
 
 
 class Operator:
+    """Runs a scenario's commands and config edits on a host that is up. Edits are applied in the order given."""
+
     def __init__(self, world: World) -> None:
         self._world = world
         self._history = world.history

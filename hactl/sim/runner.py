@@ -20,17 +20,17 @@ from hactl.sim.preset import preset
 from hactl.sim.scenario.model import Scenario, ScenarioStep
 from hactl.sim.world.world import World
 
-JUST_WAIT = ScenarioStep(wait=60.0)  # for a scenario without steps
-# Hosts times resources. Above this the operator commits the config, so that not every manager parses it to offer it.
+JUST_WAIT = ScenarioStep(wait=60.0)  # A scenario without steps gets this one.
+# If hosts times resources exceeds this, the operator commits the config, so that not every manager parses it.
 LARGE = 10_000
-LOOK_EVERY = 2.0  # while waiting for a cluster to settle
-CALM_LOOKS = 3  # in a row, before it counts as settled
+LOOK_EVERY = 2.0  # A cluster that is to settle is checked this often.
+CALM_LOOKS = 3  # It counts as settled after this many good checks in a row.
 
 
 class StepOutcome(msgspec.Struct):
     time: float
     running: dict[str, list[str]]
-    exits: list[int | None]  # None: still running
+    exits: list[int | None]  # None stands for a command that is still running.
     status: ClusterStatus
 
 
@@ -47,6 +47,8 @@ class RunOutcome(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Run:
+    """The result of running one scenario: its JSON document, and the history for the timeline."""
+
     outcome: RunOutcome
     history: RunHistory
 
@@ -58,7 +60,7 @@ def run_scenario(scenario: Scenario, seed: int | None = None) -> Run:
     with _rare_collections():
         try:
             steps.extend(_Player(world).play())
-        except Exception as error:  # told like a daemon's, so that a batch names the seed
+        except Exception as error:  # It is reported like a daemon's, so that a batch names the seed.
             world.history.bug("the simulator", error)
         finally:
             world.close()
@@ -68,7 +70,10 @@ def run_scenario(scenario: Scenario, seed: int | None = None) -> Run:
 
 @contextmanager
 def _rare_collections() -> Iterator[None]:
-    """Pending timers are many and long-lived, which makes the default thresholds costly."""
+    """Makes garbage collection rare.
+
+    Pending timers are many and long-lived, which makes the default thresholds costly.
+    """
     thresholds = gc.get_threshold()
     gc.set_threshold(50_000, 20, 100)
     try:
@@ -78,6 +83,8 @@ def _rare_collections() -> Iterator[None]:
 
 
 class _Player:
+    """Plays a scenario's steps in order on one world, and checks each step's expectations."""
+
     def __init__(self, world: World) -> None:
         self._world = world
         self._history = world.history

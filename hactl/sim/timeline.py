@@ -1,4 +1,4 @@
-"""A run's history, for people."""
+"""Prints a run's history for people."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Checks of what the store says about the cluster. All are pure."""
+"""These pure checks look at what the store says about the cluster."""
 
 from collections.abc import Iterator
 

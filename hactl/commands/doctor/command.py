@@ -27,7 +27,7 @@ from hactl.commands.words import counted, sentence
 
 Checks = dict[str, Iterable[CheckResult]]
 
-MOST_SHOWN = 10  # of one check
+MOST_SHOWN = 10  # No more findings of one check are shown.
 _TONES = {Severity.OK: Tone.GOOD, Severity.WARNING: Tone.WARNING, Severity.PROBLEM: Tone.BAD}
 _OF_THE_CLUSTER = {
     "manager": cluster.manager,
@@ -53,7 +53,7 @@ class Finding(Struct):
 
 
 class Diagnosis(Struct):
-    ok: bool  # no finding is a problem
+    ok: bool  # This is true if no finding is a problem.
     findings: list[Finding]
 
 
@@ -135,7 +135,7 @@ async def _of_this_host(host: Host, state: State) -> Checks:
 
 
 def _show(call: Call, findings: list[Finding]) -> None:
-    """The worst come last, where the eye rests."""
+    """Prints the findings with the worst last, where they are seen first."""
     rows, seen = [], Counter[tuple[str, Severity]]()
     for finding in sorted(findings, key=lambda finding: list(Severity).index(finding.severity)):
         seen[kind := (finding.check, finding.severity)] += 1

@@ -1,4 +1,4 @@
-"""Checks of etcd, from what its members say about themselves. All are pure."""
+"""These pure checks look at what etcd's members say about themselves."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ from hactl.commands.doctor.finding import CheckResult, fine, problem, warning
 from hactl.commands.names import listed
 
 MIB = 1024**2
-# The last word of a label that names what fails together, as in `zone` or `topology.kubernetes.io/zone`.
+# A label names a failure domain if it ends in one of these, as `zone` and `topology.kubernetes.io/zone` do.
 FAILURE_DOMAINS = ("zone", "site", "rack", "room", "region", "datacenter")
 
 

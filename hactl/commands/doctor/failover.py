@@ -1,4 +1,4 @@
-"""What each node's loss would leave down. It asks the manager's own solver."""
+"""Asks the manager's own solver what each node's loss would leave down."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ from hactl.commands.names import listed
 
 def failover(state: State, status: ClusterStatus) -> Iterator[CheckResult]:
     if not status.cluster.armed:
-        return  # no node takes anything now, which `arming` reports
+        return  # No node takes anything now, and `arming` reports that.
     safe = []
     for node, down in left_down(problem_of(state, state.manager_state.time)):
         if not down:

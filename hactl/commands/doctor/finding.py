@@ -7,11 +7,13 @@ from hacore.frozen import Frozen
 
 class Severity(StrEnum):
     OK = "ok"
-    WARNING = "warning"  # worth knowing; a failover still works
-    PROBLEM = "problem"  # a failover would not work, or would not be safe
+    WARNING = "warning"  # This is worth knowing, but a failover still works.
+    PROBLEM = "problem"  # A failover would not work, or would not be safe.
 
 
 class CheckResult(Frozen, frozen=True):
+    """One thing that a check has found, and how to mend it."""
+
     severity: Severity
     text: str
     fix: str = ""

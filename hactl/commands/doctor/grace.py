@@ -1,4 +1,4 @@
-"""Whether `stop_grace` can be enough for what no force can stop."""
+"""Checks whether `stop_grace` is long enough for the resources that cannot be stopped by force."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ from hacore.config.quantities import format_duration
 from hactl.commands.doctor.finding import CheckResult, fine, warning
 from hactl.commands.names import listed
 
-USUAL_STOP = 10.0  # docker waits this long for a container
+USUAL_STOP = 10.0  # Docker waits this long for a container.
 QUICK_STOP = 1.0
 # These only undo something in the kernel, once what uses it has stopped.
 _QUICK_AGENTS = ("Dummy", "Filesystem", "IPaddr2", "IPsrcaddr", "LVM-activate", "Route", "portblock", "symlink")
@@ -40,7 +40,7 @@ def grace(state: State, status: ClusterStatus) -> Iterator[CheckResult]:
 
 
 def _need(resource: Resource) -> float:
-    """The default `stop_timeout` says nothing about this resource."""
+    """Estimates how long the resource needs to stop. The default `stop_timeout` is no evidence of that."""
     if resource.stop_timeout != _DEFAULT_TIMEOUT:
         return resource.stop_timeout
     quick = isinstance(resource.run, Ocf) and resource.run.agent.removeprefix("heartbeat:") in _QUICK_AGENTS

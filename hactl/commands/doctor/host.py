@@ -1,4 +1,4 @@
-"""Checks of the real host that hactl runs on."""
+"""These checks look at the real host that hactl runs on."""
 
 import os
 import shutil
@@ -87,7 +87,10 @@ def _flaw_in_metadata(program: str) -> str:
 
 
 async def resources(config: NodeConfig, state: State) -> list[CheckResult]:
-    """Wrong parameters, and whatever else could start them. What a node lacks is in its survey already."""
+    """Finds wrong parameters, and anything else that could start a resource.
+
+    The nodes' probes report what is missing.
+    """
     if config.name not in state.enrolments:
         return []
     unfit = state.probe_rounds[config.name].unfit if config.name in state.probe_rounds else {}
@@ -112,7 +115,7 @@ def virtual_host(config: NodeConfig, state: State) -> Iterator[CheckResult]:
 
 
 def _ask(*command: str, stdin: str = "") -> str:
-    """What a program prints, or nothing if it cannot be run."""
+    """Returns what a program prints, or an empty string if it cannot be run."""
     try:
         done = subprocess.run(
             command, input=stdin, capture_output=True, text=True, errors="replace", timeout=ASK_TIMEOUT

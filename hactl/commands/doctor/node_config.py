@@ -1,4 +1,4 @@
-"""Whether the daemons run with what node.toml says."""
+"""Checks whether the daemons run with what node.toml says."""
 
 from hacore.config.last_good import LastGood
 from hacore.config.node import NodeConfig
@@ -9,7 +9,7 @@ from hactl.commands.doctor.finding import CheckResult, problem, warning
 
 
 def node_config(given: str | None) -> tuple[NodeConfig, list[CheckResult]]:
-    """The config that a restarted halrm would use, by which the rest can still be checked. Raises InvalidConfig."""
+    """Returns the config that a restarted halrm would use, so that the other checks can run. Raises InvalidConfig."""
     path = node_path(given)
     copies = {program: LastGood(DiskFiles(), path, program, boot_id()) for program in ("halrm", "hacrm")}
     config, complaints = copies["halrm"].choose()

@@ -17,7 +17,7 @@ _NAMES = ("resources.cfg", "rules.cfg", "groups.cfg", DATACENTER)
 
 
 class Imported(Struct):
-    config: str  # the text of cluster.toml
+    config: str  # This is the text of cluster.toml.
     files: list[str]
     notes: list[Note]
 

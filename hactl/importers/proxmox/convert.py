@@ -1,4 +1,7 @@
-"""Resources, groups and rules. What is not understood is kept ignored, disabled or as a comment, with a note."""
+"""Converts resources, groups and rules.
+
+What is not understood is kept ignored, disabled or as a comment, with a note.
+"""
 
 import re
 from collections import defaultdict
@@ -37,7 +40,8 @@ _GUEST: Readers = {
 }
 _GROUP: Readers = {"nodes": values.nodes, "restricted": values.boolean, "nofailback": values.boolean}
 _RULE: Readers = {"resources": values.guests, "affinity": _AFFINITY, "disable": values.boolean}
-_RULES: dict[str, tuple[Readers, str]] = {  # its keys, and the one that it needs besides resources
+# Each kind of rule has its readers, and one key that it needs besides `resources`.
+_RULES: dict[str, tuple[Readers, str]] = {
     "node-affinity": ({**_RULE, "nodes": values.nodes, "strict": values.boolean}, "nodes"),
     "resource-affinity": (_RULE, "affinity"),
 }
@@ -78,7 +82,7 @@ def convert(texts: Mapping[str, str]) -> ImportedConfig:
 
 
 def _read(draft: ImportedConfig, section: Section, readers: Readers, entry: TomlEntry) -> tuple[dict[str, Any], bool]:
-    """The properties that could be read, and whether nothing that matters was lost."""
+    """Returns the properties that could be read, and whether nothing that matters was lost."""
     read, whole = {}, not section.unread
     for key, (value, line) in section.properties.items():
         if key == "comment":
@@ -172,7 +176,7 @@ def _add_group(draft: ImportedConfig, section: Section, members: list[str]) -> N
 
 
 def _rule_name(draft: ImportedConfig, wanted: str, entry: TomlEntry) -> str:
-    """Files the rule under its own name if that is valid and free."""
+    """Adds the rule under its own name if that is valid and free, and otherwise under a new one."""
     stem = wanted if values.is_name(wanted) else "rule-" + re.sub(r"[^A-Za-z0-9_.:-]", "-", wanted)[:100]
     name = stem if ("rules", stem) not in draft.tables else f"{stem[:100]}-{len(draft.tables)}"
     while ("rules", name) in draft.tables:

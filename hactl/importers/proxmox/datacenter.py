@@ -1,4 +1,4 @@
-"""The datacenter's HA options, as [cluster]."""
+"""Converts the datacenter's HA options to [cluster]."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -7,14 +7,14 @@ from hactl.importers.proxmox import values
 from hactl.importers.proxmox.draft import ImportedConfig, TomlEntry, Value
 from hactl.importers.proxmox.sections import Property
 
-_ROUND = 10  # seconds in one round of Proxmox's manager
+_ROUND = 10  # One round of Proxmox's manager takes this many seconds.
 
 
 def _same(*words: str) -> Callable[[str], str]:
     return values.choice({word: word for word in words})
 
 
-# For each option: the table inside [cluster] if any, the key, and how to read it.
+# Each option has its table inside [cluster] if any, its key, and its reader.
 _OPTIONS: dict[str, tuple[str | None, str, Callable[[str], Value]]] = {
     "ha.shutdown_policy": (None, "shutdown_policy", _same("conditional", "freeze", "failover", "migrate")),
     "crs.ha": (None, "scheduler", _same("basic", "static", "dynamic")),
@@ -41,7 +41,7 @@ def add_settings(draft: ImportedConfig, options: Iterable[tuple[str, Property]])
         "lock_timeout": "60s",
         "stop_grace": "30s",
         "join_wait": "2m",
-        "shutdown_timeout": "20m",  # with a guest's stop_timeout, within systemd's 30 minutes
+        "shutdown_timeout": "20m",  # With a guest's stop_timeout added, this stays within systemd's 30 minutes.
         "shutdown_policy": "conditional",
         "overcommit": {"cpu": math.inf, "memory": math.inf},
     }

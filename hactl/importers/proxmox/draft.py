@@ -30,16 +30,20 @@ class Note(Frozen, frozen=True):
 
 @dataclass
 class TomlEntry:
+    """One table of the new config, with the comments that go with it."""
+
     values: dict[str, Value]
-    line: SourceLine | None = None  # where it came from
+    line: SourceLine | None = None  # The entry came from this line.
     comments: list[str] = field(default_factory=list)
 
 
 @dataclass
 class ImportedConfig:
+    """The config as far as it has been converted. Whatever is changed or left out must have a note."""
+
     tables: dict[Path, TomlEntry] = field(default_factory=dict)
     notes: list[Note] = field(default_factory=list)
-    left_out: list[str] = field(default_factory=list)  # comments for the end of the file
+    left_out: list[str] = field(default_factory=list)  # These become comments at the end of the file.
 
     def note(self, line: SourceLine, message: str, entry: TomlEntry | None = None) -> None:
         self.notes.append(Note(line.file, line.number, message))

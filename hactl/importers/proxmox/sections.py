@@ -1,4 +1,4 @@
-"""Proxmox's file formats: sections of `KIND: NAME` with `key value` lines, and the datacenter's `key: value`."""
+"""Reads Proxmox's formats: sections of `KIND: NAME` with `key value` lines, and the datacenter's `key: value`."""
 
 import re
 from collections.abc import Iterator
@@ -12,30 +12,36 @@ _REMARK = re.compile(r"(?<!\S)#.*")
 
 
 class SourceLine(NamedTuple):
+    """One line of a Proxmox file, kept so that a note can point to it."""
+
     file: str
     number: int
     text: str
 
 
 class Property(NamedTuple):
+    """A key's value, and the line that gave it."""
+
     value: str
     line: SourceLine
 
 
 @dataclass
 class Section:
+    """One `KIND: NAME` section. Each of its lines is either in `properties` or in `unread`."""
+
     kind: str
     name: str
     line: SourceLine
     properties: dict[str, Property] = field(default_factory=dict)
-    unread: list[SourceLine] = field(default_factory=list)  # not `key value`, or a key that was given before
+    unread: list[SourceLine] = field(default_factory=list)  # These lines are not `key value`, or repeat a key.
 
     def lines(self) -> list[SourceLine]:
         return sorted([self.line, *(each.line for each in self.properties.values()), *self.unread])
 
 
 def read_sections(file: str, text: str) -> tuple[list[Section], list[SourceLine]]:
-    """The sections, and the lines that come before the first. Indentation and blank lines do not matter."""
+    """Returns the sections, and the lines that come before the first. Indentation and blank lines do not matter."""
     sections: list[Section] = []
     strays = []
     for line in _lines(file, text):
@@ -53,7 +59,7 @@ def read_sections(file: str, text: str) -> tuple[list[Section], list[SourceLine]
 
 
 def read_options(file: str, text: str) -> Iterator[tuple[str, Property]]:
-    """The parts of the datacenter's `ha` and `crs` lines, named like `crs.ha`, and its other lines on HA, whole."""
+    """Returns the parts of the `ha` and `crs` lines, named like `crs.ha`, and the other lines on HA as they are."""
     for line in _lines(file, text):
         content = _REMARK.sub("", line.text)
         if match := _WHOLE_OPTION.fullmatch(content):

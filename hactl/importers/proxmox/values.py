@@ -1,4 +1,4 @@
-"""Proxmox's values. Each reader raises ValueError, saying what it expected."""
+"""Reads Proxmox's values. Each reader raises ValueError, saying what it expected."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -42,7 +42,7 @@ def is_name(value: str) -> bool:
 
 
 def guest_id(value: str) -> str | None:
-    """In one spelling: vm:100, ct:100, or a bare 100."""
+    """Returns the id in one spelling, given vm:100, ct:100 or a bare 100."""
     match = re.fullmatch(r"(vm:|ct:)?([0-9]{1,9})", value.lower())
     return f"{match[1] or ''}{int(match[2])}" if match else None
 

@@ -2,11 +2,11 @@
 
 from hactl.sim.engine.scheduler import SimScheduler
 
-WALL_AT_START = 1_767_225_600.0  # 2026-01-01
+WALL_AT_START = 1_767_225_600.0  # This is the start of 2026, in UTC.
 
 
 class HostClock:
-    """Offset from the true clock and drifting against it, as one boot's CLOCK_BOOTTIME is."""
+    """One boot's CLOCK_BOOTTIME. It is offset from the true clock, and drifts against it."""
 
     def __init__(self, scheduler: SimScheduler, uptime: float = 0.0, rate: float = 1.0) -> None:
         self._scheduler = scheduler

@@ -43,7 +43,10 @@ class Callback:
 
 
 class SimProcess:
-    """It has the part of asyncio's event loop that tasks, futures, sleeps and timeouts use."""
+    """The part of asyncio's event loop that tasks, futures, sleeps and timeouts use.
+
+    A paused process runs no callback, and a killed one has no further effect on the world.
+    """
 
     def __init__(self, scheduler: SimScheduler, clock: HostClock, on_bug: Callable[[BaseException], None]) -> None:
         self.scheduler = scheduler
@@ -118,7 +121,7 @@ class SimProcess:
     def _report_failed_tasks(self) -> None:
         failed, self._failed = self._failed, []
         for task in failed:
-            error = task._exception  # exception() would mark it as looked at
+            error = task._exception  # Calling exception() would mark it as retrieved.
             if task._log_traceback and error is not None and not isinstance(error, _ORDINARY):
                 self._on_bug(error)
 
@@ -155,7 +158,7 @@ class SimProcess:
             self.scheduler.after(0, self.unwind)
 
     def check_alive(self) -> None:
-        """The first thing that every asynchronous seam does."""
+        """Every asynchronous seam calls this first, so that a killed process gets no further."""
         if not self.alive:
             raise asyncio.CancelledError
 
@@ -204,5 +207,5 @@ class SimProcess:
     @staticmethod
     def _run_quietly(call: Callback) -> None:
         if call.callback is not None:
-            with suppress(Exception):  # a real process would never have got here
+            with suppress(Exception):  # A real process would never have got here.
                 call.context.run(call.callback, *call.args)

@@ -7,7 +7,7 @@ from heapq import heappop, heappush
 from itertools import count
 from typing import Protocol
 
-# Far more than any real burst of work. Without a bound, code that never waits would hang the simulator.
+# This is far more than any real burst of work. Without a bound, code that never waits would hang the simulator.
 MAX_TURNS_AT_ONE_INSTANT = 2_000_000
 
 
@@ -16,11 +16,16 @@ class Runnable(Protocol):
 
 
 class SimScheduler:
+    """Holds the true time and all that is due.
+
+    Time never goes back, and the same calls always run in the same order.
+    """
+
     def __init__(self) -> None:
         self.now = 0.0
         self.halted = False
         self.runnable: deque[Runnable] = deque()
-        self.turns = 0  # taken at this instant
+        self.turns = 0  # This counts the turns taken at the present instant.
         self._due: list[tuple[float, int, Callable[..., object], tuple[object, ...]]] = []
         self._order = count()
 

@@ -1,1 +1,1 @@
-"""Verdicts on a run, reached without any of the manager's code."""
+"""Judges a run, without using any of the manager's code."""

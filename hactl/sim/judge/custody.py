@@ -1,4 +1,4 @@
-"""When the cluster becomes answerable for a copy that was started by hand."""
+"""Decides when the cluster becomes responsible for a copy that was started by hand."""
 
 from contextlib import suppress
 
@@ -10,7 +10,7 @@ from hactl.sim.world.world import World
 
 
 def watch_custody(world: World) -> None:
-    """It is, once a node that was told to keep the copy has reported that its promise covers it."""
+    """The cluster has adopted a copy once a node that was told to keep it reports that its promise covers it."""
 
     def on_commit(batch: Batch) -> None:
         if world.copies.any_by_hand:

@@ -1,4 +1,4 @@
-"""No value of a pool is ever held by two instances, or freed while something that was given it runs."""
+"""Checks that no value of a pool is held by two instances, or is freed while something that was given it runs."""
 
 from contextlib import suppress
 
@@ -11,11 +11,14 @@ from hactl.sim.world.world import World
 
 
 class PoolWatch:
+    """Checks the pools at every commit. `_instances` holds the instances as of the last commit that changed one."""
+
     def __init__(self, world: World) -> None:
         self._world = world
         self._instances: dict[str, Instance] = {}
         self._revision = 0
-        self._rewound = False  # a store that was restored or wiped forgets what runs; the main invariant covers that
+        # A store that was restored or wiped forgets what runs. The main invariant covers that case.
+        self._rewound = False
 
     def on_commit(self, batch: Batch) -> None:
         self._rewound |= batch.revision <= self._revision

@@ -1,4 +1,4 @@
-"""Whether a host that was reset or fenced had given cause."""
+"""Checks that a host which was reset or fenced had given cause."""
 
 from hacore.records import keys
 from hacore.store.base import Batch
@@ -6,16 +6,18 @@ from hactl.sim.history import Fault
 from hactl.sim.world.troubles import Trouble
 from hactl.sim.world.world import World
 
-MEMORY = 70.0  # longer than any promise in a random history, with a hand-over's extra time and a dead device's
-WATCHDOG_SLACK = 1.0  # half its timeout
+MEMORY = 70.0  # This is longer than any promise in a random history, even with a hand-over and a dead device.
+WATCHDOG_SLACK = 1.0  # This is half of the watchdog's timeout.
 WATCHDOG_MEMORY = 20.0
 
 
 class Audit:
+    """Fails the run if a host is reset or fenced without a recent trouble that explains it."""
+
     def __init__(self, world: World) -> None:
         self._world = world
         self._troubles = world.troubles
-        self._receiving: set[str] = set()  # orders' keys
+        self._receiving: set[str] = set()  # These are the keys of the `receive` orders that exist.
         self._shortest_lock = world.scenario.config.cluster.lock_timeout
         world.on_reset = self._reset
         world.on_fence = self._fenced

@@ -1,4 +1,4 @@
-"""Whether there is a way to run something that is down, by plain search over the strict rules and capacities."""
+"""Finds a way to run a resource that is down, by a plain search over the strict rules and capacities."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,16 +8,18 @@ from hacore.config.model import Affinity, Config, NodeAffinity, ResourceAffinity
 from hacore.config.selectors import matches
 from hactl.sim.scenario.model import capacity_of
 
-MOST_TRIES = 20_000  # past this the answer is no, which accuses nobody
+MOST_TRIES = 20_000  # After this many tries the answer is no, which never fails a run.
 
 
 @dataclass
 class Room:
+    """Searches for room in one fixed state of the cluster. Only `tries` changes."""
+
     config: Config
     catalog: Catalog
-    wanted: frozenset[str]  # those that should run, and so count in rules
+    wanted: frozenset[str]  # These resources should run, and so count in rules.
     open_hosts: Sequence[str]
-    placed: Mapping[str, str]  # everything that runs
+    placed: Mapping[str, str]  # This maps every running resource to its host.
     tries: int = 0
 
     def unit_of(self, name: str) -> list[str]:
@@ -29,7 +31,10 @@ class Room:
         return unit
 
     def way_to_run(self, name: str) -> dict[str, str] | None:
-        """A placement that adds it, and stops nothing. It moves only resources of no higher priority."""
+        """Returns a placement that adds the resource and stops nothing.
+
+        It moves only resources of no higher priority.
+        """
         resources, unit = self.catalog.resources, self.unit_of(name)
         needs = (need for member in unit for need in resources[member].requires)
         if any(need not in unit and (need not in self.placed or need not in self.wanted) for need in needs):

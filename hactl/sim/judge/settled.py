@@ -1,4 +1,4 @@
-"""Whether a cluster without faults has come to rest: all that can run does, and nothing else."""
+"""Checks that a cluster without faults has come to rest: all that can run does, and nothing else."""
 
 from collections.abc import Iterator, Mapping
 
@@ -15,7 +15,7 @@ AT_REST = (ResourceState.STOPPED, ResourceState.WAITING)
 
 
 def unsettled(world: World) -> Iterator[str]:
-    """Of the manager's records it trusts only the operator's wishes."""
+    """Finds what is not at rest. Of the manager's records, it trusts only the operator's wishes."""
     state, running = world.observer.state(), world.copies.running()
     yield from _cluster(world, state)
     yield from _nodes(world, state)

@@ -12,13 +12,13 @@ from hactl.sim.random.generator import make_up
 from hactl.sim.runner import run_scenario
 from hactl.sim.scenario.reader import parse_scenario
 
-WORTH_A_PROCESS = 8  # histories
+WORTH_A_PROCESS = 8  # It takes this many histories to make another process worthwhile.
 
 
 class FailedSeed(Struct):
     seed: int
     problems: list[RunProblem]
-    scenario: str  # the text of a file that repeats it
+    scenario: str  # This is the text of a file that repeats the failure.
 
 
 def try_seed(seed: int) -> FailedSeed | None:
@@ -28,7 +28,7 @@ def try_seed(seed: int) -> FailedSeed | None:
 
 
 def run_batch(seeds: range, jobs: int | None = None) -> Iterator[FailedSeed | None]:
-    """One result for each seed, in their order."""
+    """Yields one result for each seed, in their order."""
     jobs = min(jobs or len(os.sched_getaffinity(0)), len(seeds) // WORTH_A_PROCESS)
     if jobs <= 1:
         yield from map(try_seed, seeds)

@@ -77,7 +77,7 @@ def _resources(draft: ScenarioDraft) -> None:
 
 
 def _group(draft: ScenarioDraft) -> None:
-    """Its pool is no larger than it must be, so that addresses change hands. The invariant covers those."""
+    """Adds a group whose pool is no larger than it must be, so that addresses change hands under the invariant."""
     if not draft.chance(0.2):
         return
     members = {

@@ -12,20 +12,24 @@ T = TypeVar("T")
 
 @dataclass
 class ScenarioDraft:
+    """A scenario that is being generated. Every choice comes from `random`, so one seed always gives one scenario."""
+
     random: Random
     hosts: list[str]
-    config: Table = field(default_factory=dict)  # as at time 0
+    config: Table = field(default_factory=dict)  # This is the config at time 0.
     sim: Table = field(default_factory=dict)
-    resources: dict[str, Table] = field(default_factory=dict)  # as of the newest step
-    steps: list[tuple[float, Table]] = field(default_factory=list)  # each with its time, in any order
+    resources: dict[str, Table] = field(default_factory=dict)  # These are the resources as of the newest step.
+    # Each step has its time, and they may be in any order.
+    steps: list[tuple[float, Table]] = field(default_factory=list)
     now: float = 0.0
 
-    # What the end of the history has to undo or allow for.
-    remedies: dict[str, None] = field(default_factory=dict)  # hactl commands
-    upset: dict[str, None] = field(default_factory=dict)  # resources that may have been given up on
-    unpromised: bool = False  # something may run that no promise covers
-    spared: set[str] = field(default_factory=set)  # hosts that must come back: resources or removed hosts wait for them
-    removed: set[str] = field(default_factory=set)  # resources
+    # The end of the history has to undo or allow for the following.
+    remedies: dict[str, None] = field(default_factory=dict)  # These hactl commands undo what the incidents did.
+    upset: dict[str, None] = field(default_factory=dict)  # The manager may have given up on these resources.
+    unpromised: bool = False  # Something may run that no promise covers.
+    # These hosts must come back, because resources or removed hosts wait for them.
+    spared: set[str] = field(default_factory=set)
+    removed: set[str] = field(default_factory=set)  # These resources have left the config.
 
     def chance(self, probability: float) -> bool:
         return self.random.random() < probability
@@ -43,7 +47,7 @@ class ScenarioDraft:
         return self.pick(list(self.resources))
 
     def while_(self) -> float:
-        """How long a fault lasts: a blink, about as long as a lock or a promise, or well past both."""
+        """Draws how long a fault lasts: a moment, about as long as a lock or a promise, or well past both."""
         least, most = self.pick(((0.0, 1.0), (1.0, 6.0), (3.0, 11.0), (7.0, 18.0), (14.0, 26.0)))
         return self.random.uniform(least, most)
 

@@ -1,4 +1,4 @@
-"""One seed to one scenario file: a cluster, a stretch of incidents, and then time to recover."""
+"""Turns one seed into one scenario file: a cluster, a stretch of incidents, and then time to recover."""
 
 from random import Random
 

@@ -4,12 +4,12 @@ from random import Random
 
 from hactl.sim.random.draft import ScenarioDraft
 
-SHARE = 0.25  # of all histories
-SETTLED_IN = 10.0  # by then a host that met no fault has enrolled, and knows the others
+SHARE = 0.25  # This share of all histories gets such incidents.
+SETTLED_IN = 10.0  # By then a host that met no fault has enrolled, and knows the others.
 
 
 def upset_identities(draft: ScenarioDraft, random: Random) -> list[str]:
-    """Lays them over the incidents that the draft has. Returns what the recovery then has to do."""
+    """Adds these incidents to those that the draft has. Returns what the recovery then has to do."""
     if random.random() >= SHARE:
         return []
     end, draft.random = draft.now, random
@@ -52,7 +52,10 @@ def _clone(draft: ScenarioDraft) -> None:
 
 
 def _rewind(draft: ScenarioDraft) -> None:
-    """After the last change of the config, which later ones would otherwise build on."""
+    """Restores or wipes the store.
+
+    That comes after the last change of the config, since later ones would build on it.
+    """
     edits = [time for time, step in draft.steps if "do" not in step]
     draft.now = max(draft.now, SETTLED_IN, *edits) + 1
     draft.do("store snapshot")

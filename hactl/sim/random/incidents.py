@@ -47,7 +47,7 @@ def _kill(draft: ScenarioDraft) -> None:
 
 
 def _ambush(draft: ScenarioDraft) -> None:
-    """Daemons are struck in the middle of a piece of work, and not while they idle."""
+    """Strikes daemons in the middle of a piece of work, and not while they idle."""
     work = draft.pick((_move, _move, _move, _stop_and_start, _maintenance, _disarm, _leave, _redefine, _retime))
     work(draft)
     for host in draft.some(draft.hosts, 1, 3):
@@ -155,7 +155,7 @@ def _add_resource(draft: ScenarioDraft) -> None:
 
 
 def _remove_resource(draft: ScenarioDraft) -> None:
-    """One that was ignored would be left running, with nothing to stop it."""
+    """Removes a resource, but not an ignored one, which would be left running with nothing to stop it."""
     name = draft.resource()
     needed = [need for each in draft.resources.values() for need in each.get("requires", []) + each.get("after", [])]
     ruled = [each for rule in draft.config.get("rules", {}).values() for each in rule["resources"]]
@@ -197,7 +197,7 @@ def _retemplate(draft: ScenarioDraft) -> None:
 
 
 def _remake_group(draft: ScenarioDraft) -> None:
-    """The new one has the name and the pool of a group whose instances may still be running."""
+    """Makes a new group with the name and the pool of one whose instances may still be running."""
     if "groups" in draft.config and not draft.unpromised:
         draft.change(unset=[f"groups.{GROUP}"])
         draft.now += draft.random.uniform(0.01, 2.0)

@@ -4,11 +4,11 @@ from random import Random
 
 from hactl.sim.random.draft import ScenarioDraft
 
-SHARE = 0.15  # of all histories, for each
+SHARE = 0.15  # Each of the two changes comes in this share of all histories.
 
 
 def risk_overlaps(draft: ScenarioDraft, random: Random) -> None:
-    """Adds them after the incidents that the draft has."""
+    """Adds these changes after the incidents that the draft has."""
     earlier, draft.random = draft.random, random
     guests = [name for name, table in draft.resources.items() if table["type"] == "vm"]
     if guests and draft.chance(SHARE):
@@ -42,7 +42,7 @@ def _rename(draft: ScenarioDraft) -> None:
     needed = {
         name for table in draft.resources.values() for key in ("requires", "after") for name in table.get(key, ())
     }
-    if "ignore" in repr(draft.steps):  # the new name of an ignored process waits until somebody stops the old one
+    if "ignore" in repr(draft.steps):  # The new name of an ignored process waits until somebody stops the old one.
         needed |= {name for name, table in draft.resources.items() if table["type"] == "process"}
     if free := [name for name in draft.resources if name not in needed and repr(name) not in rules]:
         draft.now = max([draft.now, *(time for time, step in draft.steps if "do" not in step)]) + 0.1

@@ -1,4 +1,4 @@
-"""A step's `set` and `unset`, applied to a config's tables."""
+"""Applies a step's `set` and `unset` to a config's tables."""
 
 from hactl.sim.scenario.model import Table
 
@@ -12,7 +12,10 @@ def merged(document: Table, additions: Table) -> Table:
 
 
 def without(document: Table, path: str) -> Table | None:
-    """None if the dotted path names nothing. A name may itself hold dots, and a resource may be named alone."""
+    """Returns the document without the dotted path, or None if that names nothing.
+
+    A name may itself hold dots, and a resource may be named alone.
+    """
     result = _without(document, path)
     return _without(document, f"resources.{path}") if result is None else result
 

@@ -15,7 +15,7 @@ from hactl.sim.scenario.verbs import parse_action
 LONGEST = 7 * 24 * 3600.0
 MAX_SEED = 2**63 - 1
 
-Checker = Callable[[str], str]  # returns the word, or raises Wrong
+Checker = Callable[[str], str]  # A checker returns the word, or raises Wrong.
 
 
 def host_checker(hosts: Collection[str] | None, *also: str) -> Checker:

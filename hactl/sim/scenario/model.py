@@ -13,13 +13,15 @@ from hacore.records.groups import Instance
 BOOT_TIME = 30.0
 HOST_CPU = 32.0
 HOST_MEMORY = 128 * 2**30
-STOPPED = "stopped"  # in `expect`, in place of a host
+STOPPED = "stopped"  # `expect` takes this word in place of a host.
 
 Table = dict[str, Any]
 
 
 class Noise(StrEnum):
-    MILD = "mild"  # never enough to cost a lock
+    """How unreliable the simulated store and clocks are."""
+
+    MILD = "mild"  # This is never enough to cost a lock.
     HARSH = "harsh"
 
 
@@ -36,7 +38,7 @@ class Faults:
     start_time: float = 0.0
     stop_time: float = 0.0
     migrate_time: float = 0.0
-    connect_time: float = 0.0  # before a migration reaches its target, as with a slow ssh or DNS look-up
+    connect_time: float = 0.0  # A migration takes this long to reach its target, as with a slow ssh or DNS look-up.
 
 
 @dataclass(frozen=True)
@@ -45,11 +47,13 @@ class DoLine:
 
     line: str
     words: tuple[str, ...]
-    options: Mapping[str, float] = field(default_factory=dict)  # the KEY=VALUE words at its end
+    options: Mapping[str, float] = field(default_factory=dict)  # These are the KEY=VALUE words at the end of the line.
 
 
 @dataclass(frozen=True)
 class ScenarioStep:
+    """One of a scenario's steps: what is done, how long passes, and what must then hold."""
+
     do: tuple[DoLine, ...] = ()
     wait: float = 0.0
     expect: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
@@ -71,9 +75,11 @@ class ScenarioStep:
 
 @dataclass(frozen=True)
 class Scenario:
+    """A checked scenario file: the cluster at time 0, and the steps that follow."""
+
     name: str
     config: Config
-    document: Table  # the config as it was written, without [sim]
+    document: Table  # This is the config as it was written, without [sim].
     hosts: tuple[str, ...]
     description: str = ""
     off: tuple[str, ...] = ()
@@ -88,7 +94,10 @@ class Scenario:
     audit_resets: bool = False
 
     def resource(self, name: str) -> Resource | None:
-        """As the config first defines it. A group's instances are taken to have been made in order."""
+        """Returns the resource as the config first defines it.
+
+        A group's instances are taken to have been made in order.
+        """
         match name.split("/"):
             case [group, index, _] if group in self.config.groups:
                 members = render_in_order(group, self.config.groups[group], int(index))
@@ -97,7 +106,7 @@ class Scenario:
 
 
 def first_catalog(config: Config) -> Catalog:
-    """The resources that a scenario begins with."""
+    """Returns the resources that a scenario begins with."""
     instances = {
         f"{name}/{index}": Instance("", {}, render_in_order(name, group, index))
         for name, group in config.groups.items()
@@ -107,7 +116,7 @@ def first_catalog(config: Config) -> Catalog:
 
 
 def capacity_of(config: Config, host: str) -> tuple[float, int]:
-    """A simulated host's cores and memory."""
+    """Returns a simulated host's cores and memory."""
     entry = config.nodes.get(host)
     cpu, memory = (entry.cpu, entry.memory) if entry else (None, None)
     return HOST_CPU if cpu is None else cpu, HOST_MEMORY if memory is None else memory

@@ -77,7 +77,7 @@ def _read_sim(sim: object, tables: Table, found: Findings, *, check_edits: bool)
 
 
 def _later_configs(tables: Table, steps: object, found: Findings, *, check: bool) -> Iterator[Table]:
-    """The config after each step that changes it. A mistake that a change makes is reported at the step."""
+    """Yields the config after each step that changes it. A mistake that a change makes is reported at the step."""
     for number, step in enumerate(steps if isinstance(steps, list) else ()):
         if not isinstance(step, dict):
             continue

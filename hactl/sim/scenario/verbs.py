@@ -1,4 +1,4 @@
-"""The lines of a step's `do`."""
+"""Parses the lines of a step's `do`."""
 
 import math
 import shlex
@@ -47,7 +47,7 @@ FORMS = {
 
 
 def parse_action(line: str, check_host: Callable[[str], str], check_resource: Callable[[str], str]) -> DoLine:
-    """Raises Wrong, as the two checks do."""
+    """Parses one line. Raises Wrong if it is invalid, as the two checkers do."""
     try:
         words = shlex.split(line)
     except ValueError as error:

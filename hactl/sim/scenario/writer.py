@@ -4,7 +4,7 @@ import tomli_w
 
 from hactl.sim.scenario.model import Table
 
-NAMED = ("nodes", "resources", "rules", "groups", "faults")  # each of their entries gets a header
+NAMED = ("nodes", "resources", "rules", "groups", "faults")  # Each entry of these tables gets a header of its own.
 
 
 def to_toml(tables: Table) -> str:

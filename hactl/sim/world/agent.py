@@ -15,7 +15,7 @@ from halrm.seams import AgentError, Presence, ProbeResult
 if TYPE_CHECKING:
     from hactl.sim.world.world import World
 
-LOOK = 0.002  # a probe's answer is this old when it arrives
+LOOK = 0.002  # A probe's answer is this old when it arrives.
 POLLED = (Ocf, Vm)
 
 RUNNING = ProbeResult(Presence.RUNNING)
@@ -25,6 +25,8 @@ MISSING = ProbeResult(Presence.UNFIT, "it is not installed on this host")
 
 
 class SimAgent:
+    """One halrm process's agent. It keeps no copies of its own, so what it started outlives the process."""
+
     def __init__(self, world: "World", host: str, process: SimProcess) -> None:
         self._world = world
         self._copies = world.copies
@@ -118,7 +120,7 @@ class SimAgent:
         return MISSING if self._jobs.faults_on(self._host, resource.name).missing else STOPPED
 
     def _worth_a_look(self, resources: Mapping[str, Resource]) -> list[str]:
-        """Those that may be other than stopped, found without a pass over a large config where that can be done."""
+        """Returns the resources that may not be stopped. It avoids a pass over a large config where it can."""
         here = [copy.resource for copy in self._copies.on(self._host)]
         if self._host in self._world.blind or any(
             each.name not in resources or thing_of(resources[each.name]) != thing_of(each) for each in here

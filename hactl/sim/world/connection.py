@@ -16,18 +16,18 @@ from hactl.sim.world.troubles import Trouble, Troubles
 
 T = TypeVar("T")
 
-LATENCY = 0.001  # each way, at the least
-ROUGH = 0.25  # an answer that is slower than this counts as a trouble
+LATENCY = 0.001  # A message takes at least this long, each way.
+ROUGH = 0.25  # An answer that is slower than this counts as a trouble.
 
 
 class Odds(NamedTuple):
-    """The chances are for each request, or each batch of a watch."""
+    """The chances of a fault, for each request or each batch of a watch."""
 
     slow: float
     slowest: float
-    mishap: float  # the request or its answer is lost, or it commits after its caller has given up
+    mishap: float  # The request or its answer is lost, or it commits after its caller has given up.
     latest: float
-    prompt: bool  # a mishap shows at once, as a broken connection, and not as a timeout
+    prompt: bool  # A mishap shows at once, as a broken connection, and not as a timeout.
     broken_watch: float
 
 
@@ -39,8 +39,10 @@ FLAWLESS = Odds(slow=0, slowest=0, mishap=0, latest=0, prompt=True, broken_watch
 
 
 class Connection:
+    """One process's connection to the store. A commit that it reports as failed may still take effect."""
+
     def __init__(self, etcd: Etcd, troubles: Troubles, host: str, process: SimProcess, *, spared: bool = False) -> None:
-        """Mild noise passes over one that is `spared`, so that a command's exit status never hangs on luck."""
+        """Mild noise skips a connection that is `spared`, so that a command's exit status never depends on luck."""
         self._etcd = etcd
         self._troubles = troubles
         self._host = host
@@ -73,7 +75,7 @@ class Connection:
 
     async def tend(self) -> list[str]:
         await self._send(lambda: None, 5.0, None)
-        return []  # the core's history bounds itself
+        return []  # The core limits its own history.
 
     async def close(self) -> None:
         pass
@@ -171,6 +173,8 @@ def _refuse(answer: asyncio.Future[Any], why: str) -> None:
 
 
 class SimWatch:
+    """One watch of a prefix. Batches arrive in the order of their commits, until the watch breaks."""
+
     def __init__(self, etcd: Etcd, connection: Connection, host: str, prefix: str, process: SimProcess) -> None:
         self.host = host
         self.prefix = prefix
@@ -178,7 +182,7 @@ class SimWatch:
         self._etcd = etcd
         self._connection = connection
         self._process = process
-        # Its own, since the garbage collector decides when an abandoned watch is closed.
+        # A watch has its own generator, since the garbage collector decides when an abandoned one is closed.
         self._random = Random(etcd.random.getrandbits(32))
         self._on_the_way: deque[Batch] = deque()
         self._waiter: asyncio.Future[None] | None = None
@@ -204,7 +208,7 @@ class SimWatch:
 
     def offer(self, batch: Batch) -> None:
         self._on_the_way.append(batch)
-        if len(self._on_the_way) > 1:  # it travels with the one before
+        if len(self._on_the_way) > 1:  # This batch travels with the one before.
             return
         odds, luck = self._connection.odds, self._random.random()
         if luck < odds.broken_watch:

@@ -14,7 +14,7 @@ from hactl.sim.history import Fault, HappeningKind, RunHistory, Voice
 
 
 def thing_of(resource: Resource) -> str:
-    """What a host would call it. Two resources that name one address, unit or domain are the same thing."""
+    """Returns what a host would call the resource. Two that name one address, unit or domain are the same thing."""
     match resource.run:
         case Ip(address=address):
             return f"address {ip_interface(address).ip}"
@@ -26,7 +26,7 @@ def thing_of(resource: Resource) -> str:
 
 
 def _work_of(resource: Resource) -> str:
-    """What it does. Unlike a thing, two resources may be meant to do the same work side by side."""
+    """Returns what the resource does. Unlike one thing, the same work may be meant to run twice side by side."""
     match resource.run:
         case Process(command=command):
             return f"command {list(command)}"
@@ -37,20 +37,25 @@ def _work_of(resource: Resource) -> str:
 
 @dataclass(eq=False)
 class RunningCopy:
+    """A resource that really runs on a host. Each start makes a new one, so copies are compared by identity."""
+
     resource: Resource
     host: str
-    by_hand: bool = False  # and not yet taken on by the cluster
-    hung: bool = False  # it runs, and fails its health check
-    waiters: list[asyncio.Future[None]] = field(default_factory=list)  # for its end
+    by_hand: bool = False  # It was started by hand, and the cluster has not adopted it yet.
+    hung: bool = False  # It runs, but fails its health check.
+    waiters: list[asyncio.Future[None]] = field(default_factory=list)  # These futures wait for it to end.
 
 
 class Copies:
+    """Every running copy, indexed by host, name and work. The three indexes always hold the same copies."""
+
     def __init__(self, history: RunHistory, defined: Callable[[], Mapping[str, Resource]]) -> None:
         """`defined` gives the resources that the config has at the moment."""
         self._history = history
         self._defined = defined
-        self._has_run: set[tuple[str, str]] = set()  # names, each with the work that it has done
-        self._by_host: defaultdict[str, dict[str, RunningCopy]] = defaultdict(dict)  # then by thing
+        self._has_run: set[tuple[str, str]] = set()  # This holds each name with the work that it has done.
+        # The inner key is the result of `thing_of`.
+        self._by_host: defaultdict[str, dict[str, RunningCopy]] = defaultdict(dict)
         self._by_name: defaultdict[str, list[RunningCopy]] = defaultdict(list)
         self._by_work: defaultdict[str, list[RunningCopy]] = defaultdict(list)
         self.any_by_hand = False
@@ -71,7 +76,7 @@ class Copies:
         return {name: sorted(copy.host for copy in copies) for name, copies in self._by_name.items() if copies}
 
     def place(self, copy: RunningCopy) -> None:
-        """Without an event, as for what runs before the daemons do."""
+        """Adds a copy without an event, as for what runs before the daemons do."""
         thing = thing_of(copy.resource)
         self._by_host[copy.host][thing] = copy
         self._by_name[copy.resource.name].append(copy)
@@ -107,7 +112,7 @@ class Copies:
         copy.resource = resource
 
     def take_on(self, copy: RunningCopy) -> None:
-        """The cluster answers for a copy that was started by hand, once it has accepted it as the only one."""
+        """Makes the cluster responsible for a copy that was started by hand, once it has accepted it as the only one."""
         if not self._rivals(copy):
             copy.by_hand = False
 
@@ -131,7 +136,7 @@ class Copies:
         return [other for other in self._by_name[resource.name] if other is not copy] + alike
 
     def _old_names(self, resource: Resource, alike: list[RunningCopy]) -> list[RunningCopy]:
-        """The copies whose work the config has passed on to this resource. A group's instances share theirs."""
+        """Returns the copies whose work the config has passed on to this resource. A group's instances share theirs."""
         defined, (group, _, instance) = self._defined(), resource.name.rpartition("/")[0].partition("/")
         return [
             other

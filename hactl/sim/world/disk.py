@@ -6,6 +6,8 @@ from hactl.sim.engine.process import SimProcess
 
 
 class Disk:
+    """One host's files. A power cut leaves only what is in `durable`, and nothing under run_dir."""
+
     def __init__(self, run_dir: str) -> None:
         self.files: dict[str, bytes] = {}
         self.durable: dict[str, bytes] = {}
@@ -29,6 +31,8 @@ class Disk:
 
 
 class ProcessFiles:
+    """One process's access to the disk. Once the process is killed, its writes have no effect."""
+
     def __init__(self, disk: Disk, process: SimProcess) -> None:
         self._disk = disk
         self._process = process

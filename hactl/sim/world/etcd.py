@@ -19,8 +19,10 @@ class StoreHealth(StrEnum):
 
 
 class Reach(Enum):
+    """How well a host can reach a majority of the store's members."""
+
     NONE = auto()
-    DEAF = auto()  # its requests arrive, and the answers are lost
+    DEAF = auto()  # The host's requests arrive, but the answers are lost.
     FULL = auto()
 
 
@@ -34,20 +36,22 @@ class Watcher(Protocol):
 
 
 class Etcd:
+    """The simulated store. A host can use it only while its packets reach a majority of the members."""
+
     def __init__(self, scheduler: SimScheduler, network: SimNetwork, random: Random, noise: Noise) -> None:
         self.scheduler = scheduler
         self.random = random
         self.noise = noise
         self.service = StoreHealth.ON
-        self.healings = 0  # no commit that was late before one lands after it
+        self.healings = 0  # A commit that was delayed before a healing never lands after it.
         self.core = Core()
         self.snapshot: StoreSnapshot | None = None
         self.core.listeners.append(self._publish)
         self._network = network
         self._reach: dict[str, Reach] = {}
         self._quorate: bool | None = None
-        self._watchers: dict[str, dict[Watcher, None]] = {}  # by prefix
-        self._lengths: list[int] = []  # of those prefixes
+        self._watchers: dict[str, dict[Watcher, None]] = {}  # The watchers are keyed by prefix.
+        self._lengths: list[int] = []  # These are the lengths of those prefixes.
         self._stranded: list[tuple[str, Callable[[], object]]] = []
         self._review_due = False
         network.on_change = self._changed
@@ -78,7 +82,7 @@ class Etcd:
 
     @property
     def quorate(self) -> bool:
-        """Whether any host can use it."""
+        """Returns whether any host can use the store."""
         if self._quorate is None:
             network = self._network
             self._quorate = self.service is not StoreHealth.OFF and any(
@@ -87,7 +91,7 @@ class Etcd:
         return self._quorate
 
     def strand(self, host: str, commit: Callable[[], object]) -> None:
-        """A commit that is stuck in a queue, and lands when its host can reach the store again."""
+        """Holds a commit as if it were stuck in a queue. It lands when its host can reach the store again."""
         self._stranded.append((host, commit))
 
     def add(self, watcher: Watcher) -> None:
@@ -109,7 +113,7 @@ class Etcd:
 
     def _changed(self) -> None:
         self._reach, self._quorate = {}, None
-        if not self._review_due:  # once for all that happens at one moment
+        if not self._review_due:  # One review covers all that happens at one moment.
             self._review_due = True
             self.scheduler.after(0, self._review)
 

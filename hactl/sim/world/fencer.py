@@ -19,6 +19,11 @@ DEAD_DEVICE_TIME = 20.0
 
 
 class SimFencer:
+    """One manager process's access to the fence devices.
+
+    A call takes time, and has no effect once the process is dead.
+    """
+
     def __init__(self, world: "World", host: str, process: SimProcess) -> None:
         self._world = world
         self._host = host

@@ -24,10 +24,13 @@ from hactl.sim.world.watchdog import Chip, Notes
 if TYPE_CHECKING:
     from hactl.sim.world.world import World
 
-DRIFT = {Noise.MILD: 0.0005, Noise.HARSH: 0.0049}  # each way, so that two clocks stay within 1% of each other
+# This applies each way, so that two clocks stay within 1% of each other.
+DRIFT = {Noise.MILD: 0.0005, Noise.HARSH: 0.0049}
 
 
 class SimHost:
+    """A host across all of its boots. When it loses power, no process or copy of that boot survives."""
+
     def __init__(self, world: "World", name: str, facts: Hardware) -> None:
         self.world = world
         self.name = name
@@ -40,17 +43,17 @@ class SimHost:
         self.disk = Disk(self.config.run_dir)
         self.notes = Notes()
         self.units = {daemon: SimUnit(self, daemon, service) for daemon, service in SERVICES.items()}
-        self.powered = False  # also while it boots
+        self.powered = False  # This is also true while the host boots.
         self.wrecked = False
         self.leaving: Leaving | None = None
-        self._comes_back = False  # from the shutdown that is under way
+        self._comes_back = False  # The shutdown that is under way ends in a boot.
         self.boot_id = ""
-        self.ids: set[str] = set()  # made in this boot; its epochs are among them
+        self.ids: set[str] = set()  # These ids were made in this boot, and include its epochs.
         self.clock = HostClock(world.scheduler)
         self.chip: Chip = Chip(world.scheduler, 1.0, self._reset, caused_boot=False)
         self._rate = 1 + world.random.uniform(-1, 1) * DRIFT[world.etcd.noise]
         self._processes: list[SimProcess] = []
-        self._power_cycles = 0  # a planned boot is void once this has moved
+        self._power_cycles = 0  # A planned boot is void once this has changed.
 
     @property
     def up(self) -> bool:

@@ -12,23 +12,27 @@ from hactl.sim.world.copies import Copies, RunningCopy
 from hactl.sim.world.network import SimNetwork
 from hactl.sim.world.troubles import Trouble, Troubles
 
-QUICKEST = 0.01  # even a job with no time of its own takes this long
+QUICKEST = 0.01  # Even a job with no time of its own takes this long.
 NO_FAULTS = Faults()
 ORPHANED = "the wrapper has crashed, so its work may still run"
 
 
 @dataclass(eq=False)
 class SimJob:
+    """One start, stop or migration that is under way on a host."""
+
     host: str
     resource: Resource
-    finish: Callable[[], str | None]  # makes it take effect, or returns why it failed
+    finish: Callable[[], str | None]  # This makes the job take effect, or returns why it failed.
     migration: bool = False
-    target: str | None = None  # once the migration has reached it
-    firm: bool = False  # a stop that nothing cuts short: an OCF agent's, or a wrapper's
+    target: str | None = None  # This is set once the migration has reached its target.
+    firm: bool = False  # Nothing cuts this stop short, because an OCF agent or a wrapper runs it.
     outcomes: list[asyncio.Future[str | None]] = field(default_factory=list)
 
 
 class SimJobs:
+    """Runs the jobs of every host, with the scenario's faults. A job outlives its daemon, but not its host."""
+
     def __init__(
         self,
         scheduler: SimScheduler,
@@ -38,13 +42,13 @@ class SimJobs:
         faults: Mapping[str, Faults],
     ) -> None:
         self.faults = dict(faults)
-        self.without_libvirt: set[str] = set()  # hosts where it hangs
-        self.orphans: list[RunningCopy] = []  # work whose wrapper has crashed
+        self.without_libvirt: set[str] = set()  # libvirt hangs on these hosts.
+        self.orphans: list[RunningCopy] = []  # These copies run on after their wrapper has crashed.
         self._scheduler = scheduler
         self._copies = copies
         self._network = network
         self._troubles = troubles
-        self._alive: defaultdict[str, dict[SimJob, None]] = defaultdict(dict)  # by host
+        self._alive: defaultdict[str, dict[SimJob, None]] = defaultdict(dict)  # The jobs are keyed by host.
         self._failed_starts: Counter[str] = Counter()
         self._failed_migrations: Counter[str] = Counter()
 
@@ -61,7 +65,7 @@ class SimJobs:
 
     def stop(self, host: str, resource: Resource, *, force: bool) -> SimJob:
         copy = self._copies.find(host, resource)
-        if force and not resource.force:  # only the wrapper dies, and its work runs on
+        if force and not resource.force:  # Only the wrapper dies, and its work runs on.
             return self._begin(SimJob(host, resource, lambda: None), 0.0)
         firm = isinstance(resource.run, Ocf) or not resource.force
         duration = 0.0 if copy is None or (force and not firm) else self._times(resource).stop_time
@@ -153,7 +157,8 @@ class SimJobs:
         return None
 
     def _crash(self, copy: RunningCopy) -> None:
-        if self.faults_on(copy.host, copy.resource.name).crash_after is not None:  # unless mended since
+        # The fault may have been mended since.
+        if self.faults_on(copy.host, copy.resource.name).crash_after is not None:
             self.crash(copy)
 
     def _stopped(self, copy: RunningCopy | None, force: bool) -> str | None:

@@ -16,10 +16,12 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 SLOWEST_OFFLOAD = {Noise.MILD: 0.002, Noise.HARSH: 0.1}
-OFFLOAD_PER_RESOURCE = 20e-6  # so that changes pile up between two rounds in a large cluster, as they really do
+OFFLOAD_PER_RESOURCE = 20e-6  # With this, changes pile up between two rounds in a large cluster, as they really do.
 
 
 class SimMachine:
+    """One process's view of its host. Its ids and delays come from the run's seed."""
+
     def __init__(self, host: "SimHost", process: SimProcess) -> None:
         self._host = host
         self._world = host.world

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 
 
 class SimNetwork:
+    """The links between the hosts, each of which can be cut in one direction. Every change calls `on_change`."""
+
     def __init__(self, hosts: Sequence[str]) -> None:
         self.hosts = tuple(hosts)
         self.up: set[str] = set()

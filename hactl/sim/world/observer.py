@@ -24,6 +24,8 @@ T = TypeVar("T")
 
 
 class InlineMachine(SimMachine):
+    """A machine whose offloaded work takes no simulated time."""
+
     async def offload(self, work: Callable[[], T]) -> T:
         return work()
 
@@ -50,6 +52,8 @@ def at_once(host: "SimHost", work: Callable[[Host], Coroutine[Any, Any, T]]) -> 
 
 
 class Observer:
+    """Keeps a decoded `State` of the store for the judges. It catches up when it is asked, and never writes."""
+
     def __init__(self, world: "World") -> None:
         self._world = world
         self._state = State()
@@ -68,7 +72,7 @@ class Observer:
         return state
 
     def forget(self) -> None:
-        """The store has been replaced."""
+        """Starts afresh, because the store has been replaced."""
         self._state, self._unread = State(), dict.fromkeys(self._world.etcd.core.entries)
 
     def _take_note(self, batch: Batch) -> None:

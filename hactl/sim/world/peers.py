@@ -1,4 +1,4 @@
-"""The peers seam: pleas for time, over the simulated network."""
+"""The peers seam: requests for grants, over the simulated network."""
 
 import asyncio
 from collections.abc import Callable
@@ -17,6 +17,8 @@ Grant = Callable[[GrantRequest], bool]
 
 
 class SimPeers:
+    """One process's end of the grant protocol. A request or an answer is lost if its link is cut."""
+
     def __init__(self, world: "World", host: str, process: SimProcess) -> None:
         self._world = world
         self._host = host

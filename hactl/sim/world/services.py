@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 
 class SimNodeDaemon:
+    """The real halrm, with a simulated agent and watchdog."""
+
     def __init__(self, host: "SimHost", process: SimProcess) -> None:
         agent = SimAgent(host.world, host.name, process)
         self._daemon = halrm.daemon.NodeDaemon(host.seams(process, "halrm"), agent, SimWatchdog(host, process))
@@ -31,6 +33,8 @@ class SimNodeDaemon:
 
 
 class SimManagerDaemon:
+    """The real hacrm, with simulated fence devices."""
+
     def __init__(self, host: "SimHost", process: SimProcess) -> None:
         fencer = SimFencer(host.world, host.name, process)
         self._daemon = hacrm.daemon.ManagerDaemon(host.seams(process, "hacrm"), fencer, lambda: host.world.metrics)

@@ -8,19 +8,23 @@ from hactl.sim.engine.scheduler import SimScheduler
 
 
 class Trouble(Enum):
-    HALRM_HUNG = auto()  # paused, or not running
+    """A condition of a host that may justify a reset or a fence."""
+
+    HALRM_HUNG = auto()  # halrm is paused, or is not running.
     WATCHDOG_HUNG = auto()
     HACRM_HUNG = auto()
-    CUT_OFF = auto()  # the store failed this host while it served others
-    STORE_AWAY = auto()  # it failed everyone
-    UNSTOPPABLE = auto()  # a stop could not be confirmed
-    CONDEMNED = auto()  # the operator or the config asked for a fence
-    FILES_DELETED = auto()  # in run_dir
+    CUT_OFF = auto()  # The store failed this host while it served others.
+    STORE_AWAY = auto()  # The store failed every host.
+    UNSTOPPABLE = auto()  # A stop could not be confirmed.
+    CONDEMNED = auto()  # The operator or the config asked for a fence.
+    FILES_DELETED = auto()  # Files in run_dir were deleted.
     LEAVING = auto()
-    DOWN = auto()  # off, or booting
+    DOWN = auto()  # The host is off, or is booting.
 
 
 class Troubles:
+    """Records when each host had each trouble. The spans are in order, and only the last may be open."""
+
     def __init__(self, scheduler: SimScheduler) -> None:
         self._scheduler = scheduler
         self._spans: defaultdict[tuple[str, Trouble], list[tuple[float, float]]] = defaultdict(list)

@@ -1,4 +1,4 @@
-"""One daemon under a service manager with systemd's manners."""
+"""Supervises one daemon as systemd would."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,22 +16,26 @@ class Supervised(Protocol):
     async def run(self) -> int: ...
 
     def terminate(self) -> None:
-        """SIGTERM."""
+        """Handles SIGTERM."""
 
     def hand_over(self) -> None:
-        """The signal of `systemctl restart`."""
+        """Handles the signal of `systemctl restart`."""
 
 
 @dataclass(frozen=True)
 class ServiceSpec:
+    """How a unit makes its daemon, and how long that takes to start and may take to stop."""
+
     make: Callable[["SimHost", SimProcess], Supervised]
-    start_time: float  # from the end of one process until the next is at work
+    start_time: float  # This long passes from the end of one process until the next is at work.
     stop_timeout: float | None
     absence: Trouble
     on_end: Callable[["SimHost"], None] = lambda _: None
 
 
 class SimUnit:
+    """One systemd unit. It has at most one process, and starts a new one for as long as the unit is wanted."""
+
     def __init__(self, host: "SimHost", name: str, service: ServiceSpec) -> None:
         self.process: SimProcess | None = None
         self.daemon: Supervised | None = None
@@ -40,7 +44,7 @@ class SimUnit:
         self._source = f"{host.name} {name}"
         self._service = service
         self._wanted = False
-        self._launches = 0  # a planned launch is void once this has moved
+        self._launches = 0  # A planned launch is void once this has changed.
         self._when_stopped: list[Callable[[], None]] = []
 
     def start(self, delay: float | None = None) -> None:
@@ -109,7 +113,7 @@ class SimUnit:
 
     def _signal(self, process: SimProcess, handle: Callable[[Supervised], None]) -> None:
         process.call_soon(lambda: handle(self.daemon) if self.daemon and process.alive else None)
-        self.resume()  # systemd follows its signal with SIGCONT
+        self.resume()  # systemd follows its signal with SIGCONT.
         if self._service.stop_timeout is not None:
             self._world.scheduler.after(self._service.stop_timeout, self._lose_patience, process)
 

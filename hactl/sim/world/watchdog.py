@@ -1,4 +1,4 @@
-"""The kernel's watchdog, the production feeder on top of it, and halrm's way to that."""
+"""The kernel's watchdog device, the real feeder on top of it, and halrm's client for that feeder."""
 
 import asyncio
 import math
@@ -21,11 +21,11 @@ from halrm.watchdog.wire import DeadlineRequest
 if TYPE_CHECKING:
     from hactl.sim.world.host import SimHost
 
-PATIENCE = 0.02  # between looks at a daemon that has not answered
+PATIENCE = 0.02  # The client checks this often on a daemon that has not answered.
 
 
 class Chip:
-    """One boot's watchdog device."""
+    """One boot's watchdog device. While it runs, it resets the host unless it is pinged within its timeout."""
 
     def __init__(self, scheduler: SimScheduler, rate: float, reset: Callable[[], None], caused_boot: bool) -> None:
         self._scheduler = scheduler
@@ -72,7 +72,7 @@ class Chip:
         return self._caused_boot
 
     def close(self) -> None:
-        """Without the magic character, as when its holder dies. The kernel counts that as a ping."""
+        """Closes the device without the magic character, as when its holder dies. The kernel counts that as a ping."""
         if self._open:
             self._open = False
             self.ping()
@@ -92,7 +92,7 @@ class Chip:
 
 
 class NoCommand:
-    """Simulated hosts have a device."""
+    """Refuses every reset_command, since simulated hosts have a device."""
 
     def vet(self, argv: tuple[str, ...]) -> None:
         raise NoWatchdog("a simulated host has no reset_command")
@@ -105,12 +105,12 @@ class NoCommand:
 
 
 class Notes:
-    """What the watchdog daemon keeps on disk."""
+    """What the watchdog daemon keeps on disk. A boot clears the deadline, and keeps the note of the last reset."""
 
     def __init__(self) -> None:
         self._armed: Armed | None = None
         self._note = self._last = ""
-        self.deleted = False  # the deadline's file is gone, and only the witness in state_dir is left
+        self.deleted = False  # The deadline's file is gone, and only the marker in state_dir is left.
 
     @property
     def armed(self) -> bool:
@@ -134,6 +134,8 @@ class Notes:
 
 
 class WatchdogDaemon:
+    """Runs the real feeder in a simulated process. At most one timer is pending, for the feeder's next tick."""
+
     def __init__(self, host: "SimHost", process: SimProcess) -> None:
         self._host = host
         self._process = process
@@ -157,7 +159,7 @@ class WatchdogDaemon:
         settle(self._exit, 0)
 
     def restore_soon(self) -> None:
-        """The real one looks for deleted files all the time."""
+        """Restores the deadline's file shortly, as the real daemon does when it notices a deletion."""
         self._process.call_later(LOOK, setattr, self._host.notes, "deleted", False)
 
     def serve(self, request: DeadlineRequest, answer: asyncio.Future[Receipt | NoWatchdog | None]) -> None:

@@ -61,7 +61,7 @@ class World:
                 self.copies.place(RunningCopy(resource, where))
 
     def heal(self) -> None:
-        """End every fault. Only a wrecked host stays off."""
+        """Ends every fault. Only a wrecked host stays off."""
         self.jobs.heal()
         self.blind.clear()
         self.jobs.without_libvirt.clear()
@@ -81,12 +81,12 @@ class World:
         return f"{self.random.getrandbits(48):012x}"
 
     def resources(self) -> Mapping[str, Resource]:
-        """As the committed config defines them, or as the scenario does until there is one."""
+        """Returns the resources of the committed config, or those of the scenario until there is one."""
         state = self.observer.state()
         return state.catalog.resources if state.config_head else self.scenario.config.resources
 
     def operators_host(self) -> SimHost | None:
-        """Where a sensible person would log in."""
+        """Returns the host that an operator would log in to: one that is up, and if possible reaches the store."""
         up = [host for host in self.hosts.values() if host.up]
         return min(
             up, key=lambda host: (self.etcd.reach(host.name) is not Reach.FULL, bool(host.leaving)), default=None
