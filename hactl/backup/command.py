@@ -20,8 +20,8 @@ from hactl.cli.call import Call
 from hactl.cli.command import command
 from hactl.cli.failure import Exit, Failure
 from hactl.client.reading import patiently
-from hactl.commands.names import listed
 from hactl.commands.words import moment
+from hactl.wording import listed
 
 OPENING = 64  # This is a number of bytes.
 

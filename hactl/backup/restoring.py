@@ -26,7 +26,7 @@ from hactl.backup import contents
 from hactl.backup.archive import Backup
 from hactl.cli.errors import unreachable
 from hactl.cli.failure import Exit, Failure
-from hactl.commands.names import listed
+from hactl.wording import listed
 
 ROUNDS = 10  # An attempt fails only if a manager commits first.
 READ_TIMEOUT = 30.0

@@ -10,7 +10,7 @@ from hacore.config.model import Wanted
 from hacore.records.locks import Ending
 from hacore.records.nodes import NodeRecord, NodeState
 from hacore.records.resources import ResourceState
-from hactl.commands.names import listed
+from hactl.wording import listed
 
 AT_REST = {
     Wanted.STARTED: ResourceState.STARTED,
@@ -47,19 +47,19 @@ def is_unsettled(state: State, name: str) -> bool:
 
 
 def reach(state: State, names: Iterable[str], wanted: Wanted) -> Progress:
-    verdict = Progress()
+    progress = Progress()
     for name in names:
         status = resource_status(state, name)
         if status.state is AT_REST[wanted]:
             # Until its node has heard that it is ignored, the node would still restart it.
-            verdict.busy += [name] if wanted is Wanted.IGNORED and is_unsettled(state, name) else []
+            progress.busy += [name] if wanted is Wanted.IGNORED and is_unsettled(state, name) else []
         elif status.wanted is not wanted and not (wanted is Wanted.STOPPED and state.manager_state.stopped):
-            verdict.failures.append(f"{name} is now wanted {status.wanted}, by a later command or config.")
+            progress.failures.append(f"{name} is now wanted {status.wanted}, by a later command or config.")
         elif _is_stuck(state, name, wanted):
-            verdict.failures.append(describe(state, name))
+            progress.failures.append(describe(state, name))
         else:
-            verdict.busy.append(name)
-    return verdict
+            progress.busy.append(name)
+    return progress
 
 
 def _is_stuck(state: State, name: str, wanted: Wanted) -> bool:
@@ -74,29 +74,29 @@ def _is_stuck(state: State, name: str, wanted: Wanted) -> bool:
 
 def settle(state: State, names: Iterable[str]) -> Progress:
     """Waits for each resource to come to rest in any state. An error is a failure, and having to wait is a warning."""
-    verdict = Progress()
+    progress = Progress()
     for name in names:
         record = state.resources.get(name)
         if record is None:
             continue
         if record.status.state is ResourceState.ERROR and not record.status.pending:
-            verdict.failures.append(describe(state, name))
+            progress.failures.append(describe(state, name))
         elif is_unsettled(state, name) or (record.status.state is ResourceState.WAITING and state.manager_state.moving):
-            verdict.busy.append(name)
+            progress.busy.append(name)
         elif record.status.state in (ResourceState.WAITING, ResourceState.FROZEN):
-            verdict.warnings.append(describe(state, name))
-    return verdict
+            progress.warnings.append(describe(state, name))
+    return progress
 
 
 def settle_all(state: State, names: Sequence[str]) -> Progress:
     """Like `settle`, but it also waits until the manager has nothing more planned."""
-    verdict = settle(state, names)
-    if state.manager_state.moving and not verdict.busy:
-        verdict.awaited.append("the planned moves to begin")
-    return _with_dependents(state, names, verdict)
+    progress = settle(state, names)
+    if state.manager_state.moving and not progress.busy:
+        progress.awaited.append("the planned moves to begin")
+    return _with_dependents(state, names, progress)
 
 
-def _with_dependents(state: State, names: Sequence[str], verdict: Progress) -> Progress:
+def _with_dependents(state: State, names: Sequence[str], progress: Progress) -> Progress:
     """What requires a resource is restarted when that moves, so the move is not over until it is back."""
     found, seen = list(names), set(names)
     for name in found:
@@ -104,34 +104,36 @@ def _with_dependents(state: State, names: Sequence[str], verdict: Progress) -> P
             if follower not in seen and name in state.catalog.resources[follower].requires:
                 seen.add(follower)
                 found.append(follower)
-    verdict.busy += settle(state, found[len(names) :]).busy
-    return verdict
+    progress.busy += settle(state, found[len(names) :]).busy
+    return progress
 
 
 def moved(state: State, names: tuple[str, ...], resource: str, node: str) -> Progress:
-    verdict = settle(state, names)
-    verdict.failures += verdict.warnings
-    verdict.warnings = []
-    failed = bool(verdict.failures)
-    verdict.busy += [
+    progress = settle(state, names)
+    progress.failures += progress.warnings
+    progress.warnings = []
+    failed = bool(progress.failures)
+    progress.busy += [
         name for name in names if name in state.resources and state.resources[name].placement.requested and not failed
     ]
     status = resource_status(state, resource)
     if status.state is not ResourceState.STARTED or status.node != node:
         why = f": {status.move_failure.rstrip('.')}" if status.move_failure else ""
-        verdict.failures = [f"{resource} did not move to {node}{why}.", describe(state, resource), *verdict.failures]
-    return _with_dependents(state, names, verdict)
+        progress.failures = [f"{resource} did not move to {node}{why}.", describe(state, resource), *progress.failures]
+    return _with_dependents(state, names, progress)
 
 
 def drained(state: State, names: tuple[str, ...], node: str, *, force: bool) -> Progress:
-    verdict = settle_all(state, names)
+    progress = settle_all(state, names)
     if not state.nodes.get(node, NodeRecord()).maintenance:
         return Progress(failures=[f"A later command ended the maintenance of {node}."])
     for name, record in sorted(state.resources.items()):
         if record.status.node == node and record.status.state is ResourceState.STARTED:
             why = record.placement.move_failure or record.status.reason or record.placement.reason
-            (verdict.warnings if force else verdict.failures).append(f"{name} still runs on {node}: {why.rstrip('.')}.")
-    return verdict
+            (progress.warnings if force else progress.failures).append(
+                f"{name} still runs on {node}: {why.rstrip('.')}."
+            )
+    return progress
 
 
 def stopped(state: State, names: Sequence[str]) -> Progress:
@@ -163,21 +165,21 @@ def armed(state: State) -> Progress:
         return Progress(failures=["A later command disarmed the cluster again."])
     if state.directive.disarmed is not None:
         return Progress(awaited=["the manager to arm the cluster"])
-    verdict, slow = Progress(), []
+    progress, slow = Progress(), []
     for name, lock in live_locks(state).items():
         if lock.terms.watchdog is not None:
             continue
         if _is_silent(state, name):
-            verdict.warnings.append(
+            progress.warnings.append(
                 f"{name} is silent and has made no promise. If it is off: `hactl node confirm-off`."
             )
         elif name in state.enrolments and (problem := state.enrolments[name].watchdog_problem):
-            verdict.warnings.append(f"{name} has no working watchdog: {problem}")
+            progress.warnings.append(f"{name} has no working watchdog: {problem}")
         else:
             slow.append(name)
     if slow:
-        verdict.awaited.append(f"{listed(slow)} to arm the watchdog")
-    return verdict
+        progress.awaited.append(f"{listed(slow)} to arm the watchdog")
+    return progress
 
 
 def _is_silent(state: State, node: str) -> bool:
@@ -212,10 +214,10 @@ def configured(state: State, revision: int, names: list[str], groups: Iterable[P
     """Waits for a revision of the config to take effect. `groups` holds the progress of the groups that it touches."""
     if state.manager_state.config_revision < revision or (state.config_head and state.config_head.revision < revision):
         return Progress(awaited=["the manager to take it up"])
-    verdict = Progress()
+    progress = Progress()
     for each in (*groups, settle_all(state, names)):
-        verdict.busy += each.busy
-        verdict.awaited += each.awaited
-        verdict.failures += each.failures
-        verdict.warnings += each.warnings
-    return verdict
+        progress.busy += each.busy
+        progress.awaited += each.awaited
+        progress.failures += each.failures
+        progress.warnings += each.warnings
+    return progress

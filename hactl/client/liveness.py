@@ -45,10 +45,10 @@ async def manager_is_silent(host: Host, state: State) -> bool:
 def _own_heartbeat_is_fresh(host: Host, state: State) -> bool:
     """If this node has just renewed its lock, the manager's heartbeat can be compared with that one."""
     try:
-        permit = decode(host.files.read(f"{host.config.run_dir}/halrm/permit.json") or b"", HeldLock)
+        held = decode(host.files.read(f"{host.config.run_dir}/halrm/permit.json") or b"", HeldLock)
     except (OSError, Damaged):
         return False
-    return state.locks.get(host.config.name) == permit.lock and 0 <= host.clock.now() - permit.renewed < patience(state)
+    return state.locks.get(host.config.name) == held.lock and 0 <= host.clock.now() - held.renewed < patience(state)
 
 
 async def _hear(host: Host, prefixes: tuple[str, ...]) -> None:

@@ -10,7 +10,7 @@ from hacore.records.requests import SetArmed, SetStopped
 from hactl.cli.call import Call
 from hactl.cli.command import command
 from hactl.client import goals
-from hactl.client.change import Outcome, changing, waits
+from hactl.commands.change import Outcome, changing, waits
 
 
 @command(output=Outcome)

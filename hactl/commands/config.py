@@ -23,10 +23,10 @@ from hactl.cli.call import Call
 from hactl.cli.command import command
 from hactl.cli.failure import Failure
 from hactl.client import goals
-from hactl.client.change import Change, Outcome, Result, changing, waits
 from hactl.client.group_goals import reconfigured
 from hactl.client.liveness import manager_is_silent
 from hactl.client.reading import patiently
+from hactl.commands.change import Change, Outcome, Result, changing, waits
 from hactl.commands.words import moment
 
 
@@ -149,8 +149,8 @@ async def _commit(call: Call, change: Change, commit: Callable[[Host], Awaitable
 
     def goal(state: State) -> goals.Progress:
         groups = sorted(touched & {*earlier_groups, *state.config.groups})
-        verdicts = (reconfigured(state, group, applied.revision) for group in groups)
-        return goals.configured(state, applied.revision, concerned(state), verdicts)
+        group_progress = (reconfigured(state, group, applied.revision) for group in groups)
+        return goals.configured(state, applied.revision, concerned(state), group_progress)
 
     return await change.wait(goal, concerned)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from hacore.cluster.state import State
 from hacore.cluster.status import node_names
 from hactl.cli.failure import Failure, unknown
+from hactl.wording import listed
 
 
 def resources_named(state: State, names: Iterable[str]) -> tuple[str, ...]:
@@ -37,10 +38,3 @@ def node_named(state: State, name: str) -> str:
     if name in state.config.nodes:
         raise Failure(f"{name} is in the config, but has not enrolled. A node enrols when halrm starts on it.")
     raise unknown("node", name, node_names(state))
-
-
-def listed(names: Iterable[str], most: int = 6) -> str:
-    every = list(names)
-    if len(every) > most:
-        return f"{', '.join(every[: most - 1])} and {len(every) - most + 1} more"
-    return " and ".join(filter(None, [", ".join(every[:-1]), *every[-1:]]))

@@ -7,7 +7,7 @@ from hacore.records.requests import ConfirmOff, Fence, Maintenance
 from hactl.cli.call import Call
 from hactl.cli.command import command
 from hactl.client import goals
-from hactl.client.change import Change, Outcome, changing, waits
+from hactl.commands.change import Change, Outcome, changing, waits
 from hactl.commands.names import node_named
 
 

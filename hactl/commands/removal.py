@@ -11,9 +11,9 @@ from hacore.records.resources import ResourceState
 from hactl.cli.call import Call
 from hactl.cli.command import command
 from hactl.client import goals
-from hactl.client.change import Change, Outcome, Result, changing, waits
 from hactl.client.goals import Progress
 from hactl.commands import etcd_members
+from hactl.commands.change import Change, Outcome, Result, changing, waits
 from hactl.commands.names import node_named, resources_named
 from hactl.commands.words import sentence
 
@@ -74,15 +74,15 @@ def _removed(state: State, node: str, names: tuple[str, ...]) -> Progress:
     record = state.nodes.get(node)
     if record is not None and record.removal is None:
         return Progress(failures=[f"A later command called off the removal of {node}."])
-    verdict = goals.settle_all(state, names)
+    progress = goals.settle_all(state, names)
     if record is None:
-        return verdict
+        return progress
     left = [name for name in names if node in state.orders.get(name, {})]
-    if record.removal is Removal.DRAINING and verdict.final and (stuck := [n for n in left if _is_stuck(state, n)]):
+    if record.removal is Removal.DRAINING and progress.final and (stuck := [n for n in left if _is_stuck(state, n)]):
         choice = f"Use --force, or call the removal off with `hactl node maintenance {node} off`."
         return Progress(failures=[*(goals.describe(state, name) for name in stuck), f"{node} is not empty. {choice}"])
-    verdict.awaited.append(f"{node} to {'be empty' if left else 'release its lock'}")
-    return verdict
+    progress.awaited.append(f"{node} to {'be empty' if left else 'release its lock'}")
+    return progress
 
 
 def _is_stuck(state: State, name: str) -> bool:

@@ -10,7 +10,7 @@ from hacore.store.limits import in_parts
 from hactl.cli.call import Call
 from hactl.cli.command import command
 from hactl.client import goals
-from hactl.client.change import Change, Outcome, changing, waits
+from hactl.commands.change import Change, Outcome, changing, waits
 from hactl.commands.names import node_named, resource_named, resources_named
 
 REQUEST_BYTES = 400_000

@@ -7,8 +7,8 @@ from hacore.records.requests import Scale
 from hactl.cli.call import Call
 from hactl.cli.command import command
 from hactl.cli.failure import unknown
-from hactl.client.change import Outcome, changing, waits
 from hactl.client.group_goals import in_flux, scaled
+from hactl.commands.change import Outcome, changing, waits
 
 
 @command(output=Outcome)

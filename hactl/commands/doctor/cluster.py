@@ -12,7 +12,7 @@ from hacore.records.nodes import NodeState
 from hacore.records.resources import ResourceState
 from hactl.client.goals import describe
 from hactl.commands.doctor.finding import CheckResult, fine, problem, warning
-from hactl.commands.names import listed
+from hactl.wording import listed
 
 GUEST_LOCK_TIMEOUT = 30.0
 GUEST_STOP_GRACE = 20.0

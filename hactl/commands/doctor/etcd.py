@@ -10,7 +10,7 @@ from hacore.config.node import StoreConfig
 from hacore.store.etcd.members import Member
 from hacore.store.etcd.upkeep import CROWDED, ROOMY
 from hactl.commands.doctor.finding import CheckResult, fine, problem, warning
-from hactl.commands.names import listed
+from hactl.wording import listed
 
 MIB = 1024**2
 # A label names a failure domain if it ends in one of these, as `zone` and `topology.kubernetes.io/zone` do.

@@ -7,7 +7,7 @@ from hacore.cluster.status import ClusterStatus
 from hacrm.decide.planning.problem import problem_of
 from hacrm.placement.whatif import left_down
 from hactl.commands.doctor.finding import CheckResult, fine, problem
-from hactl.commands.names import listed
+from hactl.wording import listed
 
 
 def failover(state: State, status: ClusterStatus) -> Iterator[CheckResult]:

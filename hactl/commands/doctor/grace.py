@@ -8,7 +8,7 @@ from hacore.cluster.stop_times import CLEAN_PART, Chains, can_be_forced
 from hacore.config.model import Ocf, Resource
 from hacore.config.quantities import format_duration
 from hactl.commands.doctor.finding import CheckResult, fine, warning
-from hactl.commands.names import listed
+from hactl.wording import listed
 
 USUAL_STOP = 10.0  # Docker waits this long for a container.
 QUICK_STOP = 1.0

@@ -14,8 +14,9 @@ from hactl.cli.command import command
 from hactl.cli.failure import Failure
 from hactl.cli.output import Styled, Tone
 from hactl.client.reading import read_state
-from hactl.commands.names import listed, resource_named
+from hactl.commands.names import resource_named
 from hactl.commands.words import INEXACT, counted, sentence
+from hactl.wording import listed
 
 
 @command(output=Explanation)

@@ -9,7 +9,7 @@ from hactl.cli.call import Call
 from hactl.cli.command import command
 from hactl.cli.output import Styled, Tone
 from hactl.client.reading import read_state
-from hactl.commands.names import listed
+from hactl.wording import listed
 
 _TONES = {RuleState.KEPT: Tone.GOOD, RuleState.UNMET: Tone.WARNING, RuleState.BROKEN: Tone.BAD}
 

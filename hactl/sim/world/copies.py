@@ -112,7 +112,7 @@ class Copies:
         copy.resource = resource
 
     def take_on(self, copy: RunningCopy) -> None:
-        """Makes the cluster responsible for a copy that was started by hand, once it has accepted it as the only one."""
+        """Makes the cluster responsible for a copy that was started by hand, if that is the only one."""
         if not self._rivals(copy):
             copy.by_hand = False
 
