@@ -33,9 +33,9 @@ def perform(world: World, operator: Operator, action: DoLine) -> None:
     """Carries out one line of `do`. Lines that begin with `hactl` go to the operator instead."""
     match action.words:
         case ("power" | "reboot" | "shutdown" | "wreck", host, *_):
-            _on_host(world.hosts[host], action)
+            _on_host(world, world.hosts[host], action)
         case ("kill" | "pause" | "resume" | "restart" | "stop" | "start", host, _):
-            _on_daemon(world.hosts[host], action)
+            _on_daemon(world, world.hosts[host], action)
         case ("crash" | "hang" | "by-hand" | "usage", *_):
             _on_resource(world, action)
         case ("delete", host, part):
@@ -55,7 +55,7 @@ def perform(world: World, operator: Operator, action: DoLine) -> None:
         case ("noise", noise):
             world.etcd.noise = Noise(noise)
         case ("monitors", host, switch):
-            (world.blind.discard if switch == "on" else world.blind.add)(host)
+            (world.monitors_off.discard if switch == "on" else world.monitors_off.add)(host)
         case ("libvirt", host, switch):
             (world.jobs.without_libvirt.discard if switch == "on" else world.jobs.without_libvirt.add)(host)
         case ("fence-device", host, switch):
@@ -73,9 +73,9 @@ def perform(world: World, operator: Operator, action: DoLine) -> None:
 def _on_identity(world: World, operator: Operator, action: DoLine) -> None:
     match action.words:
         case ("reinstall", host):
-            identity.reinstall(world.hosts[host])
+            identity.reinstall(world, world.hosts[host])
         case ("join", host):
-            identity.join(world.hosts[host])
+            identity.join(world, world.hosts[host])
         case ("clone", host, "on"):
             identity.boot_clone(world, world.hosts[host])
         case ("clone", host, "off"):
@@ -95,10 +95,10 @@ def _rewind(world: World, action: DoLine, snapshot: StoreSnapshot | None) -> Non
         world.troubles.note(name, Trouble.STORE_AWAY)
 
 
-def _on_host(host: SimHost, action: DoLine) -> None:
+def _on_host(world: World, host: SimHost, action: DoLine) -> None:
     match action.words:
         case ("power", _, "on"):
-            identity.power_on(host)
+            identity.power_on(world, host)
         case ("power", _, "off"):
             host.power_off()
         case ("reboot", _):
@@ -107,7 +107,7 @@ def _on_host(host: SimHost, action: DoLine) -> None:
             host.shut_down(Leaving.SHUTDOWN)
         case ("wreck", _):
             host.wrecked = True
-            host.world.dead_fence_devices.add(host.name)
+            world.dead_fence_devices.add(host.name)
             host.power_off("breaks down for good")
 
 
@@ -122,11 +122,11 @@ def _delete(host: SimHost, part: str) -> None:
     host.world.troubles.note(host.name, Trouble.FILES_DELETED)
 
 
-def _on_daemon(host: SimHost, action: DoLine) -> None:
+def _on_daemon(world: World, host: SimHost, action: DoLine) -> None:
     verb, _, daemon = action.words
     unit, after = host.units[daemon], int(action.options.get("after", 0))
     if not host.up:
-        _pass_over(host.world, action, f"{host.name} is not up")
+        _pass_over(world, action, f"{host.name} is not up")
     elif verb == "kill":
         unit.kill(after)
     elif verb == "pause":
@@ -134,11 +134,11 @@ def _on_daemon(host: SimHost, action: DoLine) -> None:
     elif verb == "resume":
         unit.resume()
     elif host.leaving:
-        _pass_over(host.world, action, f"{host.name} is going down")
+        _pass_over(world, action, f"{host.name} is going down")
     elif verb == "restart":
         unit.restart()
     elif verb == "stop":
-        host.world.troubles.note(host.name, Trouble.LEAVING)
+        world.troubles.note(host.name, Trouble.LEAVING)
         unit.stop()
     else:
         unit.start()

@@ -17,27 +17,27 @@ CLONE = "-clone"  # A clone's name is the original's with this suffix.
 MAC_PREFIX = "52:54:01"
 
 
-def reinstall(host: SimHost) -> None:
+def reinstall(world: World, host: SimHost) -> None:
     """Wipes the host. It keeps only its name and its MAC address, and joins with a new bundle."""
     host.power_off("is reinstalled")
     host.disk.files, host.disk.durable = {}, {}
-    join(host)
+    join(world, host)
     host.power_on()
 
 
-def join(host: SimHost) -> None:
+def join(world: World, host: SimHost) -> None:
     """Joins the host with an invitation from another host that has been a node, and is up if any such host is."""
-    others = sorted((each for each in host.world.hosts.values() if each is not host), key=lambda each: not each.up)
+    others = sorted((each for each in world.hosts.values() if each is not host), key=lambda each: not each.up)
     known = next((each for each in map(_membership, others) if each is not None and not each.excluded), None)
     invitation = Invitation() if known is None else memberships.invitation_from(known)
     marker = encode(invitation, 1)  # Every version reads the first format.
     host.disk.write(f"{host.config.state_dir}/{memberships.JOINED}", marker, durable=True)
 
 
-def power_on(host: SimHost) -> None:
+def power_on(world: World, host: SimHost) -> None:
     """A host that comes to a cluster for the first time has been invited to it."""
-    if not host.powered and _membership(host) is None and any(map(_membership, host.world.hosts.values())):
-        join(host)
+    if not host.powered and _membership(host) is None and any(map(_membership, world.hosts.values())):
+        join(world, host)
     host.power_on()
 
 
@@ -76,7 +76,7 @@ def readmit(world: World) -> Iterator[str]:
         elif known is not None and known.excluded is Exclusion.CLONE:
             host.disk.write(_path(host), encode(replace(known, excluded=None)), durable=True)
         elif known is not None and (known.excluded or _is_of_another_cluster(state, known)):
-            join(host)
+            join(world, host)
 
 
 def _is_of_another_cluster(state: State, known: Membership) -> bool:

@@ -27,7 +27,9 @@ class Audit:
         self._shortest_lock = min(self._shortest_lock, self._world.observer.state().config.cluster.lock_timeout)
 
     def _reset(self, host: str) -> None:
-        unsure = host in self._world.blind or any(key.startswith(f"{keys.ORDERS}{host}/") for key in self._receiving)
+        unsure = host in self._world.monitors_off or any(
+            key.startswith(f"{keys.ORDERS}{host}/") for key in self._receiving
+        )
         unstoppable = unsure or self._seen(host, Trouble.UNSTOPPABLE)
         lost_store = self._seen(host, Trouble.CUT_OFF, Trouble.STORE_AWAY)
         down = self._seen(host, Trouble.HALRM_HUNG, Trouble.WATCHDOG_HUNG)

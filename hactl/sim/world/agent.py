@@ -2,18 +2,15 @@
 
 import asyncio
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from hacore.config.model import Ocf, OnStopFailure, Resource, Vm
 from hacore.records.nodes import Use
 from hactl.sim.engine.process import SimProcess
 from hactl.sim.world.copies import thing_of
+from hactl.sim.world.environment import Environment
 from hactl.sim.world.jobs import ORPHANED, SimJob
 from hactl.sim.world.troubles import Trouble
 from halrm.seams import AgentError, Presence, ProbeResult
-
-if TYPE_CHECKING:
-    from hactl.sim.world.world import World
 
 LOOK = 0.002  # A probe's answer is this old when it arrives.
 POLLED = (Ocf, Vm)
@@ -27,7 +24,7 @@ MISSING = ProbeResult(Presence.UNFIT, "it is not installed on this host")
 class SimAgent:
     """One halrm process's agent. It keeps no copies of its own, so what it started outlives the process."""
 
-    def __init__(self, world: "World", host: str, process: SimProcess) -> None:
+    def __init__(self, world: Environment, host: str, process: SimProcess) -> None:
         self._world = world
         self._copies = world.copies
         self._jobs = world.jobs
@@ -113,7 +110,7 @@ class SimAgent:
         return {name: self._world.usage.get(name, Use()) for name in names if name in resources}
 
     def _finding(self, resource: Resource) -> ProbeResult:
-        if self._host in self._world.blind:
+        if self._host in self._world.monitors_off:
             return UNKNOWN
         if copy := self._copies.find(self._host, resource):
             return ProbeResult(Presence.BROKEN, ORPHANED) if copy in self._jobs.orphans else RUNNING
@@ -122,7 +119,7 @@ class SimAgent:
     def _worth_a_look(self, resources: Mapping[str, Resource]) -> list[str]:
         """Returns the resources that may not be stopped. It avoids a pass over a large config where it can."""
         here = [copy.resource for copy in self._copies.on(self._host)]
-        if self._host in self._world.blind or any(
+        if self._host in self._world.monitors_off or any(
             each.name not in resources or thing_of(resources[each.name]) != thing_of(each) for each in here
         ):
             return list(resources)

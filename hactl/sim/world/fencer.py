@@ -2,14 +2,12 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from hacore.config.model import FenceDevice
 from hacrm.fencing.seams import FenceError, Power
 from hactl.sim.engine.process import SimProcess
-
-if TYPE_CHECKING:
-    from hactl.sim.world.world import World
+from hactl.sim.world.environment import Environment
 
 T = TypeVar("T")
 
@@ -24,7 +22,7 @@ class SimFencer:
     A call takes time, and has no effect once the process is dead.
     """
 
-    def __init__(self, world: "World", host: str, process: SimProcess) -> None:
+    def __init__(self, world: Environment, host: str, process: SimProcess) -> None:
         self._world = world
         self._host = host
         self._process = process

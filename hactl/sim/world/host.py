@@ -1,7 +1,6 @@
 """One simulated host: its power, its boots and its processes."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from hacore.config.node import NodeConfig, PeersConfig, StoreConfig
 from hacore.host.seams import Hardware, Host
@@ -14,15 +13,13 @@ from hactl.sim.history import HappeningKind, Voice
 from hactl.sim.scenario.model import Noise
 from hactl.sim.world.connection import Connection
 from hactl.sim.world.disk import Disk, ProcessFiles
+from hactl.sim.world.environment import Environment
 from hactl.sim.world.machine import SimMachine
 from hactl.sim.world.peers import PORT, SimPeers
-from hactl.sim.world.services import SERVICES
+from hactl.sim.world.services import services_of
 from hactl.sim.world.troubles import Trouble
 from hactl.sim.world.unit import SimUnit
 from hactl.sim.world.watchdog import Chip, Notes
-
-if TYPE_CHECKING:
-    from hactl.sim.world.world import World
 
 # This applies each way, so that two clocks stay within 1% of each other.
 DRIFT = {Noise.MILD: 0.0005, Noise.HARSH: 0.0049}
@@ -31,7 +28,7 @@ DRIFT = {Noise.MILD: 0.0005, Noise.HARSH: 0.0049}
 class SimHost:
     """A host across all of its boots. When it loses power, no process or copy of that boot survives."""
 
-    def __init__(self, world: "World", name: str, facts: Hardware) -> None:
+    def __init__(self, world: Environment, name: str, facts: Hardware) -> None:
         self.world = world
         self.name = name
         self.facts = facts
@@ -42,7 +39,9 @@ class SimHost:
         )
         self.disk = Disk(self.config.run_dir)
         self.notes = Notes()
-        self.units = {daemon: SimUnit(self, daemon, service) for daemon, service in SERVICES.items()}
+        self.units: dict[str, SimUnit] = {
+            daemon: SimUnit(world, name, daemon, service, self.spawn) for daemon, service in services_of(self).items()
+        }
         self.powered = False  # This is also true while the host boots.
         self.wrecked = False
         self.leaving: Leaving | None = None

@@ -2,16 +2,14 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import Protocol, TypeVar
 
 from hacore.host.seams import Hardware
 from hacore.records.locks import Leaving
 from hacore.records.nodes import Use
 from hactl.sim.engine.process import SimProcess
 from hactl.sim.scenario.model import Noise
-
-if TYPE_CHECKING:
-    from hactl.sim.world.host import SimHost
+from hactl.sim.world.environment import Environment
 
 T = TypeVar("T")
 
@@ -19,10 +17,21 @@ SLOWEST_OFFLOAD = {Noise.MILD: 0.002, Noise.HARSH: 0.1}
 OFFLOAD_PER_RESOURCE = 20e-6  # With this, changes pile up between two rounds in a large cluster, as they really do.
 
 
+class MachineHost(Protocol):
+    """What the machine seam reads of its host. `SimHost` documents the attributes."""
+
+    world: Environment
+    name: str
+    facts: Hardware
+    boot_id: str
+    ids: set[str]
+    leaving: Leaving | None
+
+
 class SimMachine:
     """One process's view of its host. Its ids and delays come from the run's seed."""
 
-    def __init__(self, host: "SimHost", process: SimProcess) -> None:
+    def __init__(self, host: MachineHost, process: SimProcess) -> None:
         self._host = host
         self._world = host.world
         self._process = process

@@ -1,9 +1,9 @@
 """Reads the store from outside: no fault touches it, and it leaves no trace in the history."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from hacore.cluster.state import State
 from hacore.config.distribution.stored import load_config
@@ -14,11 +14,9 @@ from hacore.store.memory import MemoryStore
 from hactl.sim.engine.clock import HostClock
 from hactl.sim.engine.process import SimProcess
 from hactl.sim.engine.scheduler import SimScheduler
+from hactl.sim.world.etcd import Etcd
+from hactl.sim.world.host import SimHost
 from hactl.sim.world.machine import SimMachine
-
-if TYPE_CHECKING:
-    from hactl.sim.world.host import SimHost
-    from hactl.sim.world.world import World
 
 T = TypeVar("T")
 
@@ -30,7 +28,7 @@ class InlineMachine(SimMachine):
         return work()
 
 
-def at_once(host: "SimHost", work: Callable[[Host], Coroutine[Any, Any, T]]) -> T:
+def at_once(host: SimHost, work: Callable[[Host], Coroutine[Any, Any, T]]) -> T:
     """Run something on a host in no time, straight on the store's data."""
     scheduler = SimScheduler()
     bugs: list[BaseException] = []
@@ -54,26 +52,27 @@ def at_once(host: "SimHost", work: Callable[[Host], Coroutine[Any, Any, T]]) -> 
 class Observer:
     """Keeps a decoded `State` of the store for the judges. It catches up when it is asked, and never writes."""
 
-    def __init__(self, world: "World") -> None:
-        self._world = world
+    def __init__(self, etcd: Etcd, hosts: Mapping[str, SimHost]) -> None:
+        self._etcd = etcd
+        self._hosts = hosts
         self._state = State()
         self._unread: dict[str, None] = {}
-        world.etcd.core.listeners.append(self._take_note)
+        etcd.core.listeners.append(self._take_note)
 
     def state(self) -> State:
-        state, entries = self._state, self._world.etcd.core.entries
+        state, entries = self._state, self._etcd.core.entries
         unread, self._unread = self._unread, {}
         for key in unread:
             if key.startswith(keys.LIVE):
                 state.apply(key, entries.get(key))
         if (head := state.head) and head != state.config_head:
-            anywhere = next(iter(self._world.hosts.values()))
+            anywhere = next(iter(self._hosts.values()))
             state.use_config(head, at_once(anywhere, lambda host: load_config(host, head)))
         return state
 
     def forget(self) -> None:
         """Starts afresh, because the store has been replaced."""
-        self._state, self._unread = State(), dict.fromkeys(self._world.etcd.core.entries)
+        self._state, self._unread = State(), dict.fromkeys(self._etcd.core.entries)
 
     def _take_note(self, batch: Batch) -> None:
         for key, _ in batch.changes:

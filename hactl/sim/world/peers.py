@@ -1,25 +1,19 @@
 """The peers seam: requests for grants, over the simulated network."""
 
 import asyncio
-from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from hacore.records.locks import GrantRequest
 from hactl.sim.engine.process import SimProcess
 from hactl.sim.world.connection import LATENCY, settle
-
-if TYPE_CHECKING:
-    from hactl.sim.world.world import World
+from hactl.sim.world.environment import Environment, Grant
 
 PORT = 7946
-
-Grant = Callable[[GrantRequest], bool]
 
 
 class SimPeers:
     """One process's end of the grant protocol. A request or an answer is lost if its link is cut."""
 
-    def __init__(self, world: "World", host: str, process: SimProcess) -> None:
+    def __init__(self, world: Environment, host: str, process: SimProcess) -> None:
         self._world = world
         self._host = host
         self._process = process
@@ -33,17 +27,17 @@ class SimPeers:
 
     async def serve(self, grant: Grant) -> None:
         self._process.check_alive()
-        listeners = self._world.listeners
-        listeners[self._host] = listener = (self._process, grant)
+        grant_servers = self._world.grant_servers
+        grant_servers[self._host] = server = (self._process, grant)
         try:
             await self._process.create_future()
         finally:
-            if listeners.get(self._host) is listener:
-                del listeners[self._host]
+            if grant_servers.get(self._host) is server:
+                del grant_servers[self._host]
 
     def _arrive(self, manager: str, grant_request: GrantRequest, granted: asyncio.Future[bool]) -> None:
-        if self._world.network.carries(self._host, manager) and manager in self._world.listeners:
-            process, grant = self._world.listeners[manager]
+        if self._world.network.carries(self._host, manager) and manager in self._world.grant_servers:
+            process, grant = self._world.grant_servers[manager]
             process.call_soon(lambda: self._reply(manager, granted, grant(grant_request)) if process.alive else None)
 
     def _reply(self, manager: str, granted: asyncio.Future[bool], answer: bool) -> None:

@@ -1,26 +1,39 @@
 """The three production daemons, each given its simulated seams."""
 
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import Protocol
 
 import hacrm.daemon
 import halrm.daemon
+from hacore.host.seams import Host
 from hactl.sim.engine.process import SimProcess
 from hactl.sim.world.agent import SimAgent
+from hactl.sim.world.environment import Environment
 from hactl.sim.world.fencer import SimFencer
 from hactl.sim.world.troubles import Trouble
-from hactl.sim.world.unit import ServiceSpec
-from hactl.sim.world.watchdog import SimWatchdog, WatchdogDaemon
+from hactl.sim.world.unit import ServiceSpec, SimUnit
+from hactl.sim.world.watchdog import Chip, Notes, SimWatchdog, WatchdogDaemon
 
-if TYPE_CHECKING:
-    from hactl.sim.world.host import SimHost
+
+class ServiceHost(Protocol):
+    """What the daemons need of the host that runs them."""
+
+    world: Environment
+    name: str
+    chip: Chip
+    notes: Notes
+    units: dict[str, SimUnit]
+
+    def seams(self, process: SimProcess, program: str) -> Host: ...
 
 
 class SimNodeDaemon:
     """The real halrm, with a simulated agent and watchdog."""
 
-    def __init__(self, host: "SimHost", process: SimProcess) -> None:
+    def __init__(self, host: ServiceHost, process: SimProcess) -> None:
         agent = SimAgent(host.world, host.name, process)
-        self._daemon = halrm.daemon.NodeDaemon(host.seams(process, "halrm"), agent, SimWatchdog(host, process))
+        watchdog = SimWatchdog(host.units["watchdog"], process)
+        self._daemon = halrm.daemon.NodeDaemon(host.seams(process, "halrm"), agent, watchdog)
 
     async def run(self) -> int:
         return await self._daemon.run()
@@ -35,7 +48,7 @@ class SimNodeDaemon:
 class SimManagerDaemon:
     """The real hacrm, with simulated fence devices."""
 
-    def __init__(self, host: "SimHost", process: SimProcess) -> None:
+    def __init__(self, host: ServiceHost, process: SimProcess) -> None:
         fencer = SimFencer(host.world, host.name, process)
         self._daemon = hacrm.daemon.ManagerDaemon(host.seams(process, "hacrm"), fencer, lambda: host.world.metrics)
 
@@ -49,9 +62,15 @@ class SimManagerDaemon:
         self._daemon.stop()
 
 
-# In the order in which they start. They stop in the order halrm, hacrm, watchdog.
-SERVICES = {
-    "watchdog": ServiceSpec(WatchdogDaemon, 0.15, None, Trouble.WATCHDOG_HUNG, lambda host: host.chip.close()),
-    "hacrm": ServiceSpec(SimManagerDaemon, 0.4, 90.0, Trouble.HACRM_HUNG),
-    "halrm": ServiceSpec(SimNodeDaemon, 0.4, 1800.0, Trouble.HALRM_HUNG),
-}
+def services_of(host: ServiceHost) -> dict[str, ServiceSpec]:
+    """Returns the host's services in the order in which they start. They stop in the order halrm, hacrm, watchdog."""
+
+    def watchdog(process: SimProcess) -> WatchdogDaemon:
+        return WatchdogDaemon(host.world.history, host.name, host.chip, host.notes, process)
+
+    # Each boot has a new chip, so it is looked up only when it is needed.
+    return {
+        "watchdog": ServiceSpec(watchdog, 0.15, None, Trouble.WATCHDOG_HUNG, lambda: host.chip.close()),
+        "hacrm": ServiceSpec(partial(SimManagerDaemon, host), 0.4, 90.0, Trouble.HACRM_HUNG),
+        "halrm": ServiceSpec(partial(SimNodeDaemon, host), 0.4, 1800.0, Trouble.HALRM_HUNG),
+    }

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from hactl.sim.engine.process import SimProcess
 from hactl.sim.history import Voice
+from hactl.sim.world.environment import Environment
 from hactl.sim.world.troubles import Trouble
-
-if TYPE_CHECKING:
-    from hactl.sim.world.host import SimHost
 
 
 class Supervised(Protocol):
@@ -26,22 +24,25 @@ class Supervised(Protocol):
 class ServiceSpec:
     """How a unit makes its daemon, and how long that takes to start and may take to stop."""
 
-    make: Callable[["SimHost", SimProcess], Supervised]
+    make: Callable[[SimProcess], Supervised]
     start_time: float  # This long passes from the end of one process until the next is at work.
     stop_timeout: float | None
     absence: Trouble
-    on_end: Callable[["SimHost"], None] = lambda _: None
+    on_end: Callable[[], None] = lambda: None
 
 
 class SimUnit:
     """One systemd unit. It has at most one process, and starts a new one for as long as the unit is wanted."""
 
-    def __init__(self, host: "SimHost", name: str, service: ServiceSpec) -> None:
+    def __init__(
+        self, world: Environment, host: str, name: str, service: ServiceSpec, spawn: Callable[[str], SimProcess]
+    ) -> None:
         self.process: SimProcess | None = None
         self.daemon: Supervised | None = None
         self._host = host
-        self._world = host.world
-        self._source = f"{host.name} {name}"
+        self._world = world
+        self._spawn = spawn
+        self._source = f"{host} {name}"
         self._service = service
         self._wanted = False
         self._launches = 0  # A planned launch is void once this has changed.
@@ -85,28 +86,28 @@ class SimUnit:
         elif self.process:
             self._world.history.say(Voice.HOST, self._source, "is paused")
             self.process.pause()
-            self._world.troubles.begin(self._host.name, self._service.absence)
+            self._world.troubles.begin(self._host, self._service.absence)
 
     def resume(self) -> None:
         if self.process:
             self.process.resume()
-            self._world.troubles.end(self._host.name, self._service.absence)
+            self._world.troubles.end(self._host, self._service.absence)
 
     def lose_power(self) -> None:
         if self.process:
             self.process.kill()
         self.process, self.daemon, self._wanted, self._when_stopped = None, None, False, []
         self._launches += 1
-        self._world.troubles.end(self._host.name, self._service.absence)
+        self._world.troubles.end(self._host, self._service.absence)
 
     def _launch(self, number: int) -> None:
         if number != self._launches or self.process:
             return
-        process = self.process = self._host.spawn(self._source)
-        self._world.troubles.end(self._host.name, self._service.absence)
+        process = self.process = self._spawn(self._source)
+        self._world.troubles.end(self._host, self._service.absence)
 
         async def main() -> int:
-            self.daemon = self._service.make(self._host, process)
+            self.daemon = self._service.make(process)
             return await self.daemon.run()
 
         process.run(main(), lambda status: self._exited(process, status))
@@ -128,8 +129,8 @@ class SimUnit:
 
     def _ended(self) -> None:
         self.process = self.daemon = None
-        self._service.on_end(self._host)
-        self._world.troubles.begin(self._host.name, self._service.absence)
+        self._service.on_end()
+        self._world.troubles.begin(self._host, self._service.absence)
         waiting, self._when_stopped = self._when_stopped, []
         if self._wanted:
             self.start()

@@ -3,13 +3,13 @@
 import asyncio
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from hacore.records.events import Event, Level
 from hactl.sim.engine.process import Callback, SimProcess
 from hactl.sim.engine.scheduler import SimScheduler
-from hactl.sim.history import Voice
+from hactl.sim.history import RunHistory, Voice
 from hactl.sim.world.connection import settle
+from hactl.sim.world.unit import SimUnit
 from halrm import watchdog_client
 from halrm.seams import Acknowledgement, DeadlineStands, WatchdogError
 from halrm.watchdog import seams
@@ -17,9 +17,6 @@ from halrm.watchdog.feeder import Feeder
 from halrm.watchdog.run_dir import LOOK
 from halrm.watchdog.seams import Armed, DeadlineAlreadySet, NoWatchdog, Receipt, WatchdogSettings
 from halrm.watchdog.wire import DeadlineRequest
-
-if TYPE_CHECKING:
-    from hactl.sim.world.host import SimHost
 
 PATIENCE = 0.02  # The client checks this often on a daemon that has not answered.
 
@@ -136,10 +133,12 @@ class Notes:
 class WatchdogDaemon:
     """Runs the real feeder in a simulated process. At most one timer is pending, for the feeder's next tick."""
 
-    def __init__(self, host: "SimHost", process: SimProcess) -> None:
+    def __init__(self, history: RunHistory, host: str, chip: Chip, notes: Notes, process: SimProcess) -> None:
+        self._history = history
         self._host = host
+        self._notes = notes
         self._process = process
-        self._feeder = Feeder(WatchdogSettings(), process.time, host.chip, NoCommand(), host.notes, self._log)
+        self._feeder = Feeder(WatchdogSettings(), process.time, chip, NoCommand(), notes, self._log)
         self._exit: asyncio.Future[int] = process.create_future()
         self._timer: Callback | None = None
         self._due = math.inf
@@ -160,7 +159,7 @@ class WatchdogDaemon:
 
     def restore_soon(self) -> None:
         """Restores the deadline's file shortly, as the real daemon does when it notices a deletion."""
-        self._process.call_later(LOOK, setattr, self._host.notes, "deleted", False)
+        self._process.call_later(LOOK, setattr, self._notes, "deleted", False)
 
     def serve(self, request: DeadlineRequest, answer: asyncio.Future[Receipt | NoWatchdog | None]) -> None:
         if self._exit.done():
@@ -188,18 +187,18 @@ class WatchdogDaemon:
         self._tick()
 
     def _log(self, level: seams.Level, text: str) -> None:
-        history, source = self._host.world.history, f"{self._host.name} watchdog"
+        history, source = self._history, f"{self._host} watchdog"
         if level == "info":
             history.say(Voice.DETAIL, source, text)
         else:
-            history.logged(source, Event("watchdog", text, self._host.name, level=Level(level)))
+            history.logged(source, Event("watchdog", text, self._host, level=Level(level)))
 
 
 class SimWatchdog:
     """The watchdog seam. It waits as long as the real client does."""
 
-    def __init__(self, host: "SimHost", process: SimProcess) -> None:
-        self._unit = host.units["watchdog"]
+    def __init__(self, unit: SimUnit, process: SimProcess) -> None:
+        self._unit = unit
         self._process = process
         self._turn = asyncio.Lock()
 

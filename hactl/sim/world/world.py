@@ -1,54 +1,33 @@
 """Everything that one run simulates."""
 
-from collections.abc import Callable, Mapping
-from random import Random
+from collections.abc import Mapping
 
 import tomli_w
 
 from hacore.config.model import Resource
 from hacore.host.seams import Hardware
-from hacore.records.nodes import Use
-from hactl.sim.engine.process import SimProcess
-from hactl.sim.engine.scheduler import SimScheduler
-from hactl.sim.history import RunHistory
 from hactl.sim.scenario.model import Scenario, capacity_of
-from hactl.sim.world.copies import Copies, RunningCopy
-from hactl.sim.world.etcd import Etcd, Reach
+from hactl.sim.world.copies import RunningCopy
+from hactl.sim.world.environment import Environment
+from hactl.sim.world.etcd import Reach
 from hactl.sim.world.host import SimHost
-from hactl.sim.world.jobs import SimJobs
-from hactl.sim.world.network import SimNetwork
 from hactl.sim.world.observer import Observer
-from hactl.sim.world.peers import Grant
-from hactl.sim.world.troubles import Troubles
 
 CLUSTER_FILE = "/etc/hacrm/cluster.toml"
 
 
-class World:
+class World(Environment):
+    """The environment together with its hosts. The scenario and the seed decide all that happens in it."""
+
+    hosts: dict[str, SimHost]
+
     def __init__(self, scenario: Scenario, seed: int) -> None:
-        self.scenario = scenario
-        self.random = Random(seed)
-        self.scheduler = SimScheduler()
-        self.history = RunHistory(self.scheduler)
-        self.troubles = Troubles(self.scheduler)
-        self.network = SimNetwork(scenario.hosts)
-        self.etcd = Etcd(self.scheduler, self.network, self.random, scenario.noise)
-        self.copies = Copies(self.history, self.resources)
-        self.jobs = SimJobs(self.scheduler, self.copies, self.network, self.troubles, scenario.faults)
-
-        self.usage: dict[str, Use] = {}  # by resource
-        self.metrics: dict[str, float] = {}  # as last published
-        self.blind: set[str] = set()  # hosts whose monitors cannot tell
-        self.dead_fence_devices: set[str] = set()
-        self.listeners: dict[str, tuple[SimProcess, Grant]] = {}  # the managers that hear pleas, by host
-        self.on_reset: Callable[[str], None] = lambda _: None
-        self.on_fence: Callable[[str], None] = lambda _: None
-
+        super().__init__(scenario, seed)
         self.hosts = {
             name: SimHost(self, name, Hardware(*capacity_of(scenario.config, name), _mac(number)))
             for number, name in enumerate(scenario.hosts, 1)
         }
-        self.observer = Observer(self)
+        self.observer = Observer(self.etcd, self.hosts)
 
     def boot(self) -> None:
         text = tomli_w.dumps(self.scenario.document).encode()
@@ -63,7 +42,7 @@ class World:
     def heal(self) -> None:
         """Ends every fault. Only a wrecked host stays off."""
         self.jobs.heal()
-        self.blind.clear()
+        self.monitors_off.clear()
         self.jobs.without_libvirt.clear()
         self.dead_fence_devices = {name for name, host in self.hosts.items() if host.wrecked}
         self.network.heal()
@@ -76,9 +55,6 @@ class World:
     def close(self) -> None:
         for host in self.hosts.values():
             host.kill_processes()
-
-    def new_id(self) -> str:
-        return f"{self.random.getrandbits(48):012x}"
 
     def resources(self) -> Mapping[str, Resource]:
         """Returns the resources of the committed config, or those of the scenario until there is one."""
