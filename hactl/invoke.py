@@ -18,11 +18,13 @@ async def run(argv: Sequence[str], host: Host, out: TextIO) -> int:
     """`argv` leaves out "hactl". Errors are printed to `out` too; a bug is raised, so that the simulator shows it."""
     output = Output(out, out, json=tree.asks_for_json(argv))
     try:
-        job = tree.parse(argv, HELP_WIDTH)
-        output.json = job.json
-        if not job.command.simulated:
-            raise Failure(f"`hactl {job.command.name}` needs a real host, so it cannot run in a scenario.", Exit.USAGE)
-        result = job.begin(Call(output, job.config_path, host))
+        parsed = tree.parse(argv, HELP_WIDTH)
+        output.json = parsed.json
+        if not parsed.command.simulated:
+            raise Failure(
+                f"`hactl {parsed.command.name}` needs a real host, so it cannot run in a scenario.", Exit.USAGE
+            )
+        result = parsed.begin(Call(output, parsed.config_path, host))
         output.document(await result if isawaitable(result) else result)
     except Printed as printed:
         out.write(f"{printed}\n")

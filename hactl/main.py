@@ -43,10 +43,10 @@ def main() -> int:
 def _run(argv: Sequence[str]) -> int:
     output = Output(sys.stdout, sys.stderr, json=tree.asks_for_json(argv))
     try:
-        job = tree.parse(argv)
-        output.json = job.json
-        call = Call(output, job.config_path)
-        result = job.begin(call)
+        parsed = tree.parse(argv)
+        output.json = parsed.json
+        call = Call(output, parsed.config_path)
+        result = parsed.begin(call)
         output.document(_finish(result, call) if isinstance(result, Coroutine) else result)
     except Printed as printed:
         print(printed, flush=True)

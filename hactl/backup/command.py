@@ -19,7 +19,7 @@ from hactl.backup.archive import Backup
 from hactl.cli.call import Call
 from hactl.cli.command import command
 from hactl.cli.failure import Exit, Failure
-from hactl.client.reading import patiently
+from hactl.client.reading import with_retries
 from hactl.commands.words import moment
 from hactl.wording import listed
 
@@ -47,7 +47,7 @@ async def backup(call: Call, file: str) -> Summary:
     """
     host, path = await call.host(), os.path.abspath(file)
     _refuse_overwriting(host, path)
-    entries = (await patiently(host, lambda: host.store.read("", restoring.READ_TIMEOUT))).entries
+    entries = (await with_retries(host, lambda: host.store.read("", restoring.READ_TIMEOUT))).entries
     state = State.of(entries)
     if why := state.format.too_new:
         raise Failure(f"No backup was made, because {why}.")

@@ -100,7 +100,7 @@ class Output:
             _write(self._out, _LEAVE_SCREEN)
 
     @contextmanager
-    def picture(self) -> Iterator[None]:
+    def frame(self) -> Iterator[None]:
         """On a terminal, what is printed inside this block replaces the last frame, as far as it fits."""
         if self.json or not self.terminal:
             yield

@@ -55,9 +55,9 @@ class Family(click.Group):
         return did_you_mean(inside[0] if inside else name, {*self._rows, *families})
 
     def invoke(self, ctx: click.Context) -> ParsedCommand:
-        job: ParsedCommand | None = super().invoke(ctx)
-        if job is not None:
-            return job
+        parsed: ParsedCommand | None = super().invoke(ctx)
+        if parsed is not None:
+            return parsed
         if self._prefix:
             ctx.fail(f"Say which: {', '.join(self._rows)}.")
         if ctx.meta:  # The command line has only options.

@@ -40,14 +40,14 @@ def reconfigured(state: State, group: str, revision: int) -> Progress:
     return _under_way(state, group)
 
 
-def in_flux(state: State, group: str) -> list[str]:
+def changing_members(state: State, group: str) -> list[str]:
     """Returns the members of the instances that are new, leaving or rolling."""
     changing = _instances(state, group, Phase.NEW, Phase.ROLLING, Phase.LEAVING)
     return [member.name for each in changing.values() for member in each.members]
 
 
 def _under_way(state: State, group: str) -> Progress:
-    return Progress(busy=in_flux(state, group), awaited=[f"{group} to settle"])
+    return Progress(busy=changing_members(state, group), awaited=[f"{group} to settle"])
 
 
 def _paused_until(state: State, group: str) -> str:

@@ -16,13 +16,13 @@ from hacore.store.base import StoreError
 
 MISSED_BEATS = 3
 LONGEST_BEAT = 2.0
-LEAST_PATIENCE = 2.0  # hactl itself may be slow to start listening.
+LEAST_SILENCE = 2.0  # hactl itself may be slow to start listening.
 
 
-def patience(state: State) -> float:
+def silence_limit(state: State) -> float:
     """Returns how long a manager has to be quiet before it counts as silent."""
     beat = min(state.config.cluster.lock_timeout / BEATS_PER_LOCK_TIMEOUT, LONGEST_BEAT)
-    return max(MISSED_BEATS * beat, LEAST_PATIENCE)
+    return max(MISSED_BEATS * beat, LEAST_SILENCE)
 
 
 async def manager_is_silent(host: Host, state: State) -> bool:
@@ -33,7 +33,7 @@ async def manager_is_silent(host: Host, state: State) -> bool:
     if not lags and _own_heartbeat_is_fresh(host, state):
         return False
     with suppress(TimeoutError):
-        async with asyncio.timeout(patience(state)):
+        async with asyncio.timeout(silence_limit(state)):
             try:
                 await _hear(host, (keys.LEADER,) if lags else (keys.LEADER, keys.LOCKS))
             except StoreError:
@@ -48,7 +48,9 @@ def _own_heartbeat_is_fresh(host: Host, state: State) -> bool:
         held = decode(host.files.read(f"{host.config.run_dir}/halrm/permit.json") or b"", HeldLock)
     except (OSError, Damaged):
         return False
-    return state.locks.get(host.config.name) == held.lock and 0 <= host.clock.now() - held.renewed < patience(state)
+    return state.locks.get(host.config.name) == held.lock and 0 <= host.clock.now() - held.renewed < silence_limit(
+        state
+    )
 
 
 async def _hear(host: Host, prefixes: tuple[str, ...]) -> None:

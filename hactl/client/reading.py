@@ -22,7 +22,7 @@ LOST_AFTER = 10.0  # A command that is already under way outlasts an outage that
 TICK = 1.0
 
 
-async def patiently(host: Host, attempt: Callable[[], Awaitable[T]]) -> T:
+async def with_retries(host: Host, attempt: Callable[[], Awaitable[T]]) -> T:
     """Retries the attempt through a brief outage of the store. The attempt must be safe to repeat."""
     deadline = host.clock.now() + RETRY_FOR
     while True:
@@ -42,7 +42,7 @@ async def read_state(host: Host) -> State:
         await _load_config(host, state)
         return state
 
-    return await patiently(host, attempt)
+    return await with_retries(host, attempt)
 
 
 async def _load_config(host: Host, state: State) -> None:
@@ -62,29 +62,29 @@ class LiveState:
         self.mirror = Mirror(host.store, keys.LIVE, self._take)
         self._host = host
         self._changed = asyncio.Event()
-        self._last_well = host.clock.now()
+        self._last_contact = host.clock.now()
 
     def _take(self, changes: Changes) -> None:
         for key, entry in changes:
             self.state.apply(key, entry)
         self._changed.set()
 
-    async def advance(self, within: float = TICK, *, patience: float = LOST_AFTER) -> None:
-        """Waits up to `within` for a change. Raises StoreError once the store has been away for `patience`."""
+    async def advance(self, within: float = TICK, *, max_outage: float = LOST_AFTER) -> None:
+        """Waits up to `within` for a change. Raises StoreError once the store has been away for `max_outage`."""
         with suppress(TimeoutError):
             async with asyncio.timeout(min(within, TICK)):
                 await self._changed.wait()
         self._changed.clear()
         if self.mirror.error is None and self.mirror.loaded:
-            await patiently(self._host, lambda: _load_config(self._host, self.state))
-            self._last_well = self._host.clock.now()
-        elif self.mirror.error is not None and self._host.clock.now() - self._last_well >= patience:
+            await with_retries(self._host, lambda: _load_config(self._host, self.state))
+            self._last_contact = self._host.clock.now()
+        elif self.mirror.error is not None and self._host.clock.now() - self._last_contact >= max_outage:
             raise self.mirror.error
 
     async def load(self) -> None:
-        await self.advance(RETRY_AFTER, patience=RETRY_FOR)
+        await self.advance(RETRY_AFTER, max_outage=RETRY_FOR)
         while not self.mirror.loaded:
-            await self.advance(RETRY_AFTER, patience=RETRY_FOR)
+            await self.advance(RETRY_AFTER, max_outage=RETRY_FOR)
 
 
 @asynccontextmanager

@@ -9,7 +9,7 @@ from hacore.records import keys
 from hacore.records.locks import Leader
 from hacore.records.requests import Answer, Command, Request
 from hacore.store.base import AtRevision, Delete, Put, StoreError, StoreFull
-from hactl.client.reading import LOST_AFTER, LiveState, patiently
+from hactl.client.reading import LOST_AFTER, LiveState, with_retries
 
 USUAL_ANSWER = 2.0
 ATTEMPT = 1.0
@@ -49,9 +49,9 @@ async def submit(
         raise FormatTooNew(why)
     request_id = host.machine.new_id()
     try:
-        await patiently(host, lambda: _put(host, request_id, Request(command, host.config.name)))
+        await with_retries(host, lambda: _put(host, request_id, Request(command, host.config.name)))
         answer = await _answer(host, view, request_id, max(within, USUAL_ANSWER), on_delay)
-        if answer is None and not await patiently(host, lambda: _withdraw(host, request_id)):
+        if answer is None and not await with_retries(host, lambda: _withdraw(host, request_id)):
             answer = await _answer(host, view, request_id, LOST_AFTER, None)  # The answer came at the last moment.
     except StoreFull:
         raise

@@ -25,7 +25,7 @@ from hactl.cli.failure import Failure
 from hactl.client import goals
 from hactl.client.group_goals import reconfigured
 from hactl.client.liveness import manager_is_silent
-from hactl.client.reading import patiently
+from hactl.client.reading import with_retries
 from hactl.commands.change import Change, Outcome, Result, changing, waits
 from hactl.commands.words import moment
 
@@ -58,11 +58,11 @@ async def apply(call: Call, force: bool, timeout: float | None, no_wait: bool) -
     Every other host's files then follow. `hactl plan` shows beforehand what the change would do.
     """
     async with changing(call, timeout, no_wait) as change:
-        vet = partial(_vet, await call.host(), change, force) if call.real else None
-        return await _commit(call, change, lambda host: applying.apply_local(host, force, vet))
+        validate = partial(_validate, await call.host(), change, force) if call.real else None
+        return await _commit(call, change, lambda host: applying.apply_local(host, force, validate))
 
 
-async def _vet(host: Host, change: Change, force: bool, resources: Sequence[Resource]) -> list[Mistake]:
+async def _validate(host: Host, change: Change, force: bool, resources: Sequence[Resource]) -> list[Mistake]:
     """Returns the mistakes that stop the change, which are those that hold on every host.
 
     What holds only for this host is a warning, unless it is new in a resource that is running: that is likely a typo,
@@ -159,7 +159,7 @@ async def _commit(call: Call, change: Change, commit: Callable[[Host], Awaitable
 async def history(call: Call) -> History:
     """List the committed revisions of the config that are kept, oldest first."""
     host = await call.host()
-    heads = await patiently(host, lambda: stored.history(host))
+    heads = await with_retries(host, lambda: stored.history(host))
     if heads:
         rows = [(str(head.revision), moment(head.time, local=call.real), head.author, head.summary) for head in heads]
         call.out.table(("revision", "time", "from", "change"), rows)

@@ -30,7 +30,7 @@ async def is_member(host: Host, name: str) -> bool:
     return store is not None and any(member.name == name for member in await store.members())
 
 
-async def unseat(host: Host, name: str, warn: Callable[[str], None], *, required: bool) -> str:
+async def remove_member(host: Host, name: str, warn: Callable[[str], None], *, required: bool) -> str:
     """Removes the host's member, and returns a sentence about what was done, if anything.
 
     A member that has to stay is a failure if `required`, and otherwise a warning.

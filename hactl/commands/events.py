@@ -20,7 +20,7 @@ from hactl.cli.command import command
 from hactl.cli.errors import unreachable
 from hactl.cli.failure import unknown
 from hactl.cli.output import Styled, Tone
-from hactl.client.reading import TICK, patiently, read_state, running
+from hactl.client.reading import TICK, read_state, running, with_retries
 from hactl.commands.words import moment
 
 FOLLOW_COUNT = 10
@@ -78,7 +78,7 @@ async def events(
     The store keeps the manager's last 1000 decisions. The hosts' journals reach further back.
     """
     host, wanted = await call.host(), Filter(resources, nodes)
-    entries = (await patiently(host, lambda: host.store.read(keys.EVENTS))).entries
+    entries = (await with_retries(host, lambda: host.store.read(keys.EVENTS))).entries
     past = [event for key in sorted(entries) for event in _events_of(key, entries[key])]
     await _check_names(host, wanted, past)
     shown = list(filter(wanted.passes, past))

@@ -33,7 +33,7 @@ async def remove(call: Call, node: str, force: bool, timeout: float | None, no_w
     async with changing(call, timeout, no_wait) as change:
         state = change.state
         if node not in (*node_names(state), *state.manager_state.awaited) and await etcd_members.is_member(host, node):
-            change.say(await etcd_members.unseat(host, node, change.warn, required=True))
+            change.say(await etcd_members.remove_member(host, node, change.warn, required=True))
             return change.outcome(Result.DONE, ())
         names = (await change.ask(RemoveNode(node_named(state, node), force))).resources
         if force:
@@ -44,7 +44,7 @@ async def remove(call: Call, node: str, force: bool, timeout: float | None, no_w
             return change.outcome(Result.ACCEPTED, names)
         else:
             await change.wait(lambda state: _removed(state, node, names), names, f"{node} has left the cluster.")
-        if done := await etcd_members.unseat(host, node, change.warn, required=False):
+        if done := await etcd_members.remove_member(host, node, change.warn, required=False):
             change.say(done, also=True)
         return change.outcome(Result.DONE, names)
 

@@ -7,7 +7,7 @@ from hacore.records.requests import Scale
 from hactl.cli.call import Call
 from hactl.cli.command import command
 from hactl.cli.failure import unknown
-from hactl.client.group_goals import in_flux, scaled
+from hactl.client.group_goals import changing_members, scaled
 from hactl.commands.change import Outcome, changing, waits
 
 
@@ -27,7 +27,7 @@ async def scale(call: Call, group: str, count: int, timeout: float | None, no_wa
         concerned: dict[str, None] = {}
 
         def watched(state: State) -> list[str]:
-            concerned.update(dict.fromkeys(in_flux(state, group)))
+            concerned.update(dict.fromkeys(changing_members(state, group)))
             return [name for name in concerned if name in state.resources]
 
         return await change.wait(lambda state: scaled(state, group, count), watched)

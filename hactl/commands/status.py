@@ -68,29 +68,29 @@ async def _watch(call: Call, host: Host) -> NoReturn:
         state, shown, outage = view.state, None, None
         beat, heard = state.revisions.get(keys.LEADER), host.clock.now()
         if await liveness.manager_is_silent(host, state):
-            heard -= liveness.patience(state)
+            heard -= liveness.silence_limit(state)
         with call.out.screen():
             while True:
                 if outage or beat != state.revisions.get(keys.LEADER):
                     beat, heard = state.revisions.get(keys.LEADER), host.clock.now()
-                silent = host.clock.now() - heard >= liveness.patience(state)
+                silent = host.clock.now() - heard >= liveness.silence_limit(state)
                 current = _stale(host, state, outage) if outage else _current(host, state, silent=silent)
-                _draw(call, host, current, news=current != shown)
+                _draw(call, host, current, changed=current != shown)
                 shown = current
                 await asyncio.sleep(FRAME)
                 try:
-                    await view.advance(patience=RETRY_FOR)
+                    await view.advance(max_outage=RETRY_FOR)
                     outage = None
                 except StoreError as error:
                     outage = outage or error
 
 
-def _draw(call: Call, host: Host, current: ClusterStatus, *, news: bool) -> None:
+def _draw(call: Call, host: Host, current: ClusterStatus, *, changed: bool) -> None:
     """Redraws a terminal in place. A pipe gets each changed status after the last."""
-    if news:
+    if changed:
         call.out.stream(current)
-    if news or call.out.terminal:
-        with call.out.picture():
+    if changed or call.out.terminal:
+        with call.out.frame():
             call.out.line(Styled(moment(host.clock.wall(), local=call.real), Tone.FAINT))
             status_view.show(call.out, current, trouble_first=call.out.terminal)
             call.out.line()

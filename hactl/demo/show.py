@@ -43,27 +43,27 @@ class Show:
         self._out = out
         self._cluster = cluster
         self._store = store
-        self._zero = time.monotonic()
+        self._began = time.monotonic()
 
     async def failover(self) -> Demo:
         self._heading(f"Starting {', '.join(NODES)}, each with the real hacrm, halrm and halrm-watchdog")
         async with self._waiting_for("the cluster to start"):
             owner, state = await self._settled(NODES)
-        self._board(state)
-        self._page(owner)
+        self._show_status(state)
+        self._show_page(owner)
         promise = state.locks[owner].terms.promise
 
         self._heading(f"Pulling the plug on {owner}")
         self._out.line(f"It promised that nothing runs on it {promise or 0:.1f} s after its last heartbeat.")
         self._out.line("The others cannot tell dead from cut off, so they wait that long, and no longer.\n")
         async with self.narrating(), self._waiting_for("the failover"):
-            heir, outage = await self._pull_the_plug(owner)
+            successor, outage = await self._pull_the_plug(owner)
             _, state = await self._settled(tuple(node for node in NODES if node != owner))
         self._out.line()
-        self._board(state)
-        self._page(heir)
+        self._show_status(state)
+        self._show_page(successor)
         self._heading(f"Measured outage: {outage:.2f} s")
-        return Demo(owner, heir, round(outage, 3), promise)
+        return Demo(owner, successor, round(outage, 3), promise)
 
     def invite(self, demo: Demo) -> None:
         cluster, hactl = self._cluster, Path(sys.executable).with_name("hactl")
@@ -96,16 +96,16 @@ class Show:
             yield
 
     async def _pull_the_plug(self, owner: str) -> tuple[str, float]:
-        self._zero = time.monotonic()
+        self._began = time.monotonic()
         self._cluster.switch(owner, "off")
         while await self._cluster.visit() == owner:
             await asyncio.sleep(POLL)
         self._moment(Styled("The page is down.", Tone.BAD))
-        while (heir := await self._cluster.visit()) is None:
+        while (successor := await self._cluster.visit()) is None:
             await asyncio.sleep(POLL)
-        outage = time.monotonic() - self._zero
+        outage = time.monotonic() - self._began
         self._moment(Styled("The page is back.", Tone.GOOD))
-        return heir, outage
+        return successor, outage
 
     async def _settled(self, nodes: tuple[str, ...]) -> tuple[str, State]:
         """Wait until these nodes are online, and the records and the page agree on who serves it."""
@@ -130,7 +130,7 @@ class Show:
             tails = "".join(f"\n  {node}: {line}" for node, lines in logs.items() for line in lines[-LOG_LINES:])
             raise Failure(f"Waited {PATIENCE:.0f} s in vain for {what}. The nodes' logs end with:{tails}") from None
 
-    def _board(self, state: State) -> None:
+    def _show_status(self, state: State) -> None:
         self._out.table(
             ["node", "state", "role", "runs"],
             (
@@ -144,14 +144,14 @@ class Show:
             ),
         )
 
-    def _page(self, node: str) -> None:
+    def _show_page(self, node: str) -> None:
         self._out.line(f"\n{self._cluster.url} is served by ", Styled(node, Tone.GOOD), ".")
 
     def _heading(self, text: str) -> None:
         self._out.line("\n", Styled(text, Tone.STRONG), "\n")
 
     def _moment(self, text: Styled) -> None:
-        self._out.line(Styled(f"{time.monotonic() - self._zero:6.2f} s  ", Tone.FAINT), text)
+        self._out.line(Styled(f"{time.monotonic() - self._began:6.2f} s  ", Tone.FAINT), text)
 
 
 def _word(text: Path | str) -> str:

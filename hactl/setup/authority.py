@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from hactl.setup.roster import Seat
+from hactl.setup.roster import HostEntry
 
 AUTHORITY_LIFE = timedelta(days=30 * 365)
 HOST_LIFE = timedelta(days=10 * 365)
@@ -34,7 +34,7 @@ def new_authority(cluster: str) -> Pair:
     return _pair(builder.sign(key, hashes.SHA256()), key)
 
 
-def issue(authority: Pair, seat: Seat) -> Pair:
+def issue(authority: Pair, entry: HostEntry) -> Pair:
     """One certificate serves as server, peer and client: etcd's JSON gateway uses it as all three.
 
     Raises ValueError if the authority is damaged.
@@ -46,11 +46,11 @@ def issue(authority: Pair, seat: Seat) -> Pair:
     key = ec.generate_private_key(ec.SECP256R1())
     purposes = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
     builder = (
-        _builder(_subject("hacrm host", seat.name), issuer.subject, key, HOST_LIFE)
+        _builder(_subject("hacrm host", entry.name), issuer.subject, key, HOST_LIFE)
         .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
         .add_extension(_usage(signs_certificates=False), critical=True)
         .add_extension(x509.ExtendedKeyUsage(purposes), critical=False)
-        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address(seat.address))]), critical=False)
+        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address(entry.address))]), critical=False)
         .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False)
     )
     return _pair(builder.sign(signer, hashes.SHA256()), key)

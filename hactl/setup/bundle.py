@@ -9,7 +9,7 @@ from hacore.frozen import Frozen
 from hacore.local.membership import Invitation
 from hactl.cli.failure import Exit, Failure
 from hactl.setup import disk
-from hactl.setup.roster import Role, Seat
+from hactl.setup.roster import HostEntry, Role
 
 FORMAT = 1
 LARGEST = 2**20
@@ -27,13 +27,13 @@ class Bundle(Frozen, frozen=True):
     """All that one host needs in order to join. Its encoded field names are a stored format."""
 
     cluster: str
-    seat: Seat
+    entry: HostEntry = msgspec.field(name="seat")
     endpoints: tuple[str, ...]
     credentials: Credentials
     # Clients use this port, and members the next. It is None if hacrm does not run the etcd.
     etcd_port: int | None = None
     # These are the first etcd members. An invitation has none, so its host must find a live store.
-    founders: tuple[Seat, ...] = ()
+    founders: tuple[HostEntry, ...] = ()
     authority_key: str | None = None
     peers_port: int | None = None
     peers_key: str | None = None
@@ -41,22 +41,22 @@ class Bundle(Frozen, frozen=True):
 
     @property
     def votes(self) -> bool:
-        return self.seat.role is not Role.CLIENT
+        return self.entry.role is not Role.CLIENT
 
     @property
     def client_url(self) -> str:
         assert self.etcd_port
-        return self.seat.url(self.etcd_port)
+        return self.entry.url(self.etcd_port)
 
     @property
     def nodes_known(self) -> Invitation:
         """Returns the nodes that the host must wait for. A bundle of the first release names only the founders."""
-        founders = (seat.name for seat in self.founders if seat.role is not Role.WITNESS)
+        founders = (entry.name for entry in self.founders if entry.role is not Role.WITNESS)
         return msgspec.structs.replace(self.invitation, roster=tuple(sorted({*self.invitation.roster, *founders})))
 
-    def peer_url(self, seat: Seat) -> str:
+    def peer_url(self, entry: HostEntry) -> str:
         assert self.etcd_port
-        return seat.url(self.etcd_port + 1)
+        return entry.url(self.etcd_port + 1)
 
 
 class Written(msgspec.Struct):
@@ -74,12 +74,12 @@ class _Envelope(msgspec.Struct):
     content: msgspec.Raw
 
 
-def path_for(folder: Path, seat: Seat) -> Path:
-    return folder / f"{seat.name}.bundle"
+def path_for(folder: Path, entry: HostEntry) -> Path:
+    return folder / f"{entry.name}.bundle"
 
 
 def describe(bundle: Bundle, path: Path) -> Written:
-    return Written(bundle.seat.name, bundle.seat.address, bundle.seat.role, str(path))
+    return Written(bundle.entry.name, bundle.entry.address, bundle.entry.role, str(path))
 
 
 def save(bundle: Bundle, path: Path) -> None:

@@ -18,7 +18,7 @@ from hactl.cli.failure import Exit, Failure
 from hactl.cli.output import Output
 from hactl.setup import bundle, roster
 from hactl.setup.bundle import Bundle, Credentials, Written
-from hactl.setup.roster import Role, Seat
+from hactl.setup.roster import HostEntry, Role
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -68,20 +68,20 @@ def init(
     hactl init node1=192.0.2.1 node2=192.0.2.2 pi=192.0.2.9 --witness pi
     """
     roster.check_name(cluster)
-    seats = roster.parse_seats(hosts)
+    entries = roster.parse_entries(hosts)
     if endpoints:
         if witness or members:
             raise Failure("With --etcd no host gets an etcd member. Leave out --witness and --members.", Exit.USAGE)
         credentials = _credentials(etcd_ca, etcd_cert, etcd_key)
-        made = _for_existing_etcd(cluster, seats, tuple(map(_check_url, endpoints)), credentials, peers_port)
+        made = _for_existing_etcd(cluster, entries, tuple(map(_check_url, endpoints)), credentials, peers_port)
     else:
         if etcd_ca or etcd_cert or etcd_key:
             raise Failure("Certificates are given only for an existing etcd. Name it with --etcd URL.", Exit.USAGE)
         if peers_port in (etcd_port, etcd_port + 1):
             raise Failure(f"etcd takes {etcd_port} and {etcd_port + 1}. Choose another --peers-port.", Exit.USAGE)
-        seats = roster.assign_roles(seats, witness, int(members) if members else None)
-        made = _for_own_etcd(cluster, seats, etcd_port, peers_port)
-    nodes = Invitation(tuple(sorted(seat.name for seat in seats if seat.role is not Role.WITNESS)))
+        entries = roster.assign_roles(entries, witness, int(members) if members else None)
+        made = _for_own_etcd(cluster, entries, etcd_port, peers_port)
+    nodes = Invitation(tuple(sorted(entry.name for entry in entries if entry.role is not Role.WITNESS)))
     made = [msgspec.structs.replace(each, invitation=nodes) for each in made]
     written = _save(made, output_dir, call.out)
     return announce(call.out, Bundles(cluster, written, warnings_about(made[0])))
@@ -111,44 +111,44 @@ def own_first(endpoints: Sequence[str], own: str) -> tuple[str, ...]:
     return tuple(sorted(endpoints, key=lambda url: url != own))
 
 
-def _for_own_etcd(cluster: str, seats: Sequence[Seat], etcd_port: int, peers_port: int) -> list[Bundle]:
+def _for_own_etcd(cluster: str, entries: Sequence[HostEntry], etcd_port: int, peers_port: int) -> list[Bundle]:
     from hactl.setup.authority import issue, new_authority
 
     authority, peers_key = new_authority(cluster), secrets.token_hex(32)
-    founders = tuple(seat for seat in seats if seat.role is not Role.CLIENT)
+    founders = tuple(entry for entry in entries if entry.role is not Role.CLIENT)
     endpoints = [founder.url(etcd_port) for founder in founders]
     made = [
         Bundle(
             cluster=cluster,
-            seat=seat,
-            endpoints=own_first(endpoints, seat.url(etcd_port)),
-            credentials=Credentials(authority.cert, *issue(authority, seat)),
+            entry=entry,
+            endpoints=own_first(endpoints, entry.url(etcd_port)),
+            credentials=Credentials(authority.cert, *issue(authority, entry)),
             etcd_port=etcd_port,
             founders=founders,
             authority_key=authority.key,
             peers_port=peers_port,
             peers_key=peers_key,
         )
-        for seat in seats
+        for entry in entries
     ]
     return [need_to_know(each) for each in made]
 
 
 def need_to_know(made: Bundle) -> Bundle:
-    if made.seat.role is not Role.WITNESS:
+    if made.entry.role is not Role.WITNESS:
         return made
     return msgspec.structs.replace(made, authority_key=None, peers_port=None, peers_key=None)
 
 
 def _for_existing_etcd(
-    cluster: str, seats: Sequence[Seat], endpoints: tuple[str, ...], credentials: Credentials, peers_port: int
+    cluster: str, entries: Sequence[HostEntry], endpoints: tuple[str, ...], credentials: Credentials, peers_port: int
 ) -> list[Bundle]:
     if len({urlsplit(url).scheme for url in endpoints}) > 1:
         raise Failure("Some --etcd URLs have TLS and some have not. Use https:// for all.", Exit.USAGE)
     if credentials != Credentials() and endpoints[0].startswith("http:"):
         raise Failure("Certificates would not be used with http://. Write --etcd https://...", Exit.USAGE)
     key = secrets.token_hex(32)
-    return [Bundle(cluster, seat, endpoints, credentials, peers_port=peers_port, peers_key=key) for seat in seats]
+    return [Bundle(cluster, entry, endpoints, credentials, peers_port=peers_port, peers_key=key) for entry in entries]
 
 
 def _credentials(ca: Path | None, cert: Path | None, key: Path | None) -> Credentials:
@@ -194,7 +194,7 @@ def _is_loopback(url: str) -> bool:
 
 
 def _save(made: Sequence[Bundle], folder: Path, out: Output) -> list[Written]:
-    paths = [bundle.path_for(folder, each.seat) for each in made]
+    paths = [bundle.path_for(folder, each.entry) for each in made]
     present = [path for path in paths if path.exists()]
     if not present:
         for each, path in zip(made, paths, strict=True):

@@ -21,7 +21,7 @@ from hactl.setup.bundle import Bundle, Credentials
 from hactl.setup.init import FOLDER, Bundles, announce, need_to_know, own_first, warnings_about
 from hactl.setup.layout import Layout
 from hactl.setup.members import ListedMember, MemberChangeRefused, Members, NoMajority
-from hactl.setup.roster import Role, Seat
+from hactl.setup.roster import HostEntry, Role
 
 
 @command(output=Bundles, simulated=False)
@@ -40,44 +40,44 @@ def invite(call: Call, host: str, member: bool | None, witness: bool, output_dir
     """
     if witness and member is False:
         raise Failure("A witness is an etcd member. Leave out --no-member.", Exit.USAGE)
-    seat = roster.parse_seat(host)
+    entry = roster.parse_entry(host)
     config = call.node_config()
-    made = _like_this_host(config, seat)
+    made = _like_this_host(config, entry)
     warnings = []
     if authority_key := disk.read(Layout(Path(config.directory)).authority_key):
         members = _members(made)
-        role = Role.WITNESS if witness else choose_role(seat, members, member)
-        made = _with_own_certificate(made, seat.having(role), authority_key, members)
+        role = Role.WITNESS if witness else choose_role(entry, members, member)
+        made = _with_own_certificate(made, entry.with_role(role), authority_key, members)
         warnings = _membership_warnings(made, members)
     elif member or witness or Layout(Path(config.directory)).etcd_settings.exists():
         raise Failure(
             "This host does not hold the key of the store's certificate authority. On a witness, run this on a node "
             "instead. If the etcd was not set up by `hactl init`, add members with its own tools."
         )
-    path = bundle.path_for(output_dir, seat)
+    path = bundle.path_for(output_dir, entry)
     bundle.save(made, path)
     return announce(call.out, Bundles(config.cluster, [bundle.describe(made, path)], warnings + warnings_about(made)))
 
 
-def choose_role(seat: Seat, members: Sequence[ListedMember], wanted: bool | None) -> Role:
-    has_one = any(each.name == seat.name for each in members)
+def choose_role(entry: HostEntry, members: Sequence[ListedMember], wanted: bool | None) -> Role:
+    has_one = any(each.name == entry.name for each in members)
     for each in members:
-        if each.name not in ("", seat.name) and urlsplit(each.peer_urls[0]).hostname == seat.address:
-            raise Failure(f"{seat.address} is the address of {each.name}. First run: hactl node remove {each.name}")
+        if each.name not in ("", entry.name) and urlsplit(each.peer_urls[0]).hostname == entry.address:
+            raise Failure(f"{entry.address} is the address of {each.name}. First run: hactl node remove {each.name}")
     if has_one and wanted is False:
-        raise Failure(f"{seat.name} has an etcd member. To take that away, first run: hactl node remove {seat.name}")
+        raise Failure(f"{entry.name} has an etcd member. To take that away, first run: hactl node remove {entry.name}")
     if wanted is None:
         wanted = has_one or len(members) in (1, 2, 4)
     return Role.MEMBER if wanted else Role.CLIENT
 
 
-def _like_this_host(config: NodeConfig, seat: Seat) -> Bundle:
+def _like_this_host(config: NodeConfig, entry: HostEntry) -> Bundle:
     store, peers = config.store, config.peers
     if not store.endpoints:
         raise Failure("This host's store is a SQLite file, which no other host can share. Start with `hactl init`.")
     return Bundle(
         cluster=config.cluster,
-        seat=seat,
+        entry=entry,
         endpoints=store.endpoints,
         credentials=Credentials(*(name and _text(name) for name in (store.ca, store.cert, store.key))),
         peers_port=int(peers.listen.rpartition(":")[2]) if peers else None,
@@ -115,19 +115,21 @@ def _members(made: Bundle) -> list[ListedMember]:
         raise Failure(f"The store cannot be reached: {error}.", Exit.UNREACHABLE) from None
 
 
-def _with_own_certificate(made: Bundle, seat: Seat, authority_key: str, members: Sequence[ListedMember]) -> Bundle:
+def _with_own_certificate(
+    made: Bundle, entry: HostEntry, authority_key: str, members: Sequence[ListedMember]
+) -> Bundle:
     try:
-        pair = issue(Pair(made.credentials.ca or "", authority_key), seat)
+        pair = issue(Pair(made.credentials.ca or "", authority_key), entry)
     except (ValueError, TypeError) as error:
         raise Failure(f"This host's ca.crt and ca.key cannot be used ({error}). Run this on another node.") from None
     port = urlsplit(made.endpoints[0]).port or 2379
-    others = [seat_of(each).url(port) for each in members if each.name != seat.name]
-    own = [] if seat.role is Role.CLIENT else [seat.url(port)]
+    others = [entry_of(each).url(port) for each in members if each.name != entry.name]
+    own = [] if entry.role is Role.CLIENT else [entry.url(port)]
     return need_to_know(
         msgspec.structs.replace(
             made,
-            seat=seat,
-            endpoints=own_first(sorted({*others, *own}), seat.url(port)),
+            entry=entry,
+            endpoints=own_first(sorted({*others, *own}), entry.url(port)),
             credentials=Credentials(made.credentials.ca, *pair),
             etcd_port=port,
             authority_key=authority_key,
@@ -135,12 +137,12 @@ def _with_own_certificate(made: Bundle, seat: Seat, authority_key: str, members:
     )
 
 
-def seat_of(member: ListedMember) -> Seat:
-    return Seat(member.name, urlsplit(member.peer_urls[0]).hostname or "", Role.MEMBER)
+def entry_of(member: ListedMember) -> HostEntry:
+    return HostEntry(member.name, urlsplit(member.peer_urls[0]).hostname or "", Role.MEMBER)
 
 
 def _membership_warnings(made: Bundle, members: Sequence[ListedMember]) -> list[str]:
-    if not made.votes or made.peer_url(made.seat) in (url for each in members for url in each.peer_urls):
+    if not made.votes or made.peer_url(made.entry) in (url for each in members for url in each.peer_urls):
         return []
     warnings = [f'Once it has joined, add "{made.client_url}" to store.endpoints in the other hosts\' node.toml.']
     if (count := len(made.endpoints)) % 2 == 0:

@@ -18,7 +18,7 @@ from hactl.cli.call import Call
 from hactl.cli.command import Duration, command
 from hactl.cli.failure import Exit, Failure
 from hactl.setup import bundle as bundles
-from hactl.setup import disk, preflight, seating, units, watchdog
+from hactl.setup import disk, etcd_join, preflight, units, watchdog
 from hactl.setup.authority import validity
 from hactl.setup.bundle import Bundle
 from hactl.setup.init import warnings_about
@@ -63,12 +63,12 @@ def join(
         _check_nothing_runs(layout)
     _check_network(bundle, fresh=present is None)
     choice = None
-    if present is None and bundle.seat.role is not Role.WITNESS:
+    if present is None and bundle.entry.role is not Role.WITNESS:
         choice = watchdog.choose(device, softdog, reset_command)
         call.out.line(f"The watchdog is {choice.description}.")
 
     renewed = _write_files(bundle, layout, present, choice, call.out.line)
-    if bundle.seat.role is not Role.WITNESS:
+    if bundle.entry.role is not Role.WITNESS:
         # It lets a host that was removed enrol again, and keeps one that finds the store empty from starting alone.
         marker = Path(load_node(str(layout.node_config)).state_dir, JOINED)
         disk.write(marker, encode(bundle.nodes_known).decode(), disk.PUBLIC)
@@ -83,11 +83,11 @@ def join(
     waiting_for = _await_store(bundle, timeout)
     if waiting_for:
         call.out.line(
-            f"{bundle.seat.name} is ready. The cluster starts when more have joined: {', '.join(waiting_for)}."
+            f"{bundle.entry.name} is ready. The cluster starts when more have joined: {', '.join(waiting_for)}."
         )
     else:
-        call.out.line(f"{bundle.seat.name} has joined, and the store is up. See `hactl status`.")
-    return Joined(bundle.seat.name, bundle.cluster, bundle.seat.role, started, waiting_for, warnings)
+        call.out.line(f"{bundle.entry.name} has joined, and the store is up. See `hactl status`.")
+    return Joined(bundle.entry.name, bundle.cluster, bundle.entry.role, started, waiting_for, warnings)
 
 
 def _check_host(call: Call, bundle: Bundle, layout: Layout) -> None:
@@ -140,7 +140,7 @@ def _write_files(
     layout.folder.mkdir(0o755, parents=True, exist_ok=True)
     for path, text in files.items():
         disk.write(path, text, disk.SECRET)
-    if bundle.votes and (settings := seating.take_seat(bundle, layout, tell)):
+    if bundle.votes and (settings := etcd_join.join_etcd(bundle, layout, tell)):
         disk.write(layout.etcd_settings, settings, disk.PUBLIC)
     if present is None:
         disk.write(layout.node_config, node_toml(bundle, layout, choice.config if choice else None), disk.PUBLIC)
@@ -158,7 +158,7 @@ def _has_later_certificate(bundle: Bundle, layout: Layout) -> bool:
 
 
 def _start(bundle: Bundle, choice: watchdog.ChosenWatchdog | None, *, renewed: bool) -> list[str]:
-    names = [*([units.ETCD] if bundle.votes else []), *(units.DAEMONS if bundle.seat.role is not Role.WITNESS else [])]
+    names = [*([units.ETCD] if bundle.votes else []), *(units.DAEMONS if bundle.entry.role is not Role.WITNESS else [])]
     if any(units.show(name, "LoadState") == "not-found" for name in names):
         units.place()
     if choice and choice.softdog:
@@ -184,7 +184,7 @@ def _await_store(bundle: Bundle, timeout: float) -> list[str]:
     """Wait until the store works. Returns at once, with their names, if too few founders have joined for that."""
     store = Members(bundle.endpoints, bundle.credentials)
     port = bundle.etcd_port or 0
-    absent = [seat.name for seat in bundle.founders if seat != bundle.seat and not _listens(seat.address, port)]
+    absent = [entry.name for entry in bundle.founders if entry != bundle.entry and not _listens(entry.address, port)]
     if len(absent) * 2 > len(bundle.founders):
         return absent
     own = Members([bundle.client_url], bundle.credentials) if bundle.votes else store

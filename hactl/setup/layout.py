@@ -62,7 +62,7 @@ def node_toml(bundle: Bundle, layout: Layout, watchdog: WatchdogConfig | None) -
     files = secret_files(bundle, layout)
     tls = {"ca": layout.ca, "cert": layout.cert, "key": layout.key}
     document: dict[str, object] = {
-        "name": bundle.seat.name,
+        "name": bundle.entry.name,
         "cluster": bundle.cluster,
         "store": {"endpoints": bundle.endpoints} | {key: str(path) for key, path in tls.items() if path in files},
     }
@@ -70,17 +70,17 @@ def node_toml(bundle: Bundle, layout: Layout, watchdog: WatchdogConfig | None) -
         command = watchdog.reset_command
         document["watchdog"] = {"reset_command": command} if command else {"device": watchdog.device}
     if bundle.peers_port:
-        document["peers"] = {"listen": bundle.seat.at(bundle.peers_port), "key_file": str(layout.peers_key)}
+        document["peers"] = {"listen": bundle.entry.at(bundle.peers_port), "key_file": str(layout.peers_key)}
     note = "Resources go in cluster.toml." if watchdog else "It is a witness: hacrm and halrm stay off."
     return f"# This host's own settings. {note}\n\n{tomli_w.dumps(document)}"
 
 
 def etcd_settings(bundle: Bundle, layout: Layout, members: Mapping[str, str], *, founding: bool) -> str:
     """`members` maps names to peer URLs. etcd looks at it only while it has no data."""
-    own, authority = bundle.peer_url(bundle.seat), bundle.credentials.ca or ""
+    own, authority = bundle.peer_url(bundle.entry), bundle.credentials.ca or ""
     return f"""\
 # This host's etcd member. After a change: systemctl restart hacrm-etcd, on one host at a time.
-ETCD_NAME={bundle.seat.name}
+ETCD_NAME={bundle.entry.name}
 ETCD_DATA_DIR={layout.etcd_data}
 
 # Not on localhost, which is left to the distribution's own etcd.service.

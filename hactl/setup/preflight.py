@@ -10,8 +10,8 @@ from hactl.cli.failure import Failure
 from hactl.setup import disk
 from hactl.setup.authority import validity
 from hactl.setup.bundle import Bundle
+from hactl.setup.etcd_join import has_data
 from hactl.setup.layout import Layout
-from hactl.setup.seating import has_data
 
 LEAVING = 'To start afresh, follow "Leaving a cluster" in the manual\'s install.md.'
 
@@ -27,14 +27,14 @@ def present_setup(bundle: Bundle, layout: Layout) -> NodeConfig | None:
     same_store = same_authority if bundle.etcd_port else bool({*config.store.endpoints} & {*bundle.endpoints})
     if config.cluster != bundle.cluster or not same_store:
         raise Failure(f"This host belongs to another cluster, by {layout.node_config}. Nothing was changed. {LEAVING}")
-    if config.name != bundle.seat.name:
-        raise Failure(f"This host has joined as {config.name}, but the bundle is for {bundle.seat.name}.")
+    if config.name != bundle.entry.name:
+        raise Failure(f"This host has joined as {config.name}, but the bundle is for {bundle.entry.name}.")
     if (config.peers is None) != (bundle.peers_key is None) and bundle.etcd_port:
         was = "a node" if config.peers else "a witness"
         hint = "" if config.peers else " To renew its certificate, give `hactl invite` the option --witness."
         raise Failure(f"This host has joined as {was}, but the bundle makes it something else.{hint} {LEAVING}")
-    if (address := _member_address(layout)) and bundle.seat.at(0).removesuffix(":0") != address:
-        raise Failure(f"This host has joined at {address}, but the bundle says {bundle.seat.address}. {LEAVING}")
+    if (address := _member_address(layout)) and bundle.entry.at(0).removesuffix(":0") != address:
+        raise Failure(f"This host has joined at {address}, but the bundle says {bundle.entry.address}. {LEAVING}")
     return config
 
 
@@ -49,9 +49,9 @@ def check_clock(bundle: Bundle) -> None:
 
 
 def check_address(bundle: Bundle) -> None:
-    if _bind(bundle.seat.address, 0, socket.SOCK_STREAM):
+    if _bind(bundle.entry.address, 0, socket.SOCK_STREAM):
         raise Failure(
-            f"This bundle is for {bundle.seat.name} at {bundle.seat.address}, and this host does not have that "
+            f"This bundle is for {bundle.entry.name} at {bundle.entry.address}, and this host does not have that "
             "address. Use this host's own bundle."
         )
 
@@ -68,9 +68,9 @@ def check_peers_port(bundle: Bundle) -> None:
 
 
 def _check_port(bundle: Bundle, port: int, kind: socket.SocketKind, option: str) -> None:
-    if _bind(bundle.seat.address, port, kind) == errno.EADDRINUSE:
+    if _bind(bundle.entry.address, port, kind) == errno.EADDRINUSE:
         raise Failure(
-            f"Another program listens on {bundle.seat.at(port)}; `ss -tulpn` names it. Stop it, or make the "
+            f"Another program listens on {bundle.entry.at(port)}; `ss -tulpn` names it. Stop it, or make the "
             f"cluster's bundles again with `hactl init {option} PORT`."
         )
 

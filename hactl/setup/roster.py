@@ -19,7 +19,7 @@ class Role(StrEnum):
     WITNESS = "witness"  # The host has an etcd member, and is not a node.
 
 
-class Seat(Frozen, frozen=True):
+class HostEntry(Frozen, frozen=True):
     """One host of the cluster: its name, its address and its role."""
 
     name: str
@@ -32,7 +32,7 @@ class Seat(Frozen, frozen=True):
     def url(self, port: int) -> str:
         return f"https://{self.at(port)}"
 
-    def having(self, role: Role) -> "Seat":
+    def with_role(self, role: Role) -> "HostEntry":
         return msgspec.structs.replace(self, role=role)
 
 
@@ -44,7 +44,7 @@ def check_name(name: str) -> str:
     return name
 
 
-def parse_seat(text: str) -> Seat:
+def parse_entry(text: str) -> HostEntry:
     name, equals, written = text.partition("=")
     if not equals:
         raise _usage(f"{text!r} has no address. Write NAME=ADDRESS, as in node1=192.0.2.1.")
@@ -57,48 +57,48 @@ def parse_seat(text: str) -> Seat:
         ) from None
     if address.is_unspecified or address.is_multicast or address.is_link_local or "%" in written:
         raise _usage(f"{address} cannot be a host's address. Give the fixed one at which the others reach {name}.")
-    return Seat(check_name(name), str(address))
+    return HostEntry(check_name(name), str(address))
 
 
-def parse_seats(texts: Sequence[str]) -> list[Seat]:
-    seats: list[Seat] = []
-    for seat in map(parse_seat, texts):
-        for other in seats:
-            if seat.name == other.name:
-                raise _usage(f"{seat.name} is named twice. Give each host once.")
-            if seat.address == other.address:
-                raise _usage(f"{other.name} and {seat.name} both have the address {seat.address}.")
-            if _reach(seat) != _reach(other):
+def parse_entries(texts: Sequence[str]) -> list[HostEntry]:
+    entries: list[HostEntry] = []
+    for entry in map(parse_entry, texts):
+        for other in entries:
+            if entry.name == other.name:
+                raise _usage(f"{entry.name} is named twice. Give each host once.")
+            if entry.address == other.address:
+                raise _usage(f"{other.name} and {entry.name} both have the address {entry.address}.")
+            if _reach(entry) != _reach(other):
                 raise _usage(
-                    f"{other.name} has {_reach(other)} address and {seat.name} {_reach(seat)} one, "
+                    f"{other.name} has {_reach(other)} address and {entry.name} {_reach(entry)} one, "
                     "so they could not reach each other. Give all hosts the same kind."
                 )
-        seats.append(seat)
-    return seats
+        entries.append(entry)
+    return entries
 
 
-def assign_roles(seats: Sequence[Seat], witness: str | None, members: int | None) -> list[Seat]:
+def assign_roles(entries: Sequence[HostEntry], witness: str | None, members: int | None) -> list[HostEntry]:
     """The witness and the first hosts named get the etcd members."""
-    names = [seat.name for seat in seats]
+    names = [entry.name for entry in entries]
     if witness is not None and witness not in names:
         raise _usage(f"The witness {witness!r} is not among the hosts.{did_you_mean(witness, names)}")
-    if witness is not None and len(seats) < 3:
+    if witness is not None and len(entries) < 3:
         raise _usage("A witness needs two other hosts.")
-    if len(seats) == 2:
+    if len(entries) == 2:
         raise _usage(
             "Two hosts cannot tell a dead partner from a broken cable, so neither could ever take over. Add a third "
             "NAME=ADDRESS; with --witness NAME it only votes, and any small machine will do."
         )
-    count = members or max(size for size in (1, 3, 5) if size <= len(seats))
-    if count > len(seats):
+    count = members or max(size for size in (1, 3, 5) if size <= len(entries))
+    if count > len(entries):
         raise _usage(f"{count} etcd members need {count} hosts. Name more, or leave out --members.")
     voters = sorted(names, key=lambda name: name != witness)[:count]
     roles = {name: Role.WITNESS if name == witness else Role.MEMBER for name in voters}
-    return [seat.having(roles.get(seat.name, Role.CLIENT)) for seat in seats]
+    return [entry.with_role(roles.get(entry.name, Role.CLIENT)) for entry in entries]
 
 
-def _reach(seat: Seat) -> str:
-    address = ipaddress.ip_address(seat.address)
+def _reach(entry: HostEntry) -> str:
+    address = ipaddress.ip_address(entry.address)
     return "a loopback" if address.is_loopback else f"an IPv{address.version}"
 
 

@@ -51,7 +51,7 @@ def perform(world: World, operator: Operator, action: DoLine) -> None:
         case ("store", "restore" | "wipe" as how):
             _rewind(world, action, world.etcd.snapshot if how == "restore" else Core().read(""))
         case ("store", service):
-            world.etcd.set_service(StoreHealth(service))
+            world.etcd.set_health(StoreHealth(service))
         case ("noise", noise):
             world.etcd.noise = Noise(noise)
         case ("monitors", host, switch):
@@ -63,7 +63,7 @@ def perform(world: World, operator: Operator, action: DoLine) -> None:
         case ("metric", name, value):
             world.metrics[name] = float(value)
         case ("vouch",):
-            operator.vouch()
+            operator.confirm_off()
         case ("heal",):
             operator.give_up()
             identity.scrap_clones(world, world.scenario.hosts)
@@ -116,7 +116,7 @@ def _delete(host: SimHost, part: str) -> None:
     for path in paths[:1] if part == "charge" else paths:
         host.disk.remove(path)
     if part in ("run_dir", "deadline"):
-        host.notes.deleted = True
+        host.watchdog_files.deleted = True
         if isinstance(daemon := host.units["watchdog"].daemon, WatchdogDaemon):
             daemon.restore_soon()
     host.world.troubles.note(host.name, Trouble.FILES_DELETED)
@@ -126,7 +126,7 @@ def _on_daemon(world: World, host: SimHost, action: DoLine) -> None:
     verb, _, daemon = action.words
     unit, after = host.units[daemon], int(action.options.get("after", 0))
     if not host.up:
-        _pass_over(world, action, f"{host.name} is not up")
+        _skip(world, action, f"{host.name} is not up")
     elif verb == "kill":
         unit.kill(after)
     elif verb == "pause":
@@ -134,7 +134,7 @@ def _on_daemon(world: World, host: SimHost, action: DoLine) -> None:
     elif verb == "resume":
         unit.resume()
     elif host.leaving:
-        _pass_over(world, action, f"{host.name} is going down")
+        _skip(world, action, f"{host.name} is going down")
     elif verb == "restart":
         unit.restart()
     elif verb == "stop":
@@ -154,7 +154,7 @@ def _on_resource(world: World, action: DoLine) -> None:
         case (verb, *_, name):
             copies = world.copies.of(name)
             if not copies:
-                _pass_over(world, action, f"{name} runs nowhere")
+                _skip(world, action, f"{name} runs nowhere")
             for copy in copies:
                 if verb == "hang":
                     copy.hung = True
@@ -169,12 +169,12 @@ def _start_by_hand(world: World, action: DoLine, name: str, host: str) -> None:
     if resource is None:
         world.history.fail(Fault.CHECK, f'"{action.line}" cannot be done: the cluster has no resource {name} now.')
     elif not world.hosts[host].up:
-        _pass_over(world, action, f"{host} is not up")
+        _skip(world, action, f"{host} is not up")
     elif world.copies.find(host, resource):
-        _pass_over(world, action, f"{name} already runs on {host}")
+        _skip(world, action, f"{name} already runs on {host}")
     else:
         world.copies.start(RunningCopy(resource, host, by_hand=True))
 
 
-def _pass_over(world: World, action: DoLine, why: str) -> None:
+def _skip(world: World, action: DoLine, why: str) -> None:
     world.history.say(Voice.WARNING, "", f'"{action.line}" does nothing, because {why}.')

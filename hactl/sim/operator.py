@@ -65,7 +65,7 @@ class Operator:
         process.run(main, lambda status: self._finished(invocation, source, status))
         return invocation
 
-    def vouch(self) -> None:
+    def confirm_off(self) -> None:
         """Confirm off each node for which the cluster asks that, if the boot that it asks about is really gone."""
         state = self._world.observer.state()
         reasons = [record.reason for record in state.nodes.values()] + [
@@ -97,7 +97,7 @@ class Operator:
 
     def _apply_or_retry(self) -> bool:
         world, host = self._world, self._world.operators_host()
-        if host is None or world.etcd.reach(host.name) is not Reach.FULL or world.etcd.service is not StoreHealth.ON:
+        if host is None or world.etcd.reach(host.name) is not Reach.FULL or world.etcd.health is not StoreHealth.ON:
             world.scheduler.after(RETRY, self._apply_or_retry)
             return False
         steps, self._unapplied = self._unapplied, []

@@ -10,9 +10,9 @@ import msgspec
 from hacore.cluster.status import ClusterStatus, status_of
 from hactl.sim.actions import perform
 from hactl.sim.history import Fault, Happening, RunHistory, RunProblem, Voice
-from hactl.sim.judge.custody import watch_custody
+from hactl.sim.judge.adoption import watch_adoptions
 from hactl.sim.judge.pools import watch_pools
-from hactl.sim.judge.resets import Audit
+from hactl.sim.judge.resets import ResetAudit
 from hactl.sim.judge.settled import unsettled
 from hactl.sim.judge.steps import unmet
 from hactl.sim.operator import Invocation, Operator
@@ -90,8 +90,8 @@ class _Player:
         self._history = world.history
         self._scheduler = world.scheduler
         self._operator = Operator(world)
-        self._audit = Audit(world) if world.scenario.audit_resets else None
-        watch_custody(world)
+        self._audit = ResetAudit(world) if world.scenario.audit_resets else None
+        watch_adoptions(world)
         watch_pools(world)
 
     def play(self) -> Iterator[StepOutcome]:

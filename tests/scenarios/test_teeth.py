@@ -126,15 +126,15 @@ def test_a_bundle_that_names_no_nodes(monkeypatch):
 
 
 def test_old_hosts_that_let_a_host_without_a_bundle_found_a_cluster(monkeypatch):
-    def copy_the_config(host):
-        host.disk.write(CLUSTER_FILE, host.world.hosts["node1"].disk.files[CLUSTER_FILE], durable=True)
+    def copy_the_config(world, host):
+        host.disk.write(CLUSTER_FILE, world.hosts["node1"].disk.files[CLUSTER_FILE], durable=True)
 
     monkeypatch.setattr(identity, "join", copy_the_config)
     assert_caught(monkeypatch, mutations.silent_while_stopping, [stored("wipe-with-a-fresh-host")])
 
 
 def test_a_cluster_without_a_config_gives_way_to_the_old_one_at_any_time(monkeypatch):
-    monkeypatch.setattr(identity, "join", lambda host: None)
+    monkeypatch.setattr(identity, "join", lambda world, host: None)
     assert faults_in(stored("wipe-with-a-late-old-host")) == set()
 
 

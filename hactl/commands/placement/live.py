@@ -13,7 +13,7 @@ from hacore.host.seams import Host
 from hacore.records.cluster import ConfigHead
 from hacore.records.codec import Damaged
 from hactl.cli.call import Call
-from hactl.client.reading import patiently, read_state
+from hactl.client.reading import read_state, with_retries
 
 
 async def read_live(call: Call) -> tuple[State, Config, list[str]]:
@@ -22,7 +22,7 @@ async def read_live(call: Call) -> tuple[State, Config, list[str]]:
     state = await read_state(host)
     local = await host.machine.offload(lambda: read_local(host))
     head, config = state.config_head, state.config
-    edited, warning = await patiently(host, lambda: _judge_files(host, local, head))
+    edited, warning = await with_retries(host, lambda: _judge_files(host, local, head))
     if edited:
         checked = await host.machine.offload(lambda: parse(local.texts, nodes=node_names(state) or None))
         config = stamped(checked.config, state.config, head.revision + 1 if head else 1, "plan")

@@ -30,15 +30,19 @@ class Rules(Struct):
 async def rules(call: Call) -> Rules:
     """List the rules, those that groups imply included, and say whether each is kept."""
     state = await read_state(await call.host())
-    standings = audit(problem_of(state, state.manager_state.time))
+    rule_states = audit(problem_of(state, state.manager_state.time))
     every: dict[str, Rule] = {**state.catalog.rules, **state.config.rules}
     found, rows = Rules({}), []
     for name, rule in sorted(every.items()):
-        standing, reason = standings.get(name, (RuleState.DISABLED, ""))
+        rule_state, reason = rule_states.get(name, (RuleState.DISABLED, ""))
         strict = isinstance(rule, Stack) or rule.strict
-        found.rules[name] = RuleStatus(str(rule.__struct_config__.tag), strict, list(rule.resources), standing, reason)
+        found.rules[name] = RuleStatus(
+            str(rule.__struct_config__.tag), strict, list(rule.resources), rule_state, reason
+        )
         says = f"{listed(rule.resources)} {'must' if strict else 'should'} {_demand(rule)}"
-        rows.append((name, Styled(standing, _TONES.get(standing, Tone.FAINT)), f"{says}: {reason}" if reason else says))
+        rows.append(
+            (name, Styled(rule_state, _TONES.get(rule_state, Tone.FAINT)), f"{says}: {reason}" if reason else says)
+        )
     if rows:
         call.out.table(("rule", "state", "meaning"), rows)
     else:

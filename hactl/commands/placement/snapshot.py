@@ -16,7 +16,7 @@ from hacore.records.nodes import NodeState
 from hactl.cli.call import Call
 from hactl.cli.command import command
 from hactl.cli.failure import Failure
-from hactl.client.reading import patiently, read_state
+from hactl.client.reading import read_state, with_retries
 from hactl.sim.scenario.model import Table
 from hactl.sim.scenario.writer import to_toml
 
@@ -37,7 +37,7 @@ async def snapshot(call: Call) -> Snapshot:
     if not status.nodes:
         raise Failure("No node has enrolled, so there is no cluster to describe. Start halrm on each host.")
     head = state.config_head
-    texts = await patiently(host, lambda: load_files(host, head)) if head else {}
+    texts = await with_retries(host, lambda: load_files(host, head)) if head else {}
     tables = merge({name: Document(name, text) for name, text in texts.items()}, (), Findings())
     _add_sizes(tables, state, status)
     for name, wish in _wishes(status):

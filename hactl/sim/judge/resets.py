@@ -11,7 +11,7 @@ WATCHDOG_SLACK = 1.0  # This is half of the watchdog's timeout.
 WATCHDOG_MEMORY = 20.0
 
 
-class Audit:
+class ResetAudit:
     """Fails the run if a host is reset or fenced without a recent trouble that explains it."""
 
     def __init__(self, world: World) -> None:
@@ -33,7 +33,7 @@ class Audit:
         unstoppable = unsure or self._seen(host, Trouble.UNSTOPPABLE)
         lost_store = self._seen(host, Trouble.CUT_OFF, Trouble.STORE_AWAY)
         down = self._seen(host, Trouble.HALRM_HUNG, Trouble.WATCHDOG_HUNG)
-        if not self._world.hosts[host].notes.armed:
+        if not self._world.hosts[host].watchdog_files.armed:
             text = f"{host} was reset without cause: its watchdog had no deadline."
             self._world.history.fail(Fault.NEEDLESS_RESET, text, host)
         elif not (
@@ -42,7 +42,7 @@ class Audit:
             or (down and (lost_store or self._seen(host, Trouble.FILES_DELETED)))
             or (unstoppable and (lost_store or self._seen(host, Trouble.LEAVING, Trouble.HALRM_HUNG)))
         ):
-            self._condemn(host, "reset")
+            self._fail(host, "reset")
 
     def _fenced(self, host: str) -> None:
         if not (
@@ -51,7 +51,7 @@ class Audit:
             or (self._seen(host, Trouble.STORE_AWAY, Trouble.FILES_DELETED) and self._seen(host, Trouble.HALRM_HUNG))
             or (self._seen(host, Trouble.UNSTOPPABLE) and self._seen(host, Trouble.STORE_AWAY, Trouble.LEAVING))
         ):
-            self._condemn(host, "switched off")
+            self._fail(host, "switched off")
 
     def _hung(self, host: str) -> bool:
         lasted = self._troubles.lasted
@@ -63,7 +63,7 @@ class Audit:
     def _seen(self, host: str, *troubles: Trouble) -> bool:
         return any(self._troubles.seen(host, trouble, MEMORY) for trouble in troubles)
 
-    def _condemn(self, host: str, what: str) -> None:
+    def _fail(self, host: str, what: str) -> None:
         text = f"{host} was {what} without cause: its daemons were at work, and nothing kept it from stopping cleanly."
         self._world.history.fail(Fault.NEEDLESS_RESET, text, host)
 

@@ -144,7 +144,7 @@ def _faults(draft: ScenarioDraft) -> None:
             fault |= {"on": draft.host()} if draft.chance(0.5) else {}
         if fault:
             faults[name] = fault
-            draft.upset[name] = None
+            draft.maybe_given_up[name] = None
     draft.sim["faults"] = faults
 
 

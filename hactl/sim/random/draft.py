@@ -25,8 +25,8 @@ class ScenarioDraft:
 
     # The end of the history has to undo or allow for the following.
     remedies: dict[str, None] = field(default_factory=dict)  # These hactl commands undo what the incidents did.
-    upset: dict[str, None] = field(default_factory=dict)  # The manager may have given up on these resources.
-    unpromised: bool = False  # Something may run that no promise covers.
+    maybe_given_up: dict[str, None] = field(default_factory=dict)  # The manager may have given up on these resources.
+    unprotected: bool = False  # Something may run that no promise covers.
     # These hosts must come back, because resources or removed hosts wait for them.
     spared: set[str] = field(default_factory=set)
     removed: set[str] = field(default_factory=set)  # These resources have left the config.
@@ -46,7 +46,7 @@ class ScenarioDraft:
     def resource(self) -> str:
         return self.pick(list(self.resources))
 
-    def while_(self) -> float:
+    def fault_duration(self) -> float:
         """Draws how long a fault lasts: a moment, about as long as a lock or a promise, or well past both."""
         least, most = self.pick(((0.0, 1.0), (1.0, 6.0), (3.0, 11.0), (7.0, 18.0), (14.0, 26.0)))
         return self.random.uniform(least, most)
@@ -56,7 +56,7 @@ class ScenarioDraft:
 
     def for_a_while(self, fault: Sequence[str], cure: Sequence[str]) -> None:
         self.do(*fault)
-        self.do(*cure, after=self.while_())
+        self.do(*cure, after=self.fault_duration())
 
     def change(self, *, set: Table | None = None, unset: Sequence[str] = ()) -> None:
         self.steps.append((self.now, ({"set": set} if set else {}) | ({"unset": list(unset)} if unset else {})))

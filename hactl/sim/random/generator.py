@@ -4,9 +4,9 @@ from random import Random
 
 from hactl.sim.random.cluster import PARTS
 from hactl.sim.random.draft import ScenarioDraft
-from hactl.sim.random.identity import upset_identities
+from hactl.sim.random.identity import add_identity_incidents
 from hactl.sim.random.incidents import INCIDENTS
-from hactl.sim.random.overlaps import risk_overlaps
+from hactl.sim.random.overlaps import add_overlaps
 from hactl.sim.scenario.model import Table
 from hactl.sim.scenario.writer import to_toml
 
@@ -24,8 +24,8 @@ def make_up(seed: int) -> str:
     for incident in random.choices(kinds, [INCIDENTS[kind] for kind in kinds], k=random.randint(3, 10)):
         incident(draft)
         draft.now += random.uniform(0, random.choice((0.02, 0.3, 3.0, 8.0, 16.0)))
-    risk_overlaps(draft, Random(f"overlaps {seed}"))
-    draft.remedies |= dict.fromkeys(upset_identities(draft, Random(f"identity {seed}")))
+    add_overlaps(draft, Random(f"overlaps {seed}"))
+    draft.remedies |= dict.fromkeys(add_identity_incidents(draft, Random(f"identity {seed}")))
     end = draft.now + random.uniform(0, 15)
 
     sim = {"description": f"Random history {seed}.", "hosts": draft.hosts, "seed": seed, "audit_resets": True}
@@ -41,11 +41,11 @@ def _in_order(draft: ScenarioDraft, end: float) -> list[Table]:
 def _recovery(draft: ScenarioDraft) -> Table:
     """The faults end, and the operator does only what the history has made necessary."""
     lines = ["heal", *draft.remedies]
-    lines += [f"hactl clear {name}" for name in draft.upset if name not in draft.removed]
+    lines += [f"hactl clear {name}" for name in draft.maybe_given_up if name not in draft.removed]
     if (lost := draft.host()) not in draft.spared and draft.chance(0.2):
         lines.insert(0, f"wreck {lost}")
     if "groups" in draft.config:
         lines.append("metric requests 50")
-    if draft.unpromised:
+    if draft.unprotected:
         lines.append("vouch")
     return {"do": lines, "wait": SETTLE_WITHIN, "settled": True, "again": TRY_AGAIN_EVERY}

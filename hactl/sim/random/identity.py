@@ -8,7 +8,7 @@ SHARE = 0.25  # This share of all histories gets such incidents.
 SETTLED_IN = 10.0  # By then a host that met no fault has enrolled, and knows the others.
 
 
-def upset_identities(draft: ScenarioDraft, random: Random) -> list[str]:
+def add_identity_incidents(draft: ScenarioDraft, random: Random) -> list[str]:
     """Adds these incidents to those that the draft has. Returns what the recovery then has to do."""
     if random.random() >= SHARE:
         return []
@@ -18,7 +18,7 @@ def upset_identities(draft: ScenarioDraft, random: Random) -> list[str]:
         draft.now = random.uniform(min(SETTLED_IN, end), end)
         draft.pick(kinds)(draft)
         end = max(end, draft.now)
-    draft.now, draft.unpromised = end, True
+    draft.now, draft.unprotected = end, True
     return ["readmit"]
 
 
@@ -29,10 +29,10 @@ def _remove(draft: ScenarioDraft) -> None:
     if draft.chance(0.5):
         switch = draft.pick(("power", "network"))
         draft.for_a_while([f"{switch} {host} off"], [f"{switch} {host} on"])
-        draft.now += draft.while_() / 2
+        draft.now += draft.fault_duration() / 2
     draft.do(f"hactl node remove {host}{' --force' * draft.chance(0.7)}")
     if draft.chance(0.6):
-        draft.now += draft.while_()
+        draft.now += draft.fault_duration()
         draft.do(f"join {host}")
 
 
@@ -40,7 +40,7 @@ def _reinstall(draft: ScenarioDraft) -> None:
     host = draft.pick(draft.hosts[1:])
     draft.do(f"reinstall {host}")
     if draft.chance(0.7):
-        draft.now += draft.while_()
+        draft.now += draft.fault_duration()
         draft.do(f"hactl node remove {host} --force")
 
 
@@ -60,7 +60,7 @@ def _rewind(draft: ScenarioDraft) -> None:
     draft.now = max(draft.now, SETTLED_IN, *edits) + 1
     draft.do("store snapshot")
     draft.do(f"hactl move {draft.resource()} {draft.host()}", after=0.1)
-    draft.now += 1 + draft.while_()
+    draft.now += 1 + draft.fault_duration()
     if draft.chance(0.6):
         switch, host = draft.pick(("power", "network")), draft.host()
         draft.for_a_while([f"{switch} {host} off"], [f"{switch} {host} on"])

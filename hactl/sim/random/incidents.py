@@ -12,7 +12,7 @@ def _power_cut(draft: ScenarioDraft) -> None:
     hosts = draft.hosts if draft.chance(0.1) else [draft.host()]
     draft.do(*(f"power {host} off" for host in hosts))
     for host in hosts:
-        draft.do(f"power {host} on", after=draft.while_())
+        draft.do(f"power {host} on", after=draft.fault_duration())
 
 
 def _unplug(draft: ScenarioDraft) -> None:
@@ -46,7 +46,7 @@ def _kill(draft: ScenarioDraft) -> None:
     draft.do(*(f"kill {host} {daemon}{_turns(draft)}" for host in draft.some(draft.hosts, 1, draft.pick((1, 3)))))
 
 
-def _ambush(draft: ScenarioDraft) -> None:
+def _strike_mid_work(draft: ScenarioDraft) -> None:
     """Strikes daemons in the middle of a piece of work, and not while they idle."""
     work = draft.pick((_move, _move, _move, _stop_and_start, _maintenance, _disarm, _leave, _redefine, _retime))
     work(draft)
@@ -73,7 +73,7 @@ def _close_call(draft: ScenarioDraft) -> None:
     draft.do(cure, after=away)
     for manager in draft.some(draft.hosts, 0, 3):
         draft.do(f"pause {manager} hacrm after={draft.random.randint(1, 40)}", after=away - draft.random.random())
-        draft.do(f"resume {manager} hacrm", after=away + draft.while_())
+        draft.do(f"resume {manager} hacrm", after=away + draft.fault_duration())
     draft.now += away * draft.pick((0, 0.5, 1))
 
 
@@ -96,21 +96,21 @@ def _leave(draft: ScenarioDraft) -> None:
 
 def _resource_fails(draft: ScenarioDraft) -> None:
     name = draft.resource()
-    draft.upset[name] = None
+    draft.maybe_given_up[name] = None
     draft.do(f"{draft.pick(('crash', 'crash', 'hang', 'by-hand stop'))} {name}")
 
 
 def _start_by_hand(draft: ScenarioDraft) -> None:
     name = draft.pick(list(draft.config["resources"]))
     if name in draft.resources:
-        draft.unpromised = True
-        draft.upset[name] = None
+        draft.unprotected = True
+        draft.maybe_given_up[name] = None
         draft.do(f"by-hand start {name} {draft.host()}")
 
 
 def _blind_monitors(draft: ScenarioDraft) -> None:
     host = draft.host()
-    draft.upset |= dict.fromkeys(draft.resources)
+    draft.maybe_given_up |= dict.fromkeys(draft.resources)
     draft.for_a_while([f"monitors {host} off"], [f"monitors {host} on"])
 
 
@@ -124,7 +124,7 @@ def _move(draft: ScenarioDraft) -> None:
 
 def _stop_and_start(draft: ScenarioDraft) -> None:
     name, verb = draft.resource(), draft.pick(("stop", "stop", "ignore"))
-    draft.unpromised |= verb == "ignore"
+    draft.unprotected |= verb == "ignore"
     draft.for_a_while([f"hactl {verb} {name}"], [f"hactl {draft.pick(('start', 'start', 'start', 'clear'))} {name}"])
 
 
@@ -134,7 +134,7 @@ def _maintenance(draft: ScenarioDraft) -> None:
 
 
 def _disarm(draft: ScenarioDraft) -> None:
-    draft.unpromised = True
+    draft.unprotected = True
     draft.remedies["hactl arm"] = None
     draft.for_a_while([f"hactl disarm --mode {draft.pick(('freeze', 'ignore'))}"], ["hactl arm"])
 
@@ -159,7 +159,7 @@ def _remove_resource(draft: ScenarioDraft) -> None:
     name = draft.resource()
     needed = [need for each in draft.resources.values() for need in each.get("requires", []) + each.get("after", [])]
     ruled = [each for rule in draft.config.get("rules", {}).values() for each in rule["resources"]]
-    if len(draft.resources) > 1 and name not in needed + ruled and not draft.unpromised:
+    if len(draft.resources) > 1 and name not in needed + ruled and not draft.unprotected:
         del draft.resources[name]
         draft.removed.add(name)
         draft.change(unset=[f"resources.{name}"])
@@ -173,7 +173,7 @@ def _redefine(draft: ScenarioDraft) -> None:
         "systemd": {"unit": f"{name}-v{edition}.service"},
     }
     policy = draft.pick(({"priority": draft.pick((0, 3))}, {"state": draft.pick(("started", "stopped"))}))
-    change = policy if draft.unpromised else changes.get(draft.resources[name]["type"], policy)
+    change = policy if draft.unprotected else changes.get(draft.resources[name]["type"], policy)
     draft.change(set={"resources": {name: change}})
 
 
@@ -191,14 +191,14 @@ def _scale(draft: ScenarioDraft) -> None:
 
 
 def _retemplate(draft: ScenarioDraft) -> None:
-    if "groups" in draft.config and not draft.unpromised:
+    if "groups" in draft.config and not draft.unprotected:
         app = {"command": ["serve", "{{address}}", f"v{len(draft.steps)}"]}
         draft.change(set={"groups": {GROUP: {"members": {"app": app}}}})
 
 
 def _remake_group(draft: ScenarioDraft) -> None:
     """Makes a new group with the name and the pool of one whose instances may still be running."""
-    if "groups" in draft.config and not draft.unpromised:
+    if "groups" in draft.config and not draft.unprotected:
         draft.change(unset=[f"groups.{GROUP}"])
         draft.now += draft.random.uniform(0.01, 2.0)
         draft.change(set={"groups": draft.config["groups"]})
@@ -219,7 +219,7 @@ INCIDENTS: dict[Part, float] = {
     _store_outage: 5,
     _pause: 10,
     _kill: 8,
-    _ambush: 14,
+    _strike_mid_work: 14,
     _close_call: 8,
     _restart: 3,
     _leave: 6,

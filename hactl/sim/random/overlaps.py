@@ -7,7 +7,7 @@ from hactl.sim.random.draft import ScenarioDraft
 SHARE = 0.15  # Each of the two changes comes in this share of all histories.
 
 
-def risk_overlaps(draft: ScenarioDraft, random: Random) -> None:
+def add_overlaps(draft: ScenarioDraft, random: Random) -> None:
     """Adds these changes after the incidents that the draft has."""
     earlier, draft.random = draft.random, random
     guests = [name for name, table in draft.resources.items() if table["type"] == "vm"]
@@ -16,7 +16,7 @@ def risk_overlaps(draft: ScenarioDraft, random: Random) -> None:
     if draft.chance(SHARE):
         _rename(draft)
     # No promise covers a guest whose migration has lost its target.
-    draft.unpromised = draft.unpromised or "'vm'" in repr((draft.config, draft.steps))
+    draft.unprotected = draft.unprotected or "'vm'" in repr((draft.config, draft.steps))
     draft.random = earlier
 
 
@@ -33,8 +33,8 @@ def _late_migration(draft: ScenarioDraft, guest: str) -> None:
         draft.do(f"power {target} on", after=1)
         if draft.chance(0.7):
             draft.do(f"stop {target} halrm", after=1.5)
-    draft.upset[guest] = None
-    draft.now += 20 + draft.while_()
+    draft.maybe_given_up[guest] = None
+    draft.now += 20 + draft.fault_duration()
 
 
 def _rename(draft: ScenarioDraft) -> None:
@@ -50,5 +50,5 @@ def _rename(draft: ScenarioDraft) -> None:
         table = draft.resources[f"new-{old}"] = draft.resources.pop(old)
         draft.change(set={"resources": {f"new-{old}": table}}, unset=[f"resources.{old}"])
         draft.removed.add(old)
-        draft.upset[f"new-{old}"] = None
-        draft.now += draft.while_()
+        draft.maybe_given_up[f"new-{old}"] = None
+        draft.now += draft.fault_duration()

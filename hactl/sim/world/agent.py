@@ -49,7 +49,7 @@ class SimAgent:
 
     async def survey(self, resources: Mapping[str, Resource]) -> dict[str, ProbeResult]:
         self._process.check_alive()
-        findings = {name: self._finding(resources[name]) for name in self._worth_a_look(resources)}
+        findings = {name: self._finding(resources[name]) for name in self._maybe_running(resources)}
         await asyncio.sleep(LOOK)
         return {name: finding for name, finding in findings.items() if finding is not STOPPED}
 
@@ -116,7 +116,7 @@ class SimAgent:
             return ProbeResult(Presence.BROKEN, ORPHANED) if copy in self._jobs.orphans else RUNNING
         return MISSING if self._jobs.faults_on(self._host, resource.name).missing else STOPPED
 
-    def _worth_a_look(self, resources: Mapping[str, Resource]) -> list[str]:
+    def _maybe_running(self, resources: Mapping[str, Resource]) -> list[str]:
         """Returns the resources that may not be stopped. It avoids a pass over a large config where it can."""
         here = [copy.resource for copy in self._copies.on(self._host)]
         if self._host in self._world.monitors_off or any(

@@ -138,7 +138,7 @@ class Connection:
         self, reach: Reach, answer: asyncio.Future[Any], left: float, late: Callable[[], None] | None
     ) -> None:
         etcd = self._etcd
-        if etcd.service is StoreHealth.OFF:
+        if etcd.health is StoreHealth.OFF:
             self._troubles.note(self._host, Trouble.STORE_AWAY)
             self._after(LATENCY, _refuse, answer, "the connection was refused")
             return
@@ -221,7 +221,7 @@ class SimWatch:
     def sever(self) -> None:
         """A partition is silent: it takes a while to be noticed."""
         self.close()
-        noticed = LATENCY if self._etcd.service is StoreHealth.OFF else self._random.uniform(1, 4)
+        noticed = LATENCY if self._etcd.health is StoreHealth.OFF else self._random.uniform(1, 4)
         self._etcd.scheduler.after(noticed, self._break)
 
     def _deliver(self) -> None:

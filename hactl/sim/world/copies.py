@@ -111,7 +111,7 @@ class Copies:
         self._by_name[resource.name].append(copy)
         copy.resource = resource
 
-    def take_on(self, copy: RunningCopy) -> None:
+    def adopt(self, copy: RunningCopy) -> None:
         """Makes the cluster responsible for a copy that was started by hand, if that is the only one."""
         if not self._rivals(copy):
             copy.by_hand = False

@@ -42,7 +42,7 @@ class Etcd:
         self.scheduler = scheduler
         self.random = random
         self.noise = noise
-        self.service = StoreHealth.ON
+        self.health = StoreHealth.ON
         self.healings = 0  # A commit that was delayed before a healing never lands after it.
         self.core = Core()
         self.snapshot: StoreSnapshot | None = None
@@ -56,9 +56,9 @@ class Etcd:
         self._review_due = False
         network.on_change = self._changed
 
-    def set_service(self, service: StoreHealth) -> None:
-        self.service = service
-        self.core.full = service is StoreHealth.FULL
+    def set_health(self, health: StoreHealth) -> None:
+        self.health = health
+        self.core.full = health is StoreHealth.FULL
         self._changed()
 
     def restore(self, snapshot: StoreSnapshot) -> None:
@@ -72,7 +72,7 @@ class Etcd:
     def heal(self) -> None:
         self.noise = Noise.MILD
         self.healings += 1
-        self.set_service(StoreHealth.ON)
+        self.set_health(StoreHealth.ON)
 
     def reach(self, host: str) -> Reach:
         reach = self._reach.get(host)
@@ -85,7 +85,7 @@ class Etcd:
         """Returns whether any host can use the store."""
         if self._quorate is None:
             network = self._network
-            self._quorate = self.service is not StoreHealth.OFF and any(
+            self._quorate = self.health is not StoreHealth.OFF and any(
                 self._majority(host, network.joins) for host in network.hosts if host in network.up
             )
         return self._quorate

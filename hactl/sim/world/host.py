@@ -19,7 +19,7 @@ from hactl.sim.world.peers import PORT, SimPeers
 from hactl.sim.world.services import services_of
 from hactl.sim.world.troubles import Trouble
 from hactl.sim.world.unit import SimUnit
-from hactl.sim.world.watchdog import Chip, Notes
+from hactl.sim.world.watchdog import Chip, WatchdogFiles
 
 # This applies each way, so that two clocks stay within 1% of each other.
 DRIFT = {Noise.MILD: 0.0005, Noise.HARSH: 0.0049}
@@ -38,7 +38,7 @@ class SimHost:
             peers=PeersConfig(f"{name}:{PORT}", "/etc/hacrm/peers.key"),
         )
         self.disk = Disk(self.config.run_dir)
-        self.notes = Notes()
+        self.watchdog_files = WatchdogFiles()
         self.units: dict[str, SimUnit] = {
             daemon: SimUnit(world, name, daemon, service, self.spawn) for daemon, service in services_of(self).items()
         }
@@ -86,7 +86,7 @@ class SimHost:
     def power_off(self, text: str = "loses power") -> None:
         if self.powered:
             self.world.history.say(Voice.HOST, self.name, text)
-            self._go_dark()
+            self._lose_power()
 
     def shut_down(self, leaving: Leaving) -> None:
         if not self.up or self.leaving:
@@ -125,7 +125,7 @@ class SimHost:
         self.boot_id = world.new_id()
         self.clock = HostClock(world.scheduler, world.random.uniform(5, 100_000), self._rate)
         self.chip = Chip(world.scheduler, self._rate, self._reset, after_reset)
-        self.notes.boot()
+        self.watchdog_files.boot()
         world.troubles.end(self.name, Trouble.DOWN)
         world.network.set_up(self.name, True)
         world.history.say(Voice.HOST if world.scheduler.now else Voice.DETAIL, self.name, "is up")
@@ -141,10 +141,10 @@ class SimHost:
     def _reset(self) -> None:
         self.world.history.happened(HappeningKind.RESET, self.name, "is reset by its watchdog")
         self.world.on_reset(self.name)
-        self._go_dark()
+        self._lose_power()
         self.power_on(self.world.scenario.boot_time, after_reset=True)
 
-    def _go_dark(self) -> None:
+    def _lose_power(self) -> None:
         world = self.world
         self.powered, self.leaving = False, None
         self._power_cycles += 1

@@ -143,7 +143,7 @@ class SimJobs:
     def _started(self, host: str, resource: Resource) -> str | None:
         name, faults = resource.name, self.faults_on(host, resource.name)
         if present := self._copies.find(host, resource):
-            self._copies.take_on(present)
+            self._copies.adopt(present)
             return None
         if faults.missing:
             return f"it is not installed on {host}"

@@ -12,7 +12,7 @@ from hactl.sim.world.environment import Environment
 from hactl.sim.world.fencer import SimFencer
 from hactl.sim.world.troubles import Trouble
 from hactl.sim.world.unit import ServiceSpec, SimUnit
-from hactl.sim.world.watchdog import Chip, Notes, SimWatchdog, WatchdogDaemon
+from hactl.sim.world.watchdog import Chip, SimWatchdog, WatchdogDaemon, WatchdogFiles
 
 
 class ServiceHost(Protocol):
@@ -21,7 +21,7 @@ class ServiceHost(Protocol):
     world: Environment
     name: str
     chip: Chip
-    notes: Notes
+    watchdog_files: WatchdogFiles
     units: dict[str, SimUnit]
 
     def seams(self, process: SimProcess, program: str) -> Host: ...
@@ -66,7 +66,7 @@ def services_of(host: ServiceHost) -> dict[str, ServiceSpec]:
     """Returns the host's services in the order in which they start. They stop in the order halrm, hacrm, watchdog."""
 
     def watchdog(process: SimProcess) -> WatchdogDaemon:
-        return WatchdogDaemon(host.world.history, host.name, host.chip, host.notes, process)
+        return WatchdogDaemon(host.world.history, host.name, host.chip, host.watchdog_files, process)
 
     # Each boot has a new chip, so it is looked up only when it is needed.
     return {

@@ -116,9 +116,9 @@ class SimUnit:
         process.call_soon(lambda: handle(self.daemon) if self.daemon and process.alive else None)
         self.resume()  # systemd follows its signal with SIGCONT.
         if self._service.stop_timeout is not None:
-            self._world.scheduler.after(self._service.stop_timeout, self._lose_patience, process)
+            self._world.scheduler.after(self._service.stop_timeout, self._stop_timed_out, process)
 
-    def _lose_patience(self, process: SimProcess) -> None:
+    def _stop_timed_out(self, process: SimProcess) -> None:
         if process is self.process:
             self.kill()
 

@@ -101,7 +101,7 @@ class NoCommand:
         return None
 
 
-class Notes:
+class WatchdogFiles:
     """What the watchdog daemon keeps on disk. A boot clears the deadline, and keeps the note of the last reset."""
 
     def __init__(self) -> None:
@@ -133,12 +133,14 @@ class Notes:
 class WatchdogDaemon:
     """Runs the real feeder in a simulated process. At most one timer is pending, for the feeder's next tick."""
 
-    def __init__(self, history: RunHistory, host: str, chip: Chip, notes: Notes, process: SimProcess) -> None:
+    def __init__(
+        self, history: RunHistory, host: str, chip: Chip, watchdog_files: WatchdogFiles, process: SimProcess
+    ) -> None:
         self._history = history
         self._host = host
-        self._notes = notes
+        self._notes = watchdog_files
         self._process = process
-        self._feeder = Feeder(WatchdogSettings(), process.time, chip, NoCommand(), notes, self._log)
+        self._feeder = Feeder(WatchdogSettings(), process.time, chip, NoCommand(), watchdog_files, self._log)
         self._exit: asyncio.Future[int] = process.create_future()
         self._timer: Callback | None = None
         self._due = math.inf

@@ -42,7 +42,7 @@ def test_a_terminal_gets_colour():
 def test_a_picture_is_cut_to_the_screen_and_the_terminal_is_given_back():
     output = Output(out := Terminal(), out)
     with pytest.raises(KeyboardInterrupt), output.screen():
-        with output.picture():
+        with output.frame():
             for number in range(20):
                 output.line(f"line {number}")
         raise KeyboardInterrupt

@@ -17,7 +17,7 @@ from hactl.cli.output import Output
 from hactl.setup import authority, bundle, disk, layout, preflight, roster
 from hactl.setup.invite import choose_role
 from hactl.setup.members import ListedMember, tls_context
-from hactl.setup.roster import Role, Seat
+from hactl.setup.roster import HostEntry, Role
 
 THREE = ["a=192.0.2.1", "b=192.0.2.2", "c=192.0.2.3"]
 
@@ -60,11 +60,11 @@ def set_up(made, folder):
 )
 def test_who_gets_an_etcd_member(count, options, roles):
     made = init(*(f"n{number}=192.0.2.{number}" for number in range(1, count + 1)), *options).values()
-    assert "".join(each.seat.role[0] for each in made) == roles
+    assert "".join(each.entry.role[0] for each in made) == roles
     for each in made:
         assert len(each.endpoints) == count - roles.count("c")
         assert not each.votes or each.endpoints[0] == each.client_url
-        assert (each.authority_key is None) == (each.peers_key is None) == (each.seat.role is Role.WITNESS)
+        assert (each.authority_key is None) == (each.peers_key is None) == (each.entry.role is Role.WITNESS)
 
 
 @pytest.mark.parametrize(
@@ -167,7 +167,7 @@ def shake_hands(client, server, address):
 def test_a_key_of_another_authority_signs_nothing():
     mixed = authority.Pair(authority.new_authority("a").cert, authority.new_authority("a").key)
     with pytest.raises(ValueError, match="does not belong"):
-        authority.issue(mixed, Seat("a", "192.0.2.1"))
+        authority.issue(mixed, HostEntry("a", "192.0.2.1"))
 
 
 def test_an_existing_etcd_without_tls_is_warned_about_beyond_loopback():
@@ -179,7 +179,7 @@ def test_an_invitation_to_an_existing_etcd_carries_the_clusters_keys(tmp_path):
     first = init("a=192.0.2.1", "--etcd=https://192.0.2.9:2379")["a"]
     config = f"--config={set_up(first, tmp_path / 'etc').node_config}"
     hactl(config, "invite", "b=192.0.2.2")
-    assert bundle.load(Path("b.bundle")) == msgspec.structs.replace(first, seat=Seat("b", "192.0.2.2"))
+    assert bundle.load(Path("b.bundle")) == msgspec.structs.replace(first, entry=HostEntry("b", "192.0.2.2"))
     with pytest.raises(Failure, match="with its own tools"):
         hactl(config, "invite", "c=192.0.2.3", "--member")
 
@@ -200,7 +200,7 @@ def test_an_invitation_to_an_existing_etcd_carries_the_clusters_keys(tmp_path):
 def test_the_role_of_an_invited_host(count, host, wanted, outcome):
     members = [ListedMember(str(n), f"n{n}", (f"https://192.0.2.{n}:2380",)) for n in range(1, count + 1)]
     try:
-        assert choose_role(roster.parse_seat(host), members, wanted) is outcome
+        assert choose_role(roster.parse_entry(host), members, wanted) is outcome
     except Failure as refusal:
         assert outcome in refusal.message
 
@@ -210,7 +210,7 @@ def test_only_the_same_host_of_the_same_cluster_may_join_over_a_set_up(tmp_path)
     where = set_up(ours["a"], tmp_path / "etc")
     disk.write(where.etcd_settings, layout.etcd_settings(ours["a"], where, {}, founding=True), disk.PUBLIC)
     assert preflight.present_setup(ours["a"], where).name == "a"
-    moved = msgspec.structs.replace(ours["a"], seat=Seat("a", "192.0.2.9", Role.MEMBER))
+    moved = msgspec.structs.replace(ours["a"], entry=HostEntry("a", "192.0.2.9", Role.MEMBER))
     demoted = msgspec.structs.replace(ours["a"], peers_key=None)
     for other, complaint in [
         (theirs["a"], "another cluster"),

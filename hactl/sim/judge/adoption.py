@@ -9,7 +9,7 @@ from hacore.store.base import Batch
 from hactl.sim.world.world import World
 
 
-def watch_custody(world: World) -> None:
+def watch_adoptions(world: World) -> None:
     """The cluster has adopted a copy once a node that was told to keep it reports that its promise covers it."""
 
     def on_commit(batch: Batch) -> None:
@@ -29,4 +29,4 @@ def _reported(world: World, place: str, report: Report) -> None:
     order = decode(entry.value, Order)
     copy = world.copies.find(place.partition("/")[0], order.resource)
     if copy and order.id == report.order and order.action in (Action.START, Action.ADOPT):
-        world.copies.take_on(copy)
+        world.copies.adopt(copy)

@@ -19,7 +19,7 @@ def has_data(layout: Layout) -> bool:
     return (layout.etcd_data / "member").exists()
 
 
-def take_seat(bundle: Bundle, layout: Layout, tell: Tell) -> str | None:
+def join_etcd(bundle: Bundle, layout: Layout, tell: Tell) -> str | None:
     """Returns the settings with which this host's member can start, or None if those that it has will do."""
     store = Members(bundle.endpoints, bundle.credentials)
     settled = has_data(layout) and layout.etcd_settings.exists()
@@ -31,21 +31,21 @@ def take_seat(bundle: Bundle, layout: Layout, tell: Tell) -> str | None:
         if not bundle.founders:
             message = f"A new etcd member needs a majority of the others, but none answers: {error}."
             raise Failure(message, Exit.UNREACHABLE) from None
-        founders = {seat.name: bundle.peer_url(seat) for seat in bundle.founders}
+        founders = {entry.name: bundle.peer_url(entry) for entry in bundle.founders}
         return etcd_settings(bundle, layout, founders, founding=True)
 
-    own_url = bundle.peer_url(bundle.seat)
+    own_url = bundle.peer_url(bundle.entry)
     own = next((each for each in members if own_url in each.peer_urls), None)
-    if own and own.name not in ("", bundle.seat.name):
-        raise Failure(f"{bundle.seat.address} belongs to {own.name}. On a node, run: hactl node remove {own.name}")
+    if own and own.name not in ("", bundle.entry.name):
+        raise Failure(f"{bundle.entry.address} belongs to {own.name}. On a node, run: hactl node remove {own.name}")
     if own and settled:
         return None
     # A member that has lost its data has forgotten its votes, so it must come back as a new one.
     if own is None or (own.client_urls and not has_data(layout)):
-        former = own or next((each for each in members if each.name == bundle.seat.name), None)
+        former = own or next((each for each in members if each.name == bundle.entry.name), None)
         members = _enter(store, bundle, layout, former, tell)
     others = {each.name or each.id: each.peer_urls[0] for each in members if own_url not in each.peer_urls}
-    return etcd_settings(bundle, layout, others | {bundle.seat.name: own_url}, founding=False)
+    return etcd_settings(bundle, layout, others | {bundle.entry.name: own_url}, founding=False)
 
 
 def _enter(
@@ -60,7 +60,7 @@ def _enter(
         if former:
             store.remove(former)
             tell(f"Removed the etcd member of the former {former.name}.")
-        members = store.add(bundle.peer_url(bundle.seat))
+        members = store.add(bundle.peer_url(bundle.entry))
     except MemberChangeRefused as error:
         raise Failure(
             f"etcd refuses to change its members ({error}). Bring back the members that are down, or remove them "
