@@ -44,11 +44,21 @@ class DryRun(NamedTuple):
 def dry_run(state: State, config: Config) -> DryRun:
     """Takes `state` forward as if `config` had been committed. Afterwards it no longer mirrors the store."""
     run = _Rounds(state)
-    state.use_config(state.config_head, config)
+    if config is not state.config:
+        state.use_config(state.config_head, config)
     for _ in range(MAX_ROUNDS):
         if not run.next_round():
             break
     return run.result()
+
+
+def first_state(config: Config) -> State:
+    """Returns the state of a new cluster that has this config and its groups' instances, and no nodes yet."""
+    state = State(config=config)
+    draft = Draft(state, 0.0)
+    review_groups(draft, {})
+    _store(draft)
+    return state
 
 
 def due_stops(state: State, leaving: Collection[str]) -> dict[str, str]:
@@ -57,7 +67,7 @@ def due_stops(state: State, leaving: Collection[str]) -> dict[str, str]:
     for name in leaving:
         draft.change_placement(name, target_set, None, "")
     review_stops(draft, leaving)
-    return {name: draft.record(name).stop.reason for name in sorted(state.orders) if draft.record(name).stop.due}
+    return {name: draft.record(name).stop.reason for name in state.orders if draft.record(name).stop.due}
 
 
 class _Rounds:
@@ -81,8 +91,9 @@ class _Rounds:
         state, draft = self._state, Draft(self._state, self._now)
         known = {*draft.catalog.resources, *state.orders}
         self._names.update(name for name in known if self._is_touched(draft, name))
-        for name in {*state.orders, *self._claims.held}:
-            self._claims.note(draft, name)
+        if self._names:  # Otherwise nothing is leaving or ignored, so no claim can be in the way.
+            for name in {*state.orders, *self._claims.held}:
+                self._claims.note(draft, name)
         self._observe(draft, sorted(self._names))
         self._names.update(review_stops(draft, sorted(self._names)))
         review_groups(draft, {})
@@ -95,8 +106,8 @@ class _Rounds:
     def result(self) -> DryRun:
         draft, problem = Draft(self._state, self._now), problem_of(self._state, self._now)
         adopted, blocked = {}, {}
-        for name, resource in sorted(draft.catalog.resources.items()):
-            main = draft.main(name)
+        for name, resource in draft.catalog.resources.items():
+            main = draft.main(name) if name in self._names else None
             if main is not None and main.action is Action.ADOPT and main.order.id >= self._first_order:
                 adopted[name] = main.node
             elif why := self._why_blocked(draft, resource):

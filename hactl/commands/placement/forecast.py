@@ -59,7 +59,7 @@ def forecast_of(state: State, config: Config, lost: Collection[str], drained: Co
     redefined = {name for name, old in definitions.items() if name in resources and resources[name].run != old}
     actions = [
         PlannedAction(Verb.ADOPT, name, node, None, "it already runs there")
-        for name, node in run.adopted.items()
+        for name, node in sorted(run.adopted.items())
         if node not in lost
     ]
     managed |= {each.resource: each.node for each in actions}

@@ -5,7 +5,7 @@ from hacore.records.locks import Lock, Terms
 from hacore.records.nodes import Enrolment, NodeRecord, NodeState
 from hacore.records.orders import Action, Order, ProbeRound, Report, Status
 from hacore.records.resources import Lifetime, Placement, ResourceRecord, Wish
-from hacrm.decide.planning.dry_run import dry_run
+from hacrm.decide.planning.dry_run import first_state
 from hactl.sim.scenario.model import Scenario, capacity_of
 
 EPOCH = "scenario"
@@ -14,8 +14,7 @@ WATCHDOG_TIMEOUT = 1.0  # Any value will do, since placement asks only whether a
 
 def state_of(scenario: Scenario) -> State:
     """Every host that is on has its lock and has probed, and what runs is adopted. The steps play no part."""
-    state = State()
-    dry_run(state, scenario.config)  # This makes the groups' instances.
+    state = first_state(scenario.config)
     for host in scenario.hosts:
         _add_node(state, scenario, host)
     for name, resource in state.catalog.resources.items():
