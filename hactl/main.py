@@ -14,7 +14,7 @@ from hactl.cli.failure import Exit
 from hactl.cli.output import Output
 
 COMPLETE = "_HACTL_COMPLETE"
-YOUNG_OBJECTS = 100_000  # a short command then never stops to collect garbage
+YOUNG_OBJECTS = 100_000  # With this threshold, a short command never stops to collect garbage.
 
 
 def main() -> int:
@@ -37,16 +37,16 @@ def main() -> int:
         print(f"error: The output cannot be written: {error.strerror}.", file=sys.stderr)
         return Exit.FAILED
     finally:
-        gc.freeze()  # or Python would go through every object once more, on its way out
+        gc.freeze()  # Otherwise Python would go through every object once more as it exits.
 
 
 def _run(argv: Sequence[str]) -> int:
     output = Output(sys.stdout, sys.stderr, json=tree.asks_for_json(argv))
     try:
-        job = tree.parse(argv)
-        output.json = job.json
-        call = Call(output, job.config_path)
-        result = job.begin(call)
+        parsed = tree.parse(argv)
+        output.json = parsed.json
+        call = Call(output, parsed.config_path)
+        result = parsed.begin(call)
         output.document(_finish(result, call) if isinstance(result, Coroutine) else result)
     except Printed as printed:
         print(printed, flush=True)

@@ -23,19 +23,19 @@ from hactl.cli.call import Call
 from hactl.cli.command import command
 from hactl.cli.failure import Failure
 from hactl.client import goals
-from hactl.client.change import Change, Outcome, Result, changing, waits
 from hactl.client.group_goals import reconfigured
 from hactl.client.liveness import manager_is_silent
-from hactl.client.reading import patiently
+from hactl.client.reading import with_retries
+from hactl.commands.change import Change, Outcome, Result, changing, waits
 from hactl.commands.words import moment
 
 
 class Revision(Struct):
     revision: int
-    time: float  # seconds since 1970
-    author: str  # the host that it was committed from
+    time: float  # This is in seconds since 1970.
+    author: str  # The revision was committed from this host.
     summary: str
-    digest: str  # of its files
+    digest: str  # This is the digest of its files.
 
 
 class History(Struct):
@@ -58,13 +58,15 @@ async def apply(call: Call, force: bool, timeout: float | None, no_wait: bool) -
     Every other host's files then follow. `hactl plan` shows beforehand what the change would do.
     """
     async with changing(call, timeout, no_wait) as change:
-        vet = partial(_vet, await call.host(), change, force) if call.real else None
-        return await _commit(call, change, lambda host: applying.apply_local(host, force, vet))
+        validate = partial(_validate, await call.host(), change, force) if call.real else None
+        return await _commit(call, change, lambda host: applying.apply_local(host, force, validate))
 
 
-async def _vet(host: Host, change: Change, force: bool, resources: Sequence[Resource]) -> list[Mistake]:
-    """What is wrong on every host stops the change. What holds only for this one is a warning, unless it is new
-    in a resource that is running: that is likely a typo, and the change would stop the resource for nothing.
+async def _validate(host: Host, change: Change, force: bool, resources: Sequence[Resource]) -> list[Mistake]:
+    """Returns the mistakes that stop the change, which are those that hold on every host.
+
+    What holds only for this host is a warning, unless it is new in a resource that is running: that is likely a typo,
+    and the change would stop the resource for nothing.
     """
     from halrm.agents.validate import validate_all
 
@@ -89,7 +91,10 @@ async def _vet(host: Host, change: Change, force: bool, resources: Sequence[Reso
 
 
 def _offered(host: Host, state: State, changed: Sequence[Resource]) -> Catalog | None:
-    """What this host's files describe. Only units are held against the resources that stay as they are."""
+    """Returns the catalog that this host's files describe.
+
+    It is needed only if a unit changes, since only units are checked against the other resources.
+    """
     if not any(isinstance(each.run, SystemdUnit) for each in changed):
         return None
     config = parse(read_local(host).texts).config
@@ -127,7 +132,7 @@ async def _commit(call: Call, change: Change, commit: Callable[[Host], Awaitable
     touched = {*applied.added, *applied.changed, *applied.removed}
 
     def concerned(state: State) -> list[str]:
-        """What the change names, and whatever else has moved since, as a new rule may make it."""
+        """Returns the resources that the change names, and any that have moved since, as a new rule may cause."""
         return [
             name
             for name, record in sorted(state.resources.items())
@@ -144,8 +149,8 @@ async def _commit(call: Call, change: Change, commit: Callable[[Host], Awaitable
 
     def goal(state: State) -> goals.Progress:
         groups = sorted(touched & {*earlier_groups, *state.config.groups})
-        verdicts = (reconfigured(state, group, applied.revision) for group in groups)
-        return goals.configured(state, applied.revision, concerned(state), verdicts)
+        group_progress = (reconfigured(state, group, applied.revision) for group in groups)
+        return goals.configured(state, applied.revision, concerned(state), group_progress)
 
     return await change.wait(goal, concerned)
 
@@ -154,7 +159,7 @@ async def _commit(call: Call, change: Change, commit: Callable[[Host], Awaitable
 async def history(call: Call) -> History:
     """List the committed revisions of the config that are kept, oldest first."""
     host = await call.host()
-    heads = await patiently(host, lambda: stored.history(host))
+    heads = await with_retries(host, lambda: stored.history(host))
     if heads:
         rows = [(str(head.revision), moment(head.time, local=call.real), head.author, head.summary) for head in heads]
         call.out.table(("revision", "time", "from", "change"), rows)

@@ -20,7 +20,7 @@ from hactl.cli.command import command
 from hactl.cli.errors import unreachable
 from hactl.cli.failure import unknown
 from hactl.cli.output import Styled, Tone
-from hactl.client.reading import TICK, patiently, read_state, running
+from hactl.client.reading import TICK, read_state, running, with_retries
 from hactl.commands.words import moment
 
 FOLLOW_COUNT = 10
@@ -28,7 +28,7 @@ _TONES = {Level.INFO: Tone.FAINT, Level.WARNING: Tone.WARNING, Level.ERROR: Tone
 
 
 class PastEvent(Struct):
-    time: float  # seconds since 1970, on the manager's clock
+    time: float  # This is in seconds since 1970, on the manager's clock.
     level: Level
     kind: str
     text: str
@@ -45,6 +45,8 @@ class Events(Struct):
 
 @dataclass(frozen=True)
 class Filter:
+    """The nodes and resources whose events were asked for."""
+
     resources: tuple[str, ...]
     nodes: tuple[str, ...]
 
@@ -76,7 +78,7 @@ async def events(
     The store keeps the manager's last 1000 decisions. The hosts' journals reach further back.
     """
     host, wanted = await call.host(), Filter(resources, nodes)
-    entries = (await patiently(host, lambda: host.store.read(keys.EVENTS))).entries
+    entries = (await with_retries(host, lambda: host.store.read(keys.EVENTS))).entries
     past = [event for key in sorted(entries) for event in _events_of(key, entries[key])]
     await _check_names(host, wanted, past)
     shown = list(filter(wanted.passes, past))
@@ -101,7 +103,7 @@ def _events_of(key: str, entry: Entry) -> Iterator[PastEvent]:
 
 
 async def _check_names(host: Host, wanted: Filter, past: list[PastEvent]) -> None:
-    """What has been removed still has a history."""
+    """Refuses unknown names. A name in a past event is known, even if it has since been removed."""
     if not wanted.resources and not wanted.nodes:
         return
     state = await read_state(host)
@@ -116,7 +118,7 @@ async def _check_names(host: Host, wanted: Filter, past: list[PastEvent]) -> Non
 
 
 async def _follow(call: Call, host: Host, wanted: Filter, seen: dict[str, Entry]) -> NoReturn:
-    """It outlasts an outage of the store, and then catches up."""
+    """Prints new events as they come. It outlasts an outage of the store, and then catches up."""
     arrived: asyncio.Queue[PastEvent] = asyncio.Queue()
 
     def take(changes: Changes) -> None:

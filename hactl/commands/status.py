@@ -22,7 +22,7 @@ from hactl.commands import status_view
 from hactl.commands.edits import unapplied
 from hactl.commands.words import moment
 
-FRAME = 0.2  # the shortest time between two pictures
+FRAME = 0.2  # This is the shortest time between two frames.
 
 
 @command(output=ClusterStatus)
@@ -63,34 +63,34 @@ def _stale(host: Host, state: State, error: StoreError) -> ClusterStatus:
 
 
 async def _watch(call: Call, host: Host) -> NoReturn:
-    """Once it has begun, it outlasts an outage of the store."""
+    """Shows the status as it changes. Once it has begun, it outlasts an outage of the store."""
     async with following(host) as view:
         state, shown, outage = view.state, None, None
         beat, heard = state.revisions.get(keys.LEADER), host.clock.now()
         if await liveness.manager_is_silent(host, state):
-            heard -= liveness.patience(state)
+            heard -= liveness.silence_limit(state)
         with call.out.screen():
             while True:
                 if outage or beat != state.revisions.get(keys.LEADER):
                     beat, heard = state.revisions.get(keys.LEADER), host.clock.now()
-                silent = host.clock.now() - heard >= liveness.patience(state)
+                silent = host.clock.now() - heard >= liveness.silence_limit(state)
                 current = _stale(host, state, outage) if outage else _current(host, state, silent=silent)
-                _draw(call, host, current, news=current != shown)
+                _draw(call, host, current, changed=current != shown)
                 shown = current
                 await asyncio.sleep(FRAME)
                 try:
-                    await view.advance(patience=RETRY_FOR)
+                    await view.advance(max_outage=RETRY_FOR)
                     outage = None
                 except StoreError as error:
                     outage = outage or error
 
 
-def _draw(call: Call, host: Host, current: ClusterStatus, *, news: bool) -> None:
-    """A terminal is drawn over. A pipe gets each change after the last."""
-    if news:
+def _draw(call: Call, host: Host, current: ClusterStatus, *, changed: bool) -> None:
+    """Redraws a terminal in place. A pipe gets each changed status after the last."""
+    if changed:
         call.out.stream(current)
-    if news or call.out.terminal:
-        with call.out.picture():
+    if changed or call.out.terminal:
+        with call.out.frame():
             call.out.line(Styled(moment(host.clock.wall(), local=call.real), Tone.FAINT))
             status_view.show(call.out, current, trouble_first=call.out.terminal)
             call.out.line()

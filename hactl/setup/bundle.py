@@ -1,4 +1,4 @@
-"""A bundle: all that one host needs in order to join, in one secret file."""
+"""A bundle is one secret file with all that one host needs in order to join."""
 
 import hashlib
 from pathlib import Path
@@ -9,14 +9,14 @@ from hacore.frozen import Frozen
 from hacore.local.membership import Invitation
 from hactl.cli.failure import Exit, Failure
 from hactl.setup import disk
-from hactl.setup.roster import Role, Seat
+from hactl.setup.roster import HostEntry, Role
 
 FORMAT = 1
 LARGEST = 2**20
 
 
 class Credentials(Frozen, frozen=True):
-    """PEM text, for talking to the store."""
+    """The certificates and the key with which a host talks to the store, as PEM text."""
 
     ca: str | None = None
     cert: str | None = None
@@ -24,35 +24,39 @@ class Credentials(Frozen, frozen=True):
 
 
 class Bundle(Frozen, frozen=True):
+    """All that one host needs in order to join. Its encoded field names are a stored format."""
+
     cluster: str
-    seat: Seat
+    entry: HostEntry = msgspec.field(name="seat")
     endpoints: tuple[str, ...]
     credentials: Credentials
-    etcd_port: int | None = None  # for clients; members talk on the next. None: the etcd is not ours
-    founders: tuple[Seat, ...] = ()  # the first etcd members. Empty in an invitation: its host must find a live store
+    # Clients use this port, and members the next. It is None if hacrm does not run the etcd.
+    etcd_port: int | None = None
+    # These are the first etcd members. An invitation has none, so its host must find a live store.
+    founders: tuple[HostEntry, ...] = ()
     authority_key: str | None = None
     peers_port: int | None = None
     peers_key: str | None = None
-    invitation: Invitation = Invitation()  # the nodes that its host must wait for, should it find the store empty
+    invitation: Invitation = Invitation()  # The host must wait for these nodes if it finds the store empty.
 
     @property
     def votes(self) -> bool:
-        return self.seat.role is not Role.CLIENT
+        return self.entry.role is not Role.CLIENT
 
     @property
     def client_url(self) -> str:
         assert self.etcd_port
-        return self.seat.url(self.etcd_port)
+        return self.entry.url(self.etcd_port)
 
     @property
     def nodes_known(self) -> Invitation:
-        """A bundle of the first release names only the founders."""
-        founders = (seat.name for seat in self.founders if seat.role is not Role.WITNESS)
+        """Returns the nodes that the host must wait for. A bundle of the first release names only the founders."""
+        founders = (entry.name for entry in self.founders if entry.role is not Role.WITNESS)
         return msgspec.structs.replace(self.invitation, roster=tuple(sorted({*self.invitation.roster, *founders})))
 
-    def peer_url(self, seat: Seat) -> str:
+    def peer_url(self, entry: HostEntry) -> str:
         assert self.etcd_port
-        return seat.url(self.etcd_port + 1)
+        return entry.url(self.etcd_port + 1)
 
 
 class Written(msgspec.Struct):
@@ -63,17 +67,19 @@ class Written(msgspec.Struct):
 
 
 class _Envelope(msgspec.Struct):
+    """The outer layer of a bundle file. `sha256` must be the checksum of `content`."""
+
     hacrm_bundle: int
     sha256: str
     content: msgspec.Raw
 
 
-def path_for(folder: Path, seat: Seat) -> Path:
-    return folder / f"{seat.name}.bundle"
+def path_for(folder: Path, entry: HostEntry) -> Path:
+    return folder / f"{entry.name}.bundle"
 
 
 def describe(bundle: Bundle, path: Path) -> Written:
-    return Written(bundle.seat.name, bundle.seat.address, bundle.seat.role, str(path))
+    return Written(bundle.entry.name, bundle.entry.address, bundle.entry.role, str(path))
 
 
 def save(bundle: Bundle, path: Path) -> None:

@@ -17,7 +17,7 @@ from hactl.sim.world.troubles import Trouble
 from hactl.sim.world.watchdog import WatchdogDaemon
 from hactl.sim.world.world import World
 
-# How the paths begin, below run_dir.
+# Each part that a scenario can delete has paths that begin like this, below run_dir.
 _DELETED = {
     "run_dir": "",
     "journal": "halrm/",
@@ -30,12 +30,12 @@ _DELETED = {
 
 
 def perform(world: World, operator: Operator, action: DoLine) -> None:
-    """Anything but `hactl`."""
+    """Carries out one line of `do`. Lines that begin with `hactl` go to the operator instead."""
     match action.words:
         case ("power" | "reboot" | "shutdown" | "wreck", host, *_):
-            _on_host(world.hosts[host], action)
+            _on_host(world, world.hosts[host], action)
         case ("kill" | "pause" | "resume" | "restart" | "stop" | "start", host, _):
-            _on_daemon(world.hosts[host], action)
+            _on_daemon(world, world.hosts[host], action)
         case ("crash" | "hang" | "by-hand" | "usage", *_):
             _on_resource(world, action)
         case ("delete", host, part):
@@ -51,11 +51,11 @@ def perform(world: World, operator: Operator, action: DoLine) -> None:
         case ("store", "restore" | "wipe" as how):
             _rewind(world, action, world.etcd.snapshot if how == "restore" else Core().read(""))
         case ("store", service):
-            world.etcd.set_service(StoreHealth(service))
+            world.etcd.set_health(StoreHealth(service))
         case ("noise", noise):
             world.etcd.noise = Noise(noise)
         case ("monitors", host, switch):
-            (world.blind.discard if switch == "on" else world.blind.add)(host)
+            (world.monitors_off.discard if switch == "on" else world.monitors_off.add)(host)
         case ("libvirt", host, switch):
             (world.jobs.without_libvirt.discard if switch == "on" else world.jobs.without_libvirt.add)(host)
         case ("fence-device", host, switch):
@@ -63,7 +63,7 @@ def perform(world: World, operator: Operator, action: DoLine) -> None:
         case ("metric", name, value):
             world.metrics[name] = float(value)
         case ("vouch",):
-            operator.vouch()
+            operator.confirm_off()
         case ("heal",):
             operator.give_up()
             identity.scrap_clones(world, world.scenario.hosts)
@@ -73,9 +73,9 @@ def perform(world: World, operator: Operator, action: DoLine) -> None:
 def _on_identity(world: World, operator: Operator, action: DoLine) -> None:
     match action.words:
         case ("reinstall", host):
-            identity.reinstall(world.hosts[host])
+            identity.reinstall(world, world.hosts[host])
         case ("join", host):
-            identity.join(world.hosts[host])
+            identity.join(world, world.hosts[host])
         case ("clone", host, "on"):
             identity.boot_clone(world, world.hosts[host])
         case ("clone", host, "off"):
@@ -95,10 +95,10 @@ def _rewind(world: World, action: DoLine, snapshot: StoreSnapshot | None) -> Non
         world.troubles.note(name, Trouble.STORE_AWAY)
 
 
-def _on_host(host: SimHost, action: DoLine) -> None:
+def _on_host(world: World, host: SimHost, action: DoLine) -> None:
     match action.words:
         case ("power", _, "on"):
-            identity.power_on(host)
+            identity.power_on(world, host)
         case ("power", _, "off"):
             host.power_off()
         case ("reboot", _):
@@ -107,7 +107,7 @@ def _on_host(host: SimHost, action: DoLine) -> None:
             host.shut_down(Leaving.SHUTDOWN)
         case ("wreck", _):
             host.wrecked = True
-            host.world.dead_fence_devices.add(host.name)
+            world.dead_fence_devices.add(host.name)
             host.power_off("breaks down for good")
 
 
@@ -116,17 +116,17 @@ def _delete(host: SimHost, part: str) -> None:
     for path in paths[:1] if part == "charge" else paths:
         host.disk.remove(path)
     if part in ("run_dir", "deadline"):
-        host.notes.deleted = True
+        host.watchdog_files.deleted = True
         if isinstance(daemon := host.units["watchdog"].daemon, WatchdogDaemon):
             daemon.restore_soon()
     host.world.troubles.note(host.name, Trouble.FILES_DELETED)
 
 
-def _on_daemon(host: SimHost, action: DoLine) -> None:
+def _on_daemon(world: World, host: SimHost, action: DoLine) -> None:
     verb, _, daemon = action.words
     unit, after = host.units[daemon], int(action.options.get("after", 0))
     if not host.up:
-        _pass_over(host.world, action, f"{host.name} is not up")
+        _skip(world, action, f"{host.name} is not up")
     elif verb == "kill":
         unit.kill(after)
     elif verb == "pause":
@@ -134,11 +134,11 @@ def _on_daemon(host: SimHost, action: DoLine) -> None:
     elif verb == "resume":
         unit.resume()
     elif host.leaving:
-        _pass_over(host.world, action, f"{host.name} is going down")
+        _skip(world, action, f"{host.name} is going down")
     elif verb == "restart":
         unit.restart()
     elif verb == "stop":
-        host.world.troubles.note(host.name, Trouble.LEAVING)
+        world.troubles.note(host.name, Trouble.LEAVING)
         unit.stop()
     else:
         unit.start()
@@ -154,7 +154,7 @@ def _on_resource(world: World, action: DoLine) -> None:
         case (verb, *_, name):
             copies = world.copies.of(name)
             if not copies:
-                _pass_over(world, action, f"{name} runs nowhere")
+                _skip(world, action, f"{name} runs nowhere")
             for copy in copies:
                 if verb == "hang":
                     copy.hung = True
@@ -169,12 +169,12 @@ def _start_by_hand(world: World, action: DoLine, name: str, host: str) -> None:
     if resource is None:
         world.history.fail(Fault.CHECK, f'"{action.line}" cannot be done: the cluster has no resource {name} now.')
     elif not world.hosts[host].up:
-        _pass_over(world, action, f"{host} is not up")
+        _skip(world, action, f"{host} is not up")
     elif world.copies.find(host, resource):
-        _pass_over(world, action, f"{name} already runs on {host}")
+        _skip(world, action, f"{name} already runs on {host}")
     else:
         world.copies.start(RunningCopy(resource, host, by_hand=True))
 
 
-def _pass_over(world: World, action: DoLine, why: str) -> None:
+def _skip(world: World, action: DoLine, why: str) -> None:
     world.history.say(Voice.WARNING, "", f'"{action.line}" does nothing, because {why}.')

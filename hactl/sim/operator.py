@@ -1,4 +1,4 @@
-"""The person at the keyboard: runs real hactl command lines, and edits the config."""
+"""The simulated operator runs real hactl command lines, and edits the config."""
 
 import io
 from dataclasses import dataclass, field
@@ -29,12 +29,16 @@ RETRY = 1.0
 
 @dataclass
 class Invocation:
+    """One hactl command that a scenario has started. `exit` is None while it runs."""
+
     action: DoLine
     exit: int | None = None
     out: io.StringIO = field(default_factory=io.StringIO)
 
 
 class Operator:
+    """Runs a scenario's commands and config edits on a host that is up. Edits are applied in the order given."""
+
     def __init__(self, world: World) -> None:
         self._world = world
         self._history = world.history
@@ -61,7 +65,7 @@ class Operator:
         process.run(main, lambda status: self._finished(invocation, source, status))
         return invocation
 
-    def vouch(self) -> None:
+    def confirm_off(self) -> None:
         """Confirm off each node for which the cluster asks that, if the boot that it asks about is really gone."""
         state = self._world.observer.state()
         reasons = [record.reason for record in state.nodes.values()] + [
@@ -93,7 +97,7 @@ class Operator:
 
     def _apply_or_retry(self) -> bool:
         world, host = self._world, self._world.operators_host()
-        if host is None or world.etcd.reach(host.name) is not Reach.FULL or world.etcd.service is not StoreHealth.ON:
+        if host is None or world.etcd.reach(host.name) is not Reach.FULL or world.etcd.health is not StoreHealth.ON:
             world.scheduler.after(RETRY, self._apply_or_retry)
             return False
         steps, self._unapplied = self._unapplied, []

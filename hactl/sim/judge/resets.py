@@ -1,4 +1,4 @@
-"""Whether a host that was reset or fenced had given cause."""
+"""Checks that a host which was reset or fenced had given cause."""
 
 from hacore.records import keys
 from hacore.store.base import Batch
@@ -6,16 +6,18 @@ from hactl.sim.history import Fault
 from hactl.sim.world.troubles import Trouble
 from hactl.sim.world.world import World
 
-MEMORY = 70.0  # longer than any promise in a random history, with a hand-over's extra time and a dead device's
-WATCHDOG_SLACK = 1.0  # half its timeout
+MEMORY = 70.0  # This is longer than any promise in a random history, even with a hand-over and a dead device.
+WATCHDOG_SLACK = 1.0  # This is half of the watchdog's timeout.
 WATCHDOG_MEMORY = 20.0
 
 
-class Audit:
+class ResetAudit:
+    """Fails the run if a host is reset or fenced without a recent trouble that explains it."""
+
     def __init__(self, world: World) -> None:
         self._world = world
         self._troubles = world.troubles
-        self._receiving: set[str] = set()  # orders' keys
+        self._receiving: set[str] = set()  # These are the keys of the `receive` orders that exist.
         self._shortest_lock = world.scenario.config.cluster.lock_timeout
         world.on_reset = self._reset
         world.on_fence = self._fenced
@@ -25,11 +27,13 @@ class Audit:
         self._shortest_lock = min(self._shortest_lock, self._world.observer.state().config.cluster.lock_timeout)
 
     def _reset(self, host: str) -> None:
-        unsure = host in self._world.blind or any(key.startswith(f"{keys.ORDERS}{host}/") for key in self._receiving)
+        unsure = host in self._world.monitors_off or any(
+            key.startswith(f"{keys.ORDERS}{host}/") for key in self._receiving
+        )
         unstoppable = unsure or self._seen(host, Trouble.UNSTOPPABLE)
         lost_store = self._seen(host, Trouble.CUT_OFF, Trouble.STORE_AWAY)
         down = self._seen(host, Trouble.HALRM_HUNG, Trouble.WATCHDOG_HUNG)
-        if not self._world.hosts[host].notes.armed:
+        if not self._world.hosts[host].watchdog_files.armed:
             text = f"{host} was reset without cause: its watchdog had no deadline."
             self._world.history.fail(Fault.NEEDLESS_RESET, text, host)
         elif not (
@@ -38,7 +42,7 @@ class Audit:
             or (down and (lost_store or self._seen(host, Trouble.FILES_DELETED)))
             or (unstoppable and (lost_store or self._seen(host, Trouble.LEAVING, Trouble.HALRM_HUNG)))
         ):
-            self._condemn(host, "reset")
+            self._fail(host, "reset")
 
     def _fenced(self, host: str) -> None:
         if not (
@@ -47,7 +51,7 @@ class Audit:
             or (self._seen(host, Trouble.STORE_AWAY, Trouble.FILES_DELETED) and self._seen(host, Trouble.HALRM_HUNG))
             or (self._seen(host, Trouble.UNSTOPPABLE) and self._seen(host, Trouble.STORE_AWAY, Trouble.LEAVING))
         ):
-            self._condemn(host, "switched off")
+            self._fail(host, "switched off")
 
     def _hung(self, host: str) -> bool:
         lasted = self._troubles.lasted
@@ -59,7 +63,7 @@ class Audit:
     def _seen(self, host: str, *troubles: Trouble) -> bool:
         return any(self._troubles.seen(host, trouble, MEMORY) for trouble in troubles)
 
-    def _condemn(self, host: str, what: str) -> None:
+    def _fail(self, host: str, what: str) -> None:
         text = f"{host} was {what} without cause: its daemons were at work, and nothing kept it from stopping cleanly."
         self._world.history.fail(Fault.NEEDLESS_RESET, text, host)
 

@@ -77,7 +77,7 @@ def _resources(draft: ScenarioDraft) -> None:
 
 
 def _group(draft: ScenarioDraft) -> None:
-    """Its pool is no larger than it must be, so that addresses change hands. The invariant covers those."""
+    """Adds a group whose pool is no larger than it must be, so that addresses change hands under the invariant."""
     if not draft.chance(0.2):
         return
     members = {
@@ -144,7 +144,7 @@ def _faults(draft: ScenarioDraft) -> None:
             fault |= {"on": draft.host()} if draft.chance(0.5) else {}
         if fault:
             faults[name] = fault
-            draft.upset[name] = None
+            draft.maybe_given_up[name] = None
     draft.sim["faults"] = faults
 
 

@@ -2,20 +2,17 @@
 
 import asyncio
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from hacore.config.model import Ocf, OnStopFailure, Resource, Vm
 from hacore.records.nodes import Use
 from hactl.sim.engine.process import SimProcess
 from hactl.sim.world.copies import thing_of
+from hactl.sim.world.environment import Environment
 from hactl.sim.world.jobs import ORPHANED, SimJob
 from hactl.sim.world.troubles import Trouble
 from halrm.seams import AgentError, Presence, ProbeResult
 
-if TYPE_CHECKING:
-    from hactl.sim.world.world import World
-
-LOOK = 0.002  # a probe's answer is this old when it arrives
+LOOK = 0.002  # A probe's answer is this old when it arrives.
 POLLED = (Ocf, Vm)
 
 RUNNING = ProbeResult(Presence.RUNNING)
@@ -25,7 +22,9 @@ MISSING = ProbeResult(Presence.UNFIT, "it is not installed on this host")
 
 
 class SimAgent:
-    def __init__(self, world: "World", host: str, process: SimProcess) -> None:
+    """One halrm process's agent. It keeps no copies of its own, so what it started outlives the process."""
+
+    def __init__(self, world: Environment, host: str, process: SimProcess) -> None:
         self._world = world
         self._copies = world.copies
         self._jobs = world.jobs
@@ -50,7 +49,7 @@ class SimAgent:
 
     async def probe_many(self, resources: Mapping[str, Resource]) -> dict[str, ProbeResult]:
         self._process.check_alive()
-        findings = {name: self._finding(resources[name]) for name in self._worth_a_look(resources)}
+        findings = {name: self._finding(resources[name]) for name in self._maybe_running(resources)}
         await asyncio.sleep(LOOK)
         return {name: finding for name, finding in findings.items() if finding is not STOPPED}
 
@@ -111,16 +110,16 @@ class SimAgent:
         return {name: self._world.usage.get(name, Use()) for name in names if name in resources}
 
     def _finding(self, resource: Resource) -> ProbeResult:
-        if self._host in self._world.blind:
+        if self._host in self._world.monitors_off:
             return UNKNOWN
         if copy := self._copies.find(self._host, resource):
             return ProbeResult(Presence.BROKEN, ORPHANED) if copy in self._jobs.orphans else RUNNING
         return MISSING if self._jobs.faults_on(self._host, resource.name).missing else STOPPED
 
-    def _worth_a_look(self, resources: Mapping[str, Resource]) -> list[str]:
-        """Those that may be other than stopped, found without a pass over a large config where that can be done."""
+    def _maybe_running(self, resources: Mapping[str, Resource]) -> list[str]:
+        """Returns the resources that may not be stopped. It avoids a pass over a large config where it can."""
         here = [copy.resource for copy in self._copies.on(self._host)]
-        if self._host in self._world.blind or any(
+        if self._host in self._world.monitors_off or any(
             each.name not in resources or thing_of(resources[each.name]) != thing_of(each) for each in here
         ):
             return list(resources)

@@ -1,7 +1,6 @@
 """One simulated host: its power, its boots and its processes."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from hacore.config.node import NodeConfig, PeersConfig, StoreConfig
 from hacore.host.seams import Hardware, Host
@@ -14,21 +13,22 @@ from hactl.sim.history import HappeningKind, Voice
 from hactl.sim.scenario.model import Noise
 from hactl.sim.world.connection import Connection
 from hactl.sim.world.disk import Disk, ProcessFiles
+from hactl.sim.world.environment import Environment
 from hactl.sim.world.machine import SimMachine
 from hactl.sim.world.peers import PORT, SimPeers
-from hactl.sim.world.services import SERVICES
+from hactl.sim.world.services import services_of
 from hactl.sim.world.troubles import Trouble
 from hactl.sim.world.unit import SimUnit
-from hactl.sim.world.watchdog import Chip, Notes
+from hactl.sim.world.watchdog import Chip, WatchdogFiles
 
-if TYPE_CHECKING:
-    from hactl.sim.world.world import World
-
-DRIFT = {Noise.MILD: 0.0005, Noise.HARSH: 0.0049}  # each way, so that two clocks stay within 1% of each other
+# This applies each way, so that two clocks stay within 1% of each other.
+DRIFT = {Noise.MILD: 0.0005, Noise.HARSH: 0.0049}
 
 
 class SimHost:
-    def __init__(self, world: "World", name: str, facts: Hardware) -> None:
+    """A host across all of its boots. When it loses power, no process or copy of that boot survives."""
+
+    def __init__(self, world: Environment, name: str, facts: Hardware) -> None:
         self.world = world
         self.name = name
         self.facts = facts
@@ -38,19 +38,21 @@ class SimHost:
             peers=PeersConfig(f"{name}:{PORT}", "/etc/hacrm/peers.key"),
         )
         self.disk = Disk(self.config.run_dir)
-        self.notes = Notes()
-        self.units = {daemon: SimUnit(self, daemon, service) for daemon, service in SERVICES.items()}
-        self.powered = False  # also while it boots
+        self.watchdog_files = WatchdogFiles()
+        self.units: dict[str, SimUnit] = {
+            daemon: SimUnit(world, name, daemon, service, self.spawn) for daemon, service in services_of(self).items()
+        }
+        self.powered = False  # This is also true while the host boots.
         self.wrecked = False
         self.leaving: Leaving | None = None
-        self._comes_back = False  # from the shutdown that is under way
+        self._comes_back = False  # The shutdown that is under way ends in a boot.
         self.boot_id = ""
-        self.ids: set[str] = set()  # made in this boot; its epochs are among them
+        self.ids: set[str] = set()  # These ids were made in this boot, and include its epochs.
         self.clock = HostClock(world.scheduler)
         self.chip: Chip = Chip(world.scheduler, 1.0, self._reset, caused_boot=False)
         self._rate = 1 + world.random.uniform(-1, 1) * DRIFT[world.etcd.noise]
         self._processes: list[SimProcess] = []
-        self._power_cycles = 0  # a planned boot is void once this has moved
+        self._power_cycles = 0  # A planned boot is void once this has changed.
 
     @property
     def up(self) -> bool:
@@ -84,7 +86,7 @@ class SimHost:
     def power_off(self, text: str = "loses power") -> None:
         if self.powered:
             self.world.history.say(Voice.HOST, self.name, text)
-            self._go_dark()
+            self._lose_power()
 
     def shut_down(self, leaving: Leaving) -> None:
         if not self.up or self.leaving:
@@ -123,7 +125,7 @@ class SimHost:
         self.boot_id = world.new_id()
         self.clock = HostClock(world.scheduler, world.random.uniform(5, 100_000), self._rate)
         self.chip = Chip(world.scheduler, self._rate, self._reset, after_reset)
-        self.notes.boot()
+        self.watchdog_files.boot()
         world.troubles.end(self.name, Trouble.DOWN)
         world.network.set_up(self.name, True)
         world.history.say(Voice.HOST if world.scheduler.now else Voice.DETAIL, self.name, "is up")
@@ -139,10 +141,10 @@ class SimHost:
     def _reset(self) -> None:
         self.world.history.happened(HappeningKind.RESET, self.name, "is reset by its watchdog")
         self.world.on_reset(self.name)
-        self._go_dark()
+        self._lose_power()
         self.power_on(self.world.scenario.boot_time, after_reset=True)
 
-    def _go_dark(self) -> None:
+    def _lose_power(self) -> None:
         world = self.world
         self.powered, self.leaving = False, None
         self._power_cycles += 1

@@ -1,15 +1,15 @@
-"""The kernel's watchdog, the production feeder on top of it, and halrm's way to that."""
+"""The kernel's watchdog device, the real feeder on top of it, and halrm's client for that feeder."""
 
 import asyncio
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from hacore.records.events import Event, Level
 from hactl.sim.engine.process import Callback, SimProcess
 from hactl.sim.engine.scheduler import SimScheduler
-from hactl.sim.history import Voice
+from hactl.sim.history import RunHistory, Voice
 from hactl.sim.world.connection import settle
+from hactl.sim.world.unit import SimUnit
 from halrm import watchdog_client
 from halrm.seams import Acknowledgement, DeadlineStands, WatchdogError
 from halrm.watchdog import seams
@@ -18,14 +18,11 @@ from halrm.watchdog.run_dir import LOOK
 from halrm.watchdog.seams import Armed, DeadlineAlreadySet, NoWatchdog, Receipt, WatchdogSettings
 from halrm.watchdog.wire import DeadlineRequest
 
-if TYPE_CHECKING:
-    from hactl.sim.world.host import SimHost
-
-PATIENCE = 0.02  # between looks at a daemon that has not answered
+PATIENCE = 0.02  # The client checks this often on a daemon that has not answered.
 
 
 class Chip:
-    """One boot's watchdog device."""
+    """One boot's watchdog device. While it runs, it resets the host unless it is pinged within its timeout."""
 
     def __init__(self, scheduler: SimScheduler, rate: float, reset: Callable[[], None], caused_boot: bool) -> None:
         self._scheduler = scheduler
@@ -72,7 +69,7 @@ class Chip:
         return self._caused_boot
 
     def close(self) -> None:
-        """Without the magic character, as when its holder dies. The kernel counts that as a ping."""
+        """Closes the device without the magic character, as when its holder dies. The kernel counts that as a ping."""
         if self._open:
             self._open = False
             self.ping()
@@ -92,7 +89,7 @@ class Chip:
 
 
 class NoCommand:
-    """Simulated hosts have a device."""
+    """Refuses every reset_command, since simulated hosts have a device."""
 
     def validate(self, argv: tuple[str, ...]) -> None:
         raise NoWatchdog("a simulated host has no reset_command")
@@ -104,13 +101,13 @@ class NoCommand:
         return None
 
 
-class Notes:
-    """What the watchdog daemon keeps on disk."""
+class WatchdogFiles:
+    """What the watchdog daemon keeps on disk. A boot clears the deadline, and keeps the note of the last reset."""
 
     def __init__(self) -> None:
         self._armed: Armed | None = None
         self._note = self._last = ""
-        self.deleted = False  # the deadline's file is gone, and only the witness in state_dir is left
+        self.deleted = False  # The deadline's file is gone, and only the marker in state_dir is left.
 
     @property
     def armed(self) -> bool:
@@ -134,10 +131,16 @@ class Notes:
 
 
 class WatchdogDaemon:
-    def __init__(self, host: "SimHost", process: SimProcess) -> None:
+    """Runs the real feeder in a simulated process. At most one timer is pending, for the feeder's next tick."""
+
+    def __init__(
+        self, history: RunHistory, host: str, chip: Chip, watchdog_files: WatchdogFiles, process: SimProcess
+    ) -> None:
+        self._history = history
         self._host = host
+        self._notes = watchdog_files
         self._process = process
-        self._feeder = Feeder(WatchdogSettings(), process.time, host.chip, NoCommand(), host.notes, self._log)
+        self._feeder = Feeder(WatchdogSettings(), process.time, chip, NoCommand(), watchdog_files, self._log)
         self._exit: asyncio.Future[int] = process.create_future()
         self._timer: Callback | None = None
         self._due = math.inf
@@ -157,8 +160,8 @@ class WatchdogDaemon:
         settle(self._exit, 0)
 
     def restore_soon(self) -> None:
-        """The real one looks for deleted files all the time."""
-        self._process.call_later(LOOK, setattr, self._host.notes, "deleted", False)
+        """Restores the deadline's file shortly, as the real daemon does when it notices a deletion."""
+        self._process.call_later(LOOK, setattr, self._notes, "deleted", False)
 
     def serve(self, request: DeadlineRequest, answer: asyncio.Future[Receipt | NoWatchdog | None]) -> None:
         if self._exit.done():
@@ -186,18 +189,18 @@ class WatchdogDaemon:
         self._tick()
 
     def _log(self, level: seams.Level, text: str) -> None:
-        history, source = self._host.world.history, f"{self._host.name} watchdog"
+        history, source = self._history, f"{self._host} watchdog"
         if level == "info":
             history.say(Voice.DETAIL, source, text)
         else:
-            history.logged(source, Event("watchdog", text, self._host.name, level=Level(level)))
+            history.logged(source, Event("watchdog", text, self._host, level=Level(level)))
 
 
 class SimWatchdog:
     """The watchdog seam. It waits as long as the real client does."""
 
-    def __init__(self, host: "SimHost", process: SimProcess) -> None:
-        self._unit = host.units["watchdog"]
+    def __init__(self, unit: SimUnit, process: SimProcess) -> None:
+        self._unit = unit
         self._process = process
         self._turn = asyncio.Lock()
 

@@ -1,54 +1,33 @@
 """Everything that one run simulates."""
 
-from collections.abc import Callable, Mapping
-from random import Random
+from collections.abc import Mapping
 
 import tomli_w
 
 from hacore.config.model import Resource
 from hacore.host.seams import Hardware
-from hacore.records.nodes import Use
-from hactl.sim.engine.process import SimProcess
-from hactl.sim.engine.scheduler import SimScheduler
-from hactl.sim.history import RunHistory
 from hactl.sim.scenario.model import Scenario, capacity_of
-from hactl.sim.world.copies import Copies, RunningCopy
-from hactl.sim.world.etcd import Etcd, Reach
+from hactl.sim.world.copies import RunningCopy
+from hactl.sim.world.environment import Environment
+from hactl.sim.world.etcd import Reach
 from hactl.sim.world.host import SimHost
-from hactl.sim.world.jobs import SimJobs
-from hactl.sim.world.network import SimNetwork
 from hactl.sim.world.observer import Observer
-from hactl.sim.world.peers import Grant
-from hactl.sim.world.troubles import Troubles
 
 CLUSTER_FILE = "/etc/hacrm/cluster.toml"
 
 
-class World:
+class World(Environment):
+    """The environment together with its hosts. The scenario and the seed decide all that happens in it."""
+
+    hosts: dict[str, SimHost]
+
     def __init__(self, scenario: Scenario, seed: int) -> None:
-        self.scenario = scenario
-        self.random = Random(seed)
-        self.scheduler = SimScheduler()
-        self.history = RunHistory(self.scheduler)
-        self.troubles = Troubles(self.scheduler)
-        self.network = SimNetwork(scenario.hosts)
-        self.etcd = Etcd(self.scheduler, self.network, self.random, scenario.noise)
-        self.copies = Copies(self.history, self.resources)
-        self.jobs = SimJobs(self.scheduler, self.copies, self.network, self.troubles, scenario.faults)
-
-        self.usage: dict[str, Use] = {}  # by resource
-        self.metrics: dict[str, float] = {}  # as last published
-        self.blind: set[str] = set()  # hosts whose monitors cannot tell
-        self.dead_fence_devices: set[str] = set()
-        self.listeners: dict[str, tuple[SimProcess, Grant]] = {}  # the managers that hear pleas, by host
-        self.on_reset: Callable[[str], None] = lambda _: None
-        self.on_fence: Callable[[str], None] = lambda _: None
-
+        super().__init__(scenario, seed)
         self.hosts = {
             name: SimHost(self, name, Hardware(*capacity_of(scenario.config, name), _mac(number)))
             for number, name in enumerate(scenario.hosts, 1)
         }
-        self.observer = Observer(self)
+        self.observer = Observer(self.etcd, self.hosts)
 
     def boot(self) -> None:
         text = tomli_w.dumps(self.scenario.document).encode()
@@ -61,9 +40,9 @@ class World:
                 self.copies.place(RunningCopy(resource, where))
 
     def heal(self) -> None:
-        """End every fault. Only a wrecked host stays off."""
+        """Ends every fault. Only a wrecked host stays off."""
         self.jobs.heal()
-        self.blind.clear()
+        self.monitors_off.clear()
         self.jobs.without_libvirt.clear()
         self.dead_fence_devices = {name for name, host in self.hosts.items() if host.wrecked}
         self.network.heal()
@@ -77,16 +56,13 @@ class World:
         for host in self.hosts.values():
             host.kill_processes()
 
-    def new_id(self) -> str:
-        return f"{self.random.getrandbits(48):012x}"
-
     def resources(self) -> Mapping[str, Resource]:
-        """As the committed config defines them, or as the scenario does until there is one."""
+        """Returns the resources of the committed config, or those of the scenario until there is one."""
         state = self.observer.state()
         return state.catalog.resources if state.config_head else self.scenario.config.resources
 
     def operators_host(self) -> SimHost | None:
-        """Where a sensible person would log in."""
+        """Returns the host that an operator would log in to: one that is up, and if possible reaches the store."""
         up = [host for host in self.hosts.values() if host.up]
         return min(
             up, key=lambda host: (self.etcd.reach(host.name) is not Reach.FULL, bool(host.leaving)), default=None

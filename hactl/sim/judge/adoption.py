@@ -1,4 +1,4 @@
-"""When the cluster becomes answerable for a copy that was started by hand."""
+"""Decides when the cluster becomes responsible for a copy that was started by hand."""
 
 from contextlib import suppress
 
@@ -9,8 +9,8 @@ from hacore.store.base import Batch
 from hactl.sim.world.world import World
 
 
-def watch_custody(world: World) -> None:
-    """It is, once a node that was told to keep the copy has reported that its promise covers it."""
+def watch_adoptions(world: World) -> None:
+    """The cluster has adopted a copy once a node that was told to keep it reports that its promise covers it."""
 
     def on_commit(batch: Batch) -> None:
         if world.copies.any_by_hand:
@@ -29,4 +29,4 @@ def _reported(world: World, place: str, report: Report) -> None:
     order = decode(entry.value, Order)
     copy = world.copies.find(place.partition("/")[0], order.resource)
     if copy and order.id == report.order and order.action in (Action.START, Action.ADOPT):
-        world.copies.take_on(copy)
+        world.copies.adopt(copy)
