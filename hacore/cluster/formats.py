@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from hacore.cluster.state import State
 from hacore.host.seams import Host
+from hacore.local.journal_files import ENTRIES_FOLDER, journal_folder
 from hacore.records import keys
 from hacore.records.codec import format_of, why_too_new
 
@@ -33,8 +34,8 @@ def held_back_by(state: State) -> list[str]:
 
 def too_new_file(host: Host) -> str:
     """Returns an error message if one of this host's files is too new to read, or else an empty string. It blocks."""
-    run_dir = host.config.run_dir
-    for folder in (host.config.state_dir, f"{run_dir}/halrm", f"{run_dir}/halrm/charges"):
+    journal = journal_folder(host.config.run_dir)
+    for folder in (host.config.state_dir, journal, f"{journal}/{ENTRIES_FOLDER}"):
         with suppress(OSError):
             for path in (f"{folder}/{name}" for name in host.files.names(folder) if name.endswith(".json")):
                 if why := why_too_new(format_of(host.files.read(path, OPENING) or b"")):

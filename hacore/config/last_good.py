@@ -14,6 +14,7 @@ from hacore.config.node import NodeConfig, StoreConfig
 from hacore.config.node_reader import load_node
 from hacore.frozen import Frozen
 from hacore.host.seams import Files
+from hacore.local.journal_files import ENTRIES_FOLDER, journal_folder
 from hacore.records.codec import Damaged, decode, encode
 
 FOLDER = ".last-good"
@@ -100,7 +101,8 @@ class LastGood:
 
     def _owns_resources(self, config: NodeConfig) -> bool:
         with suppress(OSError):
-            return any(name.endswith(".json") for name in self._files.names(f"{config.run_dir}/halrm/charges"))
+            entries = self._files.names(f"{journal_folder(config.run_dir)}/{ENTRIES_FOLDER}")
+            return any(name.endswith(".json") for name in entries)
         return False
 
 

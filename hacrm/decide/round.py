@@ -30,9 +30,10 @@ from hacrm.decide.node.condemn import condemn_nodes
 from hacrm.decide.planning.node_infos import node_infos_of
 from hacrm.decide.planning.planner import Planner
 from hacrm.decide.requests import dispatch, removal
-from hacrm.decide.resource import copies, dependencies, failures, found, lifetime, orders, probes, stalled, targets
+from hacrm.decide.resource import copies, dependencies, failures, lifetime, orders, probes, stalled, targets
 from hacrm.decide.resource.causes import Wait
 from hacrm.decide.resource.condition import Outlook, condition_of
+from hacrm.decide.resource.observe import observe
 from hacrm.decide.resource.status import show_status
 from hacrm.decide.resource.stops import clear_ordered_stops, review_stops
 from hacrm.decide.resource.transitions.probes import probes_outdated
@@ -168,16 +169,7 @@ class Decider:
         for name in names:
             claims.note(draft, name)
         for name in names:
-            if (resource := draft.resource(name)) is None:
-                lifetime.review_removed(draft, name)
-                copies.review_copies(draft, name, claims)
-            else:
-                lifetime.review_identity(draft, resource)
-                copies.review_copies(draft, name, claims)
-                found.adopt_found(draft, resource)
-                probes.review_probes(draft, resource, claims, done)
-                failures.review_failures(draft, resource)
-            targets.review_target(draft, name, self._planner.node_infos)
+            observe(draft, name, claims, self._planner.node_infos, done)
             stalled.review_move(draft, name)
         for name in names:
             resource = draft.resource(name)

@@ -10,6 +10,7 @@ from hacore.cluster.state import State
 from hacore.cluster.status import BEATS_PER_LOCK_TIMEOUT, manager_lags
 from hacore.host.seams import Host
 from hacore.local.held_lock import HeldLock
+from hacore.local.journal_files import LOCK_FILE, journal_folder
 from hacore.records import keys
 from hacore.records.codec import Damaged, decode
 from hacore.store.base import StoreError
@@ -45,7 +46,7 @@ async def manager_is_silent(host: Host, state: State) -> bool:
 def _own_heartbeat_is_fresh(host: Host, state: State) -> bool:
     """If this node has just renewed its lock, the manager's heartbeat can be compared with that one."""
     try:
-        held = decode(host.files.read(f"{host.config.run_dir}/halrm/permit.json") or b"", HeldLock)
+        held = decode(host.files.read(f"{journal_folder(host.config.run_dir)}/{LOCK_FILE}") or b"", HeldLock)
     except (OSError, Damaged):
         return False
     return state.locks.get(host.config.name) == held.lock and 0 <= host.clock.now() - held.renewed < silence_limit(

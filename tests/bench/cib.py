@@ -72,9 +72,9 @@ class Cib:
 def after_loss(problem, node):
     """A placement problem's resources and rules, with one node just lost. It leaves out capacities and monitors."""
     agent = {"class": "ocf", "provider": "pacemaker", "type": "Dummy"}
-    cib = Cib([site.name for site in problem.sites], {"enable-startup-probes": "false"})
+    cib = Cib([node.name for node in problem.node_infos], {"enable-startup-probes": "false"})
     cib.resource("fence", {"class": "stonith", "type": "fence_bench"})
-    for item in problem.items:
+    for item in problem.workloads:
         cib.resource(item.name, agent)
     for rule in problem.rules.values():
         for number, name in enumerate(rule.resources):
@@ -83,6 +83,6 @@ def after_loss(problem, node):
                 continue
             for earlier in rule.resources[:number]:
                 cib.colocate(name, earlier, "INFINITY" if rule.affinity is Affinity.POSITIVE else "-INFINITY")
-    cib.running({item.name: item.node for item in problem.items}, agent)
+    cib.running({item.name: item.node for item in problem.workloads}, agent)
     cib.lose(node)
     return cib.text()

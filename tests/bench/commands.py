@@ -50,7 +50,7 @@ def plan_with_crm_simulate():
         _, samples = measured(argv, after_loss(problem, LOST))
         actions = ElementTree.parse(graph.name).iterfind("synapse/action_set/rsc_op[@operation='start']/primitive")
     moved = {action.get("id") for action in actions} - {"fence"}
-    lost = {item.name for item in problem.items if item.node == LOST}
+    lost = {item.name for item in problem.workloads if item.node == LOST}
     assert lost <= moved and len(moved) < 2 * len(lost), f"{len(lost)} were lost, and it would touch {len(moved)}"
     return samples
 
@@ -83,8 +83,11 @@ def _scenario(problem):
             return {"type": "node-affinity", "resources": rule.resources, "nodes": rule.nodes, "strict": rule.strict}
         return {"type": "resource-affinity", "resources": rule.resources, "affinity": rule.affinity.value}
 
-    sim = {"hosts": [site.name for site in problem.sites], "running": {item.name: item.node for item in problem.items}}
-    resources = {item.name: {"type": "vm", "domain": item.name, "memory": "512MiB"} for item in problem.items}
+    sim = {
+        "hosts": [node.name for node in problem.node_infos],
+        "running": {item.name: item.node for item in problem.workloads},
+    }
+    resources = {item.name: {"type": "vm", "domain": item.name, "memory": "512MiB"} for item in problem.workloads}
     return to_toml(
         {"resources": resources, "rules": {name: table(rule) for name, rule in problem.rules.items()}, "sim": sim}
     )

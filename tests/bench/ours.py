@@ -52,8 +52,8 @@ class Hacrm(Cluster):
     def settle(self):
         def at_rest(state):
             resting = (ResourceState.STARTED, ResourceState.STOPPED)
-            surveyed = all(node in state.probe_rounds for node in state.nodes)
-            return surveyed and all(record.status.state in resting for record in state.resources.values())
+            probed = all(node in state.probe_rounds for node in state.nodes)
+            return probed and all(record.status.state in resting for record in state.resources.values())
 
         self.lab.online(*self.hosts)
         self.lab.until(lambda state: len(state.candidates) == len(self.managers), "every manager")

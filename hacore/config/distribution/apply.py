@@ -20,9 +20,9 @@ from hacore.records.cluster import ConfigHead
 from hacore.records.codec import Damaged
 from hacore.records.events import Event, Level
 
-# A `Vet` checks the resources that are new or run differently. It may leave a mistake's file empty, and give the key as
-# NAME/KEY/KEY..., such as "db/params/port". The file and the line are then looked up from that key.
-Vet = Callable[[Sequence[Resource]], Awaitable[Sequence[Mistake]]]
+# A `Validator` checks the resources that are new or run differently. It may leave a mistake's file empty, and give the
+# key as NAME/KEY/KEY..., such as "db/params/port". The file and the line are then looked up from that key.
+Validator = Callable[[Sequence[Resource]], Awaitable[Sequence[Mistake]]]
 
 _ROUNDS = 10  # A commit is tried this many times when other hosts keep committing first.
 
@@ -39,12 +39,12 @@ class Applied(Frozen, frozen=True):
     warnings: tuple[Mistake, ...] = ()
 
 
-async def apply_local(host: Host, force: bool, vet: Vet | None = None) -> Applied:
+async def apply_local(host: Host, force: bool, validate: Validator | None = None) -> Applied:
     """Commit this host's files. Raises InvalidConfig, Refused or StoreError."""
     local = await host.machine.offload(lambda: read_local(host))
     for _ in range(_ROUNDS):
         try:
-            if applied := await _apply_once(host, local, force, vet):
+            if applied := await _apply_once(host, local, force, validate):
                 return applied
         except Damaged as error:
             raise ConfigRefused(
@@ -112,7 +112,7 @@ async def _offer(host: Host, lost: Config | None) -> ConfigHead | None:
     return await stored.read_head(host)
 
 
-async def _apply_once(host: Host, local: Local, force: bool, vet: Vet | None) -> Applied | None:
+async def _apply_once(host: Host, local: Local, force: bool, validate: Validator | None) -> Applied | None:
     baseline = await read_baseline(host)
     head = None if baseline.damage else baseline.head
     file_state = file_state_of(local, head, await stored.history(host)) if head else None
@@ -126,8 +126,8 @@ async def _apply_once(host: Host, local: Local, force: bool, vet: Vet | None) ->
         return Applied(head.revision, False, warnings=checked.warnings + await _note(host, head))
     if head and file_state and not force:
         await refuse_reverting(host, local, file_state, head)
-    if vet:
-        await _vet(vet, checked, baseline.config)
+    if validate:
+        await _validate(validate, checked, baseline.config)
     with suppress(OSError):  # reported below, when the result is noted
         await host.machine.offload(lambda: note_offer(host, local))
     if done := await _commit(host, local.texts, checked, baseline, force):
@@ -151,7 +151,7 @@ async def _parse(host: Host, texts: Mapping[str, str], baseline: Baseline) -> Ch
     return await host.machine.offload(lambda: parse(texts, nodes=baseline.enrolments.keys() or None))
 
 
-async def _vet(vet: Vet, checked: Checked, previous: Config) -> None:
+async def _validate(validate: Validator, checked: Checked, previous: Config) -> None:
     resources = [
         resource
         for name, resource in checked.config.resources.items()
@@ -162,7 +162,7 @@ async def _vet(vet: Vet, checked: Checked, previous: Config) -> None:
             [each.run for each in render_in_order(name, previous.groups[name], 0)] if name in previous.groups else []
         )
         resources += [each for each in render_in_order(name, group, 0) if group.max and each.run not in before]
-    if resources and (mistakes := await vet(resources)):
+    if resources and (mistakes := await validate(resources)):
         raise InvalidConfig(each if each.file else _located(each, checked) for each in mistakes)
 
 

@@ -20,8 +20,9 @@ from hacrm.decide.groups import instances
 from hacrm.decide.groups.review import InstanceIndex, record_of, review_groups
 from hacrm.decide.planning.node_infos import node_infos_of
 from hacrm.decide.planning.problem import problem_of
-from hacrm.decide.resource import copies, dependencies, failures, found, lifetime, targets
+from hacrm.decide.resource import dependencies, found, targets
 from hacrm.decide.resource.claims import Claims
+from hacrm.decide.resource.observe import observe
 from hacrm.decide.resource.stops import review_stops
 from hacrm.decide.resource.transitions.placement import target_set
 from hacrm.placement.model import Problem
@@ -119,20 +120,12 @@ class _Rounds:
         return draft.resource(name) != self._before.get(name) or draft.wanted(name) is not Wanted.STARTED
 
     def _observe(self, draft: Draft, names: Iterable[str]) -> None:
-        """These are the steps of `Decider._observe`, without those that wait for probes or for time to pass."""
         node_infos = node_infos_of(draft)
         for name in names:
-            if (resource := draft.resource(name)) is None:
-                lifetime.review_removed(draft, name)
-                if draft.is_left_running(name) and draft.orders(name):
-                    self._left_running[name] = min(draft.orders(name))
-                copies.review_copies(draft, name, self._claims)
-            else:
-                lifetime.review_identity(draft, resource)
-                copies.review_copies(draft, name, self._claims)
-                found.adopt_found(draft, resource)
-                failures.review_failures(draft, resource)
-            targets.review_target(draft, name, node_infos)
+            nodes = draft.orders(name)
+            observe(draft, name, self._claims, node_infos, None)
+            if nodes and draft.is_left_running(name):
+                self._left_running[name] = min(nodes)
 
     def _finish_stops(self, draft: Draft, name: str) -> None:
         """Withdraws the orders of copies that stop for good. One that restarts or moves is left to the solver."""

@@ -203,13 +203,13 @@ async def test_warnings_know_the_enrolled_nodes(one):
 
 
 async def test_vetting_sees_what_runs_differently_and_can_stop_the_commit(one):
-    async def vet(resources):
+    async def validate(resources):
         return [Mistake("", 0, f"{each.name}/command", "not installed", "install it") for each in resources]
 
     await apply(one, EXAMPLE + process("a"))
     write(one, EXAMPLE.replace("bin/serve", "bin/other") + process("a", "priority = 1") + process("b"))
     with pytest.raises(InvalidConfig) as caught:
-        await apply_local(one, False, vet)
+        await apply_local(one, False, validate)
     assert {each.key for each in caught.value.mistakes} == {"resources.b.command", "groups.api.members.app.command"}
     assert all(each.line for each in caught.value.mistakes)
     assert len(await stored.history(one)) == 1

@@ -24,7 +24,7 @@ def order(action, size, name="big"):
 
 
 def committed(draft):
-    """The keys of each commit, other than the ledger and the events. The draft's state takes them in."""
+    """The keys of each commit, other than the manager's state and the events. The draft's state takes them in."""
     commits = commits_of(draft, 0.0)
     for commit in commits:
         check([*CALLERS, *commit.guards], commit.writes)
