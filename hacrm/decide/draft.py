@@ -174,7 +174,10 @@ class Draft:
         return self.copy(name, *RUNS)
 
     def stuck(self, name: str) -> Copy | None:
-        return next((copy for copy in self.copies(name) if copy.status is Status.STOP_FAILED), None)
+        for report in self.state.reports.get(name, {}).values():
+            if report.stuck or report.status is Status.STOP_FAILED:  # This is rare, and building the copies is slow.
+                return next((copy for copy in self.copies(name) if copy.status is Status.STOP_FAILED), None)
+        return None
 
     def issue(
         self,

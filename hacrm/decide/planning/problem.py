@@ -47,11 +47,11 @@ def assemble(draft: Draft, node_infos: Mapping[str, NodeInfo], workloads: Iterab
 def workload_of(
     draft: Draft, name: str, node_infos: Mapping[str, NodeInfo], *, probes_matter: bool = True
 ) -> Workload | None:
-    resource, record, orders = draft.resource(name), draft.record(name), draft.orders(name)
-    main, stuck = draft.main(name), draft.stuck(name)
-    anchor = next((copy.node for copy in (main, stuck) if copy is not None), min(orders, default=None))
+    resource, stuck = draft.resource(name), draft.stuck(name)
     if resource is not None and not stuck and _is_to_be_placed(draft, resource, probes_matter=probes_matter):
         return _placeable(draft, resource, node_infos)
+    record, orders = draft.record(name), draft.orders(name)
+    anchor = next((copy.node for copy in (draft.main(name), stuck) if copy is not None), min(orders, default=None))
     if anchor is None and record.placement.held is not None and resource is not None:
         anchor = record.placement.held.node  # It keeps its room and its rules there.
     if anchor is None or anchor not in node_infos:
@@ -77,7 +77,7 @@ def _is_to_be_placed(draft: Draft, resource: Resource, *, probes_matter: bool) -
 
 
 def _placeable(draft: Draft, resource: Resource, node_infos: Mapping[str, NodeInfo]) -> Workload:
-    record, main = draft.record(resource.name), draft.main(resource.name)
+    record = draft.record(resource.name)
     target = record.placement.target
     if target is None or target not in node_infos:
         purpose = (
@@ -96,6 +96,7 @@ def _placeable(draft: Draft, resource: Resource, node_infos: Mapping[str, NodeIn
     if busy or node_infos[target].access is Access.CLOSED:
         mobility = Mobility.PINNED
     else:
+        main = draft.main(resource.name)
         mobility = Mobility.RUNNING if main is not None and main.node == target else Mobility.RESERVED
     return _workload(draft, resource, Purpose.STAY, mobility, target)
 
