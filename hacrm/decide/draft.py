@@ -104,7 +104,10 @@ class Draft:
         self, name: str, transition: Callable[Concatenate[Probes, P], Probes], *args: P.args, **kwargs: P.kwargs
     ) -> None:
         record = self.record(name)
-        self._put_always(name, record, replace(record, probes=transition(record.probes, *args, **kwargs)))
+        probes = transition(record.probes, *args, **kwargs)
+        # A refused resource gets no order for a copy that the probes found, so they must not count as complete.
+        put = self._put if probes.probed else self._put_always
+        put(name, record, replace(record, probes=probes))
 
     def change_failures(
         self, name: str, transition: Callable[Concatenate[Failures, P], Failures], *args: P.args, **kwargs: P.kwargs

@@ -17,7 +17,7 @@ def cannot_open(path: str, error: OSError) -> str:
         return (
             f"there is no watchdog at {path}; load the driver of this host's hardware, or else run: "
             "modprobe softdog. To load it at boot, run systemctl edit halrm-watchdog, "
-            "and add ExecStartPre=-modprobe softdog"
+            "and add ExecStartPre=-modprobe softdog under [Service]"
         )
     if error.errno in (errno.EACCES, errno.EPERM):
         return f"halrm-watchdog may not open {path}; run it as root, or in a container set watchdog.reset_command"

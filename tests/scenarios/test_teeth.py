@@ -110,7 +110,7 @@ def test_a_grant_from_only_some_managers(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "name", ["renamed-process", "renamed-ocf", "renamed-member", "renamed-while-ignored", "forget"]
+    "name", ["renamed-process", "renamed-and-back", "renamed-ocf", "renamed-member", "renamed-while-ignored", "forget"]
 )
 def test_a_start_under_a_new_name(monkeypatch, name):
     assert_caught(monkeypatch, mutations.names_are_strangers, [stored(name)])

@@ -137,7 +137,7 @@ def test_a_helper_that_restarts_does_not_undo_the_stop(host, agent):
     assert host.out("cat /run/slow.log") == "start"
 
 
-def test_followers_stop_in_their_order_and_before_what_they_follow(host, agent):
+def test_companions_stop_in_their_order_and_before_what_they_follow(host, agent):
     def service(name, links):
         return (
             f"[Unit] | {links} | {SLEEP} | ExecStop=sh -c 'echo {name} >> /run/chain; sleep 0.3; echo . >> /run/chain'"
@@ -153,9 +153,26 @@ def test_followers_stop_in_their_order_and_before_what_they_follow(host, agent):
     )
     base = managed("base.service")
     agent.start(base, 1)
-    wait_for(lambda: states(host, "relay", "front") == ["active"] * 2, "the followers")
+    wait_for(lambda: states(host, "relay", "front") == ["active"] * 2, "the companions")
     agent.stop(base, limit=10)
     assert host.out("cat /run/chain").split() == ["front", ".", "relay", ".", "base", "."]
+
+
+def test_companions_that_it_upholds_do_not_keep_it_from_stopping(host, agent):
+    companion = f"[Unit] | StartLimitIntervalSec=0 | Wants=hub.service | After=hub.service {{}} | {SLEEP}".format
+    install(
+        host,
+        {
+            "hub.service": f"[Unit] | Upholds=inner.service outer.service | {SLEEP}",
+            "inner.service": companion(""),
+            "outer.service": companion("inner.service") + " | ExecStop=sleep 1",
+        },
+    )
+    hub = managed("hub.service")
+    agent.start(hub, 1)
+    wait_for(lambda: states(host, "inner", "outer") == ["active"] * 2, "the companions")
+    agent.stop(hub, limit=15)
+    assert states(host, "hub", "inner", "outer") == ["inactive"] * 3
 
 
 def test_vetting_finds_what_the_host_starts_at_boot(host, agent):

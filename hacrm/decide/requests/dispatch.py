@@ -1,6 +1,6 @@
 """Operators' commands: what each changes, or why it is refused."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 
 from msgspec.structs import replace
@@ -105,10 +105,17 @@ def _check_name(kind: str, name: str, known: Collection[str]) -> None:
 
 
 def _check_not_refused(draft: Draft, command: Command) -> None:
-    """These commands would have no effect. `stop`, `ignore` and `forget` remain a way out."""
-    names = (
-        (command.resource,) if isinstance(command, Move) else command.resources if isinstance(command, Clear) else ()
-    )
+    """Refuses what would have no effect. A wish remains a way out, once there is a record to keep it in."""
+    match command:
+        case Move():
+            names: Sequence[str] = [command.resource]
+        case Clear():
+            names = command.resources
+        case SetState():
+            resources = draft.catalog.resources
+            names = [name for name in command.resources if draft.record(name).lifetime.uid != resources[name].uid]
+        case _:
+            return
     if name := next((name for name in names if name in draft.refused), None):
         raise RequestRefused(f"{name}: {REFUSED}")
 

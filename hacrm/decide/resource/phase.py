@@ -5,9 +5,10 @@ The phase is never stored. It follows from the resource's orders, the nodes' rep
     UNPLACED -> PLACED -> STARTING -> RUNNING -> STOP_DUE -> STOPPING -> STOPPED, GAVE_UP, HELD, PLACED or UNPLACED
                 FOUND --> STARTING    RUNNING -> MOVE_DUE -> MIGRATING -> STARTING
 
-A resource that fails with no restart left goes round once: it loses its target and is STOP_DUE, then STOPPING. When
-its node confirms the stop, the solver gives it another target, and it is PLACED and then STARTING there. One whose
-node dies keeps its phase until that node's epoch has ended. `copies.py` then withdraws the order, and it is UNPLACED.
+A resource that fails with no restart left goes round once. It loses its target, and the solver gives it another at
+once. `stops.py` sees the failure, so it is STOP_DUE and then STOPPING. When its node confirms the stop, `copies.py`
+withdraws the order, and it is PLACED and then STARTING on the new target. One whose node dies keeps its phase until
+that node's epoch has ended. `copies.py` then withdraws the order, and it is UNPLACED.
 """
 
 from enum import Enum, auto

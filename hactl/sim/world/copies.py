@@ -53,7 +53,7 @@ class Copies:
         """`defined` gives the resources that the config has at the moment."""
         self._history = history
         self._defined = defined
-        self._has_run: set[tuple[str, str]] = set()  # This holds each name with the work that it has done.
+        self._has_run: defaultdict[str, set[str]] = defaultdict(set)  # This maps work to the names that have done it.
         # The inner key is the result of `thing_of`.
         self._by_host: defaultdict[str, dict[str, RunningCopy]] = defaultdict(dict)
         self._by_name: defaultdict[str, list[RunningCopy]] = defaultdict(list)
@@ -81,7 +81,10 @@ class Copies:
         self._by_host[copy.host][thing] = copy
         self._by_name[copy.resource.name].append(copy)
         self._by_work[_work_of(copy.resource)].append(copy)
-        self._has_run.add((copy.resource.name, _work_of(copy.resource)))
+        names = self._has_run[_work_of(copy.resource)]
+        if names and copy.resource.name not in names:
+            names.intersection_update(self._defined())  # A name that has left the config is new if it comes back.
+        names.add(copy.resource.name)
         self.any_by_hand |= copy.by_hand
 
     def start(self, copy: RunningCopy) -> None:
@@ -132,7 +135,7 @@ class Copies:
         resource, work = copy.resource, _work_of(copy.resource)
         alike = [other for other in self._by_work[work] if other.resource.name != resource.name]
         if alike and isinstance(resource.run, Process | Ocf):
-            alike = [] if (resource.name, work) in self._has_run else self._old_names(resource, alike)
+            alike = [] if resource.name in self._has_run[work] else self._old_names(resource, alike)
         return [other for other in self._by_name[resource.name] if other is not copy] + alike
 
     def _old_names(self, resource: Resource, alike: list[RunningCopy]) -> list[RunningCopy]:

@@ -20,7 +20,7 @@ class Owned:
     expected: tuple[UnitFacts, ...]  # A start brings up these other units. Jobs are not among them.
     triggered: frozenset[str]
     undecided: tuple[tuple[str, str], ...]  # Each is a target, and a unit that may be its member or may be shared.
-    followers: frozenset[str]  # These are owned only because they would start the resource again.
+    companions: frozenset[str]  # These are owned only because they would start the resource again.
 
     @property
     def busy(self) -> list[UnitFacts]:
@@ -38,10 +38,10 @@ def owned_by(graph: Graph, name: str, managed: Container[str] = (), earlier: Ite
     """
     root = graph[name]
     units, apart = _gather(graph, root, managed)
-    followers: set[str] = set()
-    while found := next(_followers(graph, units, managed), None):
+    companions: set[str] = set()
+    while found := next(_companions(graph, units, managed), None):
         more, bound = _gather(graph, found, managed)
-        followers |= more.keys() - units.keys()
+        companions |= more.keys() - units.keys()
         units |= more
         apart += [each for each in bound if each.name not in units]
     theirs = {each for other in apart for each in _gather(graph, other, managed)[0]}
@@ -56,9 +56,9 @@ def owned_by(graph: Graph, name: str, managed: Container[str] = (), earlier: Ite
         if member.name in target.enabled or not starts_at_boot(graph, member, units)
     )
     # What a target wants and stops is its member, so its crash must be seen.
-    unwatched = followers - {member.name for target in units.values() for member in _wanted(graph, target)}
+    unwatched = companions - {member.name for target in units.values() for member in _wanted(graph, target)}
     expected = _expected(graph, root, {each: unit for each, unit in units.items() if each not in unwatched}, triggered)
-    return Owned(root, units, expected, frozenset(triggered), undecided, frozenset(followers))
+    return Owned(root, units, expected, frozenset(triggered), undecided, frozenset(companions))
 
 
 def _gather(graph: Graph, root: UnitFacts, managed: Container[str]) -> tuple[dict[str, UnitFacts], list[UnitFacts]]:
@@ -81,7 +81,7 @@ def _gather(graph: Graph, root: UnitFacts, managed: Container[str]) -> tuple[dic
     return units, apart
 
 
-def _followers(graph: Graph, units: Mapping[str, UnitFacts], managed: Container[str]) -> Iterator[UnitFacts]:
+def _companions(graph: Graph, units: Mapping[str, UnitFacts], managed: Container[str]) -> Iterator[UnitFacts]:
     """Yields what the units pull in that would start them again if it stayed behind, such as a service's own socket."""
 
     def follows(unit: UnitFacts, *, is_job: bool = False) -> bool:

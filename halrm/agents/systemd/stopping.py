@@ -7,28 +7,30 @@ from halrm.agents.systemd.ownership import Owned
 
 
 def next_to_stop(owned: Owned) -> list[UnitFacts]:
-    """Returns the units to stop next. Triggers and followers go first, or they would start the others again.
+    """Returns the units to stop next. Triggers and companions go first, or they would start the others again.
 
     Then systemd's own order holds. It has to be kept here as well, since at shutdown the units' stops are queued behind
     this very daemon.
     """
-    busy, early = owned.busy, _early_followers(owned)
+    busy, early = owned.busy, _early_companions(owned)
     first = [unit for unit in busy if unit.kind in TRIGGERS]
-    if len(free := _not_awaited(early)) < len(early):
-        # The root has to wait for the next wave, since its stop takes along the parts that the other followers need.
+    upheld = {name for unit in busy for name in unit.links.get("Upholds", ())}
+    if len(free := _not_awaited(early)) < len(early) and upheld.isdisjoint(unit.name for unit in free):
+        # The root has to wait for the next wave, since its stop takes along the parts that the other companions need.
+        # It cannot wait for a companion that is upheld, which would only be started again.
         return [unit for unit in first if unit.state.job_type != "stop"] + free
     first += [unit for unit in reversed(busy) if unit not in first and (unit in early or unit is owned.root)]
     return [unit for unit in first if unit.state.job_type != "stop"] or _not_awaited(busy)
 
 
-def _early_followers(owned: Owned) -> list[UnitFacts]:
-    """Returns the followers that the resource's own work does not need, even through another follower."""
-    followers = [unit for unit in owned.busy if unit.name in owned.followers and unit.kind not in TRIGGERS]
-    # A target is ordered after all that it wants, but has no work that could need a follower.
-    late = [unit for unit in owned.busy if unit.name not in owned.followers and unit.kind != "target"]
+def _early_companions(owned: Owned) -> list[UnitFacts]:
+    """Returns the companions that the resource's own work does not need, even through another companion."""
+    companions = [unit for unit in owned.busy if unit.name in owned.companions and unit.kind not in TRIGGERS]
+    # A target is ordered after all that it wants, but has no work that could need a companion.
+    late = [unit for unit in owned.busy if unit.name not in owned.companions and unit.kind != "target"]
     for unit in late:
-        late += [each for each in followers if each not in late and each.name in unit.links.get("After", ())]
-    return [unit for unit in followers if unit not in late]
+        late += [each for each in companions if each not in late and each.name in unit.links.get("After", ())]
+    return [unit for unit in companions if unit not in late]
 
 
 def _not_awaited(units: list[UnitFacts]) -> list[UnitFacts]:

@@ -5,13 +5,16 @@ from msgspec.structs import replace
 
 from hacore.cluster.catalog import digest_of
 from hacore.cluster.state import State
-from hacore.config.model import Resource, Vm
+from hacore.config.model import Config, Resource, Vm, Wanted
 from hacore.records.locks import Ending, Lock, Terms
 from hacore.records.orders import Action, Order, Report, Status
+from hacore.records.requests import SetState
 from hacore.records.resources import Lifetime, Probes, ResourceRecord
 from hacrm.decide.draft import Draft
 from hacrm.decide.invariants import Breach, breaches_of
-from hacrm.decide.resource.transitions.probes import probes_outdated
+from hacrm.decide.planning.planner import Planner
+from hacrm.decide.requests.dispatch import answer
+from hacrm.decide.resource.transitions.probes import probes_completed, probes_outdated, probes_requested
 from hactl.sim.history import Fault
 from hactl.sim.scenario.verbs import parse_action
 from tests.scenarios import mutations
@@ -96,6 +99,15 @@ def test_a_refused_resource_keeps_its_orders_but_still_has_to_be_probed_again():
     draft.withdraw("guest", "a")
     draft.change_probes("guest", probes_outdated)
     assert (draft.changed_orders, draft.changed_records["guest"].probes) == ({}, Probes())
+    draft.change_probes("guest", probes_requested, "digest", 1)
+    draft.change_probes("guest", probes_completed)
+    assert draft.record("guest").probes == Probes(probing="digest", round=1)
+
+
+def test_a_wish_that_could_not_be_kept_is_refused():
+    state = State(config=Config(resources={"guest": replace(GUEST, uid="new")}))
+    given = answer(Draft(state, 0.0, refused={"guest"}), Planner(), SetState(("guest",), Wanted.STOPPED))
+    assert not given.accepted and "a bug in hacrm" in given.text
 
 
 def test_a_breach_is_refused_and_reported_while_the_manager_recovers_the_rest(monkeypatch):

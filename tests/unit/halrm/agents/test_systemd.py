@@ -120,21 +120,21 @@ def test_a_job_that_pulls_it_in_needs_no_order_to_be_owned_but_an_engine_does(tr
 
 
 @pytest.mark.parametrize(("root", "presence"), [("a.target", Presence.BROKEN), ("a.service", Presence.RUNNING)])
-def test_the_crash_of_a_follower_counts_only_if_a_target_wants_it(root, presence):
-    follower = unit("c.service", "failed", Requires="b.service", After="b.service")
-    owned = own(unit(root, Wants="b.service c.service"), unit("b.service", PartOf=root), follower)
+def test_the_crash_of_a_companion_counts_only_if_a_target_wants_it(root, presence):
+    companion = unit("c.service", "failed", Requires="b.service", After="b.service")
+    owned = own(unit(root, Wants="b.service c.service"), unit("b.service", PartOf=root), companion)
     assert judge(owned)[0].presence is presence
 
 
 @pytest.mark.parametrize(("after", "first"), [("", ["c.service", "a.service"]), ("c.service", ["a.service"])])
-def test_a_follower_stops_first_unless_the_unit_needs_it(after, first):
+def test_a_companion_stops_first_unless_the_unit_needs_it(after, first):
     root, part = unit("a.service", Wants="b.service c.service", After=after), unit("b.service", PartOf="a.service")
     owned = own(root, part, unit("c.service", Wants="b.service", After="b.service"))
     assert [each.name for each in next_to_stop(owned)] == first
 
 
 @pytest.mark.parametrize(("after", "first"), [("", "d.service"), ("d.service", "a.service")])
-def test_followers_keep_their_order_among_themselves(after, first):
+def test_companions_keep_their_order_among_themselves(after, first):
     root = unit("a.service", Wants="b.service c.service d.service", After=after)
     proxy = unit("c.service", Wants="b.service", After="b.service")
     app = unit("d.service", Wants="b.service", After="b.service c.service")
