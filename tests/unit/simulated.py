@@ -82,6 +82,8 @@ class Versions:
         patch.setattr(migrations, "known", self._known)
         for host in cluster.world.hosts.values():
             host.spawn = self._noting(host.name, host.spawn)
+            for unit in host.units.values():
+                patch.setattr(unit, "_spawn", host.spawn)
 
     def _noting(self, name, spawn):
         def noted(source):
