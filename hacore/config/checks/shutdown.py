@@ -12,6 +12,14 @@ _WHY = f"systemd forces a shutdown after 30m, of which hacrm can use {format_dur
 
 def check_shutdown(settings: Settings, resources: Mapping[Path, Resource], found: Findings) -> None:
     """`resources` holds one resource for each table."""
+    # Most resources wait for no other and stop quickly. Leaving them out saves a tenth of the time on a large config.
+    awaited = {name for each in resources.values() for name in each.requires + each.after}
+    quick = SHUTDOWN_LIMIT - settings.shutdown_timeout - BETWEEN_STOPS
+    resources = {
+        path: each
+        for path, each in resources.items()
+        if each.requires or each.after or each.name in awaited or each.stop_timeout > quick
+    }
     chains = Chains(resources.values())
     drain = chains.drain_time(settings.shutdown_timeout)
     if drain < settings.shutdown_timeout:
