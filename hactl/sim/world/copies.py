@@ -57,7 +57,9 @@ class Copies:
         # The inner key is the result of `thing_of`.
         self._by_host: defaultdict[str, dict[str, RunningCopy]] = defaultdict(dict)
         self._by_name: defaultdict[str, list[RunningCopy]] = defaultdict(list)
-        self._by_work: defaultdict[str, list[RunningCopy]] = defaultdict(list)
+        self._by_work: defaultdict[str, dict[str, list[RunningCopy]]] = defaultdict(dict)  # The inner key is a name.
+        self._config_seen: Mapping[str, Resource] | None = None
+        self._meant_to_do: defaultdict[str, set[str]] = defaultdict(set)  # This maps work to its names in that config.
         self.any_by_hand = False
 
     def find(self, host: str, resource: Resource) -> RunningCopy | None:
@@ -80,10 +82,10 @@ class Copies:
         thing = thing_of(copy.resource)
         self._by_host[copy.host][thing] = copy
         self._by_name[copy.resource.name].append(copy)
-        self._by_work[_work_of(copy.resource)].append(copy)
+        self._index_work(copy)
         names = self._has_run[_work_of(copy.resource)]
         if names and copy.resource.name not in names:
-            names.intersection_update(self._defined())  # A name that has left the config is new if it comes back.
+            self._follow_config()
         names.add(copy.resource.name)
         self.any_by_hand |= copy.by_hand
 
@@ -112,7 +114,9 @@ class Copies:
         """The same thing is now managed under another name."""
         self._by_name[copy.resource.name].remove(copy)
         self._by_name[resource.name].append(copy)
+        self._unindex_work(copy)
         copy.resource = resource
+        self._index_work(copy)
 
     def adopt(self, copy: RunningCopy) -> None:
         """Makes the cluster responsible for a copy that was started by hand, if that is the only one."""
@@ -133,26 +137,48 @@ class Copies:
 
     def _rivals(self, copy: RunningCopy) -> list[RunningCopy]:
         resource, work = copy.resource, _work_of(copy.resource)
-        alike = [other for other in self._by_work[work] if other.resource.name != resource.name]
-        if alike and isinstance(resource.run, Process | Ocf):
-            alike = [] if resource.name in self._has_run[work] else self._old_names(resource, alike)
+        doing = self._by_work[work]
+        if len(doing) > (resource.name in doing) and isinstance(resource.run, Process | Ocf):
+            names = [] if resource.name in self._has_run[work] else self._old_names(resource.name, work)
+        else:
+            names = list(doing)
+        alike = [other for name in names if name != resource.name for other in doing[name]]
         return [other for other in self._by_name[resource.name] if other is not copy] + alike
 
-    def _old_names(self, resource: Resource, alike: list[RunningCopy]) -> list[RunningCopy]:
-        """Returns the copies whose work the config has passed on to this resource. A group's instances share theirs."""
-        defined, (group, _, instance) = self._defined(), resource.name.rpartition("/")[0].partition("/")
+    def _old_names(self, name: str, work: str) -> list[str]:
+        """Returns the names that still do work that the config has passed on. A group's instances share theirs."""
+        self._follow_config()
+        group, _, instance = name.rpartition("/")[0].partition("/")
         return [
             other
-            for other in alike
-            if not other.resource.name.startswith(f"{group}/") or other.resource.name.startswith(f"{group}/{instance}/")
-            if other.resource.name not in defined or _work_of(defined[other.resource.name]) != _work_of(resource)
+            for other in sorted(self._by_work[work].keys() - self._meant_to_do[work])
+            if not other.startswith(f"{group}/") or other.startswith(f"{group}/{instance}/")
         ]
+
+    def _follow_config(self) -> None:
+        if (defined := self._defined()) is self._config_seen:
+            return
+        self._config_seen, self._meant_to_do = defined, defaultdict(set)
+        for name, resource in defined.items():
+            self._meant_to_do[_work_of(resource)].add(name)
+        for names in self._has_run.values():
+            # A name that has left the config is new if it comes back.
+            names.difference_update([name for name in names if name not in defined])
+
+    def _index_work(self, copy: RunningCopy) -> None:
+        self._by_work[_work_of(copy.resource)].setdefault(copy.resource.name, []).append(copy)
+
+    def _unindex_work(self, copy: RunningCopy) -> None:
+        doing, name = self._by_work[_work_of(copy.resource)], copy.resource.name
+        doing[name].remove(copy)
+        if not doing[name]:
+            del doing[name]
 
     def _take_away(self, copy: RunningCopy) -> None:
         thing = thing_of(copy.resource)
         del self._by_host[copy.host][thing]
         self._by_name[copy.resource.name].remove(copy)
-        self._by_work[_work_of(copy.resource)].remove(copy)
+        self._unindex_work(copy)
         for waiter in copy.waiters:
             if not waiter.done():
                 waiter.set_result(None)
