@@ -14,9 +14,9 @@ def restart(lab, host, number):
         before = host.pid(daemon)
         host.signal(daemon, number)
         wait_until(lambda: host.pid(daemon) not in (None, before), f"{daemon} to be back")  # noqa: B023
-    wait_until(
-        lambda: host.path("/run/hacrm/halrm.pid").read_text() == host.path("/run/lab/halrm.pid").read_text(), "it"
-    )
+    # If run_dir was deleted, there is no pid file until the new daemon writes one.
+    own, supervised = host.path("/run/hacrm/halrm.pid"), host.path("/run/lab/halrm.pid")
+    wait_until(lambda: own.exists() and own.read_text() == supervised.read_text(), "it")
     lab.heartbeat(host)
 
 
