@@ -35,11 +35,14 @@ def test_a_slow_database_over_a_mount_is_stopped_in_order_and_costs_no_reset(lab
 
 
 def test_a_wrapper_that_was_killed_blocks_until_the_operator_does_what_status_says(lab):
-    lab = lab()
+    lab = lab(timings=DEFAULT)
     lab.start(f"{lab.witness.resource('app')}force = false\n")
-    first = lab.started("app")
-    lab[first.node].signal("halrm", signal.SIGKILL)
-    owner = lab.others(lab[first.node])[0]
+    first = lab[lab.started("app").node]
+    killed = first.pid("halrm")
+    first.signal("halrm", signal.SIGKILL)
+    wait_until(lambda: first.pid("halrm") not in (None, killed), "halrm to be back")
+    lab.heartbeat(first)
+    owner = lab.others(first)[0]
     copy = lab.place("app", owner)
     os.kill(owner.processes()[copy.pid], signal.SIGKILL)
 
