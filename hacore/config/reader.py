@@ -1,11 +1,10 @@
 """Reads cluster.toml and cluster.d/*.toml."""
 
-import gc
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from hacore.collector import collector_paused
 from hacore.config.checks.contradictions import check_contradictions
 from hacore.config.checks.fences import check_fences
 from hacore.config.checks.fit import check_fit
@@ -37,19 +36,7 @@ class Checked:
         return locate([UnlocatedMistake(path, message, fix)], self.documents)[0]
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Pauses the garbage collector, which took a third of the time on a large config. Reading makes no cycles."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
-
-
-@_collector_paused()
+@collector_paused()
 def parse(texts: Mapping[str, str], ignore: Collection[str] = (), nodes: Collection[str] | None = None) -> Checked:
     """`ignore` names top-level tables that are someone else's, and `nodes` the enrolled nodes where they are known.
 

@@ -18,7 +18,8 @@ def check_references(config: Config, written: Mapping[str, Any], found: Findings
         if name in resources:
             found.error(("groups", name), "a resource has the same name", "rename one, since a rule may name either")
     for name, table in resources.items():
-        _check_order(table, ("resources", name), (resources,), groups, found)
+        if isinstance(table, dict) and ("after" in table or "requires" in table):
+            _check_order(table, ("resources", name), (resources,), groups, found)
     either = resources | groups
     for name, table in written.get("rules", {}).items():
         for place, each in _names(table, "resources"):

@@ -21,6 +21,7 @@ _RETRY_BYTES = 4 * 2**20  # The retries together parse at most this much text.
 _PROSE = re.compile(rf"{STRING}|#.*")
 _DOTS = re.compile(rf"\.(?:[^.\n=,]*+\.){{{MAX_NESTING}}}")
 _BRACKET = re.compile(r"[\[\]{}]")
+_STEPS = {"[": 1, "{": 1, "]": -1, "}": -1}
 _HEADER = re.compile(r"[ \t]*\[[^\n,=]*\][ \t]*(?:#.*)?|\[[A-Za-z].*")
 _UNQUOTED_TABLE = re.compile(
     r"\s*\[\s*((?:groups\.[\w-]+\.members)|\w+)\.([\w.-]*:[\w.:-]*?)(\.check|\.env|\.params)?\s*\]"
@@ -111,13 +112,13 @@ def _past_limits(name: str, text: str) -> Mistake | None:
     if len(text) > MAX_BYTES:
         return too_large(name)
     bare = _PROSE.sub("", text)
-    depths = accumulate(1 if bracket in "[{" else -1 for bracket in _BRACKET.findall(bare))
-    if not any(depth > MAX_NESTING for depth in depths) and not _DOTS.search(bare):
+    depths = accumulate(map(_STEPS.__getitem__, _BRACKET.findall(bare)))
+    if max(depths, default=0) <= MAX_NESTING and not _DOTS.search(bare):
         return None
     bare = _PROSE.sub(lambda match: "\n" * match[0].count("\n"), text)
     deep, depth = _DOTS.search(bare), 0
     for bracket in () if deep else _BRACKET.finditer(bare):
-        depth += 1 if bracket[0] in "[{" else -1
+        depth += _STEPS[bracket[0]]
         if depth > MAX_NESTING:
             deep = bracket
             break

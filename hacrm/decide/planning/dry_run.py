@@ -90,7 +90,7 @@ class _Rounds:
     def next_round(self) -> bool:
         """Returns whether the round changed anything."""
         state, draft = self._state, Draft(self._state, self._now)
-        known = {*draft.catalog.resources, *state.orders}
+        known = {**draft.catalog.resources, **state.orders}
         self._names.update(name for name in known if self._is_touched(draft, name))
         if self._names:  # Otherwise nothing is leaving or ignored, so no claim can be in the way.
             for name in {*state.orders, *self._claims.held}:

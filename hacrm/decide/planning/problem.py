@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from hacore.cluster.state import State
 from hacore.config.model import Resource, Scheduler, Vm, Wanted
 from hacore.records.orders import Action
-from hacrm.decide.draft import Draft
+from hacrm.decide.draft import RUNS, Draft
 from hacrm.decide.planning.node_infos import node_infos_of
 from hacrm.decide.resource import dependencies
 from hacrm.decide.resource.migration import backs_off
@@ -20,9 +20,8 @@ def problem_of(state: State, now: float) -> Problem:
     """For a look ahead: what is only waiting for its probes counts as ready to start."""
     draft = Draft(state, now)
     node_infos = node_infos_of(draft)
-    workloads = (
-        workload_of(draft, name, node_infos, probes_matter=False) for name in {*draft.catalog.resources, *state.orders}
-    )
+    names = {**draft.catalog.resources, **state.orders}  # A set's order would be slower to read and to sort.
+    workloads = (workload_of(draft, name, node_infos, probes_matter=False) for name in names)
     return assemble(draft, node_infos, (workload for workload in workloads if workload is not None))
 
 
@@ -96,30 +95,32 @@ def _placeable(draft: Draft, resource: Resource, node_infos: Mapping[str, NodeIn
     if busy or node_infos[target].access is Access.CLOSED:
         mobility = Mobility.PINNED
     else:
-        main = draft.main(resource.name)
-        mobility = Mobility.RUNNING if main is not None and main.node == target else Mobility.RESERVED
+        order = draft.orders(resource.name).get(target)
+        mobility = Mobility.RUNNING if order is not None and order.action in RUNS else Mobility.RESERVED
     return _workload(draft, resource, Purpose.STAY, mobility, target)
 
 
 def _workload(draft: Draft, resource: Resource, purpose: Purpose, mobility: Mobility, node: str | None) -> Workload:
-    record = draft.record(resource.name)
-    known = draft.state.sizes.values() if isinstance(resource.run, Vm) else ()
-    defined = [sizes.resources[resource.name] for sizes in known if resource.name in sizes.resources]
+    name, record = resource.name, draft.record(resource.name)
+    live, cpu, memory = isinstance(resource.run, Vm), resource.cpu, resource.memory
+    if live and (defined := [each.resources[name] for each in draft.state.sizes.values() if name in each.resources]):
+        cpu, memory = cpu or max(size.cpu for size in defined), memory or max(size.memory for size in defined)
+    orders, failures = draft.orders(name), record.failures.nodes
     return Workload(
-        resource.name,
+        name,
         purpose,
         mobility,
         node,
-        leaving=tuple(sorted(each for each in draft.orders(resource.name) if each != node)),
-        live=isinstance(resource.run, Vm),
+        leaving=tuple(sorted([each for each in orders if each != node])),
+        live=live,
         priority=resource.priority,
         failback=resource.failback,
-        cpu=resource.cpu or max((size.cpu for size in defined), default=0.0),
-        memory=resource.memory or max((size.memory for size in defined), default=0),
+        cpu=cpu,
+        memory=memory,
         requires=dependencies.requirements(draft, resource),
         last=record.placement.last if node is None else None,
         home=record.placement.home,
-        avoid=tuple(sorted({failure.node for failure in record.failures.nodes})),
+        avoid=tuple(sorted({failure.node for failure in failures})) if failures else (),
     )
 
 

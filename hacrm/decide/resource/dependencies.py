@@ -16,6 +16,8 @@ from hacrm.decide.resource.probes import is_probed
 
 def requirements(draft: Draft, resource: Resource) -> tuple[str, ...]:
     """An ignored resource is left out of every rule."""
+    if not resource.requires:  # Most require nothing, and this is asked of every resource.
+        return ()
     return tuple(name for name in resource.requires if draft.wanted(name) is not Wanted.IGNORED)
 
 

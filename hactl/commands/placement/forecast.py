@@ -46,13 +46,13 @@ def forecast_of(state: State, config: Config, lost: Collection[str], drained: Co
     draft = Draft(state, state.manager_state.time)
     running = {name: _node_of(draft, name) for name in sorted(state.orders)}
     definitions = {name: state.orders[name][node].resource.run for name, node in running.items()}
-    known = {*state.catalog.resources, *state.resources}
+    known = [*state.catalog.resources, *state.resources]
 
     run = dry_run(state, config)
     plan = outcome(with_drained(with_lost(run.problem, lost), drained))
     resources = state.catalog.resources
     left_running = {name: node for name, node in run.left_running.items() if node not in lost}
-    placement = {**dict.fromkeys({*known, *resources, *running}), **left_running, **plan.placement}
+    placement = {**dict.fromkeys([*known, *resources, *running]), **left_running, **plan.placement}
 
     managed = {name: node for name, node in running.items() if node not in lost and name not in run.left_running}
     ignored = {each.name for each in run.problem.workloads if each.mobility is Mobility.LINGERING}
@@ -73,7 +73,8 @@ def forecast_of(state: State, config: Config, lost: Collection[str], drained: Co
 
 def _node_of(draft: Draft, name: str) -> str:
     """Returns the node that `hactl status` shows for a resource that has an order."""
-    shown, orders = draft.record(name).status.node, draft.orders(name)
+    orders = draft.orders(name)
+    shown = draft.record(name).status.node if len(orders) > 1 else None
     return shown if shown is not None and shown in orders else min(orders)
 
 

@@ -1,9 +1,12 @@
 """`hactl plan`."""
 
+from collections.abc import Awaitable, Sequence
+
 import click
 
 from hacore.cluster.state import State
 from hacore.cluster.status import node_names
+from hacore.collector import collector_paused
 from hacore.config.model import Config
 from hactl.cli.call import Call
 from hactl.cli.command import command
@@ -19,13 +22,38 @@ from hactl.commands.words import INEXACT
 @click.option(
     "--from", "file", metavar="FILE", type=click.Path(readable=False), help="Start from a scenario file instead."
 )
-async def plan(call: Call, lost: tuple[str, ...], drain: tuple[str, ...], file: str | None) -> Forecast:
+def plan(call: Call, lost: Sequence[str], drain: Sequence[str], file: str | None) -> Forecast | Awaitable[Forecast]:
     """Show what would happen, without doing it.
 
     It looks at the live cluster under this host's config files, so it shows what `hactl apply` would do. With --from it
     needs no cluster; `hactl snapshot` makes such a file.
     """
-    state, config, warnings = await _read(call, file)
+    return _of_cluster(call, lost, drain) if file is None else _of_file(call, file, lost, drain)
+
+
+# The imports are local because each source needs much that the other does not. A file needs no event loop either.
+async def _of_cluster(call: Call, lost: Sequence[str], drain: Sequence[str]) -> Forecast:
+    from hactl.commands.placement.live import read_live
+
+    state, config, warnings = await read_live(call)
+    return _plan(call, state, config, lost, drain, warnings)
+
+
+@collector_paused()
+def _of_file(call: Call, file: str, lost: Sequence[str], drain: Sequence[str]) -> Forecast:
+    if not call.real:
+        raise Failure("--from reads a file of the real host, which a scenario cannot do.", Exit.USAGE)
+    from hactl.commands.placement.scenario_state import state_of
+    from hactl.sim.scenario.reader import read_scenario
+
+    scenario = read_scenario(file)
+    return _plan(call, state_of(scenario), scenario.config, lost, drain, [])
+
+
+@collector_paused()
+def _plan(
+    call: Call, state: State, config: Config, lost: Sequence[str], drain: Sequence[str], warnings: list[str]
+) -> Forecast:
     nodes = node_names(state)
     for node in (*lost, *drain):
         if node not in nodes:
@@ -34,21 +62,6 @@ async def plan(call: Call, lost: tuple[str, ...], drain: tuple[str, ...], file: 
     forecast.warnings = warnings
     _show(call, forecast)
     return forecast
-
-
-async def _read(call: Call, file: str | None) -> tuple[State, Config, list[str]]:
-    # The imports are local because each source needs much that the other does not.
-    if file is None:
-        from hactl.commands.placement.live import read_live
-
-        return await read_live(call)
-    if not call.real:
-        raise Failure("--from reads a file of the real host, which a scenario cannot do.", Exit.USAGE)
-    from hactl.commands.placement.scenario_state import state_of
-    from hactl.sim.scenario.reader import read_scenario
-
-    scenario = read_scenario(file)
-    return state_of(scenario), scenario.config, []
 
 
 def _show(call: Call, forecast: Forecast) -> None:

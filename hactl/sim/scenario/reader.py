@@ -71,7 +71,7 @@ def _read_sim(sim: object, tables: Table, found: Findings, *, check_edits: bool)
     for name, host in values.get("running", {}).items() if values else ():
         if values and host in values.get("off", ()):
             found.error(("sim", "running", name), f"{host} starts powered off", "take it out of sim.off, or of this")
-        elif names.has(name) and not first.has(name):
+        elif not first.has(name) and names.has(name):
             found.error(("sim", "running", name), "it is not in the config yet", "use by-hand start in a later step")
     return values
 
