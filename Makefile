@@ -15,7 +15,7 @@ deb: .venv/installed
 	@$(BIN)/python packaging/build_deb.py
 
 # Of the system tests, those that fit in CI's half hour.
-test: SYSTEM = $(addprefix tests/system/,test_package.py test_real_resources.py test_units.py)
+test: SYSTEM = $(addprefix tests/system/,test_agent_companions.py test_package.py test_real_resources.py test_units.py)
 test: test-unit test-lab test-system
 
 test-unit: dev

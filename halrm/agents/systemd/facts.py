@@ -9,9 +9,10 @@ from halrm.agents.linux.bus import UnitState
 # systemd forgets an idle unit, and with it the far end of its links. So each of these is also read backwards.
 _BACKWARDS = {"PartOf": "ConsistsOf", "BindsTo": "BoundBy", "StopPropagatedFrom": "PropagatesStopTo"}
 PULLS = ("Wants", "Requires", "BindsTo", "Upholds")
+STARTS_LATER = ("Triggers", "OnFailure", "OnSuccess")
 PULLED_BY = ("WantedBy", "RequiredBy", "BoundBy", "UpheldBy", "TriggeredBy")
 LINKS = {*_BACKWARDS, *_BACKWARDS.values(), *PULLS, *PULLED_BY}
-LINKS |= {"Triggers", "OnFailure", "OnSuccess", "After", "Requisite", "Conflicts"}
+LINKS |= {*STARTS_LATER, "After", "Requisite", "Conflicts"}
 
 TRIGGERS = ("timer", "socket", "path", "automount")
 
@@ -35,6 +36,7 @@ class UnitFacts(Frozen, frozen=True):
     skipped: bool = False  # The unit's conditions were not met at that attempt.
     special: bool = False  # It is one of the targets that make up the host. See systemd.special(7).
     fleeting: bool = False  # The unit is transient, or is one connection of a socket.
+    refuses_stop: bool = False  # This is RefuseManualStop=: only the stop of another unit can take it along.
     template: str = ""  # For a socket with Accept=yes, this is the template of its connections.
     enabled: tuple[str, ...] = ()  # `systemctl enable` has put these units into this target.
     drop_ins: tuple[str, ...] = ()

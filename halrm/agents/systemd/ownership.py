@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from halrm.agents.systemd.facts import PULLED_BY, PULLS, TRIGGERS, Graph, UnitFacts
+from halrm.agents.systemd.facts import PULLED_BY, PULLS, STARTS_LATER, TRIGGERS, Graph, UnitFacts
 
 _OURS = ("halrm.service", "halrm-watchdog.service", "hacrm.service", "hacrm-etcd.service")
 _OUR_HELPERS = ("hacrm-hold-", "hacrm-stop-")
@@ -39,10 +39,12 @@ def owned_by(graph: Graph, name: str, managed: Container[str] = (), earlier: Ite
     root = graph[name]
     units, apart = _gather(graph, root, managed)
     companions: set[str] = set()
-    while found := next(_companions(graph, units, managed), None):
+    passed: set[str] = set()  # A target among these only lies on the way to a companion, and may want shared units too.
+    while found := next(_companions(graph, units, companions, managed), None):
         more, bound = _gather(graph, found, managed)
         companions |= more.keys() - units.keys()
         units |= more
+        passed.add(found.name)
         apart += [each for each in bound if each.name not in units]
     theirs = {each for other in apart for each in _gather(graph, other, managed)[0]}
     units |= {each: graph[each] for each in earlier if each not in units and each not in theirs}
@@ -51,6 +53,7 @@ def owned_by(graph: Graph, name: str, managed: Container[str] = (), earlier: Ite
     undecided = tuple(
         (target.name, member.name)
         for target in units.values()
+        if target.name not in passed
         for member in _wanted(graph, target)
         if member.name not in units and not _is_managed(member, managed)
         if member.name in target.enabled or not starts_at_boot(graph, member, units)
@@ -81,32 +84,67 @@ def _gather(graph: Graph, root: UnitFacts, managed: Container[str]) -> tuple[dic
     return units, apart
 
 
-def _companions(graph: Graph, units: Mapping[str, UnitFacts], managed: Container[str]) -> Iterator[UnitFacts]:
-    """Yields what the units pull in that would start them again if it stayed behind, such as a service's own socket."""
+def _companions(
+    graph: Graph, units: Mapping[str, UnitFacts], companions: Container[str], managed: Container[str]
+) -> Iterator[UnitFacts]:
+    """Yields what the units pull in that would start them again if it stayed behind, such as a service's own socket.
 
-    def follows(unit: UnitFacts, *, is_job: bool = False) -> bool:
-        needed = set(graph.linked(unit, *PULLS))
-        if not is_job:
+    Both the way out and the way back may lead through any number of other units.
+    """
+
+    def outside(names: Iterable[str]) -> list[UnitFacts]:
+        found = (graph[name] for name in names if name not in units and name not in _BOOT and _may_be_member(name))
+        return [
+            each
+            for each in found
+            if not (each.name in units or _is_managed(each, managed) or _belongs_to_the_host(each))
+        ]
+
+    def leads_back(names: list[str]) -> bool:
+        for name in names:
+            for unit in outside([name]):
+                names += [each for each in graph.linked(unit, *PULLS, *STARTS_LATER) if each not in names]
+        return any(name in units for name in names)
+
+    def follows(unit: UnitFacts, *, may_be_engine: bool) -> bool:
+        needed = graph.linked(unit, *PULLS, *STARTS_LATER)
+        if may_be_engine:
             # The order tells it from something shared, such as an engine, that a unit has been enabled into.
-            needed.intersection_update(graph.linked(unit, "After"))
-        return not needed.isdisjoint(units) and not starts_at_boot(graph, unit, units)
+            needed = [name for name in needed if name in graph.linked(unit, "After")]
+        return leads_back(needed) and not starts_at_boot(graph, unit, units)
 
-    for name in sorted({name for unit in units.values() for name in graph.linked(unit, *PULLS)}):
-        if name in units or not name.endswith((".service", ".socket", ".timer", ".path")):
-            continue
-        unit = graph[name]
-        if unit.name in units or _is_managed(unit, managed) or _belongs_to_the_host(unit):
-            continue
-        started, is_job = graph.linked(unit, "Triggers"), unit.kind != "socket"
-        if follows(unit) or any(each in units or follows(graph[each], is_job=is_job) for each in started):
+    pulled = outside(sorted({name for unit in units.values() for name in graph.linked(unit, *PULLS, *STARTS_LATER)}))
+    for unit in pulled:
+        further = [each for each in outside(graph.linked(unit, *PULLS)) if each not in pulled]
+        if further and not starts_at_boot(graph, unit, units):
+            pulled += further
+    awaited = list(units.values())
+    for unit in awaited:
+        awaited += [each for each in pulled if each not in awaited and each.name in graph.linked(unit, "After")]
+
+    for unit in pulled:
+        upholds = any(name in units for name in graph.linked(unit, "Upholds"))
+        # A target that stayed up would not pull its companion in again at the next start.
+        passes_on = unit.kind == "target" and any(name in companions for name in graph.linked(unit, *PULLS))
+        if (upholds or passes_on) and not starts_at_boot(graph, unit, units):
             yield unit
+        if unit.kind != "target" and follows(unit, may_be_engine=unit in awaited or unit.kind in TRIGGERS):
+            yield unit
+        for started in (graph[name] for name in graph.linked(unit, "Triggers")):
+            # Whoever uses a socket needs no order to wait for what is behind it, so that may always be an engine.
+            if started.name in units or follows(started, may_be_engine=unit.kind == "socket"):
+                yield unit
+
+
+def _may_be_member(name: str) -> bool:
+    return name.rpartition(".")[2] in _MEMBERS
 
 
 def _wanted(graph: Graph, target: UnitFacts) -> Iterator[UnitFacts]:
     """Yields what a target pulls in that could be its member. A mount never is, unless it says so with PartOf=."""
     if target.kind == "target" and not target.special:
         for unit in (graph[name] for name in graph.linked(target, *PULLS)):
-            if unit.kind in _MEMBERS and unit.state.load == "loaded" and not _belongs_to_the_host(unit):
+            if _may_be_member(unit.name) and unit.state.load == "loaded" and not _belongs_to_the_host(unit):
                 yield unit
 
 

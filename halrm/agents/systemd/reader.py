@@ -59,6 +59,7 @@ class Reader:
             skipped=(checked and not told["ConditionResult"]) or service.result == "exec-condition",
             special=state.name.endswith(".target") and _SPECIAL in told.get("Documentation", ()),
             fleeting=bool(told.get("Transient")),
+            refuses_stop=bool(told.get("RefuseManualStop")),
             template=template,
             enabled=tuple(enabled),
             drop_ins=tuple(told.get("DropInPaths", ())),

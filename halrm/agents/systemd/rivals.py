@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from hacore.config.model import Resource, SystemdUnit
 from halrm.agents.base import run_of
-from halrm.agents.systemd.facts import PULLS, TRIGGERS, Graph
+from halrm.agents.systemd.facts import PULLS, STARTS_LATER, TRIGGERS, Graph
 from halrm.agents.systemd.ownership import Owned, owned_by
 
 
@@ -65,7 +65,7 @@ def reach(graph: Graph, owned: Owned) -> dict[str, str]:
     via, queue = {owned.root.name: ""}, [owned.root.name]
     for unit in (graph[name] for name in queue):
         # What a shared socket or timer that is up already may start is not this resource's doing.
-        later = ("Triggers", "OnFailure", "OnSuccess") if unit.name in owned.units or unit.at_rest else ()
+        later = STARTS_LATER if unit.name in owned.units or unit.at_rest else ()
         for name in graph.linked(unit, *PULLS, *later):
             if name not in via:
                 via[name] = unit.name

@@ -12,7 +12,12 @@ def next_to_stop(owned: Owned) -> list[UnitFacts]:
     Then systemd's own order holds. It has to be kept here as well, since at shutdown the units' stops are queued behind
     this very daemon.
     """
-    busy, early = owned.busy, _early_companions(owned)
+    # One that refuses a manual stop is asked only when no other is left whose stop could take it along.
+    willing = [
+        each for each in owned.busy if not each.refuses_stop or each.state.job_type == "stop" or each is owned.root
+    ]
+    busy = willing or owned.busy
+    early = [unit for unit in _early_companions(owned) if unit in busy]
     first = [unit for unit in busy if unit.kind in TRIGGERS]
     upheld = {name for unit in busy for name in unit.links.get("Upholds", ())}
     if len(free := _not_awaited(early)) < len(early) and upheld.isdisjoint(unit.name for unit in free):
@@ -20,6 +25,8 @@ def next_to_stop(owned: Owned) -> list[UnitFacts]:
         # It cannot wait for a companion that is upheld, which would only be started again.
         return [unit for unit in first if unit.state.job_type != "stop"] + free
     first += [unit for unit in reversed(busy) if unit not in first and (unit in early or unit is owned.root)]
+    for unit in first:  # What upholds one of these has to stop with it.
+        first += [each for each in busy if each not in first and unit.name in each.links.get("Upholds", ())]
     return [unit for unit in first if unit.state.job_type != "stop"] or _not_awaited(busy)
 
 
@@ -55,6 +62,11 @@ def wrappers(owned: Owned, force: bool, daemons: Container[str], interrupted: Co
         return [unit for unit in services if looks_like_wrapper(unit.service) and unit.name not in daemons]
     steady = (owned.root, *owned.expected)
     return [unit for unit in services if unit.service.stops or unit in steady or unit.name in interrupted]
+
+
+def under_way(owned: Owned) -> list[str]:
+    """Returns the units that a stop would interrupt. One that only waits for its restart has ended already."""
+    return [unit.name for unit in owned.busy if not unit.state.sub.startswith("auto-restart")]
 
 
 def skips_its_stop(unit: UnitFacts) -> bool:

@@ -144,7 +144,7 @@ class Teardown:
                 units=tuple(sorted({*record.units, *owned.lasting})),
                 running=False,
                 daemons=tuple(sorted({*record.daemons, *daemons})),
-                interrupted=tuple(sorted({*record.interrupted, *(unit.name for unit in owned.busy)})),
+                interrupted=tuple(sorted({*record.interrupted, *stopping.under_way(owned)})),
             )
         )
         wrappers = wrappers_of(self._memory, self._resource, owned)

@@ -8,13 +8,14 @@ from hacore.cluster.catalog import Catalog
 from hacore.config.model import Resource
 from halrm.agents.linux.bus import Systemd
 from halrm.agents.linux.unit import booted_with_systemd
-from halrm.agents.systemd.facts import PULLED_BY, Graph, UnitFacts
+from halrm.agents.systemd.facts import PULLED_BY, PULLS, Graph, UnitFacts
 from halrm.agents.systemd.ownership import Owned, owned_by, starts_at_boot, why_undecided
 from halrm.agents.systemd.reader import Reader
-from halrm.agents.systemd.rivals import Owners, Roster, required_by, unit_of, why_overlap, why_pull
+from halrm.agents.systemd.rivals import Owners, Roster, reach, required_by, unit_of, why_overlap, why_pull
 from halrm.agents.systemd.stopping import looks_like_wrapper
 from halrm.agents.validate.remark import Remark, suggest
 
+_STOPS_WITH = ("PartOf", "BindsTo", "Requires", "Requisite", "StopPropagatedFrom")
 _ENGINES = ("docker", "docker-compose", "podman", "podman-compose", "nerdctl", "virsh", "machinectl")
 
 
@@ -67,6 +68,13 @@ async def _problems(systemd: Systemd, reader: Reader, resource: Resource, owned:
             if reader.graph[pullers[0]].special:
                 fix = f"take {name} out of {pullers[0]} on every host, with systemctl disable or noauto in fstab"
             yield Remark(resource.name, "unit", f"{pullers[0]} pulls in {name} at boot, so it could run twice", fix)
+        elif shared := await reader.answer(partial(_shared_pullers, unit, owned)):
+            text = f"{shared[0]} is left running, and pulls in {name} whenever it starts, so that could run twice"
+            fix = f"take the dependency out of {shared[0]}; or, if it is not shared, add PartOf={owned.root.name} to it"
+            yield Remark(resource.name, "unit", text, fix)
+        if unit.refuses_stop and not any(each in owned.units for each in reader.graph.linked(unit, *_STOPS_WITH)):
+            fix = "take that out" if unit is owned.root else f"take that out, or add PartOf={owned.root.name}"
+            yield Remark(resource.name, "unit", f"{name} has RefuseManualStop=yes, so a clean stop would fail", fix)
         outside = [each for each in unit.links.get("TriggeredBy", ()) if each not in owned.units]
         for trigger in await systemd.units(outside):
             if trigger and trigger.active == "active" and unit.state.active != "active":
@@ -97,6 +105,15 @@ def _pullers_at_boot(unit: UnitFacts, owned: Owned, graph: Graph) -> list[str]:
     links = [link for link in PULLED_BY if link != "TriggeredBy"]
     outside = [name for name in graph.linked(unit, *links) if name not in owned.units]
     return [name for name in outside if starts_at_boot(graph, graph[name], owned.units)]
+
+
+def _shared_pullers(unit: UnitFacts, owned: Owned, graph: Graph) -> list[str]:
+    """Returns the units that the resource pulls in and leaves running, and that pull this one in.
+
+    A target is left out, since it never starts again by itself.
+    """
+    reached = (graph[name] for name in reach(graph, owned))
+    return [each.name for each in reached if each.kind != "target" and unit.name in graph.linked(each, *PULLS)]
 
 
 async def _is_wrapper(systemd: Systemd, unit: UnitFacts) -> bool:
