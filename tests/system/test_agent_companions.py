@@ -43,7 +43,40 @@ SHAPES = {
         "X.target",
         {"X.target": "[Unit] | Upholds=X-job.timer", "X-job.timer": TIMER, "X-job.service": NEEDS_APP},
     ),
+    "beside": (
+        "X-tail.service",
+        {
+            "X.target": "[Unit] | Wants=X-job.timer X-tail.service",
+            "X-job.timer": TIMER,
+            "X-job.service": NEEDS_APP,
+            "X-tail.service": f"[Unit] | Wants=X.service | {SLEEP} | Restart=always",
+        },
+    ),
 }
+ON_ENGINE = f"[Unit] | Wants=X-engine.service | After=X-engine.service | {SLEEP}"
+SOCKET = "[Socket] | ListenStream=/run/X"
+# In each, X-engine.service is shared, and pulls in the resource.
+ENGINES = {
+    "shim": {"X.service": ON_ENGINE.replace("engine", "shim"), "X-shim.service": ON_ENGINE},
+    "ownsocket": {
+        "X.service": ON_ENGINE,
+        "X-engine.service": f"[Unit] | Wants=X.service X-engine.socket | After=X-engine.socket | {SLEEP}",
+        "X-engine.socket": SOCKET,
+    },
+    "bysocket": {
+        "X.service": f"[Unit] | Wants=X-engine.service X-engine.socket | After=X-engine.socket | {SLEEP}",
+        "X-engine.socket": SOCKET,
+    },
+    "bytarget": {
+        "X.service": ON_ENGINE,
+        "X-engine.service": f"[Unit] | Wants=X-guests.target | {SLEEP}",
+        "X-guests.target": "[Unit] | Wants=X.service",
+    },
+}
+
+
+def install_as(host, word, files):
+    install(host, {name.replace("X", word): text.replace("X", word) for name, text in files.items()})
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +95,7 @@ def agent(host):
 def test_what_the_start_pulled_in_does_not_start_it_again(host, agent, shape):
     starter, files = SHAPES[shape]
     files = {"X.service": f"[Unit] | Wants={next(iter(files))} | {SLEEP}", **files}
-    install(host, {name.replace("X", shape): text.replace("X", shape) for name, text in files.items()})
+    install_as(host, shape, files)
     app, starter = managed(f"{shape}.service"), starter.replace("X", shape)
     assert agent.validate([app]) == []
     for end in (agent.stop, agent.kill):
@@ -72,21 +105,31 @@ def test_what_the_start_pulled_in_does_not_start_it_again(host, agent, shape):
         assert states(host, shape, starter) == ["inactive"] * 2
 
 
-def test_an_engine_is_left_running_with_a_warning(host, agent):
-    install(
-        host,
-        {
-            "guest.service": f"[Unit] | Wants=shim.service | After=shim.service | {SLEEP}",
-            "shim.service": f"[Unit] | Wants=engine.service | After=engine.service | {SLEEP}",
-            "engine.service": f"[Unit] | Wants=guest.service | {SLEEP}",
-        },
-    )
-    guest = managed("guest.service")
+@pytest.mark.parametrize("shape", ENGINES)
+def test_an_engine_is_left_running_with_a_warning(host, agent, shape):
+    files = {"X-engine.service": f"[Unit] | Wants=X.service | {SLEEP}", **ENGINES[shape]}
+    install_as(host, shape, files)
+    guest = managed(f"{shape}.service")
     [remark] = agent.validate([guest])
-    assert remark.text.startswith("engine.service is left running, and pulls in guest.service")
+    assert remark.text.startswith(f"{shape}-engine.service is left running, and pulls in {shape}.service")
     agent.start(guest, 1)
     agent.stop(guest)
-    assert states(host, "guest", "engine") == ["inactive", "active"]
+    shared = [name.replace("X", shape) for name in files if name != "X.service"]
+    assert states(host, shape, *shared) == ["inactive", *["active"] * len(shared)]
+
+
+def test_a_target_within_the_resources_target_may_leave_no_worker_behind(host, agent):
+    files = {
+        "X.target": "[Unit] | Wants=X.service X-sub.target",
+        "X.service": f"[Unit] | PartOf=X.target | {SLEEP}",
+        "X-sub.target": "[Unit] | Wants=X-worker.service X-job.timer",
+        "X-worker.service": SLEEP,
+        "X-job.timer": TIMER,
+        "X-job.service": NEEDS_APP,
+    }
+    install_as(host, "nested", files)
+    with pytest.raises(AgentError, match=r"starts nested-worker\.service but would not stop it"):
+        agent.start(managed("nested.target"), 1)
 
 
 @pytest.mark.parametrize("kind", ["target", "socket"])

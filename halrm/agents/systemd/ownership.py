@@ -50,10 +50,12 @@ def owned_by(graph: Graph, name: str, managed: Container[str] = (), earlier: Ite
     units |= {each: graph[each] for each in earlier if each not in units and each not in theirs}
     triggers = [unit for unit in units.values() if unit.kind in TRIGGERS]
     triggered = {each: unit.kind for unit in triggers for each in graph.linked(unit, "Triggers")}
+    own = [unit for unit in units.values() if unit.name not in passed]
+    for unit in own:  # A target that one of the resource's own targets wants is its own too.
+        own += [each for each in _wanted(graph, unit) if each.name in units and each not in own]
     undecided = tuple(
         (target.name, member.name)
-        for target in units.values()
-        if target.name not in passed
+        for target in own
         for member in _wanted(graph, target)
         if member.name not in units and not _is_managed(member, managed)
         if member.name in target.enabled or not starts_at_boot(graph, member, units)
@@ -100,25 +102,27 @@ def _companions(
             if not (each.name in units or _is_managed(each, managed) or _belongs_to_the_host(each))
         ]
 
-    def leads_back(names: list[str]) -> bool:
-        for name in names:
-            for unit in outside([name]):
-                names += [each for each in graph.linked(unit, *PULLS, *STARTS_LATER) if each not in names]
-        return any(name in units for name in names)
-
     def follows(unit: UnitFacts, *, may_be_engine: bool) -> bool:
-        needed = graph.linked(unit, *PULLS, *STARTS_LATER)
-        if may_be_engine:
+        def needs(unit: UnitFacts) -> list[str]:
             # The order tells it from something shared, such as an engine, that a unit has been enabled into.
-            needed = [name for name in needed if name in graph.linked(unit, "After")]
-        return leads_back(needed) and not starts_at_boot(graph, unit, units)
+            after = graph.linked(unit, "After")
+            return [name for name in graph.linked(unit, *PULLS, *STARTS_LATER) if name in after or not may_be_engine]
+
+        names = needs(unit)
+        for name in names:
+            for further in outside([name]):
+                names += [each for each in needs(further) if each not in names]
+        return any(name in units for name in names) and not starts_at_boot(graph, unit, units)
 
     pulled = outside(sorted({name for unit in units.values() for name in graph.linked(unit, *PULLS, *STARTS_LATER)}))
     for unit in pulled:
         further = [each for each in outside(graph.linked(unit, *PULLS)) if each not in pulled]
         if further and not starts_at_boot(graph, unit, units):
             pulled += further
-    awaited = list(units.values())
+    # A target is ordered after all that it wants, which says nothing if it only lies on the way to a companion.
+    awaited = [unit for unit in units.values() if unit.kind != "target" or unit.name not in companions]
+    behind = {name for unit in pulled if unit.kind == "socket" for name in graph.linked(unit, "Triggers")}
+    awaited += [unit for unit in pulled if unit.name in behind]
     for unit in awaited:
         awaited += [each for each in pulled if each not in awaited and each.name in graph.linked(unit, "After")]
 

@@ -110,10 +110,13 @@ def _pullers_at_boot(unit: UnitFacts, owned: Owned, graph: Graph) -> list[str]:
 def _shared_pullers(unit: UnitFacts, owned: Owned, graph: Graph) -> list[str]:
     """Returns the units that the resource pulls in and leaves running, and that pull this one in.
 
-    A target is left out, since it never starts again by itself.
+    A target never starts again by itself, so what pulls that in counts instead.
     """
-    reached = (graph[name] for name in reach(graph, owned))
-    return [each.name for each in reached if each.kind != "target" and unit.name in graph.linked(each, *PULLS)]
+    reached, found = [graph[name] for name in reach(graph, owned)], [unit]
+    for pulled in found:
+        if pulled is unit or pulled.kind == "target":
+            found += [each for each in reached if each not in found and pulled.name in graph.linked(each, *PULLS)]
+    return [each.name for each in found[1:] if each.kind != "target"]
 
 
 async def _is_wrapper(systemd: Systemd, unit: UnitFacts) -> bool:
