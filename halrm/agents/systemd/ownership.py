@@ -44,7 +44,7 @@ def owned_by(graph: Graph, name: str, managed: Container[str] = (), earlier: Ite
         more, bound = _gather(graph, found, managed)
         companions |= more.keys() - units.keys()
         units |= more
-        passed.add(found.name)
+        passed = (passed - more.keys()) | {found.name}
         apart += [each for each in bound if each.name not in units]
     theirs = {each for other in apart for each in _gather(graph, other, managed)[0]}
     units |= {each: graph[each] for each in earlier if each not in units and each not in theirs}
@@ -61,7 +61,7 @@ def owned_by(graph: Graph, name: str, managed: Container[str] = (), earlier: Ite
         if member.name in target.enabled or not starts_at_boot(graph, member, units)
     )
     # What a target wants and stops is its member, so its crash must be seen.
-    unwatched = companions - {member.name for target in units.values() for member in _wanted(graph, target)}
+    unwatched = companions - {member.name for target in own for member in _wanted(graph, target)}
     expected = _expected(graph, root, {each: unit for each, unit in units.items() if each not in unwatched}, triggered)
     return Owned(root, units, expected, frozenset(triggered), undecided, frozenset(companions))
 
@@ -124,7 +124,8 @@ def _companions(
     behind = {name for unit in pulled if unit.kind == "socket" for name in graph.linked(unit, "Triggers")}
     awaited += [unit for unit in pulled if unit.name in behind]
     for unit in awaited:
-        awaited += [each for each in pulled if each not in awaited and each.name in graph.linked(unit, "After")]
+        after = graph.linked(unit, "After")
+        awaited += [each for each in (*pulled, *units.values()) if each not in awaited and each.name in after]
 
     for unit in pulled:
         upholds = any(name in units for name in graph.linked(unit, "Upholds"))

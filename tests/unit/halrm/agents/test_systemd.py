@@ -141,6 +141,31 @@ def test_companions_keep_their_order_among_themselves(after, first):
     assert [each.name for each in next_to_stop(own(root, unit("b.service", PartOf="a.service"), proxy, app))] == [first]
 
 
+BACKUP = unit("j.timer", Triggers="j.service"), unit("j.service", Requires="a.service")
+
+
+def test_an_engine_stays_shared_behind_a_target_that_also_wants_a_timer():
+    between = unit("b.target", Wants="j.timer e.service", After="j.timer e.service")
+    root, engine = unit("a.service", Wants="b.target", After="b.target"), unit("e.service", Wants="a.service")
+    assert set(own(root, between, engine, *BACKUP).units) == {"a.service", "b.target", "j.timer", "j.service"}
+
+
+def test_a_target_on_the_way_to_a_timer_does_not_make_its_end_a_failure():
+    owned = own(unit("a.service", Wants="b.target j.timer"), unit("b.target", Wants="j.timer"), *BACKUP)
+    assert "j.timer" in owned.units
+    assert owned.expected == ()
+
+
+def test_a_target_that_is_part_of_a_companion_may_leave_nothing_behind():
+    owned = own(
+        unit("a.service", Wants="t.target z.service"),
+        unit("t.target", PartOf="z.service", Upholds="a.service", Wants="w.service"),
+        unit("z.service", Wants="a.service", After="a.service"),
+        unit("w.service"),
+    )
+    assert owned.undecided == (("t.target", "w.service"),)
+
+
 def test_which_units_need_a_clean_stop():
     owned = own(
         unit("a.service", Wants="b.service"),
