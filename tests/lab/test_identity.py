@@ -90,9 +90,12 @@ def test_a_backup_brings_back_a_cluster_that_lost_its_majority_and_then_its_stor
     lab.place("web", lost[0])
     survivor.hactl("stop", "db")
     survivor.hactl("backup", str(survivor.folder / "backup"))
+    # --force-new-cluster drops what the member's disk does not show as committed, and then the store has gone back.
+    # Only a leader that stops cleanly is sure to keep every commit.
+    lab.lead_etcd(survivor)
     for host in lost:
         host.power_off()
-    survivor.stop("etcd", signal.SIGKILL)
+    survivor.stop("etcd")
     survivor.services["etcd"].append("--force-new-cluster")
     survivor.start("etcd")
     lab.started("web", on=[survivor])
