@@ -5,7 +5,7 @@ BIN := .venv/bin
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo env PYTHONDONTWRITEBYTECODE=1)
 PYTEST := $(BIN)/pytest -q -p no:cacheprovider
 
-.PHONY: demo deb test test-unit test-lab test-system torture soak saturate bench model lint dev clean
+.PHONY: demo deb test test-unit test-lab test-system torture torture-postgres torture-two-hosts soak saturate bench model lint dev clean
 .NOTPARALLEL:
 
 demo: .venv/installed
@@ -15,11 +15,18 @@ deb: .venv/installed
 	@$(BIN)/python packaging/build_deb.py
 
 # Of the system tests, those that fit in CI's half hour.
-test: SYSTEM = $(addprefix tests/system/,test_agent_companions.py test_package.py test_real_resources.py test_units.py)
-test: test-unit test-lab test-system
+IN_CI := agent_companions attributes package pgsqlms postgres postgres_adoption postgres_manual real_resources redis redis_example replicas two_hosts units
+
+# The labs leave a third of the CPU unused, and the scenarios run in that.
+test: dev
+	@mkdir -p build
+	tests/in-idle-time $(PYTEST) tests/scenarios > build/scenarios.log 2>&1 & \
+	$(MAKE) --no-print-directory test-unit test-lab test-system UNIT=tests/unit \
+		SYSTEM='$(IN_CI:%=tests/system/test_%.py)' SIDE_BY_SIDE='-n 2 --dist loadfile'; status=$$?; \
+	wait $$! || status=1; cat build/scenarios.log; exit $$status
 
 test-unit: dev
-	$(PYTEST) -n auto tests/unit tests/scenarios
+	$(PYTEST) -n auto $(or $(UNIT),tests/unit tests/scenarios)
 
 # Lab tests mostly wait for timers, so more of them run at once than there are cores.
 test-lab: dev
@@ -27,20 +34,32 @@ test-lab: dev
 	$(AS_ROOT) $(PYTEST) -n 3 tests/lab
 
 test-system: dev
-	$(AS_ROOT) $(PYTEST) $(or $(SYSTEM),tests/system)
+	$(AS_ROOT) $(PYTEST) $(SIDE_BY_SIDE) $(or $(SYSTEM),tests/system)
 
 # Long runs in the lab. ARGS takes their options, as in: make torture ARGS='--seed 7 --faults 200'
 torture soak saturate: dev
 	@$(BIN)/python -m compileall -q hacore hacrm halrm hactl
 	$(AS_ROOT) $(BIN)/python -m tests.torture.$@ $(ARGS)
 
+torture-postgres torture-two-hosts: dev
+	@$(BIN)/python -m compileall -q hacore hacrm halrm hactl
+	$(AS_ROOT) $(BIN)/python -m tests.torture.$(subst -,_,$(@:torture-%=%)) $(ARGS)
+
 # Not part of `test`: it needs a quiet machine, and Pacemaker. ROWS="move idle" runs only those.
-bench: dev
+# For ROWS=postgres, SAMPLES=5 takes more than three of each, and SIDES=hacrm-postgres leaves the other jobs out.
+bench: dev $(if $(filter postgres,$(or $(ROWS),postgres)),build/patroni/installed)
 	@tests/get-packages < tests/bench/packages.txt
 	@$(BIN)/python -m compileall -q hacore hacrm halrm hactl
-	$(AS_ROOT) $(BIN)/python -m tests.bench $(ROWS)
+	$(AS_ROOT) env SAMPLES='$(SAMPLES)' SIDES='$(SIDES)' $(BIN)/python -m tests.bench $(ROWS)
 
-# Not part of `test`: it takes a quarter of an hour, and its result changes only when the model does.
+# Patroni runs as the user postgres, who can use the system's Python but perhaps not one in a home folder.
+build/patroni/installed: | .venv/installed-dev
+	@echo python3-venv | tests/get-packages
+	/usr/bin/python3 -m venv --clear build/patroni
+	build/patroni/bin/pip install --quiet --disable-pip-version-check 'patroni[etcd3,psycopg3]==4.1.5'
+	@touch $@
+
+# Not part of `test`: it takes up to three quarters of an hour, and its result changes only when the model does.
 model:
 	@printf 'spin\ngcc\nlibc6-dev\n' | tests/get-packages
 	model/check

@@ -72,6 +72,13 @@ groups:
         annotations:
           summary: "{{ $labels.resource }} should run, and does not; hactl status says why"
 
+      - alert: HacrmPrimaryAlone
+        expr: max by (cluster, resource) (hacrm_primary_followers) == 0 and max by (cluster, resource) (hacrm_primary_up) == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "No replica could take over from the primary of {{ $labels.resource }}; hactl status says why"
+
       - alert: HacrmGroupProblem
         expr: max by (cluster, group) (hacrm_group_problem) == 1
         for: 1m

@@ -46,6 +46,10 @@ class Signal:
 
     async def until(self, condition: Callable[[], object], timeout: float | None = None) -> bool:
         """Waits until the condition holds. Returns False if the time ran out first."""
+        if timeout is None:
+            while not condition():
+                await self.wait()
+            return True
         try:
             async with asyncio.timeout(timeout):
                 while not condition():

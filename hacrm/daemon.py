@@ -19,9 +19,13 @@ from hacrm.leader.election import Election
 from hacrm.leader.eligibility import Ineligible, LocalIdentity, read_local_identity, why_ineligible
 from hacrm.leader.loop import LeaderLoop
 from hacrm.leader.upkeep import keep_informed, tend_store
+from hacrm.liveness.delisting import until_delisted
 from hacrm.liveness.expiry import end_expired_epochs
 from hacrm.liveness.grants import Grants
+from hacrm.liveness.roll_call import RollCall
 from hacrm.store_view import StoreView
+from hacrm.two_hosts.keeper import Keeper
+from hacrm.two_hosts.seams import Member
 
 RETRY = 1.0
 MEMBERSHIP_INTERVAL = 3.0
@@ -34,8 +38,14 @@ class ManagerDaemon:
     decides and fences, and both stop as soon as it learns that it has lost the election.
     """
 
-    def __init__(self, host: Host, fencer: Fencer, metrics: Callable[[], Mapping[str, float]] = dict) -> None:
-        """`metrics` gives the numbers last published for autoscaling."""
+    def __init__(
+        self,
+        host: Host,
+        fencer: Fencer,
+        metrics: Callable[[], Mapping[str, float]] = dict,
+        member: Member | None = None,
+    ) -> None:
+        """`metrics` gives the numbers last published for autoscaling. `member` is for a host that is one of two."""
         self._host = host
         self._fencer = fencer
         self._metrics = metrics
@@ -45,7 +55,10 @@ class ManagerDaemon:
         self._ineligible: Ineligible | None = None
         self._local_identity = LocalIdentity()
         self.view = StoreView(host)
-        self.election = Election(host, self.view, self._may_take_part)
+        self.election = Election(host, self.view, self._may_be_elected)
+        self._keeper = (
+            None if member is None else Keeper(host, self.view, fencer, member, lambda: self._local_identity.is_removed)
+        )
 
     def stop(self) -> None:
         self._stopping.set()
@@ -53,9 +66,17 @@ class ManagerDaemon:
     async def run(self) -> int:
         host, view = self._host, self.view
         host.machine.announce("starting")
-        await first(self._until_stopped(), view.run(), keep_informed(host, view, self._role), self._while_member())
-        await self._withdraw()
+        keeping = [] if self._keeper is None else [self._keeper.run()]
+        await first(self._live(), view.run(), keep_informed(host, view, self._role), *keeping)
         return 0
+
+    async def _live(self) -> None:
+        await first(self._until_stopped(), self._while_member())
+        await self._withdraw()
+        if self._keeper is not None:
+            await self._keeper.leave()
+        elif self._ineligible is None:
+            await until_delisted(self._host, self.view)
 
     async def _until_stopped(self) -> None:
         await self._stopping.wait()
@@ -91,6 +112,9 @@ class ManagerDaemon:
         """Checks eligibility afresh before an action, since the first read of the store may rule this host out."""
         return why_ineligible(self._host, self.view, self._local_identity) is None
 
+    def _may_be_elected(self) -> bool:
+        return self._may_take_part() and (self._keeper is None or self._keeper.may_decide)
+
     async def _withdraw(self) -> None:
         if self.election.elected:
             await self.election.resign()
@@ -114,19 +138,23 @@ class ManagerDaemon:
         """Decides and fences until it is cancelled, or until it returns the reason why it must step down."""
         host, view, guard = self._host, self.view, self.election.guard
         await view.mirror.reach(elected_at)
-        fencing = FenceExecutor(host, view, self._fencer, guard, self._stepped_down_for)
-        return await first(
-            LeaderLoop(host, view, fencing, guard, self._metrics).run(), fencing.run(), fencing.until_step_down()
-        )
+        fencing = FenceExecutor(host, view, self._fencer, guard, self._stepped_down_for, self._keeper)
+        roll_call = RollCall(host, view, guard, self.election.deposed)
+        loop = LeaderLoop(host, view, fencing, guard, self._metrics)
+        return await first(loop.run(), fencing.run(), fencing.until_step_down(), roll_call.run())
 
     async def _stand(self) -> None:
         """Offers the local config to a store that has none, and keeps this manager on the list of candidates."""
         host, view = self._host, self.view
-        candidate = Candidate(host.config.peers.listen if host.peers and host.config.peers else None, newest_format())
+        address = host.config.peers.listen if host.peers and host.config.peers else None
+
+        def candidacy() -> bytes:
+            no_failover = self._keeper.no_failover if self._keeper else ""
+            return host.format.encode(Candidate(address, newest_format(), no_failover, self._keeper is not None))
 
         def unlisted() -> bool:
             entry = view.mirror.entries.get(self._candidacy)
-            return view.readable and (entry is None or entry.value != host.format.encode(candidate))
+            return view.readable and (entry is None or entry.value != candidacy())
 
         offered = False
         while True:
@@ -137,11 +165,11 @@ class ManagerDaemon:
                     offered = True
                 await view.changed.until(lambda: unlisted() and self._may_take_part())
                 guard, pin = host.format.pin()
-                await host.store.commit([guard], [Put(self._candidacy, host.format.encode(candidate)), pin])
+                await host.store.commit([guard], [Put(self._candidacy, candidacy()), pin])
             await asyncio.sleep(RETRY)
 
     async def _hear_grant_requests(self) -> None:
-        if self._host.peers is None:
+        if self._host.peers is None or self._keeper is not None:
             await asyncio.Event().wait()
         else:
             grants = Grants(self._host, self.view)

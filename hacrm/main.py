@@ -18,12 +18,17 @@ def _build(host: Host) -> Service:
     from hacrm.fencing.agent import AgentFencer
 
     config, fencer = host.config, AgentFencer(host.files, host.machine)
+    member = None
+    if config.two_hosts:
+        from hacrm.two_hosts.member import EtcdMember
+
+        member = EtcdMember(host)
     if config.mqtt or config.http or config.notify:
         from hacrm.monitoring.service import WatchedDaemon
 
-        watched = WatchedDaemon(host, fencer)
+        watched = WatchedDaemon(host, fencer, member)
         return Service(watched.run, dict.fromkeys(_STOP_SIGNALS, watched.stop))
-    daemon = ManagerDaemon(host, fencer)
+    daemon = ManagerDaemon(host, fencer, member=member)
     return Service(daemon.run, dict.fromkeys(_STOP_SIGNALS, daemon.stop))
 
 

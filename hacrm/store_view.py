@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from contextlib import suppress
 
+from hacore.cluster.managers import may_manage
+from hacore.cluster.state import State
 from hacore.config.distribution.follower import ConfigFollower
 from hacore.config.model import Config
 from hacore.host.seams import Host
@@ -13,7 +15,7 @@ from hacore.records.locks import Leader
 from hacore.store.base import Entry
 from hacore.store.mirror import Changes, Mirror
 from hacore.waiting import Signal, first
-from hacrm.decide.cluster.directive import may_manage
+from hacrm.leader.silence import LeaderSilence
 from hacrm.liveness.failure_detector import FailureDetector
 
 UNDECIDED = 1.0
@@ -33,9 +35,13 @@ class StoreView:
         self.mirror = Mirror(host.store, keys.LIVE, self._on_change)
         self._host = host
         self._head = Mirror(host.store, keys.CONFIG, self._on_head)
+        self._own_attributes = Mirror(host.store, keys.NODE_ATTRIBUTES + host.config.name, self._on_own_attributes)
+        self._selection = State()  # This has only the records that say which hosts `cluster.managers` selects.
         self.follower = ConfigFollower(host, self._on_config)
         self.detector = FailureDetector(host.clock.now())
         self.leader: Leader | None = None
+        self.leader_silence = LeaderSilence(host.clock.now())
+        self.candidacies: dict[str, Entry] = {}  # These are keyed by node.
         self.leader_seen = self.manager_state_seen = host.clock.now()  # when each key last moved
         self.changed = Signal()  # fires when the leader, the config or a lock changes, but not on a heartbeat
         self.listeners: list[Callable[[Changes], None]] = []
@@ -52,6 +58,10 @@ class StoreView:
     def ready(self) -> bool:
         return self.readable and self.follower.usable
 
+    def may_manage(self, node: str) -> bool:
+        self._selection.config = self.config
+        return may_manage(self._selection, node)
+
     def revision(self, key: str) -> int:
         entry = self.mirror.entries.get(key)
         return 0 if entry is None else entry.revision
@@ -62,18 +72,26 @@ class StoreView:
     async def _follow(self) -> None:
         """Mirrors the store, but only once this host may be elected or if it serves monitoring.
 
-        In a large cluster most hosts may not be elected. They watch only the config, and so do not hear every
-        heartbeat.
+        In a large cluster most hosts may not be elected. They watch only the config and their own attributes, and
+        so do not hear every heartbeat.
         """
         own = self._host.config
-        if not (own.http or own.mqtt or own.notify):
+        if not (own.http or own.mqtt or own.notify or own.two_hosts):
             await first(self._head.run(), self._until_selected())
+            self._selection = State()
         await self.mirror.run()
 
     async def _until_selected(self) -> None:
         """Waits until `cluster.managers` selects this host. A store without a config selects every host."""
         await self.changed.until(lambda: self.follower.head, UNDECIDED)
-        await self.changed.until(lambda: may_manage(self.config, self._host.config.name))
+        name = self._host.config.name
+        if not self.may_manage(name):
+            await first(self._own_attributes.run(), self.changed.until(lambda: self.may_manage(name)))
+
+    def _on_own_attributes(self, changes: Changes) -> None:
+        for key, entry in changes:
+            self._selection.apply(key, entry)
+        self.changed.notify()
 
     def _on_head(self, changes: Changes) -> None:
         self._see_config(self._head.entries.get(keys.CONFIG))
@@ -82,7 +100,9 @@ class StoreView:
     def _on_change(self, changes: Changes) -> None:
         now, news = self._clock.now(), not changes or not self.detector.primed
         if changes:
-            self.detector.see_commit(now, self.config.cluster.lock_timeout)
+            lock_timeout = self.config.cluster.lock_timeout
+            self.detector.see_commit(now, lock_timeout)
+            self.leader_silence.see_commit(now, lock_timeout)
         before = self._format.too_new, self._format.number
         for key, entry in changes:
             self._format.see(key, entry)
@@ -94,6 +114,11 @@ class StoreView:
                 self.manager_state_seen = now
             elif key == keys.CONFIG:
                 self._see_config(entry)
+            elif key.startswith(keys.CANDIDATES):
+                self._see_candidacy(key.removeprefix(keys.CANDIDATES), entry)
+            elif key.startswith((keys.NODE_ATTRIBUTES, keys.ENROLMENTS)):
+                self._selection.apply(key, entry)
+                news |= bool(self.config.cluster.managers)
             news |= key.startswith((keys.NODES, keys.CANDIDATES))
         self.detector.primed = True
         for listener in self.listeners:
@@ -103,12 +128,19 @@ class StoreView:
 
     def _see_leader(self, entry: Entry | None, now: float) -> bool:
         self.leader_seen, value = now, None if entry is None else entry.value
+        self.leader_silence.see_heartbeat(now)
         if value == self._leader_value:
             return False
         self._leader_value, self.leader = value, None
         with suppress(Damaged):
             self.leader = None if value is None else decode(value, Leader)
         return True
+
+    def _see_candidacy(self, node: str, entry: Entry | None) -> None:
+        if entry is None:
+            self.candidacies.pop(node, None)
+        else:
+            self.candidacies[node] = entry
 
     def _see_config(self, entry: Entry | None) -> None:
         with suppress(Damaged):

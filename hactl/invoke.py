@@ -17,6 +17,7 @@ HELP_WIDTH = 100
 async def run(argv: Sequence[str], host: Host, out: TextIO) -> int:
     """`argv` leaves out "hactl". Errors are printed to `out` too; a bug is raised, so that the simulator shows it."""
     output = Output(out, out, json=tree.asks_for_json(argv))
+    call = None
     try:
         parsed = tree.parse(argv, HELP_WIDTH)
         output.json = parsed.json
@@ -24,10 +25,10 @@ async def run(argv: Sequence[str], host: Host, out: TextIO) -> int:
             raise Failure(
                 f"`hactl {parsed.command.name}` needs a real host, so it cannot run in a scenario.", Exit.USAGE
             )
-        result = parsed.begin(Call(output, parsed.config_path, host))
+        result = parsed.begin(call := Call(output, parsed.config_path, host))
         output.document(await result if isawaitable(result) else result)
     except Printed as printed:
         out.write(f"{printed}\n")
     except errors.EXPECTED as error:
-        return errors.report(error, output)
+        return errors.report(error, output, call)
     return int(Exit.DONE)

@@ -42,6 +42,7 @@ def main() -> int:
 
 def _run(argv: Sequence[str]) -> int:
     output = Output(sys.stdout, sys.stderr, json=tree.asks_for_json(argv))
+    call = None
     try:
         parsed = tree.parse(argv)
         output.json = parsed.json
@@ -59,7 +60,7 @@ def _run(argv: Sequence[str]) -> int:
             import traceback
 
             traceback.print_exception(error)
-        status = errors.report(error, output)
+        status = errors.report(error, output, call)
         sys.stdout.flush()
         return status
     return Exit.DONE

@@ -29,7 +29,7 @@ class ClusterView:
         self._host = host
         self._mirror = Mirror(host.store, keys.SHARED, self._on_change)
         self._follower = ConfigFollower(host, self._on_config)
-        self.state = State(format=host.format)
+        self.state = State(format=host.format, only_node=host.config.name)
         self.changed = Signal()
 
     @property

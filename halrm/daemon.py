@@ -1,8 +1,10 @@
 """The node daemon. It runs one epoch after another, until it is told to leave or to hand over."""
 
 import asyncio
+from collections.abc import Awaitable, Callable, Container
 from contextlib import suppress
 from enum import Enum, auto
+from math import inf
 
 from msgspec.structs import replace
 
@@ -10,6 +12,7 @@ from hacore.cluster import roster
 from hacore.cluster.formats import too_new_file
 from hacore.cluster.stop_times import SHUTDOWN_LIMIT
 from hacore.host.seams import Host
+from hacore.local import two_hosts
 from hacore.local.held_lock import HeldLock
 from hacore.records.codec import Damaged
 from hacore.records.events import Event, Level
@@ -18,12 +21,16 @@ from hacore.store.base import StoreError
 from hacore.waiting import Signal, first
 from halrm.cluster_view import ClusterView
 from halrm.epoch import EpochRunner
-from halrm.executor.context import EpochContext, Slots
-from halrm.executor.evacuation import clear_leftovers, evacuate
+from halrm.executor.context import EpochContext
+from halrm.executor.evacuation import clear_leftovers, evacuate, involved
+from halrm.executor.fitness.tracker import Fitness
+from halrm.executor.replicas.pairs import Pairs
 from halrm.executor.reporter import Reporter
+from halrm.executor.running_on import run_on
+from halrm.executor.slots import Slots
 from halrm.leaving import drain
 from halrm.lock.acquirer import LockAcquirer
-from halrm.lock.deadline import UNACCOUNTED, WatchdogDeadline
+from halrm.lock.deadline import UNACCOUNTED, NoWatchdog, WatchdogDeadline
 from halrm.lock.renewer import LockRenewer
 from halrm.run_dir.journal import Journal
 from halrm.run_dir.restoring import Restorer, keep_restoring
@@ -42,10 +49,10 @@ class ExitMode(Enum):
 
 
 class NodeDaemon:
-    """Takes the node's lock, runs the epoch, stops everything when that is over, and takes the lock again.
+    """Takes the node's lock, runs the epoch, stops what is exclusive when that is over, and takes the lock again.
 
     It owns the parts that outlive an epoch. When an epoch ends, it releases the watchdog and the lock only after every
-    stop is confirmed, and takes no new epoch before that.
+    such stop is confirmed, and takes no new epoch before that.
     """
 
     def __init__(self, host: Host, agent: Agent, watchdog: Watchdog, restore_records: Restorer = list) -> None:
@@ -53,13 +60,20 @@ class NodeDaemon:
         self._agent = agent
         self._journal = Journal(host)
         self._restorers = (self._journal.restore, restore_records)
-        self._deadline = WatchdogDeadline(host, watchdog, self._journal)
+        self._deadline = WatchdogDeadline(host, NoWatchdog() if host.config.two_hosts else watchdog, self._journal)
         self._acquirer = LockAcquirer(host, self._journal, self._deadline)
         self._view = ClusterView(host)
         self._signal = Signal()
         self._exit: ExitMode | None = None
         self._leaving: Leaving | None = None
         self._extra_time = 0.0
+        self._emptied = False  # The leaving node has tried to stop everything.
+        self._removed = False  # This host has found that it was removed from the cluster.
+        self._renewer: LockRenewer | None = None
+        self.before_reports: Callable[[], Awaitable[None]] | None = None
+
+    def heartbeats_fail(self) -> bool:
+        return self._renewer is not None and self._renewer.store_away
 
     def leave(self) -> None:
         self._exit = self._exit or ExitMode.LEAVE
@@ -73,7 +87,16 @@ class NodeDaemon:
         self._host.machine.announce("starting")
         if why := too_new_file(self._host):
             return await self._stand_still(why)
-        return await first(self._live(), self._view.run(), keep_restoring(self._host, self._restorers)) or 0
+        pulse = [self._keep_pulse()] if self._host.config.two_hosts else []
+        return await first(self._live(), self._view.run(), keep_restoring(self._host, self._restorers), *pulse) or 0
+
+    async def _keep_pulse(self) -> None:
+        """A host whose node is leaving could take nothing over, so its manager must not fence the other."""
+        while self._exit is not ExitMode.LEAVE:
+            two_hosts.note_pulse(self._host)
+            await self._signal.wait(two_hosts.PULSE)
+        two_hosts.remove_pulse(self._host)
+        await asyncio.Event().wait()
 
     async def _stand_still(self, why: str) -> int:
         """Does nothing until told to exit, because a newer version has written this host's files.
@@ -87,6 +110,25 @@ class NodeDaemon:
         return 0
 
     async def _live(self) -> int:
+        status = await self._hold_epochs()
+        if self._exit is ExitMode.LEAVE and not self._emptied:
+            await self._stop_the_rest()
+        return status
+
+    async def _stop_the_rest(self) -> None:
+        """Stops what has run on without an epoch."""
+        await evacuate(self._host, self._agent, self._journal, self._host.clock.now() + SHUTDOWN_LIMIT, leaving=True)
+
+    async def _run_on(self, but: Container[str] = ()) -> None:
+        await run_on(self._host, self._agent, self._journal, self._deadline, self._view, but)
+
+    async def _run_on_unless_removed(self) -> None:
+        self._removed = False
+        await first(self._run_on(), self._signal.until(lambda: self._removed))
+        await self._stop_the_rest()
+        await self._run_on()
+
+    async def _hold_epochs(self) -> int:
         held_lock = await self._inherit() or await first(self._first_lock(), self._told_to_exit())
         while held_lock is not None:
             if (status := await first(self._hold(held_lock), self._deadline.run())) is not None:
@@ -106,7 +148,9 @@ class NodeDaemon:
         if journal.held_lock is not None and journal.unreadable:
             return replace(journal.held_lock, over="its journal in run_dir is damaged")
         clean_until = self._host.clock.now() + self._view.settings.stop_grace / 2
-        while journal.held_lock is None and await evacuate(self._host, self._agent, journal, clean_until):
+        while journal.held_lock is None and await evacuate(
+            self._host, self._agent, journal, clean_until, leaving=False
+        ):
             await asyncio.sleep(RETRY)
         return journal.held_lock
 
@@ -128,10 +172,13 @@ class NodeDaemon:
         return await self._acquire()
 
     async def _acquire(self) -> HeldLock:
-        held_lock = await self._acquirer.acquire(lambda: self._terms(None) if self._view.ready else None, self._tidy)
+        acquire = self._acquirer.acquire(lambda: self._terms(None) if self._view.ready else None, self._tidy)
+        held_lock = await first(acquire, self._acquirer.enroller.tell_of_run_dir(), self._run_on_unless_removed())
+        assert held_lock is not None
         self._agent.belong_to(self._journal.holder.cluster_uid)
         promise = held_lock.lock.terms.promise
         terms = "it makes no promise" if promise is None else f"its promise is {promise:.1f}s"
+        terms = "if it is lost, the other host fences it" if held_lock.lock.terms.by_fence else terms
         self._log("lock-taken", f"this node holds its lock, in epoch {held_lock.lock.epoch}; {terms}")
         return held_lock
 
@@ -140,6 +187,8 @@ class NodeDaemon:
 
         A removed host has stopped what it owned, but those definitions outlast even a power cut.
         """
+        self._removed = True
+        self._signal.notify()
         await self._view.changed.until(lambda: self._view.ready, LAST_WORDS)
         if (identity := self._acquirer.enroller.membership.identity) is not None:
             self._agent.belong_to(identity.uid)
@@ -149,8 +198,13 @@ class NodeDaemon:
         """Runs one epoch to its end. Returns the exit status, or None if the node should take a new epoch."""
         host = self._host
         renewer = LockRenewer(host, self._journal, self._deadline, held_lock, self._wanted_lock)
-        reporter, slots = Reporter(host, renewer.epoch), Slots(host.config.max_workers)
-        context = EpochContext(host, self._agent, self._journal, self._deadline, renewer, self._view, reporter, slots)
+        reporter, slots = Reporter(host, renewer.epoch), Slots(host.config.max_workers, host.clock)
+        self._renewer, reporter.before_commit = renewer, self.before_reports
+        fitness = Fitness(host, self._agent, self._journal, self._view, reporter)
+        pairs = Pairs(self._agent, self._journal, host.config.name)
+        context = EpochContext(
+            host, self._agent, self._journal, self._deadline, self._view, reporter, slots, fitness, pairs, renewer
+        )
         epoch_runner = EpochRunner(context, self._acquirer)
         if renewer.alive() and (status := await first(renewer.run(), self._work(epoch_runner))) is not None:
             return status
@@ -158,7 +212,8 @@ class NodeDaemon:
         if renewer.went_back:
             self._acquirer.enroller.spoilt = held_lock.lock.generation
         if self._deadline.owns or self._leaving is None:
-            await first(epoch_runner.wind_up(), self._acquirer.enroller.speak_up())
+            spared = self._run_on(but=involved(self._journal, host.config.name))
+            await first(epoch_runner.wind_up(), self._acquirer.enroller.speak_up(), spared)
         await self._let_go()
         return None if self._exit is None else await self._say_goodbye()
 
@@ -167,8 +222,10 @@ class NodeDaemon:
         clean_until = await first(epoch_runner.serve(), self._prepare_exit(epoch_runner))
         if clean_until is None:
             return 0
-        if problems := await epoch_runner.stop_everything(clean_until):
-            then = "its lock stays held" if epoch_runner.context.disarmed else "the watchdog will reset this host"
+        problems = await epoch_runner.evacuate(clean_until, leaving=True)
+        self._emptied = True
+        if problems:
+            then = "the watchdog will reset this host" if epoch_runner.context.promises else "its lock stays held"
             self._log("stop-failed", f"leaving with stops unconfirmed, so {then}: {'; '.join(problems)}", Level.ERROR)
             return 1
         return None
@@ -202,10 +259,13 @@ class NodeDaemon:
             )
 
         await renewer.changed.until(lengthened, LAST_WORDS)
-        await self._deadline.settle()
-        self._log(
-            "hand-over", f"handing over to the next halrm, which has {renewer.held_lock.lock_timeout:g}s to carry on"
-        )
+        # The watchdog daemon may be restarting too, and would reset the host by the deadline that it had before.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(LAST_WORDS):
+                while not await self._deadline.settle() and self._deadline.until < inf:
+                    await asyncio.sleep(RETRY)
+        left = min(renewer.held_lock.lock_timeout, max(0, self._deadline.until - self._host.clock.now()))
+        self._log("hand-over", f"handing over to the next halrm, which has {left:.0f}s to carry on")
 
     async def _let_go(self) -> None:
         """Releases the watchdog's deadline. The caller has confirmed every stop."""
@@ -217,24 +277,27 @@ class NodeDaemon:
         self._journal.drop_held_lock()
 
     async def _say_goodbye(self) -> int:
+        left = f"this node has left: nothing {'exclusive ' if self._journal.entries else ''}runs here"
         with suppress(TimeoutError, Damaged):
             async with asyncio.timeout(LAST_WORDS):
                 while True:
                     with suppress(StoreError):
                         await self._acquirer.release(self._leaving)
-                        self._log("left", "this node has left: nothing runs here, and its lock is released")
+                        self._log("left", f"{left}, and its lock is released")
                         return 0
                     await asyncio.sleep(RETRY)
-        self._log("left", "this node has left: nothing runs here, but the store could not be told", Level.WARNING)
+        self._log("left", f"{left}, but the store could not be told", Level.WARNING)
         return 0
 
     def _wanted_lock(self, lock: Lock) -> Lock:
         directive, name = self._view.state.directive, self._host.config.name
         terms = roster.no_longer_than_allowed(self._terms(lock.terms), lock.terms, directive, name)
+        # The host has ceased to be one of two once its terms say so.
+        boot = lock.boot if self._host.config.two_hosts or not self._view.ready else ""
         return (
             lock
-            if (terms, self._leaving) == (lock.terms, lock.leaving)
-            else replace(lock, terms=terms, leaving=self._leaving)
+            if (terms, self._leaving, boot) == (lock.terms, lock.leaving, lock.boot)
+            else replace(lock, terms=terms, leaving=self._leaving, boot=boot)
         )
 
     def _terms(self, present: Terms | None) -> Terms:
@@ -244,7 +307,12 @@ class NodeDaemon:
             unextended = self._extra_time and present.lock_timeout < self._extra_time
             return replace(present, lock_timeout=present.lock_timeout + self._extra_time) if unextended else present
         written_down = roster.is_written_down(view.state.directive, self._host.config.name)
-        if (view.state.directive.disarmed and written_down) or (deadline.problem and not deadline.owns):
+        disarmed = bool(view.state.directive.disarmed and written_down)
+        managers = view.state.directive.managers if self._host.peers and written_down else {}
+        if (pair := self._host.config.two_hosts) is not None:
+            # It needs no time from the other host, but by asking it shows that it is alive.
+            watchdog, managers = None, {pair.other: pair.address}
+        elif disarmed or (deadline.problem and not deadline.owns):
             watchdog = None
         elif deadline.answer is None or deadline.problem:
             watchdog = present.watchdog if present else None
@@ -255,7 +323,8 @@ class NodeDaemon:
             lock_timeout=view.settings.lock_timeout + self._extra_time,
             stop_grace=view.settings.stop_grace,
             watchdog=watchdog,
-            managers=view.state.directive.managers if self._host.peers and written_down else {},
+            managers=managers,
+            by_fence=pair is not None and not disarmed,
         )
 
     def _log(self, kind: str, text: str, level: Level = Level.INFO) -> None:

@@ -13,7 +13,7 @@ from hacore.store.base import StoreError
 from hacore.waiting import first
 from halrm.executor.context import EpochContext
 from halrm.executor.dispatcher import Dispatcher
-from halrm.executor.evacuation import evacuate
+from halrm.executor.evacuation import doomed, evacuate
 from halrm.executor.prober import Prober
 from halrm.executor.usage import publish_usage
 from halrm.lock.acquirer import LockAcquirer
@@ -40,6 +40,7 @@ class EpochRunner:
         dispatcher = Dispatcher(context)
         await first(
             context.reporter.run(),
+            context.fitness.run(),
             dispatcher.run(),
             Prober(context, dispatcher).run(),
             publish_usage(context),
@@ -100,6 +101,8 @@ class EpochRunner:
             parts.append("leaving")
         if context.disarmed or context.deadline.problem:
             parts.append(context.deadline.problem or "disarmed")
+        if context.journal.problem:
+            parts.append(f"cannot write to run_dir: {context.journal.problem}")
         if context.renewer.store_away:
             parts.append("the store is away")
         return "; ".join(parts)
@@ -120,25 +123,28 @@ class EpochRunner:
             else:
                 await context.view.changed.wait()
 
-    async def stop_everything(self, clean_until: float) -> list[str]:
-        problems = await evacuate(self.context.host, self.context.agent, self.context.journal, clean_until)
+    async def evacuate(self, clean_until: float, *, leaving: bool) -> list[str]:
+        context = self.context
+        problems = await evacuate(context.host, context.agent, context.journal, clean_until, leaving=leaving)
         self.context.deadline.nudge()
         return problems
 
     async def wind_up(self) -> None:
-        """Stops everything once the epoch is over, and returns when every stop is confirmed.
+        """Stops all that is exclusive once the epoch is over, and returns when every such stop is confirmed.
 
         If one never is, the watchdog resets the host, unless the node is disarmed.
         """
         context, held_lock = self.context, self.context.renewer.held_lock
         owned = "; stopping everything that runs here" if context.deadline.owns else ""
+        if context.journal.entries.keys() - doomed(context.journal, context.host.config.name):
+            owned = f"{'; stopping what is exclusive' if owned else ''}; what is not exclusive runs on"
         self._log("lock-lost", f"this node has lost its lock: {held_lock.over}{owned}", Level.WARNING)
         context.host.machine.announce(f"has lost its lock{owned}")
         ended = min(context.host.clock.now(), held_lock.until, context.deadline.until)
         told = False
-        while problems := await self.stop_everything(ended + CLEAN_PART * held_lock.stop_grace):
+        while problems := await self.evacuate(ended + CLEAN_PART * held_lock.stop_grace, leaving=False):
             if not told:
-                then = "it is disarmed, so it keeps trying" if context.disarmed else "the watchdog will reset this host"
+                then = "the watchdog will reset this host" if context.promises else "it keeps trying"
                 self._log("stop-failed", f"cannot confirm every stop, and {then}: {'; '.join(problems)}", Level.ERROR)
                 told = True
             await asyncio.sleep(RETRY_STOP)

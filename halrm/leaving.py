@@ -18,7 +18,7 @@ RECKON_AGAIN = 5.0
 async def drain(context: EpochContext) -> float:
     """Waits for the manager while that is of use. Returns the time by which the node's own clean stops must be over."""
     began = context.host.clock.now()
-    if not context.disarmed and (
+    if not context.frozen and (
         why := await first(_no_manager(context), _only_stuck_left(context), _time_up(context, began))
     ):
         text = f"{why}, so this node stops its resources by itself"

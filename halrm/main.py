@@ -17,16 +17,24 @@ def main() -> None:
 
 
 def _build(host: Host) -> Service:
+    from hacore.waiting import first
     from halrm.agents.host import HostAgent
     from halrm.daemon import NodeDaemon
     from halrm.run_dir.record_files import RecordFiles
+    from halrm.tools.service import ToolService
     from halrm.watchdog_client import WatchdogClient
 
     records = RecordFiles(host.files, host.config.run_dir)
     agent = HostAgent(dataclasses.replace(host, files=records))
     daemon = NodeDaemon(host, agent, WatchdogClient(host.config.run_dir), records.restore)
+    tools = ToolService(host, daemon.heartbeats_fail)
+    daemon.before_reports = tools.outbox.flush
+
+    async def run() -> int:
+        return await first(tools.run(), daemon.run()) or 0
+
     on_signal = {signal.SIGTERM: daemon.leave, signal.SIGINT: daemon.leave, signal.SIGUSR2: daemon.hand_over}
-    return Service(daemon.run, on_signal)
+    return Service(run, on_signal)
 
 
 if __name__ == "__main__":

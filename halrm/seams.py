@@ -7,10 +7,16 @@ from typing import Protocol
 from hacore.config.model import Resource
 from hacore.frozen import Frozen
 from hacore.records.nodes import Use
+from hacore.records.notices import Notice
+from hacore.records.replication import Lead
 
 
 class AgentError(Exception):
     """An action failed. The text is for the operator."""
+
+
+class Undecided(AgentError):
+    """An action has ended without a verdict, so the service may yet carry it out."""
 
 
 class Presence(Enum):
@@ -26,13 +32,29 @@ class Presence(Enum):
 class ProbeResult(Frozen, frozen=True):
     presence: Presence
     detail: str = ""
+    # Something else may restart a replica between two probes. For one that has a role, `probe` names this run of each
+    # of its parts, if the type allows that.
+    births: tuple[str, ...] = ()
+
+
+class Senders(Frozen, frozen=True):
+    """What a PostgreSQL primary says of itself and its standbys."""
+
+    position: tuple[int, ...]  # It was read after `in_force`, so it lies beyond every commit under an earlier list.
+    fork: int  # Its timeline began at this place in the WAL.
+    in_force: bool  # From now on, only the listed standbys can confirm a commit, and every commit waits for one.
+    flushed: dict[str, int]  # Each streaming standby has the WAL on its disk up to this place.
+    restart: str = ""  # The server has to be restarted, for this reason.
+    problem: str = ""
 
 
 class Agent(Protocol):
     """Acts on resources of every type.
 
     The caller sets all time limits, by cancelling. It never runs two actions on one resource at once, though `check`,
-    `changed`, `probe_many` and `use` may overlap with one. What an agent knows must survive a restart of the daemon.
+    `changed`, `position`, `lead`, `why_astray`, `use` and the probes may overlap with one. What an agent knows must
+    survive a restart of the daemon. For a role, `start` promotes and `stop` demotes. If that fails, the caller stops
+    the replica.
     """
 
     def belong_to(self, cluster_uid: str) -> None:
@@ -51,7 +73,8 @@ class Agent(Protocol):
     async def probe_many(self, resources: Mapping[str, Resource]) -> dict[str, ProbeResult]:
         """Probes many resources, and returns those that are not simply stopped.
 
-        It changes nothing, and keeps its own time limits.
+        It changes nothing, and keeps its own time limits. It may be asked about the new definition of a resource whose
+        old copy runs here. Asked about that copy's own definition, it takes it that the node no longer keeps it up.
         """
 
     async def changed(self, resource: Resource) -> None:
@@ -82,6 +105,51 @@ class Agent(Protocol):
 
     async def check(self, resource: Resource) -> None:
         """Runs the resource's health check once. Raises AgentError if it is unhealthy."""
+
+    async def position(self, replica: Resource, *, final: bool) -> tuple[int, ...]:
+        """Runs the `position` command of a running replica. Raises AgentError if that fails, or prints no integers.
+
+        For a `final` position, PostgreSQL first stops receiving, and replays all that it has.
+        """
+
+    async def follow(self, replica: Resource, primary: str, address: str) -> None:
+        """Runs the `follow` command of a running replica, for the primary on that node."""
+
+    async def why_astray(self, replica: Resource) -> str:
+        """Returns why a PostgreSQL standby is not streaming, or an empty string if it is."""
+
+    async def lead(self, replica: Resource, term: int, lead: Lead) -> Senders:
+        """Brings a PostgreSQL primary in line with its duty. It is called again and again.
+
+        From a start until the first call, no standby can connect, and after a promotion a commit waits for one.
+        """
+
+    async def set_aside(self, replica: Resource, primary: str, address: str) -> None:
+        """Moves the data of a stopped PostgreSQL replica out of the way, so that its `follow` clones the primary.
+
+        It does so only once the primary has answered. If that has died, the election may need this data.
+        """
+
+    def brief(self, replica: Resource, notice: Notice | None) -> None:
+        """Tells the agent of an OCF replica which transition its next actions, and its role's, are part of."""
+
+    async def listens(self, replica: Resource) -> bool:
+        """Tells whether the agent of an OCF replica takes notifications."""
+
+    async def notify(self, replica: Resource, notice: Notice) -> None:
+        """Runs the agent's `notify`, whose outcome is ignored. It may overlap with any call, and yields to actions."""
+
+    async def link_faults(self, resources: Mapping[str, Resource]) -> dict[str, str]:
+        """Returns the addresses whose link is missing, down or without carrier at this moment, each with the reason.
+
+        It makes no difference whether the address is up. It is cheap, and leaves out what it cannot tell.
+        """
+
+    async def links_changed(self) -> None:
+        """Returns when `link_faults` may give another answer than at its last call."""
+
+    async def announce(self, resource: Resource) -> None:
+        """Tells the neighbours again where a running address is. For any other type it does nothing."""
 
     async def size(self, resources: Mapping[str, Resource]) -> dict[str, Use]:
         """Returns the cores and memory that guests are defined with. It leaves out what it cannot tell."""

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from hacore.cluster.state import State
+from hacore.config.vocabulary import FORMAT_NEEDED
 from hacore.host.seams import Host
 from hacore.local.journal_files import ENTRIES_FOLDER, journal_folder
 from hacore.records import keys
@@ -22,6 +23,20 @@ def formats_read(state: State) -> dict[str, int]:
         candidate = state.candidates.get(name)
         formats[name] = min(enrolment.format, candidate.format) if candidate else enrolment.format
     return dict(sorted(formats.items()))
+
+
+def cannot_read(state: State, number: int) -> list[str]:
+    """Returns the enrolled nodes on which either daemon is too old for this format."""
+    return [name for name, each in formats_read(state).items() if each < number and name in state.enrolments]
+
+
+def behind(state: State, vocabulary: int) -> list[str]:
+    """Returns the enrolled nodes on which either daemon is too old for this vocabulary.
+
+    A manager reports no vocabulary, so its format has to tell.
+    """
+    old = {name for name, each in state.enrolments.items() if each.vocabulary < vocabulary}
+    return sorted(old.union(cannot_read(state, FORMAT_NEEDED[vocabulary])))
 
 
 def held_back_by(state: State) -> list[str]:

@@ -4,6 +4,8 @@ A node that some other host has not written down is a *newcomer*. The cluster co
 only the time that this other host remembers. So a newcomer must not be able to run anything for longer than that.
 """
 
+from functools import cache
+
 from msgspec.structs import replace
 
 from hacore.cluster.state import State
@@ -19,6 +21,8 @@ def is_gathering(identity: Identity, manager_state: ManagerState) -> bool:
 
 
 def why_gathering(state: State) -> str:
+    if state.identity is not None and state.identity.dated:
+        return "the store goes on from a copy that may be out of date"
     founded = state.identity is not None and state.identity.number == 1
     return "the store is new, or was wiped" if founded else "the store was restored or wiped"
 
@@ -34,11 +38,13 @@ def newcomers(state: State) -> dict[str, list[str]]:
     A node that runs the first release does not publish its roster, and is assumed to know every node.
     """
     enrolled, unaware = tuple(sorted(state.enrolments)), dict[str, list[str]]()
+    lacking = cache(lambda roster: sorted({*enrolled}.difference(roster)))  # Most nodes have the same roster.
     for name in enrolled:
         roster = state.enrolments[name].roster
         if roster is not None and roster != enrolled:
-            for missing in sorted({*enrolled}.difference(roster, [name])):
-                unaware.setdefault(missing, []).append(name)
+            for missing in lacking(roster):
+                if missing != name:
+                    unaware.setdefault(missing, []).append(name)
     return unaware
 
 

@@ -1,5 +1,6 @@
 """Everything under `live/`, decoded into tables."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,10 +8,11 @@ from typing import Any
 from hacore.cluster.catalog import Catalog, catalog_of
 from hacore.config.model import Config
 from hacore.records import keys
+from hacore.records.attributes import Attributes
 from hacore.records.cluster import ConfigHead, Directive, Identity, ManagerState
 from hacore.records.codec import Damaged, decode, format_of
 from hacore.records.groups import GroupRecord, Instance
-from hacore.records.locks import Candidate, Leader, Lock, Return
+from hacore.records.locks import Absences, Candidate, Leader, Lock, Return
 from hacore.records.nodes import Clone, Enrolment, NodeRecord, Sizes, Usage
 from hacore.records.orders import Order, ProbeRound, Report
 from hacore.records.requests import Answer, Request
@@ -25,7 +27,9 @@ _SINGLES: dict[str, tuple[str, type, object]] = {
     keys.CONFIG: ("head", ConfigHead, None),
     keys.DIRECTIVE: ("directive", Directive, Directive()),
     keys.LEADER: ("leader", Leader, None),
+    keys.ABSENCES: ("absences", Absences, Absences()),
     keys.MANAGER_STATE: ("manager_state", ManagerState, ManagerState()),
+    keys.CLUSTER_ATTRIBUTES: ("cluster_attributes", Attributes, Attributes()),
 }
 _TABLES: dict[str, tuple[str, type]] = {
     keys.LOCKS: ("locks", Lock),
@@ -44,7 +48,11 @@ _TABLES: dict[str, tuple[str, type]] = {
     keys.CLONES: ("clones", Clone),
     keys.GROUPS: ("groups", GroupRecord),
     keys.INSTANCES: ("instances", Instance),
+    keys.BOOT_ATTRIBUTES: ("boot_attributes", Attributes),
+    keys.NODE_ATTRIBUTES: ("node_attributes", Attributes),
 }
+_OF_A_NODE = (keys.ENROLMENTS, keys.LOCKS, keys.NODES)
+_TABLE_PREFIX = re.compile("|".join(_TABLES))
 
 
 @dataclass
@@ -59,6 +67,7 @@ class State:
     head: ConfigHead | None = None
     directive: Directive = field(default_factory=Directive)
     leader: Leader | None = None
+    absences: Absences = field(default_factory=Absences)
     manager_state: ManagerState = field(default_factory=ManagerState)
 
     locks: dict[str, Lock] = field(default_factory=dict)
@@ -78,12 +87,18 @@ class State:
     orders: dict[str, dict[str, Order]] = field(default_factory=dict)  # Orders are keyed by resource, then by node.
     reports: dict[str, dict[str, Report]] = field(default_factory=dict)  # Reports are keyed in the same way.
 
+    # A table may be left from an earlier boot or node, so read these through `hacore.cluster.attributes`.
+    boot_attributes: dict[str, Attributes] = field(default_factory=dict)
+    node_attributes: dict[str, Attributes] = field(default_factory=dict)
+    cluster_attributes: Attributes = field(default_factory=Attributes)
+
     format: StoreFormat = field(default_factory=StoreFormat, compare=False)
     revisions: dict[str, int] = field(default_factory=dict)  # This maps each key to the revision of its last put.
     damaged: dict[str, str] = field(default_factory=dict)  # This maps each unreadable key to what is wrong with it.
 
     config: Config = field(default_factory=Config)
     config_head: ConfigHead | None = None  # `config` was loaded for this head, which may lag behind `head`.
+    only_node: str | None = None  # A node's own catalog has its replicas, and no other node's.
     _catalog: Catalog | None = None
 
     @classmethod
@@ -96,8 +111,13 @@ class State:
     @property
     def catalog(self) -> Catalog:
         if self._catalog is None:
-            self._catalog = catalog_of(self.config, self.instances)
+            nodes = [self.only_node] if self.only_node else self.node_names()
+            self._catalog = catalog_of(self.config, self.instances, nodes)
         return self._catalog
+
+    def node_names(self) -> list[str]:
+        """Any one of a node's records keeps it in the cluster, so that damage to another does not drop its replicas."""
+        return sorted({*self.enrolments, *self.locks, *self.nodes})
 
     def use_config(self, head: ConfigHead | None, config: Config) -> None:
         self.config, self.config_head, self._catalog = config, head, None
@@ -115,10 +135,9 @@ class State:
             attribute, kind, absent = _SINGLES[key]
             setattr(self, attribute, self._decode(key, entry, kind) or absent)
             return
-        for prefix, (attribute, kind) in _TABLES.items():
-            if key.startswith(prefix):
-                self._put_in_table(prefix, getattr(self, attribute), key[len(prefix) :], self._decode(key, entry, kind))
-                return
+        if found := _TABLE_PREFIX.match(key):
+            attribute, kind = _TABLES[prefix := found[0]]
+            self._put_in_table(prefix, getattr(self, attribute), key[len(prefix) :], self._decode(key, entry, kind))
 
     def _decode(self, key: str, entry: Entry | None, kind: type) -> object:
         try:
@@ -134,6 +153,8 @@ class State:
             record = (by_node if record is None else by_node | {node: record}) or None
         elif prefix == keys.INSTANCES:
             self._catalog = None
+        elif prefix in _OF_A_NODE and (name in table) == (record is None) and self._catalog and self._catalog.replicas:
+            self._catalog = None  # A node may have come or gone, and its replicas with it.
         if record is None:
             table.pop(name, None)
         else:

@@ -5,9 +5,14 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from hacore.cluster import roster
+from hacore.cluster.attribute_status import AttributeStatus, cluster_attributes, node_attributes
+from hacore.cluster.barred import barred_with_partners
 from hacore.cluster.formats import held_back_by
+from hacore.cluster.replicated import ReplicatedStatus, replicated_of
 from hacore.cluster.state import State
 from hacore.cluster.tombstones import Tombstone, forgotten_instances, is_forgotten, is_removed, tombstones_of
+from hacore.cluster.two_hosts import hosts_of_two
+from hacore.config.checks.fences import unfenced
 from hacore.config.model import Resource, Wanted
 from hacore.records import keys
 from hacore.records.cluster import Disarm
@@ -33,6 +38,7 @@ class Overview(Struct):
     awaited: list[str]  # nodes that must report, or be confirmed off, before anything starts
     format: int = 1  # in which the store is written
     format_held_by: list[str] = []  # nodes that cannot read the next one, while another can
+    attributes: dict[str, AttributeStatus] = {}  # those that agents have set for the whole cluster
 
 
 class NodeStatus(Struct):
@@ -43,7 +49,7 @@ class NodeStatus(Struct):
     promise: float | None  # seconds
     watchdog: str | None
     watchdog_problem: str
-    fence_device: str | None  # its agent
+    fence_device: str | None  # its agent; of several, that of the first to be tried
     fence_problem: str
     last_reset: str
     version: str | None
@@ -51,6 +57,15 @@ class NodeStatus(Struct):
     format: int | None = None  # the newest that it reads
     removing: bool = False
     clone: str = ""  # what is known of a clone of it that is running
+    unfit: dict[str, str] = {}  # resources that the rules allow there and that cannot run there now, each with why
+    run_dir_problem: str = ""
+    attributes: dict[str, AttributeStatus] = {}
+
+    def unfit_by_reason(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for name, why in self.unfit.items():
+            names.setdefault(why, []).append(name)
+        return names
 
 
 class ResourceStatus(Struct):
@@ -91,6 +106,7 @@ class ClusterStatus(Struct):
     damaged: dict[str, str]  # records that cannot be read: the key, and what is wrong
     stale: bool = False  # the store is away, and this is what one host last knew
     tombstones: list[Tombstone] = []
+    replicated: dict[str, ReplicatedStatus] = {}  # `resources` has each one's replicas and role
 
 
 def status_of(state: State, *, name: str = "", silent: bool | None = None) -> ClusterStatus:
@@ -105,7 +121,16 @@ def status_of(state: State, *, name: str = "", silent: bool | None = None) -> Cl
     nodes = {name: _node(state, name, count) for name, count in counts.items()}
     warnings = [*_cluster_warnings(state, overview), *_node_warnings(state, nodes)]
     damaged = dict(sorted(state.damaged.items()))
-    return ClusterStatus(overview, nodes, resources, _groups(state), warnings, damaged, tombstones=tombstones_of(state))
+    return ClusterStatus(
+        overview,
+        nodes,
+        resources,
+        _groups(state),
+        warnings,
+        damaged,
+        tombstones=tombstones_of(state),
+        replicated=replicated_of(state),
+    )
 
 
 def node_names(state: State) -> list[str]:
@@ -180,6 +205,7 @@ def _overview(state: State, name: str, silent: bool) -> Overview:
         awaited=list(state.manager_state.awaited),
         format=state.format.number,
         format_held_by=held_back_by(state),
+        attributes=cluster_attributes(state),
     )
 
 
@@ -194,7 +220,7 @@ def _node(state: State, name: str, resources: int) -> NodeStatus:
         promise=lock.terms.promise if lock and lock.ended is None else None,
         watchdog=(enrolment.watchdog or None) if enrolment else None,
         watchdog_problem=enrolment.watchdog_problem if enrolment else "",
-        fence_device=entry.fence.agent if entry and entry.fence else None,
+        fence_device=min(entry.devices, key=lambda each: each.level).agent if entry and entry.fence else None,
         fence_problem=record.fence_problem,
         last_reset=enrolment.last_reset if enrolment else "",
         version=".".join(map(str, enrolment.version)) if enrolment else None,
@@ -202,7 +228,18 @@ def _node(state: State, name: str, resources: int) -> NodeStatus:
         format=enrolment.format if enrolment else None,
         removing=record.removal is Removal.DRAINING,
         clone=record.clone,
+        unfit=_unfit(state, name),
+        attributes=node_attributes(state, name),
+        run_dir_problem=enrolment.run_dir_problem if enrolment else "",
     )
+
+
+def _unfit(state: State, node: str) -> dict[str, str]:
+    lock, probed = state.locks.get(node), state.probe_rounds.get(node)
+    if lock is None or lock.ended is not None or probed is None or probed.epoch != lock.epoch or not probed.unfit:
+        return {}
+    relevant = state.catalog.resources.keys() - barred_with_partners(state, node)
+    return {name: why for name, why in sorted(probed.unfit.items()) if name in relevant}
 
 
 def _groups(state: State) -> dict[str, GroupStatus]:
@@ -267,18 +304,41 @@ def _cluster_warnings(state: State, overview: Overview) -> Iterator[str]:
         yield f"The record {key} cannot be read: {problem}"
 
 
+def without_a_watchdog(state: State) -> str:
+    """Says what a node without a working watchdog cannot do."""
+    harmless = any(not each.exclusive for each in state.catalog.resources.values())
+    return f"it takes no {'exclusive ' * harmless}resources"
+
+
+def why_no_failover(state: State) -> Iterator[str]:
+    """Says what keeps each of two hosts from taking over from the other."""
+    unprepared = hosts_of_two(state)
+    if unprepared and (prepared := sorted(state.locks.keys() - unprepared)):
+        yield f"`hactl prepare-third` has been run on {prepared[0]}, but not yet on {unprepared[0]}"
+        return
+    for name, lock in sorted(state.locks.items()):
+        candidate = state.candidates.get(name)
+        if lock.ended is None and candidate is None and lock.terms.by_fence:
+            yield f"hacrm does not run on {name}"
+        elif lock.ended is None and candidate is not None and candidate.no_failover:
+            yield candidate.no_failover.rstrip(".")
+
+
 def _node_warnings(state: State, nodes: dict[str, NodeStatus]) -> Iterator[str]:
     present = {name: node for name, node in nodes.items() if node.state is not NodeState.OFFLINE}
     for name, node in present.items():
         if node.watchdog_problem:
-            yield f"{name} has no working watchdog, so it takes no resources: {node.watchdog_problem}"
+            yield f"{name} has no working watchdog, so {without_a_watchdog(state)}: {node.watchdog_problem}"
     if soft := [name for name, node in present.items() if node.watchdog == RESET_COMMAND]:
         yield f"The watchdog of {', '.join(soft)} is a reset_command, which does not survive a kernel hang."
     for name, node in nodes.items():
+        if node.run_dir_problem:
+            yield f"{name} cannot write to its run_dir, so it starts and restarts nothing: {node.run_dir_problem}"
         if node.fence_problem:
-            yield f"The fence device of {name} does not work: {node.fence_problem}"
+            yield f"The fence device of {name} does not work: {node.fence_problem.rstrip('.')}. {unfenced(name)}"
         if node.clone:
             yield node.clone
+    yield from (f"Nothing would fail over, because {why}." for why in why_no_failover(state))
     for name, unaware in sorted(roster.newcomers(state).items()):
         if away := [other for other in unaware if other in nodes and other not in present]:
             yield (

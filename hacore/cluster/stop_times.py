@@ -1,12 +1,13 @@
 """How the resources of one node share a limited time to stop in. Pure.
 
-They stop in chains: each waits for its followers, those that name it in `requires` or `after`.
+They stop in chains: each waits for its followers, those that name it in `requires`, `after` or `beside`.
 """
 
 from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
 
-from hacore.config.model import Ip, Ocf, Resource
+from hacore.config.model import Ip, Ocf, Resource, Role
+from hacore.config.replicas import configured_name, node_of_replica
 
 CLEAN_PART = 0.9  # of stop_grace, so that force has begun when the watchdog's deadline comes
 # systemd forces a shutdown after 30 minutes, whatever a unit asks for. The rest is for force, and for other units.
@@ -20,8 +21,11 @@ class Chains:
     def __init__(self, resources: Iterable[Resource]) -> None:
         self.resources = {resource.name: resource for resource in resources}
         self.followers: dict[str, list[str]] = {name: [] for name in self.resources}
+        here = {configured_name(name): name for name in self.resources if node_of_replica(name)}
         for name, resource in self.resources.items():
-            for other in dict.fromkeys(resource.requires + resource.after):
+            for other in dict.fromkeys(
+                here.get(each, each) for each in resource.requires + resource.after + resource.beside
+            ):
                 if other in self.followers:
                     self.followers[other].append(name)
         self.order = _followers_first(self.followers)
@@ -62,7 +66,8 @@ class Chains:
 
 
 def can_be_forced(resource: Resource) -> bool:
-    return resource.force and not isinstance(resource.run, Ocf)
+    run = resource.run.service if isinstance(resource.run, Role) else resource.run
+    return resource.force and not isinstance(run, Ocf)
 
 
 def _time_of(resource: Resource) -> float:

@@ -1,10 +1,13 @@
 """Which files make up the cluster's config, and their text."""
 
 import re
+from typing import TYPE_CHECKING
 
 from hacore.config.mistakes import InvalidConfig, Mistake
 from hacore.config.syntax.document import MAX_BYTES, decode_text, too_large
-from hacore.host.seams import Files
+
+if TYPE_CHECKING:
+    from hacore.host.seams import Files
 
 MAIN = "cluster.toml"
 FOLDER = "cluster.d"
@@ -18,7 +21,7 @@ def is_config_file(name: str) -> bool:
     return name.isprintable() and bool(_FILE_NAME.fullmatch(name))
 
 
-def read_files(files: Files, directory: str) -> dict[str, str]:
+def read_files(files: "Files", directory: str) -> dict[str, str]:
     """Returns each file's text by its relative name, or an empty dict if there are none. Raises InvalidConfig."""
     texts: dict[str, str] = {}
     mistakes: list[Mistake] = []
@@ -41,7 +44,7 @@ def read_files(files: Files, directory: str) -> dict[str, str]:
     return texts
 
 
-def _names(files: Files, directory: str) -> list[str]:
+def _names(files: "Files", directory: str) -> list[str]:
     try:
         listing = files.names(f"{directory}/{FOLDER}")
     except OSError as error:

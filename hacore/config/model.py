@@ -1,6 +1,7 @@
 """The cluster's config once it has been read and checked. Times are seconds, sizes are bytes."""
 
 from enum import StrEnum
+from typing import Literal
 
 from hacore.frozen import Frozen
 
@@ -39,6 +40,14 @@ class FenceAction(StrEnum):
     OFF = "off"
 
 
+class Sync(StrEnum):
+    """What a commit waits for."""
+
+    ON = "on"  # One standby, or none while none is streaming.
+    STRICT = "strict"
+    OFF = "off"
+
+
 class Process(Frozen, frozen=True, tag="process"):
     command: tuple[str, ...]
     user: str | None = None
@@ -67,7 +76,52 @@ class Vm(Frozen, frozen=True, tag="vm"):
     xml: str | None = None  # the definition itself, not a file name
 
 
-Run = Process | SystemdUnit | Ip | Ocf | Vm
+class Postgres(Frozen, frozen=True, tag="postgres"):
+    """It has either `cluster`, or both `data_dir` and `bin_dir`."""
+
+    cluster: str | None = None  # VERSION/NAME, in Debian's layout
+    data_dir: str | None = None
+    bin_dir: str | None = None
+    user: str = "postgres"
+    port: int = 5432
+    clients: tuple[str, ...] = ()  # networks, in canonical form
+    password_file: str | None = None
+
+
+Service = Process | SystemdUnit | Ocf | Postgres  # These can have a primary role.
+
+
+class Role(Frozen, frozen=True, tag="role"):
+    """The primary role of a replicated resource. Its start is a promotion, and its stop a demotion."""
+
+    service: Service
+
+
+Run = Process | SystemdUnit | Ip | Ocf | Vm | Postgres | Role
+
+
+class Primary(Frozen, frozen=True):
+    """How a primary role works: by commands, by the actions of a promotable OCF agent, or as PostgreSQL's."""
+
+    promote: tuple[str, ...] = ()
+    demote: tuple[str, ...] = ()
+    is_primary: tuple[str, ...] = ()
+    position: tuple[str, ...] = ()
+    follow: tuple[str, ...] = ()
+    sync: Sync | None = None  # only PostgreSQL's has this
+    max_lag: int = 2**20
+
+    @property
+    def by_agent(self) -> bool:
+        return not self.promote and self.sync is None
+
+    @property
+    def has_position(self) -> bool:
+        return bool(self.position) or self.sync is not None
+
+    @property
+    def has_follow(self) -> bool:
+        return bool(self.follow) or self.sync is not None
 
 
 class Check(Frozen, frozen=True):
@@ -82,7 +136,7 @@ class Check(Frozen, frozen=True):
 
     @property
     def tests_health(self) -> bool:
-        return (self.http, self.tcp, self.command) != (None, None, None)
+        return self.http is not None or self.tcp is not None or self.command is not None
 
 
 # No config has this revision, so giving it to the members of a leaving instance ends every wish for them.
@@ -113,6 +167,16 @@ class Resource(Frozen, frozen=True):
     requires: tuple[str, ...] = ()
     check: Check = Check()
     force: bool = True  # False for a wrapper: its work lives outside it, so killing it proves nothing
+    node_check: Check | None = None  # always has a test
+    retry_delay: float = 5.0
+    failback_delay: float = 0.0
+    rebalance: bool = True
+    live_migration: bool = True
+    return_after_maintenance: bool = True
+    replicas: int | Literal["all"] | None = None
+    beside: tuple[str, ...] = ()
+    exclusive: bool = True  # False if a second copy does no harm, so that no promise has to cover it
+    primary: Primary | None = None  # both the replicas and the role have it
 
     @property
     def is_leaving(self) -> bool:
@@ -150,13 +214,24 @@ class FenceDevice(Frozen, frozen=True):
     secrets: dict[str, str] = {}  # parameter to the name of the file that holds its value
     action: FenceAction = FenceAction.REBOOT
     delay: float = 0.0
+    level: int = 1
+    place: int | None = None  # its index, if `fence` is written as a list
+
+    def key(self, node: str) -> str:
+        """Returns where the device is in the config, for a message."""
+        return f"nodes.{node}.fence" + ("" if self.place is None else f"[{self.place}]")
 
 
 class NodeEntry(Frozen, frozen=True):
     labels: dict[str, str] = {}
     cpu: float | None = None
     memory: int | None = None
-    fence: FenceDevice | None = None
+    fence: FenceDevice | tuple[FenceDevice, ...] | None = None  # as it was written; `devices` reads either form
+    address: str | None = None  # where other replicas reach a primary on this node
+
+    @property
+    def devices(self) -> tuple[FenceDevice, ...]:
+        return (self.fence,) if isinstance(self.fence, FenceDevice) else self.fence or ()
 
 
 class Rebalance(Frozen, frozen=True):
@@ -186,6 +261,7 @@ class Settings(Frozen, frozen=True):
     rebalance: Rebalance = Rebalance()
     overcommit: Overcommit = Overcommit()
     managers: tuple[str, ...] = ()  # selectors; none means every node
+    race_delay: float = 5.0
 
 
 class Autoscale(Frozen, frozen=True):

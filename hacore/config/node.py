@@ -22,6 +22,12 @@ class PeersConfig(Frozen, frozen=True):
     key_file: str
 
 
+class TwoHostsConfig(Frozen, frozen=True):
+    other: str  # This is the other host's name.
+    address: str  # This is the other host's `peers.listen`.
+    etcd_data: str = "/var/lib/hacrm-etcd"
+
+
 class MqttConfig(Frozen, frozen=True):
     url: str
     username: str | None = None
@@ -54,3 +60,4 @@ class NodeConfig(Frozen, frozen=True):
     mqtt: MqttConfig | None = None
     http: HttpConfig | None = None
     notify: NotifyConfig | None = None
+    two_hosts: TwoHostsConfig | None = None  # This is set in a cluster of two hosts with no witness.

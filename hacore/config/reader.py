@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hacore.collector import collector_paused
+from hacore.config.checks.beside import check_beside
 from hacore.config.checks.contradictions import check_contradictions
 from hacore.config.checks.fences import check_fences
-from hacore.config.checks.fit import check_fit
+from hacore.config.checks.fit import Labels, check_fit
 from hacore.config.checks.references import check_references
 from hacore.config.checks.relations import relations_of
+from hacore.config.checks.replicas import check_replicas
 from hacore.config.checks.resources import check_resources
 from hacore.config.checks.sizes import check_sizes
 from hacore.config.checks.templates import check_pools, check_templates
@@ -37,10 +39,15 @@ class Checked:
 
 
 @collector_paused()
-def parse(texts: Mapping[str, str], ignore: Collection[str] = (), nodes: Collection[str] | None = None) -> Checked:
+def parse(
+    texts: Mapping[str, str],
+    ignore: Collection[str] = (),
+    nodes: Collection[str] | None = None,
+    attributes: Labels | None = None,
+) -> Checked:
     """`ignore` names top-level tables that are someone else's, and `nodes` the enrolled nodes where they are known.
 
-    Raises InvalidConfig.
+    `attributes` has what is set on those nodes at run time. Raises InvalidConfig.
     """
     documents = {name: Document(name, texts[name]) for name in sorted(texts, key=lambda name: (name != MAIN, name))}
     unparsed = [mistake for document in documents.values() for mistake in document.mistakes]
@@ -58,12 +65,16 @@ def parse(texts: Mapping[str, str], ignore: Collection[str] = (), nodes: Collect
     check_resources(config, overlapping, found)
     check_sizes(config, found)
     check_fences(config, found)
+    before = len(found.errors)
+    check_replicas(config, written, found)
     relations = relations_of(config)
     check_contradictions(relations, found)
+    if len(found.errors) == before:  # Otherwise the same mistake would be told twice.
+        check_beside(relations, found)
     if unparsed or found.errors:
         raise InvalidConfig(in_order(unparsed + locate(found.errors, documents)))
 
-    check_fit(config, relations, nodes, found)
+    check_fit(config, relations, nodes, attributes or {}, found)
     needs = {vocabulary: spell(path) for vocabulary, path in found.needs.items()}
     return Checked(config, tuple(locate(found.warnings, documents)), needs, documents)
 
@@ -81,6 +92,9 @@ def merge(documents: Mapping[str, Document], ignore: Collection[str], found: Fin
                 found.errors += [finding._replace(file=document.name) for finding in alone.errors]
                 continue
             table = merged.setdefault(section, {})
+            if not table:  # The first file with this section cannot clash with another.
+                table.update(entries)
+                continue
             for name, entry in entries.items():
                 if name not in table:
                     table[name] = entry

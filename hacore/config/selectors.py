@@ -63,6 +63,10 @@ def matches(selectors: Sequence[str], labels: Mapping[str, str]) -> bool:
     return any(all(each.holds(labels) for each in parse_selector(selector)) for selector in selectors)
 
 
+def keys_of(selectors: Sequence[str]) -> set[str]:
+    return {each.key for selector in selectors for each in parse_selector(selector)}
+
+
 @lru_cache(maxsize=4096)
 def parse_selector(text: str) -> tuple[Requirement, ...]:
     """Returns the selector's requirements, all of which must hold. Raises ValueError."""

@@ -9,6 +9,8 @@ One attempt is four datagrams, which all carry the node's nonce and its grant re
 
 The nonce shows the node that an answer is to this very request. The challenge shows the manager that a request is not a
 replay, without needing a clock or a long memory.
+
+One of two hosts also sends a QUESTION, which changes nothing. The STATEMENT that answers it repeats its nonce.
 """
 
 import hmac
@@ -18,7 +20,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from hacore.records.locks import GrantRequest
+from hacore.records.locks import PING, GrantRequest
+from hacore.records.two_hosts import Statement
 
 MAX_DATAGRAM = 1200
 NUMBER_SIZE = 16
@@ -33,6 +36,8 @@ class MessageKind(IntEnum):
     GRANT_REQUEST = 3
     GRANT = 4
     DENIAL = 5
+    QUESTION = 6
+    STATEMENT = 7
 
 
 class DropReason(StrEnum):
@@ -55,6 +60,7 @@ class Message(NamedTuple):
     grant_request: GrantRequest
     nonce: bytes
     challenge: bytes = bytes(NUMBER_SIZE)
+    statement: Statement | None = None  # A STATEMENT has this instead of the grant request.
 
 
 def key_for(secret: bytes, cluster: str, manager: str) -> bytes:
@@ -63,7 +69,7 @@ def key_for(secret: bytes, cluster: str, manager: str) -> bytes:
 
 
 def seal(message: Message, key: bytes) -> bytes:
-    body = msgspec.json.encode(message.grant_request)
+    body = msgspec.json.encode(message.statement or message.grant_request)
     signed = _HEAD.pack(_MAGIC, message.kind, len(body), message.nonce, message.challenge) + body
     return signed + hmac.digest(key, signed, "sha256")
 
@@ -86,8 +92,9 @@ def unseal(datagram: bytes, key: bytes) -> Message:
     if not hmac.compare_digest(datagram[end:], hmac.digest(key, datagram[:end], "sha256")):
         raise Dropped(DropReason.WRONG_KEY)
     try:
-        return Message(
-            MessageKind(kind), msgspec.json.decode(datagram[_HEAD.size : end], type=GrantRequest), nonce, challenge
-        )
+        body = datagram[_HEAD.size : end]
+        if kind == MessageKind.STATEMENT:
+            return Message(MessageKind.STATEMENT, PING, nonce, challenge, msgspec.json.decode(body, type=Statement))
+        return Message(MessageKind(kind), msgspec.json.decode(body, type=GrantRequest), nonce, challenge)
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise Dropped(DropReason.MALFORMED) from error

@@ -26,12 +26,15 @@ class DiskFiles:
 
         An existing file keeps its owner, and as much of its mode as `private_mode` allows.
         """
-        path = os.path.realpath(path) if os.path.islink(path) else path
+        if (old := _status_of(path)) and stat.S_ISLNK(old.st_mode):
+            path = os.path.realpath(path)
+            old = _status_of(path, follow_symlinks=True)
         folder = os.path.dirname(path) or "."
-        _make_folder(folder, durable=durable)
-        unfinished = os.path.join(folder, _UNFINISHED + os.urandom(6).hex())
+        if old is None:
+            _make_folder(folder, durable=durable)
+        unfinished = f"{folder}/{_UNFINISHED}{os.urandom(6).hex()}"
         try:
-            _create(unfinished, data, like=path, durable=durable)
+            _create(unfinished, data, old, durable=durable)
             os.replace(unfinished, path)
         except OSError as error:
             with suppress(OSError):
@@ -52,20 +55,27 @@ class DiskFiles:
             return []
 
 
-def _create(path: str, data: bytes, *, like: str, durable: bool) -> None:
+def _status_of(path: str, *, follow_symlinks: bool = False) -> os.stat_result | None:
     try:
-        old = os.stat(like)
-    except FileNotFoundError:
-        old = None
-    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        return os.stat(path, follow_symlinks=follow_symlinks)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def _create(path: str, data: bytes, old: os.stat_result | None, *, durable: bool) -> None:
+    """Writes without a file object, which costs more than the write itself. A start waits for several writes."""
+    fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    try:
         if old:
             with suppress(OSError):  # only root may give a file away
-                os.fchown(file.fileno(), old.st_uid, old.st_gid)
-            os.fchmod(file.fileno(), private_mode(old))
-        file.write(data)
+                os.fchown(fd, old.st_uid, old.st_gid)
+            os.fchmod(fd, private_mode(old))
+        while data:
+            data = data[os.write(fd, data) :]
         if durable:
-            file.flush()
-            os.fsync(file.fileno())
+            os.fsync(fd)
+    finally:
+        os.close(fd)
 
 
 def _make_folder(folder: str, *, durable: bool) -> None:

@@ -31,7 +31,7 @@ class LinuxMachine:
 
     async def look_up_store(self) -> None:
         """Resolve the store's names ahead of time, so that `facts` never waits for DNS."""
-        if self._mac is None and not all(map(network.address_of, self._store_hosts)):
+        if not all(map(network.address_of, self._store_hosts)):
             with suppress(TimeoutError):
                 async with asyncio.timeout(LOOKUP_WAIT):
                     self._store_hosts = await self.offload(lambda: network.resolve(self._store_hosts))
@@ -44,7 +44,10 @@ class LinuxMachine:
 
     def facts(self) -> Hardware:
         self._mac = self._mac or network.mac_towards(self._store_hosts)
-        return Hardware(float(os.cpu_count() or 1), os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), self._mac)
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        address = network.address_towards(self._store_hosts)
+        loopback = f"{boot_id()} {network.namespace()}" if network.is_loopback(address) else ""
+        return Hardware(float(os.cpu_count() or 1), memory, self._mac, address, loopback)
 
     def use(self) -> Use:
         import psutil

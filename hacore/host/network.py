@@ -1,6 +1,7 @@
 """Looks at how this host reaches the store: by which addresses and interface, and whether with TLS."""
 
 import ipaddress
+import os
 import socket
 from collections.abc import Iterable
 from contextlib import suppress
@@ -31,18 +32,35 @@ def resolve(hosts: Iterable[str]) -> list[str]:
 def unprotected(endpoints: Iterable[str]) -> list[str]:
     """Returns the endpoints that are reached over a network without TLS."""
     parts = [(endpoint, urlsplit(endpoint)) for endpoint in endpoints]
-    return [endpoint for endpoint, url in parts if url.scheme != "https" and not _is_loopback(url.hostname or "")]
+    return [endpoint for endpoint, url in parts if url.scheme != "https" and not is_loopback(url.hostname or "")]
 
 
 def mac_towards(hosts: Iterable[str]) -> str | None:
     """Returns the MAC address of the first interface that has one and leads to one of the hosts. Names are skipped."""
     for host in hosts:
-        if address_of(host) and not _is_loopback(host) and (source := _source(host)) and (mac := _mac_of(source)):
+        if address_of(host) and not is_loopback(host) and (source := _source(host)) and (mac := _mac_of(source)):
             return mac
     return None
 
 
-def _is_loopback(host: str) -> bool:
+def address_towards(hosts: Iterable[str]) -> str:
+    """Returns the local address that leads to one of the hosts, or an empty string. Names are skipped.
+
+    A loopback address means nothing to another node, so it is the last choice.
+    """
+    sources = [source for host in hosts if address_of(host) and (source := _source(host))]
+    return min(sources, key=is_loopback, default="")
+
+
+def namespace() -> int:
+    """Returns the number of this process's network namespace, or 0. Each namespace has a loopback of its own."""
+    try:
+        return os.stat("/proc/self/ns/net").st_ino
+    except OSError:
+        return 0
+
+
+def is_loopback(host: str) -> bool:
     address = address_of(host)
     return address.is_loopback if address else host == "localhost"
 

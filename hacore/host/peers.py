@@ -22,7 +22,8 @@ from hacore.host.datagrams import (
 )
 from hacore.host.seams import Files, Log
 from hacore.records.events import Event, Level
-from hacore.records.locks import GrantRequest
+from hacore.records.locks import PING, GrantRequest
+from hacore.records.two_hosts import Statement
 
 SHORTEST_KEY = 16
 ATTEMPTS = 8  # A node tries the exchange this many times within one timeout.
@@ -40,11 +41,16 @@ class Responder:
     It forgets the oldest challenges, which is safe: that can only make a grant request fail.
     """
 
-    def __init__(self, grant: Callable[[GrantRequest], bool]) -> None:
+    def __init__(self, grant: Callable[[GrantRequest], bool], state: Callable[[], Statement] | None = None) -> None:
         self._grant = grant
+        self._state = state
         self._challenges: dict[bytes, bytes | None] = {}  # Keyed by nonce, oldest first. A used one becomes None.
 
     def answer(self, message: Message) -> Message:
+        if message.kind is MessageKind.QUESTION and self._state is not None:
+            return message._replace(kind=MessageKind.STATEMENT, statement=self._state())
+        if message.kind is MessageKind.HELLO and message.grant_request == PING:
+            return message._replace(kind=MessageKind.CHALLENGE)  # Nothing follows, so nothing is remembered.
         if message.kind is MessageKind.HELLO and message.nonce not in self._challenges:
             if len(self._challenges) >= REMEMBERED:
                 del self._challenges[next(iter(self._challenges))]
@@ -74,11 +80,28 @@ class _Request:
         """Returns the next message to send, or whether the request was granted. Raises Dropped."""
         challenged = self._challenged.get(message.nonce) if message.grant_request == self._grant_request else None
         if message.kind is MessageKind.CHALLENGE and challenged is False:
+            if self._grant_request == PING:
+                return True  # The challenge is answer enough, and every version sends one.
             self._challenged[message.nonce] = True
             return message._replace(kind=MessageKind.GRANT_REQUEST)
         if message.kind in (MessageKind.GRANT, MessageKind.DENIAL) and challenged:
             return message.kind is MessageKind.GRANT
         raise Dropped(DropReason.REPLAYED)
+
+
+class _Question:
+    """Any attempt's answer will do, since each was given during the call."""
+
+    def __init__(self) -> None:
+        self._nonce = os.urandom(NUMBER_SIZE)
+
+    def hello(self) -> Message:
+        return Message(MessageKind.QUESTION, PING, self._nonce)
+
+    def hear(self, message: Message) -> Statement:
+        if message.statement is None or message.nonce != self._nonce:
+            raise Dropped(DropReason.REPLAYED)
+        return message.statement
 
 
 class UdpPeers:
@@ -102,20 +125,27 @@ class UdpPeers:
             self._complain(problem)
 
     async def ask(self, address: str, grant_request: GrantRequest, timeout: float) -> bool:
+        return await self._exchange(address, _Request(grant_request), timeout) is True
+
+    async def question(self, address: str, timeout: float) -> Statement | None:
+        answer = await self._exchange(address, _Question(), timeout)
+        return answer if isinstance(answer, Statement) else None
+
+    async def _exchange(self, address: str, request: _Request | _Question, timeout: float) -> bool | Statement:
         try:
             key = self._key(address)
             async with asyncio.timeout(timeout):
                 family, target = await _locate(address)
                 with socket.socket(family, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK) as channel:
                     channel.connect(target)
-                    return await self._request_grant(channel, _Request(grant_request), key, timeout / ATTEMPTS)
+                    return await self._repeat(channel, request, key, timeout / ATTEMPTS)
         except _Unusable as problem:
             self._complain(problem)
         except OSError:  # This includes TimeoutError.
             pass
         return False
 
-    async def serve(self, grant: Callable[[GrantRequest], bool]) -> None:
+    async def serve(self, grant: Callable[[GrantRequest], bool], state: Callable[[], Statement] | None = None) -> None:
         listen = self._config.listen
         while True:
             try:
@@ -123,21 +153,25 @@ class UdpPeers:
                 family, target = await _locate(listen)
                 with socket.socket(family, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK) as channel:
                     channel.bind(target)
-                    await self._respond(channel, Responder(grant), key)
+                    await self._respond(channel, Responder(grant, state), key)
             except _Unusable as problem:
                 self._complain(problem)
             except OSError as error:
                 self._complain(_Unusable(f"cannot listen on {listen} ({error.strerror}); check peers.listen"))
             await asyncio.sleep(RETRY)
 
-    async def _request_grant(self, channel: socket.socket, request: _Request, key: bytes, interval: float) -> bool:
+    async def _repeat(
+        self, channel: socket.socket, request: _Request | _Question, key: bytes, interval: float
+    ) -> bool | Statement:
         while True:
             _send(channel, seal(request.hello(), key))
             with suppress(TimeoutError):
                 async with asyncio.timeout(interval):
                     return await self._await_verdict(channel, request, key)
 
-    async def _await_verdict(self, channel: socket.socket, request: _Request, key: bytes) -> bool:
+    async def _await_verdict(
+        self, channel: socket.socket, request: _Request | _Question, key: bytes
+    ) -> bool | Statement:
         while True:
             datagram, sender = await _receive(channel)
             try:
@@ -145,7 +179,7 @@ class UdpPeers:
             except Dropped as dropped:
                 self._count(dropped.reason, sender)
                 continue
-            if isinstance(step, bool):
+            if not isinstance(step, Message):
                 return step
             _send(channel, seal(step, key))
 

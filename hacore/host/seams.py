@@ -13,6 +13,7 @@ from hacore.records.events import Event
 from hacore.records.locks import GrantRequest, Leaving
 from hacore.records.nodes import Use
 from hacore.records.store_format import StoreFormat
+from hacore.records.two_hosts import Statement
 from hacore.store.base import Store
 
 T = TypeVar("T")
@@ -49,6 +50,8 @@ class Hardware(Frozen, frozen=True):
     cpu: float
     memory: int
     mac: str | None
+    address: str = ""  # The host reaches the store from this address.
+    loopback: str = ""  # If that is a loopback address, this tells whose.
 
 
 class Machine(Protocol):
@@ -81,10 +84,13 @@ class Peers(Protocol):
     """The authenticated channel between nodes and managers, for when the store is away."""
 
     async def ask(self, address: str, grant_request: GrantRequest, timeout: float) -> bool:
-        """Returns True only if the manager at that address granted this very request."""
+        """Returns True only if the manager at that address granted this very request, or answered this very `PING`."""
 
-    async def serve(self, grant: Callable[[GrantRequest], bool]) -> None:
-        """Answers grant requests until it is cancelled."""
+    async def question(self, address: str, timeout: float) -> Statement | None:
+        """Returns how the other of two hosts stood at some moment during this call, or None if it does not answer."""
+
+    async def serve(self, grant: Callable[[GrantRequest], bool], state: Callable[[], Statement] | None = None) -> None:
+        """Answers grant requests, and questions if `state` is given, until it is cancelled."""
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ class HeldLock(Frozen, frozen=True):
     renewed: float  # This is when the last successful heartbeat, or the last granted request for time, was sent.
     proposed: Lock | None = None  # This change may or may not be committed.
     over: str = ""  # This says why the epoch is over. Once it is set, it stays.
+    committed: float = 0.0  # This is when the last successful heartbeat was sent. A grant does not move it.
 
     @property
     def _terms(self) -> tuple[Terms, ...]:
@@ -27,16 +28,26 @@ class HeldLock(Frozen, frozen=True):
 
     @property
     def lock_timeout(self) -> float:
+        if self.proposed is None:  # This is the usual case, and every heartbeat asks dozens of times.
+            return self.lock.terms.lock_timeout
         return min(terms.lock_timeout for terms in self._terms)
 
     @property
     def stop_grace(self) -> float:
+        if self.proposed is None:
+            return self.lock.terms.stop_grace
         return min(terms.stop_grace for terms in self._terms)
 
     @property
     def watchdog(self) -> float | None:
         """Returns the longest watchdog timeout that the promise allows for, or None if there is no promise."""
+        if self.proposed is None:
+            return self.lock.terms.watchdog
         return min((terms.watchdog for terms in self._terms if terms.watchdog is not None), default=None)
+
+    @property
+    def armed(self) -> bool:
+        return self.lock.terms.armed or (self.proposed is not None and self.proposed.terms.armed)
 
     @property
     def until(self) -> float:
@@ -49,6 +60,11 @@ class HeldLock(Frozen, frozen=True):
         return None if self.watchdog is None else self.until + self.stop_grace
 
     @property
+    def limit(self) -> float:
+        """Returns for how long after the last heartbeat grants count."""
+        return min((terms.limit for terms in self._terms if terms.limit is not None), default=inf)
+
+    @property
     def managers(self) -> list[str]:
         """Returns the addresses of the managers that must all grant a request for more time.
 
@@ -56,9 +72,9 @@ class HeldLock(Frozen, frozen=True):
         this returns no address.
         """
         # Where two managers give one address, its answer would pass for both.
-        if not all(0 < len(terms.managers) == len(set(terms.managers.values())) for terms in self._terms):
+        if not all(0 < len(terms.grantors) == len(set(terms.grantors.values())) for terms in self._terms):
             return []
-        return sorted({address for terms in self._terms for address in terms.managers.values()})
+        return sorted({address for terms in self._terms for address in terms.grantors.values()})
 
 
 def checked(held_lock: HeldLock, now: float) -> HeldLock:
@@ -71,7 +87,16 @@ def checked(held_lock: HeldLock, now: float) -> HeldLock:
 def renewed(held_lock: HeldLock, sent: float, now: float) -> HeldLock:
     """Extends the lock from the time at which the heartbeat was sent, unless it lapsed before the answer came."""
     held_lock = checked(held_lock, now)
-    return held_lock if held_lock.over else replace(held_lock, renewed=max(held_lock.renewed, sent))
+    if held_lock.over:
+        return held_lock
+    return replace(held_lock, renewed=max(held_lock.renewed, sent), committed=max(held_lock.committed, sent))
+
+
+def granted(held_lock: HeldLock, asked: float, now: float) -> HeldLock:
+    """Extends the lock as a heartbeat that was sent at `asked` would, but not beyond the limit of either list."""
+    held_lock = checked(held_lock, now)
+    counts_from = min(asked, held_lock.committed + held_lock.limit)
+    return held_lock if held_lock.over or counts_from <= held_lock.renewed else replace(held_lock, renewed=counts_from)
 
 
 def confirmed(held_lock: HeldLock, lock: Lock, revision: int, now: float) -> HeldLock:

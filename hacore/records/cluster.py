@@ -20,6 +20,7 @@ class Identity(Frozen, frozen=True):
     promise: float = 0.0  # This is the longest promise that those hosts remembered.
     # If a new host founded a cluster in this store before the old hosts came back, this is that cluster's uid.
     replaces: str = ""
+    dated: bool = False  # One of two hosts has gone on with its own copy of the store, which may be out of date.
 
     def continues(self, other: "Identity") -> bool:
         return other.uid in (self.uid, self.replaces)
@@ -55,7 +56,8 @@ class Directive(Frozen, frozen=True):
     round: int = 0  # The manager raises this number to ask every node for a round of probes.
     probe: tuple[str, ...] | None = None  # The round covers these resources. None means all of them.
     disarmed: Disarm | None = None
-    managers: dict[str, str] = {}  # This maps each live manager that answers grant requests to its address.
+    # This maps each live manager that answers grant requests to its address. Nodes copy it into their `Terms`.
+    managers: dict[str, str] = {}
     cloned: tuple[str, ...] = ()  # A clone of each of these nodes is running.
     roster: tuple[str, ...] = ()  # These nodes are enrolled. Every host writes them down in case the store is lost.
     # These nodes are not enrolled, but may still run resources. Hosts write them down too.

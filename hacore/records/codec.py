@@ -71,12 +71,25 @@ def why_too_new(number: int) -> str:
 
 
 def encode(record: object, number: int | None = None, *, editable: bool = False) -> bytes:
-    """In the newest format, which suits this host's own files. For the store, use `StoreFormat.encode`."""
-    number, data = number or newest_format(), msgspec.json.encode(_flattened(record))
+    """By default in the oldest format that holds the record, so that a host can go back to the version before.
+
+    That suits this host's own files. For the store, use `StoreFormat.encode`.
+    """
+    data = msgspec.json.encode(_flattened(record))
+    number = number or _oldest_format_for(record)
     for migration in reversed(migrations.known()[number - 1 :]):
-        data = msgspec.json.encode(migration.down(type(record), msgspec.json.decode(data)))
+        if migration.down:
+            data = msgspec.json.encode(migration.down(type(record), msgspec.json.decode(data)))
     checksum = b"" if editable else b',"crc":%d' % crc32(data)
     return b'{"format":%d,"data":%b%b}' % (number, data, checksum)
+
+
+def _oldest_format_for(record: object) -> int:
+    oldest = 1
+    for number, migration in enumerate(migrations.known(), 2):
+        if migration.needed_for is None or migration.needed_for(record):
+            oldest = number
+    return oldest
 
 
 def decode(value: bytes, kind: type[T]) -> T:
@@ -90,15 +103,16 @@ def decode(value: bytes, kind: type[T]) -> T:
             raise Damaged("it does not match its checksum")
         data: bytes | msgspec.Raw = envelope.data
         for migration in migrations.known()[envelope.format - 1 :]:
-            data = _upgraded(data, get_origin(kind) or kind, migration)
+            if migration.up:
+                data = _upgraded(data, get_origin(kind) or kind, migration.up)
         record: T = _decoder(kind)(data)  # type: ignore[arg-type]
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise Damaged(str(error)) from error
     return record
 
 
-def _upgraded(data: bytes | msgspec.Raw, kind: type, migration: migrations.Migration) -> bytes:
+def _upgraded(data: bytes | msgspec.Raw, kind: type, up: migrations.Convert) -> bytes:
     try:
-        return msgspec.json.encode(migration.up(kind, msgspec.json.decode(data)))
+        return msgspec.json.encode(up(kind, msgspec.json.decode(data)))
     except (LookupError, TypeError, AttributeError) as error:
         raise Damaged(f"it does not have the shape of its format: {error!r}") from error

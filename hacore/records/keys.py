@@ -14,6 +14,7 @@ INSTANCES = SHARED + "instances/"  # GROUP/INDEX
 
 LEADER = LIVE + "leader"
 MANAGER_STATE = LIVE + "ledger"
+ABSENCES = LIVE + "absences"
 CANDIDATES = LIVE + "candidates/"  # NODE
 LOCKS = LIVE + "locks/"  # NODE
 ENROLMENTS = LIVE + "enrolments/"  # NODE
@@ -29,6 +30,10 @@ ORDERS = LIVE + "orders/"  # NODE/RESOURCE
 REPORTS = LIVE + "reports/"  # NODE/RESOURCE
 REQUESTS = LIVE + "requests/"  # ID
 ANSWERS = LIVE + "answers/"  # ID
+ATTRIBUTES = LIVE + "attributes/"
+BOOT_ATTRIBUTES = ATTRIBUTES + "boot/"  # NODE
+NODE_ATTRIBUTES = ATTRIBUTES + "node/"  # NODE
+CLUSTER_ATTRIBUTES = ATTRIBUTES + "cluster"
 
 EVENTS = "events/"  # NUMBER of the batch, padded
 HISTORY = "history/"  # REVISION of the config, padded

@@ -6,6 +6,9 @@ from hacore.frozen import Frozen
 
 MARGIN = 0.25  # A promise includes this many spare seconds.
 DRIFT = 1.01  # Clocks are assumed to run within 1% of each other.
+# In a list of managers, this entry names no manager, and holds the list's limit in whole seconds. It is no field of its
+# own because an older halrm would ignore that. This it takes for a manager that never answers, and so gets no grants.
+LIMIT = "*"
 
 
 class Terms(Frozen, frozen=True):
@@ -17,6 +20,26 @@ class Terms(Frozen, frozen=True):
     watchdog: float | None  # This is the watchdog's timeout, or None if the node is disarmed or has no working one.
     # The node asks these managers for grants while the store is unreachable. Each name maps to an address.
     managers: dict[str, str] = {}
+    by_fence: bool = False  # The node is one of two, and not disarmed. It makes no promise, and is fenced instead.
+
+    @property
+    def armed(self) -> bool:
+        """Tells whether the node's resources are recovered if it is lost."""
+        return self.watchdog is not None or self.by_fence
+
+    @property
+    def grantors(self) -> dict[str, str]:
+        """Returns the listed managers, with their addresses."""
+        return {name: address for name, address in self.managers.items() if name != LIMIT}
+
+    @property
+    def limit(self) -> float | None:
+        """Grants stand in for heartbeats until this long after the last real one. None means for ever.
+
+        A limit lets the managers that are not listed end the epoch too, that much later than the listed ones.
+        """
+        seconds = self.managers.get(LIMIT, "")
+        return float(seconds) if seconds.isdecimal() else None
 
     @property
     def promise(self) -> float | None:
@@ -41,6 +64,7 @@ class Ending(StrEnum):
     EXPIRED = "expired"  # The node was silent for as long as its promise.
     FENCED = "fenced"  # A fence device confirmed that the power was off.
     CONFIRMED = "confirmed"  # An operator confirmed that the host was off.
+    REBOOTED = "rebooted"  # The host, which is one of two, has said that it is in a later boot.
 
 
 class Lock(Frozen, frozen=True):
@@ -59,6 +83,7 @@ class Lock(Frozen, frozen=True):
     # While a manager tries to fence the node, this is the revision that the mark replaced.
     fence_mark: int | None = None
     ended: Ending | None = None
+    boot: str = ""  # If the host is one of two, this is the kernel's id of the boot.
 
 
 class Return(Frozen, frozen=True):
@@ -85,6 +110,15 @@ class Candidate(Frozen, frozen=True):
 
     address: str | None = None  # The manager answers grant requests at this address.
     format: int = 1  # This is the newest stored format that the manager can read.
+    no_failover: str = ""  # If the host is one of two, this says why the loss of one would not be recovered.
+    keeper: bool = False  # The host is one of two, and this manager may make its etcd member the only one.
+
+
+class Absences(Frozen, frozen=True):
+    """Names the standbys that do not answer pings. The elected manager writes it when that changes."""
+
+    silent: tuple[str, ...] = ()  # These have stopped answering.
+    unreached: tuple[str, ...] = ()  # These have never answered. They may be well, behind a firewall.
 
 
 class GrantRequest(Frozen, frozen=True):
@@ -92,3 +126,6 @@ class GrantRequest(Frozen, frozen=True):
 
     node: str
     epoch: str
+
+
+PING = GrantRequest("", "")  # This asks for no time, but only whether the manager answers.

@@ -22,6 +22,9 @@ class Enrolment(Frozen, frozen=True):
     # The node has written these nodes down. None means that its version does not say.
     roster: tuple[str, ...] | None = None
     promise: float = 0.0  # This is the longest promise that the node has written down.
+    run_dir_problem: str = ""  # If the node cannot write to its `run_dir`, this says why. It then starts nothing.
+    address: str = ""  # The node reaches the store from this address.
+    loopback: str = ""  # It is set if that is a loopback address, and is the same on the nodes that share it.
 
 
 class MacClaim(Frozen, frozen=True):
@@ -101,3 +104,4 @@ class NodeRecord(Frozen, frozen=True):
     removal: Removal | None = None
     clone: str = ""  # While a clone of the node is running, this describes it.
     clone_until: float = 0.0  # The clone is forgotten at this cluster time, unless it reports again.
+    fence_level: int | None = None  # The requested fence is for this level alone.

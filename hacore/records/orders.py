@@ -6,6 +6,13 @@ from msgspec import field
 
 from hacore.config.model import Resource
 from hacore.frozen import Frozen
+from hacore.records.notices import Notice
+from hacore.records.replication import Lead, Sending
+
+# A reason in `ProbeRound.unfit` that begins with neither of the first two says what the host lacks.
+NODE_CHECK = "its node check"
+NO_RUN_DIR = "halrm cannot write to run_dir"
+UNEXPLAINED = "unfit"  # This stands in for the reason once the list is very long.
 
 
 class Action(StrEnum):
@@ -27,6 +34,18 @@ class Restart(StrEnum):
     FREELY = "freely"
 
 
+class Duty(Frozen, frozen=True):
+    """What a replica that may become the primary has to do while it runs. It changes under one order id."""
+
+    term: int = 0  # This tells one spell of a primary from the next. It is 0 while there is none.
+    primary: str = ""  # In that term, every other replica follows the one on this node.
+    address: str = ""
+    poll: int = 0  # Until this is 0 again, the node keeps asking the replica for its position, and reports changes.
+    roll_call: bool = False  # The answer admits new followers, so the primary first makes sure that it still is one.
+    lead: Lead | None = None  # Only PostgreSQL's primary has one.
+    reinit: bool = False  # An operator wants the replica's data moved aside before it starts, and cloned anew.
+
+
 class Order(Frozen, frozen=True):
     """Tells one node what to do with one resource. Only the manager writes it.
 
@@ -42,6 +61,9 @@ class Order(Frozen, frozen=True):
     restart: Restart = Restart.NEVER
     # No promise covers this copy yet, so the end of the epoch does not free it.
     unprotected: bool = field(default=False, name="loose")
+    duty: Duty | None = None
+    at_least: tuple[int, ...] = ()  # A role is promoted only if its replica still has this position.
+    notice: Notice | None = None  # Only a replica of an OCF resource has one. It changes under one id.
 
 
 class Status(StrEnum):
@@ -54,6 +76,24 @@ class Status(StrEnum):
     FAILED = "failed"  # The resource has failed, and has not been cleaned up.
     STOP_FAILED = "stop-failed"
     UNKNOWN = "unknown"
+
+
+class Standing(Frozen, frozen=True):
+    """How a running replica has done its duty. A restart in place begins with none of it done."""
+
+    term: int = 0  # Its `follow` command has succeeded for this term.
+    follow_problem: str = ""
+    poll: int = 0  # The position was asked for after the node saw this poll.
+    position: tuple[int, ...] = ()
+    position_problem: str = ""  # If it has no position, this says why.
+    sending: Sending | None = None  # Only PostgreSQL's primary has one.
+
+
+class Past(StrEnum):
+    """What has happened in the present run of an OCF replica, which may have outlasted orders and epochs."""
+
+    LED = "led"  # It has been the primary.
+    RESTARTED = "restarted"  # The node began it by itself, after a failure, and it has not been the primary since.
 
 
 class Report(Frozen, frozen=True):
@@ -72,10 +112,19 @@ class Report(Frozen, frozen=True):
     # This is set when a migration cannot be ended, which counts as a failed stop. The status stays `busy`, because on
     # any other a manager of the first release would take the migration to be over.
     stuck: bool = False
+    unfit: bool = False  # It is `failed` only because this node is unfit for it, which spends no budget.
+    standing: Standing | None = None
+    unhealthy: bool = False  # It has a primary role, and is `failed` or being restarted for its health check.
+    notified: int = 0  # The replica's agent has been told the notice with this number.
+    past: Past | None = None
 
     @property
     def from_probe(self) -> bool:
         return self.order == 0
+
+    @property
+    def failed_to_stop(self) -> bool:
+        return self.stuck or self.status is Status.STOP_FAILED
 
 
 class ProbeRound(Frozen, frozen=True):
@@ -87,3 +136,6 @@ class ProbeRound(Frozen, frozen=True):
     epoch: str
     round: int | None = None  # This is the last round of probes whose findings have all been reported.
     unfit: dict[str, str] = {}  # This maps each resource that cannot run on this node to the reason.
+    # The node may be about to be unfit for these, or has only just recovered. No running copy moves here.
+    wavering: tuple[str, ...] = ()
+    newly_fit: tuple[str, ...] = ()  # The node has been fit for these for less than their `failback_delay`.

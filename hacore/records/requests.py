@@ -14,10 +14,24 @@ class Clear(Frozen, frozen=True, tag="clear"):
     resources: tuple[str, ...]
 
 
+class Restart(Frozen, frozen=True, tag="restart"):
+    resources: tuple[str, ...]
+
+
 class Move(Frozen, frozen=True, tag="move"):
     resource: str
     node: str
     offline: bool = False
+
+
+class Promote(Frozen, frozen=True, tag="promote"):
+    resource: str  # This is the role, `NAME/primary`.
+    node: str
+    accept_loss: bool = False
+
+
+class Reinit(Frozen, frozen=True, tag="reinit"):
+    resources: tuple[str, ...]  # These are replicas, `NAME@NODE`.
 
 
 class Maintenance(Frozen, frozen=True, tag="maintenance"):
@@ -35,6 +49,7 @@ class ConfirmOff(Frozen, frozen=True, tag="confirm-off"):
 class Fence(Frozen, frozen=True, tag="fence"):
     node: str
     epoch: str
+    level: int | None = None  # Only this level is tried. hactl refuses it while an older manager could ignore it.
 
 
 class SetArmed(Frozen, frozen=True, tag="set-armed"):
@@ -60,7 +75,7 @@ class Forget(Frozen, frozen=True, tag="forget"):
 
 
 NodeCommand = Maintenance | ConfirmOff | Fence | RemoveNode
-Command = SetState | Clear | Move | Forget | NodeCommand | SetArmed | SetStopped | Scale
+Command = SetState | Clear | Restart | Move | Promote | Reinit | Forget | NodeCommand | SetArmed | SetStopped | Scale
 
 
 class Request(Frozen, frozen=True):
@@ -72,6 +87,8 @@ class Request(Frozen, frozen=True):
 
     command: Command
     author: str = ""
+    timeout: float | None = None  # The request expires this long after it was sent.
+    seen_revision: int = 0  # The client had seen this revision of the store by then, which dates the request.
 
 
 class Answer(Frozen, frozen=True):
@@ -84,3 +101,4 @@ class Answer(Frozen, frozen=True):
     accepted: bool
     text: str
     resources: tuple[str, ...] = ()  # The command set these resources in motion.
+    expired: bool = False  # The request may have been too old. A client that still waits sends it again.

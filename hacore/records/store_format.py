@@ -1,4 +1,4 @@
-"""The format in which a cluster's records are written: one number in the store, which only the manager raises."""
+"""The format in which a cluster's records are written: one number in the store, which only ever rises."""
 
 from hacore.records import keys
 from hacore.records.codec import encode, format_of, newest_format, why_too_new
@@ -44,10 +44,12 @@ class StoreFormat:
     def pin(self) -> tuple[Guard, Put]:
         """Returns a guard and a put to add to a commit that says which formats a host can read.
 
-        If that commit races with the manager raising the format, one of the two fails.
+        If that commit races with the manager raising the format, one of the two fails. A damaged record is put back as
+        it is, for the manager to mend: to write the number that it is read as would lower the format.
         """
-        guard = AtRevision(keys.FORMAT, 0) if self._value is None else HasValue(keys.FORMAT, self._value)
-        return guard, put_format(self.number)
+        if self._value is None:
+            return AtRevision(keys.FORMAT, 0), put_format(self.number)
+        return HasValue(keys.FORMAT, self._value), Put(keys.FORMAT, self._value)
 
 
 def put_format(number: int) -> Put:

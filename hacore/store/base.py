@@ -13,6 +13,8 @@ MAX_BYTES = 1_000_000
 class StoreError(Exception):
     """The store did not answer, or refused. A commit that raised this may still take effect, at any later time."""
 
+    retry_after: float | None = None  # If it is set, the store may be back at any moment, and is cheap to ask again.
+
 
 class StoreFull(StoreError):
     """The store is over its quota, and takes no puts."""

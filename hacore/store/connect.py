@@ -13,4 +13,4 @@ def connect(config: NodeConfig) -> Store:
 
     from hacore.store.etcd import EtcdStore
 
-    return EtcdStore(config.store, config.cluster)
+    return EtcdStore(config.store, config.cluster, own_member=config.two_hosts is not None)

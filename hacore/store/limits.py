@@ -9,6 +9,7 @@ from hacore.store.base import MAX_BYTES, MAX_OPERATIONS, DeletePrefix, Guard, Ha
 
 MAX_DEFINITION = 900_000  # `hactl check` accepts a resource, or a group's instance, of up to this many bytes.
 MAX_RECORD = 990_000  # The manager accepts up to this many, since an older version may have let them through.
+_BATCH = 200
 
 T = TypeVar("T")
 
@@ -33,6 +34,13 @@ def size_of(part: Guard | Write) -> int:
 
 def json_size(value: object) -> int:
     return len(msgspec.json.encode(value))
+
+
+def larger_than(size: int, values: Sequence[T]) -> Iterator[T]:
+    """Yields the values whose JSON takes more than `size`. Hardly any does, so they are first measured in batches."""
+    for start in range(0, len(values), _BATCH):
+        if json_size(batch := values[start : start + _BATCH]) > size:
+            yield from (each for each in batch if json_size(each) > size)
 
 
 def too_large(definition: object) -> str:

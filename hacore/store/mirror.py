@@ -43,6 +43,7 @@ class Mirror:
                         self._take(batch.revision, batch.changes)
             except StoreError as error:
                 self.error = error
+                delay = error.retry_after or delay
             await asyncio.sleep(delay)
             delay = min(2 * delay, LAST_RETRY)
 

@@ -122,7 +122,10 @@ def _parts(draft: Draft) -> Iterator[list[_Step]]:
     others = [_Step([_write(draft, key, other)]) for key, other in draft.other_records.items()]
     yield [step for step in others if _size(step.writes) <= BUDGET]
     yield from ([step] for step in others if _size(step.writes) > BUDGET)
-    for name in sorted({*draft.changed_records, *draft.deleted_records, *draft.changed_orders}):
+    # A node starts what it hears of first, so the higher priorities go in the earlier commits.
+    # `NAME/primary` sorts before `NAME@NODE`, so a role's record is stored before the duties that rest on it.
+    names = {*draft.changed_records, *draft.deleted_records, *draft.changed_orders}
+    for name in sorted(names, key=lambda name: (-getattr(draft.resource(name), "priority", 0), name)):
         yield _resource_steps(draft, name)
     if draft.directive != state.directive:
         yield [_Step([_write(draft, keys.DIRECTIVE, draft.directive)])]

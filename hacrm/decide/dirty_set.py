@@ -1,6 +1,9 @@
 """Which resources need looking at, so that one event costs time in proportion to what it touches."""
 
+from collections.abc import Mapping
+
 from hacore.cluster.state import State
+from hacore.config.replicas import configured_name, replica_name
 from hacore.records import keys
 from hacrm.decide.resource.claims import Claims
 
@@ -15,6 +18,7 @@ class DirtySet:
         self.blocked: set[str] = set()  # No key of theirs shows the end of their wait, so every round looks.
         self.timers: dict[str, float] = {}
         self.claims = Claims()
+        self._replicas: Mapping[str, tuple[str, ...]] = {}
 
     def note(self, key: str) -> None:
         """Notes that the value of this key has changed."""
@@ -34,11 +38,18 @@ class DirtySet:
         self.timers.pop(name, None)
 
     def take(self, state: State, now: float) -> list[str]:
+        if state.catalog.replicas is not self._replicas:  # Replicas come and go with their nodes.
+            self.everything |= state.catalog.replicas != self._replicas
+            self._replicas = state.catalog.replicas
         if self.everything:
             names = {*state.catalog.resources, *state.resources, *state.orders, *self.resources, *self.claims.held}
         else:
-            names = self.resources | self._neighbours(state) | self.blocked | self._tied_to_nodes(state)
-            names.update(name for name, time in self.timers.items() if time <= now)
+            # A retry brings back what requires the resource too, and the plan must hold both.
+            self.resources.update(name for name, time in self.timers.items() if time <= now)
+            tied = self._tied_to_nodes(state)
+            if state.catalog.replicas:  # What depends on a replica need not be on its node.
+                self.resources |= tied
+            names = self.resources | self._neighbours(state) | self.blocked | tied
         self.everything, self.resources, self.nodes = False, set(), set()
         return sorted(names)
 
@@ -47,7 +58,10 @@ class DirtySet:
         for name in self.resources:
             names.update(catalog.followers.get(name, ()))
             if (resource := catalog.resources.get(name)) is not None:
-                names.update(resource.requires, resource.after)
+                for other in resource.requires + resource.after + resource.beside:
+                    names.update(catalog.replicas.get(other, (other,)))
+                if resource.replicas:
+                    names.update(catalog.replicas[configured_name(name)])
         return names
 
     def _tied_to_nodes(self, state: State) -> set[str]:
@@ -55,6 +69,7 @@ class DirtySet:
         if not nodes:
             return set()
         names = {name for name, orders in state.orders.items() if not nodes.isdisjoint(orders)}
+        names.update(replica_name(name, node) for name in state.catalog.replicas for node in nodes)
         names.update(name for name, reports in state.reports.items() if not nodes.isdisjoint(reports))
         names.update(
             name

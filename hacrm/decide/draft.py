@@ -6,17 +6,19 @@ from typing import Concatenate, ParamSpec
 from msgspec.structs import replace
 
 from hacore.cluster.state import State
-from hacore.config.model import Resource, Wanted
+from hacore.config.model import Resource, SystemdUnit, Wanted
+from hacore.config.replicas import replica_name
 from hacore.frozen import Frozen
 from hacore.records.cluster import Disarm
 from hacore.records.events import Event, Level
 from hacore.records.locks import Lock
 from hacore.records.nodes import NodeRecord, NodeState
-from hacore.records.orders import Action, Order, Report, Restart, Status
+from hacore.records.orders import Action, Duty, Order, Report, Restart, Status
 from hacore.records.requests import Answer
-from hacore.records.resources import Failures, Lifetime, Placement, Probes, ResourceRecord, ShownStatus, Stop
+from hacore.records.resources import Election, Failures, Lifetime, Placement, Probes, ResourceRecord, ShownStatus, Stop
 
 RUNS = (Action.START, Action.ADOPT, Action.MIGRATE)
+MIGRATES = frozenset((Action.RECEIVE, Action.MIGRATE))
 NO_RECORD = ResourceRecord(Lifetime(uid=""))
 
 P = ParamSpec("P")
@@ -37,7 +39,7 @@ class Copy(Frozen, frozen=True):
     def status(self) -> Status:
         if self.report is None:
             return Status.BUSY
-        return Status.STOP_FAILED if self.report.stuck else self.report.status
+        return Status.STOP_FAILED if self.report.failed_to_stop else self.report.status
 
     @property
     def has_failed(self) -> bool:
@@ -52,8 +54,16 @@ class Copy(Frozen, frozen=True):
 class Draft:
     """Every step of a round reads and changes the draft, and none changes `state`. `commits.py` stores the result."""
 
-    def __init__(self, state: State, now: float, refused: Container[str] = ()) -> None:
-        """`now` is cluster time.
+    def __init__(
+        self,
+        state: State,
+        now: float,
+        refused: Container[str] = (),
+        wall: float = 0.0,
+        lapsed: Container[str] = (),
+        back_at: float = 0.0,
+    ) -> None:
+        """`now` is cluster time. `wall` is the time of day, which no decision reads. `Facts` explains the last two.
 
         The resources in `refused` keep their orders, and the sections that follow from those, and have no events. An
         operator's wish, the need for new probes and the status are still stored, since nothing would repeat them.
@@ -61,6 +71,9 @@ class Draft:
         self.refused = refused
         self.state = state
         self.now = now
+        self.wall = wall
+        self.lapsed = lapsed
+        self.back_at = back_at
         self.catalog = state.catalog
         self.settings = state.config.cluster
         self.manager_state = state.manager_state
@@ -74,7 +87,7 @@ class Draft:
         self.other_records: dict[str, object | None] = {}  # These go by key, and None deletes one.
         self.new_format: int | None = None
         self.events: list[Event] = []
-        self._node_names = sorted({*state.enrolments, *state.locks, *state.nodes})
+        self._node_names = state.node_names()
 
     # Resources
 
@@ -87,6 +100,9 @@ class Draft:
 
     def placement(self, name: str) -> Placement:
         return self.record(name).placement
+
+    def election(self, name: str) -> Election:
+        return self.record(name).election
 
     def change_lifetime(
         self, name: str, transition: Callable[Concatenate[Lifetime, P], Lifetime], *args: P.args, **kwargs: P.kwargs
@@ -114,6 +130,12 @@ class Draft:
     ) -> None:
         record = self.record(name)
         self._put(name, record, replace(record, failures=transition(record.failures, *args, **kwargs)))
+
+    def change_election(
+        self, name: str, transition: Callable[Concatenate[Election, P], Election], *args: P.args, **kwargs: P.kwargs
+    ) -> None:
+        record = self.record(name)
+        self._put(name, record, replace(record, election=transition(record.election, *args, **kwargs)))
 
     def set_stop(self, name: str, stop: Stop) -> None:
         record = self.record(name)
@@ -143,11 +165,23 @@ class Draft:
         """It was ignored when it left the config, so it is no longer the cluster's, and nobody stops it."""
         return self.resource(name) is None and self.own_wanted(name) is Wanted.IGNORED
 
+    def heir_of(self, name: str) -> Resource | None:
+        """A unit that has gained `replicas` is left running, for its node's replica to adopt. Returns that replica."""
+        if name not in self.catalog.replicas or len(orders := self.orders(name)) != 1:
+            return None
+        [(node, order)] = orders.items()
+        heir, run = self.resource(replica_name(name, node)), order.resource.run
+        passes = order.action is Action.WATCH or (order.action in RUNS and self.responsive(node))
+        return heir if passes and isinstance(run, SystemdUnit) and heir is not None and heir.run == run else None
+
     def own_wanted(self, name: str) -> Wanted:
         """Returns the state that the config and the operator's wish ask for, whatever the whole cluster does."""
-        resource, wish = self.resource(name), self.record(name).lifetime.wish
+        # No question is asked more often than this one, so it does without `resource` and `record`.
+        record = self.changed_records.get(name) or self.state.resources.get(name) or NO_RECORD
+        resource, wish = self.catalog.resources.get(name), record.lifetime.wish
         if resource is None:
-            return Wanted.IGNORED if wish is not None and wish.state is Wanted.IGNORED else Wanted.STOPPED
+            ignored = wish is not None and wish.state is Wanted.IGNORED
+            return Wanted.IGNORED if ignored or self.heir_of(name) else Wanted.STOPPED
         return resource.state if wish is None or wish.state_revision != resource.state_revision else wish.state
 
     def wanted(self, name: str) -> Wanted:
@@ -178,7 +212,7 @@ class Draft:
 
     def stuck(self, name: str) -> Copy | None:
         for report in self.state.reports.get(name, {}).values():
-            if report.stuck or report.status is Status.STOP_FAILED:  # This is rare, and building the copies is slow.
+            if report.failed_to_stop:  # This is rare, and building the copies is slow.
                 return next((copy for copy in self.copies(name) if copy.status is Status.STOP_FAILED), None)
         return None
 
@@ -192,27 +226,35 @@ class Draft:
         unprotected: bool | None = None,
         restart: Restart = Restart.NEVER,
         target: str | None = None,
+        duty: Duty | None = None,
+        at_least: tuple[int, ...] = (),
     ) -> None:
         """Gives a new order. By default it keeps `epoch` and `unprotected` from the one that it replaces."""
         if (storable := self.storable(resource)) is None or resource.name in self.refused:
             return
         earlier = self.orders(resource.name).get(node)
         if unprotected is None:
-            unprotected = action is Action.WATCH or (earlier is not None and earlier.unprotected)
+            unprotected = (
+                action is Action.WATCH or not resource.exclusive or (earlier is not None and earlier.unprotected)
+            )
         if epoch is None:
             epoch = self.state.locks[node].epoch if earlier is None else earlier.epoch
-        serial = self.manager_state.serial + 1
-        self.manager_state = replace(self.manager_state, serial=serial)
         order = Order(
-            id=serial,
+            id=self.next_serial(),
             epoch=epoch,
             action=action,
             resource=storable,
             unprotected=unprotected,
             restart=restart,
             target=target,
+            duty=duty,
+            at_least=at_least,
         )
         self.set_order(node, order)
+
+    def next_serial(self) -> int:
+        self.manager_state = replace(self.manager_state, serial=self.manager_state.serial + 1)
+        return self.manager_state.serial
 
     def storable(self, resource: Resource) -> Resource | None:
         """A resource that has grown too large for an order keeps its earlier policy while it runs the same way."""
@@ -229,6 +271,11 @@ class Draft:
         if name not in self.refused:
             self.changed_orders[name] = {each: order for each, order in self.orders(name).items() if each != node}
 
+    def is_harmless(self, order: Order) -> bool:
+        """Whether a second copy does no harm, by the order and by the config alike."""
+        resource = self.resource(order.resource.name)
+        return not order.resource.exclusive and (resource is None or not resource.exclusive)
+
     def owned_by(self, node: str) -> tuple[str, ...]:
         return tuple(sorted(name for name in {*self.state.orders, *self.changed_orders} if node in self.orders(name)))
 
@@ -243,7 +290,8 @@ class Draft:
     def change_node(
         self, name: str, transition: Callable[Concatenate[NodeRecord, P], NodeRecord], *args: P.args, **kwargs: P.kwargs
     ) -> None:
-        if (record := transition(self.node(name), *args, **kwargs)) != self.node(name) or name not in self.state.nodes:
+        before = self.node(name)
+        if (record := transition(before, *args, **kwargs)) != before or name not in self.state.nodes:
             self.changed_nodes[name] = record
 
     def live_lock(self, node: str) -> Lock | None:
@@ -251,8 +299,10 @@ class Draft:
         return lock if lock is not None and lock.ended is None else None
 
     def has_promised(self, node: str) -> bool:
-        """Whether the node has promised to stop its resources if it is cut off, so that waiting can free them."""
-        return (lock := self.live_lock(node)) is not None and lock.terms.promise is not None
+        """Whether the node's resources are freed if it is lost: by its promise or, if it is one of two, by a fence."""
+        if (lock := self.live_lock(node)) is None:
+            return False
+        return lock.terms.promise is not None or (lock.terms.by_fence and node not in self.ended_locks)
 
     def responsive(self, node: str) -> bool:
         return self.node(node).state in (NodeState.ONLINE, NodeState.MAINTENANCE)

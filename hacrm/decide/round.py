@@ -9,7 +9,8 @@ from collections.abc import Iterable, Mapping
 from msgspec.structs import replace
 
 from hacore.cluster.state import State
-from hacore.config.model import Config, Wanted
+from hacore.config.model import Config
+from hacore.config.replicas import node_of_replica
 from hacore.frozen import Frozen
 from hacore.records import keys
 from hacore.records.cluster import ConfigHead
@@ -26,16 +27,24 @@ from hacrm.decide.groups import review
 from hacrm.decide.groups.autoscale import Window, autoscale, next_sample
 from hacrm.decide.invariants import Breach, breaches_of, why_refused
 from hacrm.decide.node import newcomers, states
+from hacrm.decide.node.attribute_changes import AttributeChanges
 from hacrm.decide.node.condemn import condemn_nodes
+from hacrm.decide.outlooks import outlook_of, schedule
 from hacrm.decide.planning.node_infos import node_infos_of
 from hacrm.decide.planning.planner import Planner
-from hacrm.decide.requests import dispatch, removal
-from hacrm.decide.resource import copies, dependencies, failures, lifetime, orders, probes, stalled, targets
-from hacrm.decide.resource.causes import Wait
-from hacrm.decide.resource.condition import Outlook, condition_of
+from hacrm.decide.replicas import election
+from hacrm.decide.replicas.ballot import PlannerView
+from hacrm.decide.replicas.notices.gates import Gates
+from hacrm.decide.replicas.standings import role_over
+from hacrm.decide.requests import dispatch, expiry, removal
+from hacrm.decide.resource import copies, dependencies, lifetime, orders, probes, stalled, targets
+from hacrm.decide.resource.condition import condition_of
+from hacrm.decide.resource.edits import Prospects
 from hacrm.decide.resource.observe import observe
 from hacrm.decide.resource.status import show_status
 from hacrm.decide.resource.stops import clear_ordered_stops, review_stops
+from hacrm.decide.resource.transitions.election import history_lost
+from hacrm.decide.resource.transitions.failures import failures_forgiven
 from hacrm.decide.resource.transitions.probes import probes_outdated
 from hacrm.decide.resource_index import ResourceIndex
 
@@ -64,8 +73,10 @@ class Decider:
         """Drops all that rests on earlier decisions, so that the next round looks at everything."""
         self._dirty = DirtySet()
         self._planner = Planner()
+        self._attributes = AttributeChanges()
         self._index = ResourceIndex()
         self._silent: list[str] = []
+        self._lapsed: frozenset[str] = frozenset()
         self._told_damaged: set[str] = set()
 
     def take(self, changes: Iterable[tuple[str, Entry | None]]) -> None:
@@ -103,7 +114,9 @@ class Decider:
         return Decision(commits_of(draft, facts.wall, refusal), wake_at)
 
     def _draft(self, facts: Facts, refused: Mapping[str, Breach]) -> tuple[Draft, float | None]:
-        draft = Draft(self.state, facts.now, refused)
+        draft = Draft(self.state, facts.now, refused, facts.wall, facts.lapsed, facts.back_at)
+        self._dirty.nodes.update(facts.lapsed ^ self._lapsed)
+        self._lapsed = facts.lapsed
         self._review_cluster(draft, facts)
         self._dirty.everything |= bool(draft.manager_state.uncommitted)  # What was left out is still to be done.
         self._recall_probed(draft)
@@ -116,6 +129,10 @@ class Decider:
     def _review_cluster(self, draft: Draft, facts: Facts) -> None:
         if generations.enter_generation(draft, facts):
             self._forget_probes(draft)
+            for name in self.state.resources:
+                draft.change_election(name, history_lost)
+                if node_of_replica(name) and role_over(draft, name):
+                    draft.change_failures(name, failures_forgiven)  # It may have become the primary since.
         self._planner.stale = self._planner.stale or self._dirty.everything
         self._review_damage(draft)
         held_back = holding_back(draft)
@@ -129,11 +146,10 @@ class Decider:
 
     def _recall_probed(self, draft: Draft) -> None:
         """Marks the resources whose round of probes is complete, or is now held up by other nodes than before."""
-        done = probes.round_finished_by_all(draft)
         silent = [node for node in draft.node_names() if draft.live_lock(node) and not draft.responsive(node)]
-        self._dirty.resources.update(
-            name for name, due in self._index.probing.items() if due <= done or silent != self._silent
-        )
+        if probing := self._index.probing:
+            done = probes.round_finished_by_all(draft)
+            self._dirty.resources.update(name for name, due in probing.items() if due <= done or silent != self._silent)
         self._silent = silent
 
     def _review_nodes(self, draft: Draft, facts: Facts) -> None:
@@ -147,7 +163,10 @@ class Decider:
         if limits != draft.directive.newcomers:
             self._dirty.nodes.update(limits, draft.directive.newcomers)
         self._dirty.nodes.update(draft.changed_nodes)
+        self._dirty.resources.update(self._attributes.review(draft))
         self._planner.see_node_infos(node_infos_of(draft))
+        if holding_back(draft):
+            self._planner.suspend()
 
     def _review_damage(self, draft: Draft) -> None:
         self._told_damaged &= self.state.damaged.keys()
@@ -165,6 +184,8 @@ class Decider:
     def _observe(self, draft: Draft, names: Iterable[str]) -> set[str]:
         """Takes in what has happened to these resources. Returns them, and those that a due stop has reached."""
         names = [name for name in names if keys.INSTANCES + name.rpartition("/")[0] not in self.state.damaged]
+        if not names:
+            return set()
         claims, done = self._dirty.claims, probes.round_finished_by_all(draft)
         for name in names:
             claims.note(draft, name)
@@ -175,14 +196,27 @@ class Decider:
             resource = draft.resource(name)
             if resource is not None and not draft.orders(name) and dependencies.hopeless_requirement(draft, resource):
                 targets.call_off(draft, name, "what it requires is not running")
-        observed = {*names, *review_stops(draft, names)}
+        observed = {*names, *self._review_stops(draft, names)}
         self._planner.see_workloads(draft, sorted(observed))
         return observed
+
+    def _review_stops(self, draft: Draft, names: Iterable[str]) -> list[str]:
+        """A replica's stop bears on the election, and that on the role's stop. Returns what else was looked at."""
+        planner, names = self._planner, list(names)
+        prospects = Prospects(self._dirty.claims, planner.reasons, planner.spare)
+        reached = review_stops(draft, names, prospects)
+        view = PlannerView(planner.node_infos, planner.reasons)
+        if parts := election.review_roles(draft, [*names, *reached], view):
+            reached += [*parts, *review_stops(draft, parts, prospects)]
+            election.review_roles(draft, parts, view)
+        return reached
 
     def _take_request(self, draft: Draft, facts: Facts) -> set[str]:
         """Carries out one request a round, the oldest first, so that each is judged by what the one before it did."""
         state = self.state
-        ripe = [each for each, request in state.requests.items() if dispatch.is_ripe(draft, request.command)]
+        expiry.expire_requests(draft, facts)
+        fresh = (each for each in state.requests if each not in draft.answers)
+        ripe = [each for each in fresh if dispatch.is_ripe(draft, state.requests[each].command)]
         if not ripe:
             return set()
         oldest = min(ripe, key=lambda each: (state.revisions[keys.REQUESTS + each], each))
@@ -202,15 +236,23 @@ class Decider:
 
     def _plan(self, draft: Draft) -> set[str]:
         if holding_back(draft):
-            self._planner.stale = True
             return set()
         touched = self._planner.advance(draft)
-        return {*touched, *review_stops(draft, touched)}
+        return {*touched, *self._review_stops(draft, touched)}
 
     def _act(self, draft: Draft, names: set[str]) -> None:
+        """An order that has waited for a step of the notifications is given in the round that takes the step."""
+        gates = Gates(draft, self._planner.spare)
+        self._give_orders(draft, names, gates)
+        while again := gates.advance(names):
+            self._give_orders(draft, again, gates)
+        for name, time in gates.timers.items():
+            self._dirty.timers[name] = min(time, self._dirty.timers.get(name, time))
+
+    def _give_orders(self, draft: Draft, names: set[str], gates: Gates) -> None:
         """Gives each resource its next order, and then its status."""
         claims, planner = self._dirty.claims, self._planner
-        others = orders.OtherResources(claims, self._index.migrating, planner.planned)
+        others = orders.OtherResources(claims, self._index.migrating, planner.planned, gates)
         for name in sorted(names, key=lambda name: (-getattr(draft.resource(name), "priority", 0), name)):
             wait = orders.give_orders(draft, name, others)
             claims.note(draft, name)
@@ -218,34 +260,13 @@ class Decider:
                 self._index.drop(name)
                 self._dirty.drop(name)
                 continue
-            outlook = self._outlook(draft, name, wait)
+            outlook = outlook_of(draft, name, wait, planner, claims)
             condition = condition_of(draft, name, outlook)
             show_status(draft, name, condition, outlook)
             self._index.note(draft, name, condition)
-            self._schedule(draft, name, wait)
+            schedule(draft, name, wait, condition, self._dirty)
         clear_ordered_stops(draft, names)
         planner.see_workloads(draft, sorted(names))
-
-    def _outlook(self, draft: Draft, name: str, wait: Wait | None) -> Outlook:
-        planner, resource = self._planner, draft.resource(name)
-        rival = None if resource is None else self._dirty.claims.rival_of(draft, resource)
-        return Outlook(wait, planner.planned.get(name), planner.reasons.get(name) or None, rival)
-
-    def _schedule(self, draft: Draft, name: str, wait: Wait | None) -> None:
-        """Notes when to look at the resource again if none of its keys changes."""
-        record, resource = draft.record(name), draft.resource(name)
-        self._dirty.drop(name)
-        managed = resource is not None and draft.wanted(name) is not Wanted.IGNORED and not draft.directive.disarmed
-        cannot_probe_yet = managed and not record.probes.probed and record.probes.round is None
-        if wait or cannot_probe_yet or draft.is_left_running(name):
-            self._dirty.blocked.add(name)
-        times = (
-            failures.next_expiry(draft, resource) if resource is not None else None,
-            record.placement.held.until if record.placement.held else None,
-            record.placement.backoff.until if record.placement.backoff else None,
-        )
-        if due := [time for time in times if time is not None and time > draft.now]:
-            self._dirty.timers[name] = min(due)
 
     def _conclude(self, draft: Draft, facts: Facts) -> float | None:
         """Decides what follows from all resources together. Returns when to decide again if nothing happens."""
@@ -269,7 +290,7 @@ class Decider:
             self._act(draft, self._observe(draft, sorted({*draft.catalog.resources, *self.state.resources})))
         elif quiet and active:
             moved, check_at = planner.balance(draft)
-            self._act(draft, {*moved, *review_stops(draft, moved)})
+            self._act(draft, {*moved, *self._review_stops(draft, moved)})
             times.append(check_at)
         moving = active and bool(planner.planned or planner.stale)
         head = self.state.config_head

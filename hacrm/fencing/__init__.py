@@ -1,1 +1,1 @@
-"""Powers silent nodes off. `policy` says when, `executor` carries that out, and `agent` talks to the device."""
+"""Powers silent nodes off. `policy` says when, `executor` does it, `switch` works levels, and `agent` one device."""

@@ -63,11 +63,11 @@ class AgentFencer:
             if metadata and metadata.flaw:
                 raise Unsuitable(metadata.flaw)
             _check(node, device, metadata)
-            secrets = {name: await self._secret(node, name, path) for name, path in device.secrets.items()}
+            secrets = {name: await self._secret(device.key(node), name, path) for name, path in device.secrets.items()}
             values = {**_target(node, device, metadata), **device.params, **secrets, "action": action}
-            outcome = await process.run(program, _lines(node, values))
+            outcome = await process.run(program, _lines(device.key(node), values))
         except OSError as error:
-            raise FenceError(f"{device.agent} cannot be run ({error.strerror}); check nodes.{node}.fence") from error
+            raise FenceError(f"{device.agent} cannot be run ({error.strerror}); check {device.key(node)}") from error
         return outcome, _redacted_tail(outcome, secrets.values())
 
     async def _describe(self, program: str, changed: int) -> Metadata | None:
@@ -82,8 +82,8 @@ class AgentFencer:
             self._described[program] = changed, metadata
         return metadata
 
-    async def _secret(self, node: str, name: str, path: str) -> str:
-        where = f"{path} (nodes.{node}.fence.secrets.{name})"
+    async def _secret(self, key: str, name: str, path: str) -> str:
+        where = f"{path} ({key}.secrets.{name})"
         fix = "every host that runs hacrm needs that file, with the secret on one line"
         try:
             data = await self._machine.offload(partial(self._files.read, path, MAX_SECRET + 1))
@@ -136,13 +136,13 @@ def _check(node: str, device: FenceDevice, metadata: Metadata | None) -> None:
     """Refuses unknown parameters, because an agent would copy them to the system's log together with their values."""
     for name in (*device.params, *device.secrets):
         if name == "action":
-            raise FenceError(f"nodes.{node}.fence has a parameter named action; set fence.action instead")
+            raise FenceError(f"{device.key(node)} has a parameter named action; set fence.action instead")
         if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.-]*", name):
-            raise FenceError(f"nodes.{node}.fence has a parameter named {name!r}; use letters, digits and _")
+            raise FenceError(f"{device.key(node)} has a parameter named {name!r}; use letters, digits and _")
         if metadata and _canonical(name) not in (*metadata.required, "nodename"):
             close = difflib.get_close_matches(name, metadata.required, 1)
             fix = f"did you mean {close[0]}?" if close else f"see: {device.agent} -o metadata"
-            raise FenceError(f"{device.agent} has no parameter {name} (nodes.{node}.fence); {fix}")
+            raise FenceError(f"{device.agent} has no parameter {name} ({device.key(node)}); {fix}")
 
 
 def _target(node: str, device: FenceDevice, metadata: Metadata | None) -> dict[str, str]:
@@ -160,10 +160,10 @@ def _target(node: str, device: FenceDevice, metadata: Metadata | None) -> dict[s
     return target
 
 
-def _lines(node: str, values: Mapping[str, str]) -> bytes:
+def _lines(key: str, values: Mapping[str, str]) -> bytes:
     for name, value in values.items():
         if not _is_one_line(value):
-            raise FenceError(f"nodes.{node}.fence.params.{name} has a line break or a NUL in it; remove that")
+            raise FenceError(f"{key}.params.{name} has a line break or a NUL in it; remove that")
     return "".join(f"{name}={_quoted(value)}\n" for name, value in values.items()).encode(errors="surrogateescape")
 
 

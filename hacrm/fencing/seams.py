@@ -1,5 +1,6 @@
 """Defines the interface to fence devices, which the simulator replaces."""
 
+from collections.abc import Callable
 from enum import StrEnum
 from typing import Protocol
 
@@ -25,3 +26,23 @@ class Fencer(Protocol):
     async def switch(self, node: str, device: FenceDevice, power: Power) -> None: ...
 
     async def status(self, node: str, device: FenceDevice) -> Power: ...
+
+
+class TwoHosts(Protocol):
+    """What the elected manager must tell and ask its keeper, if it fences the other of two hosts."""
+
+    @property
+    def is_paired(self) -> bool: ...
+
+    @property
+    def halrm_heard(self) -> float:
+        """Returns when the other host's halrm last showed that it is alive, and only lacks a store."""
+
+    def why_not_fence(self, *, try_disk: bool) -> str:
+        """Says why the other host must not be switched off now, if there is a reason."""
+
+    def has_met(self, boot: str) -> bool:
+        """Tells whether this host has been in touch with that boot of the other."""
+
+    def watch_power(self) -> Callable[[], None]:
+        """Call this before the other host is switched off, and call its result once that is confirmed."""

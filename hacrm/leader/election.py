@@ -1,4 +1,7 @@
-"""Elects one manager through a lock in the store. A standby takes the lock after half a `lock_timeout` of silence."""
+"""Elects one manager through a lock in the store.
+
+A standby takes the lock after half a `lock_timeout` of silence. Time for which the store was away does not count.
+"""
 
 import asyncio
 from collections.abc import Callable
@@ -8,7 +11,6 @@ from hacore.host.seams import Host
 from hacore.records import keys
 from hacore.records.locks import Leader
 from hacore.store.base import AtRevision, Delete, Guard, HasValue, Put, StoreError
-from hacrm.decide.cluster.directive import may_manage
 from hacrm.store_view import StoreView
 
 BEATS = 10
@@ -30,6 +32,7 @@ class Election:
         self._token = _boot_token(host)
         self._value = b""
         self.elected = False
+        self.deposed: str | None = None  # This manager took the lock from that one, which had gone silent.
 
     @property
     def guard(self) -> Guard:
@@ -38,7 +41,7 @@ class Election:
 
     @property
     def eligible(self) -> bool:
-        return may_manage(self._view.config, self._host.config.name)
+        return self._view.may_manage(self._host.config.name)
 
     async def win(self) -> int:
         """Waits until this manager is elected, and returns the revision at which that happened."""
@@ -47,21 +50,39 @@ class Election:
             await view.changed.until(lambda: view.ready and self.eligible and self._may_stand())
             lock_timeout = view.config.cluster.lock_timeout
             ours = view.leader is not None and (view.leader.node, view.leader.boot) == (host.config.name, self._token)
-            wait = (
-                0 if ours or not view.revision(keys.LEADER) else view.leader_seen + lock_timeout / 2 - host.clock.now()
-            )
-            if wait > 0:
-                await view.changed.wait(wait + 1e-6)
+            if not ours and view.revision(keys.LEADER) and not await self._leader_is_silent(lock_timeout):
                 continue
+            deposed = None if ours or view.leader is None else view.leader.node
             value = host.format.encode(Leader(host.config.name, host.machine.new_id(), self._token))
             guard = AtRevision(keys.LEADER, view.revision(keys.LEADER))
             with suppress(StoreError):
                 if revision := await host.store.commit(
                     [guard], [Put(keys.LEADER, value)], _store_timeout(lock_timeout, 0)
                 ):
-                    self._value, self.elected = value, True
+                    self._value, self.elected, self.deposed = value, True, deposed
                     return revision
             await view.changed.wait(RETRY if view.mirror.error is None else lock_timeout / BEATS)
+
+    async def _leader_is_silent(self, lock_timeout: float) -> bool:
+        """Returns True at once if the lock may be taken now. Otherwise it waits until that is worth asking again."""
+        host, view, silence = self._host, self._view, self._view.leader_silence
+        now = host.clock.now()
+        if (until_late := view.leader_seen + lock_timeout / 5 - now) > 0:
+            await view.changed.wait(until_late + 1e-6)
+            return False
+        if now - silence.last_commit > lock_timeout / 8:
+            # Nobody else is committing, so only a trial tells a dead manager from a store that is away.
+            guard = AtRevision(keys.LEADER, view.revision(keys.LEADER))
+            trial = Put(keys.CANARIES + host.config.name, b"")
+            with suppress(StoreError):
+                if await host.store.commit([guard], [trial], _store_timeout(lock_timeout, BLIND_BEATS)):
+                    silence.see_commit(host.clock.now(), lock_timeout)
+                    return False
+            await view.changed.wait(lock_timeout / BEATS)
+            return False
+        if (left := lock_timeout / 2 - silence.length(now, lock_timeout)) > 0:
+            await view.changed.wait(min(left, silence.last_commit + lock_timeout / 8 - now) + 1e-6)
+        return left <= 0
 
     async def keep(self) -> str:
         """Sends heartbeats for as long as this manager is elected, and then returns why it no longer is."""

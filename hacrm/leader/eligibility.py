@@ -4,7 +4,8 @@ It may not if the host was removed, is a clone, belongs to another cluster, or r
 """
 
 from contextlib import suppress
-from typing import NamedTuple, TypeVar
+from functools import lru_cache
+from typing import NamedTuple, TypeVar, cast
 
 from hacore.cluster.formats import too_new_file
 from hacore.host.seams import Host
@@ -33,6 +34,10 @@ class LocalIdentity(NamedTuple):
     known: Membership | None = None
     joined: bool = False  # it has just joined, so halrm will enrol it anew, whichever cluster it was in
     mac: str | None = None
+
+    @property
+    def is_removed(self) -> bool:
+        return self.known is not None and self.known.excluded is Exclusion.REMOVED and not self.joined
 
 
 def read_local_identity(host: Host, *, at_work: bool) -> LocalIdentity:
@@ -98,5 +103,10 @@ def _is_alive(host: Host, view: StoreView, node: str) -> bool:
 
 def _stored(view: StoreView, key: str, kind: type[T]) -> T | None:
     with suppress(Damaged, KeyError):
-        return decode(view.mirror.entries[key].value, kind)
+        return cast(T, _decoded(view.mirror.entries[key].value, kind))  # type: ignore[arg-type]
     return None
+
+
+@lru_cache(maxsize=256)  # Eligibility is checked before every action, and these records hardly ever change.
+def _decoded(value: bytes, kind: type) -> object:
+    return decode(value, kind)

@@ -14,11 +14,12 @@ from hacore.records.events import Level
 from hacore.store.base import AtRevision, Entry, Guard, Put, StoreError
 from hacore.store.limits import BadCommit
 from hacore.store.mirror import Changes
-from hacore.waiting import Signal
+from hacore.waiting import Signal, first
 from hacrm.decide.commits import MAX_TEXT, Commit
-from hacrm.decide.facts import Facts
+from hacrm.decide.facts import Facts, StoreMark
 from hacrm.decide.round import Decider, Decision
 from hacrm.fencing.executor import FenceExecutor
+from hacrm.leader.store_marks import StoreMarks
 from hacrm.store_view import StoreView
 
 ATTEMPT = 2.0
@@ -49,13 +50,14 @@ class LeaderLoop:
         self._metrics = metrics
         self._decider = Decider()
         self._signal = Signal()
-        self._changes: dict[str, Entry | None] = dict(view.mirror.entries)
+        self._changes: dict[str, Entry | None] = {}
         self._beats: dict[str, bytes | None] = {}
         self._due = True
-        self._last_silent: frozenset[str] | None = None  # the nodes that were silent in the last round
+        self._last_silent: tuple[frozenset[str], frozenset[str]] | None = None  # as in the last round
         self._stalled = LogOnce(host, "manager", patience=10.0)
         self._uncommitted = LogOnce(host, "manager")
         self._offset = self._cluster_time() - view.manager_state_seen  # cluster time minus this host's clock
+        self._marks = StoreMarks(host.store, lambda: host.clock.now() + self._offset)
 
     def _cluster_time(self) -> float:
         with suppress(Damaged, KeyError):
@@ -63,9 +65,13 @@ class LeaderLoop:
         return 0.0
 
     async def run(self) -> None:
+        await first(self._rounds(), self._marks.run())
+
+    async def _rounds(self) -> None:
         view = self._view
+        # These two go together. A copy that was made any earlier could hold a key whose deletion nobody heard of.
         view.listeners.append(self._on_change)
-        self._changes.update(view.mirror.entries)
+        self._changes = dict(view.mirror.entries)
         self._fencing.on_news = lambda: self._on_change(())
         try:
             await self._signal.until(lambda: view.detector.knows_all(view.config.cluster.lock_timeout))
@@ -86,16 +92,21 @@ class LeaderLoop:
                 self._beats[key] = value
             else:
                 due = True
-        if due or (beat and self._view.detector.silent() != self._last_silent) or self._last_silent is None:
+        if due or (beat and self._silence() != self._last_silent) or self._last_silent is None:
             self._due = True
             self._signal.notify()
+
+    def _silence(self) -> tuple[frozenset[str], frozenset[str]]:
+        """Returns the silent nodes, and those of them whose locks have lapsed."""
+        silent = self._view.detector.silent()
+        return silent, silent and self._view.detector.lapsed()
 
     async def _round(self) -> float | None:
         """Decides once and commits. Returns the cluster time at which to decide again even if nothing changes."""
         view, clock = self._view, self._host.clock
         changes, self._changes, self._due = self._changes, {}, False
         head, config = view.follower.head, view.config
-        silent = self._last_silent = view.detector.silent()
+        silent, lapsed = self._last_silent = self._silence()
         facts = Facts(
             clock.now() + self._offset,
             clock.wall(),
@@ -103,6 +114,9 @@ class LeaderLoop:
             dict(self._fencing.problems),
             dict(self._fencing.tried),
             dict(self._metrics()),
+            store_marks=self._marks.recent(),
+            lapsed=lapsed,
+            back_at=view.detector.committing_since(clock.now(), config.cluster.lock_timeout) + self._offset,
         )
 
         def decide() -> Decision | str:
@@ -142,6 +156,7 @@ class LeaderLoop:
         revision: int | None = self._decider.state.revisions.get(keys.MANAGER_STATE, 0)
         for commit in commits:
             guards = [self._leader_guard, AtRevision(keys.MANAGER_STATE, revision or 0), *commit.guards]
+            sent = self._host.clock.now() + self._offset
             try:
                 revision = await self._host.store.commit(guards, commit.writes, ATTEMPT)
             except BadCommit as error:
@@ -152,6 +167,7 @@ class LeaderLoop:
                 return False
             if revision is None:
                 return False
+            self._marks.note(StoreMark(sent, revision - 1))
             for event in commit.events:
                 self._host.log(event)
         if commits:

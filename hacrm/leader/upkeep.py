@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from hacore.host.log_once import LogOnce
 from hacore.host.seams import Host
-from hacore.local import last_known
+from hacore.local import last_known, two_hosts
 from hacore.records.events import Event, Level
 from hacore.store.base import StoreError
 from hacrm.leader.election import Election
@@ -46,7 +46,8 @@ async def keep_informed(host: Host, view: StoreView, role: Callable[[], str]) ->
         if away != saved and view.mirror.loaded:
             saved = away
             await _keep_last_known(host, view, away=away)
-        host.machine.announce(outage.text or role())
+        session = two_hosts.load_session(host) if away and host.config.two_hosts else None
+        host.machine.announce((session and session.obstacle) or outage.text or role())
         await asyncio.sleep(TICK)
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from hacore.records.codec import Damaged, decode
-from hacore.records.locks import Lock
+from hacore.records.locks import DRIFT, Lock
 from hacore.store.base import Entry
 
 
@@ -37,6 +37,10 @@ class FailureDetector:
             self.back_at = now
         self.last_commit = now
 
+    def committing_since(self, now: float, lock_timeout: float) -> float:
+        """Returns when the store last came back. While it stalls, that is not before now."""
+        return now if now - self.last_commit > lock_timeout / 4 else self.back_at
+
     def see_lock(self, node: str, entry: Entry | None, now: float) -> bool:
         """Takes in a write to the node's lock. Returns False if it is an ordinary heartbeat, which is no news."""
         earlier = self.heartbeats.pop(node, None)
@@ -64,6 +68,14 @@ class FailureDetector:
                 heartbeat.silent = True
         return frozenset(node for node, heartbeat in self.heartbeats.items() if heartbeat.silent)
 
+    def lapsed(self) -> frozenset[str]:
+        """Returns the nodes that have been silent for their whole `lock_timeout`."""
+        return frozenset(
+            node
+            for node, each in self.heartbeats.items()
+            if each.silent and self.last_commit - self.quiet_since(each) >= each.lock.terms.lock_timeout
+        )
+
     def knows_all(self, lock_timeout: float) -> bool:
         """Whether every lock is known to be alive, silent or ended.
 
@@ -80,10 +92,14 @@ class FailureDetector:
 
     def promise_ends(self, node: str, manager: str) -> float | None:
         """Returns when this manager may end the node's epoch by time, or None if it may not."""
-        lock = self.heartbeats[node].lock
-        if lock.ended or lock.terms.promise is None or (lock.terms.managers and manager not in lock.terms.managers):
+        heartbeat = self.heartbeats[node]
+        terms = heartbeat.lock.terms
+        if heartbeat.lock.ended or terms.promise is None:
             return None
-        return self.heartbeats[node].since + lock.terms.promise
+        if not terms.managers or manager in terms.grantors:
+            return heartbeat.since + terms.promise
+        # This manager is not asked, so it must allow for every grant that the others may give.
+        return None if terms.limit is None else heartbeat.since + terms.limit * DRIFT + terms.promise
 
     def grant(self, node: str, epoch: str, now: float) -> bool:
         """Restarts the node's timer, unless its epoch may be over. Returns whether the time is granted."""

@@ -6,7 +6,7 @@ from math import inf
 from hacore.host.log_once import LogOnce
 from hacore.host.seams import Host
 from hacore.records import keys
-from hacore.records.locks import GrantRequest
+from hacore.records.locks import PING, GrantRequest
 from hacore.store.base import Put, StoreError
 from hacore.waiting import Signal
 from hacrm.store_view import StoreView
@@ -28,6 +28,8 @@ class Grants:
         self._outage_log = LogOnce(host, "outage")
 
     def answer(self, request: GrantRequest) -> bool:
+        if request == PING:
+            return True
         now = self._asked = self._host.clock.now()
         self._signal.notify()
         if not self._failing or not self._view.detector.grant(request.node, request.epoch, now):

@@ -11,6 +11,7 @@ from aiohttp import web
 
 from hacore.cluster.status import ClusterStatus
 from hacore.config.node import HttpConfig
+from hacore.config.replicas import replica_name
 from hacore.records.resources import ResourceState
 from hacrm.monitoring import local, metrics
 from hacrm.monitoring.parts import Parts, Unavailable
@@ -105,10 +106,12 @@ class Http:
             return _text(HTTPStatus.OK, "it runs here")
         status = self._parts.status_cache.status()
         if not status.stale:
-            if (resource := status.resources.get(name)) is None:
+            resource = status.resources.get(replica_name(name, host.config.name) if name in status.replicated else name)
+            if resource is None and name not in status.replicated:
                 return _text(HTTPStatus.NOT_FOUND, "there is no such resource")
             # halrm answers for no resource that is ignored, but does report where it runs.
-            if (resource.state, resource.node) == (ResourceState.IGNORED, host.config.name) and local.valid_epoch(host):
+            ignored_here = resource and (resource.state, resource.node) == (ResourceState.IGNORED, host.config.name)
+            if ignored_here and local.valid_epoch(host):
                 return _text(HTTPStatus.OK, "it runs here, and is ignored")
         return _text(HTTPStatus.SERVICE_UNAVAILABLE, "it does not run here")
 

@@ -38,7 +38,7 @@ def of_this_host(parts: Parts) -> bytes:
 
 def of_cluster(status: ClusterStatus) -> bytes:
     """Renders the cluster's metrics. If the status is stale it returns nothing, since they may no longer be true."""
-    families = [*_cluster(status), *_nodes(status), *_resources(status), *_groups(status)]
+    families = [*_cluster(status), *_nodes(status), *_resources(status), *_replicas(status), *_groups(status)]
     return b"" if status.stale else generate_latest(_Page(status.cluster.name, families))
 
 
@@ -98,6 +98,27 @@ def _resources(status: ClusterStatus) -> Iterator[Family]:
     yield "resources", "Resources in each state.", _by("state", counts)
     yield "resource_state", "The state that a resource is in, and where.", states
     yield "resource_failures", "Failovers of a resource within its failure_window.", _by("resource", failures)
+
+
+def _replicas(status: ClusterStatus) -> Iterator[Family]:
+    wholes = status.replicated.items()
+    started = {name: len(each.started) for name, each in wholes}
+    roles = {name: each.primary for name, each in wholes if each.primary}
+    up = {name: role.node is not None for name, role in roles.items()}
+    following = {name: len(role.could_take_over) for name, role in roles.items()}
+    standbys = [
+        (role, {"resource": name, "node": node})
+        for name, role in roles.items()
+        if role.sync and role.node
+        for node in (*role.following, *role.not_following)
+    ]
+    lags = [(labels, role.lags[labels["node"]]) for role, labels in standbys if labels["node"] in role.lags]
+    usable = [(labels, labels["node"] in role.could_take_over) for role, labels in standbys]
+    yield "replicas_started", "Replicas of a resource that are started.", _by("resource", started)
+    yield "primary_up", "Whether a replicated resource has a primary.", _by("resource", up)
+    yield "primary_followers", "Replicas that could take over from the primary.", _by("resource", following)
+    yield "standby_lag_bytes", "WAL that a PostgreSQL standby lacks, rounded.", lags
+    yield "standby_usable", "Whether a failover could use a PostgreSQL standby now.", usable
 
 
 def _groups(status: ClusterStatus) -> Iterator[Family]:

@@ -6,13 +6,13 @@ import msgspec
 
 from hacore.cluster.status import ClusterStatus
 
-BRANCHES = ("nodes", "resources", "groups", "managers")
+BRANCHES = ("nodes", "resources", "groups", "replicated", "managers")
 OFFLINE = b'{"online":false,"elected":false}'
 
 
 def level(name: str) -> str:
-    """Escapes a name for use in a topic, so that it can never be a wildcard. A group member's slashes stay."""
-    return quote(name, safe="/:", errors="replace")
+    """Escapes a name for use in a topic, so that it can never be a wildcard. Slashes and a replica's @ stay."""
+    return quote(name, safe="/:@", errors="replace")
 
 
 def presence(*, elected: bool) -> bytes:
@@ -38,7 +38,12 @@ class Retained:
     def want(self, status: ClusterStatus) -> None:
         if status is self._status:
             return
-        tables = {"nodes": status.nodes, "resources": status.resources, "groups": status.groups}
+        tables = {
+            "nodes": status.nodes,
+            "resources": status.resources,
+            "groups": status.groups,
+            "replicated": status.replicated,
+        }
         self._status = status
         self._wanted = {
             f"{branch}/{level(name)}": msgspec.json.encode(each)

@@ -23,10 +23,11 @@ from hacrm.monitoring.notify import Notify, is_wanted
 from hacrm.monitoring.parts import Parts, Unavailable
 from hacrm.monitoring.published import Published
 from hacrm.monitoring.status_cache import StatusCache
+from hacrm.two_hosts.seams import Member
 
 FIRST_RETRY = 0.5
 LAST_RETRY = 4.0
-LOGGED_ONLY = ("elected", "fencing", "manager")  # what the elected manager says that is not in the store's history
+LOGGED_ONLY = ("elected", "fencing", "manager", "two-hosts")  # what a manager says that is not in the store's history
 
 
 class _Service(Protocol):
@@ -37,10 +38,11 @@ class _Service(Protocol):
 class WatchedDaemon:
     """Wraps a manager, and passes its changes and events to the services. No failure of theirs reaches the manager."""
 
-    def __init__(self, host: Host, fencer: Fencer) -> None:
+    def __init__(self, host: Host, fencer: Fencer, member: Member | None = None) -> None:
         self._host = host
         published = Published(lambda: daemon.view.config)
-        self._daemon = daemon = ManagerDaemon(dataclasses.replace(host, log=self._log), fencer, published.values)
+        telling = dataclasses.replace(host, log=self._log)
+        self._daemon = daemon = ManagerDaemon(telling, fencer, published.values, member)
         self._parts = Parts(host, StatusCache(host, daemon.view, lambda: daemon.election.elected), published)
         self._event_feed = event_feed.EventFeed(host, daemon.view, self._tell)
         self._bugs = LogOnce(host, "outside")

@@ -15,6 +15,7 @@ from hacrm.placement.search.indexed_problem import IndexedProblem, PlacementUnit
 from hacrm.placement.search.loads import Loads
 from hacrm.placement.search.masks import bits
 from hacrm.placement.solver import current_board
+from hacrm.placement.ties.passes import tied
 
 _TRIES = 8  # each costs a solve
 _NOISE = 1e-6
@@ -30,7 +31,7 @@ def imbalance(problem: Problem) -> float:
 
 
 def rebalance(problem: Problem) -> Step | None:
-    board = current_board(IndexedProblem(problem))
+    board = current_board(IndexedProblem(tied(problem)))
     spread = _Spread(board.indexed, board.loads)
     limit = min(spread.now * (1 - problem.settings.rebalance.margin) + _NOISE / 2, spread.now - _NOISE)
     for after, unit, node in islice(_best_moves(board, spread, limit), _TRIES):
@@ -70,7 +71,8 @@ def _best_moves(board: Board, spread: _Spread, limit: float) -> Iterator[tuple[f
     units = [
         unit
         for unit in board.indexed.units
-        if unit.allowed >> unit.current_node & 1 and not any(workload.leaving for workload in unit.workloads)
+        if unit.allowed >> unit.current_node & 1
+        and all(workload.rebalance and not workload.leaving for workload in unit.workloads)
     ]
     heap = [
         (after, len(unit.workloads), index, size, 0)
@@ -90,6 +92,8 @@ def _best_moves(board: Board, spread: _Spread, limit: float) -> Iterator[tuple[f
 
 def _is_harmless(board: Board, unit: PlacementUnit, node: int) -> bool:
     if node == unit.current_node or not (unit.allowed & ~avoided_by(board.indexed, unit)) >> node & 1:
+        return False
+    if any(board.indexed.reluctant(workload) >> node & 1 for workload in unit.workloads):
         return False
     current_node, here = board.lift(unit)
     there = board.price(unit, node)

@@ -26,7 +26,21 @@ class NodeInfo(Frozen, frozen=True):
     other_cpu: float = 0.0  # measured use that belongs to no workload, for the dynamic scheduler
     other_memory: int = 0
     unfit: Mapping[str, str] = {}  # resources that cannot run here, and why
+    wavering: tuple[str, ...] = ()  # it may be about to be unfit for these, or has only just recovered
+    newly_fit: tuple[str, ...] = ()  # it has been fit for these for less than their `failback_delay`
     closing: bool = False  # it is draining, and what does not leave will be stopped
+    faulty: bool = False  # it holds its lock but is not open, and nobody asked for it to be emptied
+    promised: bool = True  # it stops what is exclusive if it is cut off, and every host would wait for that
+    unwatched: bool = False  # it would be open if it had a watchdog
+
+    @property
+    def can_still_run(self) -> bool:
+        """Whether something may start here if it has to, even though an operator wants the node emptied."""
+        emptying = self.access is Access.DRAINING and self.promised and not (self.closing or self.faulty)
+        return self.access is Access.OPEN or emptying
+
+    def takes(self, *, exclusive: bool) -> bool:
+        return self.access is Access.OPEN or (self.unwatched and not exclusive)
 
 
 class Purpose(StrEnum):
@@ -50,6 +64,37 @@ class Mobility(StrEnum):
     LINGERING = "lingering"  # not to be placed, and bound by no rule, but it may still use its node's capacity
 
 
+UP = (Mobility.RUNNING, Mobility.PINNED)
+
+
+class Limit(Frozen, frozen=True):
+    """The nodes to which a workload is confined by something other than a rule."""
+
+    nodes: tuple[str, ...]
+    why: str  # reads after the name of any other node, and a colon
+    strict: bool = True  # otherwise it holds only if it leaves the workload a node
+
+
+class Readiness(StrEnum):
+    """Whether a replica is of use to what runs beside it."""
+
+    UP = "up"
+    COMING = "coming"  # it is not up yet, and nothing speaks against it
+    DOWN = "down"  # it is on its way down, or has not been up since it failed
+
+
+class Replica(Frozen, frozen=True):
+    """What sets a replica apart from other workloads."""
+
+    of: str
+    node: str  # it runs here or nowhere
+    count: int | None = None  # so many of them are to run; None for all
+    readiness: Readiness = Readiness.COMING
+    shaky: bool = False  # it has not run steadily since its last failure
+    needed: bool = False  # it has the data for the primary role
+    seniority: int = 0  # of those that are kept running, the lowest has been so for longest; 0 for any other
+
+
 class Workload(Frozen, frozen=True):
     """A resource that should run, or may still be running. A rule's members that are not workloads bind nothing."""
 
@@ -68,8 +113,19 @@ class Workload(Frozen, frozen=True):
     requires: tuple[str, ...] = ()  # it is placed only if these are. One that is not a workload cannot run
     last: str | None = None  # where it last ran
     home: str | None = None  # it returns there once that node is open, even without failback
-    avoid: tuple[str, ...] = ()  # it failed there lately: it goes there only if nothing else fits, but may stay
+    # It failed on these lately, longest ago on the first. It goes there only if nothing else fits, but may stay.
+    avoid: tuple[str, ...] = ()
+    wary: tuple[str, ...] = ()  # a partner, or an instance of its group, failed there lately, or could not join it
+    rebalance: bool = True
     stuck: bool = False  # its stop has failed
+    exclusive: bool = True
+    replica: Replica | None = None
+    beside: tuple[str, ...] = ()  # its anchors: workloads, or replicated resources
+    insisted: str | None = None  # an operator wants it on this node, whatever its followers prefer
+    requires_any: tuple[str, ...] = ()  # it is placed only if a replica of each of these is
+    limits: tuple[Limit, ...] = ()
+    ties: tuple[Limit, ...] = ()  # the limits that follow from replicas and `beside`; only the solver sets them
+    admitted: str | None = None  # its anchor stays on this draining node, so it may start there; as for `ties`
 
 
 class Problem(Frozen, frozen=True):
@@ -102,6 +158,7 @@ class Plan(Frozen, frozen=True):
     steps: tuple[Step, ...] = ()
     reasons: Mapping[str, str] = {}  # why a workload has no node, or stays in breach or on a draining node
     exact: bool = True  # False if the search ran out of steps
+    spare: frozenset[str] = frozenset()  # replicas that are not to run, which is no fault. They have no node
 
 
 class MoveRefusal(Frozen, frozen=True):

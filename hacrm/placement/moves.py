@@ -4,17 +4,22 @@ from msgspec.structs import replace
 
 from hacrm.placement.explain.obstacles import Obstacles
 from hacrm.placement.explain.reasons import Reasons, preferring_rule
-from hacrm.placement.model import Mobility, MoveRefusal, Problem, Purpose, Step
+from hacrm.placement.model import UP, Mobility, MoveRefusal, Problem, Purpose, Step
 from hacrm.placement.search.board import Board
 from hacrm.placement.search.dependents import must_keep_running, stops
-from hacrm.placement.search.indexed_problem import UP, IndexedProblem, PlacementUnit
+from hacrm.placement.search.indexed_problem import IndexedProblem, PlacementUnit
 from hacrm.placement.sequence.occupancy import EARLIER, InitialOccupancy, Occupancy
 from hacrm.placement.solver import Solution, current_board
+from hacrm.placement.ties.passes import tied
 
 
 def check_move(problem: Problem, resource: str, node: str) -> Step | MoveRefusal:
     """Returns the move or its refusal. The step lists the members that are not there yet, which may be none."""
-    indexed = IndexedProblem(problem)
+    # An operator may move what an ignored resource requires.
+    workloads = (
+        replace(each, requires=()) if each.mobility is Mobility.LINGERING else each for each in problem.workloads
+    )
+    indexed = IndexedProblem(tied(replace(problem, workloads=tuple(workloads))))
     if node not in indexed.number:
         return MoveRefusal(f"{node} is not a node of this cluster")
     unit = indexed.unit_of.get(resource)

@@ -1,21 +1,24 @@
 """Decides where everything goes, and how it gets there."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from hacrm.placement.explain.obstacles import Obstacles
 from hacrm.placement.explain.reasons import Reasons
-from hacrm.placement.model import Mobility, Plan, Problem
+from hacrm.placement.model import UP, Mobility, Plan, Problem, Purpose
 from hacrm.placement.search import greedy
 from hacrm.placement.search.board import Board
 from hacrm.placement.search.branch_and_bound import Accept, Budget
-from hacrm.placement.search.costs import Aim, Costs, avoided_by
+from hacrm.placement.search.costs import Aim, Costs, avoided_by, is_in_breach
 from hacrm.placement.search.dependents import with_pinned, wrongly_stopped
-from hacrm.placement.search.indexed_problem import UP, IndexedProblem, PlacementUnit
+from hacrm.placement.search.indexed_problem import IndexedProblem, PlacementUnit
 from hacrm.placement.search.levels import NEEDS
+from hacrm.placement.search.masks import bits
 from hacrm.placement.search.optimise import break_tie, optimise
 from hacrm.placement.search.reservations import LapsedReservations
+from hacrm.placement.search.restraints import ranked_below
 from hacrm.placement.sequence.occupancy import InitialOccupancy
 from hacrm.placement.sequence.order import Itinerary
+from hacrm.placement.ties.passes import Passes, has_ties
 
 STEPS = 600_000
 
@@ -34,6 +37,17 @@ class Solution:
 
     def __init__(self, problem: Problem, steps: int = STEPS) -> None:
         self._steps = steps
+        self._spare: Mapping[str, str] = {}
+        if not has_ties(problem):
+            self._pass(problem)
+            return
+        passes = Passes(problem)
+        self._pass(passes.problem)
+        while passes.revise(self._placement()):
+            self._pass(passes.problem)
+        self._spare = passes.spare
+
+    def _pass(self, problem: Problem) -> None:
         self._kept: dict[str, str] = {}
         self._solve(problem)
         while stopped := wrongly_stopped(self.board):
@@ -89,14 +103,14 @@ class Solution:
         names = []
         for unit in self.indexed.units:
             if not unit.current_node and len(unit.workloads) > 1 and unit not in self.board.changed:
-                in_breach = len(unit.pieces) > 1 or any(not unit.allowed >> node & 1 for node, _ in unit.pieces)
-                if in_breach or any(
-                    workload.mobility in (Mobility.RESERVED, Mobility.DISPLACED) for workload in unit.workloads
-                ):
+                has_run = any(each.mobility in (Mobility.RESERVED, Mobility.DISPLACED) for each in unit.workloads)
+                if has_run or is_in_breach(self.indexed, unit):
                     names += [workload.name for workload in unit.workloads if workload.mobility is Mobility.NONE]
+                elif any(each.last or each.purpose is Purpose.RECOVER for each in unit.workloads):
+                    names += _unfit_minors(self.indexed, unit)
         return names
 
-    def plan(self) -> Plan:
+    def _placement(self) -> dict[str, str | None]:
         indexed = self.indexed
         placement = {
             workload.name: workload.node if workload.mobility in UP or workload.mobility is Mobility.LINGERING else None
@@ -105,10 +119,14 @@ class Solution:
         for unit, node in self.board.changed.items():
             for workload in unit.workloads:
                 placement[workload.name] = indexed.node_infos[node].name
+        return placement
+
+    def plan(self) -> Plan:
+        placement = self._placement() | dict.fromkeys(self._spare)
         reasons = Reasons(self.board)
         steps = tuple(map(reasons.step, self._itinerary.finish())) if self._itinerary else ()
-        said = reasons.of_workloads() | self._left_out | self._kept
-        return self._lapsed.amend(Plan(placement, steps, said, self.exact))
+        said = reasons.of_workloads() | dict(reasons.of_unfit()) | self._left_out | self._kept | dict(self._spare)
+        return self._lapsed.amend(Plan(placement, steps, said, self.exact, frozenset(self._spare)))
 
     def _board(self, aim: Aim, held: Collection[PlacementUnit], start: Board | None = None) -> Board:
         Costs(self.indexed, aim, self._cornered, held).assign()
@@ -203,26 +221,53 @@ def _has_preferences(indexed: IndexedProblem) -> bool:
     )
 
 
-def _cornered(indexed: IndexedProblem) -> set[PlacementUnit]:
-    """Returns the units that fit only on nodes that they avoid. Nothing else is moved to spare them that."""
+def _unfit_minors(indexed: IndexedProblem, unit: PlacementUnit) -> list[str]:
+    """If no node is fit for the whole unit, returns the fewest waiting members of lower priority to do without."""
+    if unit.allowed:
+        return []
+    minor, nodes = ranked_below(unit.workloads, unit.priority), indexed.open_for(unit.workloads)
+    waiting = [each.name for each in unit.workloads if each.name in minor and each.mobility is Mobility.NONE]
+    for rule in unit.node_rules:
+        if rule.strict:
+            nodes &= rule.listed
+    for workload in unit.workloads:
+        if workload.name not in waiting:
+            nodes &= ~indexed.unfit.get(workload.name, 0)
+    unfit = ([name for name in waiting if indexed.unfit.get(name, 0) >> node & 1] for node in bits(nodes))
+    return min(unfit, key=len, default=[])
+
+
+def _cornered(indexed: IndexedProblem) -> dict[PlacementUnit, int]:
+    """Returns the units that fit only on nodes that they avoid. Nothing else is moved to spare them that.
+
+    Each comes with the nodes to take then: the one where it failed longest ago, or all if it fits nowhere as yet.
+    """
     avoiding = [
         indexed.unit_of[workload.name]
         for workload in indexed.problem.workloads
         if workload.avoid and workload.name in indexed.unit_of
     ]
     if not avoiding:
-        return set()
+        return {}
     obstacles = Obstacles(current_board(indexed))
     return {
-        unit
+        unit: _failed_longest_ago(indexed, unit, feasible)
         for unit in avoiding
-        if not obstacles.feasible(unit) & (~avoided_by(indexed, unit) | 1 << unit.current_node)
+        if not (feasible := obstacles.feasible(unit)) & (~avoided_by(indexed, unit) | 1 << unit.current_node)
     }
+
+
+def _failed_longest_ago(indexed: IndexedProblem, unit: PlacementUnit, nodes: int) -> int:
+    def recency(node: int) -> int:
+        name = indexed.node_infos[node].name
+        return max(each.avoid.index(name) - len(each.avoid) for each in unit.workloads if name in each.avoid)
+
+    return 1 << min(bits(nodes), key=recency) if nodes else indexed.everywhere
 
 
 def current_board(indexed: IndexedProblem) -> Board:
     """Returns a board with everything where it is now, reservations included."""
-    Costs(indexed, Aim.BEST, (), ()).assign()
+    Costs(indexed, Aim.BEST, {}, ()).assign()
     board = Board(indexed)
     greedy.keep_reservations(board)
     return board

@@ -10,7 +10,9 @@ from hacrm.placement.solver import STEPS, solve
 
 def with_lost(problem: Problem, nodes: Collection[str]) -> Problem:
     node_infos = (
-        replace(node_info, access=Access.CLOSED, why="is lost") if node_info.name in nodes else node_info
+        replace(node_info, access=Access.CLOSED, why="is lost", unwatched=False)
+        if node_info.name in nodes
+        else node_info
         for node_info in problem.node_infos
     )
     kept = (
@@ -26,8 +28,8 @@ def with_lost(problem: Problem, nodes: Collection[str]) -> Problem:
 
 def with_drained(problem: Problem, nodes: Collection[str]) -> Problem:
     node_infos = (
-        replace(node_info, access=Access.DRAINING, why="is being drained")
-        if node_info.name in nodes and node_info.access is Access.OPEN
+        replace(node_info, access=Access.DRAINING, why="is being drained", unwatched=False, faulty=False)
+        if node_info.name in nodes and node_info.takes(exclusive=False)
         else node_info
         for node_info in problem.node_infos
     )
@@ -62,7 +64,7 @@ def left_down(problem: Problem) -> Iterator[tuple[str, dict[str, str]]]:
                 {
                     workload.name: plan.reasons[workload.name]
                     for workload in running
-                    if not plan.placement[workload.name]
+                    if not plan.placement[workload.name] and workload.name not in plan.spare
                 },
             )
 

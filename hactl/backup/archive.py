@@ -23,6 +23,7 @@ KEPT = (
     keys.RESOURCES,
     keys.GROUPS,
     keys.INSTANCES,
+    keys.NODE_ATTRIBUTES,
 )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
+from hacore.cluster.formats import cannot_read
 from hacore.cluster.state import State
 from hacore.cluster.status import live_locks
 from hacore.host.seams import Host
@@ -71,7 +72,7 @@ async def _begin(host: Host, backup: Backup, saved: State, *, force: bool) -> Id
             ),
         ]
         if present.identity is not None and present.identity.uid != identity.uid:
-            writes += map(DeletePrefix, contents.HOSTS_OWN)
+            writes += map(DeletePrefix, (*contents.HOSTS_OWN, keys.ATTRIBUTES))
         guards = [
             AtRevision(key, present.revisions.get(key, 0)) for key in (keys.FORMAT, keys.IDENTITY, keys.MANAGER_STATE)
         ]
@@ -83,7 +84,7 @@ async def _begin(host: Host, backup: Backup, saved: State, *, force: bool) -> Id
 def _refuse(present: State, saved: Identity, number: int, *, force: bool) -> None:
     if why := present.format.too_new:
         raise Failure(f"Nothing was restored, because {why}.")
-    if old := [name for name, each in sorted(present.enrolments.items()) if each.format < number]:
+    if old := cannot_read(present, number):
         raise Failure(
             f"Nothing was restored: {listed(old)} cannot read the backup's format {number}. Upgrade hacrm there."
         )

@@ -41,6 +41,13 @@ class Call:
             self._host = await self._opened.enter_async_context(open_host(config, "hactl"))
         return self._host
 
+    def why_no_store(self) -> str:
+        """Returns a sentence if this host is one of two, and its manager knows why it has no store."""
+        from hactl.client.vouching import obstacle
+
+        why = "" if self._host is None else obstacle(self._host)
+        return why and f"{why.rstrip('.')}."
+
     async def close(self) -> None:
         await self._opened.aclose()
 

@@ -14,8 +14,7 @@ outside any event loop, so it may start its own.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
@@ -40,8 +39,7 @@ class CliCommand(click.Command):
         return ParsedCommand(self, self.callback, ctx.params, ctx.meta.get("config"), ctx.meta.get("json", False))
 
 
-@dataclass(frozen=True)
-class ParsedCommand:
+class ParsedCommand(NamedTuple):
     """A command line that has been parsed."""
 
     command: CliCommand

@@ -6,6 +6,7 @@ import msgspec
 from hacore.config.mistakes import InvalidConfig, Mistake
 from hacore.records.codec import Damaged
 from hacore.store.base import StoreError, StoreFull
+from hactl.cli.call import Call
 from hactl.cli.failure import Exit, Failure
 from hactl.cli.output import Output
 
@@ -33,9 +34,11 @@ class ErrorDocument(msgspec.Struct):
     mistakes: list[ConfigMistake] = []
 
 
-def report(error: Exception, out: Output) -> int:
+def report(error: Exception, out: Output, call: Call | None = None) -> int:
     """Print the error, and return the exit status."""
     failure = _failure_of(error)
+    if failure.status is Exit.UNREACHABLE and failure.message and call is not None and (why := call.why_no_store()):
+        failure = Failure(f"{failure.message} Cause: {why}", failure.status, document=failure.document)
     mistakes = error.mistakes if isinstance(error, InvalidConfig) else ()
     for mistake in mistakes:
         out.complain(str(mistake))

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
 from io import StringIO
-from shutil import get_terminal_size
 from typing import NamedTuple, TextIO
 
 import click
@@ -135,6 +134,8 @@ def _write(file: TextIO, text: str) -> None:
 
 
 def _over_screen(text: str) -> str:
+    from shutil import get_terminal_size
+
     from rich.console import Console
     from rich.text import Text
 
@@ -193,6 +194,8 @@ def _aligned(cells: list[list[Styled]], colour: bool) -> str:
 
 
 def _wrapped(cells: list[list[Styled]], colour: bool) -> str:
+    from shutil import get_terminal_size  # It loads three compression libraries, and only a terminal needs it.
+
     columns = get_terminal_size().columns
     *fixed, last = (width + 2 for width in _widths(cells))
     room = columns - sum(fixed)

@@ -28,12 +28,17 @@ COMMANDS = {
     "doctor": Row(LOOK, "hactl.commands.doctor.command:doctor", "Find what would stop a failover."),
     "start": Row(ACT, "hactl.commands.resources:start", "Start resources, or manage ignored ones again."),
     "stop": Row(ACT, "hactl.commands.resources:stop", "Stop resources, and keep them stopped."),
+    "restart": Row(ACT, "hactl.commands.resources:restart", "Stop resources, and start them again in place."),
     "move": Row(ACT, "hactl.commands.resources:move", "Move a resource to another node."),
+    "promote": Row(ACT, "hactl.commands.resources:promote", "Make a replica the primary."),
+    "reinit": Row(ACT, "hactl.commands.reinit:reinit", "Clone a PostgreSQL replica anew, and keep its old data."),
     "scale": Row(ACT, "hactl.commands.scale:scale", "Set how many instances a group has."),
     "ignore": Row(ACT, "hactl.commands.resources:ignore", "Leave resources alone, as they are."),
     "clear": Row(ACT, "hactl.commands.resources:clear", "Forget resources' failures, and try again."),
     "forget": Row(ACT, "hactl.commands.removal:forget", "Force the removal of a resource that will not stop."),
     "node maintenance": Row(WORK, "hactl.commands.node:maintenance", "Drain a node, or bring it back."),
+    "node set": Row(WORK, "hactl.commands.attributes:set_", "Give a node attributes, which rules see as labels."),
+    "node unset": Row(WORK, "hactl.commands.attributes:unset", "Remove attributes from a node."),
     "node fence": Row(WORK, "hactl.commands.node:fence", "Cut a node's power with its fence device."),
     "node confirm-off": Row(WORK, "hactl.commands.node:confirm_off", "Vouch that a silent node is powered off."),
     "node remove": Row(WORK, "hactl.commands.removal:remove", "Take a node or a witness out of the cluster."),
@@ -56,5 +61,8 @@ COMMANDS = {
     "init": Row(SETUP, "hactl.setup.init:init", "Write a bundle for each host of a new cluster."),
     "join": Row(SETUP, "hactl.setup.join:join", "Set this host up from its bundle, and start it."),
     "invite": Row(SETUP, "hactl.setup.invite:invite", "Write a bundle that adds or replaces a host."),
+    "prepare-third": Row(
+        SETUP, "hactl.setup.two_hosts.prepare_third:prepare_third", "Prepare two hosts for a witness or a third host."
+    ),
     "install-units": Row(SETUP, "hactl.setup.units:install_units", "Place the systemd units, after a pip install."),
 }

@@ -1,15 +1,18 @@
 """A goal says whether a command has taken effect, or has failed. Each is a pure function of the state."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from hacore.cluster.replicated import replicated_of
 from hacore.cluster.roster import newcomers
 from hacore.cluster.state import State
 from hacore.cluster.status import live_locks, resource_status
-from hacore.config.model import Wanted
+from hacore.cluster.two_hosts import hosts_of_two
+from hacore.config.model import Resource, Wanted
+from hacore.config.replicas import configured_name, is_postgres, node_of_replica, replica_name
 from hacore.records.locks import Ending
 from hacore.records.nodes import NodeRecord, NodeState
-from hacore.records.resources import ResourceState
+from hacore.records.resources import ResourceRecord, ResourceState
 from hactl.wording import listed
 
 AT_REST = {
@@ -27,10 +30,21 @@ class Progress:
     awaited: list[str] = field(default_factory=list)  # These phrases name anything else, and follow "Waiting for".
     failures: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    given_up: dict[str, str] = field(default_factory=dict)  # These failures are of resources that will be retried.
 
     @property
     def final(self) -> bool:
         return not self.busy and not self.awaited
+
+    def fail(self, state: State, name: str) -> None:
+        self.failures.append(text := describe(state, name))
+        if _has_given_up(state, name):
+            self.given_up[name] = text
+
+
+def _has_given_up(state: State, name: str) -> bool:
+    record = state.resources.get(name)
+    return record is not None and record.failures.given_up and record.status.state is ResourceState.ERROR
 
 
 def describe(state: State, name: str) -> str:
@@ -46,17 +60,31 @@ def is_unsettled(state: State, name: str) -> bool:
     return record is not None and record.status.unsettled
 
 
-def reach(state: State, names: Iterable[str], wanted: Wanted) -> Progress:
+def is_spare(state: State, name: str) -> bool:
+    """Whether it is a replica that is wanted, and rightly stays stopped: its node is away, barred or not needed."""
+    record = state.resources.get(name)
+    if node_of_replica(name) is None or record is None or record.status.unsettled or state.manager_state.stopped:
+        return False
+    return record.status.state is ResourceState.STOPPED and resource_status(state, name).wanted is Wanted.STARTED
+
+
+def reach(state: State, names: Sequence[str], wanted: Wanted) -> Progress:
+    """A spare replica is a failure only if no other replica that was named is to run."""
     progress = Progress()
+    spare = {name for name in names if wanted is Wanted.STARTED and is_spare(state, name)}
+    served = {configured_name(name) for name in names if node_of_replica(name) and name not in spare}
     for name in names:
         status = resource_status(state, name)
-        if status.state is AT_REST[wanted]:
+        if name in spare:
+            if configured_name(name) not in served:
+                progress.fail(state, name)
+        elif status.state is AT_REST[wanted]:
             # Until its node has heard that it is ignored, the node would still restart it.
             progress.busy += [name] if wanted is Wanted.IGNORED and is_unsettled(state, name) else []
         elif status.wanted is not wanted and not (wanted is Wanted.STOPPED and state.manager_state.stopped):
             progress.failures.append(f"{name} is now wanted {status.wanted}, by a later command or config.")
         elif _is_stuck(state, name, wanted):
-            progress.failures.append(describe(state, name))
+            progress.fail(state, name)
         else:
             progress.busy.append(name)
     return progress
@@ -64,6 +92,8 @@ def reach(state: State, names: Iterable[str], wanted: Wanted) -> Progress:
 
 def _is_stuck(state: State, name: str, wanted: Wanted) -> bool:
     record = state.resources.get(name)
+    if _has_given_up(state, name):
+        return True
     if record is None or is_unsettled(state, name):
         return False
     if record.status.state is ResourceState.ERROR:
@@ -79,13 +109,19 @@ def settle(state: State, names: Iterable[str]) -> Progress:
         record = state.resources.get(name)
         if record is None:
             continue
-        if record.status.state is ResourceState.ERROR and not record.status.pending:
-            progress.failures.append(describe(state, name))
+        if _has_given_up(state, name) or (record.status.state is ResourceState.ERROR and not record.status.pending):
+            progress.fail(state, name)
+        elif record.status.state is ResourceState.STARTED and record.status.pending and _backs_off(record):
+            progress.warnings.append(describe(state, name))  # Its migration may be retried for ever.
         elif is_unsettled(state, name) or (record.status.state is ResourceState.WAITING and state.manager_state.moving):
             progress.busy.append(name)
         elif record.status.state in (ResourceState.WAITING, ResourceState.FROZEN):
             progress.warnings.append(describe(state, name))
     return progress
+
+
+def _backs_off(record: ResourceRecord) -> bool:
+    return record.placement.backoff is not None and bool(record.placement.move_failure)
 
 
 def settle_all(state: State, names: Sequence[str]) -> Progress:
@@ -97,15 +133,21 @@ def settle_all(state: State, names: Sequence[str]) -> Progress:
 
 
 def _with_dependents(state: State, names: Sequence[str], progress: Progress) -> Progress:
-    """What requires a resource is restarted when that moves, so the move is not over until it is back."""
+    """What requires a resource, or runs beside it, stops for its move. The move is not over until that is back."""
     found, seen = list(names), set(names)
     for name in found:
         for follower in state.catalog.followers.get(name, ()):
-            if follower not in seen and name in state.catalog.resources[follower].requires:
+            if follower not in seen and _depends(state.catalog.resources[follower], name):
                 seen.add(follower)
                 found.append(follower)
     progress.busy += settle(state, found[len(names) :]).busy
     return progress
+
+
+def _depends(follower: Resource, name: str) -> bool:
+    return not {name, configured_name(name) if node_of_replica(name) else name}.isdisjoint(
+        follower.requires + follower.beside
+    )
 
 
 def moved(state: State, names: tuple[str, ...], resource: str, node: str) -> Progress:
@@ -123,16 +165,53 @@ def moved(state: State, names: tuple[str, ...], resource: str, node: str) -> Pro
     return _with_dependents(state, names, progress)
 
 
-def drained(state: State, names: tuple[str, ...], node: str, *, force: bool) -> Progress:
-    progress = settle_all(state, names)
-    if not state.nodes.get(node, NodeRecord()).maintenance:
-        return Progress(failures=[f"A later command ended the maintenance of {node}."])
-    for name, record in sorted(state.resources.items()):
-        if record.status.node == node and record.status.state is ResourceState.STARTED:
-            why = record.placement.move_failure or record.status.reason or record.placement.reason
-            (progress.warnings if force else progress.failures).append(
-                f"{name} still runs on {node}: {why.rstrip('.')}."
-            )
+def promoted(state: State, names: tuple[str, ...], role: str, node: str) -> Progress:
+    """An adopted PostgreSQL may have to be restarted once, which only its first report shows."""
+    progress = moved(state, names, role, node)
+    if is_postgres(state.catalog.resources.get(role)) and not progress.failures:
+        report = state.reports.get(replica_name(configured_name(role), node), {}).get(node)
+        sending = report and report.standing and report.standing.sending
+        if not sending or sending.restart:
+            progress.awaited.append(f"{node} to be ready for standbys")
+    return progress
+
+
+def running_orders(state: State, names: Iterable[str]) -> dict[str, set[int]]:
+    """Returns the ids of each resource's orders. A restart gives it a new one."""
+    return {name: {order.id for order in state.orders.get(name, {}).values()} for name in names}
+
+
+def restarted(state: State, names: Sequence[str], before: Mapping[str, set[int]]) -> Progress:
+    """`before` has the `running_orders` of those that were named. `names` also has what requires them."""
+    progress = reach(state, names, Wanted.STARTED)
+    for name, orders in running_orders(state, before).items():
+        if before[name] and is_spare(state, name) and describe(state, name) not in progress.failures:
+            progress.fail(state, name)  # It ran when the command began, so a stop is no restart.
+        if not (orders and orders <= before[name]):
+            continue
+        record = state.resources.get(name)
+        its_turn_comes = node_of_replica(name) and record and record.lifetime.restart in orders
+        if not (is_unsettled(state, name) or its_turn_comes):
+            progress.failures.append(f"{name} was not restarted.")
+        elif name not in progress.busy:
+            progress.busy.append(name)  # A replica stays `started` while it waits for its turn.
+    return _with_dependents(state, names, progress)
+
+
+def cloned(state: State, before: Mapping[str, set[int]]) -> Progress:
+    """Waits until each replica runs under a new order, and follows the primary."""
+    progress, roles = restarted(state, list(before), before), replicated_of(state)
+    for name in before:
+        whole, node = roles.get(configured_name(name)), node_of_replica(name) or ""
+        if name in progress.busy or whole is None or whole.primary is None:
+            continue
+        if whole.primary.node is not None and node in whole.primary.following:
+            continue
+        why = whole.primary.not_following.get(node, "there is no primary")
+        if whole.primary.node is None or "hactl reinit" in why:
+            progress.failures.append(f"{name} does not follow the primary: {why}.")
+        elif not progress.failures:
+            progress.awaited.append(f"{name} to stream ({why})")
     return progress
 
 
@@ -149,11 +228,16 @@ def disarmed(state: State) -> Progress:
         busy = [name for name in sorted(state.resources) if is_unsettled(state, name)]
         unwritten = [f"{listed(others)} to write {name} down" for name, others in newcomers(state).items()]
         return Progress(busy, ["the moves and recoveries under way to finish", *unwritten])
-    promising = [name for name, lock in live_locks(state).items() if lock.terms.watchdog is not None]
+    promising = [name for name, lock in live_locks(state).items() if lock.terms.armed]
     # A newcomer stays armed. It owns nothing, or the cluster would not be disarmed, so it is never reset.
     promising = [name for name in promising if name not in state.directive.newcomers]
     silent = [name for name in promising if _is_silent(state, name)]
     heard = [name for name in promising if name not in silent]
+    if hosts_of_two(state):
+        return Progress(
+            awaited=[f"{listed(heard)} to stop watching the other host"] if heard else [],
+            warnings=[f"{name} is silent, so it may still fence the other host." for name in silent],
+        )
     return Progress(
         awaited=[f"{listed(heard)} to release the watchdog"] if heard else [],
         warnings=[f"{name} is silent, so its watchdog may still reset it." for name in silent],
@@ -167,7 +251,7 @@ def armed(state: State) -> Progress:
         return Progress(awaited=["the manager to arm the cluster"])
     progress, slow = Progress(), []
     for name, lock in live_locks(state).items():
-        if lock.terms.watchdog is not None:
+        if lock.terms.armed:
             continue
         if _is_silent(state, name):
             progress.warnings.append(
@@ -178,7 +262,7 @@ def armed(state: State) -> Progress:
         else:
             slow.append(name)
     if slow:
-        progress.awaited.append(f"{listed(slow)} to arm the watchdog")
+        progress.awaited.append(f"{listed(slow)} to arm{'' if hosts_of_two(state) else ' the watchdog'}")
     return progress
 
 
@@ -207,7 +291,13 @@ def fenced(state: State, node: str, epoch: str) -> Progress:
     trouble = f"The fence device did not confirm that {node} is off: {record.fence_problem.rstrip('.') or 'no answer'}."
     if ended in (Ending.EXPIRED, Ending.CONFIRMED):
         return Progress(warnings=[f"{trouble} Its epoch has ended all the same, so its resources are free."])
-    return Progress(failures=[trouble + " It has stopped its resources by itself, and is still on." * over])
+    if over:
+        return Progress(failures=[f"{trouble} It has stopped its resources by itself, and is still on."])
+    blocked = (
+        f"Its resources cannot start elsewhere yet. Mend that and run `hactl node fence {node}` again, "
+        f"or switch the host off yourself and run `hactl node confirm-off {node}`."
+    )
+    return Progress(failures=[f"{trouble} {blocked}"])
 
 
 def configured(state: State, revision: int, names: list[str], groups: Iterable[Progress]) -> Progress:
@@ -220,4 +310,14 @@ def configured(state: State, revision: int, names: list[str], groups: Iterable[P
         progress.awaited += each.awaited
         progress.failures += each.failures
         progress.warnings += each.warnings
+        progress.given_up |= each.given_up
+    progress.warnings += [describe(state, name) for name in names if _runs_as_before(state, name)]
     return progress
+
+
+def _runs_as_before(state: State, name: str) -> bool:
+    """An edit leaves the old copy running for as long as the new one could not start."""
+    resource, record = state.catalog.resources.get(name), state.resources.get(name)
+    if resource is None or record is None or record.status.state is not ResourceState.STARTED:
+        return False
+    return any(order.resource.run != resource.run for order in state.orders.get(name, {}).values())

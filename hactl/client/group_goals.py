@@ -46,6 +46,10 @@ def changing_members(state: State, group: str) -> list[str]:
     return [member.name for each in changing.values() for member in each.members]
 
 
+def leaving_members(state: State, group: str) -> list[str]:
+    return [member.name for each in _instances(state, group, Phase.LEAVING).values() for member in each.members]
+
+
 def _under_way(state: State, group: str) -> Progress:
     return Progress(busy=changing_members(state, group), awaited=[f"{group} to settle"])
 

@@ -81,6 +81,17 @@ class LiveState:
         elif self.mirror.error is not None and self._host.clock.now() - self._last_contact >= max_outage:
             raise self.mirror.error
 
+    async def config_from(self, revision: int) -> Config | None:
+        """Returns the config once it has caught up with this revision, or None if that takes more than a moment."""
+        deadline = self._host.clock.now() + RETRY_FOR
+        with suppress(StoreError):
+            while (head := self.state.config_head) is None or head.revision < revision:
+                if self._host.clock.now() >= deadline:
+                    return None
+                await self.advance(RETRY_AFTER)
+            return self.state.config
+        return None
+
     async def load(self) -> None:
         await self.advance(RETRY_AFTER, max_outage=RETRY_FOR)
         while not self.mirror.loaded:

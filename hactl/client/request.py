@@ -23,6 +23,7 @@ WITHDRAWN = Answer(
 
 
 OnDelay = Callable[[Leader | None, float], None]
+OnWait = Callable[[float], None]
 
 
 class FormatTooNew(Exception):
@@ -39,20 +40,53 @@ class StoreLost(Exception):
 
 
 async def submit(
-    host: Host, view: LiveState, command: Command, within: float, *, on_delay: OnDelay, withdraw_on_cancel: bool
+    host: Host, view: LiveState, command: Command, within: float, *, on_delay: OnDelay | None, withdraw_on_cancel: bool
 ) -> Answer:
     """Returns the manager's answer. If none comes in time, the request is withdrawn, and the answer says so.
+
+    A request that the manager answers as expired had no effect, so it is sent again while time is left.
 
     `on_delay` is called at most once, if the answer is late. It gets the elected manager and the time allowed.
     """
     if why := host.format.too_new:
         raise FormatTooNew(why)
+    within = max(within, USUAL_ANSWER)
+    deadline = host.clock.now() + within
+
+    def on_wait(waited: float) -> None:
+        nonlocal on_delay
+        if on_delay is not None and (waited >= USUAL_ANSWER or view.state.leader is None):
+            on_delay(view.state.leader, within)
+            on_delay = None
+
+    while (left := deadline - host.clock.now()) > 0:
+        request = Request(command, host.config.name, left, view.mirror.revision)
+        answer = await _ask(host, view, request, deadline, on_wait, withdraw_on_cancel=withdraw_on_cancel)
+        if not answer.expired:
+            return _too_old(view.state.leader) if _is_unknown(answer) else answer
+    return WITHDRAWN
+
+
+def _is_unknown(answer: Answer) -> bool:
+    """Whether the manager does not know the command. Released versions say so only in these words."""
+    return answer.text.startswith("the manager cannot read this request") and "$.command" in answer.text
+
+
+def _too_old(leader: Leader | None) -> Answer:
+    manager = f"The manager on {leader.node}" if leader else "The manager"
+    return Answer(False, f"{manager} is too old for this command, so nothing was changed. Upgrade hacrm there.")
+
+
+async def _ask(
+    host: Host, view: LiveState, request: Request, deadline: float, on_wait: OnWait, *, withdraw_on_cancel: bool
+) -> Answer:
     request_id = host.machine.new_id()
     try:
-        await with_retries(host, lambda: _put(host, request_id, Request(command, host.config.name)))
-        answer = await _answer(host, view, request_id, max(within, USUAL_ANSWER), on_delay)
+        await with_retries(host, lambda: _put(host, request_id, request))
+        answer = await _answer(host, view, request_id, deadline - host.clock.now(), on_wait)
         if answer is None and not await with_retries(host, lambda: _withdraw(host, request_id)):
-            answer = await _answer(host, view, request_id, LOST_AFTER, None)  # The answer came at the last moment.
+            # The answer came at the last moment.
+            answer = await _answer(host, view, request_id, LOST_AFTER, lambda _: None)
     except StoreFull:
         raise
     except StoreError as error:
@@ -81,16 +115,12 @@ async def _try_to_withdraw(host: Host, request_id: str) -> bool:
     return False
 
 
-async def _answer(
-    host: Host, view: LiveState, request_id: str, within: float, on_delay: OnDelay | None
-) -> Answer | None:
+async def _answer(host: Host, view: LiveState, request_id: str, within: float, on_wait: OnWait) -> Answer | None:
     began = host.clock.now()
     while request_id not in view.state.answers:
         waited = host.clock.now() - began
         if waited >= within:
             return None
-        if on_delay is not None and (waited >= USUAL_ANSWER or view.state.leader is None):
-            on_delay(view.state.leader, within)
-            on_delay = None
+        on_wait(waited)
         await view.advance(within - waited + 1e-6)
     return view.state.answers[request_id]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from hacore.cluster.catalog import digest_of
 from hacore.cluster.state import State
 from hacore.cluster.status import live_locks
 from hacore.config.model import Vm
@@ -30,9 +31,11 @@ async def wait_for(
     `on_progress` is called after each look, with the resources that `names` gives and those that are still busy.
     """
     last_seen, give_up_at = None, 0.0
+    errors: dict[str, tuple[str, str]] = {}
     while True:
         state = view.state
         progress = goal(state)
+        _keep_errors(state, progress, errors)
         watched = [*names(state), *progress.busy]
         on_progress(watched, progress)
         if progress.final:
@@ -48,6 +51,23 @@ async def wait_for(
         await view.advance(give_up_at - clock.now() + 1e-6)
 
 
+def _keep_errors(state: State, progress: Progress, errors: dict[str, tuple[str, str]]) -> None:
+    """A resource that has reached `error` has failed the command, although the manager goes on to retry it.
+
+    `errors` has the digest of each definition that failed, and the words. They do not count against a new definition,
+    which a group's instances get one at a time.
+    """
+    errors |= {name: (state.resources[name].failures.definition, text) for name, text in progress.given_up.items()}
+    resources = state.catalog.resources
+    given_up = {
+        name: text
+        for name, (digest, text) in errors.items()
+        if name in resources and digest_of(resources[name]) == digest
+    }
+    progress.busy = [name for name in progress.busy if name not in given_up]
+    progress.failures += [text for name, text in given_up.items() if name not in progress.given_up]
+
+
 def _related(state: State, names: list[str]) -> list[str]:
     """Returns the resources, and all that they may have to wait for. No names stand for every resource."""
     catalog = state.catalog
@@ -55,7 +75,8 @@ def _related(state: State, names: list[str]) -> list[str]:
     seen = set(found)
     for name in found:
         resource = catalog.resources.get(name)
-        near = [*catalog.followers.get(name, ()), *(resource.requires + resource.after if resource else ())]
+        needed = resource.requires + resource.after + resource.beside if resource else ()
+        near = [*catalog.followers.get(name, ()), *(part for each in needed for part in catalog.parts(each))]
         for other in near + [each for unit in catalog.partners.get(name, ()) for each in unit]:
             if other not in seen:
                 seen.add(other)
@@ -67,9 +88,11 @@ def _longest_step(state: State, names: list[str]) -> float:
     """Returns how long a resource may stay in one state while nothing is wrong."""
     resources = [state.catalog.resources[name] for name in names if name in state.catalog.resources]
     resources += [order.resource for name in names for order in state.orders.get(name, {}).values()]
+    away = {name for name in names if name in state.resources and state.resources[name].placement.home}
     steps = (
         (each.start_timeout + 2 * each.stop_timeout + each.unknown_timeout) * (each.max_restart + 1)
-        + (each.migrate_timeout if isinstance(each.run, Vm) else 0)
+        + (each.migrate_timeout if isinstance(each.run, Vm) and each.live_migration else 0)
+        + (each.failback_delay if each.name in away else 0)
         for each in resources
     )
     promises = (lock.terms.promise or 0.0 for lock in live_locks(state).values())

@@ -1,6 +1,6 @@
 """The terminal's side of a change: it prints what the client reports, and turns the result into an exit status."""
 
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Sequence
 from contextlib import asynccontextmanager
 from enum import StrEnum
 from typing import Any, TypeVar
@@ -20,6 +20,7 @@ from hactl.cli.errors import unreachable
 from hactl.cli.failure import Exit, Failure
 from hactl.cli.output import Styled, Tone
 from hactl.client.goals import Progress, describe
+from hactl.client.ignored import IgnoredNeeds
 from hactl.client.reading import LiveState, following
 from hactl.client.request import FormatTooNew, StoreLost, submit
 from hactl.client.waiting import Goal, Names, wait_for
@@ -73,9 +74,10 @@ class Change:
         self.view = view
         self.waits = not no_wait
         self.revision: int | None = None  # This is set if the change committed a revision of the config.
+        self.ignored = IgnoredNeeds(view.state)
         self._call = call
         self._host = host
-        self._clock = host.clock
+        self.clock = host.clock
         self._began = host.clock.now()
         self._timeout = timeout
         self._message = ""
@@ -97,6 +99,11 @@ class Change:
         if warning not in self._warnings:
             self._warnings.append(warning)
             self._call.out.warn(warning)
+
+    def disturbs(self, names: Iterable[str], verb: str, *, managed: Collection[str] = ()) -> None:
+        """Warns of each ignored resource that requires one of these, unless the change has it `managed` again."""
+        for warning in self.ignored.warnings(names, verb, managed=managed):
+            self.warn(warning)
 
     async def ask(self, command: Command) -> Answer:
         """Submits a request, and returns the answer if it accepts. Anything else ends the command."""
@@ -124,7 +131,7 @@ class Change:
             return self.outcome(Result.ACCEPTED, names(self.state))
         deadline = None if self._timeout is None else self._began + self._timeout
         try:
-            progress = await wait_for(self.view, self._clock, goal, names, deadline=deadline, on_progress=self._show)
+            progress = await wait_for(self.view, self.clock, goal, names, deadline=deadline, on_progress=self._show)
         except StoreError as error:
             message = f"{unreachable(error)} The change was accepted, and goes on once the store is back."
             raise Failure(message, Exit.UNREACHABLE) from error
@@ -150,6 +157,7 @@ class Change:
         self._call.out.warn(f"{absence}. Waiting up to {within:g} s for one.")
 
     def _show(self, names: list[str], progress: Progress) -> None:
+        names = list(dict.fromkeys([*names, *self._shown]))  # The end of what was shown under way is shown too.
         width = max(map(len, names), default=0)
         for name in names:
             record = self.state.resources.get(name)
@@ -161,15 +169,15 @@ class Change:
                 where = f" on {status.node}" if status.node else ""
                 why = Styled(f": {status.reason}" if status.reason else "", Tone.FAINT)
                 self._call.out.line(f"  {name:{width}}  ", styled(status.state), where, why)
-        if progress.awaited not in ([], self._awaited) and self._clock.now() - self._noted >= NOTE_EVERY:
-            self._awaited, self._noted = progress.awaited, self._clock.now()
+        if progress.awaited not in ([], self._awaited) and self.clock.now() - self._noted >= NOTE_EVERY:
+            self._awaited, self._noted = progress.awaited, self.clock.now()
             self._call.out.line(Styled(f"  Waiting for {listed(progress.awaited)}.", Tone.FAINT))
 
     def _why_under_way(self, progress: Progress) -> str:
         busy = list(dict.fromkeys(progress.busy))
         parts = [f"Waiting for {each}." for each in progress.awaited]
         parts += [describe(self.state, name) for name in busy] if len(busy) <= 3 else [f"Waiting for {listed(busy)}."]
-        waited = self._clock.now() - self._began
+        waited = self.clock.now() - self._began
         return f"Still under way after {waited:.0f} s. {' '.join(parts)} It goes on: see `hactl status --watch`."
 
 

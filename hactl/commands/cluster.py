@@ -48,6 +48,7 @@ async def stop(call: Call, timeout: float | None, no_wait: bool) -> Outcome:
     async with changing(call, timeout, no_wait) as change:
         await change.ask(SetStopped(True))
         names = _managed(change.state)
+        change.disturbs(names, "stops")
         return await change.wait(lambda state: goals.stopped(state, names), names)
 
 

@@ -1,6 +1,6 @@
 """`hactl apply`, `config history` and `config rollback`."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 
 import click
@@ -16,14 +16,18 @@ from hacore.config.distribution.apply import Applied
 from hacore.config.distribution.local import read_local
 from hacore.config.distribution.refusals import ConfigRefused
 from hacore.config.mistakes import Mistake
-from hacore.config.model import Resource, SystemdUnit
+from hacore.config.model import Config, Resource, SystemdUnit
 from hacore.config.reader import parse
+from hacore.config.replicas import configured_name
 from hacore.host.seams import Host
+from hacore.records.resources import ResourceRecord, ResourceState
+from hacore.store.base import Entry
 from hactl.cli.call import Call
 from hactl.cli.command import command
 from hactl.cli.failure import Failure
 from hactl.client import goals
 from hactl.client.group_goals import reconfigured
+from hactl.client.ignored import running_ignored
 from hactl.client.liveness import manager_is_silent
 from hactl.client.reading import with_retries
 from hactl.commands.change import Change, Outcome, Result, changing, waits
@@ -72,11 +76,8 @@ async def _validate(host: Host, change: Change, force: bool, resources: Sequence
 
     remarks = await validate_all(resources, _offered(host, change.state, resources))
     state, doubted = change.state, {each.resource for each in remarks if not (each.error or force)}
-    running = {
-        name: resource
-        for name, resource in state.config.resources.items()
-        if name in doubted and name in state.resources and state.resources[name].status.node
-    }
+    doubted &= {configured_name(name) for name, record in state.resources.items() if record.status.node}
+    running = {name: resource for name, resource in state.config.resources.items() if name in doubted}
     known = {(each.resource, each.key) for each in await validate_all(running.values(), state.catalog)}
     errors = []
     for each in remarks:
@@ -98,7 +99,8 @@ def _offered(host: Host, state: State, changed: Sequence[Resource]) -> Catalog |
     if not any(isinstance(each.run, SystemdUnit) for each in changed):
         return None
     config = parse(read_local(host).texts).config
-    return catalog_of(config, {k: each for k, each in state.instances.items() if k.partition("/")[0] in config.groups})
+    instances = {key: each for key, each in state.instances.items() if key.partition("/")[0] in config.groups}
+    return catalog_of(config, instances, [host.config.name])
 
 
 @command(output=Outcome)
@@ -114,6 +116,7 @@ async def rollback(call: Call, revision: int, force: bool, timeout: float | None
 async def _commit(call: Call, change: Change, commit: Callable[[Host], Awaitable[Applied]]) -> Outcome:
     host, before = await call.host(), dict(change.state.resources)
     earlier_groups = set(change.state.config.groups)
+    earlier = dict(change.view.mirror.entries), change.state.config
     try:
         applied = await commit(host)
     except ConfigRefused as refused:
@@ -125,6 +128,7 @@ async def _commit(call: Call, change: Change, commit: Callable[[Host], Awaitable
         change.say(f"The config is unchanged, at revision {applied.revision}.")
         return change.outcome(Result.UNCHANGED, ())
     change.say(f"Committed revision {applied.revision}: {applied.summary}")
+    await _warn_of_ignored(change, *earlier, applied.revision)
     if change.state.leader is None or (change.waits and await manager_is_silent(host, change.state)):
         change.warn("No manager is running. The config takes effect once one is.")
         return change.outcome(Result.ACCEPTED, ())
@@ -138,12 +142,8 @@ async def _commit(call: Call, change: Change, commit: Callable[[Host], Awaitable
             for name, record in sorted(state.resources.items())
             if not is_forgotten(state, name)
             and (
-                name.partition("/")[0] in touched
-                or (
-                    name in before
-                    and (record.status.state, record.status.node)
-                    != (before[name].status.state, before[name].status.node)
-                )
+                configured_name(name).partition("/")[0] in touched
+                or (name in before and _has_moved(before[name], record))
             )
         ]
 
@@ -153,6 +153,31 @@ async def _commit(call: Call, change: Change, commit: Callable[[Host], Awaitable
         return goals.configured(state, applied.revision, concerned(state), group_progress)
 
     return await change.wait(goal, concerned)
+
+
+def _has_moved(before: ResourceRecord, now: ResourceRecord) -> bool:
+    """The retries of a resource that was failing already are not the change's doing."""
+    if before.failures.nodes and (before.status.state is not ResourceState.STARTED or now.failures.given_up):
+        return False
+    return (now.status.state, now.status.node) != (before.status.state, before.status.node)
+
+
+async def _warn_of_ignored(change: Change, entries: Mapping[str, Entry], before: Config, revision: int) -> None:
+    """Plans the new config on the cluster as it was, if an ignored resource could suffer from it."""
+    if not (change.waits or change.ignored.any) or (config := await change.view.config_from(revision)) is None:
+        return
+    if not change.ignored.any and not running_ignored(change.state):
+        return
+    from hactl.commands.placement.forecast import Verb, forecast_of
+
+    state = State.of(entries)
+    state.use_config(state.head, config)
+    change.ignored.add(state)
+    managed = state.catalog.resources.keys() - running_ignored(state)
+    state.use_config(state.head, before)
+    actions = forecast_of(state, config, (), ()).actions if change.ignored.any else []
+    disturbed = [each.resource for each in actions if each.action not in (Verb.START, Verb.ADOPT)]
+    change.disturbs(disturbed, "stops or moves", managed=managed)
 
 
 @command(output=History)

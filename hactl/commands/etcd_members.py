@@ -37,6 +37,14 @@ async def remove_member(host: Host, name: str, warn: Callable[[str], None], *, r
     """
     if (store := _etcd(host)) is None:
         return ""
+    if (two_hosts := host.config.two_hosts) is not None:
+        if required:
+            raise Failure(f"{name} is not a node, and with two hosts only their managers change etcd's members.")
+        stays = two_hosts.other if name == host.config.name else host.config.name
+        return (
+            "The managers see to etcd's members themselves. "
+            f"To replace {name}, run `hactl invite {name}=ADDRESS` on {stays}, and `hactl join` on the new host."
+        )
     try:
         members = await store.members()
         if (member := next((each for each in members if each.name == name), None)) is None:

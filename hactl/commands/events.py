@@ -56,12 +56,18 @@ class Filter:
 
 
 def _covers(name: str, resource: str | None) -> bool:
-    return resource is not None and f"{resource}/".startswith(f"{name}/")
+    return resource is not None and f"{resource}/".startswith((f"{name}/", f"{name}@"))
 
 
 @command(output=(Events, PastEvent))
 @click.option("-f", "--follow", is_flag=True, help="Go on printing events as they happen, until Ctrl-C.")
-@click.option("--resource", "resources", metavar="NAME", multiple=True, help="Only this resource's, or this group's.")
+@click.option(
+    "--resource",
+    "resources",
+    metavar="NAME",
+    multiple=True,
+    help="Only this resource's, with its replicas; or this group's.",
+)
 @click.option("--node", "nodes", metavar="NAME", multiple=True, help="Only this node's.")
 @click.option(
     "-n",

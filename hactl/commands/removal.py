@@ -5,11 +5,13 @@ import click
 from hacore.cluster.state import State
 from hacore.cluster.status import node_names
 from hacore.cluster.tombstones import tombstones_of
+from hacore.cluster.two_hosts import hosts_of_two
 from hacore.records.nodes import Removal
 from hacore.records.requests import Forget, RemoveNode
 from hacore.records.resources import ResourceState
 from hactl.cli.call import Call
 from hactl.cli.command import command
+from hactl.cli.failure import Failure
 from hactl.client import goals
 from hactl.client.goals import Progress
 from hactl.commands import etcd_members
@@ -35,7 +37,11 @@ async def remove(call: Call, node: str, force: bool, timeout: float | None, no_w
         if node not in (*node_names(state), *state.manager_state.awaited) and await etcd_members.is_member(host, node):
             change.say(await etcd_members.remove_member(host, node, change.warn, required=True))
             return change.outcome(Result.DONE, ())
+        if host.config.two_hosts is None and node in hosts_of_two(state) and await etcd_members.is_member(host, node):
+            # Its manager would take the loss of its member for this host's silence, and fence this host.
+            raise Failure(f"{node} still acts as one of two hosts. First run `hactl prepare-third` there.")
         names = (await change.ask(RemoveNode(node_named(state, node), force))).resources
+        change.disturbs(names, "stops" if force else "moves")
         if force:
             _warn_of_tombstone(change, "node", node)
         elif no_wait:

@@ -7,7 +7,7 @@ from hacore.records.requests import Scale
 from hactl.cli.call import Call
 from hactl.cli.command import command
 from hactl.cli.failure import unknown
-from hactl.client.group_goals import changing_members, scaled
+from hactl.client.group_goals import changing_members, leaving_members, scaled
 from hactl.commands.change import Outcome, changing, waits
 
 
@@ -24,6 +24,7 @@ async def scale(call: Call, group: str, count: int, timeout: float | None, no_wa
         if group not in change.state.config.groups:
             raise unknown("group", group, change.state.config.groups)
         await change.ask(Scale(group, count))
+        change.disturbs(leaving_members(change.state, group), "stops")
         concerned: dict[str, None] = {}
 
         def watched(state: State) -> list[str]:

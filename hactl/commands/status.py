@@ -18,6 +18,7 @@ from hactl.cli.failure import Exit, Failure
 from hactl.cli.output import Styled, Tone
 from hactl.client import liveness
 from hactl.client.reading import RETRY_FOR, following, read_state
+from hactl.client.vouching import obstacle
 from hactl.commands import status_view
 from hactl.commands.edits import unapplied
 from hactl.commands.words import moment
@@ -59,6 +60,8 @@ def _stale(host: Host, state: State, error: StoreError) -> ClusterStatus:
     stale = status_of(state, name=host.config.cluster, silent=False)
     stale.stale = True
     stale.warnings.insert(0, f"This is what {host.config.name} last knew, and may be out of date. {unreachable(error)}")
+    if why := obstacle(host):
+        stale.warnings.insert(1, f"There is no store. Cause: {why.rstrip('.')}.")
     return stale
 
 

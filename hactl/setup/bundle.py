@@ -11,7 +11,7 @@ from hactl.cli.failure import Exit, Failure
 from hactl.setup import disk
 from hactl.setup.roster import HostEntry, Role
 
-FORMAT = 1
+FORMAT = 2  # Only a bundle for one of two hosts has it, so that an older hactl refuses just those.
 LARGEST = 2**20
 
 
@@ -38,10 +38,16 @@ class Bundle(Frozen, frozen=True):
     peers_port: int | None = None
     peers_key: str | None = None
     invitation: Invitation = Invitation()  # The host must wait for these nodes if it finds the store empty.
+    two_hosts: bool = False  # The founders are two hosts with no witness, whose managers run the etcd members.
 
     @property
     def votes(self) -> bool:
         return self.entry.role is not Role.CLIENT
+
+    @property
+    def other(self) -> HostEntry:
+        """Returns the other one of two hosts."""
+        return next(entry for entry in self.founders if entry.name != self.entry.name)
 
     @property
     def client_url(self) -> str:
@@ -84,7 +90,7 @@ def describe(bundle: Bundle, path: Path) -> Written:
 
 def save(bundle: Bundle, path: Path) -> None:
     content = msgspec.json.encode(bundle)
-    envelope = _Envelope(FORMAT, hashlib.sha256(content).hexdigest(), msgspec.Raw(content))
+    envelope = _Envelope(FORMAT if bundle.two_hosts else 1, hashlib.sha256(content).hexdigest(), msgspec.Raw(content))
     disk.write(path, msgspec.json.encode(envelope).decode() + "\n", disk.SECRET)
 
 

@@ -23,6 +23,7 @@ from hactl.setup.roster import HostEntry, Role
 FOLDER = click.Path(file_okay=False, path_type=Path)
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _PORT = click.IntRange(1, 65534)
+NO_FAILOVER = "Nothing fails over until both hosts have a fence device: set `fence` under [nodes.NAME] in cluster.toml."
 _DUTIES = {Role.MEMBER: "node and etcd member", Role.CLIENT: "node", Role.WITNESS: "witness: etcd member only"}
 
 
@@ -35,6 +36,7 @@ class Bundles(msgspec.Struct):
 @command(output=Bundles, simulated=False)
 @click.argument("hosts", metavar="NAME=ADDRESS...", nargs=-1, required=True)
 @click.option("--witness", metavar="NAME", help="This host only votes: it gets an etcd member and runs no resources.")
+@click.option("--two-hosts", is_flag=True, help="Exactly two hosts and no witness. Each needs a fence device.")
 @click.option("--members", type=click.Choice(["3", "5"]), help="How many etcd members. Default: 5 from five hosts on.")
 @click.option("--cluster", metavar="NAME", default="default", show_default=True, help="The cluster's name.")
 @click.option("--output-dir", type=FOLDER, default=".", help="Where to write the bundles. Default: here.")
@@ -48,6 +50,7 @@ def init(
     call: Call,
     hosts: tuple[str, ...],
     witness: str | None,
+    two_hosts: bool,
     members: str | None,
     cluster: str,
     output_dir: Path,
@@ -66,9 +69,12 @@ def init(
     \b
     hactl init node1=192.0.2.1 node2=192.0.2.2 node3=192.0.2.3
     hactl init node1=192.0.2.1 node2=192.0.2.2 pi=192.0.2.9 --witness pi
+    hactl init node1=192.0.2.1 node2=192.0.2.2 --two-hosts
     """
     roster.check_name(cluster)
     entries = roster.parse_entries(hosts)
+    if two_hosts:
+        _check_two_hosts(witness, members, endpoints)
     if endpoints:
         if witness or members:
             raise Failure("With --etcd no host gets an etcd member. Leave out --witness and --members.", Exit.USAGE)
@@ -79,12 +85,28 @@ def init(
             raise Failure("Certificates are given only for an existing etcd. Name it with --etcd URL.", Exit.USAGE)
         if peers_port in (etcd_port, etcd_port + 1):
             raise Failure(f"etcd takes {etcd_port} and {etcd_port + 1}. Choose another --peers-port.", Exit.USAGE)
-        entries = roster.assign_roles(entries, witness, int(members) if members else None)
+        count = int(members) if members else None
+        entries = roster.as_two_hosts(entries) if two_hosts else roster.assign_roles(entries, witness, count)
         made = _for_own_etcd(cluster, entries, etcd_port, peers_port)
+        made = [for_one_of_two(each) if two_hosts else each for each in made]
     nodes = Invitation(tuple(sorted(entry.name for entry in entries if entry.role is not Role.WITNESS)))
     made = [msgspec.structs.replace(each, invitation=nodes) for each in made]
     written = _save(made, output_dir, call.out)
-    return announce(call.out, Bundles(cluster, written, warnings_about(made[0])))
+    return announce(call.out, Bundles(cluster, written, [NO_FAILOVER] if two_hosts else warnings_about(made[0])))
+
+
+def _check_two_hosts(witness: str | None, members: str | None, endpoints: Sequence[str]) -> None:
+    if witness is not None:
+        raise Failure("--two-hosts is for a cluster with no witness. With one, leave out --two-hosts.", Exit.USAGE)
+    if members:
+        raise Failure("With --two-hosts each of the two gets an etcd member. Leave out --members.", Exit.USAGE)
+    if endpoints:
+        raise Failure("An existing etcd settles which of two hosts goes on. Leave out --two-hosts.", Exit.USAGE)
+
+
+def for_one_of_two(made: Bundle) -> Bundle:
+    """The host uses only its own member, since the other one's data may be out of date."""
+    return msgspec.structs.replace(made, two_hosts=True, endpoints=(made.client_url,))
 
 
 def announce(out: Output, result: Bundles) -> Bundles:

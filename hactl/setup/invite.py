@@ -18,10 +18,11 @@ from hactl.cli.failure import Exit, Failure
 from hactl.setup import bundle, disk, roster
 from hactl.setup.authority import Pair, issue
 from hactl.setup.bundle import Bundle, Credentials
-from hactl.setup.init import FOLDER, Bundles, announce, need_to_know, own_first, warnings_about
+from hactl.setup.init import FOLDER, Bundles, announce, for_one_of_two, need_to_know, own_first, warnings_about
 from hactl.setup.layout import Layout
 from hactl.setup.members import ListedMember, MemberChangeRefused, Members, NoMajority
 from hactl.setup.roster import HostEntry, Role
+from hactl.setup.two_hosts import inviting as two_hosts
 
 
 @command(output=Bundles, simulated=False)
@@ -36,7 +37,8 @@ from hactl.setup.roster import HostEntry, Role
 def invite(call: Call, host: str, member: bool | None, witness: bool, output_dir: Path) -> Bundles:
     """Write a bundle that adds a host, replaces a reinstalled one, or renews a host's certificate.
 
-    Run it on any node. The cluster does not change until that host runs `hactl join NAME.bundle`.
+    Run it on any node. The cluster does not change until that host runs `hactl join NAME.bundle`. Two hosts
+    with no witness can invite only each other, until both have run `hactl prepare-third`.
     """
     if witness and member is False:
         raise Failure("A witness is an etcd member. Leave out --no-member.", Exit.USAGE)
@@ -44,12 +46,19 @@ def invite(call: Call, host: str, member: bool | None, witness: bool, output_dir
     config = call.node_config()
     made = _like_this_host(config, entry)
     warnings = []
-    if authority_key := disk.read(Layout(Path(config.directory)).authority_key):
+    authority_key = disk.read(Layout(Path(config.directory)).authority_key)
+    if authority_key and config.two_hosts is not None:
+        both = two_hosts.both_hosts(config, entry, as_member=not witness and member is not False)
+        made = _with_own_certificate(made, entry.with_role(Role.MEMBER), authority_key, [])
+        made = for_one_of_two(msgspec.structs.replace(made, founders=both))
+    elif authority_key:
         members = _members(made)
+        if len(members) < 3:
+            two_hosts.check_no_keeper(config)
         role = Role.WITNESS if witness else choose_role(entry, members, member)
         made = _with_own_certificate(made, entry.with_role(role), authority_key, members)
         warnings = _membership_warnings(made, members)
-    elif member or witness or Layout(Path(config.directory)).etcd_settings.exists():
+    elif member or witness or config.two_hosts or Layout(Path(config.directory)).etcd_settings.exists():
         raise Failure(
             "This host does not hold the key of the store's certificate authority. On a witness, run this on a node "
             "instead. If the etcd was not set up by `hactl init`, add members with its own tools."

@@ -1,6 +1,5 @@
 """`hactl join`."""
 
-import os
 import socket
 import time
 from collections.abc import Callable
@@ -22,9 +21,10 @@ from hactl.setup import disk, etcd_join, preflight, units, watchdog
 from hactl.setup.authority import validity
 from hactl.setup.bundle import Bundle
 from hactl.setup.init import warnings_about
-from hactl.setup.layout import Layout, node_toml, secret_files
+from hactl.setup.layout import Layout, etcd_settings_for_keeper, node_toml, present_layout, secret_files
 from hactl.setup.members import MemberChangeRefused, Members, NoMajority
 from hactl.setup.roster import Role
+from hactl.setup.two_hosts import joining as two_hosts
 
 
 class Joined(msgspec.Struct):
@@ -38,14 +38,7 @@ class Joined(msgspec.Struct):
 
 @command(output=Joined, simulated=False)
 @click.argument("path", metavar="BUNDLE", type=click.Path(readable=False, path_type=Path))
-@click.option("--watchdog", "device", metavar="DEVICE", help="The watchdog device. Default: /dev/watchdog.")
-@click.option("--softdog", is_flag=True, help="Load the kernel's software watchdog, now and at every boot.")
-@click.option(
-    "--reset-command",
-    metavar="COMMAND",
-    envvar="HACRM_RESET_COMMAND",
-    help="For containers: run this to reset the host, instead of using a device. Default: $HACRM_RESET_COMMAND.",
-)
+@watchdog.options
 @click.option("--timeout", type=Duration(), default="30s", show_default=True, help="How long to wait for the store.")
 def join(
     call: Call, path: Path, device: str | None, softdog: bool, reset_command: str | None, timeout: float
@@ -55,15 +48,15 @@ def join(
     It writes /etc/hacrm/node.toml and the keys, and enables the units. It is safe to run again. On a host that has
     joined, it keeps node.toml, and takes a newer certificate if the bundle has one.
     """
-    layout = Layout()
     bundle = bundles.load(path)
-    _check_host(call, bundle, layout)
+    _check_host(call, bundle)
+    layout = present_layout()
     present = preflight.present_setup(bundle, layout)
     if present is None:
         _check_nothing_runs(layout)
     _check_network(bundle, fresh=present is None)
     choice = None
-    if present is None and bundle.entry.role is not Role.WITNESS:
+    if present is None and bundle.entry.role is not Role.WITNESS and not bundle.two_hosts:
         choice = watchdog.choose(device, softdog, reset_command)
         call.out.line(f"The watchdog is {choice.description}.")
 
@@ -72,16 +65,23 @@ def join(
         # It lets a host that was removed enrol again, and keeps one that finds the store empty from starting alone.
         marker = Path(load_node(str(layout.node_config)).state_dir, JOINED)
         disk.write(marker, encode(bundle.nodes_known).decode(), disk.PUBLIC)
-    started = _start(bundle, choice, renewed=renewed)
+    started = two_hosts.start(renewed=renewed) if bundle.two_hosts else _start(bundle, choice, renewed=renewed)
     call.out.line(f"Started {', '.join(started)}.")
 
     warnings = [*warnings_about(bundle), *([choice.warning] if choice and choice.warning else [])]
-    if present:
+    if bundle.two_hosts:
+        warnings += [two_hosts.NO_WATCHDOG] if device or softdog or reset_command else []
+    elif present:
         warnings += _not_taken(bundle, present, asked_for_watchdog=bool(device or softdog))
     for warning in warnings:
         call.out.warn(warning)
-    waiting_for = _await_store(bundle, timeout)
-    if waiting_for:
+    if bundle.two_hosts:
+        waiting_for = two_hosts.await_store(bundle, load_node(str(layout.node_config)), timeout)
+    else:
+        waiting_for = _await_store(bundle, timeout)
+    if waiting_for and bundle.two_hosts:
+        call.out.line(two_hosts.waiting_text(bundle))
+    elif waiting_for:
         call.out.line(
             f"{bundle.entry.name} is ready. The cluster starts when more have joined: {', '.join(waiting_for)}."
         )
@@ -90,13 +90,8 @@ def join(
     return Joined(bundle.entry.name, bundle.cluster, bundle.entry.role, started, waiting_for, warnings)
 
 
-def _check_host(call: Call, bundle: Bundle, layout: Layout) -> None:
-    if Path(call.config_path or os.environ.get("HACRM_CONFIG") or layout.node_config) != layout.node_config:
-        raise Failure(f"The units read {layout.node_config}. Leave out --config and unset HACRM_CONFIG.", Exit.USAGE)
-    if os.geteuid() != 0:
-        raise Failure("Joining installs keys and starts services. Run this as root.")
-    if not units.booted():
-        raise Failure("Joining needs systemd, and this host does not run it. For a trial, use `hactl demo`.")
+def _check_host(call: Call, bundle: Bundle) -> None:
+    preflight.check_machine(call, Layout(), "Joining")
     if bundle.votes and not units.etcd_installed():
         raise Failure("This host is to run an etcd member, but has no etcd. Run: apt install etcd-server")
     preflight.check_clock(bundle)
@@ -112,10 +107,13 @@ def _check_nothing_runs(layout: Layout) -> None:
 
 def _check_network(bundle: Bundle, *, fresh: bool) -> None:
     preflight.check_address(bundle)
-    if bundle.votes and units.show(units.ETCD, "ActiveState") != "active":
+    # The manager of one of two hosts may start its member at any moment.
+    if bundle.votes and (fresh or not bundle.two_hosts) and units.show(units.ETCD, "ActiveState") != "active":
         preflight.check_etcd_ports(bundle)
     if fresh:
         preflight.check_peers_port(bundle)
+    if fresh and bundle.two_hosts:
+        two_hosts.check_still_two(bundle)
     if fresh and not bundle.founders:
         # The store is said to exist, so a wrong address or certificate can be caught before anything is written.
         try:
@@ -140,7 +138,10 @@ def _write_files(
     layout.folder.mkdir(0o755, parents=True, exist_ok=True)
     for path, text in files.items():
         disk.write(path, text, disk.SECRET)
-    if bundle.votes and (settings := etcd_join.join_etcd(bundle, layout, tell)):
+    if bundle.two_hosts:
+        if present is None or not layout.etcd_settings.exists():
+            disk.write(layout.etcd_settings, etcd_settings_for_keeper(bundle, layout), disk.PUBLIC)
+    elif bundle.votes and (settings := etcd_join.join_etcd(bundle, layout, tell)):
         disk.write(layout.etcd_settings, settings, disk.PUBLIC)
     if present is None:
         disk.write(layout.node_config, node_toml(bundle, layout, choice.config if choice else None), disk.PUBLIC)
@@ -161,8 +162,8 @@ def _start(bundle: Bundle, choice: watchdog.ChosenWatchdog | None, *, renewed: b
     names = [*([units.ETCD] if bundle.votes else []), *(units.DAEMONS if bundle.entry.role is not Role.WITNESS else [])]
     if any(units.show(name, "LoadState") == "not-found" for name in names):
         units.place()
-    if choice and choice.softdog:
-        disk.write(units.LOCAL / f"{units.WATCHDOG}.d/softdog.conf", watchdog.LOAD_SOFTDOG, disk.PUBLIC)
+    if choice:
+        watchdog.load_at_boot(choice)
     units.systemctl("enable", *names)
     if renewed:
         units.systemctl("try-restart", *(name for name in names if name != units.WATCHDOG))

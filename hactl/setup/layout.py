@@ -1,6 +1,7 @@
 """Where a joined host keeps its files, and what is in them."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,9 @@ from pathlib import Path
 import tomli_w
 
 from hacore.config.node import WatchdogConfig
+from hactl.setup import disk
 from hactl.setup.bundle import Bundle
+from hactl.setup.roster import Role
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,7 @@ class Layout:
 
     folder: Path = Path("/etc/hacrm")
     etcd_data: Path = Path("/var/lib/hacrm-etcd")
+    state: Path = Path("/var/lib/hacrm")
 
     @property
     def node_config(self) -> Path:
@@ -47,6 +51,17 @@ class Layout:
         return self.folder / "tls/node.key"
 
 
+def present_layout() -> Layout:
+    """A host that was one of two keeps its member's data in a folder of its own."""
+    usual = Layout()
+    return Layout(etcd_data=data_folder(usual.etcd_settings) or usual.etcd_data)
+
+
+def data_folder(etcd_settings: Path) -> Path | None:
+    folders = re.findall(r"""(?m)^ETCD_DATA_DIR=["']?(/[^"'\n]*)""", disk.read(etcd_settings) or "")
+    return Path(folders[-1].rstrip()) if folders else None
+
+
 def secret_files(bundle: Bundle, layout: Layout) -> dict[Path, str]:
     files = {
         layout.ca: bundle.credentials.ca,
@@ -67,33 +82,49 @@ def node_toml(bundle: Bundle, layout: Layout, watchdog: WatchdogConfig | None) -
         "store": {"endpoints": bundle.endpoints} | {key: str(path) for key, path in tls.items() if path in files},
     }
     if watchdog:
-        command = watchdog.reset_command
-        document["watchdog"] = {"reset_command": command} if command else {"device": watchdog.device}
+        document["watchdog"] = watchdog_table(watchdog)
     if bundle.peers_port:
         document["peers"] = {"listen": bundle.entry.at(bundle.peers_port), "key_file": str(layout.peers_key)}
-    note = "Resources go in cluster.toml." if watchdog else "It is a witness: hacrm and halrm stay off."
+        if bundle.two_hosts:
+            document["two_hosts"] = {"other": bundle.other.name, "address": bundle.other.at(bundle.peers_port)}
+    witness = bundle.entry.role is Role.WITNESS
+    note = "It is a witness: hacrm and halrm stay off." if witness else "Resources go in cluster.toml."
     return f"# This host's own settings. {note}\n\n{tomli_w.dumps(document)}"
+
+
+def watchdog_table(watchdog: WatchdogConfig) -> dict[str, object]:
+    return {"reset_command": watchdog.reset_command} if watchdog.reset_command else {"device": watchdog.device}
 
 
 def etcd_settings(bundle: Bundle, layout: Layout, members: Mapping[str, str], *, founding: bool) -> str:
     """`members` maps names to peer URLs. etcd looks at it only while it has no data."""
-    own, authority = bundle.peer_url(bundle.entry), bundle.credentials.ca or ""
+    authority = bundle.credentials.ca or ""
+    first_start = f"""
+# These count only at the first start.
+ETCD_INITIAL_CLUSTER={",".join(f"{name}={url}" for name, url in members.items())}
+ETCD_INITIAL_CLUSTER_STATE={"new" if founding else "existing"}
+ETCD_INITIAL_CLUSTER_TOKEN=hacrm-{hashlib.sha256(authority.encode()).hexdigest()[:16]}
+"""
+    return _etcd_settings(bundle, layout, f"ETCD_DATA_DIR={layout.etcd_data}\n", first_start)
+
+
+def etcd_settings_for_keeper(bundle: Bundle, layout: Layout) -> str:
+    """On one of two hosts, the manager supplies the data and the members. The unit does not start without those."""
+    return _etcd_settings(bundle, layout, "", "")
+
+
+def _etcd_settings(bundle: Bundle, layout: Layout, data: str, first_start: str) -> str:
+    own = bundle.peer_url(bundle.entry)
     return f"""\
 # This host's etcd member. After a change: systemctl restart hacrm-etcd, on one host at a time.
 ETCD_NAME={bundle.entry.name}
-ETCD_DATA_DIR={layout.etcd_data}
-
+{data}
 # Not on localhost, which is left to the distribution's own etcd.service.
 ETCD_LISTEN_CLIENT_URLS={bundle.client_url}
 ETCD_ADVERTISE_CLIENT_URLS={bundle.client_url}
 ETCD_LISTEN_PEER_URLS={own}
 ETCD_INITIAL_ADVERTISE_PEER_URLS={own}
-
-# These count only at the first start.
-ETCD_INITIAL_CLUSTER={",".join(f"{name}={url}" for name, url in members.items())}
-ETCD_INITIAL_CLUSTER_STATE={"new" if founding else "existing"}
-ETCD_INITIAL_CLUSTER_TOKEN=hacrm-{hashlib.sha256(authority.encode()).hexdigest()[:16]}
-
+{first_start}
 ETCD_CLIENT_CERT_AUTH=true
 ETCD_TRUSTED_CA_FILE={layout.ca}
 ETCD_CERT_FILE={layout.cert}

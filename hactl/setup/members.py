@@ -32,7 +32,9 @@ class MemberChangeRefused(Exception):
 
 
 class ListedMember(
-    msgspec.Struct, frozen=True, rename={"id": "ID", "peer_urls": "peerURLs", "client_urls": "clientURLs"}
+    msgspec.Struct,
+    frozen=True,
+    rename={"id": "ID", "peer_urls": "peerURLs", "client_urls": "clientURLs", "learner": "isLearner"},
 ):
     """One member, as etcd lists it."""
 
@@ -40,6 +42,7 @@ class ListedMember(
     name: str = ""
     peer_urls: tuple[str, ...] = ()
     client_urls: tuple[str, ...] = ()  # This is empty until the member first starts.
+    learner: bool = False
 
 
 class _Listing(msgspec.Struct):
@@ -69,12 +72,12 @@ class Members:
         self._context = tls_context(credentials)
 
     def current(self) -> list[ListedMember]:
-        return self._listing(self._find_majority())
+        return self.as_seen_by(self._find_majority())
 
     def answers(self, endpoint: str) -> bool:
         """Returns whether a member runs at the endpoint, with or without a majority."""
         try:
-            self._listing(endpoint)
+            self.as_seen_by(endpoint)
         except (NoMajority, MemberChangeRefused):
             return False
         return True
@@ -86,7 +89,8 @@ class Members:
     def remove(self, member: ListedMember) -> None:
         self._change("remove", {"ID": member.id})
 
-    def _listing(self, endpoint: str) -> list[ListedMember]:
+    def as_seen_by(self, endpoint: str) -> list[ListedMember]:
+        """Returns one member's list, which may be out of date."""
         return self._post(endpoint, "cluster/member/list", {}, _Listing, ASKING).members
 
     def _change(self, verb: str, request: object) -> list[ListedMember]:

@@ -1,13 +1,17 @@
 """Checks what must hold before `join` changes anything."""
 
 import errno
+import os
 import socket
 from datetime import UTC, datetime
+from pathlib import Path
 
 from hacore.config.node import NodeConfig
 from hacore.config.node_reader import load_node
-from hactl.cli.failure import Failure
-from hactl.setup import disk
+from hacore.local import two_hosts
+from hactl.cli.call import Call
+from hactl.cli.failure import Exit, Failure
+from hactl.setup import disk, units
 from hactl.setup.authority import validity
 from hactl.setup.bundle import Bundle
 from hactl.setup.etcd_join import has_data
@@ -16,12 +20,23 @@ from hactl.setup.layout import Layout
 LEAVING = 'To start afresh, follow "Leaving a cluster" in the manual\'s install.md.'
 
 
+def check_machine(call: Call, layout: Layout, subject: str) -> None:
+    if Path(call.config_path or os.environ.get("HACRM_CONFIG") or layout.node_config) != layout.node_config:
+        raise Failure(f"The units read {layout.node_config}. Leave out --config and unset HACRM_CONFIG.", Exit.USAGE)
+    if os.geteuid() != 0:
+        raise Failure(f"{subject} writes to {layout.folder} and starts services. Run it as root.")
+    if not units.booted():
+        raise Failure(f"{subject} needs systemd, and this host does not run it. For a trial, use `hactl demo`.")
+
+
 def present_setup(bundle: Bundle, layout: Layout) -> NodeConfig | None:
     """Returns this host's config, if it has already joined as the bundle's host. Any other set-up is refused."""
     same_authority = disk.read(layout.ca) == bundle.credentials.ca
     if not layout.node_config.exists():
         if bundle.votes and has_data(layout) and not same_authority:
             raise Failure(f"{layout.etcd_data} holds the data of an earlier etcd member. Move it away first.")
+        if (record := layout.state / two_hosts.FILE).exists() and not same_authority:
+            raise Failure(f"{record} names the data of an earlier etcd member. Move it away first.")
         return None
     config = load_node(str(layout.node_config))
     same_store = same_authority if bundle.etcd_port else bool({*config.store.endpoints} & {*bundle.endpoints})
@@ -33,6 +48,10 @@ def present_setup(bundle: Bundle, layout: Layout) -> NodeConfig | None:
         was = "a node" if config.peers else "a witness"
         hint = "" if config.peers else " To renew its certificate, give `hactl invite` the option --witness."
         raise Failure(f"This host has joined as {was}, but the bundle makes it something else.{hint} {LEAVING}")
+    if bundle.two_hosts and config.two_hosts is None:
+        raise Failure("The bundle is for one of two hosts, which this one no longer is. Make one with `hactl invite`.")
+    if config.two_hosts is not None and not bundle.two_hosts:
+        raise Failure("This host is one of two, but the bundle is for a larger cluster. Run: hactl prepare-third")
     if (address := _member_address(layout)) and bundle.entry.at(0).removesuffix(":0") != address:
         raise Failure(f"This host has joined at {address}, but the bundle says {bundle.entry.address}. {LEAVING}")
     return config

@@ -86,8 +86,9 @@ def assign_roles(entries: Sequence[HostEntry], witness: str | None, members: int
         raise _usage("A witness needs two other hosts.")
     if len(entries) == 2:
         raise _usage(
-            "Two hosts cannot tell a dead partner from a broken cable, so neither could ever take over. Add a third "
-            "NAME=ADDRESS; with --witness NAME it only votes, and any small machine will do."
+            "Two hosts cannot tell a dead partner from a broken cable. The best way is to add a third NAME=ADDRESS; "
+            "with --witness NAME it only votes, and any small machine will do. Without one, add --two-hosts: each "
+            "host then needs a fence device, and nothing fails over if that dies with its host."
         )
     count = members or max(size for size in (1, 3, 5) if size <= len(entries))
     if count > len(entries):
@@ -95,6 +96,12 @@ def assign_roles(entries: Sequence[HostEntry], witness: str | None, members: int
     voters = sorted(names, key=lambda name: name != witness)[:count]
     roles = {name: Role.WITNESS if name == witness else Role.MEMBER for name in voters}
     return [entry.with_role(roles.get(entry.name, Role.CLIENT)) for entry in entries]
+
+
+def as_two_hosts(entries: Sequence[HostEntry]) -> list[HostEntry]:
+    if len(entries) != 2:
+        raise _usage(f"--two-hosts is for exactly two hosts, not {len(entries)}. Name two, or leave it out.")
+    return [entry.with_role(Role.MEMBER) for entry in entries]
 
 
 def _reach(entry: HostEntry) -> str:

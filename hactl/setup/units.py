@@ -18,7 +18,9 @@ from hactl.setup import disk
 
 ETCD = "hacrm-etcd.service"
 WATCHDOG = "halrm-watchdog.service"
-DAEMONS = (WATCHDOG, "hacrm.service", "halrm.service")
+MANAGER = "hacrm.service"
+NODE = "halrm.service"
+DAEMONS = (WATCHDOG, MANAGER, NODE)
 LOCAL = Path("/etc/systemd/system")
 SOURCE = Path(__file__).with_name("systemd")
 MARK = "# Placed by `hactl install-units`, which replaces it. Make changes with `systemctl edit`.\n"

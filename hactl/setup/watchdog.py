@@ -3,13 +3,19 @@
 import shlex
 import shutil
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
+
+import click
 
 from hacore.config.node import WatchdogConfig
 from hactl.cli.failure import Exit, Failure
+from hactl.setup import disk, units
 from halrm.watchdog import ipmi
 from halrm.watchdog.diagnose import read_text
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 SOFTDOG = "Software Watchdog"
 DEFAULT = WatchdogConfig().device
@@ -24,6 +30,26 @@ class ChosenWatchdog(NamedTuple):
     description: str
     softdog: bool = False
     warning: str = ""
+
+
+def options(function: F) -> F:
+    """Gives a command the parameters that `choose` takes."""
+    device = click.option("--watchdog", "device", metavar="DEVICE", help="The watchdog device. Default: /dev/watchdog.")
+    softdog = click.option(
+        "--softdog", is_flag=True, help="Load the kernel's software watchdog, now and at every boot."
+    )
+    reset_command = click.option(
+        "--reset-command",
+        metavar="COMMAND",
+        envvar="HACRM_RESET_COMMAND",
+        help="For containers: run this to reset the host, instead of using a device. Default: $HACRM_RESET_COMMAND.",
+    )
+    return device(softdog(reset_command(function)))
+
+
+def load_at_boot(choice: ChosenWatchdog) -> None:
+    if choice.softdog:
+        disk.write(units.LOCAL / f"{units.WATCHDOG}.d/softdog.conf", LOAD_SOFTDOG, disk.PUBLIC)
 
 
 def choose(device: str | None, softdog: bool, reset_command: str | None, root: Path = Path("/")) -> ChosenWatchdog:

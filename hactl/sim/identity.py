@@ -21,6 +21,7 @@ def reinstall(world: World, host: SimHost) -> None:
     """Wipes the host. It keeps only its name and its MAC address, and joins with a new bundle."""
     host.power_off("is reinstalled")
     host.disk.files, host.disk.durable = {}, {}
+    world.data.wipe(host.name)
     join(world, host)
     host.power_on()
 

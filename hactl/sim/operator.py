@@ -2,6 +2,7 @@
 
 import io
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import tomli
 import tomli_w
@@ -12,13 +13,17 @@ from hacore.config.distribution.stored import load_files
 from hacore.config.distribution.sync import follow
 from hacore.config.mistakes import InvalidConfig
 from hacore.host.seams import Host
+from hacore.local import two_hosts
+from hacore.local.two_hosts import Session
 from hacore.records.cluster import ConfigHead
+from hacore.records.codec import decode
 from hactl import invoke
 from hactl.cli.failure import Exit
 from hactl.sim.engine.process import SimProcess
 from hactl.sim.history import Fault, Voice
 from hactl.sim.scenario.edits import edited
 from hactl.sim.scenario.model import DoLine, ScenarioStep
+from hactl.sim.scenario.names import stem_of
 from hactl.sim.world.etcd import Reach, StoreHealth
 from hactl.sim.world.observer import at_once
 from hactl.sim.world.troubles import Trouble
@@ -55,9 +60,12 @@ class Operator:
         if action.words[1:3] == ("node", "fence"):
             for word in action.words[3:]:
                 self._world.troubles.begin(word, Trouble.CONDEMNED)
-        elif action.words[1:3] == ("node", "remove") and "--force" in action.words:
-            for word in action.words[3:]:
+        elif action.words[1:3] == ("node", "remove"):
+            self._world.data.replaced.update(action.words[3:])
+            for word in action.words[3:] if "--force" in action.words else ():
                 self._world.troubles.note(word, Trouble.LEAVING)
+        elif action.words[1] == "promote" and "--accept-loss" in action.words:
+            self._world.data.accepted.update(pairwise(stem_of(word) for word in action.words if word[:1] != "-"))
         source = f"{host.name} hactl"
         process = host.spawn(source)
         self._processes.append(process)
@@ -71,6 +79,9 @@ class Operator:
         reasons = [record.reason for record in state.nodes.values()] + [
             each.status.reason for each in state.resources.values()
         ]
+        for host in self._world.hosts.values():
+            if host.up and (session := host.disk.files.get(f"{host.config.run_dir}/{two_hosts.FILE}")):
+                reasons.append(decode(session, Session).obstacle)
         for name, host in self._world.hosts.items():
             line, lock = f"hactl node confirm-off {name}", state.locks.get(name)
             gone = not host.up or (lock is not None and lock.ended is None and lock.epoch not in host.ids)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from hacore.cluster.catalog import catalog_of
 from hacore.cluster.state import State
 from hacore.config.distribution.apply import apply_local
 from hacore.records import keys
@@ -33,9 +34,11 @@ def preset(world: World) -> None:
 def _records(scenario: Scenario, state: State) -> Iterator[tuple[str, object]]:
     for host in scenario.hosts:
         yield keys.NODES + host, NodeRecord(maintenance=host in scenario.maintenance)
-    for name, wanted in scenario.wishes.items():
-        resource = state.catalog.resources[name]
-        yield keys.RESOURCES + name, ResourceRecord(Lifetime(resource.uid, Wish(wanted, resource.state_revision)))
+    catalog = catalog_of(state.config, state.instances, scenario.hosts)
+    for written, wanted in scenario.wishes.items():
+        for name in catalog.parts(written):
+            resource = catalog.resources[name]
+            yield keys.RESOURCES + name, ResourceRecord(Lifetime(resource.uid, Wish(wanted, resource.state_revision)))
 
 
 def _put(world: World, key: str, record: object) -> None:

@@ -3,15 +3,17 @@
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 import msgspec
 
 from hacore.cluster.status import ClusterStatus, status_of
+from hacore.frozen import Frozen
 from hactl.sim.actions import perform
 from hactl.sim.history import Fault, Happening, RunHistory, RunProblem, Voice
 from hactl.sim.judge.adoption import watch_adoptions
+from hactl.sim.judge.elections import ElectionWatch
 from hactl.sim.judge.pools import watch_pools
+from hactl.sim.judge.postgres.commits import CommitWatch
 from hactl.sim.judge.resets import ResetAudit
 from hactl.sim.judge.settled import unsettled
 from hactl.sim.judge.steps import unmet
@@ -45,8 +47,7 @@ class RunOutcome(msgspec.Struct):
     problems: list[RunProblem]
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(Frozen, frozen=True):
     """The result of running one scenario: its JSON document, and the history for the timeline."""
 
     outcome: RunOutcome
@@ -72,10 +73,11 @@ def run_scenario(scenario: Scenario, seed: int | None = None) -> Run:
 def _rare_collections() -> Iterator[None]:
     """Makes garbage collection rare.
 
-    Pending timers are many and long-lived, which makes the default thresholds costly.
+    Pending timers are many and long-lived, which makes the default thresholds costly. A first threshold below that of
+    `hactl.main` would also set off a collection of everything that has been imported.
     """
     thresholds = gc.get_threshold()
-    gc.set_threshold(50_000, 20, 100)
+    gc.set_threshold(100_000, 20, 100)
     try:
         yield
     finally:
@@ -91,6 +93,8 @@ class _Player:
         self._scheduler = world.scheduler
         self._operator = Operator(world)
         self._audit = ResetAudit(world) if world.scenario.audit_resets else None
+        self._elections = ElectionWatch(world)
+        CommitWatch(world)
         watch_adoptions(world)
         watch_pools(world)
 
@@ -101,11 +105,12 @@ class _Player:
         if len(scenario.hosts) * len(scenario.config.resources) > LARGE:
             self._operator.edit(JUST_WAIT)
         for number, step in enumerate(scenario.steps or (JUST_WAIT,), 1):
-            first_event = len(self._history.events)
+            first_event, lost = len(self._history.events), self._world.data.lost
             exits = self._take(number, step)
             if self._scheduler.halted:
                 break
-            problems = list(unmet(self._world, step, self._history.events[first_event:], exits))
+            events = self._history.events[first_event:]
+            problems = list(unmet(self._world, step, events, exits, self._world.data.lost - lost))
             for problem in problems:
                 self._history.fail(Fault.CHECK, f"Step {number}: {problem}")
             if not problems and step.has_checks:
@@ -144,11 +149,11 @@ class _Player:
                 acted = scheduler.now
             events = len(self._history.events)
             scheduler.run_until(min(end, scheduler.now + LOOK_EVERY))
-            quiet = len(self._history.events) == events and not any(unsettled(self._world))
+            quiet = len(self._history.events) == events and not any(unsettled(self._world, self._elections))
             calm = calm + 1 if quiet else 0
         if calm or scheduler.halted:
             return
-        for problem in list(unsettled(self._world)) or ["Resources keep starting and stopping."]:
+        for problem in list(unsettled(self._world, self._elections)) or ["Resources keep starting and stopping."]:
             self._history.fail(Fault.STUCK, f"Step {number}: {problem}")
 
     def _outcome(self, exits: list[int | None]) -> StepOutcome:

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from hacore.config.model import Resource
 from hacore.records.nodes import Use
+from hacore.records.notices import Notice
 from halrm.agents.context import AgentContext
 from halrm.seams import AgentError, Presence, ProbeResult
 
@@ -39,6 +40,13 @@ class BaseAgent(ABC):
     async def probe_many(self, resources: Sequence[Resource]) -> dict[str, ProbeResult]:
         """Probes many resources. It may leave out those that are stopped."""
 
+    async def probe_successor(self, resource: Resource, held: Resource) -> ProbeResult:
+        """Probes a new definition while the node holds the old one, and touches nothing that is known of that.
+
+        A type whose `probe_many` keeps anything by name must override this.
+        """
+        return (await self.probe_many([resource])).get(resource.name, STOPPED)
+
     @abstractmethod
     async def start(self, resource: Resource, token: int) -> None: ...
 
@@ -56,6 +64,21 @@ class BaseAgent(ABC):
 
     async def migrate(self, resource: Resource, target: str) -> None:
         raise AgentError("only a vm can migrate live")
+
+    async def listens(self, replica: Resource) -> bool:
+        return False
+
+    async def notify(self, replica: Resource, notice: Notice) -> None:
+        raise AgentError("only an OCF agent takes notifications")
+
+    async def link_faults(self, resources: Sequence[Resource]) -> dict[str, str]:
+        return {}
+
+    async def links_changed(self) -> None:
+        await asyncio.Event().wait()
+
+    async def announce(self, resource: Resource) -> None:  # noqa: B027
+        """Does nothing, which is right for every type but an address."""
 
     async def size(self, resources: Sequence[Resource]) -> dict[str, Use]:
         return {}

@@ -9,16 +9,19 @@ from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import quote
 
 from hacore.config.model import Resource
+from hacore.config.replicas import configured_name
 from hacore.host.processes import ProcessTable
 from hacore.host.seams import Host
 from hacore.host.threads import in_thread
 from hacore.local.stamps import Stamp
 from hacore.records.codec import decode, encode
 from hacore.records.events import Event, Level
+from hacore.records.notices import Notice
 from halrm.agents.linux.output import OutputPipe
 from halrm.agents.linux.shared import SharedRun
 from halrm.agents.linux.unit import label_of, own_unit
 from halrm.seams import AgentError
+from halrm.tools.links import ToolLinks
 
 if TYPE_CHECKING:
     from halrm.agents.linux.bus import Systemd
@@ -38,8 +41,10 @@ class AgentContext:
         self.host = host
         self.cluster = ""
         self.known: Mapping[str, Resource] = {}
+        self.notices: dict[str, Notice | None] = {}  # Each replica's order carries this one.
         self.unit = own_unit()
         self.table = SharedRun(lambda: in_thread(ProcessTable))
+        self.tools = ToolLinks(host)
         self._outputs: dict[str, OutputPipe] = {}
         self._systemd: Systemd | None = None
 
@@ -51,6 +56,10 @@ class AgentContext:
 
     def variables(self, resource: Resource) -> dict[str, str]:
         return {"HA_RESOURCE": resource.name, "HA_NODE": self.host.config.name}
+
+    def tool_variables(self, resource: Resource) -> dict[str, str]:
+        """Returns the variables that lead an OCF agent to the stand-ins for Pacemaker's tools."""
+        return self.tools.environment(replicated=configured_name(resource.name) != resource.name)
 
     def folder(self, kind: str) -> str:
         return f"{self.host.config.run_dir}/agents/{kind}"

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import os
 import signal
 from collections.abc import Callable
@@ -35,7 +36,7 @@ class Job(Frozen, frozen=True):
 class Jobs:
     """Runs and ends jobs, of which each resource has at most one.
 
-    A job is on record before its program runs. Only a stop may run without its record, if that cannot be written.
+    A job is on record before its program runs. Only a stop or a demotion may run if its record cannot be written.
     """
 
     def __init__(self, context: AgentContext) -> None:
@@ -53,6 +54,17 @@ class Jobs:
         scope: bool,
         before: Callable[[Job], None] = lambda _: None,
     ) -> CommandResult:
+        return await self.run_program(name, action, Program(command, env), scope=scope, before=before)
+
+    async def run_program(
+        self,
+        name: str,
+        action: str,
+        program: Program,
+        *,
+        scope: bool = False,
+        before: Callable[[Job], None] = lambda _: None,
+    ) -> CommandResult:
         """Runs a job to its end. If this is cancelled, the job goes on. `scope` is for one that may leave daemons."""
         mark = mark_of(os.urandom(16).hex())
 
@@ -64,12 +76,12 @@ class Jobs:
             try:
                 self._context.write(_RECORDS, name, job)
             except OSError:
-                if action != "stop":  # A full disk must not keep anything running.
+                if action not in ("stop", "demote"):  # A full disk must not keep anything running.
                     raise
 
         output = self._context.output(name)
-        with output.inlet() as out:
-            child = await spawn(Program(command, env, mark=mark), out, out, record)
+        with output.inlet(program.account.uid if program.account else None) as out:
+            child = await spawn(dataclasses.replace(program, mark=mark), out, out, record)
         await child.wait()
         output.drain()
         outcome = CommandResult(child.status, "", output.tail.decode(errors="replace"))

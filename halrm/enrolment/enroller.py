@@ -109,6 +109,34 @@ class Enroller:
                     await generation.agree(host, known, self.spoilt, moving=False)
             await asyncio.sleep(SPEAK_EVERY)
 
+    async def tell_of_run_dir(self) -> None:
+        """Keeps the enrolment's word on `run_dir` true while the node has no lock, until it is cancelled.
+
+        A full `run_dir` keeps a node from taking its lock, and nothing else would say why it is offline.
+        """
+        told = ""
+        while True:
+            while self._journal.problem == told:
+                await self._journal.problem_changed.wait()
+            await asyncio.sleep(SPEAK_EVERY)
+            with suppress(StoreError, Damaged):
+                if await self._amend(problem := self._journal.problem):
+                    told = problem
+
+    async def _amend(self, run_dir_problem: str) -> bool:
+        """Changes nothing else in the enrolment, and only this host's own. Returns whether the store has it now."""
+        store = self._host.store
+        await self.check_format()
+        if (entry := await get(store, self._key)) is None:
+            return False
+        found = decode(entry.value, Enrolment)
+        if found.uid != self.membership.uid or self.membership.excluded:
+            return False
+        (guard, pin), value = self._format.pin(), self._format.encode(replace(found, run_dir_problem=run_dir_problem))
+        return found.run_dir_problem == run_dir_problem or bool(
+            await store.commit([HasValue(self._key, entry.value), guard], [Put(self._key, value), pin])
+        )
+
     async def _recall(self) -> Membership:
         """Returns the membership.
 
@@ -206,9 +234,10 @@ class Enroller:
         if (found.uid, found.boot) != (enrolment.uid, enrolment.boot):
             return True  # This epoch is over, as the next heartbeat will find.
         (guard, pin), value = self._format.pin(), self._format.encode(enrolment)
-        if entry.value == value or await store.commit(
-            [HasValue(self._key, entry.value), guard], [Put(self._key, value), pin]
-        ):
+        # Every node watches the format's key, so it is written only if this changes what the manager may raise it to.
+        says_so = found is not enrolment and found.format == enrolment.format
+        writes = [Put(self._key, value)] if says_so else [Put(self._key, value), pin]
+        if entry.value == value or await store.commit([HasValue(self._key, entry.value), guard], writes):
             self._stored = enrolment
         return True
 
@@ -238,6 +267,9 @@ class Enroller:
             boot=self._journal.holder.token,
             roster=self.membership.roster,
             promise=self.membership.promise,
+            run_dir_problem=self._journal.problem,
+            address=self._facts.address,
+            loopback=self._facts.loopback,
         )
 
 

@@ -1,17 +1,35 @@
 """The agent's actions, each within its time limit."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
+from math import inf
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from hacore.cluster.stop_times import can_be_forced
-from hacore.config.model import Check, Resource
+from hacore.config.model import Check, Ip, Resource
 from hacore.config.quantities import format_duration
+from hacore.host.seams import Clock
+from hacore.records.orders import NODE_CHECK
 from halrm.seams import Agent, AgentError, Presence, ProbeResult
 
 FIRST_CHECK = 0.02
 GONE = (Presence.STOPPED, Presence.UNFIT)
+USUAL_START_TIMEOUT = Resource("", Ip("")).start_timeout
+
+
+class Failure(NamedTuple):
+    """Why a resource did not come up, or is no longer up."""
+
+    text: str
+    unhealthy: bool = False  # It is there, and only its health check fails.
+    lacking: str = ""  # A probe found that this host lacks this.
+    excused: bool = False  # It is a role, and only its replica is at fault.
+
+    @classmethod
+    def of(cls, result: ProbeResult) -> "Failure":
+        return cls(describe(result), lacking=describe(result) if result.presence is Presence.UNFIT else "")
 
 
 def monitor_timing(resource: Resource) -> Check:
@@ -42,29 +60,59 @@ async def probe(agent: Agent, resource: Resource) -> ProbeResult:
         return ProbeResult(Presence.UNKNOWN, f"its monitor took longer than {format_duration(limit)}")
 
 
+def unless_reborn(result: ProbeResult, births: tuple[str, ...]) -> ProbeResult:
+    """A replica that something else has restarted may have lost its data, or have come back as a primary."""
+    if result.births and not set(births) <= set(result.births):
+        return ProbeResult(Presence.BROKEN, "something other than halrm has restarted it")
+    return result
+
+
 async def check(agent: Agent, resource: Resource) -> str:
     if not resource.check.tests_health:
         return ""
     return await attempt("the health check", agent.check(resource), resource.check.timeout)
 
 
-async def come_up(agent: Agent, resource: Resource, limit: float) -> str:
-    """Waits for the first check to pass. Returns why it did not, or an empty string."""
-    problem, pause = "", FIRST_CHECK
+async def node_check(agent: Agent, resource: Resource) -> str:
+    if (test := resource.node_check) is None:
+        return ""
+    return await attempt(NODE_CHECK, agent.check(replace(resource, check=test)), test.timeout)
+
+
+def first_check_patience(resource: Resource) -> float:
+    """Returns for how long a fresh copy may fail its health check, if that is less than its `start_timeout`.
+
+    An address has nothing to warm up, so it gets as long as a running one would, unless the config gives it a time.
+    """
+    if isinstance(resource.run, Ip) and resource.start_timeout == USUAL_START_TIMEOUT:
+        return (resource.check.failures - 1) * resource.check.interval
+    return inf
+
+
+async def come_up(
+    agent: Agent, clock: Clock, resource: Resource, limit: float, too_early: Callable[[], bool]
+) -> Failure | None:
+    """Waits for the first check to pass. Returns why it did not. While it is `too_early`, only the limit counts."""
+    problem, running, pause = "", False, FIRST_CHECK
+    patience, since = first_check_patience(resource), clock.now()
     try:
         async with asyncio.timeout(limit):
             while True:
                 result = await probe(agent, resource)
                 if result.presence not in (Presence.RUNNING, Presence.UNKNOWN):
-                    return result.detail or "it stopped right after its start"
-                problem = await check(agent, resource) if result.presence is Presence.RUNNING else describe(result)
-                if not problem:
-                    return ""
+                    return Failure.of(replace(result, detail=result.detail or "it stopped right after its start"))
+                running = result.presence is Presence.RUNNING
+                if not (problem := await check(agent, resource) if running else describe(result)):
+                    return None
+                if not running or (patience < inf and too_early()):
+                    since = clock.now()
+                elif clock.now() - since >= patience:
+                    return Failure(f"its first check did not pass: {problem}", unhealthy=True)
                 await asyncio.sleep(pause)
                 pause = min(2 * pause, resource.check.interval, 1.0)
     except TimeoutError:
         late = f"it did not come up within {format_duration(resource.start_timeout)}"
-        return f"{late}: {problem}" if problem else late
+        return Failure(f"{late}: {problem}" if problem else late, unhealthy=running)
 
 
 async def end_job(agent: Agent, resource: Resource) -> str:

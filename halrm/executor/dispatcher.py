@@ -2,13 +2,17 @@
 
 import asyncio
 
+from msgspec.structs import replace
+
 from hacore.records import keys
 from hacore.records.codec import Damaged, decode
 from hacore.records.events import Event, Level
-from hacore.records.orders import Order
+from hacore.records.orders import Action, Order, Status
 from hacore.store.mirror import Changes, Mirror
-from hacore.waiting import Signal
+from hacore.waiting import Signal, first
 from halrm.executor.context import EpochContext
+from halrm.executor.inbox import is_orphan, orphaned
+from halrm.executor.notifier import Notifier
 from halrm.executor.runner import ResourceRunner
 from halrm.executor.worker import work
 
@@ -18,6 +22,8 @@ class Dispatcher:
 
     It takes only orders of this epoch, and none before the first probe of everything is complete. What the journal
     holds gets its worker at once, so that it is watched even while the store is away.
+
+    What is not exclusive outlives its order and its epoch. It is then an *orphan*, which is reported as found.
     """
 
     def __init__(self, context: EpochContext) -> None:
@@ -25,7 +31,9 @@ class Dispatcher:
         self._prefix = f"{keys.ORDERS}{context.host.config.name}/"
         self._mirror = Mirror(context.host.store, self._prefix, self._on_change)
         self._tasks = asyncio.TaskGroup()
+        self._notifier = Notifier(context, self._tasks)
         self._signal = Signal()
+        self._orphans_changed = Signal()
         self._dirty: dict[str, None] = {}
         self.workers: dict[str, ResourceRunner] = {}
         self.touched: set[str] = set()  # These resources have had a worker since the prober last reset this set.
@@ -35,7 +43,13 @@ class Dispatcher:
     async def run(self) -> None:
         async with self._tasks:
             for name, entry in list(self._context.journal.entries.items()):
-                self._give(name, entry.order)
+                if entry.exclusive or entry.order.epoch == self._context.epoch:
+                    self._give(name, entry.order)
+                else:
+                    self._give(name, orphaned(entry.order))
+                    # The first round of probes skips it, and must not end without a word of it.
+                    self.workers[name].report(Status.RUNNING if entry.done and not entry.failure else Status.FAILED)
+            self._tasks.create_task(self._stop_outdated_orphans())
             self._tasks.create_task(self._mirror.run())
             await self._take_orders()
 
@@ -70,7 +84,32 @@ class Dispatcher:
             self._context.host.log(Event("damaged", text, self._context.host.config.name, name, level=Level.ERROR))
             return
         ours = order is not None and order.epoch == self._context.renewer.epoch and order.resource.name == name
-        self._give(name, order if ours else None)
+        self._notifier.take(name, order if ours else None)
+        self._give(name, order if ours else self._without_order(name))
+
+    def _without_order(self, name: str) -> Order | None:
+        runner = self.workers.get(name)
+        if runner is None or not runner.held or runner.entry.exclusive:
+            return None
+        last = runner.inbox.newest
+        if last is None or last.action is Action.WATCH or last.resource.exclusive:
+            return None
+        if not is_orphan(last):
+            self._orphans_changed.notify()
+        return orphaned(last)
+
+    async def _stop_outdated_orphans(self) -> None:
+        """Stops each orphan that has left the config, or was edited. The manager would never ask about it."""
+        view = self._context.view
+        await self.informed.wait()
+        while True:
+            for name in self._context.journal.entries.keys() - self._context.journal.exclusive:
+                order = self.workers[name].inbox.newest if name in self.workers else None
+                if order and is_orphan(order) and view.ready and view.state.head is not None:
+                    wanted = view.state.catalog.resources.get(name)
+                    if order.action is not Action.STOP and (wanted is None or wanted.run != order.resource.run):
+                        self._give(name, replace(order, action=Action.STOP))
+            await first(view.changed.wait(), self._orphans_changed.wait())
 
     def _give(self, name: str, order: Order | None) -> None:
         if name in self.workers:

@@ -10,6 +10,16 @@ from hacore.records.orders import Action, Order
 from hacore.waiting import Signal
 
 
+def orphaned(order: Order) -> Order:
+    """Returns the order by which a node keeps something that is not exclusive, once its own order no longer holds."""
+    action = Action.ADOPT if order.action in (Action.RECEIVE, Action.MIGRATE) else order.action
+    return Order(order.id, "", action, order.resource, restart=order.restart, unprotected=True)
+
+
+def is_orphan(order: Order) -> bool:
+    return not order.epoch
+
+
 class Inbox:
     """Holds the order that a worker is carrying out, and the newest one. It never goes back to an older order."""
 
@@ -20,10 +30,12 @@ class Inbox:
         self._scope: tuple[asyncio.Timeout, Callable[[], bool]] | None = None
 
     def give(self, order: Order | None) -> None:
-        if order is not None and order.id < (self.newest or self.order).id:
+        last = self.newest or self.order
+        # An orphan may be from before the store was wiped, and then its id says nothing.
+        if order is not None and order.id < last.id and not is_orphan(last):
             return
         self.newest = order
-        if order is not None and order.id == self.order.id:
+        if order is not None and not self.superseded():
             self.order = order
         self.changed.notify()
         if self._scope is not None:
@@ -36,7 +48,10 @@ class Inbox:
         self.order = self.newest or replace(self.order, action=Action.STOP)
 
     def superseded(self) -> bool:
-        return self.newest is None or self.newest.id != self.order.id
+        newest, order = self.newest, self.order
+        if newest is None or (newest.id, newest.action) != (order.id, order.action):
+            return True
+        return is_orphan(order) and not is_orphan(newest)
 
     def told_to_stop(self) -> bool:
         return self.newest is None or self.newest.action is Action.STOP

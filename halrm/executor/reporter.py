@@ -1,6 +1,7 @@
 """Brings a node's reports to the store, in batches, so that a late commit can never undo a newer one."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -8,15 +9,18 @@ from msgspec.structs import replace
 from hacore.host.seams import Host
 from hacore.records import keys
 from hacore.records.codec import Damaged, decode
-from hacore.records.orders import ProbeRound, Report
+from hacore.records.orders import UNEXPLAINED, ProbeRound, Report
 from hacore.store.base import MAX_OPERATIONS, AtRevision, Delete, Put, StoreError, Write, get
-from hacore.store.limits import first_part
+from hacore.store.limits import first_part, json_size
 from hacore.waiting import Signal
 
 RETRY = 0.2
 ATTEMPT = 2.0
 MAX_DETAIL = 500
-MAX_UNFIT_BYTES = 400_000  # This much fits in one commit beside a full batch of the longest reports.
+MAX_WHY = 200
+MAX_ROUND_BYTES = 400_000  # This much fits in one commit beside a full batch of the longest reports.
+MAX_EXPLAINED_BYTES = 60_000  # Further unfit resources get no reason, since the round is part of every commit.
+MAX_UNEXPLAINED_BYTES = 240_000
 BURST = 2  # A burst is this many commits in a row that left more to say.
 GATHER = 0.05  # A burst pauses this long, since a commit costs etcd and every manager far more than a report does.
 TIDY = 0.1  # Withdrawing a report can wait until the resource has started on its next node.
@@ -39,13 +43,20 @@ class Reporter:
         # This is the round key's revision. It is None while a commit's outcome is unknown.
         self._revision: int | None = None
         self._stored = ProbeRound(epoch)
+        self._in_doubt = False  # The last commit has failed, so the store may hold another round, or yet get one.
         self.probe_round = ProbeRound(epoch)
         self.reports: dict[str, Report] = {}
+        self.notified: dict[str, int] = {}  # Every report on such a replica says this.
         self.loaded = asyncio.Event()
+        self.on_report: Callable[[str], None] = lambda _: None  # It is told whose report has changed.
+        # This stores what agents have written, which must not arrive after their reports. It may raise StoreError.
+        self.before_commit: Callable[[], Awaitable[None]] | None = None
 
     def put(self, name: str, report: Report | None) -> None:
         if report is not None:
             report = replace(report, detail=report.detail[:MAX_DETAIL].encode(errors="replace").decode())
+            if report.notified != (notified := self.notified.get(name, 0)):
+                report = replace(report, notified=notified)
         if self.reports.get(name) == report:
             return
         if report is None:
@@ -54,11 +65,19 @@ class Reporter:
             self.reports[name] = report
         self._dirty[name] = None
         self._signal.notify()
+        self.on_report(name)
+
+    def put_notified(self, name: str, number: int) -> None:
+        self.notified[name] = number
+        self.put(name, self.reports.get(name))
 
     def put_probe_round(self, probe_round: ProbeRound) -> None:
-        """Queues the probe round. It reaches the store with, or after, every report that was put before it."""
-        # An unfit resource that is left out fails its start here, and then goes elsewhere.
-        self.probe_round = replace(probe_round, unfit=dict(first_part(probe_round.unfit.items(), MAX_UNFIT_BYTES)))
+        """Queues the probe round.
+
+        Its number reaches the store with, or after, every report that was put before it. What it says of fitness goes
+        with the very next commit.
+        """
+        self.probe_round = _within_limits(probe_round)
         self._signal.notify()
 
     async def run(self) -> None:
@@ -67,9 +86,11 @@ class Reporter:
             try:
                 if self._revision is None:
                     self._revision = await self._compare()
-                if self._dirty or self.probe_round != self._stored:
+                if self._dirty or self._has_news():
                     if not self._has_news():
                         await self._signal.until(self._has_news, TIDY)
+                    if self.before_commit is not None:
+                        await self.before_commit()
                     await self._commit(self._revision)
                     streak = streak + 1 if self._dirty else 0
                     if streak >= BURST and len(self._dirty) < MAX_OPERATIONS:
@@ -80,7 +101,7 @@ class Reporter:
                 await asyncio.sleep(RETRY)
 
     def _has_news(self) -> bool:
-        return self.probe_round != self._stored or any(name in self.reports for name in self._dirty)
+        return self._in_doubt or self.probe_round != self._stored or any(name in self.reports for name in self._dirty)
 
     async def _commit(self, revision: int) -> None:
         names = list(self._dirty)[: MAX_OPERATIONS - 1]
@@ -91,14 +112,15 @@ class Reporter:
             writes.append(
                 Delete(self._prefix + name) if report is None else Put(self._prefix + name, self._encode(report))
             )
-        probe_round = self._stored if self._dirty else self.probe_round
+        probe_round = replace(self.probe_round, round=self._stored.round) if self._dirty else self.probe_round
         writes.append(Put(self._round_key, self._encode(probe_round)))
         self._revision = None
         # After any failure these reports are sent again. If this commit is only late, the next one must outdate it.
         try:
             self._revision = await self._store.commit([AtRevision(self._round_key, revision)], writes, ATTEMPT)
         finally:
-            if self._revision is None:
+            self._in_doubt = self._revision is None
+            if self._in_doubt:
                 self._dirty.update(dict.fromkeys(names))
         if self._revision is not None:
             self._stored = probe_round
@@ -126,4 +148,17 @@ class Reporter:
             with suppress(Damaged):
                 if (report := decode(value, Report)).epoch == self.probe_round.epoch:
                     self.reports.setdefault(name, report)
+                    if report.notified:
+                        self.notified[name] = report.notified
         self.loaded.set()
+
+
+def _within_limits(probe_round: ProbeRound) -> ProbeRound:
+    """Cuts the lists short. An unfit resource that is left out is refused its start here, and then goes elsewhere."""
+    reasons = [(name, why[:MAX_WHY].encode(errors="replace").decode()) for name, why in probe_round.unfit.items()]
+    unfit = dict(first_part(reasons, MAX_EXPLAINED_BYTES))
+    unfit |= first_part(((name, UNEXPLAINED) for name, _ in reasons[len(unfit) :]), MAX_UNEXPLAINED_BYTES)
+    left = MAX_ROUND_BYTES - json_size(unfit)
+    wavering = tuple(first_part(probe_round.wavering, left // 2 if probe_round.newly_fit else left))
+    newly_fit = tuple(first_part(probe_round.newly_fit, left - json_size(wavering)))
+    return replace(probe_round, unfit=unfit, wavering=wavering, newly_fit=newly_fit)

@@ -6,33 +6,32 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from hacore.config.model import Resource
+from hacore.config.model import Resource, Role
 from hacore.local.journal_files import JournalEntry
 from hacore.records.events import Event, Level
-from hacore.records.orders import Action, Order, Report, Status
+from hacore.records.orders import Action, Order, Report, Standing, Status
 from halrm.executor import actions
-from halrm.executor.context import EpochContext
-from halrm.executor.inbox import Inbox
+from halrm.executor.context import Uncovered, WorkContext
+from halrm.executor.inbox import Inbox, is_orphan
+from halrm.executor.replicas.demotion import end_role
+from halrm.executor.slots import Kind
 
-RETRY_WATCHDOG = 0.2
 RETRY_ABORT = 5.0
-
-
-class Uncovered(Exception):
-    """The node cannot promise anything for this resource, so it must not run it."""
+_UP = (Status.RUNNING, Status.UNKNOWN)
 
 
 class ResourceRunner:
     """One resource's orders and journal entry, with the steps that its worker takes on them.
 
-    Before the resource may start, it is first written to the journal and then covered by the watchdog's deadline. Its
-    entry is dropped only when it is stopped, was never started, or is merely to be watched.
+    Before the resource may start, it is first written to the journal and then, if it is exclusive, covered by the
+    watchdog's deadline. Its entry is dropped only when it is stopped, was never started, or is merely to be watched.
     """
 
-    def __init__(self, context: EpochContext, order: Order) -> None:
+    def __init__(self, context: WorkContext, order: Order) -> None:
         self.context = context
         self.inbox = Inbox(order)
         self.name = order.resource.name
+        self.standing: Standing | None = None
         self._covered = False
 
     @property
@@ -53,7 +52,7 @@ class ResourceRunner:
 
     async def take(self) -> None:
         """Takes ownership of the resource under the current order, once no earlier action is alive."""
-        held = self.held
+        held = self.name in self.context.journal.exclusive
         if self.entry.job:
             await self.end_job()
         self._open_entry()
@@ -72,25 +71,23 @@ class ResourceRunner:
             await self.ensure_covered(patience=0)
 
     def _open_entry(self) -> None:
-        if not self.held or self.entry.order.id != self.order.id:
-            self.context.journal.save_entry(JournalEntry(self.order, job=self.entry.job))
+        old, order = self.entry, self.order
+        if not self.held or old.order.id != order.id or (old.order.epoch != order.epoch and not is_orphan(order)):
+            entry = JournalEntry(order, job=old.job, fresh=old.fresh, births=old.births, unsettled=old.unsettled)
+            self.context.journal.save_entry(entry)
+            if isinstance(order.resource.run, Role):
+                self.context.changed.notify()
 
     async def ensure_covered(self, patience: float | None = None) -> None:
         """Waits until the watchdog's deadline covers the resource, or raises Uncovered.
 
         It must be the last call before a start, because it also checks that the epoch is not over.
         """
-        context = self.context
-        give_up = context.host.clock.now() + (
-            context.renewer.held_lock.lock_timeout / 2 if patience is None else patience
-        )
-        while not await context.deadline.settle():
-            if context.host.clock.now() >= give_up:
-                raise Uncovered(context.deadline.problem or "no working watchdog")
-            await asyncio.sleep(RETRY_WATCHDOG)
-        if not context.renewer.alive():
-            await asyncio.Future()  # The resource has not failed. All workers are about to be cancelled.
-        self._covered = True
+        if self.resource.exclusive:
+            await self.context.cover(patience)
+        else:
+            self.context.deadline.nudge()  # It may have been exclusive until now.
+        self._covered = self.resource.exclusive
 
     def drop(self) -> None:
         self.context.journal.drop_entry(self.name)
@@ -104,21 +101,64 @@ class ResourceRunner:
     async def end_job(self) -> None:
         while await actions.end_job(self.context.agent, self.resource):
             await asyncio.sleep(RETRY_ABORT)
-        self.note(job=False)
+        with suppress(OSError):
+            self.note(job=False)
 
-    async def clean_up(self) -> str:
+    async def clean_up(self, kind: Kind) -> str:
         """Stops whatever is there. Returns why something may be left, or an empty string."""
-        async with self.context.slots.take():
-            if self.entry.job and (problem := await actions.end_job(self.context.agent, self.resource)):
-                return problem
-            with suppress(OSError):
-                self.note(job=True)
-            return await actions.stop(self.context.agent, self.resource, self.resource.stop_timeout)
+        async with self.context.slots.take(kind, self.name, self.resource.priority):
+            if self.resource.primary is None:
+                return await self._stop()
+            pair = self.context.pairs.of(self.resource)
+            if isinstance(self.resource.run, Role) and pair.starting and not self.entry.job:
+                return ""  # The role ended with the replica's last run, and this one is demoted if need be.
+            async with pair.turn():
+                return await self._stop()
 
-    def report(self, status: Status, detail: str = "", *, spent: bool = False, stuck: bool = False) -> None:
-        report = Report(self.order.epoch, self.order.id, status, detail, self.entry.restarts, spent, self._covered)
-        self.context.reporter.put(self.name, replace(report, stuck=True) if stuck else report)
+    async def _stop(self) -> str:
+        context, resource = self.context, self.resource
+        if self.entry.job and (problem := await actions.end_job(context.agent, resource)):
+            return problem
+        with suppress(OSError):
+            self.note(job=True)
+        if not isinstance(resource.run, Role):
+            return await actions.stop(context.agent, resource, resource.stop_timeout)
+        pair = context.pairs.of(resource)
+        if pair.starting:
+            return ""
+        replica = pair.replica_for(resource)
+        return await end_role(context.host, context.agent, resource, replica, unsettled=self.entry.unsettled)
+
+    def report(
+        self,
+        status: Status,
+        detail: str = "",
+        *,
+        spent: bool = False,
+        stuck: bool = False,
+        unfit: bool = False,
+        unhealthy: bool = False,
+    ) -> None:
+        order, restarts = self.order, self.entry.restarts
+        pasts = self.context.journal.pasts
+        if status not in (*_UP, Status.BUSY):
+            pasts.pop(self.name, None)
+        if is_orphan(order):
+            # The manager knows of no order, so it is told as a probe would tell it. It then asks for the details.
+            found = Report(self.context.epoch, 0, status if status in _UP else Status.FAILED, detail)
+            self.context.reporter.put(self.name, None if status is Status.STOPPED and not self.held else found)
+        else:
+            report = Report(order.epoch, order.id, status, detail, restarts, spent, self._covered, stuck, unfit)
+            standing = self.standing if status in _UP else None
+            report = replace(report, standing=standing, unhealthy=unhealthy, past=pasts.get(self.name))
+            self.context.reporter.put(self.name, report)
         self.context.changed.notify()
+
+    def amend_report(self, **changes: Any) -> None:
+        """Adds to the report that says that the resource is up under this order, if there is one."""
+        report = self.context.reporter.reports.get(self.name)
+        if report is not None and report.order == self.order.id and report.status in _UP:
+            self.context.reporter.put(self.name, replace(report, **changes))
 
     def log(self, kind: str, what: str, level: Level = Level.INFO) -> None:
         host = self.context.host

@@ -25,6 +25,10 @@ RETRY = 0.5
 RETRY_SHUT_OUT = 5.0
 ATTEMPT = 2.0
 CLONE_BEATS = 8  # An earlier boot's late commits and a manager's marks cannot change a lock this often.
+_LOST_JOURNAL = (
+    "an earlier halrm in this boot holds the node's lock, and its journal in run_dir is lost, so unknown resources may "
+    "run here. This node starts nothing until it is fenced, or you reboot it"
+)
 
 
 class LockAcquirer:
@@ -47,7 +51,7 @@ class LockAcquirer:
         self.enroller = Enroller(host, journal, deadline)
 
     async def acquire(self, terms: Callable[[], Terms | None], clean_up: Callable[[], Awaitable[None]]) -> HeldLock:
-        """Tries until it has the lock. It may be called only while the node owns nothing.
+        """Tries until it has the lock. It may be called only while the node owns nothing exclusive.
 
         `terms` gives None until the config is known. `clean_up` runs when the host finds that it was removed.
         """
@@ -100,12 +104,13 @@ class LockAcquirer:
             return None
         await self.enroller.note_terms(terms)
         self._journal.save_holder(identity.uid)
-        lock = Lock(host.machine.new_id(), identity.generation, terms, self._journal.holder.token)
+        boot = host.machine.boot_id() if host.config.two_hosts else ""
+        lock = Lock(host.machine.new_id(), identity.generation, terms, self._journal.holder.token, boot=boot)
         writes = [Put(self._key, host.format.encode(lock)), *self.enroller.writes()]
         sent = host.clock.now()
         if (revision := await host.store.commit([AtRevision(self._key, free_at), *guards], writes, ATTEMPT)) is None:
             return None
-        held_lock = HeldLock(lock, revision, sent)
+        held_lock = HeldLock(lock, revision, sent, committed=sent)
         self._journal.save_held_lock(held_lock)
         return held_lock
 
@@ -123,6 +128,8 @@ class LockAcquirer:
             raise NotYet("waiting for the attempt to fence this node to end")
         if lock.ended is None:
             await self._look_for_clone(entry, lock)
+            if self._host.config.two_hosts and lock.boot == self._host.machine.boot_id():
+                raise NotYet(_LOST_JOURNAL)  # It does not say that it is back, so that it is fenced.
             if self._announced != lock.epoch:
                 returned = Put(keys.RETURNS + self._host.config.name, self._host.format.encode(Return(lock.epoch)))
                 await self._host.store.commit([], [returned], ATTEMPT)
@@ -150,6 +157,8 @@ class LockAcquirer:
 
 def _held_by_another(name: str, lock: Lock) -> str:
     text = f"the lock of {name} is held by an earlier boot, or by another host of that name"
+    if lock.boot and lock.terms.promise is None:
+        return f"{text}; waiting for hacrm on this host to end it. If that lasts, run `hactl node confirm-off {name}`"
     if lock.terms.promise is None:
         return f"{text}, which made no promise; if nothing of it runs any more, run `hactl node confirm-off {name}`"
     return f"{text}; waiting for a manager to end its epoch, {lock.terms.promise:.1f}s after its last heartbeat"

@@ -1,4 +1,4 @@
-"""Keeps the watchdog's deadline in step with the held lock, for as long as the node owns anything."""
+"""Keeps the watchdog's deadline in step with the held lock, for as long as the node owns anything exclusive."""
 
 import asyncio
 from math import inf
@@ -22,11 +22,23 @@ UNACCOUNTED = (
 )
 
 
+class NoWatchdog:
+    """Stands in on a host that is one of two, which makes no promise and so needs no deadline."""
+
+    async def set_deadline(self, deadline: float | None) -> Acknowledgement:
+        if deadline is not None:
+            raise WatchdogError("[two_hosts] was added to node.toml while this node had made a promise")
+        return await self.expect_released()
+
+    async def expect_released(self) -> Acknowledgement:
+        return Acknowledgement(0.0, "")
+
+
 class WatchdogDeadline:
     """Sends the watchdog the deadline that is due, and remembers what the watchdog has acknowledged.
 
-    A deadline is due while the journal holds a resource and the lock makes a promise. A deadline that an earlier daemon
-    set is neither released nor moved unless the journal accounts for it.
+    A deadline is due while the journal holds an exclusive resource and the lock makes a promise. One that an earlier
+    daemon set is neither released nor moved unless the journal accounts for it.
     """
 
     def __init__(self, host: Host, watchdog: Watchdog, journal: Journal) -> None:
@@ -49,8 +61,8 @@ class WatchdogDeadline:
 
     @property
     def owns(self) -> bool:
-        """Tells whether the node owns any resource. An entry that cannot be read counts as one."""
-        return bool(self._journal.entries or self._journal.unreadable)
+        """Tells whether the node owns any exclusive resource. An entry that cannot be read counts as one."""
+        return bool(self._journal.exclusive or self._journal.unreadable)
 
     @property
     def until(self) -> float:

@@ -185,7 +185,7 @@ class LockRenewer:
             if peers is not None and managers and asked - self.held_lock.renewed > span / 5:
                 grants = await asyncio.gather(*(peers.ask(address, grant_request, span / 8) for address in managers))
                 if all(grants) and self.held_lock.managers == managers:
-                    self._keep(held_locks.renewed(self.held_lock, asked, self._host.clock.now()))
+                    self._keep(held_locks.granted(self.held_lock, asked, self._host.clock.now()))
             await asyncio.sleep(max(self.held_lock.renewed + span / 4 - self._host.clock.now(), span / 20))
 
     def _keep(self, held_lock: HeldLock) -> None:

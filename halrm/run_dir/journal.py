@@ -25,8 +25,12 @@ from hacore.local.journal_files import (
     journal_folder,
 )
 from hacore.records.codec import Damaged, decode, encode
+from hacore.records.orders import Past
+from hacore.waiting import Signal
 
 T = TypeVar("T")
+
+ROOM = 65_536  # After a failed write, this many bytes must fit before `run_dir` counts as usable again.
 
 
 class _SavedLock(HeldLock, frozen=True):
@@ -40,16 +44,21 @@ class Journal:
 
     An entry's file is written before the tally counts it, and removed only after the tally has dropped it. So a daemon
     that dies between two writes never seems to have lost an entry. `unreadable` names what is damaged or lost. While it
-    names anything, unknown resources may run here.
+    names anything, unknown resources may run here. The loss of an entry that was not exclusive does not count.
     """
 
     def __init__(self, host: Host) -> None:
         self._files = host.files
+        self._run_dir = host.config.run_dir
         self._behind = True  # The holder and the held lock on disk may be out of date.
         self._missing = 0  # This is the tally of the entries whose files were gone at the start.
         self.folder = journal_folder(host.config.run_dir)
+        self.problem = ""  # This says why a write has failed, until `restore` finds that there is room again.
+        self.problem_changed = Signal()
         self.unreadable: list[str] = []
         self.entries: dict[str, JournalEntry] = {}
+        # These outlast their entries, which a new epoch drops for a moment. They are only in memory.
+        self.pasts: dict[str, Past] = {}
         holder, saved = self._read(HOLDER_FILE, Holder), self._read(LOCK_FILE, _SavedLock)
         if saved is not None:
             # A lock file with no holder in it is the first version's, which does not keep the tally up.
@@ -62,8 +71,28 @@ class Journal:
         for name in names:
             if (entry := self._read(f"{ENTRIES_FOLDER}/{name}", JournalEntry)) is not None:
                 self.entries[entry.order.resource.name] = entry
+        self.exclusive = {name for name, entry in self.entries.items() if entry.exclusive}
+        exclusive_tally = _tally(map(entry_file, self.exclusive))
+        if holder is not None and self._has_all_exclusive(holder, exclusive_tally):
+            names = self._forget_the_damaged()
+            holder = replace(holder, tally=_tally(names))
         self.holder = self._inherit(holder, names) or self._begin_anew(host, holder)
-        self.holder = replace(self.holder, tally=_tally(names) ^ self._missing)
+        tally = _tally(names) ^ self._missing
+        self._note_tallies(tally, exclusive_tally)
+
+    def _has_all_exclusive(self, holder: Holder, found: int) -> bool:
+        if holder.tally is None or holder.exclusive_tally is None:
+            return False
+        missing = holder.exclusive_tally ^ found
+        return not missing or any(missing == _tally([entry_file(name)]) for name in self.entries)
+
+    def _forget_the_damaged(self) -> list[str]:
+        """Returns the names of the files that are left. Probes will find what the others stood for."""
+        for path in self.unreadable:
+            with suppress(OSError):
+                self._files.remove(path)
+        self.unreadable = []
+        return [entry_file(name) for name in self.entries]
 
     def _inherit(self, holder: Holder | None, names: list[str]) -> Holder | None:
         """Returns the earlier holder, if this daemon can answer for its lock."""
@@ -98,7 +127,7 @@ class Journal:
             self._catch_up()
 
     def save_held_lock(self, held_lock: HeldLock) -> None:
-        self._files.write(f"{self.folder}/{LOCK_FILE}", encode(_SavedLock(**asdict(held_lock), holder=self.holder)))
+        self._write(f"{self.folder}/{LOCK_FILE}", encode(_SavedLock(**asdict(held_lock), holder=self.holder)))
         self.held_lock = held_lock
 
     def drop_held_lock(self) -> None:
@@ -108,27 +137,30 @@ class Journal:
 
     def save_entry(self, entry: JournalEntry) -> None:
         name = entry.order.resource.name
-        self._files.write(self._entry_path(name), encode(entry))
-        if name not in self.entries:
-            self._count(name)
+        self._write(self._entry_path(name), encode(entry))
+        is_new, flips = name not in self.entries, entry.exclusive != (name in self.exclusive)
+        if is_new or flips:
+            self._count(name, among_all=is_new, among_exclusive=flips)
             try:
                 self._catch_up()
             except OSError:
-                self._count(name)
-                self._files.remove(self._entry_path(name))
+                self._count(name, among_all=is_new, among_exclusive=flips)
+                if is_new:
+                    self._files.remove(self._entry_path(name))
                 raise
         self.entries[name] = entry
 
     def drop_entry(self, name: str) -> None:
         if name not in self.entries:
             return
-        self._count(name)
+        exclusive = name in self.exclusive
+        self._count(name, among_all=True, among_exclusive=exclusive)
         with suppress(OSError):  # A full disk must not hold up a stop.
             self._catch_up()
         try:
             self._files.remove(self._entry_path(name))
         except OSError:
-            self._count(name)
+            self._count(name, among_all=True, among_exclusive=exclusive)
             raise
         del self.entries[name]
         if self._behind:
@@ -137,20 +169,40 @@ class Journal:
 
     def restore(self) -> list[str]:
         """Brings the files up to date, and returns those that somebody had deleted. Raises OSError."""
+        lost = self._put_back()
+        if self.problem:
+            with suppress(OSError):
+                self._files.write(f"{self.folder}/room", bytes(ROOM))
+                self._files.remove(f"{self.folder}/room")
+                self.problem = ""
+                self.problem_changed.notify()
+        return lost
+
+    def _put_back(self) -> list[str]:
         there = set(self._files.names(f"{self.folder}/{ENTRIES_FOLDER}")) if self.entries else set()
         lost = [name for name in self.entries if entry_file(name) not in there]
         for name in lost:
-            self._files.write(self._entry_path(name), encode(self.entries[name]))
+            self._write(self._entry_path(name), encode(self.entries[name]))
         expected = [] if self._behind else [HOLDER_FILE, LOCK_FILE] if self.held_lock else [HOLDER_FILE]
         gone = [name for name in expected if self._files.read(f"{self.folder}/{name}", 1) is None]
         if gone or self._behind:
             self._catch_up()
         return gone + [f"the charge of {name}" for name in lost]
 
-    def _count(self, name: str) -> None:
-        """Adds the entry to the tally, or takes it out if it is in. The tally is an XOR, so one step does both."""
-        self.holder = replace(self.holder, tally=(self.holder.tally or 0) ^ _tally([entry_file(name)]))
+    def _count(self, name: str, *, among_all: bool, among_exclusive: bool) -> None:
+        """Adds the entry to a tally, or takes it out if it is in. A tally is an XOR, so one step does both."""
+        own = _tally([entry_file(name)])
+        if among_exclusive:
+            self.exclusive ^= {name}
+        self._note_tallies(
+            (self.holder.tally or 0) ^ (own * among_all), self._exclusive_tally ^ (own * among_exclusive)
+        )
         self._behind = True
+
+    def _note_tallies(self, tally: int, exclusive: int) -> None:
+        self._exclusive_tally = exclusive
+        known = not self.unreadable and exclusive != tally
+        self.holder = replace(self.holder, tally=tally, exclusive_tally=exclusive if known else None)
 
     def _catch_up(self) -> None:
         self._behind = True
@@ -158,8 +210,17 @@ class Journal:
             self._files.remove(f"{self.folder}/{LOCK_FILE}")
         else:
             self.save_held_lock(self.held_lock)
-        self._files.write(f"{self.folder}/{HOLDER_FILE}", encode(self.holder))
+        self._write(f"{self.folder}/{HOLDER_FILE}", encode(self.holder))
         self._behind = False
+
+    def _write(self, path: str, data: bytes) -> None:
+        try:
+            self._files.write(path, data)
+        except OSError as error:
+            if not self.problem:
+                self.problem = f"{self._run_dir}: {error.strerror or error}"
+                self.problem_changed.notify()
+            raise
 
     def _entry_path(self, name: str) -> str:
         return f"{self.folder}/{ENTRIES_FOLDER}/{entry_file(name)}"

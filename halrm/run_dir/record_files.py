@@ -5,6 +5,7 @@ journal's entries. Whoever deletes the folders of both deletes the entries too, 
 """
 
 from contextlib import suppress
+from functools import lru_cache
 from hashlib import sha256
 
 from hacore.host.seams import Files
@@ -88,4 +89,9 @@ class RecordFiles:
         self._files.write(self._spare_of(path), path.removeprefix(self._folder).encode() + b"\n" + self._kept[path])
 
     def _spare_of(self, path: str) -> str:
-        return f"{self._spares}/{sha256(path.encode()).hexdigest()[:32]}{_SPARE}"
+        return f"{self._spares}/{_spare_name(path)}"
+
+
+@lru_cache(maxsize=4096)  # `restore` asks for the name of every spare once a second.
+def _spare_name(path: str) -> str:
+    return f"{sha256(path.encode()).hexdigest()[:32]}{_SPARE}"

@@ -44,6 +44,14 @@ def load(path: str) -> DaemonConfig:
         raise
 
 
+def is_one_of_two(path: str) -> bool:
+    """Tells whether the host is one of two with no witness, which is fenced instead of being reset."""
+    try:
+        return "two_hosts" in _read(path)
+    except BadConfig:
+        return False
+
+
 def _read(path: str) -> dict[str, Any]:
     try:
         with open(path, "rb") as file:

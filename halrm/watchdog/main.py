@@ -4,6 +4,7 @@ import argparse
 import ctypes
 import os
 import resource
+import select
 import signal
 import sys
 import threading
@@ -12,11 +13,11 @@ from contextlib import suppress
 
 from halrm.watchdog import last_good
 from halrm.watchdog.command import ResetCommand
-from halrm.watchdog.config import BadConfig, DaemonConfig, find
+from halrm.watchdog.config import BadConfig, DaemonConfig, find, is_one_of_two
 from halrm.watchdog.device import KernelDevice
 from halrm.watchdog.feeder import Feeder
 from halrm.watchdog.log import PROGRAM, WatchdogLog
-from halrm.watchdog.memory import DeadlineFiles
+from halrm.watchdog.memory import DeadlineFiles, read_saved
 from halrm.watchdog.run_dir import LOOK, PidFile, keep_whole
 from halrm.watchdog.server import Server
 
@@ -28,7 +29,10 @@ def main() -> int:
     threading.stack_size(256 * 1024)
     logger = WatchdogLog()
     try:
-        return _run(*last_good.choose(path), logger)
+        config, complaint = last_good.choose(path)
+        if is_one_of_two(path) and not _may_have_a_deadline(config):
+            return _idle(logger)
+        return _run(config, complaint, logger)
     except BadConfig as error:
         logger.log("error", str(error))
         return 2
@@ -59,6 +63,22 @@ def _parse_arguments() -> argparse.Namespace:
         print(PROGRAM, version("hacrm"))
         sys.exit(0)
     return arguments
+
+
+def _may_have_a_deadline(config: DaemonConfig) -> bool:
+    """A promise that was made before [two_hosts] came into node.toml must still be kept."""
+    try:
+        return read_saved(config.run_dir) is not None
+    except (OSError, ValueError):
+        return True
+
+
+def _idle(logger: WatchdogLog) -> int:
+    """Opens no device. It stays, because systemd would restart it, and a restart is all that a later use needs."""
+    signals = _catch_signals()
+    logger.announce("idle: two hosts with no witness use no watchdog")
+    select.select([signals], [], [])
+    return 0
 
 
 def _run(config: DaemonConfig, complaint: str, logger: WatchdogLog) -> int:

@@ -1,6 +1,10 @@
-"""`make bench [ROWS="move idle"]`: runs the jobs that those rows need, and prints a Markdown table."""
+"""`make bench [ROWS="move idle"]`: runs the jobs that those rows need, and prints a Markdown table.
+
+SIDES="hacrm-postgres patroni-postgres-tuned" runs only those of the jobs.
+"""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -9,7 +13,7 @@ from math import floor, log10
 from pathlib import Path
 from statistics import median
 
-from tests.bench.rows import ROWS, SIDE_BY_SIDE
+from tests.bench.rows import OWN_WALLS, ROWS, SIDE_BY_SIDE
 from tests.lab import isolation
 
 SIMULATED = "scale-sim"  # it prints a report of its own
@@ -21,13 +25,19 @@ def main(groups):
     if unknown := [group for group in groups if group not in GROUPS]:
         sys.exit(f"There is no row named {unknown[0]}. Choose from: {' '.join(GROUPS)}")
     rows, results = [row for row in ROWS if row.group in groups], {}
+    jobs = list(dict.fromkeys(job for row in rows for job in row.jobs))
+    sides = os.environ.get("SIDES", "").split() or jobs
+    if unknown := [side for side in sides if side not in jobs]:
+        sys.exit(f"These rows have no side named {unknown[0]}. Choose from: {' '.join(jobs)}")
+    rows = [row if row.jobs[-1] in sides else row._replace(theirs=None, share=None) for row in rows]
+    rows = [row for row in rows if row.jobs[0] in sides]
     with tempfile.TemporaryDirectory() as folder:
-        for wave in waves_of(list(dict.fromkeys(job for row in rows for job in row.jobs))):
+        for wave in waves_of(sides):
             results |= run_side_by_side(wave, Path(folder))
     lines = [line_of(row, results) for row in rows]
     if rows:
         print("\n| Work | Pacemaker | hacrm | Ratio | Target |\n|---|---|---|---|---|", *lines, sep="\n", flush=True)
-    well = not any("**" in line for line in lines)
+    well = not any("**" in line for line in lines) and {name.partition("/")[0] for name in results} == set(sides)
     if SIMULATED in groups:
         simulation = ["pytest", "-q", "-s", "-p", "no:cacheprovider", Path(__file__).with_name("test_scale_sim.py")]
         well &= subprocess.run([sys.executable, "-m", *simulation]).returncode == 0
@@ -44,8 +54,9 @@ def run_side_by_side(jobs, folder):
     began, children, results = time.monotonic(), {}, {}
     for job in jobs:
         time.sleep(STAGGER if children else 0)
-        command = isolation.walled([sys.executable, "-m", "tests.bench.jobs", job, str(folder / job)])
-        children[job] = subprocess.Popen(command)
+        module = "tests.bench.postgres" if "postgres" in job else "tests.bench.jobs"
+        command = [sys.executable, "-m", module, job, str(folder / job)]
+        children[job] = subprocess.Popen(command if job in OWN_WALLS else isolation.walled(command))
     for job, child in children.items():
         if child.wait() == 0:
             results |= {f"{job}/{name}": samples for name, samples in json.loads((folder / job).read_text()).items()}

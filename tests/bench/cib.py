@@ -26,10 +26,12 @@ class Cib:
     def text(self):
         return tostring(self.root, "unicode")
 
-    def resource(self, name, agent, parameters=None, monitor=None):
+    def resource(self, name, agent, parameters=None, monitor=None, priority=0):
         primitive = SubElement(self._resources, "primitive", agent, id=name)
         if parameters:
             self._pairs(primitive, "instance_attributes", parameters)
+        if priority:
+            self._pairs(primitive, "meta_attributes", {"priority": priority})
         if monitor:
             self._add(SubElement(primitive, "operations"), "op", name="monitor", interval=f"{monitor}s", timeout="20s")
         return primitive

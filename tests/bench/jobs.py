@@ -5,10 +5,12 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from tests.bench import commands, scale, trials
-from tests.bench.ours import Hacrm
+from tests.bench import commands, proxy, scale, tools, trials
+from tests.bench.ours import Hacrm, HacrmPair
 from tests.bench.pacemaker import Pacemaker
+from tests.bench.rows import OWN_WALLS, RACE_DELAY
 from tests.lab import isolation
+from tests.lab.lab import DEFAULT, Lab
 
 
 def on(build, trial, *arguments):
@@ -32,6 +34,8 @@ def etcd_leader(cluster):
 
 WATCHDOG_ONLY = partial(Hacrm, fence=False)
 TUNED = partial(Pacemaker, silence=1, monitor=1, tuned=True)
+OUR_PAIR = partial(HacrmPair, silence=3.65, delay=RACE_DELAY)
+THEIR_PAIR = partial(Pacemaker, silence=3.65, hosts=2, delay=RACE_DELAY)
 LARGE = partial(Hacrm, hosts=32, managers=5, interval=60)
 
 JOBS = {
@@ -41,6 +45,10 @@ JOBS = {
     "pacemaker-fence-coordinator": on(Pacemaker, trials.host_dies, trials.coordinator),
     "hacrm-fence-fast": on(partial(Hacrm, silence=1), trials.host_dies),
     "pacemaker-fence-fast": on(TUNED, trials.host_dies),
+    "hacrm-pair": on(OUR_PAIR, trials.host_dies),
+    "pacemaker-pair": on(THEIR_PAIR, trials.host_dies),
+    "hacrm-pair-coordinator": on(OUR_PAIR, trials.host_dies, trials.coordinator),
+    "pacemaker-pair-coordinator": on(THEIR_PAIR, trials.host_dies, trials.coordinator),
     "hacrm-watchdog": on(WATCHDOG_ONLY, trials.host_dies),
     "hacrm-watchdog-manager": on(WATCHDOG_ONLY, trials.host_dies, manager),
     "hacrm-watchdog-etcd": on(WATCHDOG_ONLY, trials.host_dies, etcd_leader),
@@ -57,12 +65,16 @@ JOBS = {
     "hacrm-plan": commands.plan_with_hactl,
     "pacemaker-plan": commands.plan_with_crm_simulate,
     "hacrm-answers": on(Hacrm, commands.answers),
+    "hacrm-tools": on(partial(Lab, timings=DEFAULT, tls=True), tools.calls),
     "hacrm-simulator": commands.ten_simulated_minutes,
     "hacrm-scale": on(LARGE, scale.large_cluster),
     "hacrm-apply": on(Hacrm, scale.large_config),
+    "hacrm-proxy": proxy.with_hacrm,
+    "keepalived-proxy": proxy.with_keepalived,
 }
 
 if __name__ == "__main__":
-    isolation.enter()
+    if sys.argv[1] not in OWN_WALLS:
+        isolation.enter()
     samples = json.dumps(JOBS[sys.argv[1]]())
     Path(sys.argv[2]).write_text(samples) if sys.argv[2:] else print(samples)

@@ -8,15 +8,17 @@ from hacore.records.resources import ResourceState
 from tests.bench.cluster import PROGRAMS, Cluster
 from tests.lab.host import DAEMONS
 from tests.lab.lab import DEFAULT, Lab
+from tests.lab.two_hosts import TwoHostLab
 
 ELECTION = 0.5
 
 
 class Hacrm(Cluster):
+    settings = ""  # These are further keys of [cluster].
+
     def __init__(self, silence=DEFAULT.lock_timeout, fence=True, hosts=3, managers=3, interval=1):
         self.timings = DEFAULT._replace(lock_timeout=silence, election=min(ELECTION, silence / 8))
-        flags = ["--logger=zap", "--log-level=error", "--snapshot-count=10000"]
-        super().__init__(Lab(hosts, timings=self.timings, tls=True, peers=True, etcd_flags=flags), interval)
+        super().__init__(self._build_lab(hosts), interval)
         self.managers = self.hosts[:managers]
         self._fence = fence
         for host in self.hosts[managers:]:
@@ -30,7 +32,7 @@ class Hacrm(Cluster):
         resources = dict.fromkeys(names, resource) | dict.fromkeys(stopped, resource | {"state": "stopped"})
         rule = {"type": "node-affinity", "resources": names, "nodes": [prefer and prefer.name], "strict": False}
         text = tomli_w.dumps({"nodes": nodes, "resources": resources, "rules": {"home": rule} if prefer else {}})
-        self.lab.write_config(text, 'join_wait = 2\nmanagers = "manager"\n', hosts)
+        self.lab.write_config(text, f'join_wait = 2\nmanagers = "manager"\n{self.settings}', hosts)
 
     def start(self, names, prefer=None):
         self.write_config(names, prefer)
@@ -69,3 +71,29 @@ class Hacrm(Cluster):
 
     def daemons(self, host):
         return {"daemons": [host.pid(daemon) for daemon in DAEMONS], "etcd": [host.pid("etcd")]}
+
+    def _build_lab(self, hosts):
+        flags = ["--logger=zap", "--log-level=error", "--snapshot-count=10000"]
+        return Lab(hosts, timings=self.timings, tls=True, peers=True, etcd_flags=flags)
+
+
+class HacrmPair(Hacrm):
+    """Two hosts with no witness. They have the other rows' fence agent, so the lab's BMCs stay unused."""
+
+    def __init__(self, silence, delay):
+        super().__init__(silence, hosts=2)
+        self.settings = f"race_delay = {delay}\n"
+
+    def start(self, names, prefer=None):
+        self.write_config(names, prefer)
+        for host in self.hosts:
+            self.boot(host)
+        self.running(names, on=prefer)
+        self.settle()
+
+    def settle(self):
+        self.lab.whole()
+        super().settle()
+
+    def _build_lab(self, hosts):
+        return TwoHostLab(timings=self.timings, tls=True)

@@ -44,6 +44,7 @@ logging {{
 }}
 quorum {{
     provider: corosync_votequorum
+    two_node: {two_node:d}
 }}
 nodelist {{
 {nodes}}}
@@ -52,12 +53,16 @@ NODE = "node {{\nname: {host.name}\nnodeid: {number}\nring0_addr: {host.address}
 
 
 class Pacemaker(Cluster):
-    def __init__(self, silence=DEFAULT_SILENCE, monitor=10, tuned=False):
-        super().__init__(Lab(3, members=0))
-        self._timing = "" if silence == DEFAULT_SILENCE else f"token: {round(1000 * silence)}\ntoken_coefficient: 0"
+    def __init__(self, silence=DEFAULT_SILENCE, monitor=10, tuned=False, hosts=3, delay=0):
+        """With a `delay`, the fencing of the host that has the resources waits so long."""
+        super().__init__(Lab(hosts, members=0))
+        is_default = (silence, hosts) == (DEFAULT_SILENCE, 3)
+        self._timing = "" if is_default else f"token: {round(1000 * silence)}\ntoken_coefficient: 0"
+        self._priority = 1 if delay else 0  # The delay favours only a host whose resources have a priority.
         self._monitor = monitor
         # It would throttle on the load average, which all lab hosts share. The deadtime only delays the first start.
         self._properties = {"load-threshold": "0%", "dc-deadtime": "3s"} | ({"node-action-limit": 32} if tuned else {})
+        self._properties |= {"priority-fencing-delay": f"{delay}s"} if delay else {}
         self._install("fence_bench", "/usr/sbin", "fence_bench")
         self._install("ocf_service", "/usr/lib/ocf/resource.d", "bench/service")
         for host in self.hosts:
@@ -71,7 +76,7 @@ class Pacemaker(Cluster):
         fence = {"folder": self.power, "pcmk_host_list": " ".join(cib.nodes)}
         cib.resource("fence", {"class": "stonith", "type": "fence_bench"}, fence)
         for name in names:
-            cib.resource(name, SERVICE, {"command": " ".join(self.service)}, self._monitor)
+            cib.resource(name, SERVICE, {"command": " ".join(self.service)}, self._monitor, self._priority)
             if prefer:
                 cib.prefer(name, prefer.name)
         for host in self.hosts:
@@ -130,7 +135,8 @@ class Pacemaker(Cluster):
         for folder in ("cib", "cores", "pengine", "blackbox"):
             (host.folder / "var/lib/pacemaker" / folder).mkdir(parents=True)
         nodes = "".join(NODE.format(host=each, number=number) for number, each in enumerate(self.hosts, 1))
-        (host.etc / "corosync/corosync.conf").write_text(COROSYNC.format(timing=self._timing, nodes=nodes))
+        corosync = COROSYNC.format(timing=self._timing, nodes=nodes, two_node=len(self.hosts) == 2)
+        (host.etc / "corosync/corosync.conf").write_text(corosync)
         (host.etc / "corosync/authkey").write_bytes(4 * (self.lab.folder / "peers.key").read_bytes())
         (host.folder / "var/lib/pacemaker/cib/cib.xml").write_text(cib)
         run("chown", "-R", "hacluster:haclient", host.folder / "var/lib/pacemaker", host.folder / "var/log/pacemaker")

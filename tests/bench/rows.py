@@ -5,6 +5,7 @@ from typing import NamedTuple
 from tests.lab.lab import DEFAULT
 
 LATE_HEARTBEAT = 2 * DEFAULT.lock_timeout / 10  # a whole one is missing
+RACE_DELAY = 5
 
 
 class Row(NamedTuple):
@@ -29,10 +30,18 @@ def alone(group, work, unit, samples, most=None):
     return Row(group, work, unit, f"hacrm-{samples}", most=most)
 
 
+def postgres(work, fault, ours="", theirs="", **target):
+    return Row("postgres", work, "s", f"hacrm-postgres{ours}/{fault}", f"patroni-postgres{theirs}/{fault}", **target)
+
+
 ROWS = [
     both("fence", "Host dies; fence device; 3.65 s of silence", "s", "fence/outage", most=4.0),
     both("fence", "The same, and it was the coordinator", "s", "fence-coordinator/outage"),
     both("fence-fast", "Host dies; fence device; 1 s of silence", "s", "fence-fast/outage", most=1.3),
+    both(
+        "two-hosts", "One of two hosts dies; 3.65 s of silence; 5 s of delay", "s", "pair/outage", most=RACE_DELAY + 6
+    ),
+    both("two-hosts", "The same, and it was the coordinator", "s", "pair-coordinator/outage", most=RACE_DELAY + 6),
     alone("watchdog", "Host dies; watchdog only; defaults", "s", "watchdog/outage", 17),
     alone("watchdog", "The same, and it was the manager", "s", "watchdog-manager/outage", DEFAULT.promise + 1),
     alone("watchdog", "The same, and it was etcd's leader", "s", "watchdog-etcd/outage", DEFAULT.promise + 1),
@@ -41,6 +50,21 @@ ROWS = [
     Row("crash", "The same; Pacemaker tuned", "s", "hacrm-crash/outage", "pacemaker-crash-tuned/outage", most=0.1),
     both("move", "Planned move: the outage", "s", "move/outage", share=1),
     both("move", "Planned move: from typing the command", "s", "move/command"),
+    Row(
+        "proxy",
+        "The holder's HAProxy is stopped for good; keepalived in Pacemaker's place",
+        "s",
+        "hacrm-proxy/outage",
+        "keepalived-proxy/outage",
+        most=0.5,
+    ),
+    postgres("PostgreSQL's host dies; watchdog only; Patroni in Pacemaker's place", "death", most=17),
+    postgres("The same; Patroni tuned", "death", theirs="-tuned", most=17),
+    postgres("The same; hacrm with a fence device and 3.65 s of silence", "death", "-fence", "-tuned", most=4.5),
+    postgres("PostgreSQL crashes", "crash", share=0.5),
+    postgres("The same; Patroni tuned", "crash", theirs="-tuned", share=0.5),
+    postgres("PostgreSQL's switchover", "switchover", share=0.5),
+    postgres("The same; Patroni tuned", "switchover", theirs="-tuned", share=0.5),
     both("hundred", "100 resources, from the fence to the last start", "s", "hundred/last start", share=1 / 3),
     both("plan", "Planning a node's loss; 64 nodes, 10,000 resources: CPU", "s", "plan/cpu", share=0.1),
     both("plan", "The same: peak memory", "MiB", "plan/memory", share=1),
@@ -50,6 +74,9 @@ ROWS = [
     alone("idle", "The same: etcd's CPU", "% of a core", "idle/etcd cpu"),
     alone("hactl", "`hactl status`", "s", "answers/status", 0.4),
     alone("hactl", "`hactl --help`", "s", "answers/--help", 0.15),
+    alone("tools", "An agent's call of `crm_master -v`", "ms", "tools/write", 50),
+    alone("tools", "Of `crm_master -G`", "ms", "tools/read", 50),
+    alone("tools", "Of `crm_mon`", "ms", "tools/crm_mon", 50),
     alone("simulator", "Ten simulated minutes: CPU", "s", "simulator/cpu", 2),
     alone("scale", "32 hosts, 1,000 resources: a host dies; fence device; defaults", "s", "scale/outage"),
     alone("scale", "Of that, from the fence to the last start", "s", "scale/last start"),
@@ -66,6 +93,8 @@ ROWS = [
     alone("apply", "The same: until each has its record", "s", "apply/recorded"),
     alone("apply", "The same: longest time between two heartbeats", "s", "apply/gap", LATE_HEARTBEAT),
 ]
+
+OWN_WALLS = ("hacrm-proxy", "keepalived-proxy")  # These run in containers and in guests, and not in the lab.
 
 # These wait for timers nearly all the time, so each list runs side by side. Every other job has the machine to itself.
 SIDE_BY_SIDE = [

@@ -8,19 +8,24 @@ from contextlib import ExitStack
 import pytest
 
 from tests.lab import isolation
+from tests.lab.fair_share import fair_share  # noqa: F401
 
 LONGEST = 3600
 
 
 @pytest.fixture
 def lab(tmp_path):
-    """Takes Lab's arguments, and gives a Lab that is checked and taken down after the test."""
+    """Takes Lab's arguments, and gives a Lab that is checked and taken down after the test.
+
+    With `two_hosts=True`, it takes those of TwoHostLab.
+    """
     with ExitStack() as stack:
 
-        def build(*arguments, **options):
+        def build(*arguments, two_hosts=False, **options):
             from tests.lab.lab import Lab
+            from tests.lab.two_hosts import TwoHostLab
 
-            made = stack.enter_context(Lab(*arguments, **options))
+            made = stack.enter_context((TwoHostLab if two_hosts else Lab)(*arguments, **options))
             stack.callback(lambda: print(made.story()))  # pytest shows it if the test fails
             return made
 

@@ -5,13 +5,14 @@ import signal
 import subprocess
 import time
 import uuid
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tests.lab.network import ip
 
 PATIENCE = 90  # for anything that should happen; a loaded machine is slow, not wrong
 DAEMONS = ("halrm-watchdog", "hacrm", "halrm")
+READY = "The watchdog is ready"
 
 # Its init ignores SIGCHLD, and so reaps every orphan.
 INIT = """
@@ -67,6 +68,7 @@ class Host:
         self.folder = folder / self.name  # its disk
         self.etc = self.folder / "etc"
         self.services = {daemon: [daemon] for daemon in DAEMONS}  # name to command; started in this order
+        self.environment = {}  # for everything that runs on it
         self.reset_command = ["sh", "-c", RESET, str(self.folder / "resets")]
         self._network = network
         self._unshare = self._init = self._port = None
@@ -80,6 +82,11 @@ class Host:
     def on(self):
         """A host that its watchdog reset stays off until `power_on`."""
         return self._init is not None and not self.path("/run/lab/reset").exists()
+
+    @property
+    def init(self):
+        """The pid of its first process, as the harness numbers it."""
+        return self._init
 
     @property
     def resets(self):
@@ -139,10 +146,23 @@ class Host:
             subprocess.run(self.entered(*command), stdin=subprocess.DEVNULL, stdout=log, stderr=log, check=True)
         wait_until(lambda: self.pid(service) or not self.active(service), f"{service} to start", every=0.002)
 
-    def stop(self, service, number=signal.SIGTERM):
+    @contextmanager
+    def until_ready(self, service):
+        """Around a start of the watchdog daemon: waits until it answers, as systemd does before it goes on."""
+        before = self.log().count(READY)
+        yield
+        if service == "halrm-watchdog":
+            wait_until(lambda: self.log().count(READY) > before, f"the watchdog of {self} to be ready")
+
+    def stop(self, service, number=signal.SIGTERM, kill_after=None):
         """Signal it, keep it from being restarted, and return its exit status."""
         self.path(f"/run/lab/{service}.wanted").unlink()
-        self.signal(service, number)
+        sent = self.signal(service, number)
+        if kill_after is not None:
+            wait_until(lambda: not self.active(service) or time.time() > sent + kill_after, "the time to kill it")
+            if pid := self.pid(service):
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
         wait_until(lambda: not self.active(service), f"{service} to exit on {self}")
         return int(self.path(f"/run/lab/{service}.status").read_text())
 
@@ -175,8 +195,9 @@ class Host:
     def entered(self, *command):
         """The command line that runs `command` on this host."""
         spaces = ["--net", "--pid", "--mount", "--uts", "--ipc", "--time"]
-        config = f"HACRM_CONFIG={self.etc / 'node.toml'}"
-        return ["nsenter", f"--target={self._init}", *spaces, "env", config, *map(str, command)]
+        variables = {"HACRM_CONFIG": self.etc / "node.toml", **self.environment}
+        settings = [f"{name}={value}" for name, value in variables.items()]
+        return ["nsenter", f"--target={self._init}", *spaces, "env", *settings, *map(str, command)]
 
     def run(self, *command, **options):
         return subprocess.run(self.entered(*command), capture_output=True, text=True, timeout=2 * PATIENCE, **options)

@@ -45,6 +45,8 @@ SHORT = Timings(4, 1, 0.3, 0.5)
 class Lab:
     """Use it in a `with`. On the way out it checks that nothing ran twice and that no daemon hit an internal error."""
 
+    host_class = Host
+
     def __init__(
         self, hosts=3, members=3, *, timings=SHORT, tls=False, peers=False, etcd_flags=(), node_toml="", folder=None
     ):
@@ -57,7 +59,7 @@ class Lab:
         self.timings = timings
         self.network = Network()
         self.witness = Witness(self.folder / "witness")
-        self.hosts = [Host(number, self.folder, self.network) for number in range(1, hosts + 1)]
+        self.hosts = [self.host_class(number, self.folder, self.network) for number in range(1, hosts + 1)]
         self.members = self.hosts[:members]
         self._scheme = "https" if tls else "http"
         self._authority = Authority(self.folder / "tls") if tls else None
@@ -99,11 +101,12 @@ class Lab:
         for host in hosts or self.hosts:
             (host.etc / "cluster.toml").write_text(f"[cluster]\n{times}{settings}\n{text}")
 
-    def start(self, text="", settings=""):
+    def start(self, text="", settings="", before_daemons=lambda host: None):
         """Boot every host with this cluster.toml, and wait until all nodes are online and a manager is elected."""
         self.write_config(text, f"join_wait = 2\n{settings}")
         for host in self.hosts:
             host.power_on(services=[name for name in host.services if name not in DAEMONS])
+            before_daemons(host)
         self.until(lambda _: True, "etcd")
         for daemon in DAEMONS:
             for host in self.hosts:
@@ -129,9 +132,13 @@ class Lab:
 
         return asyncio.run(session())
 
-    def state(self):
+    def read_state(self):
         """The cluster's records, without its config: far cheaper than `status`. Raises StoreError."""
         return State.of(self.with_store(lambda store: store.read(keys.LIVE)).entries)
+
+    def state(self):
+        """As `read_state`, but it waits while etcd elects a leader, which a loaded machine can cause at any time."""
+        return self.until(lambda state: state, "the store")
 
     def status(self, host=None):
         return json.loads((host or next(host for host in self.hosts if host.on)).hactl("status", "--json"))
@@ -141,7 +148,7 @@ class Lab:
 
         def holds():
             try:
-                return condition(self.state())
+                return condition(self.read_state())
             except StoreError:
                 return False
 

@@ -54,5 +54,30 @@ class Network:
         run("nft", "-f", "-", stdin="flush ruleset\n" + table)
 
 
+class ServiceNetwork:
+    """A second switch, 198.51.100.0/24, between the harness and each host's eth1. The cluster does not talk over it."""
+
+    def __init__(self):
+        # The idle port keeps the harness's own carrier up while every host's cable is out.
+        ip(
+            "link add br1 address 02:00:00:00:01:fe type bridge",
+            "address add 198.51.100.254/24 dev br1",
+            "link add idle type veth peer name idle-end",
+            "link set idle master br1 up",
+            "link set idle-end up",
+            "link set br1 up",
+        )
+
+    def plug(self, host):
+        ip(f"link add s-{host} type veth peer name eth1 netns {host.init}", f"link set s-{host} master br1 up")
+        setup = f"address add {host.address.replace('192.0.2', '198.51.100')}/24 dev eth1\nlink set eth1 up\n"
+        host.run("ip", "-batch", "-", input=setup, check=True)
+
+    def carrier(self, hosts, on):
+        ip(*(f"link set s-{host} {'up' if on else 'down'}" for host in hosts))
+        for host in hosts:
+            host.note(f"eth1 {'has' if on else 'loses'} carrier")
+
+
 def ip(*commands):
     run("ip", "-batch", "-", stdin="\n".join(commands) + "\n")

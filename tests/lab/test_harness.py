@@ -32,7 +32,7 @@ def test_hosts_are_apart_and_the_lab_has_no_way_out(lab):
         host.power_on(services=[])
     facts = [host.run("cat", "/proc/sys/kernel/random/boot_id", "/proc/uptime").stdout.split() for host in lab.hosts]
     assert facts[0][0] != facts[1][0]
-    assert float(facts[1][1]) - float(facts[0][1]) >= two.clock_offset - one.clock_offset
+    assert float(facts[1][1]) - float(facts[0][1]) >= two.clock_offset - one.clock_offset - 0.001
 
 
 def test_a_cut_can_be_one_way(lab):

@@ -3,7 +3,9 @@
 import shutil
 import signal
 
-from hacore.store.base import DeletePrefix
+import pytest
+
+from hacore.store.base import DeletePrefix, StoreError
 from tests.lab.host import wait_until
 from tests.lab.lab import SHORT
 
@@ -91,11 +93,13 @@ def test_a_backup_brings_back_a_cluster_that_lost_its_majority_and_then_its_stor
     survivor.hactl("stop", "db")
     survivor.hactl("backup", str(survivor.folder / "backup"))
     # --force-new-cluster drops what the member's disk does not show as committed, and then the store has gone back.
-    # Only a leader that stops cleanly is sure to keep every commit.
+    # A leader writes that down with its next proposal, or when it stops cleanly.
     lab.lead_etcd(survivor)
     for host in lost:
         host.power_off()
-    survivor.stop("etcd")
+    with pytest.raises(StoreError):
+        lab.with_store(lambda store: store.commit([], [DeletePrefix("nothing/")], 1))
+    survivor.stop("etcd", kill_after=15)  # With its peers dead, etcd may never finish stopping.
     survivor.services["etcd"].append("--force-new-cluster")
     survivor.start("etcd")
     lab.started("web", on=[survivor])

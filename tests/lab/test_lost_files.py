@@ -6,14 +6,15 @@ import signal
 from tests.lab.host import DAEMONS, wait_until
 from tests.lab.lab import SHORT
 
-TIMINGS = SHORT._replace(lock_timeout=6)
+TIMINGS = SHORT._replace(lock_timeout=10)  # Beside other labs, a daemon can take six seconds to start.
 
 
 def restart(lab, host, number):
     for daemon in DAEMONS:
         before = host.pid(daemon)
-        host.signal(daemon, number)
-        wait_until(lambda: host.pid(daemon) not in (None, before), f"{daemon} to be back")  # noqa: B023
+        with host.until_ready(daemon):
+            host.signal(daemon, number)
+            wait_until(lambda: host.pid(daemon) not in (None, before), f"{daemon} to be back")  # noqa: B023
     # If run_dir was deleted, there is no pid file until the new daemon writes one.
     own, supervised = host.path("/run/hacrm/halrm.pid"), host.path("/run/lab/halrm.pid")
     wait_until(lambda: own.exists() and own.read_text() == supervised.read_text(), "it")

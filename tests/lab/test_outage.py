@@ -46,6 +46,40 @@ def test_with_every_etcd_member_stopped_nothing_restarts(lab):
     lab.online(*lab.hosts)
 
 
+def test_an_outage_is_ridden_out_beside_a_hung_manager_and_changes_no_election(lab):
+    lab = lab(peers=True)
+    (copy,) = start(lab, ["web"])
+    elected = lab.manager()
+    hung = lab.others(elected)[0]
+    hung.signal("hacrm", signal.SIGSTOP)
+    lab.until(lambda state: all(hung.name not in lock.terms.managers for lock in state.locks.values()), "shorter lists")
+    assert f"The manager on {hung.name} has " in " ".join(elected.hactl("doctor", status=None).split())
+    for host in lab.hosts:
+        lab.heartbeat(host)
+
+    before = lab.state().leader
+    for host in lab.members:
+        host.stop("etcd", signal.SIGKILL)
+    lab.undisturbed(copy, SHORT.promise)
+    for host in lab.members:
+        host.start("etcd")
+    hung.signal("hacrm", signal.SIGCONT)
+    lab.until(lambda state: all(hung.name in lock.terms.managers for lock in state.locks.values()), "whole lists")
+    lab.undisturbed(copy)
+    assert lab.state().leader == before
+
+
+def test_hosts_that_shut_down_cleanly_take_the_majority_but_nothing_else(lab):
+    lab = lab(peers=True)
+    start(lab, ["web"])
+    last = lab.others(lab.manager())[0]
+    copy = lab.place("web", last)
+    for host in lab.others(last):
+        for service in ("halrm", "hacrm", "etcd"):
+            host.stop(service)
+    lab.undisturbed(copy, SHORT.promise)
+
+
 @pytest.mark.parametrize("manager", ["lives", "restarts"])
 def test_a_real_nospace_alarm_is_healed_and_nothing_restarts(lab, manager):
     lab = lab(timings=SHORT._replace(lock_timeout=8), peers=True, etcd_flags=[f"--quota-backend-bytes={8 * 1024**2}"])

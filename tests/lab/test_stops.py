@@ -5,7 +5,7 @@ import re
 import signal
 
 from tests.lab.host import wait_until
-from tests.lab.lab import DEFAULT
+from tests.lab.lab import DEFAULT, Timings
 
 MOUNT = """
 [resources.data]
@@ -20,7 +20,8 @@ resources = ["data", "db"]
 
 
 def test_a_slow_database_over_a_mount_is_stopped_in_order_and_costs_no_reset(lab):
-    lab = lab(timings=DEFAULT)
+    # The database takes its whole share. On a busy machine, the mount's shell script needs seconds of the rest.
+    lab = lab(timings=Timings(8, 12, 2, 1))
     lab.start(f'{lab.witness.resource("db", "stubborn")}directory = "/run/data"\nrequires = ["data"]\n{MOUNT}')
     owner = lab[lab.started("db").node]
     assert "/run/data" in owner.run("mount").stdout

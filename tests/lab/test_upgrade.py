@@ -1,16 +1,20 @@
 """A cluster of the released daemons, taken from git, is upgraded host by host."""
 
+import compileall
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
+from hacore.config.vocabulary import VOCABULARY
 from tests.lab.host import DAEMONS
+from tests.lab.lab import SHORT
 
 RELEASE = "a785fbba5cbb31ffcd4fe714aebe8a353b05e46b"  # of format 1
 MODULES = {"halrm-watchdog": "halrm.watchdog.main", "hacrm": "hacrm.main", "halrm": "halrm.main", "hactl": "hactl.main"}
 DUMMY = '[resources.agent]\ntype = "ocf"\nagent = "heartbeat:Dummy"\n'
 ADDRESS = '[resources.vip]\ntype = "ip"\naddress = "192.0.2.200/24"\n'
+REPLICAS = '[resources.every]\ntype = "process"\ncommand = ["sleep", "infinity"]\nreplicas = "all"\n'
 
 
 def released(folder):
@@ -20,6 +24,7 @@ def released(folder):
     archive = subprocess.run([*git, "archive", RELEASE, "hacore", "hacrm", "halrm", "hactl"], capture_output=True)
     assert archive.returncode == 0, f"this test needs the project's whole git history: {archive.stderr.decode()}"
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    compileall.compile_dir(folder, quiet=1)
     python = ["env", f"PYTHONPATH={folder}", sys.executable, "-P", "-c"]
     return {program: [*python, f"from {module} import main; main()"] for program, module in MODULES.items()}
 
@@ -29,7 +34,8 @@ def replace_daemons(lab, host, commands, vocabulary):
     for daemon in reversed(DAEMONS):
         host.stop(daemon, signal.SIGTERM if daemon == "hacrm" else signal.SIGUSR2)
         host.services[daemon] = commands[daemon]
-        host.start(daemon)
+        with host.until_ready(daemon):
+            host.start(daemon)
         lab.until(lambda state: state.enrolments[host.name].vocabulary == vocabulary, f"the other halrm on {host}")
     lab.heartbeat(host)
 
@@ -42,7 +48,7 @@ def starts(state):
 
 
 def test_an_upgrade_from_the_release_restarts_nothing_and_a_mixed_cluster_works(lab):
-    lab = lab(peers=True)
+    lab = lab(timings=SHORT._replace(lock_timeout=10), peers=True)
     old, new = released(lab.folder / "release"), {daemon: [daemon] for daemon in DAEMONS}
     for host in lab.hosts:
         host.services |= {daemon: old[daemon] for daemon in DAEMONS}
@@ -53,18 +59,29 @@ def test_an_upgrade_from_the_release_restarts_nothing_and_a_mixed_cluster_works(
     before = starts(lab.state())
 
     first, *rest = lab.hosts
-    replace_daemons(lab, first, new, 2)
+    replace_daemons(lab, first, new, VOCABULARY)
     lab.until(lambda state: all(lock.terms.managers for lock in state.locks.values()), "every node to get grants")
+    config = first.etc / "cluster.toml"
+    config.write_text((plain := config.read_text()) + REPLICAS)
+    assert "node2 and node3 would not understand the key resources.every.replicas" in first.hactl("apply", status=1)
+    config.write_text(plain)
     replace_daemons(lab, first, old, 1)
     for host in (first, *rest):
-        replace_daemons(lab, host, new, 2)
+        replace_daemons(lab, host, new, VOCABULARY)
         assert host.run(*old["hactl"], "status").returncode == 0
         for copy in copies:
             lab.undisturbed(copy)
+    lab.until(lambda state: state.format.number == 2, "the new format")
     assert starts(lab.state()) == before
     assert lab.status()["warnings"] == [
         "The watchdog of node1, node2, node3 is a reset_command, which does not survive a kernel hang."
     ]
+
+    config.write_text(plain + REPLICAS)
+    first.hactl("apply")
+    assert lab.status()["replicated"]["every"]["started"] == ["node1", "node2", "node3"]
+    for copy in copies:
+        lab.undisturbed(copy)
 
     rest[0].power_off()
     lab.started("web1", on=lab.others(rest[0]))

@@ -49,7 +49,7 @@ def test_a_frozen_broker_and_stuck_clients_hold_up_no_heartbeat_and_no_failover(
         for host in lab.hosts:
             for _ in range(100):
                 clients.enter_context(socket.create_connection((host.address, 9410))).sendall(b"GET /metrics HT")
-        before = lab.until(lambda state: state, "the store")
+        before = lab.state()
         cut = lab.isolate(owner)
         new = lab.started("web", on=lab.others(owner))
         print(f"Running elsewhere {new.first - cut:.2f} s after the cut; the promise is {lab.timings.promise:.2f} s")
@@ -62,7 +62,7 @@ def test_a_frozen_broker_and_stuck_clients_hold_up_no_heartbeat_and_no_failover(
         wait_until(lambda: "cannot be used" in manager.log(), "the manager to give the broker up")
         broker.kill()
         lab.heartbeat(manager)
-        after = lab.until(lambda state: state, "the store")
+        after = lab.state()
         assert after.leader == before.leader and lab.resets() == []
         assert all(after.locks[host.name].epoch == before.locks[host.name].epoch for host in lab.others(owner))
         broker.start()

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from hacore.cluster import roster
 from hacore.local import held_lock
 from hacore.local.held_lock import HeldLock
+from hacore.local.journal_files import JournalEntry
 from hacore.records import keys
 from hacore.records.codec import encode
 from hacore.records.locks import Ending, Lock
@@ -15,12 +16,17 @@ from hacore.records.orders import Action, Status
 from hacore.store.base import Put, StoreError
 from hacrm.decide import round
 from hacrm.decide.draft import Draft
+from hacrm.decide.replicas import ballot, handover
+from hacrm.decide.replicas.postgres import adoption, listing
 from hacrm.decide.resource import copies, migration
 from hacrm.decide.resource.claims import Claims
+from hacrm.fencing.switch import Attempt, PowerSwitch
 from hacrm.liveness import expiry
 from hacrm.liveness.failure_detector import FailureDetector
 from halrm.enrolment import generation
 from halrm.enrolment.enroller import Enroller
+from halrm.executor.replicas import demotion, supervisors
+from halrm.executor.replicas.standbys import Standbys
 from halrm.lock import acquirer
 from halrm.lock.deadline import WatchdogDeadline
 
@@ -86,6 +92,11 @@ def any_grant_will_do(patch):
     patch.setattr(HeldLock, "managers", property(lambda self: real(self)[:1]))
 
 
+def grants_know_no_limit(patch):
+    """A node takes grants for ever, although its list lets any manager end its epoch in the end."""
+    patch.setattr(HeldLock, "limit", property(lambda self: float("inf")))
+
+
 def watchdog_never_released(patch):
     """Safe, but it resets hosts that have stopped everything."""
     patch.setattr(WatchdogDeadline, "_deadline", property(lambda self: self.held_lock and self.held_lock.deadline))
@@ -128,3 +139,127 @@ def promise_covers_the_target(patch):
 
 def early_fence_counts(patch):
     patch.setattr(migration, "SEEN_OFF", ())
+
+
+def failed_demotion_counts(patch):
+    """A node says that the role has stopped, whatever became of the demotion."""
+
+    async def demote(agent, role, limit):
+        await real(agent, role, limit)
+        return ""
+
+    real = demotion._demote
+    patch.setattr(demotion, "_demote", demote)
+
+
+def positions_are_cached(patch):
+    """An election goes by the first position that each replica ever gave."""
+    real, cache = ballot.position_on, {}
+
+    def position_on(draft, role, node):
+        return (position := real(draft, role, node)) and cache.setdefault(node, position)
+
+    patch.setattr(ballot, "position_on", position_on)
+
+
+def positions_are_ignored(patch):
+    """Ordinary placement chooses among the eligible replicas."""
+    real = ballot.position_on
+    patch.setattr(ballot, "position_on", lambda draft, role, node: real(draft, role, node) and (99,))
+
+
+def every_replica_is_eligible(patch):
+    patch.setattr(ballot, "eligible_nodes", lambda draft, role: draft.node_names())
+
+
+def final_position_is_not_awaited(patch):
+    patch.setattr(handover, "_has_caught_up", lambda draft, role, node, source: True)
+
+
+def replica_may_start_promoted(patch):
+    """A node leaves a replica as it has started."""
+
+    async def unpromote(agent, pair, replica, limit):
+        return ""
+
+    patch.setattr(supervisors, "unpromote", unpromote)
+
+
+def replicas_need_a_promise(patch):
+    """Safe, but it resets a host that runs nothing exclusive."""
+    patch.setattr(JournalEntry, "exclusive", property(lambda self: True))
+
+
+def _members_on_relisting(patch, members):
+    real = listing.relisted
+
+    def relisted(election, listed, serial):
+        after = real(election, listed, serial)
+        return replace(after, quorum=replace(after.quorum, members=members(election.quorum, after.quorum)))
+
+    patch.setattr(listing, "relisted", relisted)
+
+
+def set_shrinks_without_proof(patch):
+    _members_on_relisting(patch, lambda before, after: after.members and after.listed)
+
+
+def set_outlives_the_list(patch):
+    """The record keeps its members while commits wait for no standby."""
+    _members_on_relisting(patch, lambda before, after: after.members or before.members)
+
+
+def _proof_by(patch, distort):
+    real = Standbys._prove
+    patch.setattr(Standbys, "_prove", lambda self, lead, senders: real(self, lead, distort(senders)))
+
+
+def proof_needs_no_barrier(patch):
+    _proof_by(patch, lambda senders: replace(senders, position=(0,)))
+
+
+def list_is_in_force_at_once(patch):
+    _proof_by(patch, lambda senders: replace(senders, in_force=True))
+
+
+def nothing_is_proved(patch):
+    """Safe, but no standby can ever take over."""
+    _proof_by(patch, lambda senders: replace(senders, in_force=False))
+
+
+def one_member_will_do(patch):
+    def least_safe_position(draft, role):
+        members = draft.election(role.name).quorum.members
+        return max(filter(None, (ballot.position_on(draft, role, node) for node in members)), default=None)
+
+    patch.setattr(ballot, "least_safe_position", least_safe_position)
+
+
+def any_standby_will_do(patch):
+    patch.setattr(ballot, "least_safe_position", lambda draft, role: ())
+
+
+def any_data_is_adopted(patch):
+    patch.setattr(adoption, "least_to_adopt", lambda draft, role: ())
+
+
+def one_strip_is_enough(patch):
+    cut = PowerSwitch._cut
+
+    async def cut_any(self, node, level):
+        return min([await cut(self, node, [each]) for each in level])
+
+    patch.setattr(PowerSwitch, "_cut", cut_any)
+
+
+def silence_is_power_off(patch):
+    """One of two hosts takes the other for off, whatever its device says."""
+
+    async def reach(self, node, devices):
+        return ""
+
+    async def power_off(self, node, devices, level=None):
+        return Attempt(True, "", ())
+
+    patch.setattr(PowerSwitch, "reach", reach)
+    patch.setattr(PowerSwitch, "power_off", power_off)

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from hacore.cluster.status import status_of
 from hacore.records import keys
-from hacore.records.codec import encode, format_of
+from hacore.records.attributes import Attribute, Attributes
+from hacore.records.codec import encode, format_of, why_too_new
 from hacore.records.locks import Return
 from hacore.records.nodes import Clone, Sizes, Use
 from hacore.records.requests import Move, Request
@@ -22,6 +23,7 @@ from hactl.sim.scenario.reader import parse_scenario
 from hactl.sim.world.world import World
 
 EXAMPLES = int(os.environ.get("DAMAGE_EXAMPLES", 4))  # for each kind of key
+FIXED = "DAMAGE_EXAMPLES" not in os.environ  # CI tries the same examples every time.
 SCENARIO = parse_scenario(
     "damage.toml",
     """
@@ -39,6 +41,7 @@ SCENARIO = parse_scenario(
 # Records that this cluster does not hold at the moment of the damage.
 FLEETING = {
     keys.SIZES + "node1": Sizes({"guest": Use(2, 2**30)}),
+    keys.NODE_ATTRIBUTES + "node1": Attributes({"zone": Attribute("a", "hactl on node1")}, "0123456789ab"),
     keys.RETURNS + "node1": Return("0123456789ab"),
     keys.CLONES + "node1": Clone(None, 0.0),
     keys.REQUESTS + "0123456789ab": Request(Move("web", "node2")),
@@ -106,9 +109,18 @@ def damaged(value):
 
 
 def still_whole(key, value, other):
-    """A flipped bit in the name of the checksum leaves a record whole. The store's format is only its number."""
+    """A flipped bit in the name of the checksum leaves a record whole. So does another known format's number.
+
+    The store's format is only its number.
+    """
     if key == keys.FORMAT:
         return format_of(other) > 0
+    if (
+        format_of(other) > 0
+        and not why_too_new(format_of(other))
+        and other.partition(b",")[2] == value.partition(b",")[2]
+    ):
+        return True
     return b'"crc"' not in other and other.startswith(value.rpartition(b',"crc"')[0]) and len(other) == len(value)
 
 
@@ -123,7 +135,7 @@ def do(world, operator, lines, wait):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@settings(max_examples=EXAMPLES, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=EXAMPLES, deadline=None, suppress_health_check=list(HealthCheck), derandomize=FIXED)
 @given(data=st.data())
 def test_a_damaged_record_is_reported_crashes_nothing_and_frees_nothing(kind, data):
     with closing(World(SCENARIO, seed=0)) as world:
@@ -174,7 +186,10 @@ def test_junk_in_place_of_the_stores_format_is_told_and_replaced():
         operator = Operator(world)
         world.boot()
         do(world, operator, [], 15)
+        written = []
+        world.etcd.core.listeners.append(lambda batch: written.extend(e for k, e in batch.changes if k == keys.FORMAT))
         world.etcd.core.commit([], [Put(keys.FORMAT, b"junk")])
         do(world, operator, [], 5)
-        assert format_of(world.etcd.core.entries[keys.FORMAT].value) == 1
+        assert 1 not in [format_of(each.value) for each in written]
+        assert format_of(world.etcd.core.entries[keys.FORMAT].value) == 2
         assert any("format was damaged" in line.text for line in world.history.lines)

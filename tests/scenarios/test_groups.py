@@ -13,7 +13,7 @@ from hactl.sim.history import Fault
 from hactl.sim.runner import run_scenario
 from hactl.sim.scenario.reader import parse_scenario
 from hactl.sim.world.agent import SimAgent
-from tests.unit.hactl.commands.test_against_daemons import cluster  # noqa: F401
+from tests.unit.hactl.commands.keyboard import cluster  # noqa: F401
 
 IP = {"type": "ip", "address": "{{address}}/24"}
 APP = {"type": "process", "command": ["serve", "{{address}}"], "requires": ["ip"]}
@@ -369,6 +369,16 @@ def test_autoscaling_steps_within_its_limits_and_says_why(boot):
     told = web.told("autoscale")
     assert [text.split()[3:6:2] for text in told] == [["1", "3"], ["3", "4"], ["4", "2"], ["2", "1"]]
     assert told[1] == "web goes from 3 to 4 instances: load has been 101 on average for 4s, which is above 100"
+
+
+def test_autoscaling_removes_no_instance_with_an_ignored_member(boot):
+    web = boot(config(autoscale=ON_LOAD))
+    web.at.json("ignore web/0/app web/1/app")
+    web.at.do("metric load 0", wait=30)
+    assert (web.status["instances"], web.told("autoscale")) == (2, [])
+    web.at.json("start web/0/app")
+    web.at.wait(30)
+    assert web.status["instances"] == 1 and "1/ip" in web.running
 
 
 def test_a_spike_is_averaged_and_missing_data_never_scales_in(boot):

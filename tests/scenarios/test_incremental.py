@@ -21,9 +21,8 @@ from hactl.sim.runner import run_scenario
 from hactl.sim.scenario.reader import parse_scenario, read_scenario
 
 FOLDER = Path(__file__).parent
-FILES = sorted(
-    path for topic in ("config", "failures", "groups", "migration") for path in FOLDER.glob(f"{topic}/*.toml")
-)
+TOPICS = ("config", "failures", "groups", "migration", "replicas")
+FILES = sorted(path for topic in TOPICS for path in FOLDER.glob(f"{topic}/*.toml"))
 
 
 class FreshDecider(Decider):
@@ -31,6 +30,7 @@ class FreshDecider(Decider):
         super().__init__()
         self.state, self._windows, self._told_damaged = other.state, other._windows, set(other._told_damaged)
         vars(self._planner).update({name: copy.copy(value) for name, value in vars(other._planner).items()})
+        self._attributes = copy.copy(other._attributes)
         self._replans = other._dirty.everything
 
     def _review_cluster(self, draft, facts):

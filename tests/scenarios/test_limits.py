@@ -14,7 +14,7 @@ from hactl.sim.scenario.reader import parse_scenario
 from hactl.sim.world.fencer import SimFencer
 from hactl.sim.world.world import World
 from tests.unit.hacore.config.configs import process, rule
-from tests.unit.hactl.commands.test_against_daemons import Keyboard
+from tests.unit.hactl.commands.keyboard import Keyboard
 
 HUGE = "x" * 1_100_000
 SIM = '[sim]\nhosts = ["a", "b", "c"]\nrunning = { web = "c" }\n'

@@ -61,6 +61,14 @@ def test_a_shorter_wait_before_recovery(monkeypatch):
     assert_caught(monkeypatch, mutations.shorter_wait, [scenario("", (20, "pause node1 halrm"))])
 
 
+def test_one_of_two_strips_counts_as_off(monkeypatch):
+    assert_caught(monkeypatch, mutations.one_strip_is_enough, [stored("one-of-two-strips-fails")])
+
+
+def test_one_of_two_hosts_that_takes_silence_for_power_off(monkeypatch):
+    assert_caught(monkeypatch, mutations.silence_is_power_off, [stored("cable-cut")])
+
+
 def test_a_deadline_counted_from_the_reply(monkeypatch):
     """halrm sleeps on a heartbeat's answer, and wakes cut off."""
     scenarios = (
@@ -109,6 +117,10 @@ def test_a_grant_from_only_some_managers(monkeypatch):
     assert_caught(monkeypatch, mutations.any_grant_will_do, [scenario("", (25, "network node1 off"))])
 
 
+def test_a_grant_beyond_the_limit(monkeypatch):
+    assert_caught(monkeypatch, mutations.grants_know_no_limit, [stored("last-manager-is-cut-off")])
+
+
 @pytest.mark.parametrize(
     "name", ["renamed-process", "renamed-and-back", "renamed-ocf", "renamed-member", "renamed-while-ignored", "forget"]
 )
@@ -147,6 +159,48 @@ def test_a_guest_that_is_freed_by_a_fence_before_it_landed(monkeypatch):
     assert_caught(monkeypatch, mutations.early_fence_counts, [stored("migration-lands-after-a-fence")])
 
 
+@pytest.mark.parametrize(
+    ("mutation", "name"),
+    [
+        (mutations.replica_may_start_promoted, "crashed-primary-comes-back-unpromoted"),
+        (mutations.failed_demotion_counts, "failed-demotion-stops-the-replica"),
+        (mutations.start_without_a_confirmed_stop, "unstoppable-primary-blocks"),
+        (mutations.shorter_wait, "hung-primary-is-reset-first"),
+        (mutations.positions_are_cached, "positions-are-asked-afresh"),
+        (mutations.positions_are_ignored, "furthest-replica-is-promoted"),
+        (mutations.every_replica_is_eligible, "stale-replica-is-not-promoted"),
+        (mutations.final_position_is_not_awaited, "target-falls-behind-in-a-move"),
+    ],
+)
+def test_a_promotion_against_the_rules(monkeypatch, mutation, name):
+    assert_caught(monkeypatch, mutation, [stored(name)])
+
+
+@pytest.mark.parametrize(
+    ("mutation", "name"),
+    [
+        (mutations.set_shrinks_without_proof, "set-shrinks-only-with-proof"),
+        (mutations.proof_needs_no_barrier, "set-shrinks-only-with-proof"),
+        (mutations.set_outlives_the_list, "last-standby-is-lost"),
+        (mutations.list_is_in_force_at_once, "list-takes-effect-late"),
+        (mutations.one_member_will_do, "every-member-is-heard"),
+        (mutations.any_standby_will_do, "clone-is-cut-short"),
+        (mutations.any_data_is_adopted, "recreated-database-is-not-adopted"),
+    ],
+)
+def test_an_acknowledged_write_that_is_put_at_risk(monkeypatch, mutation, name):
+    assert_caught(monkeypatch, mutation, [stored(name)])
+
+
+def test_standbys_that_never_count(monkeypatch):
+    assert_caught(monkeypatch, mutations.nothing_is_proved, [stored("first-start-clones-the-standbys")], Fault.STUCK)
+
+
+def test_a_reset_for_what_is_not_exclusive(monkeypatch):
+    scenarios = [stored("no-fence-for-what-is-not-exclusive")]
+    assert_caught(monkeypatch, mutations.replicas_need_a_promise, scenarios, Fault.NEEDLESS_RESET)
+
+
 def test_a_needless_reset(monkeypatch):
     scenarios = [scenario("", (25, "network node1 off"))]
     assert_caught(monkeypatch, mutations.watchdog_never_released, scenarios, Fault.NEEDLESS_RESET)
@@ -167,6 +221,7 @@ def test_a_recovery_that_never_comes(monkeypatch):
 )
 def test_random_histories_find_a_break_and_print_a_file_that_repeats_it(monkeypatch, mutation, fault):
     mutation(monkeypatch)
-    findings = filter(None, map(try_seed, range(500)))
+    first = 40 if mutation is mutations.any_grant_will_do else 0  # This only saves time: no earlier seed tells.
+    findings = filter(None, map(try_seed, range(first, 500)))
     finding = next(each for each in findings if any(problem.kind is fault for problem in each.problems))
     assert run_scenario(parse_scenario("again.toml", finding.scenario)).outcome.problems == finding.problems

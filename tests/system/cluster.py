@@ -6,9 +6,11 @@ from contextlib import contextmanager
 
 from tests.system.nspawn import RESET_COMMAND, Lab, wait_for
 
+STORE_AWAY = 3  # This is the exit status of `hactl` then.
 DAEMONS = ["halrm-watchdog", "hacrm", "halrm"]
 # Appends "NODE TIME" to /shared/NAME.beats for as long as it runs. All hosts read the same clock.
-BEATING = ["/bin/sh", "-c", 'while :; do echo "$HA_NODE $(date +%s%N)" >> /shared/$HA_RESOURCE.beats; sleep 0.1; done']
+_BEAT = 'now=$(date +%s%N) && echo "$HA_NODE $now" >> /shared/$HA_RESOURCE.beats'  # A stop may kill `date` first.
+BEATING = ["/bin/sh", "-c", f"while :; do {_BEAT}; sleep 0.1; done"]
 
 
 def seat(host):
@@ -54,9 +56,13 @@ class Cluster:
         return applied is None or host.run("cat /etc/hacrm/cluster.toml", check=False).stdout == applied
 
     def status(self):
-        """Empty while the store is away."""
-        document = json.loads(self.hactl("status", "--json", check=False).stdout or "{}")
-        return {"nodes": {}, "resources": {}} | document
+        """Waits while the store is away, as it is for a moment whenever etcd elects a leader."""
+
+        def answer():
+            done = self.hactl("status", "--json", check=False)
+            return done.returncode != STORE_AWAY and done.stdout
+
+        return {"nodes": {}, "resources": {}} | json.loads(wait_for(answer, "the cluster's status"))
 
     def wait_online(self, nodes=None):
         def online():
@@ -85,6 +91,11 @@ class Cluster:
         """The nodes on which a BEATING resource has run, in order. Two copies at once would alternate."""
         beats = sorted((int(at), node) for node, at in map(str.split, self._beats(name)))
         return [node for index, (_, node) in enumerate(beats) if index == 0 or beats[index - 1][1] != node]
+
+    def wait_runs(self, name, nodes):
+        """A copy counts as started a moment before its first beat."""
+        wait_for(lambda: len(self.runs(name)) >= len(nodes), f"{name} to beat on {nodes}")
+        assert self.runs(name) == nodes
 
     def _beats(self, name):
         path = self.lab.shared / f"{name}.beats"

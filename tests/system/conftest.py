@@ -1,5 +1,7 @@
 import pytest
 
+from tests.lab.conftest import fair_share, lab, pytest_pyfunc_call  # noqa: F401
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):

@@ -6,6 +6,7 @@ import os
 import platform
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "hacrm-tests"
@@ -33,6 +34,13 @@ def debian_sources():
     return sources
 
 
+def unpack(package, folder):
+    """Puts a Debian package's files in the folder. Nothing is installed, and what it depends on is left out."""
+    with tempfile.TemporaryDirectory() as work:
+        subprocess.run(["apt-get", "-qq", "-o", "APT::Sandbox::User=root", "download", package], cwd=work, check=True)
+        subprocess.run(["dpkg-deb", "-x", next(Path(work).glob("*.deb")), folder], check=True)
+
+
 def image():
     """The image's folder. Never write to it: hosts get overlays."""
     recipe = hashlib.sha256(repr((PACKAGES, MASKED, DISABLED)).encode()).hexdigest()[:12]
@@ -43,6 +51,20 @@ def image():
         if not folder.exists():
             _build(folder)
     return folder
+
+
+def add_packages(hosts, *names):
+    """Installs Debian packages on running hosts as an operator would, so their services are enabled and started."""
+    lab = hosts[0].lab
+    folder = Path(tempfile.mkdtemp(dir=lab.shared))
+    (folder / "partial").mkdir()
+    places = [f"Dir::State::status={lab.image}/var/lib/dpkg/status", f"Dir::Cache={folder}", "Dir::Cache::archives=."]
+    options = [word for option in (*places, "APT::Sandbox::User=root") for word in ("-o", option)]
+    subprocess.run(
+        ["apt-get", "-qq", *options, "--download-only", "--no-install-recommends", "install", *names], check=True
+    )
+    for host in hosts:
+        host.run(f"dpkg --install /shared/{folder.name}/*.deb")
 
 
 def _build(folder):

@@ -1,10 +1,10 @@
-"""A small emulated guest with Debian's kernel, for tests that need a real watchdog.
+"""A small emulated guest with Debian's kernel, for tests that need a real watchdog or DRBD.
 
-It runs this machine's own files, shared read-only, and has no network. Its clock counts instructions, so a busy
-machine does not show as a stall inside it.
+It runs this machine's own files, shared read-only, and has no network unless the test gives it one.
 """
 
 import fcntl
+import hashlib
 import json
 import re
 import select
@@ -15,12 +15,19 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.system.image import CACHE
+from tests.system.image import CACHE, unpack
+from tests.system.nspawn import wait_for
 
 SHARE = "/run/share"  # the test's folder in the guest; it outlasts a reset
 PATIENCE = 900  # seconds; a boot takes about 12 s of a core
 BOOT_MODULES = ["virtio_pci", "9pnet_virtio", "9p"]
-MODULES = [*BOOT_MODULES, "i6300esb", "softdog", "ipmi_si", "ipmi_watchdog"]
+MODULES = [
+    *BOOT_MODULES,
+    *("i6300esb", "softdog", "ipmi_si", "ipmi_watchdog"),
+    *("overlay", "virtio_net", "virtio_blk", "drbd", "ext4", "crc32c_generic"),
+]
+# The clock counts instructions, so a busy machine does not show as a stall inside the guest.
+ALONE = ["-icount", "shift=0,sleep=on", "-device", "ipmi-bmc-sim,id=bmc", "-device", "isa-ipmi-kcs,bmc=bmc"]
 INIT = f"""#!/bin/busybox sh
 /bin/busybox --install -s /bin
 modprobe -a {" ".join(BOOT_MODULES)} watchdog
@@ -33,6 +40,7 @@ mount -t tmpfs run /new/run
 mkdir /new{SHARE} /new/run/bin
 mount -t 9p -o $options share /new{SHARE}
 cp $(find /lib/modules -name softdog.ko -o -name i6300esb.ko -o -name 'ipmi_*.ko') /new/run
+cp -r /lib/modules /new/run
 cp /bin/busybox /new/run/bin
 chroot /new /run/bin/busybox --install -s /run/bin
 stty -echo
@@ -43,7 +51,7 @@ exec chroot /new sh -c 'cd {SHARE}; echo @booted; while read -r line; do eval "$
 
 def kernel():
     """A folder with `vmlinuz` and the few modules that are needed. The package is unpacked, never installed."""
-    folder = CACHE / "-".join(["kernel", *MODULES])
+    folder = CACHE / f"kernel-{hashlib.sha256(repr(MODULES).encode()).hexdigest()[:12]}"
     CACHE.mkdir(parents=True, exist_ok=True)
     with open(CACHE / "kernel.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -57,8 +65,7 @@ def _unpack_kernel(work):
     depends = subprocess.check_output(["apt-cache", "depends", "linux-image-amd64"], text=True)
     package = re.search(r"Depends: (linux-image-\S+)", depends)[1]
     version = package.removeprefix("linux-image-")
-    subprocess.run(["apt-get", "-qq", "-o", "APT::Sandbox::User=root", "download", package], cwd=work, check=True)
-    subprocess.run(["dpkg-deb", "-x", next(work.glob("*.deb")), work / "all"], check=True)
+    unpack(package, work / "all")
     if not (work / "all/lib").exists():
         (work / "all/lib").symlink_to("usr/lib")
     subprocess.run(["depmod", "-b", work / "all", version], check=True)
@@ -86,7 +93,7 @@ def _initrd(folder):
 
 
 class Guest:
-    def __init__(self, folder):
+    def __init__(self, folder, hardware=ALONE):
         self.share = folder / "share"
         self.share.mkdir()
         self.console = ""  # everything so far, for a failed test's report
@@ -94,15 +101,15 @@ class Guest:
         self._qmp, theirs = socket.socketpair()
         shared = "local,security_model=none,multidevs=remap"
         command = [
-            *("qemu-system-x86_64", "-accel", "tcg", "-icount", "shift=0,sleep=on", "-m", "512", "-nodefaults"),
+            *("qemu-system-x86_64", "-accel", "tcg", "-m", "512", "-nodefaults", *hardware),
             *("-nic", "none", "-display", "none", "-serial", "stdio"),
             *("-device", "i6300esb", "-action", "watchdog=reset"),
-            *("-device", "ipmi-bmc-sim,id=bmc", "-device", "isa-ipmi-kcs,bmc=bmc"),
             *("-virtfs", f"{shared},mount_tag=root,path=/,readonly=on"),
             *("-virtfs", f"{shared},mount_tag=share,path={self.share}"),
             *("-chardev", f"socket,id=qmp,fd={theirs.fileno()}", "-mon", "chardev=qmp,mode=control"),
             *("-kernel", kernel() / "vmlinuz", "-initrd", _initrd(folder)),
-            *("-append", "console=ttyS0 loglevel=1 cryptomgr.notests mitigations=off"),
+            # With random addresses, QEMU would translate each program anew every time that it runs.
+            *("-append", "console=ttyS0 loglevel=1 cryptomgr.notests mitigations=off norandmaps"),
         ]
         with theirs:
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "pass_fds": [theirs.fileno()]}
@@ -127,6 +134,15 @@ class Guest:
 
     def wait_for_boot(self):
         self._expect(r"@booted\n")
+
+    def power_off(self):
+        """What the guest has not yet written to its disk is lost."""
+        before = self.events().count("STOP")
+        self._qmp.sendall(b'{"execute": "stop"}')
+        wait_for(lambda: self.events().count("STOP") > before, "the guest to halt")
+
+    def power_on(self):
+        self._qmp.sendall(b'{"execute": "system_reset"}{"execute": "cont"}')
 
     def events(self):
         """The names of QEMU's events so far."""

@@ -62,6 +62,24 @@ def presence(agent, each):
     return agent.probe(each).presence
 
 
+def test_a_probe_of_a_new_definition_leaves_the_old_unit_alone(host, agent):
+    old, other = (unit(host, name, "ExecStart=sleep 300") for name in ("before", "after"))
+    agent.start(old, 1)
+
+    def everything():
+        return host.out("grep -r . /run/hacrm/agents/units; systemctl show before after -p MainPID -p ActiveState")
+
+    before = everything()
+    missing = ProbeResult(Presence.UNFIT, "typo.service is not installed")
+    for run, found in [(other.run, {}), (SystemdUnit("typo.service"), {"before": missing})]:
+        new = replace(old, run=run)
+        agent.know({"before (leaving)": old, "before": new})
+        assert agent.probe_many({"before": new}) == found
+        assert presence(agent, old) is Presence.RUNNING
+        assert everything() == before
+    agent.stop(old)
+
+
 def test_a_process_has_a_scope_and_a_user(host, agent):
     host.run("useradd --groups adm web")
     script = "id -nG > /dev/stderr; echo $HOME; cat /proc/self/oom_score_adj /proc/self/cgroup; exec sleep 301"

@@ -5,13 +5,12 @@ The tests share one cluster and run in order.
 
 import json
 import re
-import subprocess
-import sys
 
 import pytest
 
 from tests.system.cluster import BEATING, DAEMONS, active, lab_cluster, main_pid
-from tests.system.nspawn import CHECKOUT, RESET_COMMAND, wait_for
+from tests.system.manual import follow, hand_out_package, steps_in
+from tests.system.nspawn import wait_for
 
 FLOATING = "192.0.2.10"
 JOB = f"""
@@ -27,40 +26,20 @@ resources = ["job", "web"]
 """
 
 
-def walk_through():
-    """The README's commands, as (where, script)."""
-    section = (CHECKOUT / "README.md").read_text().split("\n## A first cluster\n")[1].split("\n## ")[0]
-    steps = re.findall(r"(?s)```sh\n# On ([\w ]+)\n(.*?)```", section)
-    assert len(steps) * 2 == section.count("```") > 0
-    return steps
-
-
-def let_ssh_in(lab):
-    lab.run(["ssh-keygen", "-q", "-N", "", "-t", "ed25519", "-f", lab.shared / "id_ed25519"])
-    for host in lab.hosts:
-        host.run("install -D -m 600 -t .ssh /shared/id_ed25519; cp /shared/id_ed25519.pub .ssh/authorized_keys")
-        host.run("echo 'StrictHostKeyChecking accept-new' > .ssh/config; systemctl start ssh")
-
-
 @pytest.fixture(scope="module")
 def cluster():
     with lab_cluster(["node1", "node2", "node3"], checkout=False) as made:
         lab = made.lab
-        subprocess.run([sys.executable, CHECKOUT / "packaging/build_deb.py", "--output-dir", lab.shared], check=True)
-        let_ssh_in(lab)
+        hand_out_package(lab)
         for host in lab.hosts:
             # As Debian leaves them when apt fetches them, which it cannot do in the lab.
-            host.run("systemctl enable --now nginx etcd")
-            host.run("cp /shared/*.deb .; hostname > /var/www/html/index.html")
-        for where, script in walk_through():
-            for host in lab.hosts if where == "every host" else [lab[where]]:
-                # A container has no watchdog device.
-                host.run(f"export HACRM_RESET_COMMAND={RESET_COMMAND}\n{script}")
+            host.run("systemctl enable --now nginx etcd; hostname > /var/www/html/index.html")
+        follow(lab, steps_in("README.md", "## A first cluster"))
         yield made
 
 
-def answering(cluster):
-    return cluster.lab.out(["curl", "-s", "--noproxy", "*", "--max-time", "1", f"http://{FLOATING}/"], check=False)
+def answering(cluster, seconds=1):
+    return cluster.lab.out(["curl", "-s", "--noproxy", "*", "--max-time", seconds, f"http://{FLOATING}/"], check=False)
 
 
 def site(cluster, **where):
@@ -83,7 +62,7 @@ def settle(cluster, host):
 
 
 def test_the_walk_through_gives_a_working_site(cluster):
-    assert answering(cluster) in ("node1", "node2", "node3")  # `hactl apply` has waited for it
+    assert answering(cluster, 30) in ("node1", "node2", "node3")  # `hactl apply` has waited for it
     cluster.wait_online()
     owner = site(cluster)
     assert [host for host in cluster.nodes if active(host, "nginx")] == [owner]
@@ -97,29 +76,37 @@ def test_the_package_has_manuals_and_completion(cluster):
     assert "hactl node fence" in host.out("zcat /usr/share/man/man1/hactl.1.gz")
     host.run("ls /usr/share/man/man8/{hacrm,halrm,halrm-watchdog}.8.gz /usr/share/doc/hacrm/examples/node.toml")
     assert not host.out("dpkg --verify hacrm")  # so no daemon has had to compile its code again either
+    host.run("test -x /usr/lib/hacrm/lib/python3*/site-packages/halrm/tools/stand-in")
     host.run("hactl install-units --output-dir=units; ls units/halrm.service")  # the wheel carries them, for pip
     complete = "COMP_WORDS=(hactl inv); COMP_CWORD=1; _hactl_completion hactl; echo $COMPREPLY"
     assert host.out(["bash", "-c", f". /usr/share/bash-completion/completions/hactl; {complete}"]) == "invite"
 
 
-def test_the_journal_and_systemctl_status_tell_the_story(cluster):
+def test_the_journal_tells_the_story(cluster):
     owner = site(cluster)
-    entries = [
-        json.loads(line)
-        for host in cluster.nodes
-        for line in host.out("journalctl --quiet --output=json HA_RESOURCE=web").splitlines()
-    ]
+
+    def story():
+        journals = [host.out("journalctl --quiet --output=json HA_RESOURCE=web") for host in cluster.nodes]
+        found = [json.loads(line) for journal in journals for line in journal.splitlines()]
+        return {entry["_SYSTEMD_UNIT"] for entry in found} == {"hacrm.service", "halrm.service"} and found
+
+    entries = wait_for(story, "both daemons to tell of web")
     assert all(entry["HA_EVENT"] and entry["PRIORITY"] and "web" in entry["MESSAGE"] for entry in entries)
-    assert {entry["_SYSTEMD_UNIT"] for entry in entries} == {"hacrm.service", "halrm.service"}
     assert any(entry.get("HA_NODE") == owner.name and "feasible" in entry["MESSAGE"] for entry in entries)
+
+
+def test_systemctl_status_says_what_each_daemon_does(cluster):
+    owner = site(cluster)
+    idle = next(host for host in cluster.nodes if host is not owner)
 
     def line(host, unit):
         return re.search(r'Status: "(.+)"', host.out(["systemctl", "status", unit]))[1]
 
-    idle = next(host for host in cluster.nodes if host is not owner)
-    for unit in ("halrm", "halrm-watchdog"):
-        assert line(owner, unit) != line(idle, unit)
-    assert len({line(host, "hacrm") for host in cluster.nodes}) > 1
+    # A daemon renews its line from time to time, and not at each change.
+    wait_for(lambda: "owns 2 resources" in line(owner, "halrm"), "the owner's line")
+    wait_for(lambda: "owns 0 resources" in line(idle, "halrm"), "an idle host's line")
+    wait_for(lambda: line(owner, "halrm-watchdog") != line(idle, "halrm-watchdog"), "the watchdogs' lines to differ")
+    wait_for(lambda: len({line(host, "hacrm") for host in cluster.nodes}) > 1, "the managers' lines to differ")
 
 
 def test_reload_applies_the_config_and_fails_if_it_is_invalid(cluster):
@@ -174,7 +161,8 @@ def test_a_typo_in_node_toml_disturbs_nothing(cluster):
     owner.run("cp /etc/hacrm/node.toml /run/good.toml; echo '[stor' >> /etc/hacrm/node.toml")
     for unit in DAEMONS:
         owner.run(["systemctl", "restart", unit])
-        assert "last good" in owner.out(["systemctl", "show", "--property=StatusText", unit])
+        show = ["systemctl", "show", "--property=StatusText", unit]
+        wait_for(lambda show=show: "last good" in owner.out(show), f"{unit} to say what it runs on")
     # As after version 0.1.0, which kept no copies.
     daemons = [main_pid(owner, unit) for unit in DAEMONS]
     assert "the old daemons stay" in owner.out("rm -r /etc/hacrm/.last-good; dpkg -i /shared/next.deb 2>&1")
@@ -193,7 +181,7 @@ def test_stopping_halrm_moves_everything_away_and_starting_it_brings_it_back(clu
     assert FLOATING not in owner.out("ip address")
     owner.run("systemctl stop halrm-watchdog hacrm")
     site(cluster, away_from=owner)
-    assert cluster.status()["nodes"][owner.name]["state"] == "offline"
+    wait_for(lambda: cluster.status()["nodes"][owner.name]["state"] == "offline", f"{owner} to be offline")
     owner.run("systemctl start halrm hacrm")
     site(cluster, on=owner)
     assert not cluster.resets()
@@ -232,7 +220,7 @@ def test_a_client_carries_on_after_the_owner_loses_power(cluster):
     owner.power_on()
     cluster.wait_online()
     assert not active(owner, "nginx")
-    assert cluster.runs("job") == [*before, heir.name]
+    cluster.wait_runs("job", [*before, heir.name])
 
 
 def test_removal_drains_the_node_and_keeps_the_store(cluster):

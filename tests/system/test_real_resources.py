@@ -149,7 +149,7 @@ def test_a_bmc_cuts_off_a_hung_host(cluster):
         heir = cluster.wait_started(*SITE, away_from=owner)
         cluster.wait_online()  # the BMC has switched it on again
         assert owner.out("cat /proc/sys/kernel/random/boot_id") != boot
-        assert cluster.runs("job") == [*before, heir.name]
+        cluster.wait_runs("job", [*before, heir.name])
         assert site_is_only_on(cluster, heir)
 
         boot = owner.out("cat /proc/sys/kernel/random/boot_id")

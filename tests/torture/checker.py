@@ -18,25 +18,25 @@ class Hang(NamedTuple):
 
 def verdicts(copies, resets, hangs):
     """Everything that is wrong, as sentences. `copies` are in the order of their starts; `resets` are by node."""
-    return [*_ran_twice(copies), *_stale_tokens(copies), *_broken_rules(copies), *_needless_resets(resets, hangs)]
+    return [*ran_twice(copies), *stale_tokens(copies), *_broken_rules(copies), *_needless_resets(resets, hangs)]
 
 
 def takeovers(copies):
     """For each copy that followed one on another node that had not stopped cleanly, the time between the two."""
-    return [new.first - old.last for old, new in _successions(copies) if old.word == "alive" and old.node != new.node]
+    return [new.first - old.last for old, new in successions(copies) if old.word == "alive" and old.node != new.node]
 
 
-def _successions(copies):
+def successions(copies):
     for name in sorted({copy.resource for copy in copies}):
         yield from itertools.pairwise(copy for copy in copies if copy.resource == name)
 
 
-def _ran_twice(copies):
-    return [f"two copies ran at once: {old} and {new}" for old, new in _successions(copies) if new.first <= old.last]
+def ran_twice(copies):
+    return [f"two copies ran at once: {old} and {new}" for old, new in successions(copies) if new.first <= old.last]
 
 
-def _stale_tokens(copies):
-    return [f"HA_TOKEN did not grow: {old} and {new}" for old, new in _successions(copies) if new.token <= old.token]
+def stale_tokens(copies):
+    return [f"HA_TOKEN did not grow: {old} and {new}" for old, new in successions(copies) if new.token <= old.token]
 
 
 def _broken_rules(copies):

@@ -33,7 +33,7 @@ def watch(lab, seconds):
     seen, longest, loads, end = {}, 0.0, [], time.monotonic() + seconds
     while time.monotonic() < end:
         try:
-            revisions = lab.state().revisions
+            revisions = lab.read_state().revisions
         except StoreError:
             continue
         for key in (keys.LOCKS + host.name for host in lab.hosts):

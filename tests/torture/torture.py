@@ -57,7 +57,7 @@ def recover(lab, torturer):
         asked = time.time()
         torturer.wait(0.5)
         try:
-            state = lab.state()
+            state = lab.read_state()
         except StoreError as error:
             missing = [str(error)]
         else:

@@ -62,16 +62,23 @@ class Torturer:
             self.wait(0.1)
 
     def _tidy(self):
-        """Undo what is over, and boot the hosts that a watchdog has reset."""
+        """Undo what is over."""
         over = [effect for effect in self._effects if effect.is_over()]
         self._effects = [effect for effect in self._effects if effect not in over]
         for effect in over:
             effect.undo()
+        self._revive()
+
+    def _revive(self):
+        """Boot the hosts that a watchdog has reset."""
         for host in self.lab.hosts:
             if not host.on and not self._held(host, "power"):
                 time.sleep(0.05)  # for the reset's record
-                host.power_on()
+                self._boot(host)
                 self._last(0.0, down={host}, also=partial(_halrm_is_up, host))
+
+    def _boot(self, host):
+        host.power_on()
 
     def _power_cut(self, blow, host, *_, seconds=None):
         if not self._may(blow, down={host}):

@@ -6,7 +6,6 @@ from contextlib import suppress
 
 from hacore.cluster.status import status_of
 from hacore.records import migrations
-from hacore.records.migrations import Migration
 from hactl.sim.actions import perform
 from hactl.sim.operator import Operator
 from hactl.sim.scenario.reader import parse_scenario
@@ -71,10 +70,10 @@ class Cluster:
 
 
 class Versions:
-    """Gives each simulated process the version that was installed on its host when it began. Only here is there a
-    format 2. Whatever looks on from outside reads both."""
+    """Gives each simulated process the version that was installed on its host when it began. The old one reads
+    only format 1. Whatever looks on from outside reads both."""
 
-    FORMAT_2 = (Migration(up=lambda kind, data: data, down=lambda kind, data: data),)
+    FORMAT_2 = migrations.known()
 
     def __init__(self, cluster, patch):
         self.upgraded = set()

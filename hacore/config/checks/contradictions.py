@@ -20,12 +20,12 @@ def check_contradictions(relations: Relations, found: Findings) -> None:
 
 
 def _check_apart(relations: Relations, found: Findings) -> None:
-    links: dict[str | None, Links] = {None: relations.units}
+    links: dict[str | None, Links] = {None: relations.company}
     traced = 0
     for name, rule in relations.apart.items():
         if rule.topology not in links:
             # Resources that share a node also share every label, so rules by node count for every topology.
-            kept = relations.together.items()
+            kept = relations.shared.items()
             links[rule.topology] = Links({n: r.resources for n, r in kept if r.topology in (None, rule.topology)})
         joined = defaultdict(list)
         for resource in rule.resources:
@@ -50,7 +50,7 @@ def _check_nodes(relations: Relations, found: Findings) -> None:
         lists = {name: set(relations.pinned[name].nodes) for name in names if relations.pinned[name].nodes}
         if len(lists) < 2 or set.intersection(*lists.values()):
             continue
-        if (conflict := _smallest_disjoint(lists)) in reported:
+        if (conflict := smallest_disjoint(lists)) in reported:
             continue
         reported.add(conflict)
         covered = [
@@ -67,7 +67,7 @@ def _check_nodes(relations: Relations, found: Findings) -> None:
         found.error((*source_of(conflict[-1]), "nodes"), f"{listed(allowed)} leave no node for {subject}", _FIX)
 
 
-def _smallest_disjoint(lists: Mapping[str, set[str]]) -> tuple[str, ...]:
+def smallest_disjoint(lists: Mapping[str, set[str]]) -> tuple[str, ...]:
     """Returns the fewest rules that have no node in common.
 
     If that search takes too long, it returns a set from which no rule can be dropped.

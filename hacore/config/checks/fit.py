@@ -4,20 +4,22 @@ from collections.abc import Collection
 
 from hacore.config.checks.relations import Relations, source_of
 from hacore.config.mistakes import Findings, Path, listed, show
-from hacore.config.model import Config, NodeAffinity, ResourceAffinity
-from hacore.config.selectors import matches
+from hacore.config.model import Config, NodeAffinity, Ocf, ResourceAffinity
+from hacore.config.selectors import keys_of, matches
 
 Labels = dict[str, dict[str, str]]  # This maps each node to its labels.
 
 
-def check_fit(config: Config, relations: Relations, enrolled: Collection[str] | None, found: Findings) -> None:
+def check_fit(
+    config: Config, relations: Relations, enrolled: Collection[str] | None, attributes: Labels, found: Findings
+) -> None:
     """Warns of unknown nodes and labels, and of rules that leave too few nodes.
 
     A node needs no entry in the config. So without `enrolled`, there may be any number of other nodes, which have no
     labels.
     """
-    labels: Labels = {name: {} for name in sorted(enrolled or ())}
-    labels |= {name: node.labels for name, node in config.nodes.items()}
+    labels: Labels = {name: attributes.get(name, {}) for name in sorted(enrolled or ())}
+    labels |= {name: attributes.get(name, {}) | node.labels for name, node in config.nodes.items()}
     if enrolled:
         _check_names(config, enrolled, found)
     _check_labels(config, labels, found)
@@ -31,9 +33,34 @@ def check_fit(config: Config, relations: Relations, enrolled: Collection[str] | 
                     f"with the present labels, {listed([f'rules.{name}' for name in names])} leave no node for {root}"
                 )
                 found.warn(source_of(names[-1]), message, "label another node, or change a rule")
+    anywhere = set(labels) if enrolled else None
     for name, rule in relations.apart.items():
-        rooms = [room.get(relations.units.root(each), set(labels) if enrolled else None) for each in rule.resources]
+        rooms = []
+        for each in rule.resources:
+            nodes = room.get(relations.units.root(each), anywhere)
+            rooms += [nodes] * (_replicas_on(config, each, nodes) if each in relations.replicated else 1)
         _check_room(name, rule, rooms, labels, found)
+    _check_replicas(config, relations, room, anywhere, found)
+
+
+def _replicas_on(config: Config, name: str, nodes: set[str] | None) -> int:
+    wanted, most = config.resources[name].replicas, len(nodes or ())
+    return min(wanted, most) if isinstance(wanted, int) else most
+
+
+def _check_replicas(
+    config: Config, relations: Relations, room: dict[str, set[str]], anywhere: set[str] | None, found: Findings
+) -> None:
+    for name in sorted(relations.replicated):
+        wanted, nodes = config.resources[name].replicas, room.get(name, anywhere)
+        if isinstance(wanted, int) and nodes and len(nodes) < wanted:
+            message = f"too few nodes: it may run only on {listed(sorted(nodes))}"
+            found.warn(("resources", name, "replicas"), message, 'add a node, or write a lower number or "all"')
+    for name, anchors in relations.beside.items() if room else ():
+        roots = (relations.units.root(name), *relations.needed_by(name))
+        if (known := [room[root] for root in roots if root in room]) and all(known) and not set.intersection(*known):
+            message = f"with the present labels, the rules leave no node where {name} is beside {listed(list(anchors))}"
+            found.warn(next(iter(anchors.values())), message, "label another node, or change a rule")
 
 
 def _check_names(config: Config, enrolled: Collection[str], found: Findings) -> None:
@@ -61,10 +88,14 @@ def _check_labels(config: Config, labels: Labels, found: Findings) -> None:
             selectors.append((("rules", name, "selector"), rule.selector))
         elif isinstance(rule, ResourceAffinity) and rule.enabled and rule.topology:
             keys.append((("rules", name, "topology"), rule.topology))
-    for path, selector in selectors:
-        if selector and not any(matches(selector, each) for each in ({}, *labels.values())):
-            found.warn(path, "no node matches this selector", "give a node the labels, under [nodes.NAME]")
     known = dict.fromkeys(key for each in labels.values() for key in each)
+    # An agent that runs on several nodes may yet set a key that no node has.
+    agents = any(each.replicas and isinstance(each.run, Ocf) for each in config.resources.values())
+    for path, selector in selectors:
+        awaited = agents and path[0] == "rules" and not keys_of(selector) <= known.keys()
+        if selector and not awaited and not any(matches(selector, each) for each in ({}, *labels.values())):
+            fix = "give a node the labels, under [nodes.NAME] or with `hactl node set`"
+            found.warn(path, "no node matches this selector", fix)
     for path, key in keys:
         if key not in known:
             found.warn(

@@ -7,7 +7,8 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from hacore.config.mistakes import Findings, Path, listed, show
-from hacore.config.model import Config, Group, Ip, NodeAffinity, Vm
+from hacore.config.model import Config, Group, Ip, NodeAffinity, ResourceAffinity, Vm
+from hacore.config.replicas import ROLE_SUFFIX, role_name
 
 _MEASURED = ("cpu", "memory", "net_rx", "net_tx")
 
@@ -17,23 +18,32 @@ def check_references(config: Config, written: Mapping[str, Any], found: Findings
     for name in groups:
         if name in resources:
             found.error(("groups", name), "a resource has the same name", "rename one, since a rule may name either")
+    roles = {
+        role_name(name): each
+        for name, each in resources.items()
+        if isinstance(each, dict) and (each.get("primary", False) is not False or each.get("type") == "postgres")
+    }
     for name, table in resources.items():
-        if isinstance(table, dict) and ("after" in table or "requires" in table):
-            _check_order(table, ("resources", name), (resources,), groups, found)
-    either = resources | groups
+        if isinstance(table, dict) and ("after" in table or "requires" in table or "beside" in table):
+            _check_order(table, ("resources", name), (resources, roles), groups, found)
+    either = resources | groups | roles
     for name, table in written.get("rules", {}).items():
         for place, each in _names(table, "resources"):
             if each not in either:
-                fix = found.suggest(each, either, "define it, or take it out of the rule")
+                fix = _lacks_role(each, resources) or found.suggest(
+                    each, either, "define it, or take it out of the rule"
+                )
                 found.error(("rules", name, "resources", place), f"there is no resource or group {show(each)}", fix)
     for name, rule in config.rules.items():
         alone = len(rule.resources) == 1 and rule.resources[0] not in groups
-        if alone and rule.enabled and not isinstance(rule, NodeAffinity):
+        replicated = alone and (only := config.resources.get(rule.resources[0])) is not None and only.replicas
+        spreads = replicated and isinstance(rule, ResourceAffinity) and rule.topology
+        if alone and rule.enabled and not spreads and not isinstance(rule, NodeAffinity):
             found.warn(("rules", name, "resources"), "with one resource, the rule does nothing", "name a second one")
     for name, group in config.groups.items():
         members = groups[name]["members"]
         for member, table in members.items():
-            _check_order(table, ("groups", name, "members", member), (members, resources), groups, found)
+            _check_order(table, ("groups", name, "members", member), (members, resources, roles), groups, found)
         _check_group(group, ("groups", name), members, found)
 
 
@@ -41,13 +51,13 @@ def _names(table: object, key: str) -> list[tuple[int, str]]:
     names = table.get(key) if isinstance(table, dict) else None
     if not isinstance(names, list):
         return []
-    return [(place, name) for place, name in enumerate(names) if isinstance(name, str)]
+    return [(place, name) for place, name in enumerate(names) if isinstance(name, str) and "@" not in name]
 
 
 def _check_order(
     table: object, path: Path, scopes: tuple[Collection[str], ...], groups: Collection[str], found: Findings
 ) -> None:
-    for key in ("after", "requires"):
+    for key in ("after", "requires", "beside"):
         for place, name in _names(table, key):
             here = (*path, key, place)
             if name == path[-1]:
@@ -57,8 +67,17 @@ def _check_order(
             elif name in groups:
                 found.error(here, f"{show(name)} is a group, whose instances come and go", "name a resource")
             else:
-                fix = found.suggest(name, scopes[0], "define it, or take it out of the list")
+                fix = _lacks_role(name, scopes[-2]) or found.suggest(
+                    name,
+                    [*scopes[0], *scopes[-1]] if "/" in name else scopes[0],
+                    "define it, or take it out of the list",
+                )
                 found.error(here, f"there is no resource {show(name)}", fix)
+
+
+def _lacks_role(name: str, resources: Collection[str]) -> str:
+    bare = name.removesuffix(ROLE_SUFFIX)
+    return f"give {bare} the key primary, or name {show(bare)}" if bare != name and bare in resources else ""
 
 
 def _check_group(group: Group, path: Path, members: Collection[str], found: Findings) -> None:

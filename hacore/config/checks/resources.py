@@ -3,15 +3,15 @@
 from collections.abc import Collection, Iterator
 
 from hacore.cluster.catalog import claim_of
+from hacore.config.checks.addresses import ADDRESS_AGENTS, check_addresses
 from hacore.config.checks.shutdown import check_shutdown
 from hacore.config.mistakes import Findings, Path, Wrong, show
-from hacore.config.model import Config, Ocf, Resource, SystemdUnit, Vm
+from hacore.config.model import Config, Ip, Ocf, Postgres, Resource, SystemdUnit, Vm
 from hacore.config.quantities import format_duration
 from hacore.config.syntax.forms import xml_name
 from hacore.config.templates.placeholders import NODE, PLACEHOLDER
 from hacore.config.templates.rendering import instances_in_order, render_in_order
 
-_ADDRESS_AGENTS = ("heartbeat:IPaddr", "heartbeat:IPaddr2")
 _USUAL_DESTINATION = Vm("").destination_uri
 _OWN_UNITS = ("hacrm.service", "halrm.service", "halrm-watchdog.service", "hacrm-etcd.service")
 _SHARED_FIX = {
@@ -30,8 +30,11 @@ def check_resources(config: Config, overlapping: Collection[str], found: Finding
     """
     owners: dict[str, tuple[Path, str]] = {}
     reported: set[tuple[Path, Path]] = set()
-    firsts: dict[Path, Resource] = {}
+    firsts: list[tuple[Path, Resource]] = []
+    addresses: list[tuple[Path, Resource]] = []
     for path, resource, first in _all(config):
+        if type(resource.run) in (Ip, Ocf):  # For a struct, `isinstance` is slow to say no.
+            addresses.append((path, resource))
         for key, claim in [] if path[0] == "groups" and path[1] in overlapping else _claims(resource):
             owner_path, owner = owners.setdefault(claim, (path, resource.name))
             if owner == resource.name or (path, key) in reported:
@@ -44,7 +47,8 @@ def check_resources(config: Config, overlapping: Collection[str], found: Finding
                 found.error((*path, *key), f"the {claim} also belongs to {owner}", "give each its own, or remove one")
         if first:
             _check_one(resource, path, found)
-            firsts[path] = resource
+            firsts.append((path, resource))
+    check_addresses(addresses, found)
     check_shutdown(config.cluster, firsts, found)
 
 
@@ -63,8 +67,9 @@ def _claims(resource: Resource) -> list[tuple[Path, str]]:
     run = resource.run
     claims: list[tuple[Path, str]] = []
     if (claim := claim_of(resource)) and "{{" not in claim:
-        claims.append(((claim.partition(" ")[0],), claim))
-    if isinstance(run, Ocf) and run.agent in _ADDRESS_AGENTS and (ip := run.params.get("ip")) and "{{" not in ip:
+        key = ("cluster" if run.cluster else "data_dir") if isinstance(run, Postgres) else claim.partition(" ")[0]
+        claims.append(((key,), claim))
+    if type(run) is Ocf and run.agent in ADDRESS_AGENTS and (ip := run.params.get("ip")) and "{{" not in ip:
         claims.append((("params", "ip"), f"address {ip}"))
     if isinstance(run, Vm) and run.xml:
         claims += [(("xml",), claim) for claim in _claims_in(run.xml) if "{{" not in claim]

@@ -6,7 +6,7 @@ from itertools import pairwise
 from hacore.config.mistakes import Findings, Path
 from hacore.config.model import Config, Resource, Stack
 from hacore.config.templates.rendering import render
-from hacore.store.limits import MAX_DEFINITION, json_size
+from hacore.store.limits import MAX_DEFINITION, json_size, larger_than
 
 _UIDS = 200  # Each member grows by up to this many bytes of uids when its instance is made.
 _FIX = "keep large data in a file on the hosts, and give only its name here"
@@ -15,8 +15,8 @@ _FIX = "keep large data in a file on the hosts, and give only its name here"
 def check_sizes(config: Config, found: Findings) -> None:
     largest = {name: _largest_instance(config, name) for name in config.groups}
     stacked = _added_by_stacks(config, largest)
-    for name, resource in config.resources.items():
-        _check(("resources", name), "the resource", json_size(resource), stacked[name], found)
+    for resource in larger_than(MAX_DEFINITION - max(stacked.values(), default=0), list(config.resources.values())):
+        _check(("resources", resource.name), "the resource", json_size(resource), stacked[resource.name], found)
     for name, members in largest.items():
         # While an instance is removed, each member also names all that started before it.
         order = (len(members) - 1) * _names_size(members) // 2

@@ -77,7 +77,7 @@ def _check_instances(name: str, group: Group, found: Findings) -> None:
         for member, resource in zip(group.members, render_in_order(name, group, index), strict=True):
             for key, text in texts_of(resource):
                 path = ("groups", name, "members", member, *key)
-                formed = len(key) == (2 if key[0] == "check" else 1) and key[-1] in FORMS
+                formed = len(key) == (2 if key[0] in ("check", "node_check") else 1) and key[-1] in FORMS
                 if not formed or path in reported or set(PLACEHOLDER.findall(text)) - {NODE}:
                     continue
                 try:

@@ -8,7 +8,13 @@ from hacore.config.distribution import stored
 from hacore.config.distribution.baseline import Baseline, read_baseline, with_lost_uids
 from hacore.config.distribution.changes import Changes, changes_of, stamped
 from hacore.config.distribution.local import Local, note_base, note_offer, read_local
-from hacore.config.distribution.refusals import ConfigRefused, refuse_removing, refuse_reverting, refuse_unknown_keys
+from hacore.config.distribution.refusals import (
+    ConfigRefused,
+    format_for,
+    refuse_removing,
+    refuse_reverting,
+    refuse_unknown_keys,
+)
 from hacore.config.distribution.sync import FileState, bring_up_to, catch_up, file_state_of, follow
 from hacore.config.mistakes import InvalidConfig, Mistake
 from hacore.config.model import Config, Resource
@@ -103,12 +109,14 @@ async def _offer(host: Host, lost: Config | None) -> ConfigHead | None:
     local = await host.machine.offload(lambda: read_local(host))
     if local.blank:
         return None
-    baseline = await read_baseline(host)
-    if not baseline.over:
+    for _ in range(_ROUNDS):
+        if (baseline := await read_baseline(host)).over:
+            break
         checked = await _parse(host, local.texts, baseline)
         if done := await _commit(host, local.texts, checked, replace(baseline, config=lost or Config()), force=True):
             _log(host, Level.INFO, f"The store had no config, so the files in {host.config.directory} were committed.")
             await _note(host, done[0])
+            break
     return await stored.read_head(host)
 
 
@@ -148,14 +156,15 @@ async def _fetch(host: Host, local: Local, head: ConfigHead) -> Applied:
 
 
 async def _parse(host: Host, texts: Mapping[str, str], baseline: Baseline) -> Checked:
-    return await host.machine.offload(lambda: parse(texts, nodes=baseline.enrolments.keys() or None))
+    nodes = baseline.enrolments.keys() or None
+    return await host.machine.offload(lambda: parse(texts, nodes=nodes, attributes=baseline.attributes))
 
 
 async def _validate(validate: Validator, checked: Checked, previous: Config) -> None:
     resources = [
         resource
         for name, resource in checked.config.resources.items()
-        if name not in previous.resources or previous.resources[name].run != resource.run
+        if name not in previous.resources or _how_run(previous.resources[name]) != _how_run(resource)
     ]
     for name, group in checked.config.groups.items():
         before = (
@@ -164,6 +173,10 @@ async def _validate(validate: Validator, checked: Checked, previous: Config) -> 
         resources += [each for each in render_in_order(name, group, 0) if group.max and each.run not in before]
     if resources and (mistakes := await validate(resources)):
         raise InvalidConfig(each if each.file else _located(each, checked) for each in mistakes)
+
+
+def _how_run(resource: Resource) -> tuple[object, ...]:
+    return resource.run, resource.primary, bool(resource.replicas)
 
 
 def _located(mistake: Mistake, checked: Checked) -> Mistake:
@@ -177,6 +190,9 @@ async def _commit(
 ) -> tuple[ConfigHead, Changes] | None:
     """Commits the config, and returns its head and what it changed. Returns None if another host committed first."""
     refuse_unknown_keys(checked.needs, baseline.enrolments)
+    formats = baseline.formats
+    number = format_for(checked.needs, formats.number, formats.readers)
+    new_format = stored.NewFormat(number, formats.revision) if number > formats.number else None
     if not force:
         if baseline.damage:
             raise ConfigRefused(f"The committed config cannot be read: {baseline.damage}. Use --force to replace it.")
@@ -189,7 +205,7 @@ async def _commit(
         config = stamped(checked.config, previous, revision, blob)
         return (
             changes_of(previous if baseline.head else Config(), config),
-            stored.pack(texts, config, host.format.number),
+            stored.pack(texts, config, number),
             stored.digest_of_files(texts),
         )
 
@@ -198,7 +214,7 @@ async def _commit(
     head = ConfigHead(
         revision, digest, blob, len(packed.files), len(packed.config), host.config.name, host.clock.wall(), summary
     )
-    return (head, changes) if await stored.commit(host, head, packed, baseline.over) else None
+    return (head, changes) if await stored.commit(host, head, packed, baseline.over, new_format) else None
 
 
 async def _note(host: Host, head: ConfigHead) -> tuple[Mistake, ...]:

@@ -9,6 +9,8 @@ from hacore.config.distribution.stored import history, load_files
 from hacore.config.distribution.sync import FileState
 from hacore.config.mistakes import listed
 from hacore.config.model import Config, Wanted
+from hacore.config.replicas import configured_name, role_name
+from hacore.config.vocabulary import FORMAT_NEEDED
 from hacore.host.seams import Host
 from hacore.records import keys
 from hacore.records.cluster import ConfigHead
@@ -32,6 +34,17 @@ def refuse_unknown_keys(needs: Mapping[int, str], enrolments: Mapping[str, Enrol
                 f"{listed(old)} would not understand the key {key}. Upgrade hacrm there, remove the key,"
                 f" or remove the node with `hactl node remove {old[0]}`."
             )
+
+
+def format_for(needs: Mapping[int, str], present: int, readers: Mapping[str, int]) -> int:
+    """Returns the format in which the config is to be stored. It is the `present` one, unless a key needs a newer."""
+    number, key = max(((FORMAT_NEEDED.get(vocabulary, 1), key) for vocabulary, key in needs.items()), default=(1, ""))
+    if number > present and (old := [name for name, newest in readers.items() if newest < number]):
+        raise ConfigRefused(
+            f"The key {key} needs the store in format {number}, which {listed(old)} cannot read. Upgrade hacrm there"
+            f" and restart both daemons, remove the key, or remove the node with `hactl node remove {old[0]}`."
+        )
+    return max(number, present)
 
 
 async def refuse_reverting(host: Host, local: Local, standing: FileState, head: ConfigHead) -> None:
@@ -70,6 +83,11 @@ async def refuse_reverting(host: Host, local: Local, standing: FileState, head: 
 async def refuse_removing(host: Host, previous: Config, config: Config) -> None:
     """Passes if all that leaves the config is stopped or ignored."""
     gone = {name: each for name, each in previous.resources.items() if name not in config.resources}
+    gone |= {
+        role_name(name): each
+        for name, each in previous.resources.items()
+        if each.primary and name not in gone and not config.resources[name].primary
+    }
     members = {
         (name, member): template
         for name, group in previous.groups.items()
@@ -84,13 +102,14 @@ async def refuse_removing(host: Host, previous: Config, config: Config) -> None:
     for key in sorted(orders):
         node, _, name = key.removeprefix(keys.ORDERS).partition("/")
         parts = name.split("/")
-        if resource := gone.get(name) or (members.get((parts[0], parts[-1])) if len(parts) == 3 else None):
+        member = members.get((parts[0], parts[-1])) if len(parts) == 3 else None
+        if resource := gone.get(name) or gone.get(configured_name(name)) or member:
             wanted = resource.state
             with suppress(Damaged, KeyError):
                 wish = decode(records[keys.RESOURCES + name].value, ResourceRecord).lifetime.wish
                 wanted = wish.state if wish and wish.state_revision == resource.state_revision else wanted
             if wanted is not Wanted.IGNORED:
-                running.append(f"{name} (on {node})")
+                running.append(name if "@" in name else f"{name} (on {node})")
     if running:
         it = "it" if len(running) == 1 else "them"
         raise ConfigRefused(

@@ -5,8 +5,9 @@ A blob lies under its revision, so what a failed commit leaves behind goes when 
 
 import asyncio
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from hashlib import sha256
 from typing import NamedTuple, TypeVar
 
@@ -17,7 +18,8 @@ from hacore.config.model import Config
 from hacore.host.seams import Host
 from hacore.records import keys
 from hacore.records.cluster import ConfigHead
-from hacore.records.codec import Damaged, decode, encode
+from hacore.records.codec import Damaged, decode, encode, newest_format
+from hacore.records.store_format import put_format
 from hacore.store.base import AtRevision, Delete, DeletePrefix, Guard, Put, StoreError, StoreFull, Write, get
 
 KEPT_REVISIONS = 50
@@ -35,6 +37,13 @@ class Packed(NamedTuple):
 
     files: list[bytes]
     config: list[bytes]
+
+
+class NewFormat(NamedTuple):
+    """A config that needs a newer format raises the store's in the same commit."""
+
+    number: int
+    over: int  # The format's key must still be at this store revision.
 
 
 def digest_of_files(texts: Mapping[str, str]) -> str:
@@ -56,12 +65,12 @@ async def read_head(host: Host) -> ConfigHead | None:
 
 
 async def load_config(host: Host, head: ConfigHead) -> Config:
-    return await _load(host, head, "config", head.config_chunks, Config)
+    return await _load(host, head, "config", head.config_chunks, lambda data: _unpack_config(data, newest_format()))
 
 
 async def load_files(host: Host, head: ConfigHead) -> dict[str, str]:
     """Returns each file's text by its relative name. No name leads out of the config's folder."""
-    texts = await _load(host, head, "files", head.file_chunks, dict[str, str])
+    texts = await _load(host, head, "files", head.file_chunks, lambda data: _unpack(data, dict[str, str]))
     if not all(map(is_config_file, texts)):
         raise Damaged(f"revision {head.revision} of the config names a file that is not a config file")
     if digest_of_files(texts) != head.digest:
@@ -78,10 +87,10 @@ async def history(host: Host) -> list[ConfigHead]:
     return heads
 
 
-async def commit(host: Host, head: ConfigHead, packed: Packed, over: int) -> bool:
+async def commit(host: Host, head: ConfigHead, packed: Packed, over: int, new_format: NewFormat | None = None) -> bool:
     """Makes `head` the config, if the head's key is still at the store revision `over`.
 
-    Returns False if another host committed first.
+    Returns False if another host committed first, or if the format was to be raised and a node has enrolled since.
     """
     puts = [
         Put(f"{_prefix(head, part)}{number:06d}", chunk)
@@ -95,6 +104,9 @@ async def commit(host: Host, head: ConfigHead, packed: Packed, over: int) -> boo
         del puts[:_CHUNKS_AT_ONCE]
     history_key, value = keys.numbered(keys.HISTORY, head.revision), host.format.encode(head)
     writes = [*puts, Put(keys.CONFIG, value), Put(history_key, value), *_expiry(head.revision - KEPT_REVISIONS)]
+    if new_format:
+        guards.append(AtRevision(keys.FORMAT, new_format.over))
+        writes.append(put_format(new_format.number))
     try:
         if await _send(host, guards, writes):
             return True
@@ -141,11 +153,17 @@ def _chunks(record: object, format_number: int) -> list[bytes]:
     return [data[start : start + CHUNK_BYTES] for start in range(0, len(data), CHUNK_BYTES)]
 
 
-async def _load(host: Host, head: ConfigHead, part: str, count: int, kind: type[T]) -> T:
+async def _load(host: Host, head: ConfigHead, part: str, count: int, unpack: Callable[[bytes], T]) -> T:
     entries = (await host.store.read(_prefix(head, part))).entries
     if len(entries) != count:
         raise Damaged(f"revision {head.revision} of the config has {len(entries)} of its {count} chunks")
-    return await host.machine.offload(lambda: _unpack(b"".join(entries[key].value for key in sorted(entries)), kind))
+    return await host.machine.offload(lambda: unpack(b"".join(entries[key].value for key in sorted(entries))))
+
+
+@lru_cache(maxsize=1)
+def _unpack_config(data: bytes, readable_format: int) -> Config:
+    """A config is never changed in place, so all the daemons of one version in a simulation can share it."""
+    return _unpack(data, Config)
 
 
 def _unpack(data: bytes, kind: type[T]) -> T:

@@ -1,17 +1,20 @@
 """The keys of cluster.toml: the cluster's settings, nodes and rules, and the file as a whole."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec.structs import replace
 
 from hacore.config import model
 from hacore.config.mistakes import Findings, Path, Wrong
 from hacore.config.schema.groups import GROUP
-from hacore.config.schema.resources import PARAMETER, RESOURCE
+from hacore.config.schema.resources import PARAMETER, REFERENCE, RESOURCE
 from hacore.config.selectors import KEY_PATTERN, VALUE_PATTERN
 from hacore.config.syntax import forms
 from hacore.config.syntax.scalars import BOOLEAN, NAME, SIZE, as_text, duration, integer, number, patterned, text
 from hacore.config.syntax.shapes import Build, Key, ListOf, MapOf, Scalar, Schema, Table, Tagged, one_of, record
+from hacore.config.vocabulary import FENCING_LEVELS
+from hacore.frozen import Frozen
 
 _LABEL_KEY = patterned(KEY_PATTERN, "a label's key", 'use letters, digits and _ . - like "zone" or "role/storage"', 317)
 _LABEL_VALUE = as_text(patterned(VALUE_PATTERN, "a label's value", "use letters, digits and _ . -", 63))
@@ -51,6 +54,7 @@ _SETTINGS = {
     "rebalance": Key(Table(_REBALANCE, record(model.Rebalance)), "Automatic rebalancing."),
     "overcommit": Key(Table(_OVERCOMMIT, _overcommit), "How far declared needs may exceed a node's capacity."),
     "managers": Key(_SELECTORS, "A selector: the nodes that may be elected."),
+    "race_delay": Key(duration(0), "Of two hosts, the one that runs less waits this much longer to fence.", since=4),
 }
 
 
@@ -87,17 +91,37 @@ _FENCE = {
     "secrets": Key(MapOf(PARAMETER, text(_secret_file)), "Parameters whose values are read from these files."),
     "action": Key(one_of(model.FenceAction), "Whether the host is powered on again."),
     "delay": Key(duration(0), "An extra wait before it is fenced."),
+    "level": Key(integer(1, 99), "Levels are tried in rising order. All devices of one must confirm off.", since=4),
 }
+
+
+class _Devices(Frozen, frozen=True):
+    """The shape of a node's `fence`: one device, or a list of them."""
+
+    one = Table(_FENCE, _fence)
+    several = ListOf(one, '[{ agent = "fence_ipmilan" }, { agent = "fence_apc", level = 2 }]', filled=True)
+
+    def read(self, value: Any, path: Path, found: Findings) -> Any:
+        if not isinstance(value, list):
+            return self.one.read(value, path, found)
+        found.needs.setdefault(FENCING_LEVELS, (*path, 0))
+        devices = self.several.read(value, path, found)
+        return devices and tuple(replace(device, place=place) for place, device in enumerate(devices))
+
+    def schema(self) -> Schema:
+        return {"anyOf": [self.one.schema(), self.several.schema()]}
+
+
 _NODE = {
     "labels": Key(MapOf(_LABEL_KEY, _LABEL_VALUE), "Labels, for selectors and topologies."),
     "cpu": Key(number(0, 1e6), "Cores, instead of what was measured."),
     "memory": Key(SIZE, "Memory, instead of what was measured."),
-    "fence": Key(Table(_FENCE, _fence), "The device that can cut its power."),
+    "address": Key(text(forms.host), "Where other replicas reach a primary on it.", since=4),
+    "fence": Key(_Devices(), "The device that can cut its power, or a list of them."),
 }
 
 
-@dataclass(frozen=True)
-class _Priorities:
+class _Priorities(Frozen, frozen=True):
     """The shape of a rule's `nodes`: a table of nodes with priorities, or a plain list."""
 
     table = MapOf(NAME, integer())
@@ -130,7 +154,9 @@ def _rule(kind: type[model.Rule]) -> Build:
 
 _ANY_RULE = {
     "resources": Key(
-        ListOf(NAME, '["web", "db"]', filled=True, unique=True), "The resources and groups that it covers.", '["web"]'
+        ListOf(REFERENCE, '["web", "db"]', filled=True, unique=True),
+        "The resources and groups that it covers.",
+        '["web"]',
     ),
     "enabled": Key(BOOLEAN, "A rule that is not enabled has no effect."),
 }

@@ -4,11 +4,12 @@ from typing import Any
 
 from hacore.config import node
 from hacore.config.mistakes import Findings, Path, Wrong
-from hacore.config.schema.resources import CommandShape
 from hacore.config.syntax import forms
+from hacore.config.syntax.commands import CommandShape
 from hacore.config.syntax.scalars import BOOLEAN, NAME, duration, integer, text
 from hacore.config.syntax.shapes import Key, ListOf, Scalar, Table, record
 
+_UNITS_RUN_DIR = "/run/hacrm"
 _FILE = text(forms.filled)
 _LISTEN = Key(text(forms.host_and_port), "The address and port to listen on.", '"192.0.2.1:7946"')
 
@@ -57,6 +58,25 @@ def _mqtt(values: dict[str, Any], written: dict[str, Any], path: Path, found: Fi
     return mqtt
 
 
+def _file(values: dict[str, Any], written: dict[str, Any], path: Path, found: Findings) -> dict[str, Any]:
+    if (two_hosts := values.get("two_hosts")) is None:
+        return values
+    if "peers" not in written:
+        found.missing(("peers",), "two hosts hear each other through it; add [peers], with listen and key_file")
+    if (store := values.get("store")) is not None and len(store.endpoints) != 1:
+        fix = "list only the member on this host, since the other one's data may be out of date"
+        found.error(("store", "endpoints"), "each of two hosts uses its own etcd member", fix)
+    if values.get("run_dir", _UNITS_RUN_DIR).rstrip("/") != _UNITS_RUN_DIR:
+        found.error(
+            ("run_dir",), f"with two hosts, etcd's unit reads its settings from {_UNITS_RUN_DIR}", "remove this"
+        )
+    if two_hosts.other == values.get("name"):
+        found.error(("two_hosts", "other"), "this is this host's own name", "name the other host")
+    if (peers := values.get("peers")) is not None and two_hosts.address == peers.listen:
+        found.error(("two_hosts", "address"), "this is this host's own address", "give the other host's peers.listen")
+    return values
+
+
 def _cluster(value: object) -> object:
     if isinstance(value, dict):
         raise Wrong("here this is the cluster's name", "the table [cluster] belongs in cluster.toml")
@@ -83,6 +103,11 @@ _PEERS = {
     "listen": _LISTEN,
     "key_file": Key(_FILE, "The key that all hosts share.", '"/etc/hacrm/peers.key"'),
 }
+_TWO_HOSTS = {
+    "other": Key(NAME, "The other host's name.", '"node2"'),
+    "address": Key(text(forms.host_and_port), "The other host's peers.listen.", '"192.0.2.2:7946"'),
+    "etcd_data": Key(text(forms.absolute), "The folder for the data of this host's etcd member."),
+}
 _MQTT = {
     "url": Key(text(forms.mqtt_url), "The broker; mqtts:// for TLS.", '"mqtt://192.0.2.9:1883"'),
     "username": Key(text(forms.filled), "The user at the broker."),
@@ -104,7 +129,7 @@ FILE = Table(
         "state_dir": Key(_FILE, "A folder that survives a reboot."),
         "run_dir": Key(_FILE, "A folder that does not."),
         "mac": Key(text(forms.mac), "By default, that of the interface that reaches etcd."),
-        "max_workers": Key(integer(1, 10_000), "Starts and stops under way at once."),
+        "max_workers": Key(integer(1, 10_000), "Starts under way at once, and as many restarts and stops."),
         "sync_files": Key(BOOLEAN, "Whether the local files follow the committed config."),
         "store": Key(
             Table(_STORE, _store, _TOO_LATE),
@@ -113,10 +138,11 @@ FILE = Table(
         ),
         "watchdog": Key(Table(_WATCHDOG, _watchdog, _TOO_LATE), "What resets this host."),
         "peers": Key(Table(_PEERS, _peers), "The channel for riding out a store outage."),
+        "two_hosts": Key(Table(_TWO_HOSTS, record(node.TwoHostsConfig)), "For two hosts with no witness."),
         "mqtt": Key(Table(_MQTT, _mqtt, {"password": "use password_file"}), "Events and metrics."),
         "http": Key(Table({"listen": _LISTEN}, record(node.HttpConfig)), "Read-only status and metrics."),
         "notify": Key(Table(_NOTIFY, record(node.NotifyConfig)), "A command to run on events."),
     },
-    record(dict),
+    _file,
     dict.fromkeys(("nodes", "resources", "rules", "groups"), "it belongs in cluster.toml"),
 )

@@ -21,10 +21,11 @@ _RETRY_BYTES = 4 * 2**20  # The retries together parse at most this much text.
 _PROSE = re.compile(rf"{STRING}|#.*")
 _DOTS = re.compile(rf"\.(?:[^.\n=,]*+\.){{{MAX_NESTING}}}")
 _BRACKET = re.compile(r"[\[\]{}]")
+_NO_BRACKETS = bytes(byte for byte in range(256) if byte not in b"[]{}")
 _STEPS = {"[": 1, "{": 1, "]": -1, "}": -1}
 _HEADER = re.compile(r"[ \t]*\[[^\n,=]*\][ \t]*(?:#.*)?|\[[A-Za-z].*")
 _UNQUOTED_TABLE = re.compile(
-    r"\s*\[\s*((?:groups\.[\w-]+\.members)|\w+)\.([\w.-]*:[\w.:-]*?)(\.check|\.env|\.params)?\s*\]"
+    r"\s*\[\s*((?:groups\.[\w-]+\.members)|\w+)\.([\w.-]*:[\w.:-]*?)(\.check|\.node_check|\.env|\.params)?\s*\]"
 )
 _KEY_PART = re.compile(r"[\w.:/-]")
 
@@ -112,7 +113,7 @@ def _past_limits(name: str, text: str) -> Mistake | None:
     if len(text) > MAX_BYTES:
         return too_large(name)
     bare = _PROSE.sub("", text)
-    depths = accumulate(map(_STEPS.__getitem__, _BRACKET.findall(bare)))
+    depths = accumulate(map(_STEPS.__getitem__, bare.encode(errors="ignore").translate(None, _NO_BRACKETS).decode()))
     if max(depths, default=0) <= MAX_NESTING and not _DOTS.search(bare):
         return None
     bare = _PROSE.sub(lambda match: "\n" * match[0].count("\n"), text)

@@ -5,7 +5,6 @@ Each form returns the text as the model holds it, or raises Wrong.
 
 import ipaddress
 import re
-from difflib import get_close_matches
 from urllib.parse import SplitResult, urlsplit
 
 from hacore.config.mistakes import Wrong, show
@@ -58,6 +57,8 @@ def unit(value: str) -> str:
     if dot and kind in ("scope", "slice", "device"):
         raise Wrong(f"a {kind} unit cannot be started and stopped as a resource", "name a service, mount or target")
     if not dot or kind not in _UNIT_KINDS:
+        from difflib import get_close_matches
+
         if dot and (near := get_close_matches(kind, _UNIT_KINDS, 1, 0.8)):
             fix = f"did you mean {show(f'{stem}.{near[0]}')}? If not, add .service"
             raise Wrong(f"{show(value)} ends in no kind of unit", fix)
@@ -81,6 +82,12 @@ def address(value: str) -> str:
     if edge or ip.is_multicast or ip.is_unspecified or not network.prefixlen:
         raise Wrong(f"{show(value)} cannot be a host's address", "use a free address inside the subnet")
     return parsed.with_prefixlen
+
+
+def host(value: str) -> str:
+    if not _is_host(f"[{value}]" if ":" in value else value):
+        raise Wrong(f"{show(value)} is not an address or a host's name", 'write it like "192.0.2.1", with no port')
+    return value
 
 
 def host_and_port(value: str) -> str:

@@ -3,9 +3,12 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
+
+from msgspec.structs import replace
 
 from hacore.config.mistakes import Findings, Path, Wrong, listed, show, spell, suggest
+from hacore.frozen import Frozen
 
 Schema = dict[str, Any]
 
@@ -17,8 +20,7 @@ class Shape(Protocol):
     def schema(self) -> Schema: ...
 
 
-@dataclass(frozen=True)
-class Scalar:
+class Scalar(Frozen, frozen=True):
     """The shape of a single value."""
 
     convert: Callable[[Any], Any]  # It returns the value as the model holds it, or raises Wrong.
@@ -35,8 +37,7 @@ class Scalar:
         return dict(self.described)
 
 
-@dataclass(frozen=True)
-class ListOf:
+class ListOf(Frozen, frozen=True):
     """The shape of a list. If one item cannot be used, neither can the list."""
 
     item: Shape
@@ -71,8 +72,7 @@ class ListOf:
         return {"anyOf": [self.item.schema(), array]} if self.or_one else array
 
 
-@dataclass(frozen=True)
-class MapOf:
+class MapOf(Frozen, frozen=True):
     """A table whose keys the user chooses. Entries that cannot be used are left out."""
 
     name: Scalar
@@ -82,10 +82,11 @@ class MapOf:
         if not _is_table(value, path, found):
             return None
         entries = {}
+        known = self.item.keys.keys() if isinstance(self.item, Table | Tagged) else set[str]()
         for name, item in value.items():
             here = (*path, name)
             self.name.read(name, here, found)
-            if isinstance(item, dict) and (dotted := self._dotted(item)):
+            if isinstance(item, dict) and not item.keys() <= known and (dotted := self._dotted(item)):
                 for rest in dotted:
                     whole = ".".join((name, *rest))
                     found.error((*here, *rest), 'a name with "." needs quotes', f"write {spell((*path, whole))}")
@@ -101,8 +102,6 @@ class MapOf:
         if not isinstance(self.item, Table | Tagged):
             return [_descend((key,), each, {}) for key, each in item.items()]
         known, dotted = self.item.keys, []
-        if item.keys() <= known.keys():
-            return []
         for key, each in item.items():
             if key not in known and isinstance(each, dict):
                 rest = _descend((key,), each, known)
@@ -117,7 +116,7 @@ class MapOf:
         return {"type": "object", "propertyNames": self.name.schema(), "additionalProperties": self.item.schema()}
 
 
-class Key(NamedTuple):
+class Key(Frozen, frozen=True):
     """One key of a `Table`. `about` is its description in the JSON Schema."""
 
     shape: Shape
@@ -151,21 +150,22 @@ class Table:
         object.__setattr__(self, "required", {name: key.required for name, key in self.keys.items() if key.required})
 
     def read(self, value: Any, path: Path, found: Findings) -> Any:
-        if not _is_table(value, path, found):
+        if type(value) is not dict and not _is_table(value, path, found):
             return None
         values = {}
         for name, item in value.items():
             if (key := self.keys.get(name)) is None:
                 self._unknown(name, path, found)
                 continue
+            shape = key.shape
             if key.since not in found.needs:
                 found.needs[key.since] = (*path, name)
-            if type(key.shape) is Scalar:  # most are, and this saves a call and a path for each
+            if type(shape) is Scalar:  # most are, and this saves a call and a path for each
                 try:
-                    values[name] = key.shape.convert(item)
+                    values[name] = shape.convert(item)
                 except Wrong as wrong:
                     found.error((*path, name), wrong.message, wrong.fix)
-            elif (read := key.shape.read(item, (*path, name), found)) is not None:
+            elif (read := shape.read(item, (*path, name), found)) is not None:
                 values[name] = read
         if len(values) == len(value) and value.keys() >= self.required.keys():
             return self.build(values, value, path, found)
@@ -192,7 +192,7 @@ class Tagged:
         self.keys = {name: key for table in kinds.values() for name, key in table.keys.items()}
         self.keys["type"] = Key(one_of(list(kinds)), "Which kind this is.", " or ".join(map(show, kinds)))
         self.kinds = {kind: self._tagged(kind, kinds) for kind in kinds}
-        optional = {name: key if name == "type" else key._replace(required="") for name, key in self.keys.items()}
+        optional = {name: key if name == "type" else replace(key, required="") for name, key in self.keys.items()}
         self._untyped = Table(optional, lambda *_: None)
 
     def _tagged(self, kind: str, kinds: Mapping[str, Table]) -> Table:

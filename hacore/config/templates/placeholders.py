@@ -1,6 +1,5 @@
 """Placeholders in a group's templates, and how a value is escaped for where it goes."""
 
-import html
 import ipaddress
 import re
 from collections.abc import Callable, Mapping
@@ -31,6 +30,8 @@ def plain(value: str, before: str) -> str:
 
 
 def in_xml(value: str, before: str) -> str:
+    import html  # It brings a large table, which every command would otherwise load.
+
     return html.escape(value)
 
 

@@ -44,8 +44,10 @@ def render(name: str, group: Group, index: int, values: Mapping[str, str]) -> tu
             uid=f"{template.uid}-{index}" if template.uid else "",
             run=_filled(template.run, known),
             check=_filled(template.check, known),
+            node_check=template.node_check and _filled(template.node_check, known),
             after=tuple(inside.get(each, each) for each in template.after),
             requires=tuple(inside.get(each, each) for each in template.requires),
+            beside=tuple(inside.get(each, each) for each in template.beside),
         )
         for member, template in group.members.items()
     )
@@ -63,7 +65,10 @@ def render_in_order(name: str, group: Group, index: int) -> tuple[Resource, ...]
 
 def texts_of(resource: Resource) -> Iterator[tuple[Path, str]]:
     """Yields every text that may hold placeholders, with its key."""
-    for prefix, part in (((), resource.run), (("check",), resource.check)):
+    parts: dict[Path, Run | Check] = {(): resource.run, ("check",): resource.check}
+    if resource.node_check is not None:
+        parts["node_check",] = resource.node_check
+    for prefix, part in parts.items():
         for key in part.__struct_fields__:
             value = getattr(part, key)
             if isinstance(value, str):

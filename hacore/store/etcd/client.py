@@ -21,10 +21,10 @@ class EtcdRefused(StoreError):
 class Client:
     """One process's connection to etcd. All of its calls and watches share one gateway and one choice of endpoint."""
 
-    def __init__(self, config: StoreConfig, cluster: str) -> None:
+    def __init__(self, config: StoreConfig, cluster: str, own_member: bool = False) -> None:
         self.root = f"/hacrm/{cluster}/"
         self.gateway = Gateway(config)
-        self.endpoints = Endpoints(self.gateway, config.endpoints, self.root)
+        self.endpoints = Endpoints(self.gateway, config.endpoints, self.root, own_member)
 
     async def ask(self, method: str, request: wire.Request, kind: type[T], timeout: float) -> T:
         """Makes a call that is safe to repeat. It moves on from an endpoint that fails or falls silent."""

@@ -28,6 +28,9 @@ PROBE_TIMEOUT = 1.0
 SEARCH_TIME = 3.0  # After this long a search starts again, and includes the endpoints that refused.
 LOOK = 0.25
 LOCAL_RECHECK = 10.0  # This often, a link to a remote member checks whether the host's own member is back.
+RESTART_TIME = 0.5  # The member of one of two hosts may refuse connections for this long while `hacrm` restarts it.
+RESTART_RETRY = 0.03
+_LEARNER = "rpc not supported for learner"
 
 Causes = dict[str, str]  # This maps each endpoint's URL to why it did not serve.
 
@@ -47,8 +50,9 @@ class EndpointState:
 class Endpoints:
     """Holds the current link, and searches for a new one when it is dropped. There is at most one of each at a time."""
 
-    def __init__(self, gateway: Gateway, urls: Sequence[str], root: str) -> None:
+    def __init__(self, gateway: Gateway, urls: Sequence[str], root: str, own_member: bool = False) -> None:
         self._gateway = gateway
+        self.own_member = own_member
         self._probe_key = root.encode()
         self.urls = tuple(dict.fromkeys(url.rstrip("/") for url in urls))
         self._local = next((url for url in self.urls if is_local(url)), None)
@@ -121,7 +125,8 @@ class Endpoints:
             if url in causes:
                 by_cause.setdefault(causes[url], []).append(url)
         parts = [f"{', '.join(urls)}: {cause}" for cause, urls in by_cause.items()]
-        return StoreError(f"cannot reach etcd at {'; at '.join(parts) or ', '.join(self.urls)}")
+        text = f"cannot reach etcd at {'; at '.join(parts) or ', '.join(self.urls)}"
+        return _own_member_is_away(text) if self.own_member else StoreError(text)
 
     async def close(self) -> None:
         if self._link is not None:
@@ -159,6 +164,7 @@ class Endpoints:
         await asyncio.sleep(delay)
         causes.setdefault(url, "no answer")
         broken, patience = 0, PROBE_TIMEOUT
+        refusals_left = round(RESTART_TIME / RESTART_RETRY) if self.own_member else 0
         while broken <= STALE_CONNECTIONS:
             began = _now()
             try:
@@ -167,6 +173,9 @@ class Endpoints:
                 causes[url] = str(failed)
                 if failed.failure is FailureKind.BROKEN:
                     broken += 1
+                elif failed.failure is FailureKind.UNSENT and refusals_left:
+                    refusals_left -= 1
+                    await asyncio.sleep(RESTART_RETRY)
                 elif failed.failure is not FailureKind.BUSY:
                     break
                 elif _now() - began >= patience:
@@ -201,6 +210,18 @@ class Endpoints:
             await self.probe(self._local, LOOK)
             self.drop(link, "this host's own member is back")
             self._order.sort(key=lambda url: url != self._local)
+
+
+def _own_member_is_away(text: str) -> StoreError:
+    if _LEARNER in text:
+        text = text.replace(
+            _LEARNER, "this host's member is still copying the other host's data, and serves after that"
+        )
+    else:
+        text += "; this host's member serves only with the other host's, or once hacrm has made it the only one"
+    error = StoreError(f"{text} (see: hactl status)")
+    error.retry_after = RETRY
+    return error
 
 
 def is_local(url: str) -> bool:

@@ -15,8 +15,9 @@ from hacore.store.etcd.watch import Watch
 class EtcdStore:
     """The `Store` of one cluster, which keeps its keys under /hacrm/CLUSTER/ in etcd."""
 
-    def __init__(self, config: StoreConfig, cluster: str = "default") -> None:
-        self.client = Client(config, cluster)
+    def __init__(self, config: StoreConfig, cluster: str = "default", *, own_member: bool = False) -> None:
+        """`own_member` says that the only endpoint is the member of one of two hosts, which `hacrm` restarts."""
+        self.client = Client(config, cluster, own_member)
         self._root = self.client.root
         self._upkeep = Upkeep(self.client)
 

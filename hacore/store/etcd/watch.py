@@ -24,6 +24,7 @@ class Watch:
         self._after = after
         self._newest = after  # The store is known to have reached this revision.
         self._cluster_id: int | None = None
+        self._member_id: int | None = None
 
     async def batches(self) -> AsyncGenerator[Batch, None]:
         while True:
@@ -75,7 +76,9 @@ class Watch:
         check_resumable(self._newest, 0, header.revision)
         if self._cluster_id not in (None, header.cluster_id):
             raise StoreError("the store was replaced: its endpoints now belong to another etcd cluster")
-        self._cluster_id, self._newest = header.cluster_id, header.revision
+        if self._endpoints.own_member and self._member_id not in (None, header.member_id):
+            raise StoreError("this host's etcd member now runs on a new copy of the other host's data")
+        self._cluster_id, self._member_id, self._newest = header.cluster_id, header.member_id, header.revision
 
     def _take(self, link: EndpointState, reply: wire.WatchReply) -> Batch | None:
         """Returns the message's new changes, if any. They are whole commits, since we do not ask for fragments."""

@@ -11,7 +11,7 @@ from hacore.frozen import Frozen
 from hacore.records.groups import Instance, Phase
 from hacrm.decide.cluster.hold import holding_back
 from hacrm.decide.draft import Draft
-from hacrm.decide.groups import review
+from hacrm.decide.groups import instances, review
 
 SAMPLES_PER_WINDOW = 10
 TICK = 1.0  # Every group samples on a multiple of this, so any number of groups share the same rounds.
@@ -71,7 +71,9 @@ def _judge(draft: Draft, name: str, group: Group, rule: Autoscale, window: Windo
     if _beyond(mean, rule.above) > 0 and record.count < group.max:
         size, bound = min(record.count + rule.step, group.max), f"above {rule.above:.10g}"
     elif _beyond(mean, rule.below) < 0 and record.count > group.min and all(each.whole for each in window):
-        size, bound = max(record.count - rule.step, group.min), f"below {rule.below:.10g}"
+        size, bound = max(record.count - rule.step, group.min, _ignored(draft, name)), f"below {rule.below:.10g}"
+        if size >= record.count:
+            return window
     else:
         return window
     value = f"{round(mean, 4) if abs(mean) < 1000 else round(mean):.10g}"
@@ -79,6 +81,12 @@ def _judge(draft: Draft, name: str, group: Group, rule: Autoscale, window: Windo
     draft.tell("autoscale", f"{name} goes from {record.count} to {size} instances: {cause}")
     review.resize(draft, name, group, size)
     return ()
+
+
+def _ignored(draft: Draft, name: str) -> int:
+    """Counts the instances with an ignored member. A scale-in takes them last, and only an operator's takes them."""
+    staying = review.InstanceIndex(draft).staying(name).values()
+    return sum(any(instances.is_ignored(draft, member) for member in each.members) for each in staying)
 
 
 def _beyond(mean: float, bound: float) -> float:

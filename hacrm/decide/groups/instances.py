@@ -13,7 +13,8 @@ from hacore.store.limits import too_large
 from hacrm.decide.cluster.hold import holding_back
 from hacrm.decide.draft import Draft
 from hacrm.decide.resource import dependencies
-from hacrm.decide.resource.causes import Condition
+from hacrm.decide.resource.causes import Cause, Condition
+from hacrm.decide.resource.edits import is_outdated
 
 TRIAL = 2.0  # A process without a check is up as soon as it is spawned, even if it exits at once.
 
@@ -81,7 +82,8 @@ def _start_order(members: Sequence[Resource]) -> list[str]:
 def is_up(draft: Draft, instance: Instance) -> bool:
     """Whether every member that should run does so, as it is defined now."""
     return _is_taken_up(draft, instance) and all(
-        draft.own_wanted(member.name) is not Wanted.STARTED or dependencies.is_up(draft, member.name)
+        draft.own_wanted(member.name) is not Wanted.STARTED
+        or (dependencies.is_up(draft, member.name) and not is_outdated(draft, member))
         for member in instance.members
     )
 
@@ -111,13 +113,19 @@ def failure_of(draft: Draft, instance: Instance, conditions: Mapping[str, Condit
         return ""
     names = [member.name for member in instance.members]
     for name in names:
-        if (failures := draft.record(name).failures).given_up:
+        if (failures := draft.record(name).failures).given_up or failures.retries:
             return f"{name} failed on {failures.nodes[-1].node}: {failures.nodes[-1].detail}"
+    if is_up(draft, instance):
+        return ""
     if stuck := stuck_member(draft, names):
         return stuck
     if _room_may_appear(draft) or any(name not in conditions or conditions[name].unsettled for name in names):
         return ""
-    waiting = (name for name in names if conditions[name].state is ResourceState.WAITING)
+    waiting = (
+        name
+        for name in names
+        if conditions[name].state is ResourceState.WAITING or conditions[name].cause is Cause.EDIT_WAITS
+    )
     return next((f"{name}: {draft.record(name).status.reason}" for name in waiting), "")
 
 

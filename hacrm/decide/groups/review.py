@@ -218,7 +218,7 @@ class _Review:
         self._instance_index.put(self._name, index, replace(instance, phase=Phase.LIVE))
 
     def _failure_of(self, instance: Instance) -> str:
-        return "" if instance.uid in self._trials else instances.failure_of(self._draft, instance, self._conditions)
+        return instances.failure_of(self._draft, instance, self._conditions)
 
     def _confirm_new(self) -> None:
         draft, name = self._draft, self._name

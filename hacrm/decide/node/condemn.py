@@ -17,10 +17,10 @@ def condemn_nodes(draft: Draft, stuck: Iterable[str]) -> None:
         copy.node
         for name in stuck
         for copy in draft.copies(name)
-        if copy.status is Status.STOP_FAILED
+        if copy.status is Status.STOP_FAILED and not draft.is_harmless(copy.order)
         if (draft.resource(name) or copy.order.resource).on_stop_failure is OnStopFailure.FENCE
     }
-    for node in draft.node_names():
+    for node in [each for each in draft.node_names() if each in doomed or draft.node(each).condemned]:
         lock, record = draft.live_lock(node), draft.node(node)
         if lock is None or node not in doomed or draft.directive.disarmed:
             draft.change_node(node, spared)

@@ -22,8 +22,8 @@ def limits(draft: Draft) -> dict[str, float]:
 
 def outlasts_the_wait(draft: Draft, node: str) -> bool:
     """Whether the node's promise is longer than that wait. Such a node is given nothing to run."""
-    lock, limit = draft.live_lock(node), draft.directive.newcomers.get(node)
-    return lock is not None and limit is not None and (lock.terms.promise or 0.0) > limit
+    limit = draft.directive.newcomers.get(node)
+    return limit is not None and (lock := draft.live_lock(node)) is not None and (lock.terms.promise or 0.0) > limit
 
 
 def absent_writers(draft: Draft, node: str) -> list[str]:
@@ -37,7 +37,10 @@ def owners(draft: Draft) -> list[str]:
     return [
         node
         for node in draft.directive.newcomers
-        if any(draft.orders(name)[node].action is not Action.WATCH for name in draft.owned_by(node))
+        if any(
+            (order := draft.orders(name)[node]).action is not Action.WATCH and order.resource.exclusive
+            for name in draft.owned_by(node)
+        )
     ]
 
 

@@ -6,6 +6,7 @@ from hacore.records import keys
 from hacore.records.events import Level
 from hacore.records.locks import Ending, Leaving, Lock
 from hacore.records.nodes import NodeState
+from hacore.records.orders import Action
 from hacrm.decide.draft import Draft
 from hacrm.decide.facts import Facts
 from hacrm.decide.node.transitions import (
@@ -45,7 +46,11 @@ def review_node(draft: Draft, name: str, facts: Facts) -> None:
     _tell_reset(draft, name)
     _review_clone(draft, name)
     _review_fence(draft, name, facts)
-    if lock is not None and state is NodeState.UNKNOWN and lock.terms.promise is None and _frees_nothing(draft, name):
+    if lock is None or state is not NodeState.UNKNOWN or lock.terms.promise is not None:
+        return
+    if lock.terms.by_fence and (name not in facts.lapsed or _is_to_be_fenced(draft, name)):
+        return
+    if _frees_nothing(draft, name):
         draft.ended_locks[name] = replace(lock, ended=Ending.EXPIRED)
 
 
@@ -61,6 +66,8 @@ def _state_of(draft: Draft, name: str, *, silent: bool) -> tuple[NodeState, str]
         return NodeState.OFFLINE, "it holds no lock"
     if lock.ended is Ending.EXPIRED and lock.terms.promise is None:
         return NodeState.OFFLINE, "it went silent, and owned nothing"
+    if lock.ended is Ending.REBOOTED:
+        return NodeState.OFFLINE, "it has booted again"
     if lock.ended is not None:
         return NodeState.OFFLINE, ENDINGS.get(lock.ended) or DEPARTURES[lock.leaving]
     if silent or lock.fence_mark is not None or lock.generation != draft.manager_state.generation:
@@ -75,11 +82,17 @@ def _state_of(draft: Draft, name: str, *, silent: bool) -> tuple[NodeState, str]
 
 def _awaited(draft: Draft, name: str, lock: Lock) -> str:
     by_hand = f"once you are sure that it is off, run `hactl node confirm-off {name}`"
+    if lock.terms.by_fence:
+        return f"waiting for it to come back or be fenced; {by_hand}"
     if lock.terms.promise is None:
         return f"it made no promise, so time frees nothing; {by_hand}"
-    listed = lock.terms.managers
+    listed = lock.terms.grantors
     if listed and not any(_may_be_up(draft, manager) for manager in listed):
-        return f"only the managers on {', '.join(listed)} may end its epoch, and they are gone; {by_hand}"
+        managers = f"the managers on {', '.join(listed)}"
+        if (limit := lock.terms.limit) is None:
+            return f"only {managers} may end its epoch, and they are gone; {by_hand}"
+        longer = f"the wait is {limit:g}s longer than its promise"
+        return f"{managers} are gone, and may be granting it time, so {longer}; {by_hand}"
     promise = f"its promise, {lock.terms.promise:.1f}s after its last heartbeat"
     return f"waiting for its fence, or for {promise}" if lock.fence_mark is not None else f"waiting for {promise}"
 
@@ -101,6 +114,12 @@ def _frees_nothing(draft: Draft, name: str) -> bool:
     return all(orders[name].unprotected for orders in draft.state.orders.values() if name in orders)
 
 
+def _is_to_be_fenced(draft: Draft, name: str) -> bool:
+    """No node is fenced once its epoch has ended, and only a fence may settle a migration to it."""
+    orders = (each[name] for each in draft.state.orders.values() if name in each)
+    return any(order.action is not Action.WATCH and order.resource.exclusive for order in orders)
+
+
 def _tell_reset(draft: Draft, name: str) -> None:
     enrolment = draft.state.enrolments.get(name)
     if enrolment is not None and enrolment.last_reset and enrolment.boot != draft.node(name).told_boot:
@@ -116,7 +135,7 @@ def _review_clone(draft: Draft, name: str) -> None:
             draft.tell("clone", text, Level.WARNING, node=name)
         draft.change_node(name, clone_seen, text, draft.now)
         draft.other_records[keys.CLONES + name] = None
-    else:
+    elif draft.node(name).clone:
         draft.change_node(name, clone_not_seen, draft.now)
 
 
@@ -132,5 +151,5 @@ def _review_fence(draft: Draft, name: str, facts: Facts) -> None:
         draft.change_node(name, fence_request_over)
 
 
-def ask_for_fence(draft: Draft, name: str, epoch: str) -> None:
-    draft.change_node(name, fence_requested, epoch, draft.manager_state.step + 1)
+def ask_for_fence(draft: Draft, name: str, epoch: str, level: int | None = None) -> None:
+    draft.change_node(name, fence_requested, epoch, draft.manager_state.step + 1, level)

@@ -28,12 +28,12 @@ def fence_device_used(node: NodeRecord, problem: str) -> NodeRecord:
     return replace(node, fence_problem=problem)
 
 
-def fence_requested(node: NodeRecord, epoch: str, step: int) -> NodeRecord:
-    return replace(node, fence=epoch, fence_since=step)
+def fence_requested(node: NodeRecord, epoch: str, step: int, level: int | None = None) -> NodeRecord:
+    return replace(node, fence=epoch, fence_since=step, fence_level=level)
 
 
 def fence_request_over(node: NodeRecord) -> NodeRecord:
-    return replace(node, fence=None)
+    return replace(node, fence=None, fence_level=None)
 
 
 def condemned(node: NodeRecord) -> NodeRecord:

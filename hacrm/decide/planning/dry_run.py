@@ -68,7 +68,8 @@ def due_stops(state: State, leaving: Collection[str]) -> dict[str, str]:
     for name in leaving:
         draft.change_placement(name, target_set, None, "")
     review_stops(draft, leaving)
-    return {name: draft.record(name).stop.reason for name in state.orders if draft.record(name).stop.due}
+    records = state.resources | draft.changed_records
+    return {name: record.stop.reason for name, record in records.items() if record.stop.reason and name in state.orders}
 
 
 class _Rounds:
@@ -82,16 +83,19 @@ class _Rounds:
         self._claims = Claims()
         self._left_running: dict[str, str] = {}
         self._stopped: dict[str, str] = {}
-        self._names = {name for name, record in state.resources.items() if record.stop.due}
+        self._names = {name for name, record in state.resources.items() if record.stop.reason}
         self._names.update(
-            name for name, orders in state.orders.items() if any(o.action is not Action.START for o in orders.values())
+            name for name, orders in state.orders.items() for each in orders.values() if each.action is not Action.START
         )
 
     def next_round(self) -> bool:
         """Returns whether the round changed anything."""
         state, draft = self._state, Draft(self._state, self._now)
-        known = {**draft.catalog.resources, **state.orders}
-        self._names.update(name for name in known if self._is_touched(draft, name))
+        resources = draft.catalog.resources
+        known = {**resources, **state.orders}
+        if resources is not self._before:
+            self._names.update(name for name in known if resources.get(name) != self._before.get(name))
+        self._names.update(name for name in known if draft.wanted(name) is not Wanted.STARTED)
         if self._names:  # Otherwise nothing is leaving or ignored, so no claim can be in the way.
             for name in {*state.orders, *self._claims.held}:
                 self._claims.note(draft, name)
@@ -106,18 +110,17 @@ class _Rounds:
 
     def result(self) -> DryRun:
         draft, problem = Draft(self._state, self._now), problem_of(self._state, self._now)
-        adopted, blocked = {}, {}
+        heirs = {name: heir.name for name in draft.catalog.replicas if (heir := draft.heir_of(name))}
+        adopted, blocked = {heir: min(draft.orders(name)) for name, heir in heirs.items()}, {}
         for name, resource in draft.catalog.resources.items():
             main = draft.main(name) if name in self._names else None
             if main is not None and main.action is Action.ADOPT and main.order.id >= self._first_order:
                 adopted[name] = main.node
-            elif why := self._why_blocked(draft, resource):
+            elif name not in self._state.orders and (why := self._why_blocked(draft, resource)):
                 blocked[name] = why
-        workloads = tuple(workload for workload in problem.workloads if workload.name not in blocked)
-        return DryRun(replace(problem, workloads=workloads), adopted, self._left_running, self._stopped, blocked)
-
-    def _is_touched(self, draft: Draft, name: str) -> bool:
-        return draft.resource(name) != self._before.get(name) or draft.wanted(name) is not Wanted.STARTED
+        if left_out := {*blocked, *heirs}:
+            problem = replace(problem, workloads=tuple(each for each in problem.workloads if each.name not in left_out))
+        return DryRun(problem, adopted, self._left_running, self._stopped, blocked)
 
     def _observe(self, draft: Draft, names: Iterable[str]) -> None:
         node_infos = node_infos_of(draft)
@@ -161,10 +164,12 @@ class _Rounds:
                 reports[name] = {**reports.get(name, {}), copy.node: report}
 
     def _why_blocked(self, draft: Draft, resource: Resource) -> str:
-        if draft.orders(resource.name) or draft.wanted(resource.name) is not Wanted.STARTED:
+        if draft.wanted(resource.name) is not Wanted.STARTED:
             return ""
         rival = self._claims.rival_of(draft, resource)
-        if rival is not None and (draft.is_left_running(rival.name) or draft.stuck(rival.name)):
+        if rival is None or draft.heir_of(rival.name):
+            return ""
+        if draft.is_left_running(rival.name) or draft.stuck(rival.name):
             return f"{rival.name} has to stop first: {rival.why}"
         return ""
 

@@ -1,5 +1,6 @@
 """The nodes, as placement sees them."""
 
+from hacore.cluster.attributes import labels_in_rules
 from hacore.config.model import NodeEntry, ShutdownPolicy
 from hacore.records.locks import Leaving, Lock
 from hacore.records.nodes import NodeState, Removal
@@ -7,6 +8,8 @@ from hacrm.decide.draft import Draft
 from hacrm.decide.node import newcomers
 from hacrm.decide.node.states import watchdog_problem
 from hacrm.placement.model import Access, NodeInfo
+
+NO_WATCHDOG = "has no working watchdog"
 
 
 def node_infos_of(draft: Draft) -> dict[str, NodeInfo]:
@@ -16,16 +19,22 @@ def node_infos_of(draft: Draft) -> dict[str, NodeInfo]:
 def _node_info_of(draft: Draft, name: str) -> NodeInfo:
     entry = draft.state.config.nodes.get(name, NodeEntry())
     enrolment, probed = draft.state.enrolments.get(name), draft.state.probe_rounds.get(name)
-    access, why = _access(draft, name)
+    (access, why), record, closing = _access(draft, name), draft.node(name), must_empty(draft, name)
+    impaired = access is not Access.OPEN and draft.live_lock(name) is not None
     return NodeInfo(
         name,
         access,
         why,
-        labels=entry.labels,
+        labels=labels_in_rules(draft.state, name),
         cpu=entry.cpu if entry.cpu is not None else enrolment.cpu if enrolment else 0.0,
         memory=entry.memory if entry.memory is not None else enrolment.memory if enrolment else 0,
         unfit=probed.unfit if probed else {},
-        closing=must_empty(draft, name),
+        wavering=probed.wavering if probed else (),
+        newly_fit=probed.newly_fit if probed else (),
+        closing=closing,
+        faulty=impaired and not (closing or record.maintenance or record.removal),
+        promised=draft.has_promised(name) and not newcomers.outlasts_the_wait(draft, name),
+        unwatched=why == NO_WATCHDOG,
     )
 
 
@@ -44,8 +53,8 @@ def _access(draft: Draft, name: str) -> tuple[Access, str]:
     if record.maintenance:
         return Access.DRAINING, "is in maintenance"
     if watchdog_problem(draft, name):
-        return Access.DRAINING, "has no working watchdog"
-    if lock.terms.promise is None:
+        return Access.DRAINING, NO_WATCHDOG
+    if not lock.terms.armed:
         return Access.CLOSED, "is disarmed"
     if newcomers.outlasts_the_wait(draft, name):
         if absent := newcomers.absent_writers(draft, name):

@@ -9,16 +9,17 @@ from hacrm.decide.draft import Draft
 from hacrm.decide.planning.node_infos import must_empty
 from hacrm.decide.planning.problem import assemble, workload_of
 from hacrm.decide.resource import targets
+from hacrm.decide.resource.anchors import anchors_on
+from hacrm.decide.resource.dependencies import unit_of
 from hacrm.decide.resource.transitions.failures import node_changed
 from hacrm.decide.resource.transitions.placement import (
     drained_from,
     home_forgotten,
-    node_cannot_wait,
     step_begun,
     target_set,
 )
 from hacrm.placement.balance import imbalance, rebalance
-from hacrm.placement.model import Access, Mobility, NodeInfo, Plan, Problem, Step, Workload
+from hacrm.placement.model import Access, Mobility, NodeInfo, Plan, Problem, Readiness, Step, Workload
 from hacrm.placement.solver import solve
 
 
@@ -29,18 +30,23 @@ class Planner:
         self.node_infos: Mapping[str, NodeInfo] = {}
         self.workloads: dict[str, Workload] = {}
         self.reasons: Mapping[str, str] = {}
+        self.spare: frozenset[str] = frozenset()
         self.planned: dict[str, str] = {}  # Each of these is to move to that node, and has not begun to.
         self.stale = True
         self._steps: dict[int, Step] = {}  # These steps are not finished.
         self._begun: set[int] = set()
         self._expected: dict[str, str | None] = {}  # Begun steps have sent resources to these nodes.
-        self._partial = False  # The plan has left steps out.
+        self._partial = False  # Once its steps are finished, another plan may do more.
         self._unbalanced_since: float | None = None
         self._balance_checked = False
 
     def see_node_infos(self, node_infos: Mapping[str, NodeInfo]) -> None:
         if node_infos != self.node_infos:
             self.node_infos, self.stale = node_infos, True
+
+    def suspend(self) -> None:
+        """No plan is made for now, and the last one must not stop a replica whose node has come back since."""
+        self.stale, self.spare = True, frozenset()
 
     def see_use(self) -> None:
         self._balance_checked = False
@@ -59,7 +65,9 @@ class Planner:
                 self.stale = True
 
     def _foresaw(self, old: Workload, new: Workload) -> bool:
-        return new.name in self._expected and new.node == self._expected[new.name] and new.avoid == old.avoid
+        if new.name not in self._expected or new.node != self._expected[new.name]:
+            return False
+        return (new.avoid, new.replica, new.limits) == (old.avoid, old.replica, old.limits)
 
     def problem(self, draft: Draft) -> Problem:
         return assemble(draft, self.node_infos, self.workloads.values())
@@ -93,8 +101,6 @@ class Planner:
         self._expected[name] = step.node
         if source is not None and source in self.node_infos and self.node_infos[source].access is Access.DRAINING:
             draft.change_placement(name, drained_from, source)
-            if must_empty(draft, source):
-                draft.change_placement(name, node_cannot_wait)
 
     def _finish_steps(self, draft: Draft) -> None:
         for index in sorted(self._begun):
@@ -109,8 +115,8 @@ class Planner:
         touched = [
             name for name in {**self.reasons, **plan.reasons} if self.reasons.get(name) != plan.reasons.get(name)
         ]
-        touched += self.planned
-        self.stale, self.reasons, self._expected = False, plan.reasons, {}
+        touched += [*self.planned, *sorted(self.spare ^ plan.spare)]
+        self.stale, self.reasons, self.spare, self._expected = False, plan.reasons, plan.spare, {}
         self._steps, self._begun = dict(enumerate(plan.steps)), set()
         stepped = {name for step in plan.steps for name in step.resources}
         self.planned = {}
@@ -122,7 +128,9 @@ class Planner:
                 draft, workload, plan
             ):
                 touched.append(name)
-        self._partial = any(name not in stepped for name in self.planned)
+        # The steps may also leave room for something that has none in this plan.
+        unplaced = any(node is None and name not in plan.spare for name, node in plan.placement.items())
+        self._partial = unplaced or any(name not in stepped for name in self.planned)
         return [*touched, *self.planned]
 
     def _reconcile(self, draft: Draft, workload: Workload, plan: Plan) -> bool:
@@ -131,7 +139,7 @@ class Planner:
         if workload.mobility is Mobility.RESERVED and node != workload.node:
             targets.call_off(draft, name, plan.reasons.get(name, "the plan has changed"))
             return True
-        if workload.mobility is not Mobility.RUNNING or node != workload.node or node is None:
+        if workload.mobility is not Mobility.RUNNING or node != workload.node or node is None or workload.replica:
             return False
         if self.node_infos[node].access is Access.DRAINING and must_empty(draft, node):
             draft.change_placement(
@@ -139,13 +147,27 @@ class Planner:
             )
             draft.change_placement(name, drained_from, node)
             return True
-        if workload.home is not None and (
-            workload.home not in self.node_infos or self.node_infos[workload.home].access is Access.OPEN
-        ):
+        if workload.home is not None and not self._may_yet_return(draft, name, self.node_infos.get(workload.home)):
             # It cannot go back now, and must not do so out of the blue weeks later.
             draft.change_placement(name, home_forgotten)
             return True
         return False
+
+    def _may_yet_return(self, draft: Draft, name: str, home: NodeInfo | None) -> bool:
+        """Whether its home is still away, or has yet to prove fit for its unit, as it has just after a boot."""
+        if home is None or home.access is not Access.OPEN:
+            return home is not None
+        return any(
+            each in home.wavering
+            or each in home.newly_fit
+            or (each in home.unfit and draft.catalog.resources[each].node_check is not None)
+            or any(map(self._is_coming, anchors_on(draft, draft.catalog.resources[each], home.name)))
+            for each in unit_of(draft, name)
+        )
+
+    def _is_coming(self, name: str) -> bool:
+        replica = self.workloads[name].replica if name in self.workloads and name not in self.reasons else None
+        return replica is not None and (replica.readiness is not Readiness.UP or replica.shaky)
 
     def balance(self, draft: Draft) -> tuple[tuple[str, ...], float | None]:
         """Call this only while all is quiet. Returns the resources that it moved, and when to ask again."""

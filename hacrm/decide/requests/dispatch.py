@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from msgspec.structs import replace
 
 from hacore.config.checks.fences import device_flaw
+from hacore.config.mistakes import listed
 from hacore.config.model import Wanted
 from hacore.records import keys
 from hacore.records.locks import Ending, Lock, Terms
@@ -20,7 +21,10 @@ from hacore.records.requests import (
     Maintenance,
     Move,
     NodeCommand,
+    Promote,
+    Reinit,
     RemoveNode,
+    Restart,
     Scale,
     SetArmed,
     SetState,
@@ -32,8 +36,9 @@ from hacrm.decide.groups import review
 from hacrm.decide.node import newcomers
 from hacrm.decide.node.states import ask_for_fence
 from hacrm.decide.planning.planner import Planner
-from hacrm.decide.requests import relocation, removal
+from hacrm.decide.requests import postgres, relocation, removal
 from hacrm.decide.requests.refusal import RequestRefused
+from hacrm.decide.requests.restart import restart
 from hacrm.decide.resource import failures
 from hacrm.decide.resource.transitions.lifetime import wish_made
 from hacrm.decide.resource.wording import REFUSED
@@ -50,6 +55,7 @@ def is_ripe(draft: Draft, command: Command) -> bool:
 
 def answer(draft: Draft, planner: Planner, command: Command) -> Answer:
     try:
+        command = _with_parts(draft, command)
         _check_names(draft, command)
         _check_not_refused(draft, command)
         return _carry_out(draft, planner, command)
@@ -63,9 +69,19 @@ def _carry_out(draft: Draft, planner: Planner, command: Command) -> Answer:
             return _set_state(draft, command)
         case Clear():
             return _clear(draft, command)
+        case Restart():
+            _require_armed(draft)
+            disturbed = restart(draft, planner, command.resources)
+            return Answer(True, f"{_named(command.resources)}: to be restarted", disturbed)
         case Move():
             _require_armed(draft)
             return relocation.move(draft, planner, command)
+        case Promote():
+            _require_armed(draft)
+            return relocation.promote(draft, planner, command)
+        case Reinit():
+            _require_armed(draft)
+            return postgres.reinit(draft, command, {name: planner.reasons[name] for name in planner.spare})
         case Maintenance():
             return relocation.maintain(draft, planner, command)
         case ConfirmOff():
@@ -87,12 +103,26 @@ def _carry_out(draft: Draft, planner: Planner, command: Command) -> Answer:
             return Answer(True, f"the cluster is to {'stop' if command.stopped else 'start'}")
 
 
+def _with_parts(draft: Draft, command: Command) -> Command:
+    """The name of a replicated resource means all its parts. A restart means the replicas that run."""
+    catalog = draft.catalog
+    if isinstance(command, Move) and command.resource in catalog.replicas:
+        raise RequestRefused(f"{command.resource} has replicas, which never move; only a primary role does")
+    if not isinstance(command, SetState | Clear | Restart) or catalog.replicas.keys().isdisjoint(command.resources):
+        return command
+    names: list[str] = []
+    for name in command.resources:
+        running = [each for each in catalog.replicas.get(name, ()) if draft.main(each)]
+        names += running if running and isinstance(command, Restart) else catalog.parts(name)
+    return replace(command, resources=tuple(dict.fromkeys(names)))
+
+
 def _check_names(draft: Draft, command: Command) -> None:
-    resources = command.resources if isinstance(command, SetState | Clear) else ()
+    resources = command.resources if isinstance(command, SetState | Clear | Restart | Reinit) else ()
     known = {*draft.catalog.resources, *(draft.state.resources if isinstance(command, Clear | Forget) else ())}
-    for name in (command.resource,) if isinstance(command, Move | Forget) else resources:
+    for name in (command.resource,) if isinstance(command, Move | Promote | Forget) else resources:
         _check_name("resource", name, known)
-    if isinstance(command, Move | NodeCommand):
+    if isinstance(command, Move | Promote | NodeCommand):
         _check_name("node", command.node, [*draft.node_names(), *draft.manager_state.awaited])
     if isinstance(command, Scale):
         _check_name("group", command.group, list(draft.state.config.groups))
@@ -107,9 +137,9 @@ def _check_name(kind: str, name: str, known: Collection[str]) -> None:
 def _check_not_refused(draft: Draft, command: Command) -> None:
     """Refuses what would have no effect. A wish remains a way out, once there is a record to keep it in."""
     match command:
-        case Move():
+        case Move() | Promote():
             names: Sequence[str] = [command.resource]
-        case Clear():
+        case Clear() | Restart() | Reinit():
             names = command.resources
         case SetState():
             resources = draft.catalog.resources
@@ -176,11 +206,19 @@ def _fence(draft: Draft, command: Fence) -> Answer:
             f"{name} has no fence device: set `fence` under [nodes.{name}] in cluster.toml, "
             f"or switch it off yourself and run `hactl node confirm-off {name}`"
         )
-    if flaw := device_flaw(entry.fence):
-        raise RequestRefused(f"{flaw}. Switch {name} off yourself, and run `hactl node confirm-off {name}`")
+    levels = sorted({each.level for each in entry.devices})
+    if command.level not in (None, *levels):
+        choices = listed([f"`--level {each}`" for each in levels], "or")
+        raise RequestRefused(f"{name} has no fence device of level {command.level}: use {choices}, or leave it out")
+    asked = [each for each in entry.devices if command.level in (None, each.level)]
+    flaws = {each.level: flaw for each in asked if (flaw := device_flaw(each))}
+    if all(each.level in flaws for each in asked):
+        raise RequestRefused(
+            f"{flaws[min(flaws)]}. Switch {name} off yourself, and run `hactl node confirm-off {name}`"
+        )
     if lock is None or lock.epoch != command.epoch:
         raise RequestRefused(f"{name} has no lock, or a new one since you asked; look at `hactl status`, and ask again")
-    ask_for_fence(draft, name, lock.epoch)
+    ask_for_fence(draft, name, lock.epoch, command.level)
     return Answer(True, f"{name} is to be fenced", draft.owned_by(name))
 
 

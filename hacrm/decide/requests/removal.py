@@ -1,16 +1,18 @@
 """Taking nodes and resources out of the cluster. Force takes effect at once, but never counts as a fence."""
 
+from hacore.cluster.managers import may_manage
+from hacore.config.replicas import role_name
 from hacore.records import keys
 from hacore.records.events import Level
 from hacore.records.nodes import Removal, Removed
 from hacore.records.orders import Action
 from hacore.records.requests import Answer, Forget, RemoveNode
-from hacrm.decide.cluster.directive import may_manage
 from hacrm.decide.draft import Draft
 from hacrm.decide.node.transitions import removal_begun, removal_done
 from hacrm.decide.planning.planner import Planner
 from hacrm.decide.requests.refusal import RequestRefused
 from hacrm.decide.requests.relocation import require_room
+from hacrm.decide.resource.transitions.election import node_removed
 from hacrm.decide.resource.transitions.lifetime import removed_by_force
 
 
@@ -46,7 +48,7 @@ def remove_node(draft: Draft, planner: Planner, command: RemoveNode) -> Answer:
 def _can_manage(draft: Draft, name: str) -> bool:
     leader = draft.state.leader
     up = draft.responsive(name) or (leader is not None and leader.node == name)
-    return up and not draft.node(name).removal and may_manage(draft.state.config, name)
+    return up and not draft.node(name).removal and may_manage(draft.state, name)
 
 
 def forget(draft: Draft, command: Forget) -> Answer:
@@ -63,6 +65,9 @@ def forget(draft: Draft, command: Forget) -> Answer:
 def review_removals(draft: Draft) -> None:
     """A removed node's record is its tombstone. It keeps the lock, and so the name, until nothing can be left there."""
     for name, record in sorted(draft.state.nodes.items()):
+        if record.removal is Removal.DONE:
+            for role in filter(draft.resource, map(role_name, draft.catalog.replicas)):
+                draft.change_election(role, node_removed, name)
         if record.removal is None or draft.owned_by(name):
             continue
         lock = draft.state.locks.get(name)
@@ -93,6 +98,8 @@ def _sweep(draft: Draft, name: str) -> None:
         keys.PROBE_ROUNDS,
         keys.USAGE,
         keys.SIZES,
+        keys.BOOT_ATTRIBUTES,
+        keys.NODE_ATTRIBUTES,
         keys.RETURNS,
         keys.CLONES,
         keys.CANDIDATES,

@@ -12,10 +12,15 @@ class StopCause(Enum):
     INSTANCE_REMOVED = auto()
     DISABLED = auto()  # The config says `state = "stopped"`.
     OPERATOR = auto()
+    RESTARTED = auto()
     REDEFINED = auto()
     FAILED = auto()  # The subject is what the node reported.
+    UNFIT = auto()  # The subject is why its node is unfit for it.
     NOT_RUNNING = auto()  # An adopted copy turned out to be stopped.
     REQUIREMENT_DOWN = auto()  # The subject is the requirement.
+    ANCHOR_DOWN = auto()  # The subject is the anchor.
+    SPARE = auto()  # The subject is why the replica is not to run.
+    NEGATIVE_SCORE = auto()
     NO_TARGET = auto()
     MOVING = auto()
 
@@ -33,6 +38,10 @@ class WaitCause(Enum):
     HELD_BACK = auto()  # The whole cluster starts nothing for now. There is no subject.
     RIVAL = auto()
     REQUIREMENT = auto()
+    ANCHOR = auto()  # It is listed in `beside`.
+    ANCHOR_MOVES = auto()
+    HANDOVER = auto()  # The target of a role has to catch up. There is no subject.
+    ELECTION = auto()  # There is no subject.
     PREDECESSOR = auto()  # It is listed in `after`.
     DEPENDENT_STOPS = auto()  # A start waits for what requires the resource to stop.
     FOLLOWER_STOPS = auto()  # A stop waits for what requires the resource, or comes after it.
@@ -40,6 +49,7 @@ class WaitCause(Enum):
     PARTNER_MIGRATES = auto()
     OTHER_COPIES = auto()  # A migration waits until the guest is known to run once. There is no subject.
     MIGRATION_SLOT = auto()  # The subject is the node that has reached `max_migrations`.
+    NOTIFICATION = auto()  # The subject names the step of an OCF transition that has to end first.
 
 
 class Wait(NamedTuple):
@@ -58,11 +68,17 @@ class Cause(Enum):
     DISARMED = auto()
     NODE_SILENT = auto()
     UNPROTECTED_COPY = auto()
+    HARMLESS_COPY = auto()  # Its node is silent, and it is not exclusive.
     MIGRATION_TARGET_LOST = auto()  # That node.
 
     STARTING = auto()
     RUNNING = auto()
     UNSEEN = auto()  # Its node cannot tell whether it still runs.
+    EDIT_WAITS = auto()  # It runs under its earlier definition, until the new one may start.
+    AWAITS_TURN = auto()  # The sibling that restarts before this replica.
+    EDIT_HALTED = auto()  # The sibling that fails under the new definition.
+    HANDS_OVER = auto()  # It is the primary's replica, and the role is leaving it by plan.
+    KEPT_UP = auto()  # The follower for whose sake a spare replica still runs.
     BACKING_OFF = auto()
     MOVE_PLANNED = auto()  # The node that it will move to.
     STRAY_COPY = auto()  # The node with the other copy.
@@ -73,10 +89,14 @@ class Cause(Enum):
 
     STOPPING = auto()
     FOUND = auto()
+    SEVERAL_PRIMARIES = auto()
     MAYBE_FOUND = auto()  # What the node reported.
 
     STOPPED = auto()
     CLUSTER_STOPPED = auto()
+    SPARE = auto()
+    ELECTING = auto()
+    NO_WINNER = auto()
     TOO_LARGE = auto()
     GAVE_UP = auto()
     HELD = auto()  # The node that it waits for.
@@ -91,6 +111,7 @@ class Cause(Enum):
     START_WAITS = auto()
     PLACING = auto()
     NO_NODE = auto()
+    NODE_WAVERS = auto()
 
 
 class Condition(NamedTuple):

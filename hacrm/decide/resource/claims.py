@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
-from hacore.cluster.catalog import Catalog, claim_of, digest_of
-from hacore.config.model import Ocf, Process, Resource
+from hacore.cluster.catalog import Catalog, address_claim, claim_of, digest_of, is_link_local
+from hacore.config.model import Ip, Ocf, Process, Resource
+from hacore.config.replicas import are_siblings
 from hacrm.decide.draft import Draft
 
 _ADDRESS_AGENTS = ("heartbeat:IPaddr", "heartbeat:IPaddr2", "heartbeat:IPv6addr")
@@ -73,6 +74,8 @@ class Claims:
 
 def _excludes(claim: _Claim, holder: str, name: str) -> bool:
     """The instances of one group are meant to run the same command side by side, also while the group changes."""
+    if are_siblings(holder, name):
+        return False
     (group, *ours), (other_group, *theirs) = name.split("/"), holder.split("/")
     siblings = bool(ours and theirs) and group == other_group and ours[0] != theirs[0]
     return holder != name and (claim[0] == "exclusive" or not siblings)
@@ -83,7 +86,11 @@ def _wanted_by(draft: Draft, resource: Resource) -> Iterator[tuple[_Claim, str]]
     if claim := _exclusive(resource):
         yield claim, "it has the same address, unit or domain"
     run, record = resource.run, draft.record(resource.name)
-    if not isinstance(run, Process | Ocf):
+    if claim := _across_links(resource):
+        yield claim, "it has the same address, perhaps on the same link"
+    if (address := _on_one_link(resource)) and record.placement.last is None:
+        yield ("given up", address), "it may be the same address under its old name, and its link's old name"
+    if not isinstance(run, (Process, Ocf)):
         return
     if record.placement.last is None or record.probes.probed != digest_of(resource):
         yield _same(run), f"it runs the same {'command' if isinstance(run, Process) else 'agent and params'}"
@@ -94,6 +101,8 @@ def _wanted_by(draft: Draft, resource: Resource) -> Iterator[tuple[_Claim, str]]
 def _all_claims(resource: Resource) -> Iterator[_Claim]:
     if claim := _exclusive(resource):
         yield claim
+    if claim := _across_links(resource):
+        yield claim
     if isinstance(resource.run, Process | Ocf):
         yield _same(resource.run)
         yield from _similar(resource.run)
@@ -102,7 +111,11 @@ def _all_claims(resource: Resource) -> Iterator[_Claim]:
 def _held_by(draft: Draft, copy: Resource) -> Iterator[_Claim]:
     if claim := _exclusive(copy):
         yield claim
-    if not isinstance(copy.run, Process | Ocf):
+    if address := _on_one_link(copy):
+        yield "exclusive", address, "on some link"
+        if draft.resource(copy.name) is None and not draft.is_left_running(copy.name):
+            yield "given up", address
+    if not isinstance(copy.run, (Process, Ocf)):
         return
     present = draft.resource(copy.name)
     removed = present is None or present.is_leaving
@@ -120,6 +133,21 @@ def _exclusive(resource: Resource) -> _Claim | None:
         return ("exclusive", f"address {address.lower()}") if address else None
     claim = claim_of(resource)
     return ("exclusive", claim) if claim else None
+
+
+def _on_one_link(resource: Resource) -> str | None:
+    """Returns the claim of a link-local address without its link, if the resource has it on only one."""
+    run = resource.run
+    scoped = isinstance(run, Ip) and run.interface and is_link_local(run.address)
+    return address_claim(run.address, None) if isinstance(run, Ip) and scoped else None
+
+
+def _across_links(resource: Resource) -> _Claim | None:
+    """An OCF agent may have a link-local address on any link, so it and an `ip` with it wait for each other."""
+    if address := _on_one_link(resource):
+        return "exclusive", address
+    claim = _exclusive(resource) if isinstance(resource.run, Ocf) else None
+    return (*claim, "on some link") if claim else None
 
 
 def _same(run: Process | Ocf) -> _Claim:

@@ -2,16 +2,21 @@
 
 from typing import NamedTuple
 
-from hacore.config.model import Resource, Vm, Wanted
+from hacore.config.model import Resource, Wanted
+from hacore.config.replicas import configured_name, is_postgres, role_name
 from hacore.records.orders import Action, Status
 from hacore.records.resources import ResourceState as Is
 from hacrm.decide.cluster.hold import holding_back
 from hacrm.decide.draft import Copy, Draft
 from hacrm.decide.node.newcomers import absent_writers
+from hacrm.decide.replicas.postgres import adoption
+from hacrm.decide.replicas.standings import is_role
+from hacrm.decide.replicas.turns import halted_by, hands_over_first, sibling_before
 from hacrm.decide.resource import dependencies, probes
-from hacrm.decide.resource.causes import Cause, Condition, Wait
+from hacrm.decide.resource.causes import Cause, Condition, Wait, WaitCause
 from hacrm.decide.resource.claims import Rival
-from hacrm.decide.resource.migration import backs_off
+from hacrm.decide.resource.edits import waits_for_a_replica
+from hacrm.decide.resource.migration import backs_off, moves_live
 from hacrm.decide.resource.phase import ResourcePhase, phase_of
 
 
@@ -22,6 +27,10 @@ class Outlook(NamedTuple):
     planned: str | None  # The plan moves it to this node, once other moves are done.
     misplaced: str | None  # The solver found no node for it, or leaves it on a wrong one, for this reason.
     rival: Rival | None  # This other resource may still be running its service.
+    spare: bool = False  # It is a replica that is not to run, for the reason in `misplaced`.
+    kept_by: str | None = None  # It still runs for the sake of this follower.
+    kept_for_good: bool = False  # That follower has nowhere to go.
+    anchor_coming: bool = False  # What it runs beside waits for something that passes by itself.
 
 
 def condition_of(draft: Draft, name: str, outlook: Outlook) -> Condition:
@@ -63,18 +72,24 @@ def _interrupted(draft: Draft, name: str, copies: list[Copy], main: Copy | None)
 
 
 def _on_silent_node(draft: Draft, copy: Copy) -> Condition:
+    if draft.is_harmless(copy.order) and copy.node in draft.state.locks:
+        return Condition(Is.WAITING, Cause.HARMLESS_COPY, copy.node, pending=True)
     if copy.order.unprotected or copy.node not in draft.state.locks:
         return Condition(Is.FENCE, Cause.UNPROTECTED_COPY, copy.node)
     return Condition(Is.FENCE, Cause.NODE_SILENT, copy.node, pending=draft.has_promised(copy.node))
 
 
 def _with_main_copy(draft: Draft, name: str, phase: ResourcePhase, main: Copy, outlook: Outlook) -> Condition:
+    if main.order.resource.replicas and _hands_over(draft, name, main):
+        return Condition(Is.STARTED, Cause.HANDS_OVER, main.node, pending=True)
     match phase:
         case ResourcePhase.STOP_DUE:
-            if stuck := dependencies.stuck_dependent(draft, name):
+            if outlook.wait and (stuck := dependencies.stuck_dependent(draft, name)):
                 return Condition(Is.ERROR, Cause.DEPENDENT_STUCK, main.node, stuck)
             return Condition(Is.STOPPING, Cause.STOP_DUE, main.node)
-        case ResourcePhase.MOVE_DUE if not isinstance(main.order.resource.run, Vm):
+        case ResourcePhase.MOVE_DUE if not moves_live(draft, main.order.resource):
+            if main.status is Status.BUSY:
+                return Condition(Is.STARTING, Cause.STARTING, main.node)
             return Condition(Is.STARTED, Cause.FOLLOWS_PARTNER, main.node, pending=True)
         case ResourcePhase.MOVE_DUE | ResourcePhase.MIGRATING:
             target = main.order.target or draft.placement(name).target
@@ -84,9 +99,22 @@ def _with_main_copy(draft: Draft, name: str, phase: ResourcePhase, main: Copy, o
     return _running(draft, name, main, outlook)
 
 
+def _hands_over(draft: Draft, name: str, main: Copy) -> bool:
+    return hands_over_first(draft, name, main) and draft.election(role_name(configured_name(name))).handover is not None
+
+
 def _running(draft: Draft, name: str, main: Copy, outlook: Outlook) -> Condition:
     if main.status is Status.UNKNOWN:
         return Condition(Is.STARTED, Cause.UNSEEN, main.node)
+    resource = draft.resource(name)
+    if outlook.kept_by:
+        passes = not outlook.kept_for_good
+        return Condition(Is.STARTED, Cause.KEPT_UP, main.node, outlook.kept_by, pending=passes)
+    if resource is not None and (turn := _awaiting_its_turn(draft, resource, main)):
+        return turn
+    if resource is not None and resource.run != main.order.resource.run:
+        obstacle = obstacle_to_edit(draft, resource, outlook)
+        return Condition(Is.STARTED, Cause.EDIT_WAITS, main.node, pending=obstacle.pending)
     if backs_off(draft, name):
         return Condition(Is.STARTED, Cause.BACKING_OFF, main.node, pending=draft.node(main.node).maintenance)
     if outlook.planned:
@@ -96,11 +124,30 @@ def _running(draft: Draft, name: str, main: Copy, outlook: Outlook) -> Condition
     return Condition(Is.STARTED, Cause.RUNNING, main.node)
 
 
+def _awaiting_its_turn(draft: Draft, resource: Resource, main: Copy) -> Condition | None:
+    if resource.run != main.order.resource.run:
+        sibling = waits_for_a_replica(draft, resource, main)
+    elif draft.record(resource.name).lifetime.restart == main.order.id:
+        sibling = sibling_before(draft, resource, edited=False)
+    else:
+        return None
+    if sibling is None:
+        return None
+    if failing := halted_by(draft, resource):
+        return Condition(Is.STARTED, Cause.EDIT_HALTED, main.node, failing)
+    return Condition(Is.STARTED, Cause.AWAITS_TURN, main.node, sibling, pending=True)
+
+
 def _left_over(draft: Draft, name: str, copies: list[Copy]) -> Condition:
     if stopping := draft.copy(name, Action.STOP):
         return Condition(Is.STOPPING, Cause.STOPPING, stopping.node)
     if unsure := next((copy for copy in copies if copy.status is Status.UNKNOWN), None):
         return Condition(Is.WAITING, Cause.MAYBE_FOUND, unsure.node, unsure.detail)
+    if not copies[0].order.unprotected:
+        return _waiting(Cause.PROBING, pending=True)
+    role = draft.resource(name)
+    if role and is_role(role) and is_postgres(role) and len(copies) > 1 and adoption.is_undecided(draft, role):
+        return _waiting(Cause.SEVERAL_PRIMARIES) if probes.is_probed(draft, role) else _unprobed(draft, name)
     return Condition(Is.WAITING, Cause.FOUND, copies[0].node, pending=True)
 
 
@@ -114,13 +161,33 @@ def _not_running(draft: Draft, name: str, phase: ResourcePhase, outlook: Outlook
         return Condition(Is.ERROR, Cause.GAVE_UP)
     if (held := draft.placement(name).held) is not None:
         return Condition(Is.FROZEN, Cause.HELD, subject=held.node)
+    if outlook.spare:
+        return Condition(Is.STOPPED, Cause.SPARE)
     if blocked := _blocked(draft, resource, outlook):
         return blocked
+    if (election := draft.election(name)).poll and not election.winners:
+        return _waiting(Cause.ELECTING, pending=True) if election.awaited else _waiting(Cause.NO_WINNER)
     if phase is ResourcePhase.PLACED:
-        return _waiting(Cause.START_WAITS, pending=True)
+        return _waiting(Cause.START_WAITS, pending=not _anchor_needs_an_operator(draft, outlook.wait))
     if outlook.planned:
         return _waiting(Cause.MOVE_PLANNED, outlook.planned, pending=outlook.misplaced is None)
-    return _waiting(Cause.PLACING, pending=True) if outlook.misplaced is None else _waiting(Cause.NO_NODE)
+    if outlook.misplaced is None:
+        return _waiting(Cause.PLACING, pending=True)
+    return _waiting(Cause.NO_NODE, pending=outlook.anchor_coming)
+
+
+def _anchor_needs_an_operator(draft: Draft, wait: Wait | None) -> bool:
+    """The solver places a resource beside a found copy, which may never be adopted."""
+    if wait is None or wait.cause is not WaitCause.ANCHOR or phase_of(draft, wait.subject) is not ResourcePhase.FOUND:
+        return False
+    return not _left_over(draft, wait.subject, draft.copies(wait.subject)).pending
+
+
+def obstacle_to_edit(draft: Draft, resource: Resource, outlook: Outlook) -> Condition:
+    """Returns the condition that the new definition would be in, if the old copy were stopped now."""
+    if blocked := _blocked(draft, resource, outlook):
+        return blocked
+    return _waiting(Cause.NO_NODE) if outlook.misplaced else _waiting(Cause.NODE_WAVERS, pending=True)
 
 
 def _blocked(draft: Draft, resource: Resource, outlook: Outlook) -> Condition | None:

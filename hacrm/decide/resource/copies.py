@@ -2,20 +2,23 @@
 
 A resource may be running wherever it has an order. An order is withdrawn when its node reports the copy stopped, or
 when the epoch that it was given for has ended. An unprotected order is one that no promise covers, so the end of its
-epoch proves nothing: its node has to report, or be known to be off.
+epoch proves nothing: its node has to report, or be known to be off. Only what is not exclusive is freed by silence
+alone.
 """
 
 from msgspec.structs import replace
 
-from hacore.config.model import Ocf, Process, Resource
+from hacore.config.model import Ocf, Process, Resource, Role
+from hacore.config.replicas import node_of_replica
 from hacore.records import keys
 from hacore.records.events import Level
 from hacore.records.groups import Phase
 from hacore.records.locks import Ending
 from hacore.records.orders import Action, Status
 from hacrm.decide.draft import RUNS, Copy, Draft
-from hacrm.decide.resource import targets
+from hacrm.decide.resource import probes, targets
 from hacrm.decide.resource.claims import Claims
+from hacrm.decide.resource.transitions.election import promotion_unconfirmed
 from hacrm.decide.resource.transitions.probes import probes_outdated
 
 SEEN_OFF = (Ending.FENCED, Ending.CONFIRMED)
@@ -30,16 +33,44 @@ def review_copies(draft: Draft, name: str, claims: Claims) -> None:
     ):
         # From now on the guest may land on that host, even in a later boot, which no promise covers.
         draft.set_order(receiver.node, replace(receiver.order, unprotected=True))
-    for copy in draft.copies(name):
+    resource = draft.resource(name)
+    for ordered in draft.copies(name):
+        copy = _as_reported(draft, ordered) if ordered.action is Action.WATCH else ordered
         if copy.action is Action.RECEIVE and copy.order.unprotected:
             continue  # Nothing about the target frees it until the source's job is over.
         lock = draft.live_lock(copy.node)
-        if lock is not None and lock.epoch == copy.order.epoch:
+        if draft.is_harmless(copy.order) and _is_lost(draft, copy.node):
+            _give_up(draft, name, copy)
+        elif lock is not None and lock.epoch == copy.order.epoch:
             _review_live(draft, name, copy, claims)
         elif copy.node in draft.state.locks:  # A lock that is damaged or lost has not ended.
             _review_ended(draft, name, copy, claims)
-    if (resource := draft.resource(name)) is not None and not claims.rival_of(draft, resource):
+        if resource is not None and copy.order.resource.run != resource.run and copy.node not in draft.orders(name):
+            probes.probe_after_old_copy(draft, resource, copy, claims)
+    if resource is not None and not claims.rival_of(draft, resource):
         _notice_found(draft, resource)
+
+
+def _is_lost(draft: Draft, node: str) -> bool:
+    lock = draft.state.locks.get(node)
+    return lock is not None and (lock.ended is not None or (node in draft.lapsed and not draft.responsive(node)))
+
+
+def _give_up(draft: Draft, name: str, copy: Copy) -> None:
+    """The copy may run on. If its node comes back, a probe finds it."""
+    lock = draft.state.locks[copy.node]
+    draft.withdraw(name, copy.node)
+    if copy.action in RUNS:
+        targets.lose_node(draft, name, copy.node, lock if lock.epoch == copy.order.epoch else None)
+
+
+def _as_reported(draft: Draft, copy: Copy) -> Copy:
+    """A `watch` order that only probed may have found a copy. No promise covers that one."""
+    if copy.order.unprotected or copy.report is None or copy.status is Status.STOPPED:
+        return copy
+    order = replace(copy.order, unprotected=True)
+    draft.set_order(copy.node, order)
+    return replace(copy, order=order)
 
 
 def _review_live(draft: Draft, name: str, copy: Copy, claims: Claims) -> None:
@@ -54,6 +85,7 @@ def _review_live(draft: Draft, name: str, copy: Copy, claims: Claims) -> None:
     elif (
         copy.order.unprotected
         and copy.report.covered
+        and copy.order.resource.exclusive
         and copy.action is not Action.WATCH
         # Without a promise, this very round may be ending its epoch as one that frees nothing.
         and draft.has_promised(copy.node)
@@ -65,7 +97,7 @@ def _pass_on(draft: Draft, name: str, copy: Copy, claims: Claims) -> bool:
     """A copy that is left running may have new names. Returns whether the store holds an order under each of them."""
     if isinstance(copy.order.resource.run, Process | Ocf) and keeps_values(draft, name):
         return False  # The instance that would get its values may be its new name.
-    successors = claims.successors(draft, name)
+    successors = [each for each in claims.successors(draft, name) if node_of_replica(each.name) in (None, copy.node)]
     if successors and isinstance(copy.order.resource.run, Process):
         return False  # A process is known only by the name that started it.
     for successor in successors:
@@ -102,15 +134,18 @@ def _looks_for_old_name(draft: Draft, name: str, copy: Copy, claims: Claims) -> 
 
 
 def _review_ended(draft: Draft, name: str, copy: Copy, claims: Claims) -> None:
-    lock = draft.state.locks[copy.node]
+    lock, heir = draft.state.locks[copy.node], draft.heir_of(name)
     if (
         not copy.order.unprotected
+        or (heir is not None and not heir.exclusive and heir.primary is None)  # It runs on as a replica would.
         or lock.ended in SEEN_OFF
         or (draft.is_left_running(name) and _pass_on(draft, name, copy, claims))
     ):
         draft.withdraw(name, copy.node)
         if copy.action in RUNS:
             targets.lose_node(draft, name, copy.node, lock if lock.epoch == copy.order.epoch else None)
+        if copy.action is Action.START and isinstance(copy.order.resource.run, Role) and copy.status is Status.BUSY:
+            draft.change_election(name, promotion_unconfirmed, copy.node)
         if copy.action in (Action.MIGRATE, Action.RECEIVE):
             draft.change_probes(name, probes_outdated)  # The guest may have landed on a target that has no order.
     elif lock.ended is None:
@@ -122,6 +157,8 @@ def _notice_found(draft: Draft, resource: Resource) -> None:
     for node, report in sorted(draft.state.reports.get(resource.name, {}).items()):
         lock = draft.state.locks.get(node)
         if not report.from_probe or report.status not in FOUND or lock is None or lock.ended in SEEN_OFF:
+            continue
+        if not resource.exclusive and _is_lost(draft, node):
             continue
         if node not in draft.orders(resource.name) and lock.epoch == report.epoch:
             draft.issue(node, Action.WATCH, resource)

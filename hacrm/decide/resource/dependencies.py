@@ -1,15 +1,18 @@
-"""Which resource waits for which, by `after` and `requires`.
+"""Which resource waits for which, by `after`, `requires` and `beside`.
 
-A follower of a resource lists it under either key. A dependent is a follower that lists it under `requires`. A unit is
-the set of resources that strict rules keep on one node, and its members are each other's partners.
+A follower of a resource lists it under one of those keys. A dependent is a follower that cannot do without it: it
+requires it, or runs beside it. A unit is the set of resources that strict rules keep on one node, and its members are
+each other's partners. Under `after` and `requires`, a replicated resource stands for any one of its replicas.
 """
 
 from collections.abc import Container
 
 from hacore.config.model import Resource, Wanted
+from hacore.config.replicas import configured_name, node_of_replica, role_name
 from hacore.records.orders import Action, Status
 from hacrm.decide.cluster.hold import holding_back
 from hacrm.decide.draft import Draft
+from hacrm.decide.resource.anchors import anchor_not_up, is_anchor_of
 from hacrm.decide.resource.causes import Wait, WaitCause
 from hacrm.decide.resource.probes import is_probed
 
@@ -18,7 +21,16 @@ def requirements(draft: Draft, resource: Resource) -> tuple[str, ...]:
     """An ignored resource is left out of every rule."""
     if not resource.requires:  # Most require nothing, and this is asked of every resource.
         return ()
-    return tuple(name for name in resource.requires if draft.wanted(name) is not Wanted.IGNORED)
+    return tuple(
+        name
+        for name in resource.requires
+        if all(draft.wanted(each) is not Wanted.IGNORED for each in any_of(draft, name))
+    )
+
+
+def any_of(draft: Draft, name: str) -> tuple[str, ...]:
+    """Returns the resources of which one has to be up for the name's sake."""
+    return draft.catalog.replicas.get(name, (name,))
 
 
 def is_up(draft: Draft, name: str) -> bool:
@@ -39,28 +51,44 @@ def is_down(draft: Draft, name: str) -> bool:
     return bool(draft.orders(name)) or (is_probed(draft, resource) and not holding_back(draft))
 
 
+def has_failed(draft: Draft, name: str) -> bool:
+    """Whether it is down, or about to be stopped, through no command of an operator's."""
+    if (main := draft.main(name)) is None:
+        return draft.wanted(name) is Wanted.STARTED
+    if main.action is Action.ADOPT and main.status is Status.STOPPED:
+        return True
+    return main.action is not Action.MIGRATE and main.has_failed
+
+
 def hopeless_requirement(draft: Draft, resource: Resource) -> str | None:
     """Returns a requirement that no placement can bring up."""
     for name in requirements(draft, resource):
-        record = draft.record(name)
-        stuck = draft.stuck(name) and not is_up(draft, name)
-        if draft.wanted(name) is Wanted.STOPPED or record.failures.given_up or record.placement.held or stuck:
+        if all(_is_hopeless(draft, each) for each in any_of(draft, name)):
             return name
     return None
 
 
+def _is_hopeless(draft: Draft, name: str) -> bool:
+    record, stuck = draft.record(name), draft.stuck(name) and not is_up(draft, name)
+    return bool(draft.wanted(name) is Wanted.STOPPED or record.failures.given_up or record.placement.held or stuck)
+
+
 def start_waits_for(draft: Draft, resource: Resource, planned: Container[str]) -> Wait | None:
     """`planned` holds the resources whose steps have not begun."""
+    target = draft.placement(resource.name).target
+    if target is not None and (anchor := anchor_not_up(draft, resource, target)):
+        return Wait(WaitCause.ANCHOR, anchor)
     for name in requirements(draft, resource):
-        if not is_up(draft, name):
+        if not any(is_up(draft, each) for each in any_of(draft, name)):
             return Wait(WaitCause.REQUIREMENT, name)
     for name in resource.after:
-        if not is_up(draft, name) and (name in planned or _is_coming(draft, name)):
+        if not any(is_up(draft, each) for each in any_of(draft, name)) and any(
+            each in planned or _is_coming(draft, each) for each in any_of(draft, name)
+        ):
             return Wait(WaitCause.PREDECESSOR, name)
     for name in _dependents(draft, resource.name):
-        if _is_stoppable(draft, name):
+        if _is_stoppable(draft, name) and not _stays_up(draft, name):
             return Wait(WaitCause.DEPENDENT_STOPS, name)
-    target = draft.placement(resource.name).target
     for name in (name for together in draft.catalog.partners.get(resource.name, ()) for name in together):
         if any(node != target for node in draft.orders(name)) and (
             _is_stopping(draft, name) or _is_bound_for(draft, name, target)
@@ -70,12 +98,31 @@ def start_waits_for(draft: Draft, resource: Resource, planned: Container[str]) -
 
 
 def stop_waits_for(draft: Draft, name: str) -> str | None:
+    """What has failed is of no use to a dependent that cannot be stopped, so it does not wait for one."""
+    if (node := node_of_replica(name)) is not None and holds_a_role(draft, name, node):
+        return role_name(configured_name(name))
+    failed = has_failed(draft, name)
     for follower in _dependents(draft, name):
-        if _is_stoppable(draft, follower) or draft.stuck(follower):
+        if (_is_stoppable(draft, follower) or draft.stuck(follower)) and not (failed and _stays_up(draft, follower)):
             return follower
     return next(
         (each for each in _followers(draft, name) if _is_stopping(draft, each) and not stuck_dependent(draft, each)),
         None,
+    )
+
+
+def holds_a_role(draft: Draft, name: str, node: str) -> bool:
+    """Whether the role above this replica has yet to be demoted there, even if both have left the config."""
+    if node_of_replica(name) is None:
+        return False
+    role = role_name(configured_name(name))
+    if draft.wanted(role) is Wanted.IGNORED:
+        return False
+    return any(
+        copy.node == node
+        and copy.status not in (Status.STOP_FAILED, Status.STOPPED)
+        and copy.action is not Action.WATCH
+        for copy in draft.copies(role)
     )
 
 
@@ -108,12 +155,58 @@ def stuck_dependent(draft: Draft, name: str) -> str | None:
     return None
 
 
+def ignored_dependent(draft: Draft, name: str) -> str | None:
+    """Returns a resource that requires this one, directly or not, and is ignored while it may be running."""
+    queue, seen = [name], {name}
+    for each in queue:
+        for follower in draft.catalog.followers.get(each, ()):
+            if follower in seen or each not in draft.catalog.resources[follower].requires or not draft.orders(follower):
+                continue
+            if draft.wanted(follower) is Wanted.IGNORED:
+                return follower
+            seen.add(follower)
+            queue.append(follower)
+    return None
+
+
+def holds_in_place(draft: Draft, name: str) -> bool:
+    """Whether something that cannot be stopped requires it. If it fails, it is restarted only where it is."""
+    return name in draft.catalog.followers and bool(stuck_dependent(draft, name) or ignored_dependent(draft, name))
+
+
+def _stays_up(draft: Draft, name: str) -> bool:
+    """Whether it will not be stopped for a requirement that has failed."""
+    if draft.stuck(name) or stuck_dependent(draft, name):
+        return True
+    return draft.main(name) is not None and not draft.record(name).stop.due and bool(ignored_dependent(draft, name))
+
+
 def _followers(draft: Draft, name: str) -> list[str]:
-    return [each for each in draft.catalog.followers.get(name, ()) if draft.wanted(each) is not Wanted.IGNORED]
+    """What runs beside a replica on another node is no follower of this one."""
+    node = node_of_replica(name)
+    return [
+        each
+        for each in draft.catalog.followers.get(name, ())
+        if draft.wanted(each) is not Wanted.IGNORED
+        if node is None or node in draft.orders(each) or not is_anchor_of(draft, name, each)
+    ]
 
 
 def _dependents(draft: Draft, name: str) -> list[str]:
-    return [each for each in _followers(draft, name) if name in draft.catalog.resources[each].requires]
+    return [each for each in _followers(draft, name) if depends_on(draft, each, name)]
+
+
+def depends_on(draft: Draft, follower: str, name: str) -> bool:
+    """Whether the follower has to stop if this resource does."""
+    resource = draft.catalog.resources[follower]
+    if name in resource.requires:
+        return True
+    if is_anchor_of(draft, name, follower):
+        return not draft.orders(follower).keys().isdisjoint(draft.orders(name))
+    if node_of_replica(name) is None or (whole := configured_name(name)) not in resource.requires:
+        return False
+    others = (each for each in any_of(draft, whole) if each != name)
+    return draft.main(name) is not None and all(is_down(draft, each) for each in others)
 
 
 def _is_stoppable(draft: Draft, name: str) -> bool:

@@ -4,13 +4,14 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from hacore.config.model import Resource, Vm, Wanted
+from hacore.config.model import Resource, ShutdownPolicy, Vm, Wanted
 from hacore.records.events import Level
 from hacore.records.locks import Ending
 from hacore.records.orders import Action, Status
 from hacrm.decide.draft import Copy, Draft
-from hacrm.decide.planning.node_infos import must_empty
+from hacrm.decide.planning.node_infos import must_empty, policy_for
 from hacrm.decide.resource import targets
+from hacrm.decide.resource.anchors import anchor_not_up
 from hacrm.decide.resource.causes import Wait, WaitCause
 from hacrm.decide.resource.copies import SEEN_OFF
 from hacrm.decide.resource.dependencies import is_required, unit_of
@@ -21,7 +22,15 @@ from hacrm.decide.resource.transitions.probes import probes_outdated
 
 def moves_live(draft: Draft, resource: Resource) -> bool:
     placement = draft.placement(resource.name)
-    return isinstance(resource.run, Vm) and placement.target is not None and not placement.offline
+    if not isinstance(resource.run, Vm) or placement.target is None or placement.offline:
+        return False
+    if (main := draft.main(resource.name)) is None or main.action is Action.MIGRATE:
+        return True  # A migration that has begun runs to its end, whatever has changed since.
+    lock = draft.live_lock(main.node)
+    if lock is not None and policy_for(draft, lock) not in (None, ShutdownPolicy.MIGRATE):
+        return False
+    # A node that is going away cannot wait out a back-off, so a migration that has failed is not tried again.
+    return resource.live_migration and not (placement.backoff is not None and must_empty(draft, main.node))
 
 
 def migrating_partner(draft: Draft, name: str) -> str | None:
@@ -52,6 +61,8 @@ def begin(draft: Draft, resource: Resource, main: Copy, target: str, migrating: 
         return Wait(WaitCause.PARTNER_MIGRATES, migrating_partner(draft, resource.name) or "its unit")
     if main.status is not Status.RUNNING or len(draft.orders(resource.name)) > 1:
         return Wait(WaitCause.OTHER_COPIES)
+    if anchor := anchor_not_up(draft, resource, target):
+        return Wait(WaitCause.ANCHOR, anchor)
     ends = [node for name in migrating if is_migrating(draft, name) for node in draft.orders(name)]
     for node in (main.node, target):
         if ends.count(node) >= draft.settings.max_migrations:

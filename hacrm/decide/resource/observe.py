@@ -20,4 +20,5 @@ def observe(draft: Draft, name: str, claims: Claims, nodes: Mapping[str, NodeInf
         if probed_round is not None:
             probes.review_probes(draft, resource, claims, probed_round)
         failures.review_failures(draft, resource)
+    lifetime.review_restart(draft, name)
     targets.review_target(draft, name, nodes)

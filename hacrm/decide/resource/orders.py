@@ -1,30 +1,37 @@
 """From a resource's phase to its next order. Each round takes a resource one order further towards its target."""
 
 from collections.abc import Collection, Container
-from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from hacore.config.model import Resource
-from hacore.records.orders import Action, Restart
+from hacore.config.replicas import configured_name, node_of_replica
+from hacore.frozen import Frozen
+from hacore.records.orders import Action, Restart, Status
 from hacrm.decide.cluster.hold import holding_back
 from hacrm.decide.draft import RUNS, Copy, Draft
+from hacrm.decide.replicas.duties import duty_of, least_position
+from hacrm.decide.replicas.notices.gates import Gates, is_notified
+from hacrm.decide.replicas.postgres.listing import holds_up_stop
+from hacrm.decide.replicas.standings import is_kept_in_maintenance, is_role, sync_of
 from hacrm.decide.resource import dependencies, migration
 from hacrm.decide.resource.causes import Wait, WaitCause
 from hacrm.decide.resource.claims import Claims
-from hacrm.decide.resource.found import stop_strays
+from hacrm.decide.resource.found import can_promise, stop_strays
 from hacrm.decide.resource.phase import ResourcePhase, phase_of
 from hacrm.decide.resource.probes import is_probed
+from hacrm.decide.resource.stops import move_waits_for
+from hacrm.decide.resource.transitions.election import poll_ended
 from hacrm.decide.resource.transitions.placement import stop_ordered_in_place
 
 
-@dataclass(frozen=True)
-class OtherResources:
+class OtherResources(Frozen, frozen=True):
     """What the other resources are doing, as far as it can hold an order back."""
 
     claims: Claims
     migrating: Collection[str]
     planned: Container[str]  # These have a step in the plan that has not begun.
+    gates: Gates
 
 
 def give_orders(draft: Draft, name: str, others: OtherResources) -> Wait | None:
@@ -38,21 +45,25 @@ def give_orders(draft: Draft, name: str, others: OtherResources) -> Wait | None:
         return None
     if draft.directive.disarmed:
         return None
-    stop_strays(draft, name)
+    stray_waits = stop_strays(draft, name, others.gates)
     main, resource, target = draft.main(name), draft.resource(name), draft.placement(name).target
     match phase:
         case ResourcePhase.PLACED if resource and target:
             return _start(draft, resource, target, others)
+        case ResourcePhase.STARTING if resource and main and is_role(resource) and _changes_sync(resource, main):
+            pass  # Until the term begins, the order has to tell whether the promotion made commits wait.
         case ResourcePhase.STARTING | ResourcePhase.RUNNING if resource and main:
             _update_policy(draft, resource, main)
         case ResourcePhase.MOVE_DUE if resource and main:
             _update_policy(draft, resource, main)
+            if wait := move_waits_for(draft, resource, main):
+                return wait
             if target is not None and draft.reachable(main):
                 return migration.begin(draft, resource, main, target, others.migrating)
         case ResourcePhase.STOP_DUE if main:
-            return _stop(draft, name, main)
+            return _stop(draft, name, main, others.gates)
     # In the other phases the resource waits for a node's report, for the planner or for an operator.
-    return None
+    return stray_waits
 
 
 def _start(draft: Draft, resource: Resource, node: str, others: OtherResources) -> Wait | None:
@@ -65,33 +76,60 @@ def _start(draft: Draft, resource: Resource, node: str, others: OtherResources) 
         return Wait(WaitCause.HELD_BACK)
     if wait := dependencies.start_waits_for(draft, resource, others.planned):
         return wait
-    draft.issue(node, Action.START, resource, restart=_restart_of(draft, resource))
+    if is_role(resource) and node not in draft.election(resource.name).winners:
+        return Wait(WaitCause.ELECTION)
+    if wait := others.gates.wait_for(resource, Action.START, node):
+        return wait
+    if is_role(resource):
+        draft.issue(node, Action.START, resource, at_least=least_position(draft, resource, node))
+        draft.change_election(resource.name, poll_ended)
+    else:
+        draft.issue(node, Action.START, resource, restart=_restart_of(draft, resource), duty=duty_of(draft, resource))
     return None
 
 
-def _stop(draft: Draft, name: str, main: Copy) -> Wait | None:
-    if follower := dependencies.stop_waits_for(draft, name):
+def _stop(draft: Draft, name: str, main: Copy, gates: Gates) -> Wait | None:
+    if follower := dependencies.stop_waits_for(draft, name) or holds_up_stop(draft, main):
         return Wait(WaitCause.FOLLOWER_STOPS, follower)
+    if wait := gates.wait_for(main.order.resource, Action.STOP, main.node):
+        return wait
     draft.issue(main.node, Action.STOP, main.order.resource)
     if draft.placement(name).target == main.node:
         draft.change_placement(name, stop_ordered_in_place, draft.record(name).stop.reason)
     return None
 
 
+def _changes_sync(role: Resource, main: Copy) -> bool:
+    return sync_of(role) is not sync_of(main.order.resource)
+
+
 def _update_policy(draft: Draft, resource: Resource, main: Copy) -> None:
     """The order keeps its id, so a change of policy restarts nothing."""
-    order = replace(
-        main.order, resource=draft.storable(resource) or main.order.resource, restart=_restart_of(draft, resource)
-    )
-    if order != main.order:
+    order, restart, duty = main.order, _restart_of(draft, resource), duty_of(draft, resource)
+    if resource.run != order.resource.run:  # The edit waits, and the new health check may not suit the old copy.
+        order = order if len(draft.orders(resource.name)) == 1 else replace(order, restart=Restart.NEVER)
+        duty = duty if order.resource.primary else None
+    elif resource.exclusive == order.resource.exclusive:
+        order = replace(order, resource=draft.storable(resource) or order.resource, restart=restart)
+    elif main.status is Status.RUNNING and (not resource.exclusive or can_promise(draft, main.node)):
+        # The node has to say anew whether its promise covers the copy, so this takes a new id.
+        draft.issue(main.node, Action.ADOPT, resource, unprotected=True, restart=restart, duty=duty)
+        return
+    if (order := replace(order, duty=duty)) != main.order:
         draft.set_order(main.node, order)
 
 
 def _restart_of(draft: Draft, resource: Resource) -> Restart:
-    if len(draft.orders(resource.name)) > 1 or not is_probed(draft, resource):
+    """A role is never restarted by its node, since there is no way past the election."""
+    name = resource.name
+    if len(draft.orders(name)) > 1 or not is_probed(draft, resource) or is_role(resource):
         return Restart.NEVER
-    followers = (draft.catalog.resources[name] for name in draft.catalog.followers.get(resource.name, ()))
-    return Restart.IN_OUTAGE if any(resource.name in each.requires for each in followers) else Restart.FREELY
+    if is_kept_in_maintenance(draft, name):
+        return Restart.FREELY  # It alone may have the data.
+    followers = (draft.catalog.resources[each] for each in draft.catalog.followers.get(name, ()))
+    names = {name, configured_name(name)} if node_of_replica(name) else {name}
+    needed = any(not names.isdisjoint(each.requires + each.beside) for each in followers)
+    return Restart.IN_OUTAGE if needed or is_notified(draft, resource) else Restart.FREELY
 
 
 def _only_watch(draft: Draft, name: str) -> None:

@@ -15,7 +15,7 @@ from enum import Enum, auto
 
 from hacore.config.model import Wanted
 from hacore.records.orders import Action, Status
-from hacrm.decide.draft import Copy, Draft
+from hacrm.decide.draft import MIGRATES, Copy, Draft
 
 
 class ResourcePhase(Enum):
@@ -24,7 +24,7 @@ class ResourcePhase(Enum):
     UNPLACED = auto()  # It should run, and has no target yet.
     PLACED = auto()  # It has a target, and starts there once nothing else has to happen first.
     HELD = auto()  # It waits for its node to come back from a shutdown.
-    GAVE_UP = auto()  # It has failed on too many nodes.
+    GAVE_UP = auto()  # It has failed on too many nodes, and waits for its next retry.
 
     # One node has the order to run it. That is its main copy.
     STARTING = auto()  # The node has not reported it running yet.
@@ -53,7 +53,7 @@ def phase_of(draft: Draft, name: str) -> ResourcePhase:
 
 
 def is_migrating(draft: Draft, name: str) -> bool:
-    return draft.copy(name, Action.RECEIVE, Action.MIGRATE) is not None
+    return draft.copy(name, *MIGRATES) is not None
 
 
 def _with_main_copy(draft: Draft, name: str, main: Copy) -> ResourcePhase:

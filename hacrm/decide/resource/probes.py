@@ -3,10 +3,16 @@
 from hacore.cluster.catalog import digest_of
 from hacore.config.model import Resource, Wanted
 from hacore.records import keys
-from hacore.records.orders import Status
-from hacrm.decide.draft import Draft
+from hacore.records.orders import Action, Status
+from hacrm.decide.draft import Copy, Draft
 from hacrm.decide.resource.claims import Claims
-from hacrm.decide.resource.transitions.probes import probes_completed, probes_outdated, probes_requested
+from hacrm.decide.resource.transitions.probes import (
+    edit_probes_dropped,
+    edit_probes_requested,
+    probes_completed,
+    probes_outdated,
+    probes_requested,
+)
 
 
 def is_probed(draft: Draft, resource: Resource) -> bool:
@@ -15,18 +21,41 @@ def is_probed(draft: Draft, resource: Resource) -> bool:
 
 def review_probes(draft: Draft, resource: Resource, claims: Claims, finished_by_all: int) -> None:
     name, probes = resource.name, draft.record(resource.name).probes
-    redefined = any(order.resource.run != resource.run for order in draft.orders(name).values())
     unmanaged = draft.directive.disarmed or draft.wanted(name) is Wanted.IGNORED
-    if unmanaged or redefined or claims.rival_of(draft, resource):
-        draft.change_probes(name, probes_outdated)
+    if unmanaged or claims.rival_of(draft, resource):
+        keeps = not unmanaged and _only_old_copy_is_probed(draft, resource)
+        draft.change_probes(name, edit_probes_dropped if keeps else probes_outdated)
         return
     digest, last_called = digest_of(resource), draft.state.directive.round
     if probes.probed == digest:
+        if probes.round is not None:
+            draft.change_probes(name, edit_probes_dropped)
         return
     if probes.round is None or probes.probing != digest:
-        draft.change_probes(name, probes_requested, digest, last_called + 1)
+        runs_on = _only_old_copy_is_probed(draft, resource)
+        draft.change_probes(name, edit_probes_requested if runs_on else probes_requested, digest, last_called + 1)
     elif probes.round <= min(finished_by_all, last_called) and not unsure_nodes(draft, name):
         draft.change_probes(name, probes_completed)
+
+
+def _only_old_copy_is_probed(draft: Draft, resource: Resource) -> bool:
+    main = draft.main(resource.name)
+    return main is not None and is_probed(draft, main.order.resource) and not is_probed(draft, resource)
+
+
+def probe_after_old_copy(draft: Draft, resource: Resource, old: Copy, claims: Claims) -> None:
+    """A node does not probe a resource while it has an order for it, so it has yet to look for the new definition.
+
+    Call this when that order, for an earlier definition, has been withdrawn. If the others have probed, only this node
+    is asked, so that no silent node or slow monitor prolongs the outage.
+    """
+    name, lock = resource.name, draft.live_lock(old.node)
+    asked = is_probed(draft, resource) and draft.wanted(name) is Wanted.STARTED and not claims.rival_of(draft, resource)
+    if asked and lock is not None and lock.epoch == old.order.epoch:
+        # Like a probe, the order holds nothing up if the node dies before it answers.
+        draft.issue(old.node, Action.WATCH, resource, unprotected=False)
+    if old.node not in draft.orders(name):
+        draft.change_probes(name, probes_outdated)
 
 
 def round_finished_by_all(draft: Draft) -> int:

@@ -6,18 +6,26 @@ from hacore.config.model import Resource, Wanted
 from hacore.records.orders import Action, Status
 from hacore.records.resources import Stop
 from hacrm.decide.draft import Copy, Draft
+from hacrm.decide.replicas import handover
+from hacrm.decide.replicas.standings import goes_by_score, is_role, replica_on, score_on
+from hacrm.decide.replicas.turns import hands_over_first, kept_by, sibling_before
 from hacrm.decide.resource import dependencies
-from hacrm.decide.resource.causes import DueStop, StopCause
+from hacrm.decide.resource.anchors import anchor_about_to_move, anchor_down, is_sound_on
+from hacrm.decide.resource.causes import DueStop, StopCause, Wait, WaitCause
+from hacrm.decide.resource.edits import Prospects
 from hacrm.decide.resource.migration import migrating_partner, moves_live
 from hacrm.decide.resource.wording import why_stop
 
 
-def review_stops(draft: Draft, names: Iterable[str]) -> list[str]:
-    """A due stop passes on to what requires the resource. Returns the further resources that were looked at."""
+def review_stops(draft: Draft, names: Iterable[str], prospects: Prospects | None = None) -> list[str]:
+    """A due stop passes on to what requires the resource. Returns the further resources that were looked at.
+
+    A dry run gives no `prospects`, since it supposes that every new definition may start.
+    """
     queue, reached = list(names), []
     while queue:
         name = queue.pop()
-        was_due, stop = draft.record(name).stop.due, _due_stop(draft, name)
+        was_due, stop = draft.record(name).stop.due, _due_stop(draft, name, prospects)
         draft.set_stop(name, Stop() if stop is None else Stop(why_stop(stop, draft.placement(name))))
         if was_due != (stop is not None):
             followers = draft.catalog.followers.get(name, [])
@@ -33,17 +41,46 @@ def clear_ordered_stops(draft: Draft, names: Iterable[str]) -> None:
             draft.set_stop(name, Stop())
 
 
-def _due_stop(draft: Draft, name: str) -> DueStop | None:
+def _due_stop(draft: Draft, name: str, prospects: Prospects | None) -> DueStop | None:
     main, resource = draft.main(name), draft.resource(name)
     if main is None or draft.directive.disarmed or draft.wanted(name) is Wanted.IGNORED:
         return None
     if resource is None or resource.uid != main.order.resource.uid:
         return DueStop(StopCause.REMOVED)
-    if draft.wanted(name) is Wanted.STOPPED:
+    if asked := _as_asked(draft, resource, main, prospects) or _with_its_anchor(draft, resource, main):
+        return None if prospects and resource.replicas and hands_over_first(draft, name, main) else asked
+    if fault := _for_a_fault(draft, resource, main):
+        return fault
+    if prospects and is_role(resource) and _replica_is_to_stop(draft, resource, main.node, prospects):
+        return DueStop(StopCause.ANCHOR_DOWN, replica_on(resource, main.node))
+    if prospects and name in prospects.spare and draft.reachable(main):
+        kept = kept_by(draft, name, main.node, prospects.misplaced, prospects.spare)
+        return None if kept else DueStop(StopCause.SPARE, prospects.misplaced[name])
+    return _for_a_move(draft, resource, main)
+
+
+def _as_asked(draft: Draft, resource: Resource, main: Copy, prospects: Prospects | None) -> DueStop | None:
+    """An operator has stopped, edited or restarted it."""
+    if draft.wanted(resource.name) is Wanted.STOPPED:
         return DueStop(_who_stopped(draft, resource))
-    if resource.run != main.order.resource.run:
+    if resource.run != main.order.resource.run and not (prospects and prospects.edit_waits(draft, resource, main)):
         return DueStop(StopCause.REDEFINED)
-    return _for_a_fault(draft, resource, main) or _for_a_move(draft, resource, main)
+    restarted = draft.record(resource.name).lifetime.restart == main.order.id
+    return DueStop(StopCause.RESTARTED) if restarted and not sibling_before(draft, resource, edited=False) else None
+
+
+def _with_its_anchor(draft: Draft, resource: Resource, main: Copy) -> DueStop | None:
+    """A replica that works, and stops because something under it does so by plan, has time to hand its role over."""
+    anchor = anchor_down(draft, resource, main.node) if resource.replicas else None
+    return DueStop(StopCause.ANCHOR_DOWN, anchor) if anchor and is_sound_on(draft, resource.name, main.node) else None
+
+
+def _replica_is_to_stop(draft: Draft, role: Resource, node: str, prospects: Prospects) -> bool:
+    name = replica_on(role, node)
+    replica, main = draft.resource(name), draft.main(name)
+    if replica is None or main is None or draft.wanted(name) is Wanted.IGNORED:
+        return False
+    return bool(_as_asked(draft, replica, main, prospects) or _with_its_anchor(draft, replica, main))
 
 
 def _who_stopped(draft: Draft, resource: Resource) -> StopCause:
@@ -56,17 +93,38 @@ def _who_stopped(draft: Draft, resource: Resource) -> StopCause:
 
 def _for_a_fault(draft: Draft, resource: Resource, main: Copy) -> DueStop | None:
     if main.action is not Action.MIGRATE and main.has_failed:
-        return DueStop(StopCause.FAILED, main.detail)
+        return DueStop(StopCause.UNFIT if main.report and main.report.unfit else StopCause.FAILED, main.detail)
     if main.action is Action.ADOPT and main.status is Status.STOPPED:
         return DueStop(StopCause.NOT_RUNNING)
     for name in dependencies.requirements(draft, resource):
-        if dependencies.is_down(draft, name):
+        # An ignored resource keeps what it requires running, unless an operator stops something below that.
+        needed = dependencies.any_of(draft, name)
+        if all(dependencies.is_down(draft, each) for each in needed) and not (
+            any(dependencies.has_failed(draft, each) for each in needed)
+            and dependencies.ignored_dependent(draft, resource.name)
+        ):
             return DueStop(StopCause.REQUIREMENT_DOWN, name)
-    return None
+    if not resource.beside or not draft.reachable(main):
+        return None
+    if main.action is not Action.MIGRATE and (anchor := anchor_down(draft, resource, main.node)):
+        return DueStop(StopCause.ANCHOR_DOWN, anchor)
+    scored = is_role(resource) and goes_by_score(resource) and main.status is Status.RUNNING
+    return DueStop(StopCause.NEGATIVE_SCORE) if scored and (score_on(draft, resource, main.node) or 0) < 0 else None
 
 
 def _for_a_move(draft: Draft, resource: Resource, main: Copy) -> DueStop | None:
     target = draft.placement(resource.name).target
     if target == main.node or moves_live(draft, resource) or migrating_partner(draft, resource.name):
         return None
-    return DueStop(StopCause.NO_TARGET if target is None else StopCause.MOVING)
+    if target is None:
+        return DueStop(StopCause.NO_TARGET)
+    return None if move_waits_for(draft, resource, main) else DueStop(StopCause.MOVING)
+
+
+def move_waits_for(draft: Draft, resource: Resource, main: Copy) -> Wait | None:
+    """A copy that has another target runs on while it is not certain that what it goes with will move."""
+    if is_role(resource) and not handover.is_cleared(draft, main):
+        return Wait(WaitCause.HANDOVER)
+    if anchor := anchor_about_to_move(draft, resource, main.node):
+        return Wait(WaitCause.ANCHOR_MOVES, anchor)
+    return None

@@ -3,17 +3,20 @@
 from collections.abc import Mapping
 
 from hacore.config.model import ShutdownPolicy, Wanted
+from hacore.config.replicas import node_of_replica
 from hacore.records.locks import Ending, Lock
 from hacore.records.orders import Action, Status
 from hacore.records.resources import Held
 from hacrm.decide.draft import RUNS, Draft
 from hacrm.decide.planning.node_infos import policy_for
+from hacrm.decide.resource.dependencies import unit_of
 from hacrm.decide.resource.transitions.failures import node_changed
 from hacrm.decide.resource.transitions.placement import (
     arrived,
     drained_from,
     hold_begun,
     hold_ended,
+    home_forgotten,
     move_called_off,
     no_longer_wanted,
     node_was_lost,
@@ -23,6 +26,18 @@ from hacrm.placement.model import Access, NodeInfo
 
 
 def review_target(draft: Draft, name: str, nodes: Mapping[str, NodeInfo]) -> None:
+    _review_node(draft, name, nodes)
+    if draft.placement(name).home is not None and not _returns(draft, name):
+        draft.change_placement(name, home_forgotten)
+
+
+def _returns(draft: Draft, name: str) -> bool:
+    """A unit moves as one, so no member returns unless all may."""
+    members = map(draft.resource, unit_of(draft, name))
+    return all(member is None or member.return_after_maintenance for member in members)
+
+
+def _review_node(draft: Draft, name: str, nodes: Mapping[str, NodeInfo]) -> None:
     if (wanted := draft.wanted(name)) is not Wanted.STARTED:
         # After `cluster stop` it still returns to the node that it was drained from.
         keeps_home = draft.own_wanted(name) is Wanted.STARTED
@@ -37,10 +52,19 @@ def review_target(draft: Draft, name: str, nodes: Mapping[str, NodeInfo]) -> Non
         return
     order = draft.orders(name).get(target)
     present = order is not None and order.action in (*RUNS, Action.RECEIVE)
-    if not present and (target not in nodes or nodes[target].access is not Access.OPEN):
+    if not present and not (target in nodes and _takes(draft, nodes[target], name)):
         call_off(draft, name, f"{target} {nodes[target].why if target in nodes else 'is gone'}")
     elif main is not None and main.node == target and main.status is Status.RUNNING:
         draft.change_placement(name, arrived, target)
+
+
+def _takes(draft: Draft, node: NodeInfo, name: str) -> bool:
+    """A draining node takes a role that has nowhere else to go, and what runs beside something that stays there."""
+    if node.takes(exclusive=draft.catalog.resources[name].exclusive):
+        return True
+    anchors = (each for member in unit_of(draft, name) for each in draft.catalog.resources[member].beside)
+    stays = draft.election(name).pinned or any(draft.placement(each).target == node.name for each in anchors)
+    return stays and node.can_still_run
 
 
 def call_off(draft: Draft, name: str, why: str) -> None:
@@ -64,9 +88,11 @@ def lose_node(draft: Draft, name: str, node: str, lock: Lock | None) -> None:
 
 
 def _apply_shutdown_policy(draft: Draft, name: str, node: str, lock: Lock) -> None:
-    """Under `migrate` the planner drains the node, so there is nothing to do here."""
+    """Under `migrate` the planner drains the node. A replica stops under any policy, once its followers have left."""
     policy, placement = policy_for(draft, lock), draft.placement(name)
     if policy is ShutdownPolicy.MIGRATE or placement.target not in (node, None) or placement.held:
+        return
+    if node_of_replica(name):
         return
     draft.change_placement(name, target_set, None, f"{node} is shutting down")
     if policy is ShutdownPolicy.FREEZE:
@@ -82,6 +108,14 @@ def _review_hold(draft: Draft, name: str, held: Held, node: NodeInfo | None) -> 
         draft.change_placement(name, target_set, held.node, f"{held.node} is back")
     elif node.access is Access.DRAINING and not lock.leaving:
         draft.change_placement(name, hold_ended, home=held.node)
+    elif _is_left_behind(draft, name, held.node):
+        draft.change_placement(name, hold_ended)
     elif held.until is not None and draft.now >= held.until:
         draft.change_placement(name, hold_ended)
         draft.change_placement(name, node_was_lost)
+
+
+def _is_left_behind(draft: Draft, name: str, node: str) -> bool:
+    """Whether what it runs beside runs on another node now, so that waiting for this one is pointless."""
+    anchors = (each for member in unit_of(draft, name) for each in draft.catalog.resources[member].beside)
+    return any(draft.placement(each).target not in (None, node) for each in anchors)

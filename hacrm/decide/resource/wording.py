@@ -1,14 +1,19 @@
 """The words for each cause. No decision depends on them, so they can be edited freely."""
 
+from time import gmtime, strftime
+
 from hacore.config.quantities import format_duration
 from hacore.records.cluster import Disarm
 from hacore.records.orders import Action
 from hacore.records.resources import Placement
 from hacrm.decide.cluster.hold import why_held_back
 from hacrm.decide.draft import Copy, Draft
+from hacrm.decide.replicas.postgres.wording import why_several
+from hacrm.decide.replicas.wording import why_no_winner
 from hacrm.decide.resource.causes import Cause, Condition, DueStop, StopCause, WaitCause
-from hacrm.decide.resource.condition import Outlook
+from hacrm.decide.resource.condition import Outlook, obstacle_to_edit
 from hacrm.decide.resource.probes import unsure_nodes
+from hacrm.decide.resource.retries import pause_of
 
 _STOPS = {
     StopCause.REMOVED: "it was removed from the config",
@@ -16,10 +21,15 @@ _STOPS = {
     StopCause.INSTANCE_REMOVED: "its instance is being removed",
     StopCause.DISABLED: "the config says so",
     StopCause.OPERATOR: "an operator stopped it",
+    StopCause.RESTARTED: "an operator restarts it",
     StopCause.REDEFINED: "its definition has changed",
     StopCause.FAILED: "it failed: {subject}",
+    StopCause.UNFIT: "its node is unfit for it: {subject}",
     StopCause.NOT_RUNNING: "it turned out not to be running",
     StopCause.REQUIREMENT_DOWN: "it requires {subject}, which is stopped or stopping",
+    StopCause.ANCHOR_DOWN: "it runs beside {subject}, which is stopped or stopping",
+    StopCause.SPARE: "{subject}",
+    StopCause.NEGATIVE_SCORE: "its agent gives its replica a negative promotion score",
     StopCause.NO_TARGET: "{reason}",
     StopCause.MOVING: "it moves to {target}: {reason}",
 }
@@ -27,6 +37,10 @@ _WAITS = {
     WaitCause.HELD_BACK: "the cluster starts nothing for now",
     WaitCause.RIVAL: "{subject} has to stop first",
     WaitCause.REQUIREMENT: "it requires {subject}, which is not up",
+    WaitCause.ANCHOR: "it runs beside {subject}, which is not up on {target}",
+    WaitCause.ANCHOR_MOVES: "it follows {subject} to {target}",
+    WaitCause.HANDOVER: "it moves to {target} once the replica there has caught up",
+    WaitCause.ELECTION: "the election is not decided",
     WaitCause.PREDECESSOR: "it starts after {subject}",
     WaitCause.DEPENDENT_STOPS: "{subject}, which requires it, has to stop first",
     WaitCause.FOLLOWER_STOPS: "{subject} has to stop first",
@@ -34,6 +48,7 @@ _WAITS = {
     WaitCause.PARTNER_MIGRATES: "it follows to {target} once {subject} has migrated",
     WaitCause.OTHER_COPIES: "it migrates once it is known to run here alone",
     WaitCause.MIGRATION_SLOT: "{subject} has as many migrations under way as max_migrations allows",
+    WaitCause.NOTIFICATION: "it waits for {subject}",
 }
 # These need no more than the condition. `why_in_state` has the rest.
 _CAUSES = {
@@ -41,6 +56,13 @@ _CAUSES = {
     Cause.UNPROTECTED_COPY: (
         "it may be running on {node}, where no promise covers it; waiting for that node to report, "
         "or for `hactl node confirm-off {node}`"
+    ),
+    Cause.HARMLESS_COPY: "{node} is silent; it is not exclusive, so it is given up there after lock_timeout",
+    Cause.HANDS_OVER: "it is handing over the primary role",
+    Cause.AWAITS_TURN: "it restarts after {subject}",
+    Cause.EDIT_HALTED: (
+        "it runs under its old definition, since {subject} fails under the new one; "
+        "mend the config, or run `hactl stop {subject}` to go on without it"
     ),
     Cause.MIGRATION_TARGET_LOST: "to {subject}, which is lost; waiting for the migration to end on {node}",
     Cause.MOVE_PLANNED: "its move to {subject} waits for other moves",
@@ -53,6 +75,7 @@ _CAUSES = {
     Cause.REQUIREMENT_DOWN: "it requires {subject}, which is not running",
     Cause.RIVAL_RELEASED: "{subject} has just let go of it",
     Cause.PROBING: "waiting for every node to probe it",
+    Cause.NODE_WAVERS: "its node has just had a failed node check, or lacks its link",
     Cause.PLACING: "it is being placed",
 }
 
@@ -83,8 +106,22 @@ def why_in_state(draft: Draft, name: str, condition: Condition, outlook: Outlook
             return f"it failed: {main.detail}" if restarting else main.detail or record.placement.reason
         case Cause.UNSEEN if main:
             return main.detail
-        case Cause.RUNNING | Cause.NO_NODE:
+        case Cause.RUNNING | Cause.NO_NODE | Cause.SPARE:
             return outlook.misplaced or ""
+        case Cause.KEPT_UP if draft.election(subject).primary and condition.node not in draft.orders(subject):
+            return f"{outlook.misplaced}; it may have the most data, so it runs on until {subject} is promoted"
+        case Cause.KEPT_UP:
+            return f"{outlook.misplaced}; it stops once {subject} has left"
+        case Cause.ELECTING:
+            awaited = record.election.awaited
+            return f"the election waits for the replica{'s' * (len(awaited) > 1)} on {', '.join(awaited)}"
+        case Cause.SEVERAL_PRIMARIES:
+            return why_several(draft, draft.catalog.resources[name])
+        case Cause.NO_WINNER:
+            return why_no_winner(draft, draft.catalog.resources[name])
+        case Cause.EDIT_WAITS:
+            why = why_in_state(draft, name, obstacle_to_edit(draft, draft.catalog.resources[name], outlook), outlook)
+            return _joined("it runs under its old definition until the new one may start", why)
         case Cause.BACKING_OFF:
             return f"it stays for now: {record.placement.move_failure}"
         case Cause.FOLLOWS_PARTNER | Cause.START_WAITS:
@@ -133,11 +170,13 @@ def _why_stuck(name: str, stuck: Copy) -> str:
 
 
 def _why_given_up(draft: Draft, name: str) -> str:
-    failures, window = draft.record(name).failures.nodes, draft.catalog.resources[name].failure_window
-    nodes = dict.fromkeys(failure.node for failure in failures)
+    failures = draft.record(name).failures
+    nodes, last = dict.fromkeys(failure.node for failure in failures.nodes), failures.nodes[-1]
+    pause = pause_of(draft.catalog.resources[name], failures)
+    at = strftime(", at %H:%M:%S UTC", gmtime(last.wall + pause)) if last.wall else ""
     return (
-        f"it has failed too often, on {', '.join(nodes)}; last: {failures[-1].detail}. It is tried again after "
-        f"{format_duration(window)}, or at once after `hactl clear {name}`"
+        f"it has failed too often, on {', '.join(nodes)}; last: {last.detail}. It is tried again after "
+        f"{format_duration(pause)}{at}, or at once after `hactl clear {name}`"
     )
 
 

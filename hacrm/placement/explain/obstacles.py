@@ -59,8 +59,11 @@ class Obstacles:
 
     def _all(self, unit: PlacementUnit, nodes: int = -1) -> Iterator[Obstacle]:
         indexed = self._indexed
+        for workload in unit.workloads:
+            if workload.replica:
+                yield Obstacle(~indexed.mask_of((workload.replica.node,)), "a replica runs only on its own node")
         closed: dict[str, int] = {}
-        for node in bits(indexed.everywhere & ~indexed.open & nodes):
+        for node in bits(indexed.everywhere & ~indexed.open_for(unit.workloads) & nodes):
             why = f"it {indexed.node_infos[node].why or 'takes no resources'}"
             closed[why] = closed.get(why, 0) | 1 << node
         yield from (Obstacle(mask, why) for why, mask in closed.items())
@@ -68,7 +71,7 @@ class Obstacles:
             if rule.strict:
                 yield Obstacle(~rule.listed, f"rule {rule.name} does not allow it", rule.name)
         for workload in unit.workloads:
-            for node in bits(indexed.unfit.get(workload.name, 0) & nodes):
+            for node in bits(indexed.unfit.get(workload.name, 0) & nodes & ~unit.allowed):
                 yield Obstacle(
                     1 << node, f"{workload.name} cannot run there: {indexed.node_infos[node].unfit[workload.name]}"
                 )
@@ -86,9 +89,12 @@ class Obstacles:
             yield Obstacle(cpu, f"not enough cpu for {unit.cpu / 1000:g} cores")
         for workload in unit.workloads:
             if indexed.is_pinned(workload):
+                ignored = indexed.under_ignored.get(workload.name)
+                until = f"while {ignored}, which requires it, runs ignored" if ignored else "now"
                 yield Obstacle(
-                    ~(1 << indexed.node_of(workload)), f"{workload.name} cannot be moved from {workload.node} now"
+                    ~(1 << indexed.node_of(workload)), f"{workload.name} cannot be moved from {workload.node} {until}"
                 )
+        yield from (Obstacle(mask, why) for mask, why in unit.bars)
 
     def _of_constraint(self, unit: PlacementUnit, constraint: AffinityConstraint, nodes: int) -> Iterator[Obstacle]:
         barred = self._barred(unit, constraint) & nodes

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from hacrm.placement.explain.obstacles import Obstacles, listed
-from hacrm.placement.model import Mobility, Purpose, Step
+from hacrm.placement.model import UP, Mobility, Purpose, Step
 from hacrm.placement.search.board import Board
-from hacrm.placement.search.indexed_problem import UP, IndexedProblem, PlacementUnit
-from hacrm.placement.search.masks import bits
+from hacrm.placement.search.indexed_problem import IndexedProblem, PlacementUnit
+from hacrm.placement.search.masks import REMAIN, bits
 from hacrm.placement.sequence.order import Leg, LegKind
 
 Cause = tuple[str, str | None]  # in words, and the rule
@@ -68,6 +68,9 @@ class Reasons:
         for origin in origins:
             if not unit.allowed >> origin & 1 and (obstacle := self.obstacles.at(unit, origin)):
                 return self._leaves(origin, obstacle.why), obstacle.rule
+            for workload in unit.workloads:
+                if (why := indexed.node_infos[origin].unfit.get(workload.name)) and workload.name not in unit.outranked:
+                    return self._leaves(origin, f"{workload.name} cannot run there: {why}"), None
         if len(unit.pieces) > 1:
             rule = joining_rule(indexed, unit)
             return f"rule {rule} keeps it together with {_others(unit, node, indexed)}", rule
@@ -115,6 +118,24 @@ class Reasons:
                 reasons.update(self._of_unit(unit))
         return reasons
 
+    def of_unfit(self) -> Iterator[tuple[str, str]]:
+        """Yields the running workloads that stay on a node that is unfit for them, each with a reason."""
+        indexed = self._indexed
+        for name, nodes in indexed.unfit.items():
+            unit, workload = indexed.unit_of.get(name), indexed.workloads.get(name)
+            if unit is None or workload is None or workload.mobility is not Mobility.RUNNING:
+                continue
+            node = indexed.node_of(workload)
+            if not nodes >> node & 1 or self._board.choice_of(unit) not in (node, REMAIN):
+                continue
+            if name in unit.outranked:
+                but = "it moves no partner of higher priority"
+            elif name in indexed.under_ignored:
+                but = f"{indexed.under_ignored[name]} requires it, and runs ignored"
+            else:
+                but = f"it has nowhere to go ({self.obstacles.summary(unit, ~(1 << node)) or 'no other node is free'})"
+            yield name, f"{workload.node} is unfit for it: {indexed.node_infos[node].unfit[name]}; but {but}"
+
     def _of_unit(self, unit: PlacementUnit) -> Iterator[tuple[str, str]]:
         if waiting := [workload for workload in unit.workloads if workload.mobility not in UP]:
             why = self._why_waiting(unit)
@@ -127,6 +148,9 @@ class Reasons:
                     elsewhere = "it cannot be moved now"
                 why = f"{wrong}, but it has nowhere to go" + (f" ({elsewhere})" if elsewhere else "")
                 yield from ((workload.name, why) for workload in movable)
+            for workload in piece.workloads:
+                if (ignored := self._indexed.under_ignored.get(workload.name)) and (wrong := self._wrong(unit, node)):
+                    yield workload.name, f"{wrong}, but {ignored} requires it, and runs ignored"
 
     def _wrong(self, unit: PlacementUnit, node: int) -> str | None:
         if len(unit.pieces) > 1:
@@ -150,6 +174,9 @@ class Reasons:
                     )
         if not indexed.problem.node_infos:
             return "the cluster has no nodes"
+        if replica := unit.workloads[0].replica:
+            own = self.obstacles.summary(unit, indexed.mask_of((replica.node,)))
+            return f"it cannot start on {own or f'{replica.node}: the search ran out of steps'}"
         whole = (
             ""
             if len(unit.workloads) == 1

@@ -6,7 +6,7 @@ from hacrm.placement.explain.reasons import Reasons, preferring_rule
 from hacrm.placement.model import Mobility, Plan, Problem
 from hacrm.placement.search.board import Board
 from hacrm.placement.search.costs import avoided_by
-from hacrm.placement.search.indexed_problem import PlacementUnit
+from hacrm.placement.search.indexed_problem import IndexedProblem, PlacementUnit
 from hacrm.placement.solver import Solution
 
 
@@ -58,6 +58,8 @@ def _why_there(board: Board, plan: Plan, resource: str) -> tuple[str, str | None
     if plan.placement[resource] != workload.node:
         return "it goes there once the moves under way have made room", None
     if board.indexed.is_pinned(workload):
+        if ignored := board.indexed.under_ignored.get(resource):
+            return f"it stays there while {ignored}, which requires it, runs ignored", None
         return "it is there, and cannot be moved now", None
     return "it is starting there" if workload.mobility is Mobility.RESERVED else "it runs there", None
 
@@ -69,6 +71,8 @@ def _why_not(board: Board, unit: PlacementUnit, node: int, chosen: int) -> tuple
     stays = any(workload.node == better for workload in unit.workloads)
     if avoided_by(indexed, unit) >> node & 1:
         return "it failed there lately", None
+    if why := _why_reluctant(indexed, unit, node):
+        return why, None
     if (
         stays
         and not all(workload.failback for workload in unit.workloads)
@@ -84,6 +88,18 @@ def _why_not(board: Board, unit: PlacementUnit, node: int, chosen: int) -> tuple
     if not indexed.settings.rebalance_on_start and any(workload.last == better for workload in unit.workloads):
         return f"it last ran on {better}", None
     return _by_scheduler(board, unit, node, chosen), None
+
+
+def _why_reluctant(indexed: IndexedProblem, unit: PlacementUnit, node: int) -> str:
+    for workload in unit.workloads:
+        if not indexed.reluctant(workload) >> node & 1:
+            continue
+        if indexed.wavering.get(workload.name, 0) >> node & 1:
+            return "it has just had a failed node check, or lost its link"
+        if indexed.newly_fit.get(workload.name, 0) >> node & 1:
+            return f"it has been fit for less than the failback_delay of {workload.name}"
+        return "a partner, an instance of its group, or what it runs beside, failed there lately"
+    return ""
 
 
 def _by_scheduler(board: Board, unit: PlacementUnit, node: int, chosen: int) -> str:

@@ -43,6 +43,11 @@ class Board:
         cost = -sum(map(self.excess, nodes)) * levels.OVERFULL
         for unit in self.indexed.units:
             cost += cost_at(unit.tiers, unit.current_node) or 0
+            if (node := unit.current_node) and not unit.constraints:  # Most units are like this, and `_add` is slow.
+                self.free_cpu[node] -= unit.cpu
+                self.free_memory[node] -= unit.memory
+                self.loads.add(node, unit, 1)
+                continue
             if unit.constraints:
                 for node, piece in unit.footprint(unit.current_node):
                     for constraint, count in piece.constraints:

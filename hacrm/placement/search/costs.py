@@ -1,12 +1,12 @@
 """Works out what each choice costs a unit by itself. `Board` adds what depends on where the other units are."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from enum import Enum, auto
 
-from hacrm.placement.model import Mobility, Workload
+from hacrm.placement.model import UP, Mobility, Workload
 from hacrm.placement.search import levels
-from hacrm.placement.search.indexed_problem import UP, IndexedProblem, PlacementUnit
+from hacrm.placement.search.indexed_problem import IndexedProblem, PlacementUnit
 from hacrm.placement.search.masks import REMAIN, Tiers, charged, cost_at, merged
 
 
@@ -22,12 +22,12 @@ class Costs:
     """Weighs the priorities, and writes each unit's `tiers`.
 
     Leaving one workload without a node costs more than leaving all those of lower priorities, and one that counts as
-    running outweighs all that do not. `cornered` units have no free node but those they avoid. Units that are `held`
-    stay as they are.
+    running outweighs all that do not. `cornered` units have no free node but those they avoid, and each is given with
+    the one where it failed longest ago. Units that are `held` stay as they are.
     """
 
     def __init__(
-        self, indexed: IndexedProblem, aim: Aim, cornered: Collection[PlacementUnit], held: Collection[PlacementUnit]
+        self, indexed: IndexedProblem, aim: Aim, cornered: Mapping[PlacementUnit, int], held: Collection[PlacementUnit]
     ) -> None:
         self._indexed = indexed
         self._aim = aim
@@ -52,16 +52,22 @@ class Costs:
 
     def assign(self) -> None:
         plain: dict[tuple[object, ...], Tiers] = {}
+        troubled = self._indexed.troubled
         for unit in self._indexed.units:
             workload = unit.workloads[0]
-            if len(unit.workloads) > 1 or unit.node_rules or workload.avoid or unit in self._held:
+            special = workload.avoid or workload.wary or workload.name in troubled
+            if len(unit.workloads) > 1 or special or unit in self._held:
                 unit.tiers = self._tiers(unit)
                 continue
+            key: tuple[object, ...]
             key = (unit.allowed, workload.mobility, workload.node, workload.priority, workload.failback, workload.home)
-            key_with_last = key if unit.current_node else (*key, workload.last)
-            if key_with_last not in plain:
-                plain[key_with_last] = self._tiers(unit)
-            unit.tiers = plain[key_with_last]
+            if not unit.current_node:
+                key += (workload.last,)
+            if unit.node_rules:
+                key += tuple(frozenset(rule.scores.items()) for rule in unit.node_rules)
+            if (tiers := plain.get(key)) is None:
+                tiers = plain[key] = self._tiers(unit)
+            unit.tiers = tiers
 
     def _tiers(self, unit: PlacementUnit) -> Tiers:
         here = 1 << unit.current_node
@@ -77,8 +83,11 @@ class Costs:
         for workload in unit.workloads:
             tiers = self._with_member(tiers, workload, homes)
         if avoided := self._avoided(unit):
-            tiers = charged(tiers, avoided, levels.FORCED_AVOID if unit in self._cornered else levels.AVOID)
+            forced = avoided & self._cornered.get(unit, 0)
+            tiers = charged(charged(tiers, forced, levels.FORCED_AVOID), avoided & ~forced, levels.AVOID)
         if not unit.current_node:
+            # Members start beside a partner on a node that is unfit for it only as a last resort.
+            tiers = charged(tiers, self._indexed.unfit_under(unit), levels.BREACH)
             tiers = [*tiers, (self._remaining(unit), 1 << REMAIN)]
         elif not unit.allowed & here and unit.allowed:
             tiers = charged(tiers, here, levels.BREACH * len(unit.workloads))
@@ -106,6 +115,8 @@ class Costs:
                 tiers = charged(tiers, away & ~homes, levels.STICKY)
         elif workload.last and workload.mobility is Mobility.NONE and not indexed.settings.rebalance_on_start:
             tiers = charged(tiers, ~indexed.mask_of((workload.last,)), levels.LAST)
+        if (workload.wary or workload.name in indexed.troubled) and (reluctant := indexed.reluctant(workload)):
+            tiers = charged(tiers, reluctant, levels.STICKY)
         if workload.home and (home := indexed.mask_of((workload.home,)) & homes):
             tiers = charged(tiers, ~home, levels.HOME)
         return tiers
@@ -122,10 +133,16 @@ class Costs:
         for workload in unit.workloads:
             if workload.mobility not in UP:
                 cost += self._wait[workload.priority] * (1 if workload.mobility is Mobility.NONE else self._loss)
-        if len(unit.pieces) > 1 or any(not unit.allowed >> node & 1 for node, _ in unit.pieces):
+        if is_in_breach(self._indexed, unit):
             cost += levels.BREACH * sum(len(piece.workloads) for _, piece in unit.pieces)
         return cost
 
 
 def avoided_by(indexed: IndexedProblem, unit: PlacementUnit) -> int:
     return indexed.mask_of(name for workload in unit.workloads for name in workload.avoid)
+
+
+def is_in_breach(indexed: IndexedProblem, unit: PlacementUnit) -> bool:
+    """Whether what runs of a unit that is not whole is scattered, or on a node where it should not stay."""
+    welcome = unit.allowed & ~indexed.unfit_under(unit)
+    return len(unit.pieces) > 1 or any(not welcome >> node & 1 for node, _ in unit.pieces)

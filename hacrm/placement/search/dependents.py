@@ -8,9 +8,9 @@ from collections.abc import Container
 from msgspec.structs import replace
 
 from hacrm.placement.explain.reasons import Reasons
-from hacrm.placement.model import Mobility, Problem, Workload
+from hacrm.placement.model import UP, Mobility, Problem, Workload
 from hacrm.placement.search.board import Board
-from hacrm.placement.search.indexed_problem import UP, IndexedProblem
+from hacrm.placement.search.indexed_problem import IndexedProblem
 
 
 def must_keep_running(board: Board) -> dict[str, str]:

@@ -4,16 +4,15 @@ Workloads that must share a node are joined into one unit, so the search makes o
 break that rule. Every other resource affinity becomes an `AffinityConstraint`. Sets of nodes are bit masks.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from msgspec import Struct
 
 from hacore.config.model import Affinity, NodeAffinity, ResourceAffinity, Scheduler
 from hacore.config.selectors import matches
-from hacrm.placement.model import Access, Mobility, NodeInfo, Problem, Workload
+from hacrm.placement.model import UP, Access, Mobility, NodeInfo, Problem, Workload
 from hacrm.placement.search.masks import REMAIN, Tiers
-
-UP = (Mobility.RUNNING, Mobility.PINNED)
+from hacrm.placement.search.restraints import is_retried, outranked, tied_down, under_ignored
 
 
 class NodeRule(Struct, eq=False):
@@ -57,6 +56,8 @@ class PlacementUnit(Piece, eq=False):
     current_node: int = REMAIN  # the node on which all of it runs, if there is one
     pieces: Sequence[tuple[int, Piece]] = ()  # otherwise what runs of it, by node
     allowed: int = 0  # where it may arrive, were the cluster empty
+    bars: Sequence[tuple[int, str]] = ()  # nodes that `allowed` leaves out to spare running members a move, and why
+    outranked: Container[str] = ()  # the members whose troubles do not move it
     node_rules: Sequence[NodeRule] = ()
     priority: int = 0
     requires: Sequence["PlacementUnit"] = ()  # it gets a node only if these do
@@ -82,7 +83,17 @@ class IndexedProblem:
         self.node_infos = [NodeInfo(""), *_all_node_infos(problem)]
         self.number = {node_info.name: node for node, node_info in enumerate(self.node_infos) if node}
         self.everywhere = (1 << len(self.node_infos)) - 2
-        self.open = self.mask_of(node_info.name for node_info in problem.node_infos if node_info.access is Access.OPEN)
+        self.watched = self.mask_of(each.name for each in problem.node_infos if each.access is Access.OPEN)
+        self._unwatched = self.mask_of(each.name for each in problem.node_infos if each.unwatched)
+        self.open = self.watched  # These take some workload, and the `watched` ones take any.
+        if self._unwatched and not all(workload.exclusive for workload in problem.workloads):
+            self.open |= self._unwatched
+        if any(each.access is Access.DRAINING for each in problem.node_infos):
+            self.open |= self.mask_of(workload.admitted for workload in problem.workloads)
+        self._closed = {each.name for each in self.node_infos if each.access is Access.CLOSED}
+        # Nobody has asked for these nodes to be emptied.
+        self._kept = {each.name for each in self.node_infos if each.access is Access.OPEN or each.faulty}
+        self._measured = self.settings.scheduler is Scheduler.DYNAMIC
         limits = self.settings.overcommit
         self.cpu = [round(node_info.cpu * (limits.cpu or 0) * 1000) for node_info in self.node_infos]
         self.memory = [int(node_info.memory * (limits.memory or 0)) for node_info in self.node_infos]
@@ -94,12 +105,17 @@ class IndexedProblem:
         self._node_rules_of: dict[str, list[NodeRule]] = {}
         self._joined: dict[str, list[str]] = {}
         self.joining: dict[str, list[str]] = {}  # for each workload, the rules that make it part of a unit
-        self.unfit: dict[str, int] = {}
-        for node, node_info in enumerate(self.node_infos):
-            for name in node_info.unfit:
-                self.unfit[name] = self.unfit.get(name, 0) | 1 << node
+        self.unfit = _masks_by_name(node_info.unfit for node_info in self.node_infos)
+        self.wavering = _masks_by_name(node_info.wavering for node_info in self.node_infos)
+        self.newly_fit = _masks_by_name(node_info.newly_fit for node_info in self.node_infos)
         self._read_rules()
         self.lingering = [workload for workload in problem.workloads if workload.mobility is Mobility.LINGERING]
+        self.under_ignored = under_ignored(self.workloads, self.lingering)
+        # These cannot be stopped, and may still be using what they require. That must not come up on another node.
+        holders = [each for each in problem.workloads if each.stuck]
+        self._tied = tied_down(self.workloads, [*holders, *(w for w in self.lingering if w.node in self._kept)])
+        # A node is unfit for these, or nearly so, or was until lately. That is rare, so the others are spared the look.
+        self.troubled = {*self.unfit, *self.wavering, *self.newly_fit}
         self.units: list[PlacementUnit] = []
         self.unit_of: dict[str, PlacementUnit] = {}
         self._form_units()
@@ -115,17 +131,39 @@ class IndexedProblem:
     def node_of(self, workload: Workload) -> int:
         return self.number[workload.node] if workload.node else REMAIN
 
+    def open_for(self, workloads: Sequence[Workload]) -> int:
+        if self.open == self.watched:
+            return self.watched
+        nodes = self.watched | self.mask_of(each.admitted for each in workloads)
+        return nodes if any(each.exclusive for each in workloads) else nodes | self._unwatched
+
     def is_pinned(self, workload: Workload) -> bool:
-        return workload.mobility is Mobility.PINNED or (
-            workload.mobility is Mobility.RUNNING and self.node_infos[self.node_of(workload)].access is Access.CLOSED
-        )
+        if workload.mobility is not Mobility.RUNNING:
+            return workload.mobility is Mobility.PINNED
+        return workload.node in self._closed or (workload.name in self.under_ignored and workload.node in self._kept)
+
+    def reluctant(self, workload: Workload) -> int:
+        """Returns the nodes to which no preference takes the workload."""
+        nodes = self.wavering.get(workload.name, 0)
+        if not workload.node:
+            return nodes
+        nodes |= self.newly_fit.get(workload.name, 0) | self.mask_of(workload.wary)
+        return nodes & ~(1 << self.node_of(workload))
+
+    def unfit_under(self, unit: PlacementUnit) -> int:
+        """Returns the nodes that are unfit for a running member of a unit that is not whole, and would drive it off."""
+        nodes = 0
+        for workload in unit.workloads if unit.pieces else ():
+            if workload.mobility in UP and workload.name not in unit.outranked:
+                nodes |= self.unfit.get(workload.name, 0)
+        return nodes
 
     def piece_of(self, workloads: Sequence[Workload]) -> Piece:
         return Piece(workloads, *self._sizes(workloads), self._constraints(workloads))
 
     def _sizes(self, workloads: Sequence[Workload]) -> tuple[int, int, int, int]:
         cpu = memory = used_cpu = used_memory = 0
-        measured = self.settings.scheduler is Scheduler.DYNAMIC
+        measured = self._measured
         for workload in workloads:
             declared = round(workload.cpu * 1000) if workload.cpu else 0
             cpu += declared
@@ -214,8 +252,19 @@ class IndexedProblem:
                 self._joined.update(dict.fromkeys(part, whole))
 
     def _form_units(self) -> None:
+        special = self.troubled.union(self._joined, self._constraints_of, self._node_rules_of, self.under_ignored)
         for name in sorted(self.workloads):
             workload = self.workloads[name]
+            if (
+                name not in special
+                and workload.mobility is Mobility.RUNNING
+                and not (workload.avoid or workload.ties or workload.limits or workload.replica)
+                and workload.exclusive
+                and workload.node not in self._closed
+            ):
+                unit = self.unit_of[name] = self._plain_unit(workload)
+                self.units.append(unit)
+                continue
             if name in self.unit_of or workload.mobility is Mobility.LINGERING:
                 continue
             joined = self._joined.get(name)
@@ -228,19 +277,30 @@ class IndexedProblem:
                 if count > 1 and constraint.apart and constraint.strict:
                     unit.allowed = 0
 
+    def _plain_unit(self, workload: Workload) -> PlacementUnit:
+        """Is quicker than `_unit` for what most workloads are: running, free to move, and named by no rule."""
+        alone = (workload,)
+        return PlacementUnit(
+            alone, *self._sizes(alone), (), self.node_of(workload), allowed=self.watched, priority=workload.priority
+        )
+
     def _unit(self, workloads: Sequence[Workload]) -> PlacementUnit:
         first = workloads[0]
         unit = PlacementUnit(workloads, *self._sizes(workloads), self._constraints(workloads), priority=first.priority)
-        allowed = 0 if first.name in self.blocked else self.open
-        whole = True
+        allowed = 0 if first.name in self.blocked else self.open_for(workloads)
+        whole, troubled, limited = True, False, False
         for workload in workloads:
             whole = whole and workload.mobility in UP and workload.node == first.node
             if workload.priority > unit.priority:
                 unit.priority = workload.priority
-            if workload.name in self.unfit:
-                allowed &= ~self.unfit[workload.name]
+            if workload.avoid or workload.name in self.troubled:
+                troubled = True
             if self.is_pinned(workload):
                 allowed &= 1 << self.node_of(workload)
+            if workload.replica:
+                allowed &= self.mask_of((workload.replica.node,))
+            if workload.ties or workload.limits:
+                limited = True
             if rules := self._node_rules_of.get(workload.name):
                 unit.node_rules = [*unit.node_rules, *rules]
         for rule in unit.node_rules:
@@ -251,7 +311,53 @@ class IndexedProblem:
             unit.current_node = self.node_of(first)
         else:
             unit.pieces = self.pieces_of([workload for workload in workloads if workload.mobility in UP])
+        for workload in workloads if self._tied else ():
+            if holder := self._tied.get(workload.name):
+                why = f"{holder.name} requires {workload.name}, and may still be using it on {holder.node}"
+                self._bar(unit, ~(1 << self.node_of(holder)), why)
+        if troubled:
+            unit.outranked = outranked(workloads)
+            self._keep_off_unfit(unit)
+        if limited:
+            self._apply_limits(unit)
+        if troubled:
+            self._spare_partners(unit)
         return unit
+
+    def _apply_limits(self, unit: PlacementUnit) -> None:
+        limits = [(workload, limit) for workload in unit.workloads for limit in workload.limits + workload.ties]
+        for workload, limit in sorted(limits, key=lambda each: not each[1].strict):
+            if (nodes := self.mask_of(limit.nodes)) & unit.allowed or limit.strict:
+                self._bar(unit, ~nodes, limit.why if len(unit.workloads) == 1 else f"{workload.name}: {limit.why}")
+
+    def _keep_off_unfit(self, unit: PlacementUnit) -> None:
+        for workload in unit.workloads:
+            unfit, here = self.unfit.get(workload.name, 0), 1 << self.node_of(workload)
+            if workload.mobility in UP and (workload.name in unit.outranked or not unit.current_node):
+                # It neither drives off a higher priority, nor keeps its partners from starting beside it.
+                unfit &= ~here
+            unit.allowed &= ~unfit
+            if workload.mobility is Mobility.RUNNING and self.open_for(unit.workloads) & here:
+                # If something that all nodes share fails or recovers, they notice one by one. No move would help.
+                why = f"{workload.name} is not moved there yet: it has just had a failed node check, or lost its link"
+                self._bar(unit, self.wavering.get(workload.name, 0) & ~here, why)
+
+    def _spare_partners(self, unit: PlacementUnit) -> None:
+        """A failed member is retried beside its running partners if they outrank it, or it has tried every node."""
+        beside = sum(1 << node for node, _ in unit.pieces)
+        if not beside or beside & (~self.open_for(unit.workloads) | self.unfit_under(unit)):
+            return  # No partner runs, or it has to leave anyway.
+        for workload in filter(is_retried, unit.workloads):
+            if workload.name in unit.outranked:
+                self._bar(unit, ~beside, f"{workload.name} moves no running partner of higher priority")
+            elif not unit.allowed & ~self.mask_of(workload.avoid):
+                why = f"{workload.name} has failed on every node, and moves no running partner until `hactl clear`"
+                self._bar(unit, ~beside, why)
+
+    def _bar(self, unit: PlacementUnit, nodes: int, why: str) -> None:
+        if unit.allowed & nodes:
+            unit.bars = [*unit.bars, (unit.allowed & nodes, why)]
+            unit.allowed &= ~nodes
 
     def pieces_of(self, workloads: Iterable[Workload]) -> list[tuple[int, Piece]]:
         by_node: dict[int, list[Workload]] = {}
@@ -288,6 +394,14 @@ def joins(rule: NodeAffinity | ResourceAffinity) -> bool:
     return (
         isinstance(rule, ResourceAffinity) and rule.affinity is Affinity.POSITIVE and rule.strict and not rule.topology
     )
+
+
+def _masks_by_name(names_by_node: Iterable[Iterable[str]]) -> dict[str, int]:
+    masks: dict[str, int] = {}
+    for node, names in enumerate(names_by_node):
+        for name in names:
+            masks[name] = masks.get(name, 0) | 1 << node
+    return masks
 
 
 def _all_node_infos(problem: Problem) -> list[NodeInfo]:

@@ -6,12 +6,12 @@ Each level has bits of its own, so no amount of one outweighs the level above. T
 _COUNT = 32
 
 LAST = 1  # a start away from where it last ran
-FORCED_AVOID = LAST << _COUNT  # a start on an avoided node, when no other is free
+FORCED_AVOID = LAST << _COUNT  # a start where it failed longest ago, when only avoided nodes are free
 REASSIGN = FORCED_AVOID << _COUNT  # a reservation given up for another
 MOVE = REASSIGN << _COUNT  # a move of a running workload
 HOME = MOVE << _COUNT  # a workload that is not back on the node that it left for planned work
 PREFER = HOME << _COUNT  # each point of preference that is missed
-STICKY = PREFER << 96  # a move of something without failback: no preference pays for it
+STICKY = PREFER << 96  # a move without failback, or to a node that is not trusted yet: no preference pays for it
 AVOID = STICKY << _COUNT  # an arrival on an avoided node, although another is free
 
 # The levels from here on are the needs. Only a need may cost a running resource a stop.

@@ -43,7 +43,8 @@ class LapsedReservations:
                 numbers[index] = len(steps)
                 steps.append(replace(step, after=tuple(numbers[each] for each in step.after)))
         reasons = {name: f"it waits until there is room for it on {plan.placement[name]}" for name in sorted(waiting)}
-        return Plan({**plan.placement, **dict.fromkeys(reasons)}, tuple(steps), {**plan.reasons, **reasons}, plan.exact)
+        placement = {**plan.placement, **dict.fromkeys(reasons)}
+        return replace(plan, placement=placement, steps=tuple(steps), reasons={**plan.reasons, **reasons})
 
 
 def _lapsed(indexed: IndexedProblem) -> dict[str, str | None]:

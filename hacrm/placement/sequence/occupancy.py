@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
-from hacrm.placement.model import Mobility
-from hacrm.placement.search.indexed_problem import UP, AffinityConstraint, IndexedProblem, Piece, PlacementUnit
+from hacrm.placement.model import UP, Mobility
+from hacrm.placement.search.indexed_problem import AffinityConstraint, IndexedProblem, Piece, PlacementUnit
 
 EARLIER = -1  # stands for the moves that were under way before this plan
 

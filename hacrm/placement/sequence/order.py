@@ -5,7 +5,8 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
-from hacrm.placement.search.indexed_problem import UP, Piece, PlacementUnit
+from hacrm.placement.model import UP
+from hacrm.placement.search.indexed_problem import Piece, PlacementUnit
 from hacrm.placement.search.masks import REMAIN
 from hacrm.placement.sequence.cycles import CycleBreak, Moves, break_cycle, find_cycles
 from hacrm.placement.sequence.occupancy import EARLIER, InitialOccupancy, Occupancy

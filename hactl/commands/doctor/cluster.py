@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from hacore.cluster.roster import why_gathering
 from hacore.cluster.state import State
-from hacore.cluster.status import RESET_COMMAND, ClusterStatus, live_locks
-from hacore.config.model import NodeAffinity, Vm
+from hacore.cluster.status import RESET_COMMAND, ClusterStatus, live_locks, why_no_failover, without_a_watchdog
+from hacore.config.model import Vm
 from hacore.config.quantities import format_duration
-from hacore.config.selectors import matches
+from hacore.records.locks import Terms
 from hacore.records.nodes import NodeState
 from hacore.records.resources import ResourceState
 from hactl.client.goals import describe
@@ -23,8 +23,18 @@ def manager(state: State, status: ClusterStatus) -> Iterator[CheckResult]:
         fix = "Start hacrm on the hosts; `journalctl -u hacrm` says why it is not running."
         yield problem(f"Nothing is recovered: {status.cluster.manager_problem}.", fix)
         return
-    up = [name for name in sorted(state.candidates) if name not in status.nodes or _is_up(status, name)]
-    standbys = [name for name in up if name != status.cluster.manager]
+    up = [
+        name
+        for name in sorted(state.candidates)
+        if name in state.directive.managers or name not in status.nodes or _is_up(status, name)
+    ]
+    silent = [name for name in up if name in _absent(state, state.absences.silent)]
+    for name in silent:
+        yield warning(
+            f"The manager on {name} has stopped answering, so it may not take over. No node relies on it in an outage.",
+            f"Run `systemctl restart hacrm` on {name}; if that does not help, check the network.",
+        )
+    standbys = [name for name in up if name != status.cluster.manager and name not in silent]
     if standbys:
         yield fine(f"The manager is on {status.cluster.manager}, and {listed(standbys)} can take over.")
     elif len(status.nodes) > 1:
@@ -32,6 +42,12 @@ def manager(state: State, status: ClusterStatus) -> Iterator[CheckResult]:
             f"Only {status.cluster.manager} runs a manager, so nothing would recover from its loss.",
             "Start hacrm on another host that cluster.managers allows.",
         )
+
+
+def _absent(state: State, names: tuple[str, ...]) -> list[str]:
+    """Leaves out those that are elected or listed, since a manager of an older version keeps no record of absences."""
+    present = {*state.directive.managers, state.leader and state.leader.node}
+    return [name for name in names if name in state.candidates and name not in present]
 
 
 def _is_up(status: ClusterStatus, name: str) -> bool:
@@ -80,10 +96,12 @@ def tombstones(state: State, status: ClusterStatus) -> Iterator[CheckResult]:
 
 def watchdogs(state: State, status: ClusterStatus) -> Iterator[CheckResult]:
     up = {name: node for name, node in status.nodes.items() if _is_up(status, name)}
+    resources = state.catalog.resources.values()
+    needed = not resources or any(each.exclusive for each in resources)
     for name, node in up.items():
         if node.watchdog_problem:
-            yield problem(
-                f"{name} has no working watchdog, so it takes no resources: {node.watchdog_problem}",
+            yield (problem if needed else warning)(
+                f"{name} has no working watchdog, so {without_a_watchdog(state)}: {node.watchdog_problem}",
                 f"Mend that on {name}; `journalctl -u halrm-watchdog` there says more.",
             )
     working = {name: node.watchdog for name, node in up.items() if node.watchdog and not node.watchdog_problem}
@@ -110,15 +128,61 @@ def fence_devices(state: State, status: ClusterStatus) -> Iterator[CheckResult]:
         yield warning(f"There is no fence device for {listed(bare)}.", "Add one under [nodes] for a faster failover.")
 
 
+def two_hosts(state: State, status: ClusterStatus) -> Iterator[CheckResult]:
+    reasons = list(why_no_failover(state))
+    for why in reasons:
+        yield problem(f"Nothing would fail over, because {why}.", "Mend that. Until then, what runs goes on running.")
+    if not reasons and sum(_is_up(status, name) for name in status.nodes) == 2:
+        yield fine("Both hosts hold the store, and each can fence the other.")
+
+
 def peers(state: State, status: ClusterStatus) -> Iterator[CheckResult]:
-    locks = live_locks(state)
-    if alone := [name for name, lock in locks.items() if not lock.terms.managers]:
-        yield warning(
-            f"If the store is away for longer than lock_timeout, the resources on {listed(alone)} are stopped.",
-            "Set [peers] in every host's node.toml to ride out an outage of the store.",
-        )
-    elif locks:
+    for name in _absent(state, state.absences.unreached):
+        if name in status.nodes and _is_up(status, name):
+            yield warning(
+                f"The manager on {name} has never answered the elected one at {state.candidates[name].address}.",
+                "Open that UDP port between the hosts, and check that peers.key_file is the same on all of them. "
+                f"If hacrm hangs on {name}, restart it.",
+            )
+    at_risk: dict[tuple[float | None, str, str], list[str]] = {}
+    locks = {name: lock for name, lock in live_locks(state).items() if name in status.nodes and _is_up(status, name)}
+    for name, lock in locks.items():
+        if lock.terms.promise is None and status.cluster.disarm:
+            continue
+        if obstacle := _why_no_grants(state, status, name, lock.terms):
+            at_risk.setdefault((None, *obstacle), []).append(name)
+        elif lock.terms.limit is not None:
+            why = f"they rely on {listed(lock.terms.grantors)} alone, and the other managers must be able to take over"
+            fix = "Bring the other managers back."
+            at_risk.setdefault((lock.terms.limit + lock.terms.lock_timeout, why, fix), []).append(name)
+    for (seconds, why, fix), names in at_risk.items():
+        span = "lock_timeout" if seconds is None else format_duration(seconds)
+        text = f"If the store is away for longer than {span}, the resources on {listed(names)} are stopped: {why}."
+        yield warning(text, fix)
+    if locks and not at_risk:
         yield fine("Every node can ride out an outage of the store.")
+
+
+def _why_no_grants(state: State, status: ClusterStatus, node: str, terms: Terms) -> tuple[str, str] | None:
+    """Returns why the node would be granted no time in an outage, and the fix."""
+    if not terms.grantors:
+        if node in state.directive.newcomers:
+            return "not every host has written them down yet", "Start halrm on the hosts that `hactl status` names."
+        if state.directive.managers or not all(each.address for each in state.candidates.values()):
+            return "they list no manager", "Set [peers] in every host's node.toml to ride out an outage of the store."
+        return "too few managers answer", "Start hacrm on another host, and see that [peers] reaches it."
+    if len(set(terms.grantors.values())) < len(terms.grantors):
+        return "two managers have the same address", "Give peers.listen each host's own address."
+    if gone := [name for name in terms.grantors if not _would_grant(state, status, name)]:
+        fix = f"Start or restart hacrm on {listed(gone)}. An elected manager takes it off the lists within seconds."
+        return f"they rely on the manager on {listed(gone)}, which does not answer", fix
+    return None
+
+
+def _would_grant(state: State, status: ClusterStatus, name: str) -> bool:
+    if state.leader is not None and state.leader.node == name:
+        return not status.cluster.manager_problem
+    return name in state.candidates and name in state.directive.managers
 
 
 def resources(state: State, status: ClusterStatus) -> Iterator[CheckResult]:
@@ -135,32 +199,6 @@ def resources(state: State, status: ClusterStatus) -> Iterator[CheckResult]:
         yield warning(f"Ignored, and so not recovered: {listed(ignored)}.", "`hactl start` manages them again.")
     if status.resources and not down:
         yield fine("No resource is in error or waiting.")
-
-
-def installation(state: State, status: ClusterStatus) -> Iterator[CheckResult]:
-    """Every node has probed every resource, and so knows which units, agents, domains and links it lacks."""
-    complete = True
-    for node in live_locks(state):
-        unfit = state.probe_rounds[node].unfit if node in state.probe_rounds else {}
-        for name, why in sorted(unfit.items()):
-            if name in state.catalog.resources and not _is_barred(state, name, node):
-                complete = False
-                fix = f"Set it up on {node}, or keep it off that node with a strict node-affinity rule."
-                yield problem(f"{name} cannot run on {node}: {why}", fix)
-    if complete and state.probe_rounds and state.catalog.resources:
-        yield fine("No node reports a missing unit, agent, domain or link.")
-
-
-def _is_barred(state: State, name: str, node: str) -> bool:
-    unit = [name]
-    for member in unit:
-        unit += sorted({each for kept in state.catalog.partners.get(member, ()) for each in kept} - set(unit))
-    labels = state.config.nodes[node].labels if node in state.config.nodes else {}
-    return any(
-        not (matches(rule.selector, labels) if rule.selector else node in rule.nodes)
-        for rule in state.catalog.rules.values()
-        if isinstance(rule, NodeAffinity) and rule.strict and not set(unit).isdisjoint(rule.resources)
-    )
 
 
 def timings(state: State, status: ClusterStatus) -> Iterator[CheckResult]:

@@ -17,11 +17,12 @@ from hactl.cli.failure import Exit, Failure
 from hactl.cli.output import Styled, Tone
 from hactl.client.liveness import manager_is_silent
 from hactl.client.reading import read_state
-from hactl.commands.doctor import cluster
+from hactl.commands.doctor import cluster, fitness
 from hactl.commands.doctor.failover import failover
 from hactl.commands.doctor.finding import CheckResult, Severity, problem, warning
 from hactl.commands.doctor.grace import grace
 from hactl.commands.doctor.node_config import node_config
+from hactl.commands.doctor.replicas import replicas
 from hactl.commands.edits import unapplied
 from hactl.commands.words import counted, sentence
 
@@ -37,7 +38,10 @@ _OF_THE_CLUSTER = {
     "watchdog": cluster.watchdogs,
     "fence-devices": cluster.fence_devices,
     "resources": cluster.resources,
-    "installation": cluster.installation,
+    "replicas": replicas,
+    "installation": fitness.installation,
+    "node-checks": fitness.node_checks,
+    "run-dir": fitness.run_dirs,
     "failover": failover,
     "timings": cluster.timings,
     "stop-grace": grace,
@@ -71,7 +75,8 @@ async def doctor(call: Call) -> Diagnosis:
         state, outage = await read_state(host), None
     except StoreError as error:
         state, outage = State(), error
-        checks["store"] = [problem(unreachable(error), "Check [store] in node.toml, the network, and etcd's own log.")]
+        fix = call.why_no_store() or "Check [store] in node.toml, the network, and etcd's own log."
+        checks["store"] = [problem(unreachable(error), fix)]
     else:
         checks |= await _of_the_cluster(host, state)
     if call.real:
@@ -94,7 +99,10 @@ async def doctor(call: Call) -> Diagnosis:
 async def _of_the_cluster(host: Host, state: State) -> Checks:
     status = status_of(state, silent=await manager_is_silent(host, state))
     checks: Checks = {name: check(state, status) for name, check in _OF_THE_CLUSTER.items()}
-    if not host.config.store.path:
+    if host.config.two_hosts:
+        checks["two-hosts"] = cluster.two_hosts(state, status)
+        del checks["fence-devices"]
+    elif not host.config.store.path:
         checks["peers"] = cluster.peers(state, status)
     if edits := unapplied(host, state.head):
         checks["files"] = [warning(*edits)]
@@ -113,22 +121,28 @@ async def _of_etcd(host: Host, state: State) -> Checks:
     try:
         members = await host.store.members()
     except StoreError:
-        return checks | {"quorum": [problem("No member of etcd answers.", "Start etcd on its hosts.")]}
+        none = [] if host.config.two_hosts else [problem("No member of etcd answers.", "Start etcd on its hosts.")]
+        return checks | {"quorum": none}
+    if host.config.two_hosts:  # Their members are the managers' business, and `two-hosts` reports on that.
+        return checks | {"store-size": etcd.room(members), "etcd-version": etcd.versions(members)}
     return checks | {
         "quorum": etcd.quorum(members),
         "store-size": etcd.room(members),
-        "zones": etcd.zones(members, state.config),
+        "zones": etcd.zones(members, state),
     }
 
 
 async def _of_this_host(host: Host, state: State) -> Checks:
+    from hacrm.fencing.agent import AgentFencer
     from hactl.commands.doctor import host as local
+    from hactl.commands.doctor.fencing import fence_test
 
     return {
         "certificates": local.certificates(host.config, datetime.fromtimestamp(host.clock.wall(), UTC)),
         "secrets": local.secrets(host.config, state),
         "file-modes": local.file_modes(host.config),
         "fence-agents": local.fence_agents(host.config, state),
+        "fence-test": await fence_test(AgentFencer(host.files, host.machine), host.config.name, state),
         "this-host": await local.resources(host.config, state),
         "virtual-host": local.virtual_host(host.config, state),
     }

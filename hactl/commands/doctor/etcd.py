@@ -1,11 +1,13 @@
 """These pure checks look at what etcd's members say about themselves."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from hacore.config.model import Config
+from hacore.cluster.attributes import labels_of
+from hacore.cluster.state import State
 from hacore.config.node import StoreConfig
 from hacore.store.etcd.members import Member
 from hacore.store.etcd.upkeep import CROWDED, ROOMY
@@ -37,6 +39,14 @@ def quorum(members: Sequence[Member]) -> Iterator[CheckResult]:
         yield fine(f"{count}.")
 
 
+def versions(members: Sequence[Member]) -> Iterator[CheckResult]:
+    """Only two hosts run a member alone, and kill it while it serves."""
+    for member in members:
+        if member.status and re.fullmatch(r"3\.5\.[0-5]", member.status.version):
+            text = f"etcd {member.status.version} on {_name(member)} can lose a commit while it is the only member."
+            yield problem(text, "Upgrade it to 3.5.6 or newer.")
+
+
 def room(members: Sequence[Member]) -> Iterator[CheckResult]:
     enlarge = "A running manager compacts and defragments it. If that is not enough, raise etcd's quota-backend-bytes."
     for member in members:
@@ -50,13 +60,13 @@ def room(members: Sequence[Member]) -> Iterator[CheckResult]:
         yield fine(text) if share < CROWDED else (warning if share < ROOMY else problem)(text, enlarge)
 
 
-def zones(members: Sequence[Member], config: Config) -> Iterator[CheckResult]:
+def zones(members: Sequence[Member], state: State) -> Iterator[CheckResult]:
     """A member is taken to be on the node of the same name."""
     voters = [member.name for member in members if not member.learner]
-    spread_by = {getattr(rule, "topology", None) for rule in config.rules.values()}
+    spread_by = {getattr(rule, "topology", None) for rule in state.config.rules.values()}
     places: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for name, entry in sorted(config.nodes.items()):
-        for label, value in entry.labels.items():
+    for name in sorted({*state.config.nodes, *state.enrolments}):
+        for label, value in labels_of(state, name).items():
             if label in spread_by or label.rpartition("/")[2] in FAILURE_DOMAINS:
                 places[label][value].append(name)
     for label, by_value in sorted(places.items()):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from hacore.cluster.state import State
-from hacore.cluster.status import ClusterStatus
+from hacore.cluster.status import ClusterStatus, why_no_failover
 from hacrm.decide.planning.problem import problem_of
 from hacrm.placement.whatif import left_down
 from hactl.commands.doctor.finding import CheckResult, fine, problem
@@ -11,8 +11,8 @@ from hactl.wording import listed
 
 
 def failover(state: State, status: ClusterStatus) -> Iterator[CheckResult]:
-    if not status.cluster.armed:
-        return  # No node takes anything now, and `arming` reports that.
+    if not status.cluster.armed or any(why_no_failover(state)):
+        return  # No node takes anything now, and `arming` or `two-hosts` reports that.
     safe = []
     for node, down in left_down(problem_of(state, state.manager_state.time)):
         if not down:

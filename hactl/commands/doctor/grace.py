@@ -19,7 +19,8 @@ _DEFAULT_TIMEOUT = Resource("", Ocf("")).stop_timeout
 
 def grace(state: State, status: ClusterStatus) -> Iterator[CheckResult]:
     chains, given = Chains(state.catalog.resources.values()), state.config.cluster.stop_grace
-    needs = {name: _need(each) for name, each in sorted(chains.resources.items()) if not can_be_forced(each)}
+    exclusive = {name: each for name, each in sorted(chains.resources.items()) if each.exclusive}
+    needs = {name: _need(each) for name, each in exclusive.items() if not can_be_forced(each)}
 
     def short_of_time(stop_grace: float) -> dict[str, float]:
         shares = chains.least_shares(CLEAN_PART * stop_grace)

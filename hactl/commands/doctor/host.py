@@ -6,10 +6,11 @@ import subprocess
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
+from hacore.cluster.catalog import catalog_of
 from hacore.cluster.state import State
 from hacore.cluster.status import RESET_COMMAND, resource_status
 from hacore.config.checks.fences import FIX, known_flaw
-from hacore.config.model import Wanted
+from hacore.config.model import Role, Wanted
 from hacore.config.node import NodeConfig
 from hacore.host import privacy
 from hacrm.fencing.agent import ASK_METADATA, parse_metadata
@@ -50,8 +51,8 @@ def secrets(config: NodeConfig, state: State) -> Iterator[CheckResult]:
     """Any host may be elected, and must then be able to work every fence device."""
     paths = [config.store.key, config.peers and config.peers.key_file, config.mqtt and config.mqtt.password_file]
     for entry in state.config.nodes.values():
-        if entry.fence and config.name in state.candidates:
-            paths += entry.fence.secrets.values()
+        if config.name in state.candidates:
+            paths += (path for device in entry.devices for path in device.secrets.values())
     for path in dict.fromkeys(path for path in paths if isinstance(path, str)):
         try:
             if os.stat(path).st_mode & 0o004:
@@ -70,7 +71,7 @@ def fence_agents(config: NodeConfig, state: State) -> Iterator[CheckResult]:
     if config.name not in state.candidates:
         return
     search = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin", "/sbin"])
-    for agent in sorted({entry.fence.agent for entry in state.config.nodes.values() if entry.fence}):
+    for agent in sorted({device.agent for entry in state.config.nodes.values() for device in entry.devices}):
         if not (program := shutil.which(agent, path=search)):
             text = f"The fence agent {agent} is not installed on this host, which runs a manager."
             yield problem(text, "Install it; Debian's package is fence-agents.")
@@ -94,10 +95,13 @@ async def resources(config: NodeConfig, state: State) -> list[CheckResult]:
     if config.name not in state.enrolments:
         return []
     unfit = state.probe_rounds[config.name].unfit if config.name in state.probe_rounds else {}
-    managed = [name for name in state.catalog.resources if resource_status(state, name).wanted is not Wanted.IGNORED]
-    remarks = await validate_all(
-        (state.catalog.resources[name] for name in managed if name not in unfit), state.catalog
-    )
+    own = catalog_of(state.config, state.instances, [config.name])
+    managed = [
+        each
+        for name, each in own.resources.items()
+        if not isinstance(each.run, Role) and resource_status(state, name).wanted is not Wanted.IGNORED
+    ]
+    remarks = await validate_all((each for each in managed if each.name not in unfit), own)
     if managed and not remarks:
         return [fine("No resource is wrongly set up on this host, or also starts at boot.")]
     return [problem(f"{each.resource}: {each.text}", each.fix or "Correct its config.") for each in remarks]

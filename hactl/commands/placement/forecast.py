@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from hacore.cluster.state import State
 from hacore.config.model import Config, Wanted
+from hacore.config.replicas import configured_name
 from hacrm.decide.draft import Draft
 from hacrm.decide.planning.dry_run import DryRun, dry_run, due_stops
 from hacrm.placement.model import Mobility, Plan
@@ -51,7 +52,9 @@ def forecast_of(state: State, config: Config, lost: Collection[str], drained: Co
     run = dry_run(state, config)
     plan = outcome(with_drained(with_lost(run.problem, lost), drained))
     resources = state.catalog.resources
-    left_running = {name: node for name, node in run.left_running.items() if node not in lost}
+    left_running = {
+        name: node for name, node in run.left_running.items() if node not in lost and name not in state.catalog.replicas
+    }
     placement = {**dict.fromkeys([*known, *resources, *running]), **left_running, **plan.placement}
 
     managed = {name: node for name, node in running.items() if node not in lost and name not in run.left_running}
@@ -68,13 +71,27 @@ def forecast_of(state: State, config: Config, lost: Collection[str], drained: Co
     migratable = {each.name for each in run.problem.workloads if each.live} - redefined
     actions += (each for each in _moves(plan, staying, migratable) if each.resource not in ignored)
     actions += list(_restarts(state, run, actions, staying, redefined))
-    return Forecast(dict(sorted(placement.items())), actions, {**run.blocked, **plan.reasons}, plan.exact)
+    if plan.spare:  # A replica stops only after what runs beside it has left.
+        actions.sort(key=lambda each: each.resource in plan.spare and each.resource in state.catalog.followers)
+    unworried = {*plan.spare, *_back_with_an_anchor(state, actions)}
+    reasons = {name: why for name, why in {**run.blocked, **plan.reasons}.items() if name not in unworried}
+    return Forecast({name: placement[name] for name in sorted(placement)}, actions, reasons, plan.exact)
+
+
+def _back_with_an_anchor(state: State, actions: list[PlannedAction]) -> Iterator[str]:
+    """Yields what restarts because something that it runs beside does. The solver takes that to be down for good."""
+    catalog, restarts = state.catalog, {each.resource: each.node for each in actions if each.action is Verb.RESTART}
+    for name, node in restarts.items():
+        anchors = catalog.resources[name].beside if name in catalog.resources else ()
+        if any(catalog.on_node(anchor, node) in restarts for anchor in anchors):
+            yield name
 
 
 def _node_of(draft: Draft, name: str) -> str:
     """Returns the node that `hactl status` shows for a resource that has an order."""
-    orders = draft.orders(name)
-    shown = draft.record(name).status.node if len(orders) > 1 else None
+    if len(orders := draft.state.orders[name]) == 1:
+        return next(iter(orders))
+    shown = draft.record(name).status.node
     return shown if shown is not None and shown in orders else min(orders)
 
 
@@ -83,7 +100,9 @@ def _stops(state: State, run: DryRun, plan: Plan, running: Mapping[str, str]) ->
     for name, node in running.items():
         if plan.placement.get(name):
             continue
-        if draft.resource(name) is None:
+        if draft.resource(name) is None and configured_name(name) in state.config.resources:
+            why = REDEFINED
+        elif draft.resource(name) is None:
             why = "it has left the config"
         elif draft.wanted(name) is Wanted.STOPPED:
             why = "it is meant to be stopped"

@@ -1,5 +1,6 @@
 """Reads the live cluster, and the config that `hactl apply` would commit from this host's files."""
 
+from hacore.cluster.attributes import values_by_node
 from hacore.cluster.state import State
 from hacore.cluster.status import node_names
 from hacore.config.distribution import stored
@@ -24,7 +25,8 @@ async def read_live(call: Call) -> tuple[State, Config, list[str]]:
     head, config = state.config_head, state.config
     edited, warning = await with_retries(host, lambda: _judge_files(host, local, head))
     if edited:
-        checked = await host.machine.offload(lambda: parse(local.texts, nodes=node_names(state) or None))
+        nodes, attributes = node_names(state) or None, values_by_node(state)
+        checked = await host.machine.offload(lambda: parse(local.texts, nodes=nodes, attributes=attributes))
         config = stamped(checked.config, state.config, head.revision + 1 if head else 1, "plan")
         call.out.line(f"With the edits in {host.config.directory}, which are not applied yet:\n")
     return state, config, [warning] if warning else []

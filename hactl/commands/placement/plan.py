@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Sequence
 import click
 
 from hacore.cluster.state import State
-from hacore.cluster.status import node_names
 from hacore.collector import collector_paused
 from hacore.config.model import Config
 from hactl.cli.call import Call
@@ -54,7 +53,7 @@ def _of_file(call: Call, file: str, lost: Sequence[str], drain: Sequence[str]) -
 def _plan(
     call: Call, state: State, config: Config, lost: Sequence[str], drain: Sequence[str], warnings: list[str]
 ) -> Forecast:
-    nodes = node_names(state)
+    nodes = state.node_names()
     for node in (*lost, *drain):
         if node not in nodes:
             raise unknown("node", node, nodes)

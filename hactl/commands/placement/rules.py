@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from hacore.cluster.bans import ban_rules
 from hacore.config.model import NodeAffinity, Rule, Stack
 from hacrm.decide.planning.problem import problem_of
 from hacrm.placement.explain.audit import RuleState, audit
@@ -31,10 +32,11 @@ async def rules(call: Call) -> Rules:
     """List the rules, those that groups imply included, and say whether each is kept."""
     state = await read_state(await call.host())
     rule_states = audit(problem_of(state, state.manager_state.time))
-    every: dict[str, Rule] = {**state.catalog.rules, **state.config.rules}
+    every: dict[str, Rule] = {**ban_rules(state), **state.catalog.rules, **state.config.rules}
     found, rows = Rules({}), []
     for name, rule in sorted(every.items()):
-        rule_state, reason = rule_states.get(name, (RuleState.DISABLED, ""))
+        # `beside` keeps the layers of a stack together where replicas leave it without a rule for the solver.
+        rule_state, reason = rule_states.get(name, (RuleState.KEPT if rule.enabled else RuleState.DISABLED, ""))
         strict = isinstance(rule, Stack) or rule.strict
         found.rules[name] = RuleStatus(
             str(rule.__struct_config__.tag), strict, list(rule.resources), rule_state, reason

@@ -1,15 +1,18 @@
 """`hactl snapshot`."""
 
+import re
 from collections.abc import Iterator
 
 from msgspec import Struct
 
+from hacore.cluster.attributes import labels_in_rules
 from hacore.cluster.state import State
 from hacore.cluster.status import ClusterStatus, status_of
 from hacore.config.distribution.stored import load_files
 from hacore.config.mistakes import Findings
 from hacore.config.model import NodeEntry, Wanted
 from hacore.config.reader import merge
+from hacore.config.selectors import VALUE_PATTERN
 from hacore.config.syntax.document import Document
 from hacore.records.groups import Phase
 from hacore.records.nodes import NodeState
@@ -40,6 +43,7 @@ async def snapshot(call: Call) -> Snapshot:
     texts = await with_retries(host, lambda: load_files(host, head)) if head else {}
     tables = merge({name: Document(name, text) for name, text in texts.items()}, (), Findings())
     _add_sizes(tables, state, status)
+    _add_attributes(tables, state)
     for name, wish in _wishes(status):
         if name in tables.get("resources", ()):
             tables["resources"][name]["state"] = wish.value
@@ -63,6 +67,14 @@ def _add_sizes(tables: Table, state: State, status: ClusterStatus) -> None:
             table["memory"] = enrolment.memory
 
 
+def _add_attributes(tables: Table, state: State) -> None:
+    """Those that rules read become labels, where a label can have their value."""
+    for name, table in tables["nodes"].items():
+        read = labels_in_rules(state, name).items()
+        if labels := {key: value for key, value in read if re.fullmatch(VALUE_PATTERN, value)}:
+            table["labels"] = labels | table.get("labels", {})
+
+
 def _sim(state: State, status: ClusterStatus, description: str) -> Table:
     up = [name for name, node in status.nodes.items() if node.state in (NodeState.ONLINE, NodeState.MAINTENANCE)]
     names = dict(_scenario_names(state))
@@ -72,8 +84,12 @@ def _sim(state: State, status: ClusterStatus, description: str) -> Table:
         sim["off"] = off
     if maintenance := [name for name, node in status.nodes.items() if node.maintenance]:
         sim["maintenance"] = maintenance
-    # A template cannot give one instance's member a state of its own.
-    if wishes := {names[name]: wish.value for name, wish in _wishes(status) if "/" in name and name in names}:
+    # The config cannot give one replica, or one instance's member, a state of its own.
+    if wishes := {
+        names[name]: wish.value
+        for name, wish in _wishes(status)
+        if name in names and name not in state.config.resources
+    }:
         sim["wishes"] = wishes
     return sim | {"running": running, "steps": [{"do": [], "wait": "60s"}]}
 
@@ -90,7 +106,7 @@ def _wishes(status: ClusterStatus) -> Iterator[tuple[str, Wanted]]:
 def _scenario_names(state: State) -> Iterator[tuple[str, str]]:
     """A scenario's instances are numbered without gaps, and none is leaving."""
     staying = [key for key, instance in state.instances.items() if instance.phase is not Phase.LEAVING]
-    yield from ((name, name) for name in state.config.resources)
+    yield from ((name, name) for each in state.config.resources for name in state.catalog.parts(each))
     for name, group in state.config.groups.items():
         indexes = sorted(int(key.partition("/")[2]) for key in staying if key.partition("/")[0] == name)
         for number, index in enumerate(indexes):

@@ -36,6 +36,7 @@ _GUEST: Readers = {
     "max_restart": values.count,
     "max_relocate": values.count,
     "failback": values.boolean,
+    "auto-rebalance": values.boolean,
     "group": str,
 }
 _GROUP: Readers = {"nodes": values.nodes, "restricted": values.boolean, "nofailback": values.boolean}
@@ -117,6 +118,8 @@ def _add_guest(draft: ImportedConfig, section: Section, members: dict[str, list[
     read, whole = _read(draft, section, _GUEST, entry)
     if group := read.pop("group", ""):
         members[group].append(name)
+    if "auto-rebalance" in read:
+        read["rebalance"] = read.pop("auto-rebalance")
     entry.values |= read
     if not whole:
         entry.values["state"] = "ignored"

@@ -5,7 +5,10 @@ from collections import deque
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from contextvars import Context, copy_context
+from functools import partial
 from typing import Any
+
+from msgspec import Struct
 
 from hacore.store.base import StoreError
 from hacrm.fencing.seams import FenceError
@@ -25,15 +28,12 @@ class BusyLoop(Exception):
     """A process runs on and on without time passing."""
 
 
-class Callback:
+class Callback(Struct, eq=False):
     """Stands in for asyncio's Handle and TimerHandle."""
 
-    __slots__ = ("args", "callback", "context")
-
-    def __init__(self, callback: Callable[..., object], args: tuple[object, ...], context: Context | None) -> None:
-        self.callback: Callable[..., object] | None = callback
-        self.args = args
-        self.context = copy_context() if context is None else context
+    callback: Callable[..., object] | None
+    args: tuple[object, ...]
+    context: Context
 
     def cancel(self) -> None:
         self.callback, self.args = None, ()
@@ -52,6 +52,9 @@ class SimProcess:
         self.scheduler = scheduler
         self.clock = clock
         self.time = clock.now
+        # asyncio calls these two for every future, so they are not written in Python.
+        self.create_future: Callable[[], asyncio.Future[Any]] = partial(asyncio.Future, loop=self)  # type: ignore[arg-type]
+        self.get_debug = False.__bool__
         self.alive = True
         self.paused = False
         self._on_bug = on_bug
@@ -63,7 +66,7 @@ class SimProcess:
         self._turns_to_trap = 0
 
     def call_soon(self, callback: Callable[..., object], *args: object, context: Context | None = None) -> Callback:
-        call = Callback(callback, args, context)
+        call = Callback(callback, args, copy_context() if context is None else context)
         self._ready.append(call)
         if not self._queued:
             self._wake()
@@ -72,8 +75,8 @@ class SimProcess:
     def call_later(
         self, delay: float, callback: Callable[..., object], *args: object, context: Context | None = None
     ) -> Callback:
-        call = Callback(callback, args, context)
-        self.scheduler.after(max(delay, 0.0) / self.clock.rate + LATENESS, self._due, call)
+        call = Callback(callback, args, copy_context() if context is None else context)
+        self.scheduler.after((delay / self.clock.rate if delay > 0 else 0.0) + LATENESS, self._due, call)
         return call
 
     def call_at(
@@ -81,18 +84,12 @@ class SimProcess:
     ) -> Callback:
         return self.call_later(when - self.time(), callback, *args, context=context)
 
-    def create_future(self) -> asyncio.Future[Any]:
-        return asyncio.Future(loop=self)  # type: ignore[arg-type]
-
     def create_task(self, coroutine: Coroutine[Any, Any, Any], **options: Any) -> asyncio.Task[Any]:
         options.pop("eager_start", None)
         task = asyncio.Task(coroutine, loop=self, **options)  # type: ignore[arg-type]
         self._tasks[task] = None
         task.add_done_callback(self._task_done)
         return task
-
-    def get_debug(self) -> bool:
-        return False
 
     def is_running(self) -> bool:
         return True

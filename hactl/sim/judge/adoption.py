@@ -1,4 +1,4 @@
-"""Decides when the cluster becomes responsible for a copy that was started by hand."""
+"""Decides when the cluster becomes responsible for a copy that was started by hand, or was allowed a second."""
 
 from contextlib import suppress
 
@@ -13,11 +13,13 @@ def watch_adoptions(world: World) -> None:
     """The cluster has adopted a copy once a node that was told to keep it reports that its promise covers it."""
 
     def on_commit(batch: Batch) -> None:
-        if world.copies.any_by_hand:
-            for key, entry in batch.changes:
-                if entry and key.startswith(keys.REPORTS):
-                    with suppress(Damaged):
-                        _reported(world, key.removeprefix(keys.REPORTS), decode(entry.value, Report))
+        for key, entry in batch.changes:
+            if entry and key.startswith(keys.ORDERS) and b'"exclusive":false' in entry.value:
+                for copy in world.copies.of(key.removeprefix(keys.ORDERS).partition("/")[2]):
+                    copy.harmless = world.copies.any_uncovered = True
+            elif entry and world.copies.any_uncovered and key.startswith(keys.REPORTS):
+                with suppress(Damaged):
+                    _reported(world, key.removeprefix(keys.REPORTS), decode(entry.value, Report))
 
     world.etcd.core.listeners.append(on_commit)
 

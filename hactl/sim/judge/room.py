@@ -3,10 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from hacore.cluster.attributes import labels_of
 from hacore.cluster.catalog import Catalog
-from hacore.config.model import Affinity, Config, NodeAffinity, ResourceAffinity
+from hacore.cluster.state import State
+from hacore.cluster.status import resource_status
+from hacore.config.model import Affinity, Config, NodeAffinity, ResourceAffinity, Wanted
 from hacore.config.selectors import matches
 from hactl.sim.scenario.model import capacity_of
+from hactl.sim.scenario.names import host_in, is_role
+from hactl.sim.world.world import World
 
 MOST_TRIES = 20_000  # After this many tries the answer is no, which never fails a run.
 
@@ -17,10 +22,39 @@ class Room:
 
     config: Config
     catalog: Catalog
+    labels: Mapping[str, Mapping[str, str]]  # These are keyed by host.
+    ignored: frozenset[str]
     wanted: frozenset[str]  # These resources should run, and so count in rules.
     open_hosts: Sequence[str]
     placed: Mapping[str, str]  # This maps every running resource to its host.
     tries: int = 0
+
+    def count(self, name: str) -> int:
+        return sum(each in self.placed for each in self.catalog.replicas.get(name, (name,)))
+
+    def runs_on(self, name: str, host: str, placement: Mapping[str, str] | None = None) -> bool:
+        placement = self.placed if placement is None else placement
+        return host in (placement.get(name), placement.get(f"{name}@{host}"))
+
+    def admits(self, name: str, host: str) -> bool:
+        """Whether the resource should run, and nothing about the host itself speaks against that."""
+        return name in self.wanted and host in self.open_hosts and not self.is_ruled_out(name, host)
+
+    def has_place(self, name: str, host: str) -> bool:
+        """Whether the resource could start on the host while everything else stays as it is."""
+        return (
+            self.admits(name, host)
+            and all(map(self._is_up, self.catalog.resources[name].requires))
+            and self._allowed(name, host, {**self.placed, name: host})
+        )
+
+    def is_leaned_on(self, name: str) -> bool:
+        """Whether something that runs needs this resource on its host."""
+        return any(
+            self.placed[other] == self.placed[name] and anchor in (name, name.split("@")[0])
+            for other in self.placed.keys() & self.catalog.resources.keys()
+            for anchor in self.catalog.resources[other].beside
+        )
 
     def unit_of(self, name: str) -> list[str]:
         unit = [name]
@@ -37,7 +71,7 @@ class Room:
         """
         resources, unit = self.catalog.resources, self.unit_of(name)
         needs = (need for member in unit for need in resources[member].requires)
-        if any(need not in unit and (need not in self.placed or need not in self.wanted) for need in needs):
+        if any(need not in unit and not self._is_up(need) for need in needs):
             return None
         rank = min(resources[member].priority for member in unit)
         movable = [
@@ -45,6 +79,8 @@ class Room:
             for other in self.placed
             if other in self.wanted
             and other not in unit
+            and not any(host_in(each) or is_role(each) for each in self.unit_of(other))
+            and not any(self.is_leaned_on(each) for each in self.unit_of(other) if each in self.placed)
             and all(resources[member].priority <= rank for member in self.unit_of(other))
         ]
         unit = [member for member in unit if member not in self.placed or resources[member].priority <= rank]
@@ -69,16 +105,27 @@ class Room:
         placement.pop(name, None)
         return False
 
+    def _is_up(self, name: str) -> bool:
+        return any(each in self.placed and each in self.wanted for each in self.catalog.replicas.get(name, (name,)))
+
+    def is_ruled_out(self, name: str, host: str) -> bool:
+        return any(
+            isinstance(rule, NodeAffinity) and name in rule.resources and self._forbids(rule, host)
+            for rule in self.catalog.rules.values()
+        )
+
     def _allowed(self, name: str, host: str, placement: Mapping[str, str]) -> bool:
-        for rule in self.catalog.rules.values():
-            if isinstance(rule, NodeAffinity) and name in rule.resources and self._forbids(rule, host):
+        if self.is_ruled_out(name, host):
+            return False
+        for anchor in self.catalog.resources[name].beside:
+            if not self.runs_on(anchor, host, placement) or not {anchor, f"{anchor}@{host}"} & self.wanted:
                 return False
         return self._fits(host, placement) and all(
             self._keeps(rule, name, placement) for rule in self._strict_affinities(name)
         )
 
     def _forbids(self, rule: NodeAffinity, host: str) -> bool:
-        return rule.strict and not (matches(rule.selector, self._labels(host)) if rule.selector else host in rule.nodes)
+        return rule.strict and not (matches(rule.selector, self.labels[host]) if rule.selector else host in rule.nodes)
 
     def _fits(self, host: str, placement: Mapping[str, str]) -> bool:
         resources, overcommit = self.catalog.resources, self.config.cluster.overcommit
@@ -90,7 +137,7 @@ class Room:
 
     def _keeps(self, rule: ResourceAffinity, name: str, placement: Mapping[str, str]) -> bool:
         def domain(member: str) -> str | None:
-            return self._labels(placement[member]).get(rule.topology) if rule.topology else placement[member]
+            return self.labels[placement[member]].get(rule.topology) if rule.topology else placement[member]
 
         others = [each for each in rule.resources if each != name and each in placement and each in self.wanted]
         together = rule.affinity is Affinity.POSITIVE
@@ -100,6 +147,19 @@ class Room:
         rules = self.catalog.rules.values()
         return [rule for rule in rules if isinstance(rule, ResourceAffinity) and rule.strict and name in rule.resources]
 
-    def _labels(self, host: str) -> Mapping[str, str]:
-        entry = self.config.nodes.get(host)
-        return entry.labels if entry else {}
+
+def room_in(world: World, state: State) -> Room:
+    """Of the manager's records, it trusts only the operator's wishes."""
+    wishes = {name: resource_status(state, name).wanted for name in state.catalog.resources}
+    closed = {name for name, node in state.nodes.items() if node.maintenance}
+    return Room(
+        state.config,
+        state.catalog,
+        labels={host: labels_of(state, host) for host in world.hosts},
+        ignored=frozenset(name for name, wish in wishes.items() if wish is Wanted.IGNORED),
+        wanted=frozenset(
+            name for name, wish in wishes.items() if wish is Wanted.STARTED and not state.manager_state.stopped
+        ),
+        open_hosts=[name for name, host in world.hosts.items() if host.up and name not in closed],
+        placed={name: hosts[0] for name, hosts in world.copies.running().items()},
+    )

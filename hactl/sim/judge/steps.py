@@ -1,7 +1,6 @@
 """The checks at the end of a step."""
 
 from collections.abc import Iterator, Sequence
-from statistics import fmean, pstdev
 
 from hacore.cluster.state import State
 from hacore.cluster.status import resource_status
@@ -12,18 +11,27 @@ from hactl.sim.scenario.model import STOPPED, ScenarioStep, capacity_of
 from hactl.sim.world.world import World
 
 
-def unmet(world: World, step: ScenarioStep, events: Sequence[Happening], exits: Sequence[int | None]) -> Iterator[str]:
-    """`events` and `exits` are this step's own."""
-    state, running = world.observer.state(), world.copies.running()
+def unmet(
+    world: World, step: ScenarioStep, events: Sequence[Happening], exits: Sequence[int | None], lost: int
+) -> Iterator[str]:
+    """The events, the exits and the lost writes are this step's own."""
+    state = world.observer.state()
     for name, allowed in step.expect.items():
-        where = running.get(name, [STOPPED])
-        if len(where) > 1 or where[0] not in allowed:
+        copies = world.copies.named(name)
+        where = sorted(copy.host for copy in copies) or [STOPPED]
+        if len({copy.resource.name for copy in copies}) < len(copies) or not set(where) <= set(allowed):
             wanted = " or ".join(each if each == STOPPED else f"on {each}" for each in allowed)
-            found = f"runs on {' and '.join(where)}" if name in running else "is stopped"
+            found = f"runs on {' and '.join(where)}" if copies else "is stopped"
             yield f"{name} should be {wanted}, but it {found}. {belief(state, name)}"
-    for name, wanted in step.states.items():
-        if resource_status(state, name).state != wanted:
-            yield f"{name} should be shown as {wanted}. {belief(state, name)}"
+    for name, count in step.copies.items():
+        if (running := len(world.copies.named(name))) != count:
+            yield f"{name} should run on {count} of the hosts, but it runs on {running}. {belief(state, name)}"
+    for written, wanted in step.states.items():
+        for name in state.catalog.replicas.get(written, (written,)):
+            if resource_status(state, name).state != wanted:
+                yield f"{name} should be shown as {wanted}. {belief(state, name)}"
+    if step.lost_writes is not None and lost > step.lost_writes:
+        yield f"At most {step.lost_writes} writes should be lost, but {lost} were."
     if step.exits is not None and tuple(exits) != step.exits:
         found = ", ".join("still running" if each is None else str(each) for each in exits)
         yield f"The exit statuses should be {list(step.exits)}, but they are [{found}]."
@@ -38,6 +46,8 @@ def unmet(world: World, step: ScenarioStep, events: Sequence[Happening], exits: 
 
 
 def belief(state: State, name: str) -> str:
+    if replicas := state.catalog.replicas.get(name):
+        return " ".join(f"{each}: {belief(state, each)}" for each in replicas)
     if name not in state.resources and name not in state.catalog.resources:
         return "The cluster has no such resource."
     status = resource_status(state, name)
@@ -46,6 +56,8 @@ def belief(state: State, name: str) -> str:
 
 
 def imbalance(world: World, state: State) -> float:
+    from statistics import fmean, pstdev  # Few scenarios need it, and it is slow to load.
+
     online = [name for name, node in state.nodes.items() if node.state is NodeState.ONLINE and name in world.network.up]
     loads = [_load(world, state, name) for name in online]
     return pstdev(loads) / fmean(loads) if any(loads) else 0.0

@@ -1,6 +1,5 @@
 """Runs many made-up histories, on several cores."""
 
-import multiprocessing
 import os
 import signal
 from collections.abc import Iterator
@@ -8,7 +7,6 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from hactl.sim.history import RunProblem
-from hactl.sim.random.generator import make_up
 from hactl.sim.runner import run_scenario
 from hactl.sim.scenario.reader import parse_scenario
 
@@ -22,6 +20,8 @@ class FailedSeed(Struct):
 
 
 def try_seed(seed: int) -> FailedSeed | None:
+    from hactl.sim.random.generator import make_up  # A run of a scenario file would load it for nothing.
+
     text = make_up(seed)
     outcome = run_scenario(parse_scenario(f"seed-{seed}.toml", text)).outcome
     return None if outcome.ok else FailedSeed(seed, outcome.problems, text)
@@ -33,5 +33,7 @@ def run_batch(seeds: range, jobs: int | None = None) -> Iterator[FailedSeed | No
     if jobs <= 1:
         yield from map(try_seed, seeds)
         return
+    import multiprocessing
+
     with multiprocessing.Pool(jobs, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
         yield from pool.imap(try_seed, seeds)

@@ -144,7 +144,6 @@ def _faults(draft: ScenarioDraft) -> None:
             fault |= {"on": draft.host()} if draft.chance(0.5) else {}
         if fault:
             faults[name] = fault
-            draft.maybe_given_up[name] = None
     draft.sim["faults"] = faults
 
 

@@ -14,6 +14,7 @@ T = TypeVar("T")
 class ScenarioDraft:
     """A scenario that is being generated. Every choice comes from `random`, so one seed always gives one scenario."""
 
+    seed: int
     random: Random
     hosts: list[str]
     config: Table = field(default_factory=dict)  # This is the config at time 0.
@@ -25,7 +26,6 @@ class ScenarioDraft:
 
     # The end of the history has to undo or allow for the following.
     remedies: dict[str, None] = field(default_factory=dict)  # These hactl commands undo what the incidents did.
-    maybe_given_up: dict[str, None] = field(default_factory=dict)  # The manager may have given up on these resources.
     unprotected: bool = False  # Something may run that no promise covers.
     # These hosts must come back, because resources or removed hosts wait for them.
     spared: set[str] = field(default_factory=set)

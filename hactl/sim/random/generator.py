@@ -1,4 +1,4 @@
-"""Turns one seed into one scenario file: a cluster, a stretch of incidents, and then time to recover."""
+"""Turns one seed into one scenario file: a cluster, incidents, time to recover, and perhaps a brief fault."""
 
 from random import Random
 
@@ -7,16 +7,22 @@ from hactl.sim.random.draft import ScenarioDraft
 from hactl.sim.random.identity import add_identity_incidents
 from hactl.sim.random.incidents import INCIDENTS
 from hactl.sim.random.overlaps import add_overlaps
+from hactl.sim.random.replica_incidents import add_replicas
+from hactl.sim.random.sickness import add_sickness, brief_fault
+from hactl.sim.random.two_hosts import SHARE, add_two_hosts
 from hactl.sim.scenario.model import Table
 from hactl.sim.scenario.writer import to_toml
 
-SETTLE_WITHIN = "240s"
+SETTLE_WITHIN = "400s"  # The longest pause before a retry is five minutes, and so is the wait for a lost manager.
 TRY_AGAIN_EVERY = "20s"
 
 
 def make_up(seed: int) -> str:
     random = Random(f"scenario {seed}")
-    draft = ScenarioDraft(random, [f"node{number}" for number in range(1, random.choice((3, 3, 3, 3, 3, 4, 5)) + 1)])
+    hosts = [f"node{number}" for number in range(1, random.choice((3, 3, 3, 3, 3, 4, 5)) + 1)]
+    two_hosts = Random(f"two hosts {seed}")
+    only_two = two_hosts.random() < SHARE
+    draft = ScenarioDraft(seed, random, hosts[:2] if only_two else hosts)
     for part in PARTS:
         part(draft)
     # A history that draws on a few kinds of incident goes deeper into them than one that has them all.
@@ -25,11 +31,17 @@ def make_up(seed: int) -> str:
         incident(draft)
         draft.now += random.uniform(0, random.choice((0.02, 0.3, 3.0, 8.0, 16.0)))
     add_overlaps(draft, Random(f"overlaps {seed}"))
-    draft.remedies |= dict.fromkeys(add_identity_incidents(draft, Random(f"identity {seed}")))
+    add_replicas(draft, Random(f"replicas {seed}"))
+    if only_two:
+        add_two_hosts(draft, two_hosts)
+    else:
+        draft.remedies |= dict.fromkeys(add_identity_incidents(draft, Random(f"identity {seed}")))
+    add_sickness(draft, Random(f"sickness {seed}"))
     end = draft.now + random.uniform(0, 15)
 
     sim = {"description": f"Random history {seed}.", "hosts": draft.hosts, "seed": seed, "audit_resets": True}
-    return to_toml(draft.config | {"sim": sim | draft.sim | {"steps": [*_in_order(draft, end), _recovery(draft)]}})
+    steps = [*_in_order(draft, end), _recovery(draft), *brief_fault(draft, Random(f"brief fault {seed}"))]
+    return to_toml(draft.config | {"sim": sim | draft.sim | {"steps": steps}})
 
 
 def _in_order(draft: ScenarioDraft, end: float) -> list[Table]:
@@ -41,7 +53,6 @@ def _in_order(draft: ScenarioDraft, end: float) -> list[Table]:
 def _recovery(draft: ScenarioDraft) -> Table:
     """The faults end, and the operator does only what the history has made necessary."""
     lines = ["heal", *draft.remedies]
-    lines += [f"hactl clear {name}" for name in draft.maybe_given_up if name not in draft.removed]
     if (lost := draft.host()) not in draft.spared and draft.chance(0.2):
         lines.insert(0, f"wreck {lost}")
     if "groups" in draft.config:

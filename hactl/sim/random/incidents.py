@@ -47,9 +47,13 @@ def _kill(draft: ScenarioDraft) -> None:
 
 
 def _strike_mid_work(draft: ScenarioDraft) -> None:
-    """Strikes daemons in the middle of a piece of work, and not while they idle."""
     work = draft.pick((_move, _move, _move, _stop_and_start, _maintenance, _disarm, _leave, _redefine, _retime))
     work(draft)
+    strike(draft)
+
+
+def strike(draft: ScenarioDraft) -> None:
+    """Strikes daemons in the middle of a piece of work, and not while they idle."""
     for host in draft.some(draft.hosts, 1, 3):
         daemon, turns = f"{host} {draft.pick(('halrm', 'hacrm'))}", f"after={draft.random.randint(1, 70)}"
         if draft.chance(0.5):
@@ -96,7 +100,6 @@ def _leave(draft: ScenarioDraft) -> None:
 
 def _resource_fails(draft: ScenarioDraft) -> None:
     name = draft.resource()
-    draft.maybe_given_up[name] = None
     draft.do(f"{draft.pick(('crash', 'crash', 'hang', 'by-hand stop'))} {name}")
 
 
@@ -104,13 +107,11 @@ def _start_by_hand(draft: ScenarioDraft) -> None:
     name = draft.pick(list(draft.config["resources"]))
     if name in draft.resources:
         draft.unprotected = True
-        draft.maybe_given_up[name] = None
         draft.do(f"by-hand start {name} {draft.host()}")
 
 
 def _blind_monitors(draft: ScenarioDraft) -> None:
     host = draft.host()
-    draft.maybe_given_up |= dict.fromkeys(draft.resources)
     draft.for_a_while([f"monitors {host} off"], [f"monitors {host} on"])
 
 
@@ -212,6 +213,7 @@ def _relabel(draft: ScenarioDraft) -> None:
     draft.change(set={"nodes": {draft.host(): {"labels": {"zone": draft.pick("ab")}}}})
 
 
+HOST_FAULTS = (_power_cut, _power_cut, _unplug, _unplug, _cut_links, _pause, _kill, _close_call, _leave, _store_outage)
 INCIDENTS: dict[Part, float] = {
     _power_cut: 8,
     _unplug: 10,

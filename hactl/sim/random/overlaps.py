@@ -33,7 +33,6 @@ def _late_migration(draft: ScenarioDraft, guest: str) -> None:
         draft.do(f"power {target} on", after=1)
         if draft.chance(0.7):
             draft.do(f"stop {target} halrm", after=1.5)
-    draft.maybe_given_up[guest] = None
     draft.now += 20 + draft.fault_duration()
 
 
@@ -42,13 +41,12 @@ def _rename(draft: ScenarioDraft) -> None:
     needed = {
         name for table in draft.resources.values() for key in ("requires", "after") for name in table.get(key, ())
     }
-    if "ignore" in repr(draft.steps):  # The new name of an ignored process waits until somebody stops the old one.
-        needed |= {name for name, table in draft.resources.items() if table["type"] == "process"}
+    if "ignore" in repr(draft.steps):  # Such a new name waits until somebody stops the ignored copy.
+        needed |= {name for name, table in draft.resources.items() if table["type"] in ("process", "ocf")}
     if free := [name for name in draft.resources if name not in needed and repr(name) not in rules]:
         draft.now = max([draft.now, *(time for time, step in draft.steps if "do" not in step)]) + 0.1
         old = draft.pick(free)
         table = draft.resources[f"new-{old}"] = draft.resources.pop(old)
         draft.change(set={"resources": {f"new-{old}": table}}, unset=[f"resources.{old}"])
         draft.removed.add(old)
-        draft.maybe_given_up[f"new-{old}"] = None
         draft.now += draft.fault_duration()

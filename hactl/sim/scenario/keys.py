@@ -1,6 +1,6 @@
 """The keys of a scenario's [sim] table."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any
 
 from hacore.config.mistakes import Findings, Path, Wrong, listed, show, suggest
@@ -10,12 +10,10 @@ from hacore.config.syntax.scalars import BOOLEAN, NAME, integer, number, text
 from hacore.config.syntax.shapes import Key, ListOf, MapOf, Scalar, Table, one_of, record
 from hacore.records.resources import ResourceState
 from hactl.sim.scenario.model import STOPPED, DoLine, Faults, Noise, ScenarioStep
-from hactl.sim.scenario.verbs import parse_action
+from hactl.sim.scenario.verbs import Checker, parse_action
 
 LONGEST = 7 * 24 * 3600.0
 MAX_SEED = 2**63 - 1
-
-Checker = Callable[[str], str]  # A checker returns the word, or raises Wrong.
 
 
 def host_checker(hosts: Collection[str] | None, *also: str) -> Checker:
@@ -57,12 +55,12 @@ def _step(values: dict[str, Any], written: dict[str, Any], path: Path, found: Fi
     return step
 
 
-def sim_table(hosts: Collection[str] | None, check_resource: Checker) -> Table:
+def sim_table(hosts: Collection[str] | None, check_resource: Checker, check_replica: Checker) -> Table:
     check_host = host_checker(hosts)
     host, resource = text(check_host), text(check_resource)
 
     def action(value: object) -> DoLine:
-        return parse_action(text().convert(value), check_host, check_resource)
+        return parse_action(text().convert(value), check_host, check_resource, check_replica)
 
     places = ListOf(text(host_checker(hosts, STOPPED)), '["node1", "node2"]', filled=True, or_one=True)
     step = {
@@ -73,6 +71,8 @@ def sim_table(hosts: Collection[str] | None, check_resource: Checker) -> Table:
         "exits": Key(ListOf(integer(0, 255), "[0]"), "The exit status of each hactl command."),
         "resets": Key(ListOf(host, '["node1"]'), "Exactly the hosts that a watchdog reset."),
         "moves": Key(integer(0), "At most this many starts and migrations."),
+        "copies": Key(MapOf(resource, integer(0)), "How many copies or replicas of each resource really run."),
+        "lost_writes": Key(integer(0), "Promotions lose at most this many writes."),
         "imbalance": Key(number(), "At most this."),
         "settled": Key(BOOLEAN, "End the step once all that can run does; fail if `wait` passes first."),
         "again": Key(_span(1), "Repeat `do` this often until it has settled."),
@@ -85,9 +85,12 @@ def sim_table(hosts: Collection[str] | None, check_resource: Checker) -> Table:
         "stop_fails": Key(BOOLEAN, "Stops fail, by force too."),
         "crash_after": Key(_span(), "It crashes this long after every start."),
         "missing": Key(BOOLEAN, "It is not installed."),
+        "follow_failures": Key(integer(0), "This many runs of a replica's follow command fail."),
+        "remembers_role": Key(BOOLEAN, "A replica that went down as the primary comes back as one."),
         "on": Key(host, "The faults apply on this host only; the times apply everywhere."),
         "start_time": Key(_span(), "How long a start takes."),
         "stop_time": Key(_span(), "How long a clean stop takes."),
+        "follow_time": Key(_span(), "How long a replica's follow command takes."),
         "connect_time": Key(_span(), "How long a live migration takes to reach its target."),
         "migrate_time": Key(_span(), "How long a live migration takes."),
     }
@@ -103,6 +106,7 @@ def sim_table(hosts: Collection[str] | None, check_resource: Checker) -> Table:
         "seed": Key(integer(0, MAX_SEED), "Used unless --seed is given."),
         "noise": Key(one_of(Noise), "How rough the store and the clocks are."),
         "boot_time": Key(_span(), "How long a host takes to come back from a reset or a reboot."),
+        "two_hosts": Key(BOOLEAN, "The two hosts have no witness, as after `hactl init --two-hosts`."),
         "audit_resets": Key(BOOLEAN, "Fail if a host is reset or fenced without cause."),
     }
     return Table(keys, record(dict), dict.fromkeys(step, "put it under a [[sim.steps]]"))

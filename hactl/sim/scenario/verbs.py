@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from hacore.config.mistakes import Wrong, listed, show, suggest
 from hacore.config.quantities import parse_size
 from hactl.sim.scenario.model import DoLine
+from hactl.sim.scenario.names import host_in, stem_of
 
 _DAEMON = "HOST hacrm|halrm|watchdog"
 
@@ -30,11 +31,18 @@ FORMS = {
     "hang": "RESOURCE",
     "by-hand start": "RESOURCE HOST",
     "by-hand stop": "RESOURCE",
+    "lag": "REPLICA on|off",
+    "garble": "REPLICA on|off",
+    "empty": "REPLICA",
+    "initdb": "REPLICA",
     "usage": "RESOURCE [cpu=NUMBER] [memory=SIZE] [net_rx=SIZE] [net_tx=SIZE]",
     "metric": "NAME NUMBER",
+    "checks": "HOST pass|fail|hang",
+    "carrier": "HOST on|off",
+    "run_dir": "HOST full|free",
     "monitors": "HOST on|off",
     "libvirt": "HOST on|off",
-    "fence-device": "HOST on|off",
+    "fence-device": "HOST on|off|refuse [device=COUNT]",
     "noise": "mild|harsh",
     "wreck": "HOST",
     "reinstall": "HOST",
@@ -46,8 +54,11 @@ FORMS = {
 }
 
 
-def parse_action(line: str, check_host: Callable[[str], str], check_resource: Callable[[str], str]) -> DoLine:
-    """Parses one line. Raises Wrong if it is invalid, as the two checkers do."""
+Checker = Callable[[str], str]  # A checker returns the word, or raises Wrong.
+
+
+def parse_action(line: str, check_host: Checker, check_resource: Checker, check_replica: Checker = str) -> DoLine:
+    """Parses one line. Raises Wrong if it is invalid, as the checkers do."""
     try:
         words = shlex.split(line)
     except ValueError as error:
@@ -71,12 +82,16 @@ def parse_action(line: str, check_host: Callable[[str], str], check_resource: Ca
             check_host(word)
         if slot == "RESOURCE":
             check_resource(word)
+        if slot == "REPLICA":
+            check_replica(word)
         if slot == "NUMBER":
             _value(slot, word, usage, least=-math.inf)
         if "|" in slot and word not in slot.split("|"):
             raise Wrong(f"{show(word)} is not one of {slot}", usage)
     if verb == "link" and given[0] == given[1]:
         raise Wrong("a link joins two different hosts", f"to cut one host off, write: network {given[0]} off")
+    if verb == "by-hand start" and (own := host_in(given[0])) not in (None, given[1]):
+        raise Wrong(f"{given[0]} can only run on {own}", f"write: {verb} {stem_of(given[0])}@{given[1]} {given[1]}")
     options = _options(FORMS[verb], given[len(slots) :], usage)
     if verb == "usage" and not options:
         raise Wrong(f"{show(line)} gives no figure", usage)

@@ -138,11 +138,12 @@ class Connection:
         self, reach: Reach, answer: asyncio.Future[Any], left: float, late: Callable[[], None] | None
     ) -> None:
         etcd = self._etcd
-        if etcd.health is StoreHealth.OFF:
+        if etcd.refuses(self._host):
             self._troubles.note(self._host, Trouble.STORE_AWAY)
             self._after(LATENCY, _refuse, answer, "the connection was refused")
             return
         self._fail(answer, left)
+        etcd.note_hanging(self._host, partial(_refuse, answer, "the connection was reset"))
         if late and reach is Reach.DEAF:
             late()
         elif late and etcd.noise is Noise.HARSH and etcd.random.random() < 0.2:

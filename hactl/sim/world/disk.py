@@ -1,6 +1,7 @@
 """The files seam."""
 
-import posixpath
+import errno
+import os
 
 from hactl.sim.engine.process import SimProcess
 
@@ -11,9 +12,12 @@ class Disk:
     def __init__(self, run_dir: str) -> None:
         self.files: dict[str, bytes] = {}
         self.durable: dict[str, bytes] = {}
+        self.run_dir_full = False
         self._run_dir = f"{run_dir}/"
 
     def write(self, path: str, data: bytes, *, durable: bool) -> None:
+        if self.run_dir_full and path.startswith(self._run_dir):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path)
         self.files[path] = data
         if durable:
             self.durable[path] = data
@@ -26,6 +30,7 @@ class Disk:
         self.durable = dict(self.files)
 
     def lose_power(self) -> None:
+        self.run_dir_full = False
         self.durable = {path: data for path, data in self.durable.items() if not path.startswith(self._run_dir)}
         self.files = dict(self.durable)
 
@@ -50,5 +55,6 @@ class ProcessFiles:
             self._disk.remove(path)
 
     def names(self, folder: str) -> list[str]:
-        parts = (posixpath.split(path) for path in self._disk.files)
-        return sorted(name for parent, name in parts if parent == folder.rstrip("/"))
+        prefix = folder.rstrip("/") + "/"
+        below = [path.removeprefix(prefix) for path in self._disk.files if path.startswith(prefix)]
+        return sorted(name for name in below if "/" not in name)

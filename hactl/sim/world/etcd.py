@@ -90,6 +90,13 @@ class Etcd:
             )
         return self._quorate
 
+    def refuses(self, host: str) -> bool:
+        """Returns whether the host's connections are refused at once."""
+        return self.health is StoreHealth.OFF
+
+    def note_hanging(self, host: str, reset: Callable[[], None]) -> None:
+        """Hears of a call that gets no answer. Where members are restarted, `reset` ends it before its time is up."""
+
     def strand(self, host: str, commit: Callable[[], object]) -> None:
         """Holds a commit as if it were stuck in a queue. It lands when its host can reach the store again."""
         self._stranded.append((host, commit))

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from hacore.config.node import NodeConfig, PeersConfig, StoreConfig
+from hacore.config.node import NodeConfig, PeersConfig, StoreConfig, TwoHostsConfig
 from hacore.host.seams import Hardware, Host
 from hacore.records.events import Event
 from hacore.records.locks import Leaving
@@ -32,10 +32,12 @@ class SimHost:
         self.world = world
         self.name = name
         self.facts = facts
+        other = next((each for each in world.scenario.hosts if each != name), "") if world.scenario.two_hosts else ""
         self.config = NodeConfig(
             name,
             StoreConfig(endpoints=(f"https://{name}:2379",)),
             peers=PeersConfig(f"{name}:{PORT}", "/etc/hacrm/peers.key"),
+            two_hosts=TwoHostsConfig(other, f"{other}:{PORT}") if other else None,
         )
         self.disk = Disk(self.config.run_dir)
         self.watchdog_files = WatchdogFiles()

@@ -8,8 +8,11 @@ import halrm.daemon
 from hacore.host.seams import Host
 from hactl.sim.engine.process import SimProcess
 from hactl.sim.world.agent import SimAgent
+from hactl.sim.world.disk import Disk
 from hactl.sim.world.environment import Environment
 from hactl.sim.world.fencer import SimFencer
+from hactl.sim.world.member import SimMember
+from hactl.sim.world.scores import SimScores
 from hactl.sim.world.troubles import Trouble
 from hactl.sim.world.unit import ServiceSpec, SimUnit
 from hactl.sim.world.watchdog import Chip, SimWatchdog, WatchdogDaemon, WatchdogFiles
@@ -21,6 +24,7 @@ class ServiceHost(Protocol):
     world: Environment
     name: str
     chip: Chip
+    disk: Disk
     watchdog_files: WatchdogFiles
     units: dict[str, SimUnit]
 
@@ -31,9 +35,12 @@ class SimNodeDaemon:
     """The real halrm, with a simulated agent and watchdog."""
 
     def __init__(self, host: ServiceHost, process: SimProcess) -> None:
-        agent = SimAgent(host.world, host.name, process)
+        seams = host.seams(process, "halrm")
+        scores = SimScores(host.world.data, host.name, seams)
+        agent = SimAgent(host.world, host.name, process, scores)
         watchdog = SimWatchdog(host.units["watchdog"], process)
-        self._daemon = halrm.daemon.NodeDaemon(host.seams(process, "halrm"), agent, watchdog)
+        self._daemon = halrm.daemon.NodeDaemon(seams, agent, watchdog)
+        self._daemon.before_reports, scores.heartbeats_fail = scores.tools.outbox.flush, self._daemon.heartbeats_fail
 
     async def run(self) -> int:
         return await self._daemon.run()
@@ -50,7 +57,9 @@ class SimManagerDaemon:
 
     def __init__(self, host: ServiceHost, process: SimProcess) -> None:
         fencer = SimFencer(host.world, host.name, process)
-        self._daemon = hacrm.daemon.ManagerDaemon(host.seams(process, "hacrm"), fencer, lambda: host.world.metrics)
+        member = SimMember(host.world, host.name, host.disk, process) if host.world.scenario.two_hosts else None
+        seams = host.seams(process, "hacrm")
+        self._daemon = hacrm.daemon.ManagerDaemon(seams, fencer, lambda: host.world.metrics, member)
 
     async def run(self) -> int:
         return await self._daemon.run()
@@ -71,6 +80,6 @@ def services_of(host: ServiceHost) -> dict[str, ServiceSpec]:
     # Each boot has a new chip, so it is looked up only when it is needed.
     return {
         "watchdog": ServiceSpec(watchdog, 0.15, None, Trouble.WATCHDOG_HUNG, lambda: host.chip.close()),
-        "hacrm": ServiceSpec(partial(SimManagerDaemon, host), 0.4, 90.0, Trouble.HACRM_HUNG),
+        "hacrm": ServiceSpec(partial(SimManagerDaemon, host), 0.4, 25.0, Trouble.HACRM_HUNG),
         "halrm": ServiceSpec(partial(SimNodeDaemon, host), 0.4, 1800.0, Trouble.HALRM_HUNG),
     }

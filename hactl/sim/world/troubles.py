@@ -15,6 +15,7 @@ class Trouble(Enum):
     HACRM_HUNG = auto()
     CUT_OFF = auto()  # The store failed this host while it served others.
     STORE_AWAY = auto()  # The store failed every host.
+    PARTED = auto()  # Two hosts with no witness are both up, and cannot talk.
     UNSTOPPABLE = auto()  # A stop could not be confirmed.
     CONDEMNED = auto()  # The operator or the config asked for a fence.
     FILES_DELETED = auto()  # Files in run_dir were deleted.
@@ -47,6 +48,10 @@ class Troubles:
     def seen(self, host: str, trouble: Trouble, within: float) -> bool:
         spans = self._spans[host, trouble]
         return bool(spans) and spans[-1][1] >= self._scheduler.now - within
+
+    def last(self, host: str) -> float:
+        """Returns when the host last had any trouble, which is infinity if it has one now."""
+        return max((spans[-1][1] for trouble in Trouble if (spans := self._spans[host, trouble])), default=-math.inf)
 
     def lasted(self, host: str, trouble: Trouble, within: float) -> float:
         now = self._scheduler.now

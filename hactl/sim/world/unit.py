@@ -1,9 +1,9 @@
 """Supervises one daemon as systemd would."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Protocol
 
+from hacore.frozen import Frozen
 from hactl.sim.engine.process import SimProcess
 from hactl.sim.history import Voice
 from hactl.sim.world.environment import Environment
@@ -20,8 +20,7 @@ class Supervised(Protocol):
         """Handles the signal of `systemctl restart`."""
 
 
-@dataclass(frozen=True)
-class ServiceSpec:
+class ServiceSpec(Frozen, frozen=True):
     """How a unit makes its daemon, and how long that takes to start and may take to stop."""
 
     make: Callable[[SimProcess], Supervised]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import tomli_w
 
-from hacore.config.model import Resource
+from hacore.config.model import FenceDevice, NodeEntry, Resource
 from hacore.host.seams import Hardware
 from hactl.sim.scenario.model import Scenario, capacity_of
 from hactl.sim.world.copies import RunningCopy
@@ -12,6 +12,9 @@ from hactl.sim.world.environment import Environment
 from hactl.sim.world.etcd import Reach
 from hactl.sim.world.host import SimHost
 from hactl.sim.world.observer import Observer
+from hactl.sim.world.troubles import Trouble
+from hactl.sim.world.two_members import TwoMembers
+from hactl.sim.world.wiring import DeviceHealth
 
 CLUSTER_FILE = "/etc/hacrm/cluster.toml"
 
@@ -28,6 +31,16 @@ class World(Environment):
             for number, name in enumerate(scenario.hosts, 1)
         }
         self.observer = Observer(self.etcd, self.hosts)
+        if isinstance(self.etcd, TwoMembers):
+            self.etcd.on_replaced = self.note_rewind
+
+    def note_rewind(self) -> None:
+        """Tells the judges that the store's content has been replaced."""
+        self.observer.forget()
+        for listener in self.on_rewind:
+            listener()
+        for name in self.hosts:
+            self.troubles.note(name, Trouble.STORE_AWAY)
 
     def boot(self) -> None:
         text = tomli_w.dumps(self.scenario.document).encode()
@@ -38,17 +51,24 @@ class World(Environment):
         for name, where in self.scenario.running.items():
             if resource := self.scenario.resource(name):
                 self.copies.place(RunningCopy(resource, where))
+        self.data.begin_equal()
 
     def heal(self) -> None:
         """Ends every fault. Only a wrecked host stays off."""
         self.jobs.heal()
+        self.data.heal()
         self.monitors_off.clear()
+        self.checks.clear()
+        self.without_carrier.clear()
         self.jobs.without_libvirt.clear()
-        self.dead_fence_devices = {name for name, host in self.hosts.items() if host.wrecked}
         self.network.heal()
         self.etcd.heal()
         for host in self.hosts.values():
+            self.wiring.set_health(host.name, DeviceHealth.DEAD if host.wrecked else DeviceHealth.WORKS)
+            self.wiring.restore_outlets(host.name)
             host.heal()
+            host.disk.run_dir_full = False
+            self.tell_of_links(host.name)
             for copy in self.copies.on(host.name):
                 copy.hung = False
 
@@ -59,7 +79,11 @@ class World(Environment):
     def resources(self) -> Mapping[str, Resource]:
         """Returns the resources of the committed config, or those of the scenario until there is one."""
         state = self.observer.state()
-        return state.catalog.resources if state.config_head else self.scenario.config.resources
+        return state.catalog.resources if state.config_head else self.scenario.resources
+
+    def fence_devices(self, node: str) -> tuple[FenceDevice, ...]:
+        state = self.observer.state()
+        return (state.config if state.config_head else self.scenario.config).nodes.get(node, NodeEntry()).devices
 
     def operators_host(self) -> SimHost | None:
         """Returns the host that an operator would log in to: one that is up, and if possible reaches the store."""

@@ -1,6 +1,8 @@
 """The health check by HTTP."""
 
+import inspect
 import socket
+from typing import Any
 
 import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
@@ -8,6 +10,14 @@ from aiohttp.abc import AbstractResolver, ResolveResult
 from hacore.host.threads import in_thread
 from halrm.agents.base import why_not_connected
 from halrm.seams import AgentError
+
+# Only the status counts, so an answer may be far larger than aiohttp allows by default. It limits the number of headers
+# only in its newer versions.
+_LIMITS: dict[str, Any] = {
+    name: limit
+    for name, limit in {"max_line_size": 1 << 20, "max_field_size": 1 << 20, "max_headers": 10_000}.items()
+    if name in inspect.signature(aiohttp.ClientSession.__init__).parameters
+}
 
 
 class _Resolver(AbstractResolver):
@@ -37,7 +47,13 @@ async def get(url: str) -> None:
     shown = _without_password(url)
     try:
         async with (
-            aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout()) as session,
+            aiohttp.ClientSession(
+                connector=connector,
+                timeout=aiohttp.ClientTimeout(),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                auto_decompress=False,
+                **_LIMITS,
+            ) as session,
             session.get(url, allow_redirects=False, headers={"User-Agent": "hacrm"}) as response,
         ):
             if not 200 <= response.status < 400:

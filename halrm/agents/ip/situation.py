@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from ipaddress import ip_interface
 
-from hacore.cluster.catalog import claim_of
+from hacore.cluster.catalog import address_claim, claim_of
 from hacore.config.model import Ip, Resource
 from hacore.local.stamps import Ownership, Stamp, judge
 from halrm.agents.base import RUNNING, STOPPED, run_of
@@ -37,10 +37,20 @@ class Situation:
 
     cidr: Cidr
     link: Link | None = None  # The address belongs on this link.
-    unfit: str = ""
+    fault: str = ""  # That link is missing, down or without carrier.
     refusal: str = ""  # This says whose address is in the way.
     ours: list[Address] = field(default_factory=list)
     leftovers: list[Address] = field(default_factory=list)  # These are stale, or are ours but in the wrong place.
+
+    @property
+    def unfit(self) -> str:
+        """Says why the address cannot be added. A link without carrier takes it, and serves it once that returns."""
+        return "" if self.link and self.link.up else self.fault
+
+    @property
+    def live_link(self) -> Link | None:
+        """Gives the link on which the neighbours can reach the address now, if there is one."""
+        return self.link if self.ours and not self.fault else None
 
     @property
     def result(self) -> ProbeResult:
@@ -49,9 +59,9 @@ class Situation:
         if self.leftovers:
             left = self.leftovers[0]
             return ProbeResult(Presence.BROKEN, f"{left.cidr} was left on {left.link.name} by an earlier resource")
-        if self.unfit:
-            return ProbeResult(Presence.BROKEN if self.ours else Presence.UNFIT, self.unfit)
-        return RUNNING if self.ours else STOPPED
+        if self.ours:  # An IPv4 address stays on a link that is down, and answers as soon as that is up.
+            return RUNNING
+        return ProbeResult(Presence.UNFIT, self.unfit) if self.unfit else STOPPED
 
 
 class Scene:
@@ -70,27 +80,29 @@ class Scene:
         found.link = self._links.get(how.interface) if how.interface else self.link_on_subnet(found.cidr)
         for address in self._holders.get(found.cidr.ip, ()):
             # Servers behind a direct-routing balancer keep its address on loopback, where it is in nobody's way.
-            if not address.link.loopback or address.link == found.link:
+            if address.link.loopback and address.link != found.link:
+                continue
+            if how.interface and found.cidr.is_link_local and address.link != found.link:
+                if _has_strayed(address, resource, cluster, known):
+                    found.leftovers.append(address)
+            else:
                 self._weigh(found, address, resource, cluster, known)
         if found.ours:
             found.link = found.ours[0].link
-        found.unfit = _unfit(how, found.link)
+        found.fault = _fault(how, found.link)
         return found
 
     def link_on_subnet(self, cidr: Cidr) -> Link | None:
         near = [each for each in self._native if each.cidr.ip != cidr.ip and cidr.ip in each.cidr.network]
-        best = max(near, key=lambda each: (each.cidr.network.prefixlen, each.link.carrier), default=None)
+        best = max(near, key=lambda each: (each.cidr.network.prefixlen, each.link.carrier, each.link.up), default=None)
         return best.link if best else None
 
     def _weigh(
         self, found: Situation, address: Address, resource: Resource, cluster: str, known: Mapping[str, Resource]
     ) -> None:
         stamp, place = stamp_in(address.metric), f"{address.cidr} on {address.link.name}"
-        mine = Stamp(_short(cluster, 4), _short(resource.uid, 3))
-        claim, interface = claim_of(resource), run_of(resource, Ip).interface
-        rivals = {}
-        if stamp and stamp != mine:
-            rivals = {_short(other.uid, 3): other.name for other in known.values() if claim_of(other) == claim}
+        mine, interface = _stamp_of(resource, cluster), run_of(resource, Ip).interface
+        rivals = _claimants(address, known) if stamp and stamp != mine else {}
         match judge(stamp, mine, rivals):
             case Ownership.OURS if address.cidr == found.cidr and interface in (None, address.link.name):
                 found.ours.append(address)
@@ -123,7 +135,26 @@ class Scene:
         return peers[:1] == [address]
 
 
-def _unfit(how: Ip, link: Link | None) -> str:
+def _stamp_of(resource: Resource, cluster: str) -> Stamp:
+    return Stamp(_short(cluster, 4), _short(resource.uid, 3))
+
+
+def _claimants(address: Address, known: Mapping[str, Resource]) -> dict[str, str]:
+    """Maps the short uids of the resources that name this address to their names."""
+    claim = address_claim(str(address.cidr), address.link.name)
+    return {_short(other.uid, 3): other.name for other in known.values() if claim_of(other) == claim}
+
+
+def _has_strayed(address: Address, resource: Resource, cluster: str, known: Mapping[str, Resource]) -> bool:
+    """Tells whether a link-local address on another link is this resource's, as after a link was renamed.
+
+    Stamps are short, so one that the rightful owner there could have made proves nothing.
+    """
+    mine = _stamp_of(resource, cluster)
+    return stamp_in(address.metric) == mine and _claimants(address, known).get(mine.owner) in (None, resource.name)
+
+
+def _fault(how: Ip, link: Link | None) -> str:
     if link is None:
         return f"there is no link {how.interface}" if how.interface else f"no link is on the subnet of {how.address}"
     if not link.up:

@@ -33,7 +33,7 @@ async def run(program: Program, prepare: Prepare | None = None) -> CommandResult
 
     If this is cancelled, it kills all that the program has started.
     """
-    mark, child = new_mark(), None
+    mark, child = program.mark or new_mark(), None
     with _Capture() as out, _Capture() as err:
         try:
             child = await spawn(replace(program, mark=mark), out.inlet, err.inlet, prepare)

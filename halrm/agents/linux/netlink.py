@@ -1,5 +1,6 @@
-"""The host's links and addresses. Every call may block, and all must come from one thread."""
+"""The host's links and addresses. Every call on `Network` may block, and all must come from one thread."""
 
+import asyncio
 import errno
 import os
 import socket
@@ -32,6 +33,7 @@ class Link(NamedTuple):
     carrier: bool
     loopback: bool
     mac: bytes | None  # It is None where there are no neighbours to tell.
+    carrier_changes: int = 0  # This shows a loss of carrier that was over before anyone looked.
 
 
 class Address(NamedTuple):
@@ -60,6 +62,20 @@ class News:
                 if error.errno != errno.ENOBUFS:
                     raise
             heard = True
+
+
+class NewsWatch:
+    """Lets tasks wait for news. One that takes `next` before it looks at the host misses no change."""
+
+    def __init__(self, groups: int) -> None:
+        self._news = News(groups)
+        self.next = asyncio.Event()
+        asyncio.get_running_loop().add_reader(self._news.socket, self._hear)
+
+    def _hear(self) -> None:
+        self._news.any()
+        self.next.set()
+        self.next = asyncio.Event()
 
 
 class Network:
@@ -151,6 +167,7 @@ def _link(message: Any) -> Link:
         carrier=bool(flags & _LOWER_UP),
         loopback=bool(flags & _LOOPBACK),
         mac=bytes.fromhex(message.get_attr("IFLA_ADDRESS").replace(":", "")) if has_neighbours else None,
+        carrier_changes=message.get_attr("IFLA_CARRIER_CHANGES") or 0,
     )
 
 

@@ -39,6 +39,11 @@ class Watched:
     async def wait(self) -> None:
         await self._exited.wait()
 
+    def signal(self, number: int) -> None:
+        if self.alive:
+            with contextlib.suppress(ProcessLookupError):
+                signal.pidfd_send_signal(self._fd, number)
+
     def signal_group(self, number: int) -> bool:
         """Signals the process group, which reaches even a child that is being forked. Returns True if it did.
 

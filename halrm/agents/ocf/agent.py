@@ -87,9 +87,15 @@ class OcfAgent(BaseAgent):
         await asyncio.gather(*(work() for _ in range(_PARALLEL_PROBES)))
         return results
 
+    async def probe_successor(self, resource: Resource, held: Resource) -> ProbeResult:
+        if not await _installed(resource):
+            return ProbeResult(Presence.UNFIT, _missing(resource))
+        async with self._slots, asyncio.timeout(_timing(resource).timeout):
+            return await self._judge(resource, await self._ask(resource, "monitor"), SinceStop.NONE)
+
     async def start(self, resource: Resource, token: int) -> None:
         await self._stops.join(resource.name)
-        await self.abort(resource)
+        await self._end_job(resource)
         if not await _installed(resource):
             raise AgentError(_missing(resource))
         before = self._history(resource)
@@ -108,7 +114,7 @@ class OcfAgent(BaseAgent):
     async def stop(self, resource: Resource) -> None:
         outcome = await self._stops.join(resource.name)
         if outcome is None:
-            await self.abort(resource)
+            await self._end_job(resource)
             if await _installed(resource):
                 told = max(resource.stop_timeout, api.LEAST_STOP_TIMEOUT)
                 outcome = await self._stops.run(resource.name, _command(resource, "stop"), self._env(resource, told))
@@ -127,6 +133,9 @@ class OcfAgent(BaseAgent):
         self.context.close_output(resource.name)
 
     async def abort(self, resource: Resource) -> None:
+        await self._end_job(resource)
+
+    async def _end_job(self, resource: Resource) -> None:
         if not self._stops.under_way(resource.name):
             await self._jobs.end(resource.name)
 
@@ -140,17 +149,22 @@ class OcfAgent(BaseAgent):
     async def _monitor(self, resource: Resource) -> ProbeResult:
         history, stops = self._history(resource), self._confirmed[resource.name]
         outcome = await self._ask(resource, "monitor", _timing(resource).interval if history is SinceStop.RAN else 0)
+        if outcome.status in ACTIVE and stops == self._confirmed[resource.name]:
+            self.context.output(resource.name).follow()
+            if history is not SinceStop.RAN:
+                self._remember(resource, SinceStop.RAN)
+        return await self._judge(resource, outcome, history)
+
+    async def _judge(self, resource: Resource, outcome: CommandResult, history: SinceStop) -> ProbeResult:
         detail = explain(run_of(resource, Ocf), "monitor", outcome)
         if outcome.status in ACTIVE:
-            if stops == self._confirmed[resource.name]:
-                self.context.output(resource.name).follow()
-                if history is not SinceStop.RAN:
-                    self._remember(resource, SinceStop.RAN)
             return RUNNING if outcome.status == OcfExit.SUCCESS else ProbeResult(Presence.RUNNING, detail)
         if outcome.status == OcfExit.NOT_RUNNING:
             return STOPPED if history is SinceStop.NONE else ProbeResult(Presence.STOPPED, detail)
         if outcome.status is None or outcome.status < 0:
             return ProbeResult(Presence.UNKNOWN, detail)
+        if outcome.status == OcfExit.FAILED_PROMOTED:
+            return ProbeResult(Presence.BROKEN, detail)
         if history is SinceStop.NONE and await self._misconfigured(resource, outcome):
             # What it lacks may come with what it requires, such as a file on a mount.
             return ProbeResult(Presence.STOPPED if resource.requires or resource.after else Presence.UNFIT, detail)
@@ -208,7 +222,8 @@ class OcfAgent(BaseAgent):
 
     def _env(self, resource: Resource, timeout: float, interval: float = 0.0) -> dict[str, str]:
         how = run_of(resource, Ocf)
-        return api.environment(resource.name, how, timeout, interval) | self.context.variables(resource)
+        env = api.environment(resource.name, how, timeout, interval) | self.context.tool_variables(resource)
+        return env | self.context.variables(resource)
 
     def _without_agent(self, resource: Resource) -> ProbeResult:
         if self._history(resource) is SinceStop.NONE:

@@ -5,6 +5,7 @@ import re
 from enum import IntEnum
 
 from hacore.config.model import Ocf
+from hacore.config.replicas import configured_name
 from halrm.agents.linux.command import CommandResult
 from halrm.agents.linux.pidfd import ending_of
 
@@ -19,15 +20,20 @@ class OcfExit(IntEnum):
     NOT_CONFIGURED = 6
     NOT_RUNNING = 7
     PROMOTED = 8
+    FAILED_PROMOTED = 9
     DEGRADED = 190
     DEGRADED_PROMOTED = 191
 
 
-ACTIVE = (OcfExit.SUCCESS, OcfExit.PROMOTED, OcfExit.DEGRADED, OcfExit.DEGRADED_PROMOTED)
+PROMOTED = (OcfExit.PROMOTED, OcfExit.DEGRADED_PROMOTED)
+UNPROMOTED = (OcfExit.SUCCESS, OcfExit.DEGRADED)
+ACTIVE = (*UNPROMOTED, *PROMOTED)
 MISCONFIGURED = (OcfExit.WRONG_PARAMETER, OcfExit.NO_PERMISSION, OcfExit.NOT_INSTALLED, OcfExit.NOT_CONFIGURED)
 
 # Agents count in whole seconds. Told of less than two, Filesystem with fast_stop=no fails without trying to unmount.
 LEAST_STOP_TIMEOUT = 2.0
+
+FEATURE_SET = "3.16.1"  # Agents choose by this how to call Pacemaker's tools. It is that of Pacemaker 2.1.5.
 
 _REASON = re.compile(r"^ocf-exit-reason:(.*)$", re.MULTILINE)
 
@@ -49,12 +55,15 @@ def environment(name: str, how: Ocf, timeout: float, interval: float = 0.0) -> d
     """Returns the variables that an agent is called with. An agent takes a monitor with no interval for a probe."""
     provider, _, kind = how.agent.partition(":")
     return {f"OCF_RESKEY_{key}": value for key, value in how.params.items()} | {
+        # Agents in Perl log every step unless this is 0.
+        "HA_debug": os.environ.get("HA_debug", "0"),  # noqa: SIM112
         "OCF_ROOT": root(),
         "OCF_RA_VERSION_MAJOR": "1",
         "OCF_RA_VERSION_MINOR": "1",
-        "OCF_RESOURCE_INSTANCE": name.replace("/", "."),  # Agents make file names of it.
+        "OCF_RESOURCE_INSTANCE": configured_name(name).replace("/", "."),  # Agents make file names of it.
         "OCF_RESOURCE_PROVIDER": provider,
         "OCF_RESOURCE_TYPE": kind,
+        "OCF_RESKEY_crm_feature_set": FEATURE_SET,
         "OCF_RESKEY_CRM_meta_timeout": str(round(timeout * 1000)),
         "OCF_RESKEY_CRM_meta_interval": str(round(interval * 1000)),
     }

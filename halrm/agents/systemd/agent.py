@@ -22,6 +22,7 @@ from halrm.agents.systemd.memory import UnitRecords
 from halrm.agents.systemd.neighbours import Neighbours
 from halrm.agents.systemd.ownership import Owned, why_undecided
 from halrm.agents.systemd.reader import Reader, how_it_ended
+from halrm.agents.systemd.restarts import allow_restarts, births_of, forbid_restarts
 from halrm.agents.systemd.rivals import unit_of
 from halrm.agents.systemd.teardown import RETRY, Teardown, cancel_starts, forgive, unclean
 from halrm.seams import AgentError, Presence, ProbeResult
@@ -54,6 +55,10 @@ class SystemdAgent(BaseAgent):
             return await self.probe(resource)
         if result.presence is Presence.RUNNING:
             await self._claim(resource, owned, running=True)
+            if resource.primary is not None:
+                with contextlib.suppress(OSError):  # A full disk must not fail a monitor.
+                    await forbid_restarts(self.context, owned)
+                return replace(result, births=await births_of(self.context, owned))
         elif result.presence in (Presence.BROKEN, Presence.STOPPED) and (
             why := await how_it_ended(systemd, about.state)
         ):
@@ -147,6 +152,10 @@ class SystemdAgent(BaseAgent):
         for each in owned.units:
             await forgive(systemd, each)
         await self._environment.give(owned, self.context.variables(resource) | {"HA_TOKEN": str(token)})
+        if resource.primary is None:
+            await allow_restarts(self.context, owned, at_once=True)
+        else:
+            await forbid_restarts(self.context, owned)
         await self._claim(resource, owned, running=False)
         self._neighbours.insist_on(resource, pulls)
         job_result = await systemd.run_job("StartUnit", "ss", name, "replace")
@@ -182,6 +191,7 @@ class SystemdAgent(BaseAgent):
         for name in owned.units:
             await forgive(systemd, name)
         self._environment.take_back(owned)
+        await allow_restarts(self.context, owned, at_once=False)
         await self._holds.release(systemd, owned.lasting)
         self._memory.forget(unit_of(resource))
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from hacore.config.model import Resource
+from hacore.config.replicas import configured_name
 from hacore.records.events import Level
 from halrm.agents.context import AgentContext
 from halrm.agents.linux.bus import SystemdRefused
@@ -18,6 +19,7 @@ from halrm.agents.systemd.rivals import (
     Clash,
     Owners,
     Roster,
+    anchors_of,
     reach,
     required_by,
     starts_by_itself,
@@ -142,6 +144,8 @@ class Neighbours:
             if record is mine or not record.running or set(record.reaches).isdisjoint(mine.units):
                 continue
             if other is None or resource.name in required_by(other, self._known):
+                continue
+            if configured_name(resource.name) in anchors_of(other, self._known):
                 continue
             text = f"is stopped with {resource.name}, which its units would start again; put the two in a stack"
             self._context.log("pulls-in", other.name, text, Level.WARNING)

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from hacore.config.model import Resource, SystemdUnit
+from hacore.config.model import Resource, Role, SystemdUnit
+from hacore.config.replicas import configured_name
 from halrm.agents.base import run_of
 from halrm.agents.systemd.facts import PULLS, STARTS_LATER, TRIGGERS, Graph
 from halrm.agents.systemd.ownership import Owned, owned_by
@@ -86,6 +87,15 @@ def required_by(resource: Resource, resources: Mapping[str, Resource]) -> list[s
     below = list(resource.requires)
     for name in below:
         below += [each for each in resources.get(name, resource).requires if each not in below]
+    return below
+
+
+def anchors_of(resource: Resource, resources: Mapping[str, Resource]) -> list[str]:
+    """Returns all that the resource is beside, directly or not, by their names in the config."""
+    by_name = {configured_name(name): each for name, each in resources.items() if not isinstance(each.run, Role)}
+    below = [configured_name(name) for name in resource.beside]
+    for name in below:
+        below += [each for each in map(configured_name, by_name.get(name, resource).beside) if each not in below]
     return below
 
 

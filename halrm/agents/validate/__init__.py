@@ -6,22 +6,26 @@ from collections.abc import Iterable
 from importlib import import_module
 
 from hacore.cluster.catalog import Catalog
-from hacore.config.model import Ip, Ocf, Process, Resource, SystemdUnit, Vm
+from hacore.config.model import Ip, Ocf, Postgres, Process, Resource, Role, SystemdUnit, Vm
 from halrm.agents.base import reason_of
 from halrm.agents.validate.remark import Remark
 
 __all__ = ["Remark", "validate_all"]
 
-_MODULES = {Process: "process", SystemdUnit: "systemd", Ip: "ip", Ocf: "ocf", Vm: "vm"}
+_MODULES = {Process: "process", SystemdUnit: "systemd", Ip: "ip", Ocf: "ocf", Vm: "vm", Postgres: "postgres"}
 _WAIT = 30.0
 
 
 async def validate_all(resources: Iterable[Resource], catalog: Catalog | None = None) -> list[Remark]:
     """`catalog` holds all that the cluster manages, for what is wrong only between two resources."""
-    catalog = catalog or Catalog({}, {}, {}, {})
+    catalog = catalog or Catalog({}, {}, {}, {}, {})
     groups = defaultdict(list)
     for resource in resources:
+        if isinstance(resource.run, Role):
+            continue  # Its replicas have all that there is to check.
         groups[_MODULES[type(resource.run)]].append(resource)
+        if resource.primary is not None and resource.primary.promote:
+            groups["role"].append(resource)
     parts = await asyncio.gather(*(_validate_type(kind, group, catalog) for kind, group in groups.items()))
     return sorted((remark for part in parts for remark in part), key=lambda remark: remark.resource)
 

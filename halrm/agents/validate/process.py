@@ -40,7 +40,7 @@ def _bare_compose(resources: Sequence[Resource]) -> Iterator[Remark]:
 def _missing_files(resources: Sequence[Resource]) -> Iterator[Remark]:
     which = cache(shutil.which)
     for resource in resources:
-        if resource.requires or resource.after:  # Its files may come with the resources that it follows.
+        if resource.requires or resource.after or resource.beside:  # Its files may come with what it follows.
             continue
         how = run_of(resource, Process)
         program = os.path.join(how.directory or "/", how.command[0]) if "/" in how.command[0] else how.command[0]

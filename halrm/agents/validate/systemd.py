@@ -6,12 +6,13 @@ from functools import partial
 
 from hacore.cluster.catalog import Catalog
 from hacore.config.model import Resource
+from hacore.config.replicas import configured_name
 from halrm.agents.linux.bus import Systemd
 from halrm.agents.linux.unit import booted_with_systemd
 from halrm.agents.systemd.facts import PULLED_BY, PULLS, Graph, UnitFacts
 from halrm.agents.systemd.ownership import Owned, owned_by, starts_at_boot, why_undecided
 from halrm.agents.systemd.reader import Reader
-from halrm.agents.systemd.rivals import Owners, Roster, reach, required_by, unit_of, why_overlap, why_pull
+from halrm.agents.systemd.rivals import Owners, Roster, anchors_of, reach, required_by, unit_of, why_overlap, why_pull
 from halrm.agents.systemd.stopping import looks_like_wrapper
 from halrm.agents.validate.remark import Remark, suggest
 
@@ -22,7 +23,10 @@ _ENGINES = ("docker", "docker-compose", "podman", "podman-compose", "nerdctl", "
 async def validate(resources: Sequence[Resource], catalog: Catalog) -> list[Remark]:
     if not booted_with_systemd():
         return [Remark(resource.name, "unit", "this host does not run systemd") for resource in resources]
-    roster = Roster({**catalog.resources, **{each.name: each for each in resources}}.values())
+    # One replica stands for all, and so does the resource that they are made from.
+    known = {configured_name(each.name): each for each in Roster(catalog.resources.values()).resources}
+    resources = list({configured_name(each.name): each for each in resources}.values())
+    roster = Roster((known | {configured_name(each.name): each for each in resources}).values())
     systemd = Systemd()
     reader = Reader(systemd, thorough=True)
     remarks = []
@@ -56,20 +60,23 @@ async def _problems(systemd: Systemd, reader: Reader, resource: Resource, owned:
         yield Remark(resource.name, "unit", f"{why[0]}, and its start is refused", why[1], owned.root.special)
     if owned.root.special:
         return  # The advice below would take the host's own boot apart.
+    risk = "come up as a primary without an election" if resource.primary else "run twice" * resource.exclusive
     for unit in owned.units.values():
         name = unit.name
         if unit.fleeting:
             continue
-        if await _is_enabled_at_boot(systemd, reader, unit, owned):
+        if not risk:
+            pass
+        elif await _is_enabled_at_boot(systemd, reader, unit, owned):
             fix = f"run systemctl disable {name} on every host"
-            yield Remark(resource.name, "unit", f"{name} is also enabled at boot, so it could run twice", fix)
+            yield Remark(resource.name, "unit", f"{name} is also enabled at boot, so it could {risk}", fix)
         elif pullers := await reader.answer(partial(_pullers_at_boot, unit, owned)):
             fix = f"run systemctl disable {pullers[0]} on every host, or take the dependency out of it"
             if reader.graph[pullers[0]].special:
                 fix = f"take {name} out of {pullers[0]} on every host, with systemctl disable or noauto in fstab"
-            yield Remark(resource.name, "unit", f"{pullers[0]} pulls in {name} at boot, so it could run twice", fix)
+            yield Remark(resource.name, "unit", f"{pullers[0]} pulls in {name} at boot, so it could {risk}", fix)
         elif shared := await reader.answer(partial(_shared_pullers, unit, owned)):
-            text = f"{shared[0]} is left running, and pulls in {name} whenever it starts, so that could run twice"
+            text = f"{shared[0]} is left running, and pulls in {name} whenever it starts, so that could {risk}"
             fix = f"take the dependency out of {shared[0]}; or, if it is not shared, add PartOf={owned.root.name} to it"
             yield Remark(resource.name, "unit", text, fix)
         if unit.refuses_stop and not any(each in owned.units for each in reader.graph.linked(unit, *_STOPS_WITH)):
@@ -162,7 +169,10 @@ def _clashes(
 
 def is_stacked_on(catalog: Catalog, resource: Resource, other: str) -> bool:
     """Tells whether the resource runs only after the other has started on the same node, and stops before that does."""
-    below = required_by(catalog.resources.get(resource.name, resource), catalog.resources)
+    whole = catalog.resources.get(next(iter(catalog.parts(resource.name)), ""), resource)
+    if configured_name(other) in anchors_of(whole, catalog.resources):
+        return True
+    below = required_by(whole, catalog.resources)
     beside = [resource.name]
     for name in beside:
         beside += {each for together in catalog.partners.get(name, ()) for each in together}.difference(beside)

@@ -9,6 +9,8 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 
+from msgspec.structs import replace
+
 from hacore.cluster.catalog import claim_of
 from hacore.config.model import Resource, Vm
 from hacore.host.processes import entry_of
@@ -83,6 +85,10 @@ class VmAgent(BaseAgent):
             except AgentError as error:
                 results[resource.name] = unknown(error)
         return results
+
+    async def probe_successor(self, resource: Resource, held: Resource) -> ProbeResult:
+        # What is known of the running guest is kept by name. Its stamp is not, so another name still recognises it.
+        return await super().probe_successor(replace(resource, name=f"{resource.name} (new)"), held)
 
     async def changed(self, resource: Resource) -> None:
         """Returns as soon as the guest's QEMU exits. Any other change is seen at the next probe."""

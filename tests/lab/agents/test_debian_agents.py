@@ -44,6 +44,9 @@ async def test_a_misconfigured_one_says_why_and_still_stops(wired):
         await agent.stop(web)
 
     typo, pgsql = Ocf("heartbeat:IPaddr2", {"ip": "192.0.2.10", "cidr_netmsk": "24"}), Ocf("heartbeat:pgsql")
-    first, second = await validate_all([resource(typo, name="a"), resource(pgsql, name="b")])
+    rabbit = Ocf("heartbeat:rabbitmq-cluster")
+    first, second = await validate_all(
+        [resource(typo, name="a"), resource(pgsql, name="b"), resource(rabbit, name="c")]
+    )
     assert (first.fix, first.error) == ("did you mean 'cidr_netmask'?", True)
-    assert "calls Pacemaker's" in second.text
+    assert "rabbitmq-cluster calls Pacemaker's cibadmin" in second.text

@@ -47,20 +47,17 @@ async def test_an_address_is_announced_mended_and_removed(wired):
     assert await presence(agent, vip) is Presence.STOPPED, "once reported gone, it may be elsewhere"
 
 
-async def test_links_that_are_missing_or_dead(wired):
+async def test_links_that_are_missing_or_down(wired):
     agent, sh = wired()
     vip = resource(Ip(FAMILIES[0]))
-    await agent.start(vip, 1)
-    sh("ip -n peer link set eth0 down")
-    await agent.changed(vip)
-    assert await agent.probe(vip) == ProbeResult(Presence.BROKEN, "eth0 has no carrier")
-    await agent.stop(vip)
+    sh("ip link set eth0 down")
     for how, reason in [
-        (vip.run, "eth0 has no carrier"),
+        (vip.run, "eth0 is down"),
         (Ip("192.0.2.10/24", "eht0"), "there is no link eht0"),
         (Ip("198.51.100.1/24"), "no link is on the subnet of 198.51.100.1/24"),
     ]:
         assert await agent.probe(resource(how)) == ProbeResult(Presence.UNFIT, reason)
+        assert await agent.link_faults({"web": resource(how)}) == {"web": reason}
         with pytest.raises(AgentError, match=reason):
             await agent.start(resource(how), 2)
         await agent.stop(resource(how))
@@ -145,3 +142,80 @@ async def test_traffic_is_counted_for_each_address(wired):
     for vip in vips.values():
         await agent.stop(vip)
     await until(lambda: sh("nft list ruleset") == "")
+
+
+async def test_a_probe_of_a_new_definition_tells_whether_it_fits_and_the_old_one_is_still_kept(wired):
+    agent, sh = wired()
+    for old, new, unfit in [
+        (Ip(FAMILIES[0]), Ip("192.0.2.11/24"), ""),
+        (Ip(FAMILIES[0]), Ip("192.0.2.10/25"), ""),
+        (Ip(FAMILIES[0]), Ip("198.51.100.1/24"), "no link is on the subnet of 198.51.100.1/24"),
+        (Ip(FAMILIES[0]), Ip(FAMILIES[0], "eht0"), "there is no link eht0"),
+        (Ip("fe80::1/64", "eth0"), Ip("fe80::1/64", "eht0"), "there is no link eht0"),
+        (Ip("198.51.100.1/24", "eth0"), Ip("198.51.100.1/24"), "no link is on the subnet of 198.51.100.1/24"),
+    ]:
+        await agent.start(resource(old), 1)
+        found = await agent.probe_many({"web": resource(new)})
+        assert found == ({"web": ProbeResult(Presence.UNFIT, unfit)} if unfit else {})
+        sh(f"ip address delete {old.address} dev eth0")
+        assert await presence(agent, resource(old)) is Presence.RUNNING
+        await agent.stop(resource(old))
+
+
+GUEST = """
+    ip link add guest type veth peer name guest netns peer
+    ip -n peer address add fe80::2/64 dev guest nodad
+    ip -n peer address add 169.254.0.2/16 dev guest
+    ip link set guest up
+    ip -n peer link set guest up
+"""
+
+
+async def test_one_link_local_address_on_two_links(wired):
+    agent, sh = wired()
+    sh(GUEST)
+
+    def links(address):
+        return [line.split()[1] for line in sh("ip -oneline address").splitlines() if address in line]
+
+    # The second pair's uids are the same as far as they fit in a stamp.
+    for address, uid in [("fe80::1/64", "bbbbbbbbbbbb"), ("fe80::1/64", "aaabbbbbbbbb"), ("169.254.0.1/16", "bbbb")]:
+        lan, guest = resource(Ip(address, "eth0"), "lan"), resource(Ip(address, "guest"), "guest", uid)
+        agent.know(both := {"lan": lan, "guest": guest})
+        await agent.start(lan, 1)
+        assert await agent.probe_many({"guest": guest}) == {}
+        await agent.start(guest, 1)
+        assert links(address) == ["eth0", "guest"]
+        assert [await presence(agent, each) for each in (lan, guest)] == [Presence.RUNNING] * 2
+
+        bare = address.partition("/")[0]
+        family, to = ("AF_INET6", f"{bare}%guest") if ":" in bare else ("AF_INET", bare)
+        send = f"from socket import *; socket({family}, SOCK_DGRAM).sendto(bytes(1000), getaddrinfo('{to}', 9)[0][4])"
+        async with asyncio.timeout(60):
+            while not ("guest" in (use := await agent.use(both)) and use["guest"].net_rx):
+                sh(f'ip netns exec peer {sys.executable} -c "{send}"')
+        assert use["lan"].net_rx == 0
+
+        await agent.stop(lan)
+        assert links(address) == ["guest"]
+        await agent.stop(guest)
+        await until(lambda: sh("nft list ruleset") == "")
+
+
+async def test_only_its_own_link_local_address_on_another_link_is_a_leftover(wired):
+    agent, sh = wired()
+    sh(GUEST)
+    lan = resource(Ip("fe80::1/64", "eth0"))
+    removed = resource(Ip("fe80::1/64", "guest"), "removed", "bbbbbbbbbbbb")
+    sh("ip address add fe80::1/64 dev guest nodad")
+    for _ in ("the host's", "adopted by a resource that has left the config"):
+        assert await presence(agent, lan) is Presence.STOPPED
+        await agent.start(lan, 1)
+        await agent.stop(lan)
+        assert await presence(agent, removed) is Presence.RUNNING
+    await agent.stop(removed)
+
+    await agent.start(resource(removed.run), 1)  # This is how it was defined before its interface was edited.
+    assert await agent.probe(lan) == ProbeResult(Presence.BROKEN, "fe80::1/64 was left on guest by an earlier resource")
+    await agent.stop(lan)
+    assert "fe80::1/64" not in sh("ip address")

@@ -1,13 +1,25 @@
 """Versions that differ in their stored format work together, and one that is too old does no harm."""
 
-import pytest
+import zlib
 
+import pytest
+from msgspec.structs import replace
+
+from hacore.config.model import Config, NodeEntry, Process, Resource
+from hacore.config.replicas import role_of
 from hacore.frozen import Frozen
+from hacore.local.journal_files import JournalEntry
 from hacore.records import keys, migrations
 from hacore.records.codec import Damaged, TooNew, decode, encode, format_of
+from hacore.records.groups import Instance
 from hacore.records.migrations import Migration
+from hacore.records.nodes import Enrolment
+from hacore.records.orders import Action, Order
 from hacore.records.store_format import StoreFormat, put_format
 from hacore.store.base import Put
+from hactl.backup import restoring
+from hactl.cli.failure import Failure
+from tests.unit.hacore.config.configs import process
 from tests.unit.simulated import DB, HOSTS, VIP, Cluster, Versions
 
 GUEST = '[resources.guest]\ntype = "vm"\ndomain = "guest"\n[cluster]\nscheduler = "dynamic"\n'
@@ -32,7 +44,7 @@ def formats_put(cluster):
 
 
 def newer(value):
-    return value.replace(b'{"format":1,', b'{"format":7,', 1)
+    return value.replace(b'{"format":%d,' % format_of(value), b'{"format":7,', 1)
 
 
 def test_a_record_is_upgraded_as_it_is_read_and_can_be_written_in_the_older_format(monkeypatch):
@@ -146,6 +158,92 @@ def test_an_old_version_says_that_the_store_is_too_new_and_writes_nothing(monkey
         for daemon in ("halrm", "hacrm"):
             assert "the store is too new: it has format 2" in cluster.log(f"delta {daemon}")
         assert changed == {keys.LOCKS + host for host in HOSTS}
+
+
+def test_a_host_s_own_files_take_the_new_format_only_for_what_needs_it():
+    plain = Resource("web", Process(("serve",)))
+    assert format_of(encode(plain)) == 1
+    for change in ({"replicas": 2}, {"beside": ("db",)}, {"exclusive": False}):
+        assert format_of(encode(Order(1, "epoch", Action.START, replace(plain, **change)))) == 2
+    assert format_of(encode(role_of(plain))) == 2
+
+
+def test_a_user_s_own_words_never_raise_the_format_of_a_host_s_files():
+    plain = Resource("primary", Process(("serve",), env={"replicas": "3", "exclusive": "no"}))
+    config = Config(resources={"primary": plain}, nodes={"beside": NodeEntry(labels={"primary": "yes"})})
+    assert [format_of(encode(each)) for each in (plain, config, {"primary": "text"})] == [1, 1, 1]
+
+
+def test_what_needs_the_new_format_is_found_however_deep_it_lies():
+    member = Resource("app", Process(("serve",)), exclusive=False)
+    for record in (
+        Config(resources={"app": member}),
+        Instance("uid", {}, (member,)),
+        JournalEntry(Order(1, "epoch", Action.START, member)),
+    ):
+        assert format_of(encode(record)) == 2
+
+
+def test_an_old_node_that_enrols_while_replicas_are_applied_keeps_the_store_in_its_format(monkeypatch):
+    monkeypatch.setattr("hacrm.decide.cluster.formats.newest_format", lambda: 1)  # Only the config may raise it.
+    with Cluster(sim='off = ["delta"]', hosts=(*HOSTS, "delta")) as cluster:
+        versions = Versions(cluster, monkeypatch)
+        versions.upgraded.update(HOSTS)
+        cluster.boot()
+        commit, late = cluster.core.commit, []
+
+        def enrol_first(guards, writes):
+            if put_format(2) in writes and not late:
+                late.append(Put(keys.ENROLMENTS + "delta", encode(Enrolment("old", (0, 1, 0), 1, 1))))
+                assert commit([], [*late, cluster.state().format.pin()[1]])
+            return commit(guards, writes)
+
+        cluster.core.commit = enrol_first
+        cluster.files("alpha")["/etc/hacrm/cluster.toml"] += process("proxy", 'replicas = "all"').encode()
+        assert "delta" in cluster.hactl("apply", status=1)
+        assert late
+        assert (cluster.status().cluster.format, list(cluster.state().config.resources)) == (1, ["db"])
+
+
+def test_an_old_manager_beside_a_new_node_holds_back_attributes_and_newer_backups(monkeypatch):
+    with Cluster() as cluster:
+        versions = Versions(cluster, monkeypatch)
+        cluster.boot()
+        upgrade(cluster, versions, "alpha", "beta")
+        versions.upgraded.add("gamma")
+        cluster.do("restart gamma halrm")
+        assert "gamma would ignore attributes" in cluster.hactl("node set beta disk=ssd", status=1)
+        state = cluster.state()
+        with pytest.raises(Failure, match="gamma cannot read the backup's format 2"):
+            restoring._refuse(state, state.identity, 2, force=True)
+        cluster.do("restart gamma hacrm")
+        cluster.hactl("node set beta disk=ssd")
+
+
+def test_replicas_are_refused_until_both_daemons_of_every_node_read_them(monkeypatch):
+    with Cluster() as cluster:
+        versions = Versions(cluster, monkeypatch)
+        cluster.boot()
+        upgrade(cluster, versions, "alpha", "beta")
+        versions.upgraded.add("gamma")
+        cluster.do("restart gamma halrm")
+        cluster.files("alpha")["/etc/hacrm/cluster.toml"] += process("proxy", 'replicas = "all"').encode()
+        refusal = cluster.hactl("apply", status=1)
+        assert "resources.proxy.replicas needs the store in format 2, which gamma cannot read" in refusal
+        assert cluster.status().cluster.format == 1
+        cluster.do("restart gamma hacrm")
+        cluster.hactl("apply --no-wait")
+        assert (cluster.status().cluster.format, cluster.state().config.resources["proxy"].replicas) == (2, "all")
+
+
+def test_the_first_config_of_a_store_brings_the_format_that_it_needs():
+    with Cluster(process("proxy", 'replicas = "all"')) as cluster:
+        batches = []
+        cluster.core.listeners.append(lambda batch: batches.append(dict(batch.changes)))
+        cluster.boot()
+        first = next(changes for changes in batches if keys.CONFIG in changes)
+        blobs = {format_of(zlib.decompress(each.value)) for key, each in first.items() if key.startswith(keys.BLOBS)}
+        assert (format_of(first[keys.FORMAT].value), blobs) == (2, {2})
 
 
 def test_one_record_that_is_too_new_is_not_taken_for_damage():

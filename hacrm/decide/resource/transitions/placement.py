@@ -10,7 +10,16 @@ LAST_BACKOFF = 600.0
 
 def target_set(placement: Placement, node: str | None, reason: str) -> Placement:
     """A new target, or none, ends whatever was particular to the last move."""
-    return replace(placement, target=node, reason=reason, requested=None, offline=False, held=None, displaced=False)
+    return replace(
+        placement,
+        target=node,
+        reason=reason,
+        requested=None,
+        offline=False,
+        held=None,
+        displaced=False,
+        insisted=placement.insisted and node == placement.target,
+    )
 
 
 def move_called_off(placement: Placement, stays_on: str | None, why: str) -> Placement:
@@ -27,6 +36,11 @@ def step_begun(placement: Placement, node: str | None, reason: str) -> Placement
 def move_requested(placement: Placement, node: str, offline: bool) -> Placement:
     """An operator's move outranks a back-off, and the resource does not return by itself."""
     return replace(placement, requested=node, offline=offline, home=None, backoff=None)
+
+
+def move_insisted_on(placement: Placement) -> Placement:
+    """What runs beside the resource does not draw it back from this target."""
+    return replace(placement, insisted=True)
 
 
 def stop_ordered_in_place(placement: Placement, why: str) -> Placement:
@@ -67,11 +81,6 @@ def no_longer_wanted(placement: Placement, why: str, *, keeps_home: bool) -> Pla
 def drained_from(placement: Placement, node: str) -> Placement:
     """The resource returns to the first node that it had to leave, once that is back."""
     return replace(placement, home=placement.home or node)
-
-
-def node_cannot_wait(placement: Placement) -> Placement:
-    """The node has to be emptied, so a migration that has failed before is not tried again."""
-    return replace(placement, offline=placement.backoff is not None)
 
 
 def home_forgotten(placement: Placement) -> Placement:

@@ -9,6 +9,16 @@ def probes_requested(probes: Probes, digest: str, round: int) -> Probes:
     return replace(probes, probed="", probing=digest, round=round)
 
 
+def edit_probes_requested(probes: Probes, digest: str, round: int) -> Probes:
+    """The old copy runs on, so what was probed for it still holds if the edit is taken back."""
+    return replace(probes, probing=digest, round=round)
+
+
+def edit_probes_dropped(probes: Probes) -> Probes:
+    """The edit has been taken back, or cannot be probed until a rival has stopped."""
+    return Probes(probed=probes.probed)
+
+
 def probes_completed(probes: Probes) -> Probes:
     return Probes(probed=probes.probing)
 

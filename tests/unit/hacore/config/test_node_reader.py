@@ -69,3 +69,31 @@ def test_the_file_is_found_by_argument_then_by_environment(tmp_path, monkeypatch
     assert (load_node(None).name, load_node(str(tmp_path / "b")).name) == ("a", "b")
     with pytest.raises(InvalidConfig, match="No such file"):
         load_node(str(tmp_path / "c"))
+
+
+TWO_HOSTS = """name = "a"
+[store]
+endpoints = ["http://192.0.2.1:2379"]
+[peers]
+listen = "192.0.2.1:7946"
+key_file = "peers.key"
+[two_hosts]
+other = "b"
+address = "192.0.2.2:7946"
+"""
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "key"),
+    [
+        ('other = "b"', 'other = "a"', "two_hosts.other"),
+        ("192.0.2.2:7946", "192.0.2.1:7946", "two_hosts.address"),
+        (':2379"]', ':2379", "http://192.0.2.2:2379"]', "store.endpoints"),
+        ('[peers]\nlisten = "192.0.2.1:7946"\nkey_file = "peers.key"\n', "", "peers"),
+    ],
+)
+def test_each_of_two_hosts_names_the_other_and_uses_only_its_own_member(right, wrong, key):
+    assert parse_node("/etc/hacrm/node.toml", TWO_HOSTS, "a").two_hosts.other == "b"
+    with pytest.raises(InvalidConfig) as raised:
+        parse_node("/etc/hacrm/node.toml", TWO_HOSTS.replace(right, wrong), "a")
+    assert [mistake.key for mistake in raised.value.mistakes] == [key]

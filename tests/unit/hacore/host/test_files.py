@@ -31,6 +31,21 @@ def test_a_file_keeps_its_mode_and_a_link_stays_a_link(tmp_path):
     assert (tmp_path / "real").stat().st_mode & 0o777 == 0o640
 
 
+def test_a_link_to_nowhere_gets_its_file_and_folder(tmp_path):
+    (tmp_path / "link").symlink_to("folder/real")
+    files.write(str(tmp_path / "link"), b"new")
+    assert (tmp_path / "link").is_symlink()
+    assert (tmp_path / "folder/real").read_bytes() == b"new"
+
+
+def test_a_short_write_is_completed(tmp_path, monkeypatch):
+    write = os.write
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "write", lambda fd, data: write(fd, data[:2]))
+        files.write(str(tmp_path / "x"), b"whole")
+    assert (tmp_path / "x").read_bytes() == b"whole"
+
+
 def test_no_file_is_left_open_to_other_users(tmp_path):
     (tmp_path / "old").touch()
     (tmp_path / "old").chmod(0o644)

@@ -14,7 +14,8 @@ from hacore.host import peers
 from hacore.host.datagrams import Dropped, DropReason, Message, MessageKind, key_for, seal, unseal
 from hacore.host.files import DiskFiles
 from hacore.host.peers import Responder, UdpPeers
-from hacore.records.locks import GrantRequest
+from hacore.records.locks import PING, GrantRequest
+from hacore.records.two_hosts import Stage, Statement
 
 SECRET = b"0123456789abcdef"
 REQUEST = GrantRequest("node1", "epoch1")
@@ -221,3 +222,28 @@ def test_authentic_nonsense_is_dropped_too(kind, body):
     signed = b"HAP1" + bytes([kind]) + len(body).to_bytes(2) + bytes(32) + body
     with pytest.raises(Dropped):
         unseal(signed + hmac.digest(SECRET, signed, "sha256"), SECRET)
+
+
+async def test_a_limit_is_no_address_so_a_node_that_asks_it_gets_no_grant(bench):
+    await bench.serve()
+    assert not await bench.node.ask("300", REQUEST, PATIENT)
+
+
+async def test_a_ping_is_answered_without_asking_for_time_and_only_under_the_right_key(bench):
+    assert not await bench.node.ask(bench.address, PING, 0.05)
+    await bench.serve()
+    assert await bench.node.ask(bench.address, PING, PATIENT)
+    assert not await bench.peers(secret=b"x" * 32).ask(bench.address, PING, 0.05)
+    assert not bench.grant_requests
+
+
+async def test_a_statement_counts_only_for_the_question_that_it_answers(bench):
+    statement = Statement("n" * 63, "b" * 36, "session", Stage.PAIRED, 3, 2**64 - 1)
+    asking = bench.spawn(bench.node.question(address_of(bench.wire), PATIENT))
+    key = key_for(SECRET, "c", address_of(bench.wire))
+    datagram, sender = await bench.receive()
+    answer = Responder(bool, lambda: statement).answer(unseal(datagram, key))
+    stale = answer._replace(nonce=bytes(16), statement=Statement("old", "", "", Stage.ALONE, 0, 0))
+    for each in (datagram, seal(stale, key), seal(answer, key)):
+        bench.wire.sendto(each, sender)
+    assert await asking == statement

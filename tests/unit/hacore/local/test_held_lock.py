@@ -3,8 +3,8 @@ from math import inf
 import pytest
 from msgspec.structs import replace
 
-from hacore.local.held_lock import HeldLock, checked, confirmed, proposing, renewed
-from hacore.records.locks import Lock, Terms
+from hacore.local.held_lock import HeldLock, checked, confirmed, granted, proposing, renewed
+from hacore.records.locks import LIMIT, Lock, Terms
 
 TERMS = Terms(0, lock_timeout=8.0, stop_grace=2.0, watchdog=2.0, managers={"a": "a:1", "b": "b:1"})
 HELD = HeldLock(Lock("epoch", "generation", TERMS), revision=1, renewed=100.0)
@@ -83,3 +83,26 @@ def test_both_lists_are_asked_while_the_list_changes():
 @pytest.mark.parametrize("managers", [{}, {"a": "same:1", "b": "same:1"}])
 def test_no_grant_counts_unless_each_manager_can_be_asked(managers):
     assert propose(managers=managers).managers == []
+
+
+LIMITED = {"a": "a:1", LIMIT: "10"}
+
+
+def test_grants_count_only_up_to_the_limit_after_the_last_heartbeat():
+    held_lock = renewed(commit(propose(managers=LIMITED)), sent=100.0, now=100.0)
+    assert held_lock.managers == ["a:1"]
+    for asked in (105.0, 109.0, 113.0, 117.0):
+        held_lock = granted(held_lock, asked, now=asked)
+    assert held_lock.until == 118.0
+    assert granted(renewed(held_lock, sent=117.0, now=117.0), 121.0, now=121.0).until == 129.0
+
+
+def test_a_limit_holds_before_it_is_committed_and_until_its_end_is():
+    beginning = propose(renewed(HELD, sent=100.0, now=100.0), managers=LIMITED)
+    ending = propose(commit(beginning), managers=TERMS.managers)
+    assert [each.limit for each in (HELD, beginning, ending, commit(ending))] == [inf, 10, 10, inf]
+
+
+def test_a_journal_that_an_older_daemon_wrote_gives_no_grants_under_a_limit():
+    inherited = commit(propose(managers=LIMITED))
+    assert granted(inherited, 105.0, now=105.0) == inherited

@@ -37,6 +37,9 @@ def waits(old, new, *, names=("old", "new"), stays=None, records=None, groups=()
         (Ocf("heartbeat:Dummy"), Ocf("heartbeat:Dummy")),
         (Ocf("heartbeat:Filesystem", MOUNT), Ocf("heartbeat:Filesystem", MOUNT | {"directory": "/data"})),
         (Ocf("heartbeat:IPaddr2", {"ip": "192.0.2.1"}), Ip("192.0.2.1/24")),
+        (Ocf("heartbeat:IPaddr2", {"ip": "fe80::1", "nic": "lan"}), Ip("fe80::1/64", "lan")),
+        (Ip("fe80::1/64", "lan"), Ocf("heartbeat:IPaddr2", {"ip": "fe80::1", "nic": "lan"})),
+        (Ip("fe80::1/64", "eth0"), Ip("fe80::1/64", "bond0")),
     ],
 )
 def test_a_new_name_waits_for_the_old_one_even_if_it_was_edited_too(old, new):
@@ -49,6 +52,7 @@ def test_it_waits_for_a_command_that_another_resource_has_just_given_up():
 
 
 def test_what_is_unrelated_does_not_wait():
+    assert not waits(Ip("fe80::1/64", "lan"), Ip("fe80::1/64", "guest"), stays=Ip("fe80::1/64", "lan"))
     assert not waits(WEB, Process(("serve", "api")))
     assert not waits(Ocf("heartbeat:Filesystem", MOUNT), Ocf("heartbeat:Filesystem", {"device": "/dev/sdc"}))
 

@@ -5,11 +5,11 @@ from msgspec.structs import replace
 
 from hacore.cluster.catalog import digest_of
 from hacore.cluster.state import State
-from hacore.config.model import Config, Resource, Vm, Wanted
+from hacore.config.model import Config, Primary, Resource, Role, SystemdUnit, Vm, Wanted
 from hacore.records.locks import Ending, Lock, Terms
-from hacore.records.orders import Action, Order, Report, Status
+from hacore.records.orders import Action, Order, Report, Standing, Status
 from hacore.records.requests import SetState
-from hacore.records.resources import Lifetime, Probes, ResourceRecord
+from hacore.records.resources import Election, Lifetime, Probes, ResourceRecord
 from hacrm.decide.draft import Draft
 from hacrm.decide.invariants import Breach, breaches_of
 from hacrm.decide.planning.planner import Planner
@@ -134,3 +134,28 @@ def test_a_breach_is_refused_and_reported_while_the_manager_recovers_the_rest(mo
         problems = cluster.world.history.problems
         assert [each.kind for each in problems] == [Fault.BUG]
         problems.clear()
+
+
+def test_silence_frees_only_what_is_not_exclusive_by_its_order_and_by_the_config():
+    harmless = replace(GUEST, exclusive=False)
+    for ordered, configured, lapsed, breach in (
+        (harmless, harmless, ["a"], None),
+        (harmless, harmless, [], Breach.FREED_EARLY),
+        (harmless, GUEST, ["a"], Breach.FREED_EARLY),
+        (GUEST, harmless, ["a"], Breach.FREED_EARLY),
+    ):
+        state = draft_with(Action.START, unprotected=True, resource=ordered).state
+        state.use_config(None, Config(resources={"guest": configured}))
+        assert freed(Draft(state, 0.0, lapsed=lapsed)) is breach
+
+
+@pytest.mark.parametrize(
+    ("asked", "answered", "breach"), [(7, 7, None), (7, 6, Breach.UNELECTED), (0, 0, Breach.UNELECTED)]
+)
+def test_a_promotion_needs_an_answer_to_the_stored_poll(asked, answered, breach):
+    role = Resource("kv/primary", Role(SystemdUnit("kv.service")), primary=Primary(("promote",)))
+    record = ResourceRecord(Lifetime("uid"), probes=Probes(digest_of(role)), election=Election(poll=asked))
+    report = Report("epoch", 1, Status.RUNNING, standing=Standing(poll=answered))
+    draft = Draft(State(locks={"b": LOCK}, resources={role.name: record}, reports={"kv@b": {"b": report}}), 0.0)
+    draft.issue("b", Action.START, role)
+    assert breaches_of(draft).get(role.name) is breach

@@ -18,7 +18,7 @@ def phases(monkeypatch, config, *lines):
             seen.append(phase.name)
         return phase
 
-    with Cluster(config, 'running = { db = "alpha" }') as cluster:
+    with Cluster(config, 'running = { db = "alpha" }\n[sim.faults.db]\nstart_time = "1s"') as cluster:
         cluster.boot()
         cluster.do(wait=30)
         monkeypatch.setattr(orders, "phase_of", phase_of)
@@ -37,7 +37,7 @@ def phases(monkeypatch, config, *lines):
         (DB, ["hactl move db beta"], "STOP_DUE STOPPING PLACED STARTING RUNNING"),
         (DB, ["power alpha off"], "RUNNING PLACED STARTING RUNNING"),
         (DB + "max_restart = 0\n", ["crash db"], "STOP_DUE STOPPING PLACED STARTING RUNNING"),
-        (DB + "max_restart = 0\nmax_relocate = 0\n", ["crash db"], "STOP_DUE STOPPING GAVE_UP"),
+        (DB + "max_restart = 0\nmax_relocate = 0\n", ["crash db"], "STOP_DUE STOPPING GAVE_UP PLACED STARTING RUNNING"),
         (GUEST, ["hactl move db beta"], "MOVE_DUE MIGRATING STARTING RUNNING"),
     ],
 )

@@ -4,6 +4,7 @@ import asyncio
 import socket
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -16,6 +17,7 @@ from hacore.host.files import DiskFiles
 from hacore.host.machine import LinuxMachine
 from hacrm.fencing.agent import AgentFencer, parse_metadata
 from hacrm.fencing.seams import FenceError, Power, Unsuitable
+from hacrm.fencing.switch import PowerSwitch
 
 PASSWORD = "it's $ecret \"=# "
 
@@ -62,18 +64,48 @@ def gone(pid):
         return True
 
 
-async def test_ipmi_off_status_on(fencer, tmp_path, secret):
-    power = tmp_path / "power"
+@contextmanager
+def bmc(power):
+    """Yields the port of a BMC that keeps its state in the file `power`."""
     power.write_text("on")
     command = [sys.executable, Path(__file__).with_name("bmc.py"), PASSWORD, power]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         try:
-            device = ipmi(int(process.stdout.readline()), secret)
-            for wanted in (Power.OFF, Power.ON):
-                await fencer.switch("node1", device, wanted)
-                assert power.read_text() == wanted == await fencer.status("node1", device)
+            yield int(process.stdout.readline())
         finally:
             process.kill()
+
+
+async def test_ipmi_off_status_on(fencer, tmp_path, secret):
+    power = tmp_path / "power"
+    with bmc(power) as port:
+        device = ipmi(port, secret)
+        for wanted in (Power.OFF, Power.ON):
+            await fencer.switch("node1", device, wanted)
+            assert power.read_text() == wanted == await fencer.status("node1", device)
+
+
+async def test_a_wrong_password_at_level_1_falls_to_both_devices_of_level_2(fencer, tmp_path, secret):
+    (tmp_path / "wrong").write_text("not-the-password")
+    powers = [tmp_path / name for name in ("first", "left", "right")]
+    with bmc(powers[0]) as first, bmc(powers[1]) as left, bmc(powers[2]) as right:
+        devices = [
+            replace(ipmi(first, {"password": str(tmp_path / "wrong")}), place=0),
+            replace(ipmi(left, secret), level=2, place=1),
+            replace(ipmi(right, secret), level=2, place=2),
+        ]
+        switch = PowerSwitch(fencer)
+        attempt = await switch.power_off("node1", devices)
+        assert attempt.off and [each.read_text() for each in powers] == ["on", "off", "off"]
+        assert attempt.problem.startswith("nodes.node1.fence[0] (level 1): fence_ipmilan could not switch node1 off")
+        assert "not-the-password" not in attempt.problem
+        assert "fence[0]" in await switch.power_on("node1", attempt.switched)
+        assert [each.read_text() for each in powers] == ["on", "on", "on"]
+
+
+async def test_a_missing_secret_is_named_by_its_place_in_the_list(fencer, tmp_path):
+    with pytest.raises(FenceError, match=r"\(nodes\.node1\.fence\[1\]\.secrets\.password\) is missing"):
+        await fencer.status("node1", script(tmp_path, "", secrets={"password": str(tmp_path / "pw")}, place=1))
 
 
 async def test_a_dead_bmc_is_never_taken_for_off(fencer, secret):

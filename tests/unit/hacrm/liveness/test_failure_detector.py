@@ -2,7 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from hacore.records.codec import encode
-from hacore.records.locks import Ending, Lock, Terms
+from hacore.records.locks import LIMIT, Ending, Lock, Terms
 from hacore.store.base import Entry
 from hacrm.liveness.failure_detector import FailureDetector
 
@@ -69,3 +69,9 @@ def test_after_an_outage_silence_counts_from_the_stores_return():
     assert detector.silent() == frozenset()
     detector.see_commit(64.0, 8.0)
     assert detector.silent() == {"node"}
+
+
+def test_under_a_limit_any_manager_ends_an_epoch_that_much_later():
+    detector = seeing(with_terms(managers={"a": "a:1", LIMIT: "100"}))
+    assert detector.promise_ends("node", "a") == 1 + PROMISE
+    assert detector.promise_ends("node", "c") == pytest.approx(1 + 101 + PROMISE)

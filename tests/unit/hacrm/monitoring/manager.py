@@ -17,6 +17,7 @@ from tests.lab.broker import free_port
 from tests.lab.host import wait_until
 
 SECRET = "hunter2"
+KV = '[resources.kv]\ntype = "ocf"\nagent = "pacemaker:Stateful"\nreplicas = "all"\nprimary = true\n'
 
 
 def resources(*names):

@@ -8,6 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from hacore.config.model import Process, Resource
+from hacore.config.replicas import replica_of, role_of
 from hacore.local.held_lock import HeldLock
 from hacore.local.journal_files import JournalEntry
 from hacore.records.locks import Lock, Terms
@@ -15,7 +16,7 @@ from hacore.records.orders import Action, Order
 from hacrm.monitoring import http
 from halrm.run_dir.journal import Journal
 from tests.lab.host import wait_until
-from tests.unit.hacrm.monitoring.manager import SECRET, resources
+from tests.unit.hacrm.monitoring.manager import KV, SECRET, resources
 from tests.unit.hactl.commands.running import conforming
 
 ALERTS = Path(__file__).parents[4] / "etc" / "prometheus-alerts.yml"
@@ -35,7 +36,7 @@ def test_the_routes_are_read_only_and_hold_no_secret(manager):
 
 def test_promtool_accepts_the_metrics_and_the_alert_rules_that_use_them(broker, manager):
     everything = f'[mqtt]\nurl = "{broker.url}"\n[notify]\ncommand = ["true"]\n'
-    running = manager(everything, config=resources("web") + GROUP)
+    running = manager(everything, config=resources("web") + GROUP + KV)
     broker.publish('metrics/a "b"\\', "1", retain=True)
     wait_until(lambda: running.metric('group_instances{group="api"}'), "the instance")
     page = wait_until(lambda: "mqtt_value{" in (text := running.get("/metrics")[1]) and text, "the number")
@@ -91,6 +92,33 @@ def test_local_follows_what_halrm_writes_and_ends_with_the_right_to_run(manager)
     assert not answer(held_lock, replace(started, order=replace(order, epoch="earlier")))
     assert not answer(replace(held_lock, over="it is being fenced"), started)
     assert not answer(replace(held_lock, renewed=held_lock.renewed - 600), started)
+
+
+def test_local_of_a_replica_outlasts_the_lock_and_that_of_its_role_does_not(manager, monkeypatch):
+    running = manager(config=KV)
+    wait_until(lambda: "kv" in json.loads(running.get("/v1/status")[1])["replicated"], "the config")
+    journal = Journal(running.host)
+    journal.save_holder("u")
+    kv = Resource("kv", Process(("serve",)), replicas="all", exclusive=False)
+    replica = JournalEntry(Order(1, "e", Action.START, replica_of(kv, "a")), done=True)
+    held_lock = HeldLock(Lock("e", "g", Terms(1, 600, 2, 2)), 1, running.host.clock.now())
+
+    def answers(*names):
+        return [running.get(f"/v1/resources/{name}/local")[0] for name in names or ("kv", "kv@a", "kv/primary")]
+
+    journal.save_held_lock(held_lock)
+    assert answers("kv", "kv/primary") == [503, 503]
+    journal.save_entry(replica)
+    assert answers("kv", "kv%40a", "kv/primary", "kv@nowhere") == [200, 200, 503, 404]
+    journal.save_entry(JournalEntry(Order(2, "e", Action.START, role_of(kv)), done=True))
+    assert answers() == [200, 200, 200]
+    journal.save_entry(replace(replica, failure="it exited"))
+    assert answers("kv", "kv/primary") == [503, 503]
+    journal.save_entry(replica)
+    journal.save_held_lock(replace(held_lock, over="no heartbeat has succeeded"))
+    assert answers() == [200, 200, 503]
+    monkeypatch.setattr(running.host.machine, "boot_id", lambda: "the next boot")
+    assert answers("kv", "kv/primary") == [503, 503]
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from hacrm.monitoring.retained import level
 from tests.lab.broker import Broker, free_port
 from tests.lab.certificates import Authority
 from tests.lab.host import wait_until
-from tests.unit.hacrm.monitoring.manager import SECRET, resources
+from tests.unit.hacrm.monitoring.manager import KV, SECRET, resources
 
 
 def using(broker):
@@ -37,6 +37,16 @@ def test_state_is_retained_and_cleared_and_events_are_told_once(broker, manager)
     assert [(e["host"], e["resource"]) for e in events if e["kind"] == "removed"] == [("a", "db"), ("b", "a.b:c")]
     assert [each["node"] for each in events if each["kind"] == "elected"] == ["a", "b"]
     assert SECRET not in str(heard())
+
+
+def test_a_replicated_resource_has_topics_for_its_parts_and_for_the_whole(broker, manager):
+    broker.publish("resources/kv@gone", '{"state": "started"}', retain=True)
+    running = manager(using(broker), config=KV)
+    holds(broker, "managers/a", "resources/kv/primary", "replicated/kv")
+    assert broker.retained()["replicated/kv"]["primary"]["node"] is None
+    assert level("kv@node1") == "kv@node1"
+    running.apply(resources("kv"))
+    holds(broker, "managers/a", "resources/kv")
 
 
 def test_what_an_earlier_manager_left_is_corrected_also_after_a_reconnect(broker, manager):

@@ -67,7 +67,15 @@ def random_problem(rng, nodes=8, resources=20, wild=False):
     if rng.random() < 0.5:
         workloads = [replace(each, priority=rng.randint(0, 2)) for each in workloads]
     workloads = [_random_traits(rng, each, workloads, names) if wild else each for each in workloads]
+    node_infos = [_random_sickness(rng, each, workloads) if wild else each for each in node_infos]
     return Problem(tuple(node_infos), tuple(workloads), rules, settings)
+
+
+def _random_sickness(rng, node, workloads):
+    def some():
+        return tuple(each.name for each in workloads if rng.random() < 0.06)
+
+    return replace(node, unfit=dict.fromkeys(some(), "it is sick"), wavering=some(), newly_fit=some())
 
 
 def _random_rule(rng, workloads, nodes):

@@ -80,9 +80,9 @@ class World:
                 assert sum(getattr(workload, kind) for workload in here) <= getattr(node_info, kind) * factor, (
                     f"{kind}: {step}"
                 )
+        assert node_info.unfit.keys().isdisjoint(step.resources)
         for name, rule in self.problem.rules.items():
             for resource in set(step.resources) & set(rule.resources):
-                assert resource not in node_info.unfit
                 assert self._allows(rule, resource, step.node), f"{name}: {step}"
 
     def _allows(self, rule, resource, node):

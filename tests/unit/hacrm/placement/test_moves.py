@@ -102,6 +102,14 @@ def test_rebalancing_heeds_the_margin_and_every_rule():
     assert rebalance(problem(2, workload("a", "n1"), settings=Settings(rebalance=Rebalance(margin=0)))) is None
 
 
+def test_rebalancing_spares_what_opts_out_and_goes_to_no_node_in_doubt():
+    opted_out, others = workload("a", "n1", rebalance=False), (workload("b", "n1"), workload("c", "n1"))
+    assert rebalance(problem(2, opted_out, *others)).resources == ("b",)
+    assert rebalance(problem(2, opted_out, *others, pair=together("a b"))).resources == ("c",)
+    nodes = [node_info("n1"), node_info("n2", wavering=("a",), newly_fit=("b",))]
+    assert rebalance(problem(nodes, workload("a", "n1"), others[0], workload("c", "n1", wary=("n2",)))) is None
+
+
 def test_no_move_that_is_granted_breaks_a_rule_or_is_undone():
     granted = 0
     for seed in range(150):

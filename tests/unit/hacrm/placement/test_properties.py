@@ -80,6 +80,10 @@ def test_no_state_on_the_way_breaks_a_rule_and_the_end_is_stable():
     for seed in range(1000):
         rng = random.Random(seed)
         world, _ = carried_out(wild(rng), rng)
+        # The manager plans once more, for a member that could not move its partners and may now join them.
+        again = solve(world.now())
+        assert not any(world.workloads[name].node for step in again.steps for name in step.resources), seed
+        world.carry_out(again, rng)
         assert not solve(world.now()).steps, seed
 
 

@@ -164,6 +164,69 @@ def test_a_unit_moves_when_one_member_fails_to_start():
     assert route(plan) == [("a b", "n2", ())] and plan.steps[0].purpose is Purpose.RETRY
 
 
+def test_with_every_node_tried_it_takes_the_one_where_it_failed_longest_ago():
+    assert where(3, workload("a", avoid=("n2", "n3", "n1")), near=prefer("a", n1=9, n3=5)) == {"a": "n2"}
+
+
+def test_with_every_node_tried_it_moves_no_running_partner():
+    workloads = workload("a", "n2", wary=("n1",)), workload("b", avoid=("n1", "n2"))
+    assert where(2, *workloads, pair=together("a b"), near=prefer("b", n1=9)) == {"a": "n2", "b": "n2"}
+    plan = solved(2, *workloads, pair=together("a b"), pin=only("b", "n1"))
+    assert plan.placement == {"a": "n2", "b": None} and "moves no running partner" in plan.reasons["b"]
+
+
+@pytest.mark.parametrize(("requires", "node"), [((), "n1"), (("b",), "n2")])
+def test_a_lower_priority_moves_a_running_partner_only_if_that_requires_it(requires, node):
+    major, nodes = (
+        workload("a", "n1", priority=1, requires=requires),
+        [node_info("n1", unfit={"b": "x"}), node_info("n2")],
+    )
+    assert where(2, major, workload("b", avoid=("n1",)), pair=together("a b")) == {"a": node, "b": node}
+    plan = solved(nodes, major, workload("b", "n1"), pair=together("a b"))
+    assert plan.placement == {"a": node, "b": node}
+    assert plan.reasons == (
+        {} if requires else {"b": "n1 is unfit for it: x; but it moves no partner of higher priority"}
+    )
+
+
+@pytest.mark.parametrize("doubt", ["wavering", "newly_fit"])
+def test_no_preference_moves_what_runs_to_a_node_in_doubt_but_a_drain_does(doubt):
+    doubted = node_info("n2", **{doubt: ("a",)})
+    assert where([node_info("n1"), doubted], workload("a", "n1"), near=prefer("a", n2=9)) == {"a": "n1"}
+    assert where([draining("n1"), doubted], workload("a", "n1")) == {"a": "n2"}
+
+
+@pytest.mark.parametrize(("doubt", "node"), [("wavering", "n1"), ("newly_fit", "n2")])
+def test_an_unfit_node_is_left_for_a_newly_fit_one_and_not_for_a_wavering_one(doubt, node):
+    nodes = [node_info("n1", unfit={"a": "x"}), node_info("n2", **{doubt: ("a",)})]
+    assert where(nodes, workload("a", "n1", failback=False)) == {"a": node}
+
+
+def test_what_an_ignored_resource_requires_leaves_only_a_node_that_was_asked_to_drain():
+    workloads = (
+        workload("lvm", "n1"),
+        workload("fs", "n1", requires=("lvm",)),
+        workload("db", "n1", mobility=Mobility.LINGERING, requires=("fs",)),
+    )
+    for first, node in ((node_info("n1"), "n1"), (draining("n1", faulty=True), "n1"), (draining("n1"), "n2")):
+        placement = where([first, node_info("n2")], *workloads, near=prefer("lvm fs", n2=1))
+        assert placement == {"lvm": node, "fs": node, "db": "n1"}
+
+
+def test_what_an_ignored_resource_keeps_in_breach_says_so():
+    workloads = workload("fs", "n1"), workload("db", "n1", mobility=Mobility.LINGERING, requires=("fs",))
+    assert solved(2, *workloads, pin=only("fs", "n2")).reasons == {
+        "fs": "it may not stay on n1: rule pin does not allow it, but db requires it, and runs ignored"
+    }
+
+
+def test_a_unit_recovers_without_only_those_minor_members_that_keep_it_down():
+    nodes = [node_info("n1", unfit={"m2": "x"}), node_info("n2", unfit={"m1": "x", "m2": "x"})]
+    workloads = workload("db", priority=1, purpose=Purpose.RECOVER), workload("m1"), workload("m2")
+    assert where(nodes, *workloads, unit=together("db m1 m2")) == {"db": "n1", "m1": "n1", "m2": None}
+    assert not any(where(nodes, *workloads, unit=together("db m1 m2"), pin=only("m2", "n3")).values())
+
+
 def test_a_unit_is_a_chain_that_inherits_rules_and_runs_whole_or_waits():
     workloads, chain = (
         (workload("a", memory=3), workload("b"), workload("c", memory=3)),

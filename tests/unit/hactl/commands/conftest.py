@@ -2,6 +2,7 @@ import pytest
 
 from hacore.config.node_reader import load_node
 from hacore.host.real import open_host
+from tests.unit.hactl.commands.keyboard import cluster  # noqa: F401
 
 
 @pytest.fixture

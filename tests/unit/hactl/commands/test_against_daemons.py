@@ -1,86 +1,13 @@
 """The real commands against the real daemons, on the simulator's hosts."""
 
 import json
-import shlex
-from contextlib import ExitStack, closing
 
 import pytest
 
-from hactl.sim.actions import perform
-from hactl.sim.operator import Operator
-from hactl.sim.scenario.model import DoLine
-from hactl.sim.scenario.reader import parse_scenario
-from hactl.sim.world.world import CLUSTER_FILE, World
+from tests.unit.hactl.commands.keyboard import GUEST, PAIR, PINNED
 from tests.unit.hactl.commands.running import conforming
 
-PAIR = """
-[resources.db]
-type = "process"
-command = ["db"]
-
-[resources.web]
-type = "process"
-command = ["web"]
-requires = ["db"]
-"""
-GUEST = '[resources.guest]\ntype = "vm"\ndomain = "guest"\n'
-PINNED = '[rules.pin]\ntype = "node-affinity"\nresources = ["db"]\nnodes = ["c"]\nstrict = true\n'
 DEVICE = '[nodes.c]\nfence = { agent = "fence_ipmilan" }\n'
-
-
-class Keyboard:
-    def __init__(self, world):
-        self.world = world
-        self._operator = Operator(world)
-
-    def wait(self, seconds):
-        self.world.scheduler.run_until(self.world.scheduler.now + seconds)
-        assert not self.world.history.problems
-
-    def do(self, *lines, wait=0):
-        for line in lines:
-            perform(self.world, self._operator, DoLine(line, tuple(line.split())))
-        self.wait(wait)
-
-    def begin(self, line):
-        return self._operator.run(DoLine(line, ("hactl", *shlex.split(line))))
-
-    def finish(self, invocation):
-        for _ in range(20_000):
-            if invocation.exit is not None:
-                return invocation.exit, invocation.out.getvalue()
-            self.wait(0.1)
-        raise AssertionError(f"it never ends: {invocation.out.getvalue()}")
-
-    def text(self, line):
-        return self.finish(self.begin(line))
-
-    def json(self, line, status=0):
-        exited, text = self.text(f"{line} --json")
-        assert exited == status, text
-        return conforming(line.split(), text)
-
-    def edit(self, text):
-        self.world.operators_host().disk.write(CLUSTER_FILE, text.encode(), durable=True)
-
-    @property
-    def running(self):
-        return {name: "".join(hosts) for name, hosts in self.world.copies.running().items() if hosts}
-
-
-@pytest.fixture
-def cluster():
-    with ExitStack() as stack:
-
-        def boot(config=PAIR, running='db = "c", web = "c"', faults=""):
-            text = f'{config}\n[sim]\nhosts = ["a", "b", "c"]\nrunning = {{ {running} }}\n[sim.faults]\n{faults}'
-            world = stack.enter_context(closing(World(parse_scenario("test.toml", text), 1)))
-            world.boot()
-            keyboard = Keyboard(world)
-            keyboard.wait(20)
-            return keyboard
-
-        yield boot
 
 
 def test_stop_and_start_return_when_it_has_happened(cluster):
@@ -261,6 +188,13 @@ def test_apply_warns_of_what_has_to_wait(cluster):
     at = cluster()
     at.edit(f'{PAIR}{GUEST}memory = "1TiB"\n')
     assert any("guest is waiting" in warning for warning in at.json("apply")["warnings"])
+
+
+def test_apply_warns_of_an_edit_that_cannot_start_yet(cluster):
+    at = cluster(GUEST, 'guest = "c"')
+    at.do("monitors a off")
+    at.edit(GUEST.replace('domain = "guest"', 'domain = "other"'))
+    assert any("a cannot tell whether it runs there" in warning for warning in at.json("apply")["warnings"])
 
 
 def test_events_are_filtered_and_followed_through_an_outage(cluster):

@@ -8,8 +8,10 @@ from hacore.config.node import NodeConfig, StoreConfig
 from hacore.records.nodes import NodeRecord, NodeState, Removal
 from hacore.records.orders import ProbeRound
 from hacore.store.etcd.members import Member, MemberStatus
-from hactl.commands.doctor import cluster, etcd, host
+from hactl.commands.doctor import cluster, etcd, fitness, host
+from hactl.commands.doctor.fencing import fence_test
 from tests.lab.certificates import Authority
+from tests.unit.hacrm.fencing.devices import FakeFencer
 from tests.unit.hactl.commands.running import conforming, process
 from tests.unit.hactl.commands.states import TWO, healthy, put
 
@@ -47,7 +49,7 @@ def test_size_and_alarms():
 @pytest.mark.parametrize(("zones", "found"), [("xxy", ["problem"]), ("xyz", []), ("xxx", [])])
 def test_one_zone_that_holds_the_majority(zones, found):
     text = "".join(f'[nodes.{name}]\nlabels = {{ zone = "{zone}" }}\n' for name, zone in zip("abc", zones, strict=True))
-    assert verdict(etcd.zones(members(3), healthy(text).config)) == found
+    assert verdict(etcd.zones(members(3), healthy(text))) == found
 
 
 @pytest.mark.parametrize(
@@ -143,7 +145,7 @@ def test_a_missing_unit_matters_only_where_the_resource_may_run(strict, found):
     rules = f'[rules.r]\ntype = "node-affinity"\nresources = ["db"]\nnodes = ["a", "b"]\nstrict = {strict}\n'
     state = healthy(f'{TWO}{rules}[rules.s]\ntype = "stack"\nresources = ["db", "web"]\n')
     state.probe_rounds["c"] = ProbeRound("e1", unfit={"web": "no such program"})
-    assert check(cluster.installation, state) == found
+    assert check(fitness.installation, state) == found
 
 
 def test_a_resource_in_error():
@@ -163,3 +165,17 @@ def test_a_cluster_without_daemons_exits_1(etc):
         each["check"] for each in conforming(["doctor"], done.stdout)["findings"] if each["severity"] == "problem"
     ]
     assert (done.returncode, problems) == (1, ["manager", "nodes", "records"])
+
+
+async def test_each_fence_device_is_asked_and_the_one_that_fails_is_named():
+    state = healthy('nodes.b.fence = [{ agent = "good" }, { agent = "broken" }, { agent = "wrong", level = 2 }]\n')
+    fencer = FakeFencer()
+    fencer.off.add("wrong")
+    broken, wrong = await fence_test(fencer, "a", state)
+    assert "nodes.b.fence[1] (level 1): wrong password" in broken.text and "confirm-off b" in broken.text
+    assert "nodes.b.fence[2] says off, but b is up" in wrong.text
+    assert fencer.calls == ["status good", "status wrong"]
+    assert verdict([broken, wrong]) == ["problem", "problem"]
+    assert await fence_test(fencer, "runs-no-manager", state) == []
+    assert verdict(await fence_test(fencer, "a", healthy('nodes.a.fence.agent = "broken"\n'))) == ["warning"]
+    assert verdict(await fence_test(fencer, "a", healthy('nodes.b.fence.agent = "good"\n'))) == ["ok"]

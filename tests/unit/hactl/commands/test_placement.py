@@ -9,8 +9,8 @@ from hacore.config.mistakes import InvalidConfig
 from hactl.sim.runner import run_scenario
 from hactl.sim.scenario.reader import parse_scenario, read_scenario
 from hactl.sim.world.world import CLUSTER_FILE, World
+from tests.unit.hactl.commands.keyboard import Keyboard
 from tests.unit.hactl.commands.running import conforming, process
-from tests.unit.hactl.commands.test_against_daemons import Keyboard
 
 CONFIG = """
 [resources.db]

@@ -6,7 +6,7 @@ import pytest
 
 from hactl.sim.scenario.reader import parse_scenario
 from hactl.sim.world.world import World
-from tests.unit.hactl.commands.test_against_daemons import Keyboard
+from tests.unit.hactl.commands.keyboard import Keyboard
 
 IGNORED, STOPPED = 'state = "ignored"\n', 'state = "stopped"\n'
 

@@ -58,6 +58,12 @@ def hactl(*arguments):
     return subprocess.run([program, "import", "proxmox", *map(str, arguments)], capture_output=True, text=True)
 
 
+@pytest.mark.parametrize(("line", "rebalance"), [("auto-rebalance 0", False), ("auto-rebalance 1", True), ("", True)])
+def test_auto_rebalance(line, rebalance):
+    config, notes, _ = imported({"resources.cfg": f"vm: 100\n\t{line}\n\nct: 101\n\t{line}\n"})
+    assert notes == [] and [each.rebalance for each in config.resources.values()] == [rebalance] * 2
+
+
 def test_everything_comes_across():
     config, notes, text = imported(FILES)
     shop, container, _ = config.resources.values()
@@ -118,7 +124,7 @@ def test_nodes_to_avoid_become_a_selector():
     [
         ("groups.cfg", "group: idle\n nodes ash", "the group idle has no members"),
         ("resources.cfg", "vm: 1\n group gone", "its group gone is not defined"),
-        ("resources.cfg", "vm: 1\n auto-rebalance 0", "`auto-rebalance 0` has no counterpart"),
+        ("resources.cfg", "vm: 1\n colour blue", "`colour blue` has no counterpart"),
         ("resources.cfg", "vm: 1\n state paused", "vm:1 is ignored until"),
         ("resources.cfg", "vm: 1\n state disabled", "same as stopped"),
         ("resources.cfg", "vm: 1\nvm: 01", "vm:1 is defined twice"),

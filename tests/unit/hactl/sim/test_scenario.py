@@ -16,6 +16,17 @@ unit = "web.service"
 hosts = ["node1", "node2"]
 """
 STEP = HEAD + '[[sim.steps]]\nwait = "1s"\n'
+REPLICATED = """\
+[resources.kv]
+type = "ocf"
+agent = "pacemaker:Stateful"
+replicas = "all"
+primary = true
+
+[sim]
+hosts = ["node1", "node2"]
+"""
+REPLICATED_STEP = REPLICATED + '[[sim.steps]]\nwait = "1s"\n'
 
 
 def mistakes_of(text):
@@ -46,6 +57,13 @@ def mistakes_of(text):
         (STEP + 'expect = { web = "stoped" }', 9, "sim.steps[0].expect.web", '"stopped"'),
         (STEP + 'unset = ["resources.db"]', 9, "sim.steps[0].unset[0]", "name a table"),
         (STEP + "set = { resources.web.max_restrat = 2 }", 9, "sim.steps[0].set", '"max_restart"'),
+        (STEP + 'do = ["lag web on"]', 9, "sim.steps[0].do[0]", "NAME@HOST"),
+        (STEP + 'do = ["crash web@node1"]', 9, "sim.steps[0].do[0]", "name one from"),
+        (REPLICATED + 'running = { kv = "node1" }', 9, "sim.running.kv", '"kv@node1" = "node1"'),
+        (REPLICATED + 'running = { "kv@node2" = "node1" }', 9, 'sim.running."kv@node2"', '"kv@node1" = "node1"'),
+        (REPLICATED + 'running = { "kv/primary" = "node1" }', 9, 'sim.running."kv/primary"', 'add "kv@node1"'),
+        (REPLICATED_STEP + 'do = ["lag kv@node9 on"]', 11, "sim.steps[0].do[0]", "node"),
+        (REPLICATED_STEP + 'do = ["by-hand start kv@node1 node2"]', 11, "sim.steps[0].do[0]", "kv@node2 node2"),
         ("[sim]\nhosts = []", 2, "sim.hosts", "node1"),
         ("[cluster]", 0, "sim", "hosts"),
     ],

@@ -84,6 +84,32 @@ async def test_a_first_probe(agent, actions, presence):
     assert (await agent.probe_many({"web": scripted(**actions)}))["web"].presence is presence
 
 
+@pytest.mark.parametrize(
+    ("new", "presence"),
+    [
+        (resource(Ocf("test:Absent")), Presence.UNFIT),
+        (scripted(monitor="exit 6"), Presence.UNFIT),
+        (scripted(monitor="exit 1", validate="exit 2"), Presence.UNFIT),
+        (scripted(monitor="exit 7"), None),
+        (scripted(other="value"), Presence.RUNNING),
+    ],
+)
+async def test_a_new_definition_is_judged_as_on_a_host_where_it_never_ran(agent, new, presence):
+    old = scripted(stop="exit 6", monitor="test -e up || exit 6")
+    await agent.start(old, 1)
+    found = (await agent.probe_many({"web": new})).get("web")
+    assert (found and found.presence) is presence
+    assert await agent.probe(old) == ProbeResult(Presence.RUNNING)
+
+
+async def test_a_new_definition_that_runs_does_not_count_as_a_run_of_the_old_one(agent):
+    old = scripted(start="exit 6", stop="exit 6", monitor="exit 6")
+    with pytest.raises(AgentError):
+        await agent.start(old, 1)
+    assert await agent.probe_many({"web": scripted(monitor="exit 0")}) == {"web": ProbeResult(Presence.RUNNING)}
+    await agent.stop(old)
+
+
 async def test_what_it_lacks_may_come_with_what_it_requires(agent):
     assert await agent.probe_many({"web": replace(scripted(monitor="exit 5"), requires=("data",))}) == {}
 

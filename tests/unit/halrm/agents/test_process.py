@@ -297,3 +297,14 @@ async def test_many_at_once_leave_nothing_behind(agent, tmp_path):
     assert psutil.Process().children() == children
     assert psutil.Process().num_fds() <= files
     assert [path for path in (tmp_path / "run").rglob("*") if not path.is_dir()] == []
+
+
+async def test_a_probe_of_a_new_definition_leaves_the_old_one_running(agent):
+    old, new = resource(Process(("sleep", "300"))), resource(Process(("sleep", "301")))
+    await agent.start(old, 1)
+    try:
+        assert "runs an earlier definition" in (await agent.probe_many({"web": new}))["web"].detail
+        assert await agent.probe(old) == ProbeResult(Presence.RUNNING)
+    finally:
+        await agent.stop(old)
+    assert await agent.probe_many({"web": new}) == {}

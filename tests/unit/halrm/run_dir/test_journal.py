@@ -1,5 +1,6 @@
 """A daemon that dies between two writes leaves a journal that is whole, and a missing entry is still noticed."""
 
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -9,7 +10,7 @@ from hacore.config.node import NodeConfig, StoreConfig
 from hacore.host.files import DiskFiles
 from hacore.host.machine import LinuxMachine
 from hacore.local.held_lock import HeldLock
-from hacore.local.journal_files import Holder, JournalEntry
+from hacore.local.journal_files import Holder, JournalEntry, entry_file
 from hacore.records.codec import encode
 from hacore.records.locks import Lock, Terms
 from hacore.records.orders import Action, Order
@@ -75,3 +76,52 @@ def test_the_first_versions_journal_is_inherited_only_with_its_holder(host, tmp_
     assert (Journal(host).held_lock, Journal(host).holder.unchecked) == (HELD_LOCK, False)
     holder.unlink()
     assert (Journal(host).held_lock, Journal(host).holder.unchecked) == (None, True)
+
+
+def harmless(name):
+    return JournalEntry(Order(1, "e", Action.START, Resource(name, Process(("serve",)), exclusive=False)))
+
+
+@pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_text("{")], ids=["lost", "damaged"])
+@pytest.mark.parametrize(("victim", "whole"), [("db", False), ("proxy", True)])
+def test_only_the_loss_of_an_exclusive_entry_counts(host, tmp_path, harm, victim, whole):
+    journal = Journal(host)
+    journal.save_held_lock(HELD_LOCK)
+    journal.save_entry(entry("db"))
+    journal.save_entry(harmless("proxy"))
+    harm(tmp_path / "halrm/charges" / entry_file(victim))
+    for _ in range(2):
+        heir = Journal(host)
+        assert (not heir.unreadable, heir.held_lock) == (whole, HELD_LOCK)
+        heir.restore()
+
+
+@pytest.mark.parametrize("writes", range(6))
+def test_death_while_exclusive_changes_loses_nothing(host, writes):
+    journal = Journal(host)
+    journal.save_held_lock(HELD_LOCK)
+    journal.save_entry(harmless("proxy"))
+    journal.save_entry(harmless("db"))
+    host.files.left = writes
+    with pytest.raises(Died):
+        journal.save_entry(entry("db"))
+        journal.save_entry(harmless("db"))
+    heir = Journal(host)
+    assert (heir.unreadable, sorted(heir.entries)) == ([], ["db", "proxy"])
+
+
+def test_an_entry_that_has_become_exclusive_is_missed(host, tmp_path):
+    journal = Journal(host)
+    journal.save_held_lock(HELD_LOCK)
+    for each in (harmless("proxy"), harmless("db"), entry("db")):
+        journal.save_entry(each)
+    (tmp_path / "halrm/charges" / entry_file("db")).unlink()
+    assert Journal(host).unreadable
+
+
+def test_a_journal_with_only_exclusive_entries_has_nothing_that_is_new_to_an_older_daemon(host, tmp_path):
+    journal = Journal(host)
+    journal.save_held_lock(HELD_LOCK)
+    journal.save_entry(entry("db"))
+    texts = [path.read_text() for path in tmp_path.rglob("*.json")]
+    assert len(texts) == 3 and all(text.startswith('{"format":1,') and "exclusive" not in text for text in texts)

@@ -322,3 +322,24 @@ async def test_tells_systemd_its_state(bench):
         assert systemd.recv(1000).startswith(b"READY=1\nSTATUS=released")
         await bench.client.set_deadline(now() + 1000)
         assert b"STATUS=armed" in systemd.recv(1000)
+
+
+async def test_one_of_two_hosts_opens_no_device(bench):
+    bench.configure(f'device = "{bench.folder}/absent"\n[two_hosts]')
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(address := f"\0hacrm-test-{os.getpid()}")
+        systemd.settimeout(30)
+        process = bench.spawn(env=os.environ | {"NOTIFY_SOCKET": f"@{address[1:]}"})
+        assert systemd.recv(200).startswith(b"READY=1\nSTATUS=idle")
+    process.terminate()
+    assert process.wait(30) == 0
+    assert bench.log() == ""
+
+
+async def test_a_deadline_is_kept_even_if_the_host_has_become_one_of_two(bench):
+    await bench.start()
+    await bench.client.set_deadline(now() + 1)
+    bench.kill()
+    bench.config.write_text(bench.config.read_text() + "[two_hosts]\n")
+    bench.spawn()
+    await until(bench.reset.exists)

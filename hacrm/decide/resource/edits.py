@@ -1,0 +1,79 @@
+"""A changed definition replaces the running copy only once it may start. Until then the old copy runs on.
+
+Every node but the old copy's probes the new definition first. That one does so after the stop, under a `watch` order.
+"""
+
+from collections.abc import Container, Mapping
+from typing import NamedTuple
+
+from hacore.config.model import Resource, Role
+from hacore.records.orders import Action, Status
+from hacrm.decide.cluster.hold import holding_back
+from hacrm.decide.draft import Copy, Draft
+from hacrm.decide.replicas.standings import replica_on
+from hacrm.decide.replicas.turns import sibling_before
+from hacrm.decide.resource.claims import Claims
+from hacrm.decide.resource.probes import is_probed
+
+
+def is_outdated(draft: Draft, resource: Resource) -> bool:
+    """Whether the main copy runs under an earlier definition."""
+    main = draft.main(resource.name)
+    return main is not None and main.order.resource.run != resource.run
+
+
+class Prospects(NamedTuple):
+    """What the round knows of whether a new definition could start."""
+
+    claims: Claims
+    misplaced: Mapping[str, str]  # The solver leaves each of these where it could not start again.
+    spare: Container[str] = ()  # These replicas are not to run.
+
+    def edit_waits(self, draft: Draft, resource: Resource, main: Copy) -> bool:
+        name = resource.name
+        if draft.placement(name).target != main.node or not _works(main) or _found_elsewhere(draft, resource):
+            return False
+        if self.claims.rival_of(draft, resource) is not None:
+            return not self._waits_for_itself(draft, resource)
+        if waits_for_a_replica(draft, resource, main):
+            return True
+        unsure = main.status is Status.UNKNOWN or not draft.reachable(main) or wavers(draft, main)
+        return unsure or not is_probed(draft, resource) or bool(holding_back(draft)) or name in self.misplaced
+
+    def _waits_for_itself(self, draft: Draft, resource: Resource) -> bool:
+        """Resources that swap what they hold would wait for each other for ever."""
+        seen = set[str]()
+        for each in (queue := [resource]):
+            rivals = set(self.claims.rivals_of(draft, each)) - seen
+            seen |= rivals
+            queue += filter(None, map(draft.resource, rivals))
+        return resource.name in seen
+
+
+def waits_for_a_replica(draft: Draft, resource: Resource, main: Copy) -> str | None:
+    """Replicas take an edit one at a time, and a role takes it when the replica under it does."""
+    if not isinstance(resource.run, Role):
+        return sibling_before(draft, resource, edited=True)
+    below = draft.main(name := replica_on(resource, main.node))
+    return name if below is not None and below.order.resource.run != resource.run.service else None
+
+
+def wavers(draft: Draft, main: Copy) -> bool:
+    """Whether the copy's node may be about to be unfit, as when the new definition names a link that it lacks."""
+    probed = draft.state.probe_rounds.get(main.node)
+    return probed is not None and main.order.resource.name in probed.wavering
+
+
+def _works(main: Copy) -> bool:
+    """One that its node is restarting in place counts, and one that has not come up yet does not."""
+    if main.action is Action.MIGRATE or main.report is None:
+        return False
+    return main.status in (Status.RUNNING, Status.UNKNOWN) or (main.status is Status.BUSY and main.report.restarts > 0)
+
+
+def _found_elsewhere(draft: Draft, resource: Resource) -> bool:
+    """Whether a copy of the new definition runs already, and waits to be adopted."""
+    return any(
+        copy.action is Action.WATCH and copy.status is Status.RUNNING and copy.order.resource.run == resource.run
+        for copy in draft.copies(resource.name)
+    )

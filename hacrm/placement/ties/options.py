@@ -1,0 +1,54 @@
+"""Where each workload could run, by its rules and the nodes' fitness alone."""
+
+from collections.abc import Iterator
+
+from hacrm.placement.model import Problem, Workload
+from hacrm.placement.search.costs import avoided_by
+from hacrm.placement.search.indexed_problem import IndexedProblem
+
+
+class Options:
+    """Indexes a problem by replicated resource and by anchor. Sets of nodes are masks, as in `indexed`."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.indexed = IndexedProblem(problem)
+        self.workloads = self.indexed.workloads
+        self.families: dict[str, dict[str, Workload]] = {}  # Each replicated resource's replicas go by node.
+        self.followers: dict[str, list[Workload]] = {}  # These go by the name under their `beside`.
+        for workload in problem.workloads:
+            if workload.replica:
+                self.families.setdefault(workload.replica.of, {})[workload.replica.node] = workload
+            for anchor in workload.beside if workload.name in self.indexed.unit_of else ():
+                self.followers.setdefault(anchor, []).append(workload)
+        self._usable: dict[str, int] = {}
+
+    def replicas(self) -> Iterator[Workload]:
+        for family in self.families.values():
+            yield from family.values()
+
+    def usable(self, workload: Workload) -> int:
+        """Returns the nodes on which the workload can run with its partners, and if possible with its followers."""
+        if workload.name not in self._usable:
+            self._usable[workload.name] = nodes = self._usable_alone(workload)
+            for follower in self.followers.get(workload.name, ()):
+                nodes = nodes & self.usable(follower) or nodes
+            self._usable[workload.name] = nodes
+        return self._usable[workload.name]
+
+    def _usable_alone(self, workload: Workload) -> int:
+        indexed = self.indexed
+        if (unit := indexed.unit_of.get(workload.name)) is None:
+            return indexed.everywhere
+        nodes = indexed.mask_of((workload.replica.node,)) if workload.replica else indexed.everywhere
+        nodes &= ~avoided_by(indexed, unit)
+        for rule in unit.node_rules:
+            nodes &= rule.listed if rule.strict else -1
+        for member in unit.workloads:
+            wavering = indexed.wavering.get(member.name, 0) & ~indexed.mask_of((member.node,))
+            nodes &= ~indexed.unfit.get(member.name, 0) & ~wavering
+            for limit in member.limits:
+                nodes &= indexed.mask_of(limit.nodes)
+            for anchor in filter(self.families.__contains__, member.beside):
+                nodes &= sum(self.usable(each) & indexed.mask_of((at,)) for at, each in self.families[anchor].items())
+        return nodes

@@ -1,0 +1,1 @@
+"""Sets up two hosts with no witness, and prepares them for a third."""

@@ -1,0 +1,1 @@
+"""Judges PostgreSQL by the writes that its client was told are safe."""

@@ -1,0 +1,1 @@
+"""Simulated PostgreSQL: each host's server, and the replication between them."""

@@ -1,0 +1,1 @@
+"""Whether this node is fit for each resource, known before anything is started here."""

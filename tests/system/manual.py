@@ -1,0 +1,31 @@
+"""Follows the manual on nspawn hosts, word for word."""
+
+import re
+import subprocess
+import sys
+
+from tests.system.nspawn import CHECKOUT, RESET_COMMAND
+
+
+def steps_in(page, heading):
+    """The commands in one section of a page, as (where, script)."""
+    section = (CHECKOUT / page).read_text().split(f"{heading}\n", 1)[1].split("\n## ")[0]
+    steps = re.findall(r"(?s)```sh\n# On ([\w ]+)\n(.*?)```", section)
+    assert len(steps) == section.count("```sh") > 0
+    return steps
+
+
+def follow(lab, steps):
+    for where, script in steps:
+        for host in lab.hosts if where == "every host" else [lab[where]]:
+            # A container has no watchdog device.
+            host.run(f"export HACRM_RESET_COMMAND={RESET_COMMAND}\n{script}")
+
+
+def hand_out_package(lab):
+    """Each host gets the package in root's home folder, and can reach the others by ssh."""
+    subprocess.run([sys.executable, CHECKOUT / "packaging/build_deb.py", "--output-dir", lab.shared], check=True)
+    lab.run(["ssh-keygen", "-q", "-N", "", "-t", "ed25519", "-f", lab.shared / "id_ed25519"])
+    for host in lab.hosts:
+        host.run("install -D -m 600 -t .ssh /shared/id_ed25519; cp /shared/id_ed25519.pub .ssh/authorized_keys")
+        host.run("echo 'StrictHostKeyChecking accept-new' > .ssh/config; systemctl start ssh; cp /shared/*.deb .")
