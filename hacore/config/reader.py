@@ -10,7 +10,7 @@ from hacore.config.checks.contradictions import check_contradictions
 from hacore.config.checks.fences import check_fences
 from hacore.config.checks.fit import Labels, check_fit
 from hacore.config.checks.references import check_references
-from hacore.config.checks.relations import relations_of
+from hacore.config.checks.relations import Relations, relations_of
 from hacore.config.checks.replicas import check_replicas
 from hacore.config.checks.resources import check_resources
 from hacore.config.checks.sizes import check_sizes
@@ -21,7 +21,7 @@ from hacore.config.model import Config
 from hacore.config.schema.cluster import FILE
 from hacore.config.syntax.document import Document, in_order, locate
 
-__all__ = ["FOLDER", "MAIN", "Checked", "merge", "parse", "read_files"]
+__all__ = ["FOLDER", "MAIN", "Checked", "examine", "merge", "parse", "read_files"]
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,17 @@ def parse(
     found = Findings()
     found.partial = bool(unparsed)
     written = merge(documents, ignore, found)
+    config, relations = examine(written, found)
+    if unparsed or found.errors:
+        raise InvalidConfig(in_order(unparsed + locate(found.errors, documents)))
+
+    check_fit(config, relations, nodes, attributes or {}, found)
+    needs = {vocabulary: spell(path) for vocabulary, path in found.needs.items()}
+    return Checked(config, tuple(locate(found.warnings, documents)), needs, documents)
+
+
+def examine(written: Mapping[str, Any], found: Findings) -> tuple[Config, Relations]:
+    """Reads the merged tables, and adds every error to `found`."""
     values = FILE.read(written, (), found)
     groups = values.pop("groups", {})
     config = Config(groups={name: read.group for name, read in groups.items()}, **values)
@@ -71,12 +82,7 @@ def parse(
     check_contradictions(relations, found)
     if len(found.errors) == before:  # Otherwise the same mistake would be told twice.
         check_beside(relations, found)
-    if unparsed or found.errors:
-        raise InvalidConfig(in_order(unparsed + locate(found.errors, documents)))
-
-    check_fit(config, relations, nodes, attributes or {}, found)
-    needs = {vocabulary: spell(path) for vocabulary, path in found.needs.items()}
-    return Checked(config, tuple(locate(found.warnings, documents)), needs, documents)
+    return config, relations
 
 
 def merge(documents: Mapping[str, Document], ignore: Collection[str], found: Findings) -> dict[str, Any]:

@@ -52,6 +52,9 @@ COMMANDS = {
     "config rollback": Row(CONFIG, "hactl.commands.config:rollback", "Commit an earlier config again."),
     "backup": Row(CONFIG, "hactl.backup.command:backup", "Write the config, wishes and enrolments to a file."),
     "restore": Row(CONFIG, "hactl.backup.command:restore", "Write a backup into the store."),
+    "import pacemaker": Row(
+        CONFIG, "hactl.importers.pacemaker.command:pacemaker", "Print a cluster.toml made from Pacemaker's CIB."
+    ),
     "import proxmox": Row(
         CONFIG, "hactl.importers.proxmox.command:proxmox", "Print a cluster.toml made from Proxmox's files."
     ),

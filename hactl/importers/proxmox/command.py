@@ -11,7 +11,7 @@ from hacore.host.files import DiskFiles
 from hactl.cli.call import Call
 from hactl.cli.command import command
 from hactl.importers.proxmox.convert import DATACENTER, convert
-from hactl.importers.proxmox.draft import Note
+from hactl.importers.writing import Note
 
 _NAMES = ("resources.cfg", "rules.cfg", "groups.cfg", DATACENTER)
 

@@ -16,8 +16,9 @@ from hacore.config.model import Config
 from hacore.config.schema.cluster import FILE
 from hactl.importers.proxmox import values
 from hactl.importers.proxmox.datacenter import add_settings
-from hactl.importers.proxmox.draft import ImportedConfig, TomlEntry, Value
+from hactl.importers.proxmox.draft import ImportedConfig, TomlEntry
 from hactl.importers.proxmox.sections import Section, SourceLine, read_options, read_sections
+from hactl.importers.writing import Value
 
 DATACENTER = "datacenter.cfg"
 

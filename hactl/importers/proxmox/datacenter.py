@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable, Iterable
 
 from hactl.importers.proxmox import values
-from hactl.importers.proxmox.draft import ImportedConfig, TomlEntry, Value
+from hactl.importers.proxmox.draft import ImportedConfig, TomlEntry
 from hactl.importers.proxmox.sections import Property
+from hactl.importers.writing import Value
 
 _ROUND = 10  # One round of Proxmox's manager takes this many seconds.
 
