@@ -57,7 +57,7 @@ def _reference(value: object) -> object:
 
 REFERENCE = Scalar(_reference, _NAME_OR_ROLE.described)
 REFERENCES = ListOf(REFERENCE, '["web", "db"]', unique=True)  # These may name a role too.
-PARAMETER = patterned(r"[A-Za-z_][A-Za-z0-9_.-]*", "a parameter's name", "use letters, digits and _")
+PARAMETER = patterned(r"[A-Za-z0-9_][A-Za-z0-9_.-]*", "a parameter's name", "use letters, digits and _")
 _VARIABLE = patterned(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name", "use letters, digits and _")
 _FORCE = Key(BOOLEAN, "Whether killing it counts as a stop. False if its work lives outside it.", since=2)
 _HEALTH_TESTS = ("http", "tcp", "command")

@@ -32,7 +32,7 @@ def pacemaker(call: Call, file: str) -> ImportedCib:
     try:
         with click.open_file(file, "rb") as source:
             data = source.read(MAX_BYTES + 1)
-        imported = import_cib(name, data, datetime.now(UTC))
+        imported = import_cib(click.format_filename(name, shorten=True), data, datetime.now(UTC))
     except OSError as error:
         raise Failure(f"{name} cannot be read: {error.strerror}. Save it with `cibadmin -Q`.", Exit.USAGE) from None
     except Unusable as error:

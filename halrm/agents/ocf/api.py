@@ -35,6 +35,7 @@ LEAST_STOP_TIMEOUT = 2.0
 
 FEATURE_SET = "3.16.1"  # Agents choose by this how to call Pacemaker's tools. It is that of Pacemaker 2.1.5.
 
+_OUR_AGENTS = os.path.join(os.path.dirname(__file__), "shipped")
 _REASON = re.compile(r"^ocf-exit-reason:(.*)$", re.MULTILINE)
 
 
@@ -44,7 +45,7 @@ def root() -> str:
 
 def path_of(agent: str) -> str:
     provider, _, kind = agent.partition(":")
-    return f"{root()}/resource.d/{provider}/{kind}"
+    return f"{_OUR_AGENTS}/{kind}" if provider == "hacrm" else f"{root()}/resource.d/{provider}/{kind}"
 
 
 def installed(agent: str) -> bool:

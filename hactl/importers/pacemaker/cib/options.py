@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from hacore.config.mistakes import listed
 from hactl.importers.pacemaker.cib import values
 from hactl.importers.pacemaker.cib.document import Element
 
@@ -27,7 +28,11 @@ class Subject(NamedTuple):
 
 
 class Options(dict[str, str]):
-    """The values that hold everywhere and always. `varying` names those that a rule changes by node or by date."""
+    """The values that hold everywhere and always.
+
+    `varying` names those of which that cannot be said: a rule changes them by node or by date, or two sets of one score
+    disagree, and Pacemaker's versions differ in which they take.
+    """
 
     def __init__(self) -> None:
         self.varying: dict[str, Element] = {}
@@ -37,19 +42,28 @@ def read_options(layers: Iterable[Iterable[Element]], subject: Subject, *, setti
     """An earlier layer of sets outranks a later one. `settings` is false if the names are not Pacemaker's own."""
     options = Options()
     for sets in layers:
-        for each in sorted(sets, key=lambda each: (each.id != _FIRST_SET, -(values.score(each.get("score")) or 0))):
+        ranks: dict[str, tuple[bool, int]] = {}
+        for each in sorted(sets, key=_rank):
             verdicts = [_holds(rule, subject) for rule in each.all("rule")]
             if verdicts and all(verdict is False for verdict in verdicts):
                 continue
             for pair in each.all("nvpair") + each.all("attributes", "nvpair"):
-                name = _usual(pair.get("name")) if settings else pair.get("name")
-                if name in options or pair.get("value", _NO_VALUE).lower() == _NO_VALUE:
+                name, value = _usual(pair.get("name")) if settings else pair.get("name"), pair.get("value", _NO_VALUE)
+                if value.lower() == _NO_VALUE or (name in options and ranks.get(name) != _rank(each)):
                     continue
-                if verdicts and True not in verdicts:
+                if (verdicts and True not in verdicts) or options.get(name, value) != value:
                     options.varying.setdefault(name, each)
                 else:
-                    options[name] = pair.get("value")
+                    options[name], ranks[name] = value, _rank(each)
     return options
+
+
+def _rank(values_set: Element) -> tuple[bool, int]:
+    return values_set.id != _FIRST_SET, -(values.score(values_set.get("score")) or 0)
+
+
+def varies(names: Iterable[str]) -> str:
+    return f"{listed(list(names))} may differ by a rule, or between two sets"
 
 
 def _usual(name: str) -> str:

@@ -63,6 +63,10 @@ class Resource:
     def is_device(self) -> bool:
         return self.agent["class"].lower() == "stonith"
 
+    @property
+    def only_fences(self) -> bool:
+        return self.is_device or (bool(self.children) and all(each.only_fences for each in self.children))
+
     def descendants(self) -> Iterator["Resource"]:
         yield self
         for child in self.children:

@@ -2,10 +2,12 @@
 
 import re
 
+from hactl.importers.pacemaker.cib.cluster import Cib
 from hactl.importers.pacemaker.cib.resources import Resource
 from hactl.importers.pacemaker.cib.values import NoCounterpart
 from hactl.importers.writing import Value
 
+_UNIT_ENDING = r"\.(?:service|socket|target|mount|automount|swap|path|timer)\Z"
 _DLM = "it needs Corosync's lock manager, DLM"
 _CANNOT_WORK = {
     name: why
@@ -31,17 +33,17 @@ _NATIVE = {
     for name in names.split()
 }
 ADVICE = {
-    "drbd": "DRBD's handler crm-fence-peer does not work without Pacemaker, so take it out of DRBD's config. A secondary "
-    "that has fallen behind can then be promoted; see the manual's page ocf.md",
+    "drbd": "DRBD's handler crm-fence-peer does not work without Pacemaker, so take it out of DRBD's config. A "
+    "secondary that has fallen behind can then be promoted; see the manual's page ocf.md",
     "pingd": "Pacemaker 2.1 has dropped this agent. If the hosts lack it, use pacemaker:ping",
 }
 SECRET = re.compile(r"pass(?:w|phrase|$)|secret|token|community|api_?key|access_?key|hexadecimal_kg", re.IGNORECASE)
 
 
-def how_it_runs(primitive: Resource) -> dict[str, Value]:
+def how_it_runs(cib: Cib, primitive: Resource) -> dict[str, Value]:
     """Returns the type and its keys, without parameters. Raises NoCounterpart."""
     standard, provider, kind = primitive.agent.values()
-    if why := _flaw(primitive, provider, kind.removesuffix(".service")):
+    if why := _flaw(cib, primitive, provider, kind.removesuffix(".service")):
         raise NoCounterpart(why)
     match standard.lower():
         case "ocf":
@@ -54,13 +56,12 @@ def how_it_runs(primitive: Resource) -> dict[str, Value]:
     raise NoCounterpart(f"there is no type for agents of the class {standard}" if standard else "it names no agent")
 
 
-_UNIT_ENDING = r"\.(?:service|socket|target|mount|automount|swap|path|timer)\Z"
-
-
-def _flaw(primitive: Resource, provider: str, kind: str) -> str | None:
+def _flaw(cib: Cib, primitive: Resource, provider: str, kind: str) -> str | None:
     parameters = primitive.parameters
-    if kind == "Filesystem" and parameters.get("fstype") in ("gfs", "gfs2", "ocfs2"):
-        return f"as {parameters['fstype']}, {_DLM}"
+    if kind == "Filesystem" and (system := parameters.get("fstype")) in ("gfs", "gfs2", "ocfs2"):
+        # OCFS2 also has a cluster stack of its own, which it uses unless Pacemaker runs the lock manager.
+        has_dlm = any(_CANNOT_WORK.get(each.agent["type"]) == _DLM for each in cib.services)
+        return f"as {system}, {_DLM}" if has_dlm or system != "ocfs2" else None
     if kind == "LVM-activate" and parameters.get("vg_access_mode") in ("lvmlockd", "clvmd"):
         return f"with {parameters['vg_access_mode']}, {_DLM}"
     return _CANNOT_WORK.get(kind) or _CANNOT_WORK.get(f"{provider}:{kind}")
@@ -81,3 +82,9 @@ def claim_of(primitive: Resource) -> str | None:
         return f"the service {kind.removesuffix('.service')}"
     address = primitive.parameters.get("ip") if kind in ("IPaddr", "IPaddr2") else None
     return f"the address {address}" if address else None
+
+
+def attribute_of(primitive: Resource) -> str:
+    """Returns the node attribute that one of the usual agents sets, or an empty string."""
+    usual = {"ping": "pingd", "pingd": "pingd", "ethmonitor": f"ethmonitor-{primitive.parameters.get('interface')}"}
+    return primitive.parameters.get("name", usual[kind]) if (kind := primitive.agent["type"]) in usual else ""

@@ -8,6 +8,7 @@ from hacore.config.mistakes import listed
 from hacore.config.quantities import LONGEST, format_duration
 from hactl.importers.pacemaker.cib import values
 from hactl.importers.pacemaker.cib.cluster import Cib
+from hactl.importers.pacemaker.cib.options import varies
 from hactl.importers.pacemaker.cib.resources import Resource
 from hactl.importers.pacemaker.cib.values import NoCounterpart
 from hactl.importers.pacemaker.convert.agents import SECRET
@@ -24,9 +25,11 @@ _ONE_HOST = re.compile(r"fence_(?:ipmi|ilo(?!_moonshot)|idrac|imm|redfish|amt|ir
 # Heartbeat's plugins have these agents as successors, with those parameters under new names.
 _SUCCESSORS: dict[str, tuple[str, dict[str, str]]] = {
     "external/ipmi": ("fence_ipmilan", {"ipaddr": "ip", "userid": "username", "passwd": "password", "priv": "privlvl"}),
+    "external/rackpdu": ("fence_apc_snmp", {"pduip": "ip", "community": "community"}),
     "apcmastersnmp": ("fence_apc_snmp", {"ipaddr": "ip", "port": "ipport", "community": "community"}),
 }
 _PACEMAKERS_OWN = re.compile(r"pcmk_.*|action|option|delay|priority|provides|(?:stonith|fencing)[-_]timeout")
+_OWN_OUTLETS = ("oid", "names_oid", "outlet_config")  # With these, an outlet does not go by the name of its node.
 _PLUGS = ("plug", "port")
 _ADDRESSES = ("ip", "ipaddr")
 
@@ -41,6 +44,7 @@ class Device:
     secrets: dict[str, str] = field(default_factory=dict)  # This maps our name of each parameter to the CIB's.
     plugs: dict[str, list[str]] = field(default_factory=dict)  # This is its host map.
     nodes: list[str] = field(default_factory=list)  # It is empty if Pacemaker asks the device.
+    idle: str = ""  # This says why it cannot have switched any node under Pacemaker either.
 
     @property
     def switches_one_host(self) -> bool:
@@ -48,7 +52,8 @@ class Device:
         given = self.parameters.keys() | self.secrets.keys()
         if self._plug_parameter in ("none", *given) or not given.isdisjoint(_PLUGS):
             return True
-        return bool(_ONE_HOST.fullmatch(self.agent)) and not given.isdisjoint(_ADDRESSES)
+        # Without an address of its own, such an agent takes the node's entry in the host map for one.
+        return bool(_ONE_HOST.fullmatch(self.agent)) and not (self.plugs and given.isdisjoint(_ADDRESSES))
 
     @property
     def _plug_parameter(self) -> str:
@@ -100,11 +105,11 @@ def read_device(cib: Cib, resource: Resource) -> Device:
     if flaw := known_flaw(agent):
         raise NoCounterpart(flaw)
     if written.varying:
-        raise NoCounterpart(f"a rule varies {listed(list(written.varying))} by node or by date")
+        raise NoCounterpart(varies(written.varying))
     if other := [each for each in ("off", "status") if written.get(f"pcmk_{each}_action", each) != each]:
         raise NoCounterpart(f"it has another action in place of {other[0]}")
     names = {name: name for name in written if not _PACEMAKERS_OWN.fullmatch(name)}
-    if agent in _SUCCESSORS and written.get("passwd_method") != "file":
+    if agent in _SUCCESSORS and written.get("passwd_method") != "file" and written.keys().isdisjoint(_OWN_OUTLETS):
         agent, names = _SUCCESSORS[agent]
     elif not agent.startswith("fence_"):
         raise NoCounterpart(f"{agent} is a plugin of Heartbeat's; use its successor from fence-agents")
@@ -122,14 +127,19 @@ def read_device(cib: Cib, resource: Resource) -> Device:
 
 def _find_nodes(cib: Cib, device: Device) -> None:
     written = device.resource.parameters
-    own_host = written.get("hostname", "") if device.resource.agent["type"] in _SUCCESSORS else ""
+    is_plugin = device.resource.agent["type"] in _SUCCESSORS
+    own_host = written.get("hostname", written.get("hostlist", "")).removeprefix("AUTO") if is_plugin else ""
     named = {node: plugs.split(",") for node, plugs in _mapping(written.get("pcmk_host_map", "")).items()}
     hosts = [*re.findall(r"[^\s,;]+", written.get("pcmk_host_list", own_host)), *named]
     spelt = {node.lower(): node for node in cib.members}
     device.plugs = {spelt[node.lower()]: plugs for node, plugs in named.items() if node.lower() in spelt}
     device.nodes = list(dict.fromkeys(spelt[host.lower()] for host in hosts if host.lower() in spelt))
+    if not device.nodes and not (cib.members and cib.nodes.keys().isdisjoint(hosts)):
+        raise NoCounterpart("it is for no member of the cluster")
     if hosts and not device.nodes:
-        raise NoCounterpart(f"it is for {listed(hosts)}, and no such node is a member of the cluster")
+        device.idle = f"it is for {listed(hosts)}, and the cluster has no such node"
+    elif not hosts and _ONE_HOST.fullmatch(device.agent) and written.keys().isdisjoint(_ADDRESSES + _PLUGS):
+        device.idle = "it names neither a host nor the address of its controller"
     if device.switches_one_host and len({host.lower() for host in hosts}) > 1:
         raise NoCounterpart(f"it is for {listed(hosts)}, but would switch the same host for each")
 

@@ -40,6 +40,8 @@ def add_fencing(cib: Cib, draft: Draft) -> None:
     for name, device in devices.items():
         if name in used:
             _note(draft, device)
+        elif device.idle:
+            draft.note(device.resource.element, f"{name} switches no node, and is dropped: {device.idle}")
         else:
             draft.leave_out(device.resource.element, "it is in no fencing level that could be kept")
 
@@ -72,7 +74,7 @@ def _usable(cib: Cib, draft: Draft, resource: Resource, topology: dict[str, list
         raise NoCounterpart("it is disabled in Pacemaker")
     draft.raise_if_refused(resource.element)
     device = read_device(cib, resource)
-    if not device.nodes:
+    if not device.nodes and not device.idle:
         named = [node for node, levels in topology.items() if any(resource.id in _devices_of(each) for each in levels)]
         device.nodes = named if device.switches_one_host else cib.members
         if device.switches_one_host and len(named) != 1:

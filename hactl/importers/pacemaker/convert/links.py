@@ -32,10 +32,8 @@ def add_links(cib: Cib, draft: Draft) -> Links:
     # A role has no keys of its own, so an order on it holds only if the other links imply it.
     on_roles = [link for link in wanted if link.kind is Kind.REQUIRES and _is_role(link.dependent)]
     for link in wanted:
-        if (
-            link.kind in (Kind.STACKED, Kind.BESIDE, Kind.SAME_ZONE)
-            or (link.kind is Kind.REQUIRES
-            and link not in on_roles)
+        if link.kind in (Kind.STACKED, Kind.BESIDE, Kind.SAME_ZONE) or (
+            link.kind is Kind.REQUIRES and link not in on_roles
         ):
             linker.admit(link)
     for link in on_roles:
@@ -57,14 +55,14 @@ class _Linker:
     """Admits links one by one, so that the start order never has a cycle, and then writes them."""
 
     def __init__(self, cib: Cib, draft: Draft) -> None:
-        self._cib, self._draft = cib, draft
+        self._draft = draft
         self._waits, self._units = Waits(), Units()
         self.kept = Links([], [])
         for name in draft.names(cib.tops):
             self._waits.add(role_name(name), name)
 
     def _is_single(self, name: str) -> bool:
-        return self._cib.resources[configured_name(name)].clone is None
+        return "replicas" not in self._draft.tables["resources", configured_name(name)].values
 
     def _lose(self, link: Link, why: str) -> None:
         self._draft.leave_out(link.origin, why, [link.dependent] if link.kind.is_mandatory else ())

@@ -17,6 +17,7 @@ from hactl.importers.pacemaker.cib.document import Element
 from hactl.importers.pacemaker.cib.locations import Location, locations, rules_of
 from hactl.importers.pacemaker.cib.pairs import sets_or_named
 from hactl.importers.pacemaker.cib.values import INFINITY, NoCounterpart
+from hactl.importers.pacemaker.convert.agents import attribute_of
 from hactl.importers.pacemaker.convert.conditions import Condition, Context, Translator, among, either, spelt
 from hactl.importers.pacemaker.convert.draft import Draft, Table
 from hactl.importers.pacemaker.convert.nodes import is_label
@@ -43,7 +44,7 @@ class Pull(NamedTuple):
 def add_locations(cib: Cib, draft: Draft) -> tuple[list[Pull], set[str]]:
     """Returns the preferences, and the resources and roles that may run on no node."""
     placer = _Placer(cib, draft)
-    read = []
+    read: list[Location] = []
     for constraint in cib.constraints("rsc_location"):
         try:
             read += locations(cib, constraint)
@@ -70,6 +71,7 @@ class _Placer:
         self._allowed: dict[str, list[Condition]] = defaultdict(list)
         self._preferences: Counter[str] = Counter()
         self._rules: dict[tuple[Element | None, str], Table] = {}
+        self._explained = {attribute_of(cib.resources[name]) for name in draft.names(cib.tops)}
         self.pulls: list[Pull] = []
         self.nowhere: set[str] = set()
 
@@ -82,7 +84,7 @@ class _Placer:
             try:
                 if names:
                     self._add(location, names)
-                elif location.resource.services and not self._draft.names([location.resource]):
+                elif not location.resource.only_fences and not self._draft.names([location.resource]):
                     raise NoCounterpart(f"so is {location.resource.id}")
             except NoCounterpart as why:
                 mandatory = values.score(location.rule.get("score")) in (None, -INFINITY)
@@ -152,8 +154,10 @@ class _Placer:
                     raise NoCounterpart(f"no selector can name {node}")
                 self._draft.label(node, _NAME_LABEL, node)
             selectors.append(", ".join(map(spelt, [*by_name, *sorted(tests)])))
-        for key in sorted({each.key for tests in ways for each in tests if not self._translator.is_label(each.key)}):
-            self._draft.note(origin, f"no node has the label {key}, so an agent or `hactl node set` has to set it")
+        for key in sorted({each.key for tests in ways for each in tests} - self._explained):
+            self._explained.add(key)
+            if not self._translator.is_label(key):
+                self._draft.note(origin, f"no node has the label {key}, so an agent or `hactl node set` has to set it")
         return {"selector": selectors if len(selectors) > 1 else selectors[0]}
 
     def _add_preference(self, location: Location, names: list[str], score: int) -> Table | None:
@@ -173,7 +177,8 @@ class _Placer:
         if keys and not (known and competes):
             wanted = self._keys(constraint, condition if score > 0 else self._where(location, holds=False))
         else:
-            wanted = {"nodes": dict.fromkeys(members if score < 0 else (), 0) | scores} if scores else {}
+            weights = dict.fromkeys(members if score < 0 else (), 0) | scores
+            wanted = {"nodes": weights} if scores else {}
         if not wanted:
             return None
         self.pulls += [Pull(name, scores if known else {"": abs(score)}) for name in names]
@@ -188,7 +193,7 @@ class _Placer:
         return rule
 
     def _preferring(self, location: Location, names: list[str]) -> list[str]:
-        """Preferences add up, so a group's counts for one member. Where every node has a replica, it places the role."""
+        """Preferences add up, so a group's counts for one member. A clone's also places its role."""
         resource = location.resource
         together = all(values.boolean(each.own_meta.get("collocated"), True) for each in resource.descendants())
         names = names[:1] if together else names
@@ -218,7 +223,7 @@ class _Placer:
             rule.comments[:] = [f"These are the nodes' values of {key} at the import."]
 
     def confine(self, read: list[Location]) -> None:
-        """Without symmetric-cluster, a resource runs only where a constraint invites it. So it does by an exclusive one."""
+        """Without symmetric-cluster, or by an exclusive constraint, a resource runs only where it is invited."""
         inviting: dict[str, list[Location]] = defaultdict(list)
         for location in (each for each in read if each.role != "promoted"):
             inviting[location.resource.id].append(location)

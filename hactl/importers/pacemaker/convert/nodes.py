@@ -3,13 +3,13 @@
 import re
 import shlex
 
-from hacore.config.mistakes import listed
 from hacore.config.quantities import LONGEST, format_duration
 from hacore.config.selectors import KEY_PATTERN, VALUE_PATTERN
 from hacore.config.syntax.scalars import MAX_NAME, NAME_PATTERN
 from hactl.importers.pacemaker.cib import values
 from hactl.importers.pacemaker.cib.cluster import Cib, Node
 from hactl.importers.pacemaker.cib.document import Unusable
+from hactl.importers.pacemaker.cib.options import varies
 from hactl.importers.pacemaker.convert.draft import Draft
 
 _SWITCHES = ("standby", "maintenance")
@@ -61,7 +61,7 @@ def _note_attributes(draft: Draft, node: Node) -> None:
         message = f"if agents or rules need these attributes, run `hactl node set {node.name} {settings}`"
         draft.note(node.element, message, table)
     if node.attributes.varying:
-        message = f"{listed(list(node.attributes.varying))} of {node.name} is set only by a rule, and is not used"
+        message = f"check the labels of {node.name}: {varies(node.attributes.varying)}"
         draft.note(node.element, message, table)
 
 
@@ -70,8 +70,8 @@ def _add_standby(cib: Cib, draft: Draft) -> None:
     resting = [cib.nodes[name] for name in cib.members if any(is_switched(cib.nodes[name], each) for each in _SWITCHES)]
     if not resting or not (names := draft.names(cib.tops)):
         return
-    keys = {"resources": names, "selector": "!standby", "strict": True}
-    rule = draft.add_rule("standby", {"type": "node-affinity", **keys}, None)
+    rule = draft.add_rule("standby", {"type": "node-affinity", "resources": names}, None)
+    rule.values |= {"selector": "!standby", "strict": True}
     for node in resting:
         draft.label(node.name, "standby", "on")
         message = f"{node.name} takes no resources until you remove its label standby"
@@ -91,7 +91,7 @@ def note_properties(cib: Cib, draft: Draft) -> None:
     if properties.get("node-health-strategy", "none") != "none":
         draft.note(section, "node-health-strategy has no counterpart, so no #health attribute moves anything")
     for option, source in properties.varying.items():
-        draft.note(source, f"{source.id} sets {option} only by a rule, and is not used")
+        draft.note(source, f"{source.id} is not used: {varies([option])}")
     for tag, advice in _ADVICE.items():
         for element in (each for each in cib.configuration.all(tag) if each.children):
             draft.note(element, advice)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from hacore.config.quantities import LONGEST, format_duration
 from hactl.importers.pacemaker.cib import values
 from hactl.importers.pacemaker.cib.cluster import Cib
+from hactl.importers.pacemaker.cib.options import varies
 from hactl.importers.pacemaker.cib.resources import Operation, Resource
 from hactl.importers.pacemaker.convert.draft import Draft, Table
 from hactl.importers.writing import Value
@@ -96,4 +97,4 @@ def _note_unused(draft: Draft, primitive: Resource, table: Table, operation: Ope
         if key not in (_LEVEL, "depth"):
             draft.note(element, f"{name} has its own parameter {key}, which is not passed here", table)
     for key, source in operation.options.varying.items():
-        draft.note(source, f"{source.id} sets {key} only by a rule, and is not used")
+        draft.note(source, f"{source.id} is not used: {varies([key])}")

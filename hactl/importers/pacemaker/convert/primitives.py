@@ -1,9 +1,11 @@
 """Gives each primitive its table: the agent, the parameters, and what its clone says of replicas."""
 
+from hacore.config.checks.addresses import ADDRESS_AGENTS
 from hacore.config.mistakes import Wrong, listed
 from hacore.config.syntax.scalars import NAME
 from hactl.importers.pacemaker.cib import values
 from hactl.importers.pacemaker.cib.cluster import Cib, remote_node_of
+from hactl.importers.pacemaker.cib.options import varies
 from hactl.importers.pacemaker.cib.resources import Resource
 from hactl.importers.pacemaker.cib.values import NoCounterpart
 from hactl.importers.pacemaker.convert import agents
@@ -50,11 +52,14 @@ def _table(cib: Cib, draft: Draft, primitive: Resource) -> Table:
     except Wrong as wrong:
         raise NoCounterpart(f"{wrong.message} here, and under another its agent might not find what runs") from None
     draft.raise_if_refused(primitive.element)
-    table = Table(agents.how_it_runs(primitive), primitive.element)
+    table = Table(agents.how_it_runs(cib, primitive), primitive.element)
     if primitive.agent["class"].lower() == "ocf":
         table.values["params"] = {}  # This only keeps the key's place.
     if primitive.clone:
-        table.values |= _replication(cib, primitive.clone)
+        keys = _replication(cib, primitive.clone)
+        # An address cannot have replicas, and the one instance of a clone is no different from a primitive.
+        is_alone = _count(primitive.clone, "clone-max", len(cib.members)) == 1 and not primitive.is_promotable
+        table.values |= {} if is_alone and table.values.get("agent") in ADDRESS_AGENTS else keys
     return table
 
 
@@ -81,7 +86,7 @@ def _add_parameters(draft: Draft, primitive: Resource, table: Table, passwords: 
         return
     parameters, name = dict(primitive.parameters), primitive.id
     if varying := list(primitive.parameters.varying):
-        draft.leave_out(primitive.element, f"a rule varies {listed(varying)} by node or by date", [name])
+        draft.leave_out(primitive.element, varies(varying), [name])
     for key, value in primitive.parameters.items():
         is_secret = value and agents.SECRET.search(key)
         if value == _KEPT_ELSEWHERE or (is_secret and value in passwords):
@@ -104,9 +109,9 @@ def _add_policy(draft: Draft, primitive: Resource, table: Table) -> None:
         draft.leave_out(element, f"it is also the guest node {node}, and nothing inside it is managed", [name])
     for option, source in meta.varying.items():
         if option in _DECIDING:
-            draft.leave_out(element, f"a rule varies its {option} by node or by date", [name])
+            draft.leave_out(element, varies([option]), [name])
         else:
-            draft.note(source, f"{source.id} sets {option} only by a rule, and is not used")
+            draft.note(source, f"{source.id} is not used: {varies([option])}")
     if values.boolean(meta.get("allow-migrate"), False):
         message = f'{name} will move by a stop and a start; only type = "vm" migrates live'
         draft.note(element, message, table)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from hacore.config.replicas import configured_name, role_name
 from hactl.importers.pacemaker.cib import values
 from hactl.importers.pacemaker.cib.cluster import Cib
+from hactl.importers.pacemaker.cib.options import varies
 from hactl.importers.pacemaker.cib.resources import Resource
 from hactl.importers.pacemaker.convert.draft import Draft
 from hactl.importers.pacemaker.convert.graph import reached
@@ -79,6 +80,6 @@ def _why_nothing_is_managed(cib: Cib) -> str:
     if values.boolean(cib.properties.get("maintenance-mode"), False):
         return "the cluster is in maintenance mode. To have it managed, import the CIB from before that"
     if varying := [each for each in ("maintenance-mode", "stop-all-resources") if each in cib.properties.varying]:
-        return f"a rule varies {varying[0]} by date"
+        return varies(varying)
     busy = next((name for name in cib.members if is_switched(cib.nodes[name], "maintenance")), None)
     return f"{busy} is in maintenance, so Pacemaker would leave it alone there" if busy else ""

@@ -16,6 +16,7 @@ from hactl.importers.pacemaker.convert.draft import Draft
 
 _UP = {"start": "started", "promote": "promoted"}
 _DOWN = {"stop": "started", "demote": "promoted"}
+_FIRST, _LAST, _ALL = slice(1), slice(-1, None), slice(None)
 
 
 class Kind(Enum):
@@ -93,20 +94,16 @@ def _of_group(draft: Draft, group: Resource) -> Iterator[Link]:
 
 def _ends(draft: Draft, resource: Resource, role: str, end: slice) -> list[str]:
     """A stack's first member carries what the group depends on, and its last is up only if all are."""
-    names = [each.id for each in resource.services]
-    if len(draft.names([resource])) < len(names) and (end.start or not draft.names([resource])):
-        raise NoCounterpart(f"so is {resource.id}")
     names = draft.names([resource])
+    if not names or (end is _LAST and len(names) < len(resource.services)):
+        raise NoCounterpart(f"so is {resource.id}")
     names = names[end] if _has(resource, "ordered") and _has(resource, "collocated") else names
     return list(map(role_name, names)) if role == "promoted" and resource.is_promotable else names
 
 
-_FIRST, _LAST, _ALL = slice(1), slice(-1, None), slice(None)
-
-
 def _of_order(draft: Draft, order: Order) -> list[Link]:
     constraint, mandatory = order.constraint, order.kind == "mandatory"
-    if not order.first.services or not order.then.services:
+    if order.first.only_fences or order.then.only_fences:
         return []  # A fence device is not started here, so it is always ready.
     if order.first_action in _UP and order.then_action in _UP:
         below, above = (order.first, _UP[order.first_action]), (order.then, _UP[order.then_action])
@@ -132,7 +129,7 @@ def _of_order(draft: Draft, order: Order) -> list[Link]:
 
 def _of_colocation(draft: Draft, colocation: Colocation) -> list[Link]:
     constraint, dependent, dependent_role, anchor, anchor_role, score, attribute = colocation
-    if score == 0 or not dependent.services or not anchor.services:
+    if score == 0 or dependent.only_fences or anchor.only_fences:
         return []
     if score is None:
         raise NoCounterpart("its score is no number")
