@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from hacore.config.mistakes import show
+from hactl.importers.pacemaker.cib import values
 from hactl.importers.pacemaker.cib.document import Element, Unusable, read_document
 from hactl.importers.pacemaker.cib.options import Options, Subject, read_options
 from hactl.importers.pacemaker.cib.resources import Inheritance, Resource, read_resources
@@ -47,6 +48,11 @@ class Cib:
     @cached_property
     def devices(self) -> list[Resource]:
         return [each for each in self.resources.values() if each.is_device]
+
+    def manages(self, resource: Resource) -> bool:
+        """Goes by the resource's own options, and not by the cluster's maintenance mode."""
+        managed = values.boolean(resource.meta.get("is-managed", self.properties.get("is-managed-default")), True)
+        return managed and not values.boolean(resource.meta.get("maintenance"), False)
 
     def constraints(self, tag: str) -> list[Element]:
         return self.configuration.all("constraints", tag)

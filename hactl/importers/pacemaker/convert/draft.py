@@ -43,7 +43,6 @@ class Draft:
     tables: dict[Path, Table] = field(default_factory=dict)
     left_out: dict[str, None] = field(default_factory=dict)
     ignored: dict[str, str] = field(default_factory=dict)  # This maps each ignored resource to the reason.
-    ties: list[tuple[str, str]] = field(default_factory=list)  # The first cannot be managed unless the second is.
     _notes: dict[Note, Table | None] = field(default_factory=dict)
 
     def resource(self, name: str) -> Table | None:

@@ -10,11 +10,12 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import NamedTuple
 
+from hacore.config.mistakes import listed
 from hacore.config.replicas import configured_name, role_name
 from hactl.importers.pacemaker.cib.cluster import Cib
 from hactl.importers.pacemaker.cib.document import Element
 from hactl.importers.pacemaker.convert.draft import Draft, Table
-from hactl.importers.pacemaker.convert.graph import Units, Waits
+from hactl.importers.pacemaker.convert.graph import Units, Waits, reached
 from hactl.importers.pacemaker.convert.wishes import Kind, Link, wanted_links
 from hactl.importers.writing import Value
 
@@ -24,11 +25,19 @@ class Links(NamedTuple):
 
     needs: list[Link]  # The cluster stops the dependent if the anchor is down.
     loose: list[Link]  # It keeps the two together, but runs the dependent even if the anchor is stopped.
+    apart: list[Link]
+
+    def anchors(self) -> dict[str, list[str]]:
+        """Maps each resource to those that it needs on its own node."""
+        anchors = defaultdict(list)
+        for link in (each for each in self.needs if each.kind in (Kind.STACKED, Kind.BESIDE)):
+            anchors[link.dependent].append(link.anchor)
+        return anchors
 
 
 def add_links(cib: Cib, draft: Draft) -> Links:
-    linker = _Linker(cib, draft)
     wanted = [link for link in wanted_links(cib, draft) if link.dependent != link.anchor]
+    linker = _Linker(cib, draft, wanted)
     # A role has no keys of its own, so an order on it holds only if the other links imply it.
     on_roles = [link for link in wanted if link.kind is Kind.REQUIRES and _is_role(link.dependent)]
     for link in wanted:
@@ -54,10 +63,15 @@ def _is_role(name: str) -> bool:
 class _Linker:
     """Admits links one by one, so that the start order never has a cycle, and then writes them."""
 
-    def __init__(self, cib: Cib, draft: Draft) -> None:
+    def __init__(self, cib: Cib, draft: Draft, wanted: list[Link]) -> None:
         self._draft = draft
         self._waits, self._units = Waits(), Units()
-        self.kept = Links([], [])
+        # These may have fewer nodes than the rest of their group.
+        self._constrained = {each.get("rsc") for each in cib.constraints("rsc_location")}
+        self._constrained |= {
+            link.dependent for link in wanted if link.kind in (Kind.BESIDE, Kind.SAME_ZONE, Kind.APART)
+        }
+        self.kept = Links([], [], [])
         for name in draft.names(cib.tops):
             self._waits.add(role_name(name), name)
 
@@ -102,13 +116,11 @@ class _Linker:
         self._join_rings()
         needs = self.kept.needs
         self._write_stacks([link for link in needs if link.kind is Kind.STACKED])
-        local = {link[1:3] for link in needs if link.kind in (Kind.STACKED, Kind.BESIDE)}
-        for link in needs + self.kept.loose:
-            self._draft.ties.append((link.dependent, link.anchor))
+        local = self.kept.anchors()
         for link in needs:
             if link.kind is Kind.BESIDE:
                 self._write_beside(link)
-            elif link.kind is not Kind.STACKED and link[1:3] not in local:
+            elif link.kind is not Kind.STACKED and link.anchor not in reached([link.dependent], local):
                 self._add_to("requires", link)
             if link.kind is Kind.SAME_ZONE:
                 self._add_rule(link, "positive")
@@ -132,11 +144,16 @@ class _Linker:
                     self._units.join(one, other)
 
     def _write_stacks(self, links: Sequence[Link]) -> None:
-        stacks: dict[Element, list[str]] = {}
+        stacks: list[tuple[Element, list[str]]] = []
         for link in links:
-            stacks.setdefault(link.origin, [link.anchor]).append(link.dependent)
-        for group, names in stacks.items():
-            self._draft.add_rule(group.id, {"type": "stack", "resources": names}, group)
+            if not stacks or stacks[-1][1][-1] != link.anchor:
+                stacks.append((link.origin, [link.anchor]))
+            stacks[-1][1].append(link.dependent)
+        for group, names in stacks:
+            rule = self._draft.add_rule(group.id, {"type": "stack", "resources": names}, group)
+            if self._is_single(names[0]) and (choosy := [name for name in names[1:] if name in self._constrained]):
+                message = f"{group.id} starts whole or waits, so the constraints of {listed(choosy)} hold for all of it"
+                self._draft.note(group, message, rule)
 
     def _write_beside(self, link: Link) -> None:
         if link.anchor == configured_name(link.dependent):
@@ -164,7 +181,7 @@ class _Linker:
     def add_affinity(self, link: Link) -> None:
         rule = self._add_rule(link, "positive" if link.kind is Kind.RATHER_TOGETHER else "negative")
         if link.kind is Kind.APART:
-            self._draft.ties += [(link.dependent, link.anchor), (link.anchor, link.dependent)]
+            self.kept.apart.append(link)
             message = f"if there is room for only one, {link.dependent} is not stopped for {link.anchor}"
             self._draft.note(link.origin, message, rule)
 

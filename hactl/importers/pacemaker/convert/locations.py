@@ -39,6 +39,7 @@ class Pull(NamedTuple):
 
     name: str
     scores: dict[str, int]  # These are by node. Where that is not known yet, there is one under no name.
+    rule: Table
 
 
 def add_locations(cib: Cib, draft: Draft) -> tuple[list[Pull], set[str]]:
@@ -181,8 +182,8 @@ class _Placer:
             wanted = {"nodes": weights} if scores else {}
         if not wanted:
             return None
-        self.pulls += [Pull(name, scores if known else {"": abs(score)}) for name in names]
         rule = self._add_rule(constraint, names, wanted | {"strict": False})
+        self.pulls += [Pull(name, scores if known else {"": abs(score)}, rule) for name in names]
         if competes and not known:
             self._draft.note(constraint, f"{constraint.id} is worth 1 here, and not {abs(score)}", rule)
         if score < 0:
@@ -218,8 +219,8 @@ class _Placer:
         self._add_strict(location.constraint, names, among(allowed))
         weights = {name: scores.get(name, 0) for name in allowed if name in self._cib.members}
         if any(weights.values()) and (names := self._preferring(location, names)):
-            self.pulls += [Pull(name, weights) for name in names]
             rule = self._add_rule(location.constraint, names, {"nodes": weights, "strict": False})
+            self.pulls += [Pull(name, weights, rule) for name in names]
             rule.comments[:] = [f"These are the nodes' values of {key} at the import."]
 
     def confine(self, read: list[Location]) -> None:

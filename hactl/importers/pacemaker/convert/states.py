@@ -7,11 +7,12 @@ from hactl.importers.pacemaker.cib import values
 from hactl.importers.pacemaker.cib.cluster import Cib
 from hactl.importers.pacemaker.cib.options import varies
 from hactl.importers.pacemaker.cib.resources import Resource
-from hactl.importers.pacemaker.convert.draft import Draft
+from hactl.importers.pacemaker.convert.draft import Draft, Table
 from hactl.importers.pacemaker.convert.graph import reached
 from hactl.importers.pacemaker.convert.links import Links
 from hactl.importers.pacemaker.convert.locations import NOWHERE
 from hactl.importers.pacemaker.convert.nodes import is_switched
+from hactl.importers.pacemaker.convert.wishes import Kind
 
 
 def settle_states(cib: Cib, draft: Draft, links: Links, nowhere: set[str]) -> None:
@@ -25,7 +26,7 @@ def settle_states(cib: Cib, draft: Draft, links: Links, nowhere: set[str]) -> No
     down = reached([*stopped, *sorted(nowhere), *unpromoted], followers)
     for link in (link for link in links.loose if link.anchor in down):
         stopped.setdefault(link.dependent, f"it may run only with {link.anchor}, which cannot run")
-    ignored = _ignored(cib, draft, primitives)
+    ignored = _ignored(cib, draft, primitives, links)
     for primitive in primitives:
         name, table = primitive.id, draft.tables["resources", primitive.id]
         if name in ignored:
@@ -58,27 +59,48 @@ def _keep_unpromoted(draft: Draft, primitive: Resource) -> bool:
     return True
 
 
-def _ignored(cib: Cib, draft: Draft, primitives: list[Resource]) -> dict[str, str]:
-    """An ignored resource is left out of every rule, so what a mandatory constraint ties to it is ignored too."""
+def _ignored(cib: Cib, draft: Draft, primitives: list[Resource], links: Links) -> dict[str, str]:
+    """Only `beside` holds for an ignored resource, so what another mandatory link ties to it is ignored too."""
     reasons = dict(draft.ignored)
-    everything = _why_nothing_is_managed(cib)
-    managed_by_default = values.boolean(cib.properties.get("is-managed-default"), True)
     for primitive in primitives:
-        managed = values.boolean(primitive.meta.get("is-managed"), managed_by_default)
-        if everything or not managed or values.boolean(primitive.meta.get("maintenance"), False):
-            reasons.setdefault(primitive.id, everything or "Pacemaker does not manage it")
-    tied = defaultdict(list)
-    for dependent, anchor in draft.ties:
-        tied[configured_name(anchor)].append(configured_name(dependent))
-    return {
-        name: reasons.get(name, f"a mandatory constraint ties it to {cause}, which is ignored")
-        for name, cause in reached(reasons, tied).items()
-    }
+        if why := _why_unmanaged(cib, primitive):
+            reasons.setdefault(primitive.id, why)
+        elif why := _why_in_doubt(cib):
+            draft.leave_out(primitive.element, reasons.setdefault(primitive.id, why))
+    tied, origins = defaultdict(list), {}
+    mirrored = [link._replace(dependent=link.anchor, anchor=link.dependent) for link in links.apart]
+    for link in links.needs + links.loose + links.apart + mirrored:
+        anchor, dependent = configured_name(link.anchor), configured_name(link.dependent)
+        table = draft.tables["resources", dependent]
+        if link.kind is Kind.BESIDE and link.anchor in _beside(table) and not cib.manages(cib.resources[anchor]):
+            if dependent not in reasons:
+                message = (
+                    f"{dependent} starts only where {anchor} runs, but does not stop with it while that is ignored"
+                )
+                draft.note(link.origin, message, table)
+        else:
+            tied[anchor].append(dependent)
+            origins[anchor, dependent] = link.origin
+    for name, cause in reached(reasons, tied).items():
+        if name not in reasons:
+            reasons[name] = f"{origins[cause, name].id} ties it to {cause}, which is ignored"
+            draft.leave_out(origins[cause, name], "it is written down, but does not hold for what is ignored")
+    return reasons
 
 
-def _why_nothing_is_managed(cib: Cib) -> str:
+def _beside(table: Table) -> list[str]:
+    names = table.values.get("beside", [])
+    assert isinstance(names, list)
+    return names
+
+
+def _why_unmanaged(cib: Cib, primitive: Resource) -> str:
     if values.boolean(cib.properties.get("maintenance-mode"), False):
         return "the cluster is in maintenance mode. To have it managed, import the CIB from before that"
+    return "" if cib.manages(primitive) else "it is unmanaged"
+
+
+def _why_in_doubt(cib: Cib) -> str:
     if varying := [each for each in ("maintenance-mode", "stop-all-resources") if each in cib.properties.varying]:
         return varies(varying)
     busy = next((name for name in cib.members if is_switched(cib.nodes[name], "maintenance")), None)

@@ -12,9 +12,9 @@ from hactl.importers.pacemaker.convert.fencing import add_fencing
 from hactl.importers.pacemaker.convert.links import add_links
 from hactl.importers.pacemaker.convert.locations import add_locations
 from hactl.importers.pacemaker.convert.nodes import add_nodes, note_properties
+from hactl.importers.pacemaker.convert.preferences import add_stickiness, pass_preferences_on
 from hactl.importers.pacemaker.convert.primitives import add_primitives
 from hactl.importers.pacemaker.convert.states import settle_states
-from hactl.importers.pacemaker.convert.stickiness import add_stickiness
 
 
 def convert(file: str, cib: Cib) -> Draft:
@@ -39,6 +39,7 @@ def _try(file: str, cib: Cib, refused: dict[str, str]) -> Draft:
     add_fencing(cib, draft)
     pulls, nowhere = add_locations(cib, draft)
     links = add_links(cib, draft)
+    pass_preferences_on(draft, pulls, links)
     add_stickiness(cib, draft, pulls, links)
     settle_states(cib, draft, links, nowhere)
     return draft

@@ -46,7 +46,7 @@ class Link(NamedTuple):
 
 def wanted_links(cib: Cib, draft: Draft) -> list[Link]:
     """What cannot be said as a link is left out here."""
-    links = [each for group in cib.resources.values() if group.kind == "group" for each in _of_group(draft, group)]
+    links = [each for group in cib.resources.values() if group.kind == "group" for each in _of_group(cib, draft, group)]
     for order in orders(cib):
         try:
             links += _of_order(draft, order)
@@ -72,7 +72,7 @@ def _has(resource: Resource, option: str) -> bool:
     return all(values.boolean(each.own_meta.get(option), True) for each in groups)
 
 
-def _of_group(draft: Draft, group: Resource) -> Iterator[Link]:
+def _of_group(cib: Cib, draft: Draft, group: Resource) -> Iterator[Link]:
     ordered, together = _has(group, "ordered"), _has(group, "collocated") or group.clone is not None
     if not ordered and not together:
         return
@@ -87,7 +87,11 @@ def _of_group(draft: Draft, group: Resource) -> Iterator[Link]:
         draft.leave_out(group.element, why, names)
         return
     for anchor, dependent in pairwise(names):
-        yield Link(kind, dependent, anchor, group.element)
+        # A stack would pass over a member that is ignored, and start the next one without it.
+        is_gap = (
+            kind is Kind.STACKED and cib.manages(cib.resources[dependent]) and not cib.manages(cib.resources[anchor])
+        )
+        yield Link(Kind.BESIDE if is_gap else kind, dependent, anchor, group.element)
         if group.is_promotable:
             yield Link(Kind.BESIDE, role_name(dependent), role_name(anchor), group.element)
 
@@ -95,7 +99,7 @@ def _of_group(draft: Draft, group: Resource) -> Iterator[Link]:
 def _ends(draft: Draft, resource: Resource, role: str, end: slice) -> list[str]:
     """A stack's first member carries what the group depends on, and its last is up only if all are."""
     names = draft.names([resource])
-    if not names or (end is _LAST and len(names) < len(resource.services)):
+    if not names or (end is not _FIRST and len(names) < len(resource.services)):
         raise NoCounterpart(f"so is {resource.id}")
     names = names[end] if _has(resource, "ordered") and _has(resource, "collocated") else names
     return list(map(role_name, names)) if role == "promoted" and resource.is_promotable else names
@@ -111,7 +115,10 @@ def _of_order(draft: Draft, order: Order) -> list[Link]:
         below, above = (order.then, _DOWN[order.then_action]), (order.first, _DOWN[order.first_action])
     else:
         raise NoCounterpart(f"nothing can {order.then_action} after another's {order.first_action} here")
-    anchors, dependents = _ends(draft, *below, _LAST if mandatory else _ALL), _ends(draft, *above, _FIRST)
+    interleaved = above[0].clone and below[0].clone and values.boolean(above[0].meta.get("interleave"), False)
+    kind = Kind.AFTER if not mandatory else Kind.BESIDE if interleaved and below[1] == "started" else Kind.REQUIRES
+    # After a failover, no member of a group may start until what comes after the group has stopped.
+    anchors, dependents = _ends(draft, *below, _LAST if kind is Kind.BESIDE else _ALL), _ends(draft, *above, _FIRST)
     draft.raise_if_refused(constraint)
     if mandatory and order.any_one:
         raise NoCounterpart("a resource cannot require one of several")
@@ -122,8 +129,6 @@ def _of_order(draft: Draft, order: Order) -> list[Link]:
     elif mandatory and not order.symmetrical:
         message = f"{constraint.id} holds both ways here: {above[0].id} runs only while {below[0].id} does"
         draft.note(constraint, message, draft.resource(dependents[0]))
-    interleaved = above[0].clone and below[0].clone and values.boolean(above[0].meta.get("interleave"), False)
-    kind = Kind.AFTER if not mandatory else Kind.BESIDE if interleaved and below[1] == "started" else Kind.REQUIRES
     return [Link(kind, dependent, anchor, constraint) for dependent, anchor in product(dependents, anchors)]
 
 

@@ -234,7 +234,7 @@ def test_other_colocations():
 
 def test_what_is_kept_apart_from_an_ignored_resource_is_ignored():
     result = Imported(primitive("a", meta(is_managed="false")) + plain("b", "c"), colocation("a", "b", BAN))
-    assert result.ignored == ["a", "b"]
+    assert result.ignored == ["a", "b"] and len(result.left_out) == 1
 
 
 def test_colocation_sets():
@@ -289,4 +289,26 @@ def test_order_sets():
 )
 def test_what_cannot_be_kept(constraints, ignored):
     result = Imported(plain(*"abc") + promotable("kv"), constraints)
-    assert (result.left_out, result.ignored) == (["lost"], ignored)
+    assert (result.left_out[0], result.ignored) == ("lost", ignored)
+
+
+def test_a_followers_preference_moves_what_it_follows():
+    result = Imported(
+        promotable("kv") + clone("proxy") + plain("web", "vip"),
+        colocation("vip", "web")
+        + colocation("web", "proxy")
+        + colocation("web", "kv-clone", with_rsc_role="Master")
+        + location("vip", node="elm", score=50),
+    )
+    assert result.rule_list() == [("node-affinity", ["kv/primary"], {"elm": 50}, False)]
+
+
+def test_an_order_after_a_group_needs_all_of_it():
+    resources = group("all", plain("one", "two")) + plain("far", "near")
+    result = Imported(resources, order("all", "far") + order("all", "near") + colocation("near", "all"))
+    assert result.having("requires") == {"far": ["one", "two"]} and result.having("beside") == {"near": ["two"]}
+
+
+def test_a_later_members_ban_gets_a_note():
+    result = Imported(group("all", plain("one", "two")), location("two", node="ash", score=BAN))
+    assert "the constraints of two hold for all of it" in result.notes

@@ -158,7 +158,7 @@ def test_what_is_left_out_takes_its_dependents_out_of_management(resource, ids):
         + order("it", "free", id="wish", kind="Optional")
     )
     result = Imported(resource + plain("next", "last", "free"), constraints)
-    assert sorted(result.left_out) == sorted([*ids, "first", "wish"])
+    assert sorted(result.left_out) == sorted([*ids, "first", "second", "wish"])
     assert list(result.resources) == ["next", "last", "free"] and result.ignored == ["last", "next"]
     assert all(f"{each} is left out: " in result.notes for each in result.left_out)
 
@@ -191,7 +191,8 @@ def test_states():
         + clone("none", clone_max=0)
         + promotable("kv", target_role="Slave")
     )
-    assert result.having("state") == {"off": "stopped", "two": "ignored", "three": "ignored", "none": "stopped"}
+    assert result.having("state") == {"off": "stopped", "two": "ignored", "none": "stopped"}
+    assert result.rules["all"]["resources"] == ["one", "two"] and result.having("beside") == {"three": ["two"]}
     assert result.rules["kv-unpromoted"]["resources"] == ["kv/primary"] and result.left_out == []
 
 
