@@ -37,6 +37,7 @@ ADVICE = {
     "secondary that has fallen behind can then be promoted; see the manual's page ocf.md",
     "pingd": "Pacemaker 2.1 has dropped this agent. If the hosts lack it, use pacemaker:ping",
 }
+KEPT_ELSEWHERE = "lrm://"  # `cibsecret` leaves this in place of a value.
 SECRET = re.compile(r"pass(?:w|phrase|$)|secret|token|community|api_?key|access_?key|hexadecimal_kg", re.IGNORECASE)
 
 

@@ -11,7 +11,7 @@ from hactl.importers.pacemaker.cib.cluster import Cib
 from hactl.importers.pacemaker.cib.options import varies
 from hactl.importers.pacemaker.cib.resources import Resource
 from hactl.importers.pacemaker.cib.values import NoCounterpart
-from hactl.importers.pacemaker.convert.agents import SECRET
+from hactl.importers.pacemaker.convert.agents import KEPT_ELSEWHERE, SECRET
 from hactl.importers.writing import Value
 
 SECRETS_FOLDER = "/etc/hacrm/secrets"
@@ -30,7 +30,7 @@ _SUCCESSORS: dict[str, tuple[str, dict[str, str]]] = {
 }
 _PACEMAKERS_OWN = re.compile(r"pcmk_.*|action|option|delay|priority|provides|(?:stonith|fencing)[-_]timeout")
 _OWN_OUTLETS = ("oid", "names_oid", "outlet_config")  # With these, an outlet does not go by the name of its node.
-_PLUGS = ("plug", "port")
+_PLUGS = ("plug", "port", "uuid")
 _ADDRESSES = ("ip", "ipaddr")
 
 
@@ -52,6 +52,8 @@ class Device:
         given = self.parameters.keys() | self.secrets.keys()
         if self._plug_parameter in ("none", *given) or not given.isdisjoint(_PLUGS):
             return True
+        if self.agent in ("fence_drac", "fence_drac5"):  # Only a blade chassis has a slot for each host.
+            return not self.plugs and "MC" not in self.parameters.get("drac_version", "").upper()
         # Without an address of its own, such an agent takes the node's entry in the host map for one.
         return bool(_ONE_HOST.fullmatch(self.agent)) and not (self.plugs and given.isdisjoint(_ADDRESSES))
 
@@ -96,7 +98,7 @@ def passwords_of(cib: Cib) -> set[str]:
 def _is_secret(name: str, value: str) -> bool:
     if re.search(r"(?:_script|_file|_path|_method)\Z", name):
         return bool(SECRET.search(name) and re.search(r"\s", value))  # A command line may hold the secret itself.
-    return bool(SECRET.search(name) or value == "lrm://" or re.search(r"://[^/]*:[^/]*@", value))
+    return bool(SECRET.search(name) or value == KEPT_ELSEWHERE or re.search(r"://[^/]*:[^/]*@", value))
 
 
 def read_device(cib: Cib, resource: Resource) -> Device:
@@ -132,6 +134,8 @@ def _find_nodes(cib: Cib, device: Device) -> None:
     named = {node: plugs.split(",") for node, plugs in _mapping(written.get("pcmk_host_map", "")).items()}
     hosts = [*re.findall(r"[^\s,;]+", written.get("pcmk_host_list", own_host)), *named]
     spelt = {node.lower(): node for node in cib.members}
+    if any(re.split("[:=]", plug)[0].lower() in spelt for plugs in named.values() for plug in plugs[1:]):
+        raise NoCounterpart("its pcmk_host_map has commas between nodes, where Pacemaker needs semicolons")
     device.plugs = {spelt[node.lower()]: plugs for node, plugs in named.items() if node.lower() in spelt}
     device.nodes = list(dict.fromkeys(spelt[host.lower()] for host in hosts if host.lower() in spelt))
     if not device.nodes and not (cib.members and cib.nodes.keys().isdisjoint(hosts)):

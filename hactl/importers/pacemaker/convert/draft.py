@@ -1,7 +1,7 @@
 """The cluster.toml that is being made, with an account of all that did not come across as it was."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
@@ -43,6 +43,7 @@ class Draft:
     tables: dict[Path, Table] = field(default_factory=dict)
     left_out: dict[str, None] = field(default_factory=dict)
     ignored: dict[str, str] = field(default_factory=dict)  # This maps each ignored resource to the reason.
+    _numbers: dict[str, Iterator[int]] = field(default_factory=dict)  # These tell rules of one name apart.
     _notes: dict[Note, Table | None] = field(default_factory=dict)
 
     def resource(self, name: str) -> Table | None:
@@ -63,7 +64,7 @@ class Draft:
 
     def add_rule(self, wanted: str, values: dict[str, Value], origin: Element | None) -> Table:
         stem = re.sub(r"[^A-Za-z0-9_.:-]", "-", wanted).lstrip("_.:-")[:110] or "rule"
-        names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
+        names = (stem if number == 1 else f"{stem}-{number}" for number in self._numbers.setdefault(stem, count(1)))
         name = next(name for name in names if ("rules", name) not in self.tables)
         return self.tables.setdefault(("rules", name), Table(values, origin))
 

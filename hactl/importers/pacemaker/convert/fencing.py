@@ -2,13 +2,16 @@
 
 import shlex
 from collections import defaultdict
+from dataclasses import replace
 
 from hacore.config.mistakes import listed
+from hacrm.fencing.switch import CALL_LIMIT
 from hactl.importers.pacemaker.cib import values
 from hactl.importers.pacemaker.cib.cluster import Cib
 from hactl.importers.pacemaker.cib.document import Element
 from hactl.importers.pacemaker.cib.resources import Resource
 from hactl.importers.pacemaker.cib.values import NoCounterpart
+from hactl.importers.pacemaker.convert.agents import KEPT_ELSEWHERE
 from hactl.importers.pacemaker.convert.devices import Device, is_like_the_watchdog, read_device, switches_no_power
 from hactl.importers.pacemaker.convert.draft import Draft, Table
 from hactl.importers.writing import Value
@@ -64,7 +67,14 @@ def _topology_of(cib: Cib, draft: Draft, node: str) -> list[Element]:
         except NoCounterpart as why:
             draft.leave_out(level, why)
             found[1].append(Element(level.tag))  # The node must not fall back on devices that are only half a level.
-    return sorted(found[min(found)], key=lambda level: values.integer(level.get("index")) or 0) if found else []
+    levels: dict[int, Element] = {}
+    for each in found[min(found)] if found else ():
+        # Entries with one index are one level, all of whose devices must confirm.
+        index = values.integer(each.get("index")) or 0
+        first = levels.get(index, Element(each.tag, {"id": each.id}, each.line))
+        devices = f"{first.get('devices')},{each.get('devices')}"
+        levels[index] = replace(first, attributes=first.attributes | {"devices": devices})
+    return [levels[index] for index in sorted(levels)]
 
 
 def _usable(cib: Cib, draft: Draft, resource: Resource, topology: dict[str, list[Element]]) -> Device:
@@ -118,10 +128,15 @@ def _note(draft: Draft, device: Device) -> None:
     element, name = device.resource.element, device.resource.id
     for ours, theirs in device.secrets.items():
         ask = shlex.join(["crm_resource", "--resource", name, "--get-parameter", theirs])
+        if device.resource.parameters[theirs] == KEPT_ELSEWHERE:
+            ask = shlex.join(["cibsecret", "get", name, theirs])
         save = f"{ask} | install -D -m 600 /dev/stdin {device.secret_file(ours)}"
         draft.note(element, f"{theirs} of {name} is not shown. On every host, while Pacemaker runs: `{save}`")
     if device.agent != device.resource.agent["type"]:
         message = f"{name} now uses {device.agent} in place of {device.resource.agent['type']}"
         draft.note(element, f"{message}; try it with `hactl doctor`")
+    limits = (device.resource.parameters.get(f"pcmk_{each}_timeout") for each in ("off", "reboot", "status"))
+    if (longest := max(values.seconds(each) or 0 for each in limits)) > CALL_LIMIT:
+        draft.note(element, f"{name} had {longest:g} s for a call, and has {CALL_LIMIT:g} s here")
     if values.seconds(device.resource.parameters.get("pcmk_delay_max")):
         draft.note(element, f"{name} needs no random delay: race_delay keeps two hosts from fencing each other")

@@ -21,11 +21,12 @@ from hactl.importers.writing import Value
 
 
 class Links(NamedTuple):
-    """The mandatory links that were kept."""
+    """The links that were kept, other than optional orders."""
 
     needs: list[Link]  # The cluster stops the dependent if the anchor is down.
     loose: list[Link]  # It keeps the two together, but runs the dependent even if the anchor is stopped.
     apart: list[Link]
+    preferences: list[Link]
 
     def anchors(self) -> dict[str, list[str]]:
         """Maps each resource to those that it needs on its own node."""
@@ -71,7 +72,7 @@ class _Linker:
         self._constrained |= {
             link.dependent for link in wanted if link.kind in (Kind.BESIDE, Kind.SAME_ZONE, Kind.APART)
         }
-        self.kept = Links([], [], [])
+        self.kept = Links([], [], [], [])
         for name in draft.names(cib.tops):
             self._waits.add(role_name(name), name)
 
@@ -106,6 +107,7 @@ class _Linker:
             return
         if self._waits.waits_for(link.anchor, link.dependent):
             why = f"{link.anchor} starts after the promotion here, and stops before the demotion"
+            why += ". If nothing needs it to stay for the demotion, as replication through it would, manage it as it is"
             self._draft.leave_out(link.origin, why, [link.anchor])
             if link.origin.get("then-action", link.origin.get("first-action")) not in ("stop", "demote"):
                 self._lose(link, why)
@@ -184,6 +186,8 @@ class _Linker:
             self.kept.apart.append(link)
             message = f"if there is room for only one, {link.dependent} is not stopped for {link.anchor}"
             self._draft.note(link.origin, message, rule)
+        else:
+            self.kept.preferences.append(link)
 
     def _add_to(self, key: str, link: Link) -> None:
         table = self._draft.tables["resources", link.dependent]

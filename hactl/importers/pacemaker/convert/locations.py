@@ -112,6 +112,11 @@ class _Placer:
             rule = self._add_strict(constraint, names, self._where(location, holds=False))
         else:
             rule = self._add_preference(location, names, score) if score else None
+        if constraint.get("resource-discovery") in ("never", "exclusive"):
+            message = (
+                f"every node is probed for {location.resource.id}, and a copy on one that it may not use is stopped"
+            )
+            self._draft.note(constraint, message, rule)
         for prefix, meaning in _LEFT_BEHIND.items():
             if constraint.id.startswith(prefix):
                 lasting = ". It does not expire here" if location.rule.all("date_expression") else ""

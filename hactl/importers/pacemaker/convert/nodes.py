@@ -90,6 +90,10 @@ def note_properties(cib: Cib, draft: Draft) -> None:
         draft.note(section, message)
     if properties.get("node-health-strategy", "none") != "none":
         draft.note(section, "node-health-strategy has no counterpart, so no #health attribute moves anything")
+    if values.boolean(properties.get("shutdown-lock"), False):
+        draft.settings("cluster")["shutdown_policy"] = "freeze"
+        if values.seconds(properties.get("shutdown-lock-limit")):
+            draft.note(section, 'shutdown-lock has no limit here; shutdown_policy = "conditional" has reboot_wait')
     for option, source in properties.varying.items():
         draft.note(source, f"{source.id} is not used: {varies([option])}")
     for tag, advice in _ADVICE.items():

@@ -29,6 +29,7 @@ def add_operations(cib: Cib, draft: Draft, primitive: Resource, table: Table) ->
         used = names if primitive.is_promotable else names[:1]
         return [each for name in used for each in primitive.operations(name) or [primitive.default_operation(name)]]
 
+    usual = cib.properties.get("default-action-timeout")
     starts, stops = operations("start", "promote"), operations("stop", "demote")
     monitors = [
         each
@@ -36,9 +37,9 @@ def add_operations(cib: Cib, draft: Draft, primitive: Resource, table: Table) ->
         if _times([each], "interval") and values.role(each.options.get("role")) != "stopped"
     ]
     for key, used in (("start_timeout", starts), ("stop_timeout", stops)):
-        if timeouts := _times(used, "timeout"):
+        if timeouts := _times(used, "timeout", usual):
             table.values[key] = format_duration(max(timeouts))
-    _add_check(draft, primitive, table, monitors)
+    _add_check(draft, primitive, table, monitors, usual)
     _add_budget(draft, primitive, table, monitors)
     fences = bool(cib.devices) and values.boolean(cib.properties.get("fencing-enabled"), True)
     if stops[0].options.get("on-fail", "fence" if fences else "block") == "fence":
@@ -47,19 +48,19 @@ def add_operations(cib: Cib, draft: Draft, primitive: Resource, table: Table) ->
         _note_unused(draft, primitive, table, each)
 
 
-def _times(operations: Iterable[Operation], option: str) -> list[float]:
-    times = (values.seconds(each.options.get(option)) for each in operations)
+def _times(operations: Iterable[Operation], option: str, default: str | None = None) -> list[float]:
+    times = (values.seconds(each.options.get(option, default)) for each in operations)
     return [min(max(each, _SHORTEST), LONGEST) for each in times if each]
 
 
-def _add_check(draft: Draft, primitive: Resource, table: Table, monitors: list[Operation]) -> None:
+def _add_check(draft: Draft, primitive: Resource, table: Table, monitors: list[Operation], usual: str | None) -> None:
     """Several monitors become one that is as frequent, as patient and as deep as any of them."""
     check: dict[str, Value] = {}
     if monitors:
         check["interval"] = format_duration(min(_times(monitors, "interval")))
     else:
         table.comments.append("Pacemaker did not monitor this. hacrm does, every 10 s.")
-    if timeouts := _times(monitors or [primitive.default_operation("monitor")], "timeout"):
+    if timeouts := _times(monitors or [primitive.default_operation("monitor")], "timeout", usual):
         check["timeout"] = format_duration(max(timeouts))
     if check:
         table.values["check"] = check
@@ -91,7 +92,7 @@ def _note_unused(draft: Draft, primitive: Resource, table: Table, operation: Ope
         draft.note(element, f"{name} has a start-delay, and nothing is delayed here", table)
     if (timeout := operation.options.get("timeout")) and values.seconds(timeout) is None:
         draft.note(element, f"the timeout of {name} cannot be read, so it gets the default", table)
-    if operation.options["name"] in ("start", "promote") and operation.options.get("on-fail") in ("block", "stop"):
+    if operation.options["name"] in ("start", "promote") and operation.options.get("on-fail") in _ON_FAIL:
         draft.note(element, f"if {name} fails, it is tried again here, whatever its on-fail said", table)
     for key in [*operation.parameters, *operation.parameters.varying]:
         if key not in (_LEVEL, "depth"):

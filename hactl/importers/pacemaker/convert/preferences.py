@@ -44,6 +44,8 @@ def add_stickiness(cib: Cib, draft: Draft, pulls: list[Pull], links: Links) -> N
     scores: dict[str, Counter[str]] = defaultdict(Counter)
     for pull in pulls:
         scores[company.root(configured_name(pull.name))].update(pull.scores)
+    for link in links.preferences:
+        scores[company.root(configured_name(link.dependent))][""] += abs(link.score)
     for name in names:
         root = company.root(name)
         by_node = [scores[root][node] for node in cib.members] or [0]

@@ -14,7 +14,7 @@ from hactl.importers.pacemaker.convert.draft import Draft, Table
 from hactl.importers.pacemaker.convert.operations import add_operations
 from hactl.importers.writing import Value
 
-_KEPT_ELSEWHERE = "lrm://"  # `cibsecret` leaves this in place of the value.
+_TELLING = 8  # A shorter password, such as "admin", may equal another value by chance.
 _DECIDING = ("target-role", "is-managed", "maintenance", "clone-max", "promoted-max", "promotable")
 
 
@@ -89,9 +89,9 @@ def _add_parameters(draft: Draft, primitive: Resource, table: Table, passwords: 
         draft.leave_out(primitive.element, varies(varying), [name])
     for key, value in primitive.parameters.items():
         is_secret = value and agents.SECRET.search(key)
-        if value == _KEPT_ELSEWHERE or (is_secret and value in passwords):
+        if value == agents.KEPT_ELSEWHERE or (value in passwords and (is_secret or len(value) >= _TELLING)):
             del parameters[key]
-            where = "is not in the CIB" if value == _KEPT_ELSEWHERE else "is also a fence device's password"
+            where = "is not in the CIB" if value == agents.KEPT_ELSEWHERE else "is also a fence device's password"
             draft.leave_out(primitive.element, f"the value of {key} {where}, so add it to params yourself", [name])
         elif is_secret:
             message = f"{key} of {name} may be a secret, and the config is copied to the store and to every host"

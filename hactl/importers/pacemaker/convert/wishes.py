@@ -42,6 +42,7 @@ class Link(NamedTuple):
     anchor: str
     origin: Element
     topology: str = ""
+    score: int = 0  # This is the weight of a preference.
 
 
 def wanted_links(cib: Cib, draft: Draft) -> list[Link]:
@@ -126,7 +127,7 @@ def _of_order(draft: Draft, order: Order) -> list[Link]:
         raise NoCounterpart(f"one replica of {below[0].id} is enough here, whatever its clone-min")
     if order.kind == "serialize":
         draft.note(constraint, f"{constraint.id} now gives a fixed order, which holds for what starts together")
-    elif mandatory and not order.symmetrical:
+    elif mandatory and not order.symmetrical and above[1] != "promoted":
         message = f"{constraint.id} holds both ways here: {above[0].id} runs only while {below[0].id} does"
         draft.note(constraint, message, draft.resource(dependents[0]))
     return [Link(kind, dependent, anchor, constraint) for dependent, anchor in product(dependents, anchors)]
@@ -146,7 +147,21 @@ def _of_colocation(draft: Draft, colocation: Colocation) -> list[Link]:
         kind = Kind.SAME_ZONE if topology else Kind.BESIDE
     else:
         kind = Kind.APART if score == -INFINITY else Kind.RATHER_TOGETHER if score > 0 else Kind.RATHER_APART
-    links = [Link(kind, one, other, constraint, topology) for one, other in product(dependents, anchors)]
+    held = sum(values.score(each.meta.get("resource-stickiness")) or 0 for each in dependent.services)
+    if (
+        kind is Kind.RATHER_TOGETHER
+        and anchor_role == "promoted"
+        and anchor.is_promotable
+        and score > held
+        and not topology
+    ):
+        # A preference would hold the role back as much as it pulls the follower along.
+        kind, message = (
+            Kind.BESIDE,
+            f"{dependent.id} now stops while {anchor.id} has no primary, so that it can follow that",
+        )
+        draft.note(constraint, message, draft.resource(dependents[0]))
+    links = [Link(kind, one, other, constraint, topology, score) for one, other in product(dependents, anchors)]
     with_standby = anchor_role == "unpromoted" and anchor.is_promotable
     if (dependent_role == "unpromoted" and dependent.is_promotable) or (with_standby and kind is not Kind.BESIDE):
         raise NoCounterpart("no rule can name only the replicas that are not the primary")

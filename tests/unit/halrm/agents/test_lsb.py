@@ -57,3 +57,12 @@ async def test_a_stop_counts_only_if_the_status_agrees(agent, script, fault):
 
 async def test_a_host_without_the_script_is_unfit(agent, tmp_path):
     assert (await agent.probe(by(tmp_path / "none"))).presence is Presence.UNFIT
+
+
+@pytest.mark.parametrize("status", ["exit 1", "echo Usage: start or stop; exit 3"])
+async def test_a_failed_stop_is_not_forgiven_on_a_doubtful_status(agent, script, status):
+    await agent.start(by(script), 1)
+    script.write_text(f"#!/bin/sh\n[ $1 = stop ] && exit 1\n{status}\n")
+    with pytest.raises(AgentError, match="stop failed"):
+        await agent.stop(by(script))
+    script.write_text(SCRIPT)

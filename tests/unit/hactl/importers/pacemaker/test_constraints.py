@@ -312,3 +312,18 @@ def test_an_order_after_a_group_needs_all_of_it():
 def test_a_later_members_ban_gets_a_note():
     result = Imported(group("all", plain("one", "two")), location("two", node="ash", score=BAN))
     assert "the constraints of two hold for all of it" in result.notes
+
+
+@pytest.mark.parametrize(("score", "follows"), [(2000, True), (500, False)])
+def test_a_colocation_that_outweighs_stickiness_is_followed(score, follows):
+    result = Imported(
+        promotable("kv") + plain("vip", "web", "log"),
+        colocation("vip", "kv-clone", score, with_rsc_role="Master") + colocation("log", "web", score),
+        xml("rsc_defaults", meta(resource_stickiness=1000)),
+    )
+    assert ("beside" in result.resources["vip"], result.config.resources["log"].failback) == (follows, follows)
+
+
+def test_a_node_that_pacemaker_did_not_probe():
+    result = Imported(plain("it"), location("it", node="ash", score=BAN, resource_discovery="never"))
+    assert "every node is probed for it" in result.notes

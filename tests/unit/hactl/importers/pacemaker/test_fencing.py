@@ -47,6 +47,7 @@ def test_a_bmc():
         bmc("ash", password_script=f"echo {PASSWORD}"),
         bmc("ash", url=f"https://admin:{PASSWORD}@bmc/"),
         bmc("ash", passwd=PASSWORD, **{"no name": "x"}),
+        bmc("ash", passwd=PASSWORD) + primitive("helper", params(pw=PASSWORD)),
         device("old", "external/ibmrsa", password=PASSWORD),
         device("old", "external/ipmi", hostname="ash", passwd=PASSWORD),
         bmc("ash", passwd=PASSWORD) + primitive("evacuate", params(password=PASSWORD)),
@@ -95,6 +96,9 @@ def test_half_a_level_is_never_kept():
         device("it", "fence_ipmilan", ip="bmc"),
         device("it", "fence_ilo4", ipaddr="bmc", pcmk_host_list="ash elm"),
         device("it", "fence_virsh", ip="host", port="ash", pcmk_host_list="ash,elm"),
+        device("it", "fence_drac5", ip="drac"),
+        device("it", "fence_virsh", ip="host", uuid="1-2", pcmk_host_list="ash elm"),
+        device("it", "fence_apc", ip="pdu", pcmk_host_map="ash:1,elm:2"),
         device("it", "fence_scsi", pcmk_host_list="ash"),
         device("it", "fence_apc", ip="pdu", pcmk_off_action="reboot"),
     ],
@@ -112,3 +116,14 @@ def test_a_device_that_pacemaker_did_not_use_is_left_out(name):
 def test_the_watchdog_takes_the_place_of_sbd():
     result = Imported(device("sbd", "fence_sbd", devices="/dev/sdb"))
     assert result.left_out == [] and "the watchdog takes the place" in result.notes
+
+
+def test_entries_with_one_index_are_one_level():
+    entries = (xml("fencing-level", target="ash", index=1, devices=each) for each in ("left", "right"))
+    result = Imported(strip("left") + strip("right"), "", xml("fencing-topology", *entries))
+    assert devices_of(result, "ash") == [(1, "left", "1"), (1, "right", "1")]
+
+
+def test_a_password_that_is_not_in_the_cib_and_a_slow_device():
+    result = Imported(bmc("ash", password="lrm://", pcmk_off_timeout="15min"))
+    assert "cibsecret get bmc-ash password" in result.notes and "had 900 s" in result.notes

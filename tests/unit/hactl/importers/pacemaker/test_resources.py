@@ -235,3 +235,9 @@ def test_a_third_kind_of_capacity_is_lost_only_if_it_can_run_out():
         return Imported(resources, nodes=nodes, placement_strategy="utilization")
 
     assert imported(2).left_out == [] and imported(1).ignored == ["one", "two"]
+
+
+def test_properties():
+    result = Imported(plain("it"), default_action_timeout="300s", shutdown_lock="true", priority_fencing_delay=15)
+    assert result.resources["it"]["stop_timeout"] == "5m"
+    assert result.cluster == {"race_delay": "15s", "shutdown_policy": "freeze"}
