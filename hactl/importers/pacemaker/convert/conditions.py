@@ -121,7 +121,7 @@ class Translator:
             if found is None:
                 raise NoCounterpart(f"its rule compares with {value}, which {context.resource.id} does not have")
             value = found
-        kind = test.get("type") or ("string" if operation in ("eq", "ne") else "number")
+        kind = test.get("type") or ("string" if operation in ("eq", "ne") else "number" if "." in value else "integer")
         matching = {
             name for name, node in self._cib.nodes.items() if _compare(self.value(node, key), operation, value, kind)
         }
@@ -168,7 +168,9 @@ def _compare(actual: str | None, operation: str, expected: str, kind: str) -> bo
 def _typed(text: str, kind: str) -> Any:
     if kind == "version":
         return [int(part) for part in re.sub(r"(?:\.0+)+\Z", "", text).split(".")]
-    return float(text) if kind in ("number", "integer") else text.lower()
+    if kind == "integer" and (whole := values.integer(text)) is not None:
+        return whole
+    return float(text) if kind == "number" else text.lower()
 
 
 def _requirement(key: str, operation: str, value: str, kind: str) -> Requirement | None:
@@ -176,6 +178,8 @@ def _requirement(key: str, operation: str, value: str, kind: str) -> Requirement
         return None
     if operation in ("defined", "not_defined"):
         return Requirement(key, Is.EXISTS if operation == "defined" else Is.ABSENT)
+    if operation in ("eq", "ne") and kind != "string" and not re.fullmatch(r"0|[1-9][0-9]*", value):
+        return None
     if operation in ("eq", "ne"):
         return Requirement(key, Is.IN if operation == "eq" else Is.NOT_IN, (value,)) if is_label(key, value) else None
     # As text, a count compares with 0 and 1 just as it does as a number.

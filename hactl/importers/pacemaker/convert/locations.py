@@ -16,6 +16,7 @@ from hactl.importers.pacemaker.cib.cluster import Cib
 from hactl.importers.pacemaker.cib.document import Element
 from hactl.importers.pacemaker.cib.locations import Location, locations, rules_of
 from hactl.importers.pacemaker.cib.pairs import sets_or_named
+from hactl.importers.pacemaker.cib.resources import Resource
 from hactl.importers.pacemaker.cib.values import INFINITY, NoCounterpart
 from hactl.importers.pacemaker.convert.agents import attribute_of
 from hactl.importers.pacemaker.convert.conditions import Condition, Context, Translator, among, either, spelt
@@ -73,6 +74,7 @@ class _Placer:
         self._preferences: Counter[str] = Counter()
         self._rules: dict[tuple[Element | None, str], Table] = {}
         self._explained = {attribute_of(cib.resources[name]) for name in draft.names(cib.tops)}
+        self._origins: dict[str, Element] = {}  # These stand for the rules that no one constraint gives.
         self.pulls: list[Pull] = []
         self.nowhere: set[str] = set()
 
@@ -139,7 +141,7 @@ class _Placer:
         key = (origin, repr(keys))
         if key not in self._rules:
             written = {"type": "node-affinity", "resources": [], **keys}
-            self._rules[key] = self._draft.add_rule(wanted or origin.id, written, None if wanted else origin)
+            self._rules[key] = self._draft.add_rule(wanted or origin.id, written, origin)
         covered = self._rules[key].values["resources"]
         assert isinstance(covered, list)
         covered += [name for name in names if name not in covered]
@@ -173,6 +175,8 @@ class _Placer:
             if condition:
                 raise NoCounterpart("it is about remote nodes")
             return None
+        if score < 0 and location.role != "promoted" and self._is_everywhere(location.resource):
+            raise NoCounterpart("only a strict rule keeps a replica off a node")
         if not (names := self._preferring(location, names)):
             return None
         keys = {each.key for tests in condition for each in tests}
@@ -205,8 +209,11 @@ class _Placer:
         names = names[:1] if together else names
         if location.role == "promoted" or not resource.clone:
             return names
-        most = values.score(resource.clone.meta.get("clone-max")) or INFINITY
-        return (names if most < len(self._cib.members) else []) + list(map(role_name, names * resource.is_promotable))
+        return ([] if self._is_everywhere(resource) else names) + list(map(role_name, names * resource.is_promotable))
+
+    def _is_everywhere(self, resource: Resource) -> bool:
+        clone = resource.clone
+        return bool(clone and (values.score(clone.meta.get("clone-max")) or INFINITY) >= len(self._cib.members))
 
     def _add_by_attribute(self, location: Location, names: list[str]) -> None:
         key = Context(location.resource, location.submatches).attribute(location.rule.get("score-attribute"))
@@ -241,11 +248,12 @@ class _Placer:
             if not exclusive and not opt_in:
                 continue
             top = primitive.lineage[-1]
+            origin = self._origins.setdefault(top.id, Element("rule", {"id": f"{top.id} nodes"}, top.element.line))
             try:
-                allowed = self._invited(exclusive or own)
-                rule = self._add_strict(top.element, [name], allowed, f"{top.id}-nodes")
-            except NoCounterpart:
-                self._draft.ignore(name, "a constraint that says where it may run is left out")
+                self._draft.raise_if_refused(origin)
+                rule = self._add_strict(origin, [name], self._invited(exclusive or own), f"{top.id}-nodes")
+            except NoCounterpart as flaw:
+                self._draft.leave_out(primitive.element, f"no rule says where it may run: {flaw}", [name])
                 continue
             assert rule
             why = "resource-discovery is exclusive" if exclusive else "symmetric-cluster is false"
@@ -254,7 +262,7 @@ class _Placer:
     def _invited(self, own: Iterable[Location]) -> Condition:
         invitations = [each for each in own if (values.score(each.rule.get("score")) or 0) >= 0]
         if lost := [each.constraint.id for each in invitations if each.constraint.id in self._draft.left_out]:
-            raise NoCounterpart(listed(lost))
+            raise NoCounterpart(f"{listed(lost)} is left out")
         return reduce(either, map(self._where, invitations), {})
 
     def ignore_what_may_be_remote(self) -> None:

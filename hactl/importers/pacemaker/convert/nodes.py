@@ -65,9 +65,21 @@ def _note_attributes(draft: Draft, node: Node) -> None:
         draft.note(node.element, message, table)
 
 
+def _takes_nothing(cib: Cib, node: Node) -> bool:
+    """Whether it is in standby or in maintenance, or its health bans it."""
+    strategy, health = cib.properties.get("node-health-strategy", "none"), 0
+    for key, value in (node.attributes | node.until_reboot).items():
+        if key.startswith("#health") and strategy != "none":
+            banning = {"migrate-on-red": ("red",), "only-green": ("red", "yellow")}.get(strategy)
+            if banning is None:
+                value = cib.properties.get(f"node-health-{value}", "-INFINITY" if value == "red" else value)
+            health += -values.INFINITY if value in (banning or ()) else min(values.score(value) or 0, 0)
+    return health <= -values.INFINITY or any(is_switched(node, each) for each in _SWITCHES)
+
+
 def _add_standby(cib: Cib, draft: Draft) -> None:
     """Maintenance is a command here, and no key. So a rule keeps those nodes empty from the first moment."""
-    resting = [cib.nodes[name] for name in cib.members if any(is_switched(cib.nodes[name], each) for each in _SWITCHES)]
+    resting = [cib.nodes[name] for name in cib.members if _takes_nothing(cib, cib.nodes[name])]
     if not resting or not (names := draft.names(cib.tops)):
         return
     rule = draft.add_rule("standby", {"type": "node-affinity", "resources": names}, None)
@@ -89,7 +101,7 @@ def note_properties(cib: Cib, draft: Draft) -> None:
         message = "no-quorum-policy has no counterpart: a node that is cut off stops all that is exclusive"
         draft.note(section, message)
     if properties.get("node-health-strategy", "none") != "none":
-        draft.note(section, "node-health-strategy has no counterpart, so no #health attribute moves anything")
+        draft.note(section, "node-health-strategy has no counterpart, so a node that turns red keeps its resources")
     if values.boolean(properties.get("shutdown-lock"), False):
         draft.settings("cluster")["shutdown_policy"] = "freeze"
         if values.seconds(properties.get("shutdown-lock-limit")):

@@ -116,7 +116,9 @@ def _of_order(draft: Draft, order: Order) -> list[Link]:
         below, above = (order.then, _DOWN[order.then_action]), (order.first, _DOWN[order.first_action])
     else:
         raise NoCounterpart(f"nothing can {order.then_action} after another's {order.first_action} here")
+    any_copy = not values.boolean(constraint.get("require-all"), True) or values.score(below[0].meta.get("clone-min"))
     interleaved = above[0].clone and below[0].clone and values.boolean(above[0].meta.get("interleave"), False)
+    interleaved = interleaved and not any_copy
     kind = Kind.AFTER if not mandatory else Kind.BESIDE if interleaved and below[1] == "started" else Kind.REQUIRES
     # After a failover, no member of a group may start until what comes after the group has stopped.
     anchors, dependents = _ends(draft, *below, _LAST if kind is Kind.BESIDE else _ALL), _ends(draft, *above, _FIRST)
@@ -127,7 +129,7 @@ def _of_order(draft: Draft, order: Order) -> list[Link]:
         raise NoCounterpart(f"one replica of {below[0].id} is enough here, whatever its clone-min")
     if order.kind == "serialize":
         draft.note(constraint, f"{constraint.id} now gives a fixed order, which holds for what starts together")
-    elif mandatory and not order.symmetrical and above[1] != "promoted":
+    elif mandatory and (not order.symmetrical or order.first_action in _DOWN) and above[1] != "promoted":
         message = f"{constraint.id} holds both ways here: {above[0].id} runs only while {below[0].id} does"
         draft.note(constraint, message, draft.resource(dependents[0]))
     return [Link(kind, dependent, anchor, constraint) for dependent, anchor in product(dependents, anchors)]
@@ -165,5 +167,5 @@ def _of_colocation(draft: Draft, colocation: Colocation) -> list[Link]:
     with_standby = anchor_role == "unpromoted" and anchor.is_promotable
     if (dependent_role == "unpromoted" and dependent.is_promotable) or (with_standby and kind is not Kind.BESIDE):
         raise NoCounterpart("no rule can name only the replicas that are not the primary")
-    away = [link._replace(kind=Kind.APART, anchor=role_name(link.anchor)) for link in links]
-    return links + away if with_standby else links
+    roles = _ends(draft, anchor, "promoted", _ALL) if with_standby else []
+    return links + [Link(Kind.APART, one, role, constraint) for one, role in product(dependents, roles)]

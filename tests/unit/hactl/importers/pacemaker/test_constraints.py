@@ -327,3 +327,26 @@ def test_a_colocation_that_outweighs_stickiness_is_followed(score, follows):
 def test_a_node_that_pacemaker_did_not_probe():
     result = Imported(plain("it"), location("it", node="ash", score=BAN, resource_discovery="never"))
     assert "every node is probed for it" in result.notes
+
+
+def test_a_node_that_is_red_takes_nothing():
+    nodes = [node("ash", **{"#health-disk": "red"}), node("elm", **{"#health-disk": "yellow"}), "oak"]
+    results = (
+        Imported(plain("it"), nodes=nodes, node_health_strategy=each)
+        for each in ("none", "migrate-on-red", "only-green")
+    )
+    assert list(map(allowed, results)) == [["ash", "elm", "oak"], ["elm", "oak"], ["oak"]]
+
+
+def test_numbers_are_compared_as_numbers():
+    nodes = [node("ash", size="3.6"), node("elm", size="03"), node("oak", size="4")]
+    assert allowed(Imported(plain("it"), location("it", rule(BAN, "size eq 3 integer")), nodes=nodes)) == ["oak"]
+
+
+def test_an_opt_in_cluster_whose_only_invitation_is_banned():
+    constraints = location("kv-clone", node="ash", score=1) + location("kv-clone", node="ash", score=BAN)
+    assert Imported(promotable("kv"), constraints, symmetric_cluster="false").ignored == ["kv"]
+
+
+def test_a_clone_that_only_avoids_a_node():
+    assert Imported(clone("it"), location("it-clone", node="ash", score=-50, id="avoid")).left_out == ["avoid"]
