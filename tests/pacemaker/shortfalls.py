@@ -1,0 +1,65 @@
+"""Finds what could run and does not, and what could be where it is pinned and is not.
+
+Each finding comes with a placement that breaks nothing. The search moves one bunch of colocated resources at a time,
+so it misses what only a wider reshuffle would allow.
+"""
+
+from tests.pacemaker.cib import PROMOTED
+from tests.pacemaker.judge import Copy, nodes_of
+
+
+def idle(judge, placement, online):
+    for name, primitive in judge.cib.primitives.items():
+        for role in () if primitive.is_fence else (None, PROMOTED) if primitive.promotable else (None,):
+            if nodes_of(placement, name, role) and (role or not primitive.cloned):
+                continue
+            for copy in (Copy(name, role, node) for node in online):
+                if copy in placement or copy in judge.locations.bans:
+                    continue
+                if _is_allowed(judge, placement, placement | {copy}):
+                    yield f"idle: {copy} could run"
+                    break
+                if not role and not primitive.cloned and _can_gather(judge, placement, copy):
+                    yield f"idle: {copy} could run, if what it goes with were there"
+                    break
+
+
+def unpinned(judge, placement, online):
+    pins = judge.locations.pins
+    for copy in sorted(placement, key=str):
+        primitive = judge.cib.primitives.get(copy.name)
+        if copy in pins or primitive is None or (primitive.cloned and not copy.role):
+            continue
+        for wanted in (copy._replace(node=node) for node in online):
+            if wanted in pins and _can_gather(judge, placement - {copy}, wanted):
+                yield f"pin {pins[wanted]}: {copy} could be on {wanted.node}"
+                break
+
+
+def _can_gather(judge, placement, copy):
+    """Whether the copy may run if its bunch joins it, and no pin is given up for that."""
+    bunch = _bunch(judge, copy)
+    moved = {each for each in placement if each[:2] in bunch and each.node != copy.node}
+    arrived = {each._replace(node=copy.node) for each in moved}
+    pins = judge.locations.pins
+    if any(each in pins and each._replace(node=copy.node) not in pins for each in moved):
+        return False
+    return _is_allowed(judge, placement, placement - moved | arrived | {copy})
+
+
+def _bunch(judge, copy):
+    """Returns what has to be on one node with the copy. Another's replica or role stays where it is."""
+    bunch, size = {copy[:2]}, 0
+    while size < len(bunch):
+        size = len(bunch)
+        for rule in judge.colocations:
+            if rule.together and bunch & {rule.dependent, rule.target}:
+                bunch |= {side for side in (rule.dependent, rule.target) if not judge.cib.resources[side.name].cloned}
+    return bunch
+
+
+def _is_allowed(judge, before, after):
+    new = after - before
+    if new & judge.locations.shunned or any(judge.at_rest(after, new)):
+        return False
+    return not any(any(judge.too_early(after, copy)) for copy in new) and not any(judge.at_rest(after))

@@ -1,0 +1,76 @@
+"""Everything that is wrong with one import of a CIB."""
+
+from typing import NamedTuple
+
+from hacore.config.mistakes import InvalidConfig
+from hacore.config.model import Wanted
+from hacore.config.reader import MAIN, parse
+from tests.pacemaker.cib import Cib
+from tests.pacemaker.judge import ROLE_OF_ACTION, UP, Judge
+from tests.pacemaker.rehearsal import Rehearsal
+from tests.pacemaker.shortfalls import idle, unpinned
+
+
+class Verdict(NamedTuple):
+    faults: list
+    scenario: str = ""  # `hactl sim` replays this.
+
+
+def verdict_on(xml, text, left_out):
+    """`text` is the config, and `left_out` the ids whose meaning it is said not to keep."""
+    cib = Cib(xml)
+    try:
+        config = parse({MAIN: text}).config
+        rehearsal = Rehearsal(cib, text)
+    except InvalidConfig as invalid:
+        return Verdict([f"check: {mistake}" for mistake in invalid.mistakes])
+    judge = Judge(cib)
+    started = {action.copy[:2] for phase in rehearsal.phases for action in phase.actions}
+    faults = [*_unaccounted(cib, config, left_out), *_loosened(judge, config, left_out, started), *rehearsal.problems]
+    for phase in rehearsal.phases:
+        found = [*judge.on_the_way(phase.before, phase.actions), *judge.at_rest(phase.after)]
+        found += unpinned(judge, phase.after, phase.online)
+        if not left_out:
+            found += idle(judge, phase.after, phase.online)
+        faults += [f"{fault} ({phase.title})" for fault in dict.fromkeys(found)]
+    return Verdict(faults, rehearsal.scenario())
+
+
+def _unaccounted(cib, config, left_out):
+    for name in left_out:
+        if name not in cib.ids:
+            yield f"left_out: {name} is not in the CIB"
+    fences = {device.agent for node in config.nodes.values() for device in node.devices}
+    for name, primitive in cib.primitives.items():
+        resource = config.resources.get(name)
+        if name in left_out:
+            continue
+        if primitive.is_fence:
+            if primitive.agent["type"] not in fences:
+                yield f"missing: the fence device {name} is neither on a node nor in left_out"
+        elif resource is None:
+            yield f"missing: {name} is neither in the config nor in left_out"
+        elif resource.state is not Wanted.IGNORED and not cib.is_managed(primitive):
+            yield f"unmanaged: {name} is {resource.state}, and not ignored"
+        elif primitive.agent["class"] == "ocf":
+            agent = "{provider}:{type}".format_map(primitive.agent)
+            if getattr(resource.run, "agent", None) != agent:
+                yield f"agent: {name} does not keep {agent}"
+
+
+def _loosened(judge, config, left_out, started):
+    """Finds what starts although it has lost a constraint, even if it happens to break nothing in this run."""
+    bound = [(rule, subject) for rule, subjects in judge.locations.restricted.items() for subject in subjects]
+    bound += [(rule.id, rule.dependent) for rule in judge.colocations]
+    bound += [
+        (rule.id, (rule.then, ROLE_OF_ACTION[rule.then_action])) for rule in judge.orders if rule.then_action in UP
+    ]
+    lost = {(rule, subject) for rule, subject in bound if rule in left_out and rule not in judge.cib.resources}
+    for rule in judge.colocations:
+        # The simulator never runs what is ignored, but a real cluster may.
+        target = config.resources.get(rule.target.name)
+        if not rule.together and (target is None or target.state is Wanted.IGNORED):
+            lost.add((rule.id, rule.dependent))
+    yield from sorted(
+        {f"loosened: {subject[0]} loses {rule}, and starts" for rule, subject in lost if subject in started}
+    )
