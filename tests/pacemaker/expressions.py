@@ -35,8 +35,8 @@ class Expressions:
         return self._by_id.get((element.tag, element.get("id-ref")), element) if element.get("id-ref") else element
 
     def pairs(self, parent, tag, attributes=None, agent=None):
-        """Returns the values in a parent's sets. The highest score wins, and then the set that comes first."""
-        sets = [self.resolved(each) for each in ([] if parent is None else parent.findall(tag))]
+        """Returns the values in a parent's sets. The highest score wins, and then, in Pacemaker 2.1, the last set."""
+        sets = [self.resolved(each) for each in ([] if parent is None else parent.findall(tag))][::-1]
         sets.sort(key=lambda each: (each.get("id") != "cib-bootstrap-options", -score_of(each.get("score", "0"))))
         values = {}
         for each in sets:

@@ -25,6 +25,14 @@ class Locations:
             for resource, role, _, _ in self._subjects(ticket):
                 for node in cib.nodes:
                     self._add(ticket.get("id"), resource, role, node, -INFINITY)
+        self._linked = {  # A colocation of any strength can add to their scores.
+            cib.resources[name].top.id
+            for constraint in cib.configuration.iterfind("constraints/rsc_colocation")
+            for element in constraint.iter()
+            for written in element.attrib.values()
+            for name in cib.tags.get(written, [written])
+            if name in cib.resources
+        }
         for primitive in cib.primitives.values():
             for node in cib.nodes:
                 self._conclude(primitive, node)
@@ -99,6 +107,10 @@ class Locations:
         for role in (None, PROMOTED):
             if total(self._scores[primitive.id, role, name]) < 0:
                 self.shunned.add((primitive.id, role, name))
+        if key in self.shunned and primitive.top.id not in self._linked:
+            scores = [score for member in primitive.top.members for score in self._scores[member.id, None, name]]
+            if max(scores) <= 0:
+                self.bans.setdefault(key, "a negative score")
 
     def _is_sick(self, node):
         strategy = self._cib.options.get("node-health-strategy", "none")

@@ -68,7 +68,6 @@ class Relations:
             self._read_order(constraint)
 
     def _read_group(self, group):
-        # A clone's own `ordered` is about its copies, and yet its group inherits it.
         for first, then in pairwise(_members(group)):
             if is_true(group.meta.get("collocated", "true")):
                 self.colocations.append(Colocation(group.id, Side(then), Side(first), True))
@@ -125,8 +124,10 @@ class Relations:
         for left, right in pairwise(sets):
             action, then_action = (each.options.get("action", "start") for each in (left, right))
             any_will_do = not is_true(left.options.get("require-all", "true")) and action in ("start", "promote")
-            choices = [left.resources] if any_will_do else [[each] for each in left.resources]
-            for firsts, then in product(choices, right.resources):
+            # Only a set that says in so many words that it is sequential is joined by its end alone.
+            lasts = left.resources[-1:] if is_true(left.options.get("sequential")) else left.resources
+            thens = right.resources[:1] if is_true(right.options.get("sequential")) else right.resources
+            for firsts, then in product([left.resources] if any_will_do else [[each] for each in lasts], thens):
                 self._order(constraint, kind, firsts, action, then, then_action)
 
     def _order(self, constraint, kind, firsts, first_action, then, then_action):

@@ -16,12 +16,27 @@ def idle(judge, placement, online):
             for copy in (Copy(name, role, node) for node in online):
                 if copy in placement or copy in judge.locations.bans:
                     continue
+                if role and any(Copy(each.id, None, copy.node) not in placement for each in primitive.top.members):
+                    continue  # A cloned group is promoted only where all of it runs.
                 if _is_allowed(judge, placement, placement | {copy}):
                     yield f"idle: {copy} could run"
                     break
                 if not role and not primitive.cloned and _can_gather(judge, placement, copy):
                     yield f"idle: {copy} could run, if what it goes with were there"
                     break
+
+
+def crowded_out(judge, placement, online):
+    """Of two that must be apart, Pacemaker places the target first, and leaves the dependent down if need be."""
+    for rule in judge.colocations:
+        if rule.together or rule.dependent.role or rule.target.role or nodes_of(placement, rule.target.name):
+            continue
+        if rule.target.name not in judge.cib.primitives or judge.cib.primitives[rule.target.name].cloned:
+            continue
+        for node in sorted(nodes_of(placement, rule.dependent.name).intersection(online)):
+            copy, rest = Copy(rule.target.name, None, node), placement - {Copy(rule.dependent.name, None, node)}
+            if _is_allowed(judge, rest, rest | {copy}):
+                yield f"direction {rule.id}: {rule.dependent.name} keeps {copy} down"
 
 
 def unpinned(judge, placement, online):

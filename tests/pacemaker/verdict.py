@@ -8,7 +8,7 @@ from hacore.config.reader import MAIN, parse
 from tests.pacemaker.cib import Cib
 from tests.pacemaker.judge import ROLE_OF_ACTION, UP, Judge
 from tests.pacemaker.rehearsal import Rehearsal
-from tests.pacemaker.shortfalls import idle, unpinned
+from tests.pacemaker.shortfalls import crowded_out, idle, unpinned
 
 
 class Verdict(NamedTuple):
@@ -32,6 +32,8 @@ def verdict_on(xml, text, left_out):
         found += unpinned(judge, phase.after, phase.online)
         if not left_out:
             found += idle(judge, phase.after, phase.online)
+        if not left_out and not phase.before:  # Later on, hacrm stops nothing that runs to make room.
+            found += crowded_out(judge, phase.after, phase.online)
         faults += [f"{fault} ({phase.title})" for fault in dict.fromkeys(found)]
     return Verdict(faults, rehearsal.scenario())
 

@@ -76,6 +76,7 @@ NO_PING = (
 )
 PINGS = {"type": "node-affinity", "resources": ["a"], "selector": "pingd>0", "strict": True}
 APART = {"type": "resource-affinity", "resources": ["a", "b"], "affinity": "negative"}
+OFF_N2 = {"type": "node-affinity", "resources": ["b"], "selector": "!off", "strict": True}
 A_WITH_B = '<rsc_colocation id="x" rsc="a" with-rsc="b" score="INFINITY"/>'
 A_NOT_WITH_B = A_WITH_B.replace("INF", "-INF")
 B_THEN_A = '<rsc_order id="x" first="b" then="a"/>'
@@ -89,6 +90,7 @@ SIZES = {name: {"memory": "1GiB"} for name in ("n1", "n2")}
 # Each has the beginning of the fault, the CIB, a faithful config, and a wrong one.
 CASES = {
     "ban": ("location", cib(A, location('rsc="a"')), *ONLY_N2),
+    "negative score": ("location", cib(A, location('rsc="a"', "-5")), *ONLY_N2),
     "pattern": ("location", cib(A, location('rsc-pattern="!^b"')), *ONLY_N2),
     "tag": (
         "location",
@@ -124,6 +126,12 @@ CASES = {
         cib(A + B, A_NOT_WITH_B),
         config(APART, a={}, b={}),
         config(APART | {"strict": False}, a={}, b={}),
+    ),
+    "who yields": (
+        "direction",
+        cib(A + B, A_NOT_WITH_B, n2=pairs("instance_attributes", {"standby": "on"})),
+        config(APART, on("n1", "a"), OFF_N2, nodes={"n2": {"labels": {"off": ""}}}, a={}, b={"priority": 1}),
+        config(APART, on("n1", "a"), OFF_N2, nodes={"n2": {"labels": {"off": ""}}}, a={"priority": 1}, b={}),
     ),
     "apart by attribute": (
         "colocation",
