@@ -21,8 +21,8 @@ SHOWN = 6  # One fault often brings many others.
 def examine(xml):
     """Returns the verdict, and whether nothing is left out."""
     try:
-        config, left_out = imported(xml)
-        verdict = verdict_on(xml, config, left_out)
+        config, left_out, notes = imported(xml)
+        verdict = verdict_on(xml, config, left_out, notes)
         return verdict._replace(faults=[*leaks(xml), *verdict.faults]), not left_out
     except Refused as refusal:
         return Verdict([f"refused: {refusal}"]), False

@@ -20,9 +20,9 @@ class Refused(Exception):
 
 
 def imported(xml):
-    """Returns the config and `left_out`."""
+    """Returns the config, `left_out`, and the text of each note."""
     document = json.loads(_hactl(xml, "--json")[0])
-    return document["config"], document["left_out"]
+    return document["config"], document["left_out"], [note["message"] for note in document["notes"]]
 
 
 def leaks(xml, hactl=None):

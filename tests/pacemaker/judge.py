@@ -40,9 +40,9 @@ def nodes_of(placement, name, role=None):
 
 
 class Judge:
-    def __init__(self, cib):
+    def __init__(self, cib, admitted=()):
         self.cib = cib
-        self.locations = Locations(cib)
+        self.locations = Locations(cib, admitted)
         relations = Relations(cib)
         self.colocations, self.orders = relations.colocations, relations.orders
         self._needs = [each for each in self.orders if each.first_action in UP and each.then_action in UP]
@@ -66,7 +66,7 @@ class Judge:
                 yield from self._misplaced(present, copy)
                 yield from self._not_apart(present, copy)
                 yield from self.too_early(up, copy)
-                yield from self._not_restarted(up, copy)
+                yield from self._not_restarted(up, present, copy)
             elif begins:
                 up.discard(copy)
                 yield from self._pulled_from_under(up, present, copy)
@@ -150,10 +150,10 @@ class Judge:
             if not self._is_met(order, up, then.node):
                 yield f"order {order.id}: {copy} stops before {then}"
 
-    def _not_restarted(self, up, copy):
-        for order, then in self._waiting_for(up, copy):
+    def _not_restarted(self, up, present, copy):
+        for order, then in self._waiting_for(present, copy):
             if not self._is_met(order, up, then.node):
-                yield f"order {order.id}: {then} runs on while {copy} starts anew"
+                yield f"order {order.id}: {then} has not stopped when {copy} starts anew"
 
     def _out_of_turn(self, actions):
         """An order with a stop or a demotion in it holds only between actions that both take place."""

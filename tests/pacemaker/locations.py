@@ -10,8 +10,10 @@ from tests.pacemaker.expressions import INFINITY, is_true, score_of, total
 class Locations:
     """The keys of its tables are a primitive's id, a role and a node. The role is None or PROMOTED."""
 
-    def __init__(self, cib):
+    def __init__(self, cib, admitted):
+        """A finite negative score is not mandatory. It may be weakened, if its constraint is among `admitted`."""
         self._cib = cib
+        self._admitted, self._excused = admitted, set()
         self._scores = defaultdict(list)
         self._exclusive = {}  # A resource with `resource-discovery="exclusive"` runs only on these nodes.
         self.bans = {}  # The value says what bans it.
@@ -81,6 +83,8 @@ class Locations:
             if score == -INFINITY:
                 self.bans[key] = constraint
                 self.restricted[constraint].add((member.id, role))
+            elif score < 0 and constraint in self._admitted:
+                self._excused.add(key)
             elif score == INFINITY:
                 self.pins[key] = constraint
 
@@ -107,7 +111,7 @@ class Locations:
         for role in (None, PROMOTED):
             if total(self._scores[primitive.id, role, name]) < 0:
                 self.shunned.add((primitive.id, role, name))
-        if key in self.shunned and primitive.top.id not in self._linked:
+        if key in self.shunned and primitive.top.id not in self._linked and key not in self._excused:
             scores = [score for member in primitive.top.members for score in self._scores[member.id, None, name]]
             if max(scores) <= 0:
                 self.bans.setdefault(key, "a negative score")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import combinations, pairwise, product
 from typing import NamedTuple
 
-from tests.pacemaker.cib import role_of
+from tests.pacemaker.cib import PROMOTED, role_of
 from tests.pacemaker.expressions import INFINITY, is_true, score_of
 
 INVERSE = {"start": "stop", "stop": "start", "promote": "demote", "demote": "promote"}
@@ -73,6 +73,8 @@ class Relations:
                 self.colocations.append(Colocation(group.id, Side(then), Side(first), True))
             if is_true(group.meta.get("ordered", "true")):
                 self.orders.append(Order(group.id, ((first,),), "start", then, "start", local=group.cloned))
+            if group.promotable:
+                self.colocations.append(Colocation(group.id, Side(then, PROMOTED), Side(first, PROMOTED), True))
 
     def _named(self, *written):
         cib = self._cib
@@ -106,8 +108,8 @@ class Relations:
         if abs(score) < INFINITY or (role and not dependent.promotable) or (target_role and not target.promotable):
             return
         attribute = constraint.get("node-attribute", "#uname")
-        for name, other in product(_members(dependent), _members(target)):
-            if name != other:
+        if set(_members(dependent)).isdisjoint(_members(target)):
+            for name, other in product(_members(dependent), _members(target)):
                 sides = Side(name, role), Side(other, target_role)
                 self.colocations.append(Colocation(constraint.get("id"), *sides, score > 0, attribute))
 

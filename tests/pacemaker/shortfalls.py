@@ -65,6 +65,8 @@ def _can_gather(judge, placement, copy):
 def _bunch(judge, copy):
     """Returns what has to be on one node with the copy. Another's replica or role stays where it is."""
     bunch, size = {copy[:2]}, 0
+    if copy.role:
+        bunch = {(member.id, copy.role) for member in judge.cib.primitives[copy.name].top.members}
     while size < len(bunch):
         size = len(bunch)
         for rule in judge.colocations:

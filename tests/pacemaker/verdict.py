@@ -1,5 +1,6 @@
 """Everything that is wrong with one import of a CIB."""
 
+import re
 from typing import NamedTuple
 
 from hacore.config.mistakes import InvalidConfig
@@ -16,17 +17,19 @@ class Verdict(NamedTuple):
     scenario: str = ""  # `hactl sim` replays this.
 
 
-def verdict_on(xml, text, left_out):
-    """`text` is the config, and `left_out` the ids whose meaning it is said not to keep."""
+def verdict_on(xml, text, left_out, notes=()):
+    """`text` is the config, `left_out` the ids whose meaning it is said not to keep, and `notes` the warnings."""
     cib = Cib(xml)
     try:
         config = parse({MAIN: text}).config
         rehearsal = Rehearsal(cib, text)
     except InvalidConfig as invalid:
         return Verdict([f"check: {mistake}" for mistake in invalid.mistakes])
-    judge = Judge(cib)
+    admitted = {*left_out, *(word.rstrip(".:") for note in notes for word in re.findall(r"[\w.:-]+", note))}
+    judge = Judge(cib, admitted)
     started = {action.copy[:2] for phase in rehearsal.phases for action in phase.actions}
-    faults = [*_unaccounted(cib, config, left_out), *_loosened(judge, config, left_out, started), *rehearsal.problems]
+    faults = [*_unaccounted(cib, config, left_out, admitted), *_loosened(judge, config, left_out, started)]
+    faults += rehearsal.problems
     for phase in rehearsal.phases:
         found = [*judge.on_the_way(phase.before, phase.actions), *judge.at_rest(phase.after)]
         found += unpinned(judge, phase.after, phase.online)
@@ -38,7 +41,7 @@ def verdict_on(xml, text, left_out):
     return Verdict(faults, rehearsal.scenario())
 
 
-def _unaccounted(cib, config, left_out):
+def _unaccounted(cib, config, left_out, admitted):
     for name in left_out:
         if name not in cib.ids:
             yield f"left_out: {name} is not in the CIB"
@@ -48,8 +51,9 @@ def _unaccounted(cib, config, left_out):
         if name in left_out:
             continue
         if primitive.is_fence:
-            if primitive.agent["type"] not in fences:
-                yield f"missing: the fence device {name} is neither on a node nor in left_out"
+            # The watchdog or another agent may take its place, but not without a word.
+            if primitive.agent["type"] not in fences and name not in admitted:
+                yield f"missing: the fence device {name} is on no node, and nothing says so"
         elif resource is None:
             yield f"missing: {name} is neither in the config nor in left_out"
         elif resource.state is not Wanted.IGNORED and not cib.is_managed(primitive):

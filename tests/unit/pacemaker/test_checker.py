@@ -235,8 +235,14 @@ def test_what_is_kept_from_an_ignored_resource_must_not_start():
 def test_left_out_names_what_is_in_the_cib_and_all_that_is_gone():
     assert verdict_on(cib(A + FENCE.format("")), config(a={}), ["ghost"]).faults == [
         "left_out: ghost is not in the CIB",
-        "missing: the fence device f is neither on a node nor in left_out",
+        "missing: the fence device f is on no node, and nothing says so",
     ]
+
+
+def test_a_note_excuses_a_fence_device_or_a_finite_score_but_no_ban():
+    notes = ["f is not needed", "x only avoids n1"]
+    assert verdict_on(cib(A + FENCE.format(""), location('rsc="a"', "-5")), ONLY_N2[1], [], notes).faults == []
+    assert verdict_on(cib(A, location('rsc="a"')), ONLY_N2[1], [], notes).faults != []
 
 
 def test_a_second_primary_is_found():
