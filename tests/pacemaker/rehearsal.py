@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import tomli_w
 
+from hacore.records.nodes import NodeState
 from hactl.sim.actions import perform
-from hactl.sim.history import HappeningKind
+from hactl.sim.history import Fault, HappeningKind
 from hactl.sim.operator import Operator
 from hactl.sim.preset import preset
 from hactl.sim.scenario.model import DoLine, ScenarioStep
@@ -49,29 +50,36 @@ class Rehearsal:
 
     def _play(self, nodes):
         world, operator = self._world, Operator(self._world)
-        settings = world.scenario.config.cluster
         world.boot()
         preset(world)
-        self._settle("after the start", nodes, settings.join_wait, {})
+        self._settle(
+            "after the start", nodes, {}, lambda: world.scheduler.now > world.scenario.config.cluster.join_wait
+        )
         load = Counter(copy.node for copy in self.phases[-1].after)
         if len(nodes) > 1 and load:
             lost = max(nodes, key=load.__getitem__)
             line, first = f"power {lost} off", len(world.history.events)
             perform(world, operator, DoLine(line, tuple(line.split())))
-            patience = settings.lock_timeout + settings.stop_grace + 10
-            self._settle(f"without {lost}", [each for each in nodes if each != lost], patience, {"do": [line]}, first)
+            left = [each for each in nodes if each != lost]
+            self._settle(f"without {lost}", left, {"do": [line]}, lambda: self._is_offline(lost), first)
         if running := sorted({copy.name for copy in self.phases[-1].after}):
             edit = {"resources": {name: {"state": "stopped"} for name in running}}
             operator.edit(ScenarioStep(set=edit))
-            self._settle("as everything stops", [], 0.0, {"set": edit})
+            self._settle("as everything stops", [], {"set": edit}, lambda: True)
 
-    def _settle(self, title, online, patience, step, first=None):
+    def _is_offline(self, node):
+        return self._world.observer.state().nodes[node].state is NodeState.OFFLINE
+
+    def _settle(self, title, online, step, has_begun, first=None):
+        """Lets time pass until `has_begun()` is true, and then until all is quiet."""
         scheduler, events = self._world.scheduler, self._world.history.events
         start, seen, first = scheduler.now, None, len(events) if first is None else first
-        scheduler.run_until(start + patience)
-        while seen != len(events) and not scheduler.halted and scheduler.now < start + LONGEST:
-            seen = len(events)
-            scheduler.run_until(scheduler.now + QUIET)
+        while seen != len(events) and not scheduler.halted:
+            if scheduler.now > start + LONGEST:
+                self._world.history.fail(Fault.STUCK, f"it does not settle {title}")
+                break
+            seen = len(events) if has_begun() else None
+            scheduler.run_until(scheduler.now + (1.0 if seen is None else QUIET))
         self._steps.append(step | {"wait": scheduler.now - start})
         actions = []
         for event in events[first:]:

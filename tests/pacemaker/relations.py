@@ -109,7 +109,9 @@ class Relations:
             return
         attribute = constraint.get("node-attribute", "#uname")
         if set(_members(dependent)).isdisjoint(_members(target)):
-            for name, other in product(_members(dependent), _members(target)):
+            # To be with a group takes all of it. To be apart from one, its first member is what counts.
+            whole = score > 0 or not is_true(target.meta.get("collocated", "true"))
+            for name, other in product(_members(dependent), _members(target)[: None if whole else 1]):
                 sides = Side(name, role), Side(other, target_role)
                 self.colocations.append(Colocation(constraint.get("id"), *sides, score > 0, attribute))
 

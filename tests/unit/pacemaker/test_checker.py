@@ -136,7 +136,7 @@ CASES = {
     "apart by attribute": (
         "colocation",
         cib(A + B, A_NOT_WITH_B.replace("/>", ' node-attribute="site"/>'), **ZONES),
-        config(APART | {"topology": "site"}, a={}, b={}),
+        config(APART | {"topology": "site"}, a={}, b={"priority": 1}),
         config(APART, a={}, b={}),
     ),
     "with the primary": (
