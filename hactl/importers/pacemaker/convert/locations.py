@@ -17,6 +17,7 @@ from hactl.importers.pacemaker.cib.document import Element
 from hactl.importers.pacemaker.cib.locations import Location, locations, rules_of
 from hactl.importers.pacemaker.cib.pairs import sets_or_named
 from hactl.importers.pacemaker.cib.values import INFINITY, NoCounterpart
+from hactl.importers.pacemaker.convert.agents import attribute_of
 from hactl.importers.pacemaker.convert.conditions import Condition, Context, Translator, among, either, spelt
 from hactl.importers.pacemaker.convert.draft import Draft, Table
 from hactl.importers.pacemaker.convert.nodes import is_label
@@ -38,12 +39,13 @@ class Pull(NamedTuple):
 
     name: str
     scores: dict[str, int]  # These are by node. Where that is not known yet, there is one under no name.
+    rule: Table
 
 
 def add_locations(cib: Cib, draft: Draft) -> tuple[list[Pull], set[str]]:
     """Returns the preferences, and the resources and roles that may run on no node."""
     placer = _Placer(cib, draft)
-    read = []
+    read: list[Location] = []
     for constraint in cib.constraints("rsc_location"):
         try:
             read += locations(cib, constraint)
@@ -70,6 +72,7 @@ class _Placer:
         self._allowed: dict[str, list[Condition]] = defaultdict(list)
         self._preferences: Counter[str] = Counter()
         self._rules: dict[tuple[Element | None, str], Table] = {}
+        self._explained = {attribute_of(cib.resources[name]) for name in draft.names(cib.tops)}
         self.pulls: list[Pull] = []
         self.nowhere: set[str] = set()
 
@@ -82,7 +85,7 @@ class _Placer:
             try:
                 if names:
                     self._add(location, names)
-                elif location.resource.services and not self._draft.names([location.resource]):
+                elif not location.resource.only_fences and not self._draft.names([location.resource]):
                     raise NoCounterpart(f"so is {location.resource.id}")
             except NoCounterpart as why:
                 mandatory = values.score(location.rule.get("score")) in (None, -INFINITY)
@@ -152,8 +155,10 @@ class _Placer:
                     raise NoCounterpart(f"no selector can name {node}")
                 self._draft.label(node, _NAME_LABEL, node)
             selectors.append(", ".join(map(spelt, [*by_name, *sorted(tests)])))
-        for key in sorted({each.key for tests in ways for each in tests if not self._translator.is_label(each.key)}):
-            self._draft.note(origin, f"no node has the label {key}, so an agent or `hactl node set` has to set it")
+        for key in sorted({each.key for tests in ways for each in tests} - self._explained):
+            self._explained.add(key)
+            if not self._translator.is_label(key):
+                self._draft.note(origin, f"no node has the label {key}, so an agent or `hactl node set` has to set it")
         return {"selector": selectors if len(selectors) > 1 else selectors[0]}
 
     def _add_preference(self, location: Location, names: list[str], score: int) -> Table | None:
@@ -173,11 +178,12 @@ class _Placer:
         if keys and not (known and competes):
             wanted = self._keys(constraint, condition if score > 0 else self._where(location, holds=False))
         else:
-            wanted = {"nodes": dict.fromkeys(members if score < 0 else (), 0) | scores} if scores else {}
+            weights = dict.fromkeys(members if score < 0 else (), 0) | scores
+            wanted = {"nodes": weights} if scores else {}
         if not wanted:
             return None
-        self.pulls += [Pull(name, scores if known else {"": abs(score)}) for name in names]
         rule = self._add_rule(constraint, names, wanted | {"strict": False})
+        self.pulls += [Pull(name, scores if known else {"": abs(score)}, rule) for name in names]
         if competes and not known:
             self._draft.note(constraint, f"{constraint.id} is worth 1 here, and not {abs(score)}", rule)
         if score < 0:
@@ -188,7 +194,7 @@ class _Placer:
         return rule
 
     def _preferring(self, location: Location, names: list[str]) -> list[str]:
-        """Preferences add up, so a group's counts for one member. Where every node has a replica, it places the role."""
+        """Preferences add up, so a group's counts for one member. A clone's also places its role."""
         resource = location.resource
         together = all(values.boolean(each.own_meta.get("collocated"), True) for each in resource.descendants())
         names = names[:1] if together else names
@@ -213,12 +219,12 @@ class _Placer:
         self._add_strict(location.constraint, names, among(allowed))
         weights = {name: scores.get(name, 0) for name in allowed if name in self._cib.members}
         if any(weights.values()) and (names := self._preferring(location, names)):
-            self.pulls += [Pull(name, weights) for name in names]
             rule = self._add_rule(location.constraint, names, {"nodes": weights, "strict": False})
+            self.pulls += [Pull(name, weights, rule) for name in names]
             rule.comments[:] = [f"These are the nodes' values of {key} at the import."]
 
     def confine(self, read: list[Location]) -> None:
-        """Without symmetric-cluster, a resource runs only where a constraint invites it. So it does by an exclusive one."""
+        """Without symmetric-cluster, or by an exclusive constraint, a resource runs only where it is invited."""
         inviting: dict[str, list[Location]] = defaultdict(list)
         for location in (each for each in read if each.role != "promoted"):
             inviting[location.resource.id].append(location)
