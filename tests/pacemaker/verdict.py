@@ -71,7 +71,11 @@ def _loosened(judge, config, left_out, started):
     bound += [
         (rule.id, (rule.then, ROLE_OF_ACTION[rule.then_action])) for rule in judge.orders if rule.then_action in UP
     ]
-    lost = {(rule, subject) for rule, subject in bound if rule in left_out and rule not in judge.cib.resources}
+    # A constraint with sets may be lost for only some of its resources.
+    simple = {
+        each.get("id") for each in judge.cib.configuration.find("constraints") if each.find("resource_set") is None
+    }
+    lost = {(rule, subject) for rule, subject in bound if rule in left_out and rule in simple}
     for rule in judge.colocations:
         # The simulator never runs what is ignored, but a real cluster may.
         target = config.resources.get(rule.target.name)
