@@ -58,7 +58,8 @@ class Resource:
 
 class Cib:
     def __init__(self, text):
-        self.configuration = ElementTree.fromstring(text).find("configuration")
+        root = ElementTree.fromstring(text)
+        self.configuration = root.find("configuration")
         self.expressions = Expressions(self.configuration)
         self.options = self.expressions.pairs(self.configuration.find("crm_config"), "cluster_property_set")
         self.ids = {each.get("id") for each in self.configuration.iter()}
@@ -76,6 +77,10 @@ class Cib:
             if each.get("type", "member") in ("member", "normal")
         }
         self._seed()
+        for state in root.iterfind("status/node_state"):
+            passing = self.expressions.pairs(state.find("transient_attributes"), "instance_attributes")
+            if state.get("uname") in self.nodes and "standby" in passing:
+                self.nodes[state.get("uname")].attributes["standby"] = passing["standby"]
 
     def is_managed(self, resource):
         frozen = is_true(self.options.get("maintenance-mode")) or is_true(resource.meta.get("maintenance"))

@@ -1,6 +1,8 @@
 """The checker of Pacemaker imports passes a faithful config, and fails one that is wrong on purpose."""
 
 import ast
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -260,6 +262,19 @@ def test_a_printed_password_is_found():
     xml = cib(FENCE.format(pairs("instance_attributes", {"passwd": "hush"})))
     assert not list(leaks(xml, lambda xml, *flags: ("hush", "")))
     assert list(leaks(xml, lambda xml, *flags: ("", xml.decode())))
+
+
+def test_the_command_fails_for_a_bad_file_or_too_few_whole_ones(tmp_path):
+    def run(*flags):
+        command = [sys.executable, "-m", "tests.pacemaker", tmp_path, *flags]
+        done = subprocess.run(command, cwd=Path(__file__).parents[3], capture_output=True, text=True)
+        return done.returncode, done.stdout.splitlines()[-1]
+
+    (tmp_path / "good.xml").write_bytes(cib(A))
+    assert run("--at-least", "1") == (0, "1 passed, 0 failed")
+    assert run("--at-least", "2") == (1, "1 passed, 0 failed")
+    (tmp_path / "cut.xml").write_bytes(cib(A)[:-9])
+    assert run() == (1, "1 passed, 1 failed")
 
 
 def test_a_seed_gives_one_cib():
