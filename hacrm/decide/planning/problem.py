@@ -142,13 +142,15 @@ def _workload(
     sizes = draft.state.sizes
     if is_guest and sizes and (defined := [each.resources[name] for each in sizes.values() if name in each.resources]):
         cpu, memory = cpu or max(size.cpu for size in defined), memory or max(size.memory for size in defined)
+    # A copy that is still stopping takes room, even on the node that is reserved for its next start.
+    stays = node in orders and mobility is not Mobility.RESERVED
     # With one more keyword, Python would build a dict for this call, which then takes twice as long.
     workload = Workload(
         name,
         purpose,
         mobility,
         node,
-        leaving=tuple(sorted(orders.keys() - {node})) if len(orders) > (node in orders) else (),
+        leaving=tuple(sorted(orders.keys() - {node} if stays else orders)) if len(orders) > stays else (),
         live=is_guest and resource.live_migration,
         priority=resource.priority,
         failback=resource.failback,

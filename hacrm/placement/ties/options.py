@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from hacrm.placement.model import Problem, Workload
 from hacrm.placement.search.costs import avoided_by
-from hacrm.placement.search.indexed_problem import IndexedProblem
+from hacrm.placement.search.indexed_problem import IndexedProblem, PlacementUnit
 
 
 class Options:
@@ -22,6 +22,7 @@ class Options:
             for anchor in workload.beside if workload.name in self.indexed.unit_of else ():
                 self.followers.setdefault(anchor, []).append(workload)
         self._usable: dict[str, int] = {}
+        self._roomy: dict[PlacementUnit, int] = {}
 
     def replicas(self) -> Iterator[Workload]:
         for family in self.families.values():
@@ -33,8 +34,29 @@ class Options:
             self._usable[workload.name] = nodes = self._usable_alone(workload)
             for follower in self.followers.get(workload.name, ()):
                 nodes = nodes & self.usable(follower) or nodes
-            self._usable[workload.name] = nodes
+            self._usable[workload.name] = nodes & self._large_enough(workload) or nodes
         return self._usable[workload.name]
+
+    def _large_enough(self, workload: Workload) -> int:
+        """Returns the nodes that could hold all that `beside` keeps on one node with the workload, were they empty."""
+        indexed = self.indexed
+        if workload.replica or (own := indexed.unit_of.get(workload.name)) is None:
+            return indexed.everywhere
+        if own not in self._roomy:
+            company = {own: None}
+            for unit in (queue := [own]):
+                for member in unit.workloads:
+                    followers = (each.name for each in self.followers.get(member.name, ()) if not each.replica)
+                    for other in map(indexed.unit_of.get, (*member.beside, *followers)):
+                        if other is not None and other not in company:
+                            company[other] = None
+                            queue.append(other)
+            cpu, memory = sum(each.cpu for each in company), sum(each.memory for each in company)
+            fits = (
+                node for node in indexed.number.values() if cpu <= indexed.cpu[node] and memory <= indexed.memory[node]
+            )
+            self._roomy.update(dict.fromkeys(company, sum(1 << node for node in fits)))
+        return self._roomy[own]
 
     def _usable_alone(self, workload: Workload) -> int:
         indexed = self.indexed
