@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from hacore.collector import collector_paused
 from hacore.host.log_once import LogOnce
 from hacore.host.seams import Host
 from hacore.records import keys
@@ -119,6 +120,7 @@ class LeaderLoop:
             back_at=view.detector.committing_since(clock.now(), config.cluster.lock_timeout) + self._offset,
         )
 
+        @collector_paused()
         def decide() -> Decision | str:
             self._decider.take(sorted(changes.items()))
             self._decider.use_config(head, config)

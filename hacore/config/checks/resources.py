@@ -6,7 +6,7 @@ from hacore.cluster.catalog import claim_of
 from hacore.config.checks.addresses import ADDRESS_AGENTS, check_addresses
 from hacore.config.checks.shutdown import check_shutdown
 from hacore.config.mistakes import Findings, Path, Wrong, show
-from hacore.config.model import Config, Ip, Ocf, Postgres, Resource, SystemdUnit, Vm
+from hacore.config.model import Config, Ip, Ocf, Postgres, Process, Resource, SystemdUnit, Vm
 from hacore.config.quantities import format_duration
 from hacore.config.syntax.forms import xml_name
 from hacore.config.templates.placeholders import NODE, PLACEHOLDER
@@ -35,7 +35,8 @@ def check_resources(config: Config, overlapping: Collection[str], found: Finding
     for path, resource, first in _all(config):
         if type(resource.run) in (Ip, Ocf):  # For a struct, `isinstance` is slow to say no.
             addresses.append((path, resource))
-        for key, claim in [] if path[0] == "groups" and path[1] in overlapping else _claims(resource):
+        has_none = type(resource.run) is Process or (path[0] == "groups" and path[1] in overlapping)
+        for key, claim in () if has_none else _claims(resource):
             owner_path, owner = owners.setdefault(claim, (path, resource.name))
             if owner == resource.name or (path, key) in reported:
                 continue

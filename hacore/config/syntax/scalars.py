@@ -45,7 +45,14 @@ def matching(pattern: str, what: str, fix: str, longest: int = 255) -> Callable[
 
 def patterned(pattern: str, what: str, fix: str, longest: int = 255) -> Scalar:
     described = {"type": "string", "pattern": f"^(?:{pattern})$", "maxLength": longest}
-    return Scalar(text(matching(pattern, what, fix, longest)).convert, described)
+    matches, refuse = re.compile(pattern).fullmatch, text(matching(pattern, what, fix, longest)).convert
+
+    def convert(value: object) -> object:
+        """A large config has tens of thousands of names, so one that is right costs a single call."""
+        is_right = type(value) is str and len(value) <= longest and "\0" not in value and matches(value)
+        return value if is_right else refuse(value)
+
+    return Scalar(convert, described)
 
 
 def as_text(shape: Scalar) -> Scalar:
