@@ -175,14 +175,18 @@ class _Placer:
             if condition:
                 raise NoCounterpart("it is about remote nodes")
             return None
+        competes = self._preferences[location.resource.lineage[-1].id] > 1
         if score < 0 and location.role != "promoted" and self._is_everywhere(location.resource):
-            raise NoCounterpart("only a strict rule keeps a replica off a node")
+            held = values.score(location.resource.meta.get("resource-stickiness")) or 0
+            if competes or score + held >= 0:
+                raise NoCounterpart("only a strict rule keeps a replica off a node")
+            # Nothing makes up for the score, so Pacemaker runs no instance there.
+            return self._add_strict(constraint, names, self._where(location, holds=False))
         if not (names := self._preferring(location, names)):
             return None
         keys = {each.key for tests in condition for each in tests}
         known = all(map(translator.is_label, keys))
         scores = {node: score for node in members if translator.may_match(condition, node)}
-        competes = self._preferences[location.resource.lineage[-1].id] > 1
         # A selector has no weight, so among several preferences it is replaced by the nodes that it matches.
         if keys and not (known and competes):
             wanted = self._keys(constraint, condition if score > 0 else self._where(location, holds=False))

@@ -349,4 +349,6 @@ def test_an_opt_in_cluster_whose_only_invitation_is_banned():
 
 
 def test_a_clone_that_only_avoids_a_node():
-    assert Imported(clone("it"), location("it-clone", node="ash", score=-50, id="avoid")).left_out == ["avoid"]
+    avoid = location("it-clone", node="ash", score=-50, id="avoid")
+    assert allowed(Imported(clone("it"), avoid)) == ["elm", "oak"]
+    assert Imported(clone("it", resource_stickiness=100), avoid).left_out == ["avoid"]
