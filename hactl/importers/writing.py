@@ -27,7 +27,11 @@ class Note(Frozen, frozen=True):
 
 
 def wrapped(text: str) -> list[str]:
-    return wrap(text, _WIDTH - 4, break_long_words=False, break_on_hyphens=False)
+    """A command in backquotes stays on one line, so that it can be copied."""
+    joined = re.sub(r"`[^`]*`", lambda command: command[0].replace(" ", "\0"), printable(" ".join(text.split("\n"))))
+    return [
+        line.replace("\0", " ") for line in wrap(joined, _WIDTH - 4, break_long_words=False, break_on_hyphens=False)
+    ]
 
 
 def commented(lines: Iterable[str]) -> str:

@@ -37,6 +37,7 @@ def test_a_bmc():
         "action": "off",
     }
     assert result.nodes["elm"] == {} and result.resources == {} and "--get-parameter passwd" in result.notes
+    assert "--resource bmc-ash --get-parameter passwd | install -D -m 600 /dev/stdin /etc/hacrm/secrets/" in result.text
 
 
 @pytest.mark.parametrize(
