@@ -36,7 +36,7 @@ class Outlook(NamedTuple):
 def condition_of(draft: Draft, name: str, outlook: Outlook) -> Condition:
     phase, copies, main = phase_of(draft, name), draft.copies(name), draft.main(name)
     if phase is ResourcePhase.IGNORED:
-        return _ignored(draft, copies, main)
+        return _ignored(draft, name, copies, main)
     if trouble := _interrupted(draft, name, copies, main):
         return trouble
     if main is not None:
@@ -47,12 +47,13 @@ def condition_of(draft: Draft, name: str, outlook: Outlook) -> Condition:
     return _not_running(draft, name, phase, outlook)
 
 
-def _ignored(draft: Draft, copies: list[Copy], main: Copy | None) -> Condition:
+def _ignored(draft: Draft, name: str, copies: list[Copy], main: Copy | None) -> Condition:
     node = _node_of(copies, main)
     if kept := next((copy.node for copy in copies if copy.action is not Action.WATCH), None):
         return Condition(Is.IGNORED, Cause.KEPT_BY_NEWCOMER, node, kept, pending=not absent_writers(draft, kept))
     unanswered = any(copy.report is None and draft.reachable(copy) for copy in copies)
-    return Condition(Is.IGNORED, Cause.IGNORED, node, pending=unanswered)
+    sought = draft.record(name).probes.round is not None and all(map(draft.responsive, probes.late_nodes(draft, name)))
+    return Condition(Is.IGNORED, Cause.IGNORED, node, pending=unanswered or sought)
 
 
 def _interrupted(draft: Draft, name: str, copies: list[Copy], main: Copy | None) -> Condition | None:

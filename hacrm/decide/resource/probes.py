@@ -12,6 +12,7 @@ from hacrm.decide.resource.transitions.probes import (
     probes_completed,
     probes_outdated,
     probes_requested,
+    survey_ended,
 )
 
 
@@ -22,11 +23,14 @@ def is_probed(draft: Draft, resource: Resource) -> bool:
 def review_probes(draft: Draft, resource: Resource, claims: Claims, finished_by_all: int) -> None:
     name, probes = resource.name, draft.record(resource.name).probes
     unmanaged = draft.directive.disarmed or draft.wanted(name) is Wanted.IGNORED
-    if unmanaged or claims.rival_of(draft, resource):
+    if claims.rival_of(draft, resource):
         keeps = not unmanaged and _only_old_copy_is_probed(draft, resource)
         draft.change_probes(name, edit_probes_dropped if keeps else probes_outdated)
         return
     digest, last_called = digest_of(resource), draft.state.directive.round
+    if unmanaged:
+        _survey(draft, name, digest, min(finished_by_all, last_called))
+        return
     if probes.probed == digest:
         if probes.round is not None:
             draft.change_probes(name, edit_probes_dropped)
@@ -36,6 +40,18 @@ def review_probes(draft: Draft, resource: Resource, claims: Claims, finished_by_
         draft.change_probes(name, edit_probes_requested if runs_on else probes_requested, digest, last_called + 1)
     elif probes.round <= min(finished_by_all, last_called) and not unsure_nodes(draft, name):
         draft.change_probes(name, probes_completed)
+
+
+def _survey(draft: Draft, name: str, digest: str, finished: int) -> None:
+    """The nodes look once for a new definition that is not managed, so that `status` and `plan` know where it runs.
+
+    That never counts as probed, since a copy may be started by hand at any time.
+    """
+    probes, survey = draft.record(name).probes, f"survey of {digest}"
+    if probes.probed == digest or (probes.probing == survey and (probes.round is None or probes.round <= finished)):
+        draft.change_probes(name, survey_ended, survey)
+    elif probes.probing != survey:
+        draft.change_probes(name, probes_requested, survey, draft.state.directive.round + 1)
 
 
 def _only_old_copy_is_probed(draft: Draft, resource: Resource) -> bool:

@@ -23,6 +23,10 @@ def probes_completed(probes: Probes) -> Probes:
     return Probes(probed=probes.probing)
 
 
+def survey_ended(probes: Probes, survey: str) -> Probes:
+    return Probes(probing=survey)
+
+
 def probes_outdated(probes: Probes) -> Probes:
     """A copy may have appeared since the nodes looked, so they have to look again before the next start."""
     return replace(probes, probed="", round=None)
