@@ -20,10 +20,12 @@ from hacrm.decide.groups import instances
 from hacrm.decide.groups.review import InstanceIndex, record_of, review_groups
 from hacrm.decide.planning.node_infos import node_infos_of
 from hacrm.decide.planning.problem import problem_of
+from hacrm.decide.replicas.standings import goes_by_score, is_role
 from hacrm.decide.resource import dependencies, found, targets
 from hacrm.decide.resource.claims import Claims
 from hacrm.decide.resource.observe import observe
 from hacrm.decide.resource.stops import review_stops
+from hacrm.decide.resource.transitions.election import term_begun
 from hacrm.decide.resource.transitions.placement import target_set
 from hacrm.placement.model import Problem
 
@@ -106,6 +108,7 @@ class _Rounds:
         for name in sorted(self._names):
             self._finish_stops(draft, name)
             self._answer_watches(draft, name)
+            self._answer_adoption(draft, name)
         return _store(draft)
 
     def result(self) -> DryRun:
@@ -162,6 +165,15 @@ class _Rounds:
                 said = (reports[each][copy.node].status for each in known_as if copy.node in reports.get(each, {}))
                 report = Report(copy.order.epoch, copy.order.id, next(said, Status.RUNNING))
                 reports[name] = {**reports.get(name, {}), copy.node: report}
+
+    def _answer_adoption(self, draft: Draft, name: str) -> None:
+        """Supposes that an adopted copy runs on. Until its node says so, no rule could move a role."""
+        if (copy := draft.copy(name, Action.ADOPT)) and copy.order.id >= self._first_order:
+            report = Report(copy.order.epoch, copy.order.id, Status.RUNNING)
+            self._state.reports[name] = {**self._state.reports.get(name, {}), copy.node: report}
+            role = copy.order.resource
+            if is_role(role) and goes_by_score(role) and draft.election(name).term != copy.order.id:
+                draft.change_election(name, term_begun, copy.node, copy.order.id)
 
     def _why_blocked(self, draft: Draft, resource: Resource) -> str:
         if draft.wanted(resource.name) is not Wanted.STARTED:

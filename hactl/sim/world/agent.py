@@ -64,6 +64,9 @@ class SimAgent:
     async def probe_many(self, resources: Mapping[str, Resource]) -> dict[str, ProbeResult]:
         self._process.check_alive()
         findings = {name: self._finding(resources[name]) for name in self._maybe_running(resources)}
+        for name, finding in findings.items():
+            if finding.presence is Presence.RUNNING:
+                await self._scores.update(resources[name])
         await asyncio.sleep(LOOK)
         return {name: finding for name, finding in findings.items() if finding is not STOPPED}
 
