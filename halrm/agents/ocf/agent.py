@@ -57,6 +57,7 @@ class OcfAgent(BaseAgent):
         self._jobs = Jobs(context)
         self._stops = Stops(self._jobs)
         self._confirmed: Counter[str] = Counter()  # This counts each resource's confirmed stops.
+        self._watched: set[str] = set()  # These were last seen running while the node did not keep them up.
         self._slots = asyncio.Semaphore(_PARALLEL_PROBES)
         with contextlib.suppress(OSError):
             os.makedirs("/run/resource-agents", exist_ok=True)
@@ -80,7 +81,10 @@ class OcfAgent(BaseAgent):
         async def work() -> None:
             for resource in queue:
                 if run_of(resource, Ocf).agent in present or file_name(resource.name) in recorded:
+                    self._watched.discard(resource.name)
                     results[resource.name] = await self._probe_in_time(resource)
+                    if results[resource.name].presence is Presence.RUNNING:
+                        self._watched.add(resource.name)
                 else:
                     results[resource.name] = ProbeResult(Presence.UNFIT, _missing(resource))
 
@@ -148,7 +152,10 @@ class OcfAgent(BaseAgent):
 
     async def _monitor(self, resource: Resource) -> ProbeResult:
         history, stops = self._history(resource), self._confirmed[resource.name]
-        outcome = await self._ask(resource, "monitor", _timing(resource).interval if history is SinceStop.RAN else 0)
+        # An adoption begins with a probe, since only then do some agents note who is the primary, or set their score.
+        is_probe = history is not SinceStop.RAN or resource.name in self._watched
+        self._watched.discard(resource.name)
+        outcome = await self._ask(resource, "monitor", 0 if is_probe else _timing(resource).interval)
         if outcome.status in ACTIVE and stops == self._confirmed[resource.name]:
             self.context.output(resource.name).follow()
             if history is not SinceStop.RAN:

@@ -63,6 +63,15 @@ async def test_only_the_first_monitor_is_a_probe(agent, tmp_path):
     assert (tmp_path / "intervals").read_text().split() == ["0", "10000"]
 
 
+async def test_an_adoption_begins_with_a_probe(agent, tmp_path):
+    web = scripted(monitor="echo $OCF_RESKEY_CRM_meta_interval >> intervals")
+    for _ in range(2):
+        await agent.probe_many({web.name: web})
+    for _ in range(2):
+        await agent.probe(web)
+    assert (tmp_path / "intervals").read_text().split() == ["0", "10000", "0", "10000"]
+
+
 async def test_the_exit_reason_is_given(agent):
     with pytest.raises(AgentError, match=r"^test:Script start exited with status 1 \(failed\): no disk$"):
         await agent.start(scripted(start="echo ocf-exit-reason:no disk >&2; echo noise >&2; exit 1"), 1)
