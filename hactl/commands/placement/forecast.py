@@ -39,7 +39,7 @@ class Forecast(Struct):
     actions: list[PlannedAction]  # They can be done in this order.
     reasons: dict[str, str]  # This says why a resource that should run has no node, or stays where it should not.
     exact: bool  # This is false if the search ran out of steps.
-    warnings: list[str] = []  # These say that `apply` would not commit the local files.
+    warnings: list[str] = []  # These say what the plan supposes, such as that `apply` commits the local files.
 
 
 def forecast_of(state: State, config: Config, lost: Collection[str], drained: Collection[str]) -> Forecast:

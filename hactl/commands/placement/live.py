@@ -1,5 +1,8 @@
 """Reads the live cluster, and the config that `hactl apply` would commit from this host's files."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+
 from hacore.cluster.attributes import values_by_node
 from hacore.cluster.state import State
 from hacore.cluster.status import node_names
@@ -8,17 +11,22 @@ from hacore.config.distribution.changes import stamped
 from hacore.config.distribution.local import Local, read_local
 from hacore.config.distribution.refusals import ConfigRefused, refuse_reverting
 from hacore.config.distribution.sync import FileState, file_state_of
-from hacore.config.model import Config
+from hacore.config.model import Config, Wanted
 from hacore.config.reader import parse
+from hacore.config.replicas import configured_name
 from hacore.host.seams import Host
 from hacore.records.cluster import ConfigHead
 from hacore.records.codec import Damaged
+from hacrm.decide.draft import Draft
+from hacrm.decide.resource.probes import late_nodes, unsure_nodes
 from hactl.cli.call import Call
 from hactl.client.reading import read_state, with_retries
+from hactl.commands.placement.arming import suppose_armed
+from hactl.wording import listed
 
 
 async def read_live(call: Call) -> tuple[State, Config, list[str]]:
-    """Returns the cluster's state, the config to plan with, and any warnings about the local files."""
+    """Returns the cluster's state, the config to plan with, and any warnings about what is supposed."""
     host = await call.host()
     state = await read_state(host)
     local = await host.machine.offload(lambda: read_local(host))
@@ -29,7 +37,23 @@ async def read_live(call: Call) -> tuple[State, Config, list[str]]:
         checked = await host.machine.offload(lambda: parse(local.texts, nodes=nodes, attributes=attributes))
         config = stamped(checked.config, state.config, head.revision + 1 if head else 1, "plan")
         call.out.line(f"With the edits in {host.config.directory}, which are not applied yet:\n")
-    return state, config, [warning] if warning else []
+    warnings = [*filter(None, [warning]), *_unseen(state)]
+    if state.directive.disarmed:
+        suppose_armed(state)
+        warnings.append("The cluster is disarmed, so this plan is for after `hactl arm`.")
+    return state, config, warnings
+
+
+def _unseen(state: State) -> Iterator[str]:
+    """Yields a warning for each node that has not said whether something runs there which is not managed yet."""
+    draft, unseen = Draft(state, state.manager_state.time), defaultdict(list)
+    for name, record in sorted(state.resources.items()):
+        if state.directive.disarmed or draft.wanted(name) is Wanted.IGNORED:
+            late = late_nodes(draft, name) if record.probes.round is not None else ()
+            for node in {*late, *unsure_nodes(draft, name)}:
+                unseen[node].append(configured_name(name))
+    for node, names in sorted(unseen.items()):
+        yield f"{node} has not said whether it runs {listed(sorted(set(names)))}, so this plan supposes that it does not."
 
 
 async def _judge_files(host: Host, local: Local, head: ConfigHead | None) -> tuple[bool, str]:

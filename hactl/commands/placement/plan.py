@@ -24,8 +24,8 @@ from hactl.commands.words import INEXACT
 def plan(call: Call, lost: Sequence[str], drain: Sequence[str], file: str | None) -> Forecast | Awaitable[Forecast]:
     """Show what would happen, without doing it.
 
-    It looks at the live cluster under this host's config files, so it shows what `hactl apply` would do. With --from it
-    needs no cluster; `hactl snapshot` makes such a file.
+    It looks at the live cluster under this host's config files, so it shows what `hactl apply` would do; or, while the
+    cluster is disarmed, what `hactl arm` would. With --from it needs no cluster; `hactl snapshot` makes such a file.
     """
     return _of_cluster(call, lost, drain) if file is None else _of_file(call, file, lost, drain)
 

@@ -12,11 +12,11 @@ from hacore.records.nodes import Enrolment, NodeRecord, NodeState
 from hacore.records.orders import Action, Order, ProbeRound, Report, Status
 from hacore.records.resources import Election, Lifetime, Placement, ResourceRecord, Wish
 from hacrm.decide.planning.dry_run import first_state
+from hactl.commands.placement.arming import WATCHDOG_TIMEOUT
 from hactl.sim.scenario.model import Scenario, capacity_of
 
 EPOCH = "scenario"
 TERM = 1
-WATCHDOG_TIMEOUT = 1.0  # Any value will do, since placement asks only whether a node has a watchdog.
 
 
 def state_of(scenario: Scenario) -> State:
