@@ -145,6 +145,7 @@ async def _of_this_host(host: Host, state: State) -> Checks:
         "fence-test": await fence_test(AgentFencer(host.files, host.machine), host.config.name, state),
         "this-host": await local.resources(host.config, state),
         "virtual-host": local.virtual_host(host.config, state),
+        "other-manager": local.other_manager(state),
     }
 
 

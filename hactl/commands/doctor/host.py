@@ -120,6 +120,14 @@ def virtual_host(config: NodeConfig, state: State) -> Iterator[CheckResult]:
         )
 
 
+def other_manager(state: State) -> Iterator[CheckResult]:
+    if not state.directive.disarmed and _ask("systemctl", "is-active", "pacemaker.service") == "active":
+        yield warning(
+            "Pacemaker runs on this host too. A resource that both manage can be started twice.",
+            "If they share one, run `hactl disarm --mode ignore`, and see from-pacemaker.md in the manual.",
+        )
+
+
 def _ask(*command: str, stdin: str = "") -> str:
     """Returns what a program prints, or an empty string if it cannot be run."""
     try:

@@ -133,6 +133,14 @@ def test_a_virtual_host_needs_a_fence_device(tmp_path, monkeypatch, detected, no
     assert verdict(host.virtual_host(NodeConfig(node, StoreConfig()), state)) == found
 
 
+@pytest.mark.parametrize(("unit", "found"), [("active", ["warning"]), ("inactive", [])])
+def test_pacemaker_beside_an_armed_cluster(tmp_path, monkeypatch, unit, found):
+    (tmp_path / "systemctl").write_text(f"#!/bin/sh\necho {unit}\n")
+    (tmp_path / "systemctl").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert verdict(host.other_manager(healthy())) == found
+
+
 def test_a_broken_fence_device():
     state = healthy('[nodes.a]\nfence = { agent = "fence_ipmilan" }\n', nodes="a")
     assert check(cluster.fence_devices, state) == ["ok"]
