@@ -77,8 +77,8 @@ class Lab(Shell):
     libraries, and the project's commands are in /usr/local/bin.
     """
 
-    def __init__(self, names, *, checkout=True):
-        self.checkout = checkout
+    def __init__(self, names, *, checkout=True, image=image):
+        self.checkout, self._make_image = checkout, image
         self.hosts = [Host(self, name, number) for number, name in enumerate(names, 1)]
 
     def __repr__(self):
@@ -89,7 +89,7 @@ class Lab(Shell):
 
     def __enter__(self):
         assert os.geteuid() == 0, "the system tests need root"
-        self.image = image()
+        self.image = self._make_image()
         with contextlib.ExitStack() as undo:
             self.folder = Path(undo.enter_context(tempfile.TemporaryDirectory(prefix="hacrm-system-")))
             self.shared = self.folder / "shared"
