@@ -4,13 +4,12 @@ The tests share one cluster and run in order.
 """
 
 import re
-import tomllib
 from contextlib import contextmanager
 
 import pytest
 
 from tests.system import bmc, pacemaker
-from tests.system.cluster import lab_cluster, main_pid
+from tests.system.cluster import Cluster, lab_cluster, main_pid
 from tests.system.manual import follow, hand_out_package, steps_in
 from tests.system.nspawn import CLIENT, wait_for
 from tests.system.pacemaker_image import pacemaker_image
@@ -36,7 +35,8 @@ primitive uplink ocf:pacemaker:ping params host_list={CLIENT} op monitor interva
 clone uplink-clone uplink
 location site-online site rule -inf: not_defined pingd or pingd lte 0
 
-primitive kv redis op monitor interval=10s timeout=60s role=Promoted op monitor interval=11s timeout=60s role=Unpromoted \
+primitive kv redis \
+    op monitor interval=10s timeout=60s role=Promoted op monitor interval=11s timeout=60s role=Unpromoted \
     op start timeout=120s op stop timeout=120s op promote timeout=120s op demote timeout=120s
 clone kv-clone kv meta promotable=true notify=true
 primitive kv-address IPaddr2 params ip={KV} cidr_netmask=24 op monitor interval=10s
@@ -73,7 +73,7 @@ def cluster():
         with bmc.running_bmcs(lab.hosts):
             pacemaker.start_pacemaker(lab.hosts, CONFIG)
             wait_for_pacemaker(lab)
-            assert redis(lab, "set", "written", "under Pacemaker") == "OK"
+            assert redis(lab["node1"], "set", "written", "under Pacemaker") == "OK"
             yield made
 
 
@@ -94,8 +94,8 @@ def wait_for_pacemaker(lab):
     return where["web"], where["kv"]
 
 
-def redis(lab, *words):
-    host = next(host for host in lab.hosts if host.powered)
+def redis(host, *words):
+    """Asks from this host, at the address that follows the primary."""
     return host.out(["timeout", "5", "redis-cli", "-h", KV, *words], check=False)
 
 
@@ -105,7 +105,7 @@ def wait_until_served(lab, primary, hosts):
         return {f"master_host:{primary}", "master_link_status:up"} <= set(info)
 
     wait_for(lambda: all(follows(host) for host in hosts if host is not primary), f"the replicas to follow {primary}")
-    wait_for(lambda: "role:master" in redis(lab, "info", "replication"), "Redis to answer at its address")
+    wait_for(lambda: "role:master" in redis(primary, "info", "replication"), "Redis to answer at its address")
     curl = ["curl", "-s", "--noproxy", "*", "--max-time", "2", f"http://{SITE}/"]
     wait_for(lambda: lab.out(curl, check=False) == "the site", "the site to answer")
 
@@ -128,12 +128,12 @@ def output_of(lab, step):
     return lab[where].out(script)
 
 
-def put_passwords(lab):
-    """This is all that the comments in the imported file ask for."""
-    nodes = tomllib.loads(lab["node1"].out("cat cluster.toml"))["nodes"]
-    for host in lab.hosts:
-        for node in nodes.values():
-            host.write(node["fence"]["secrets"]["password"], f"{bmc.PASSWORD}\n", 0o600)
+def do_as_noted(lab):
+    """The comments in the imported file have a command for each fence device, which puts its password in place."""
+    text = lab["node1"].out("cat cluster.toml").replace("\n# ", " ")
+    commands = re.findall(r"`(crm_resource [^`]*)`", text)
+    assert len(commands) == len(lab.hosts)
+    follow(lab, [("every host", command) for command in commands])
 
 
 def test_everything_is_adopted_as_it_runs(cluster):
@@ -151,7 +151,7 @@ def test_everything_is_adopted_as_it_runs(cluster):
             else:
                 follow(lab, [step])
             if "hactl import" in step[1]:
-                put_passwords(lab)
+                do_as_noted(lab)
         assert plans == 2
         for name, node in expected:
             cluster.wait_started(name, on=lab[node])
@@ -173,14 +173,17 @@ def test_a_dead_host_is_failed_over(cluster):
         cluster.hactl("move", "web", old.name, "--timeout=2m")
     if cluster.wait_started("state/primary") is not old:
         cluster.hactl("move", "state/primary", old.name, "--timeout=2m")
+    survivors = Cluster(lab, [host for host in lab.hosts if host is not old])
     old.power_off()
-    new = cluster.wait_started("kv/primary", "kv-address", away_from=old)
-    cluster.wait_started(*GROUP, away_from=old)
-    cluster.wait_started("state/primary", away_from=old)
-    wait_until_served(lab, new, [host for host in lab.hosts if host is not old])
-    assert redis(lab, "get", "written") == "under Pacemaker"
+    new = survivors.wait_started("kv/primary", "kv-address")
+    survivors.wait_started(*GROUP)
+    survivors.wait_started("state/primary")
+    wait_until_served(lab, new, survivors.nodes)
+    assert redis(new, "get", "written") == "under Pacemaker"
 
-    old.power_on()
+    lab.switch.write_text(f"power_on {old}\n")  # Its fence device may be doing the same.
+    wait_for(lambda: old.powered, f"{old} to be switched on")
+    old.wait_booted()
     for name in CLONES:
         cluster.wait_started(f"{name}@{old}")
     wait_until_served(lab, new, lab.hosts)
@@ -197,7 +200,9 @@ def test_going_back_disturbs_nothing(cluster):
             shown = output_of(lab, step)
         except AssertionError:  # Pacemaker does not answer yet.
             return False
-        return "Online: [ node1 node2 node3 ]" in shown and not re.search(r"Transition Summary:\n +\*", shown)
+        actions = re.findall(r"\* (\w+) +(\S+)", shown.partition("Transition Summary:")[2])
+        only_fences = all(verb == "Start" and name.startswith("fence-") for verb, name in actions)
+        return "Online: [ node1 node2 node3 ]" in shown and only_fences
 
     with undisturbed(lab):
         for step in steps_in(PAGE, "## Going back"):
@@ -215,4 +220,4 @@ def test_pacemaker_moves_what_hacrm_has_started(cluster):
     lab["node1"].run(f"crm_resource --resource site --ban --node {old} && crm_resource --wait")
     assert wait_for_pacemaker(lab)[0] is not old
     assert not old.ok("pgrep nginx || pgrep --full '^/usr/bin/sleep infinity'")
-    assert redis(lab, "get", "written") == "under Pacemaker"
+    assert redis(old, "get", "written") == "under Pacemaker"

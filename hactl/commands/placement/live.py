@@ -53,7 +53,7 @@ def _unseen(state: State) -> Iterator[str]:
             for node in {*late, *unsure_nodes(draft, name)}:
                 unseen[node].append(configured_name(name))
     for node, names in sorted(unseen.items()):
-        yield f"{node} has not said whether it runs {listed(sorted(set(names)))}, so this plan supposes that it does not."
+        yield f"{node} has not said whether it runs {listed(sorted(set(names)))}. This plan supposes that it does not."
 
 
 async def _judge_files(host: Host, local: Local, head: ConfigHead | None) -> tuple[bool, str]:
