@@ -26,6 +26,8 @@ def adopt_found(draft: Draft, resource: Resource) -> None:
         found = [node for node in found if adoption.may_adopt(draft, resource, node)]
     if ready := [node for node in found if not resource.exclusive or can_promise(draft, node)]:
         last = draft.election(name).primary or draft.placement(name).last
+        if (last if last in found else found[0]) not in ready and draft.manager_state.join_until is not None:
+            return  # The nodes are arming, and which copy is kept must not depend on who is first.
         node = last if last is not None and last in ready else ready[0]
         least = adoption.least_to_adopt(draft, resource) if _is_postgres_role(resource) else ()
         draft.issue(node, Action.ADOPT, resource, at_least=least)
