@@ -2,8 +2,10 @@
 
 from msgspec.structs import replace
 
+from hacore.cluster.catalog import digest_of
 from hacore.cluster.state import State
 from hacore.cluster.status import live_locks
+from hacore.records.resources import Probes
 from hacrm.decide.draft import Draft
 from hacrm.decide.node.states import watchdog_problem
 
@@ -18,3 +20,7 @@ def suppose_armed(state: State) -> None:
     for node, lock in live_locks(state).items():
         if not lock.terms.armed and not watchdog_problem(draft, node):
             state.locks[node] = replace(lock, terms=replace(lock.terms, watchdog=WATCHDOG_TIMEOUT))
+    # The probes find what the nodes have reported. So the rest is known to be down, and what needs it has to stop.
+    for name, resource in state.catalog.resources.items():
+        if record := state.resources.get(name):
+            state.resources[name] = replace(record, probes=Probes(probed=digest_of(resource)))

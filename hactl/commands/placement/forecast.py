@@ -8,8 +8,9 @@ from msgspec import Struct
 from hacore.cluster.state import State
 from hacore.config.model import Config, Wanted
 from hacore.config.replicas import configured_name
-from hacrm.decide.draft import Draft
+from hacrm.decide.draft import Copy, Draft
 from hacrm.decide.planning.dry_run import DryRun, dry_run, due_stops
+from hacrm.decide.resource.copies import FOUND
 from hacrm.placement.model import Mobility, Plan
 from hacrm.placement.whatif import outcome, with_drained, with_lost
 
@@ -48,6 +49,7 @@ def forecast_of(state: State, config: Config, lost: Collection[str], drained: Co
     running = {name: _node_of(draft, name) for name in sorted(state.orders)}
     definitions = {name: state.orders[name][node].resource.run for name, node in running.items()}
     known = [*state.catalog.resources, *state.resources]
+    several = {name: draft.copies(name) for name, orders in state.orders.items() if len(orders) > 1}
 
     run = dry_run(state, config)
     plan = outcome(with_drained(with_lost(run.problem, lost), drained))
@@ -71,11 +73,20 @@ def forecast_of(state: State, config: Config, lost: Collection[str], drained: Co
     migratable = {each.name for each in run.problem.workloads if each.live} - redefined
     actions += (each for each in _moves(plan, staying, migratable) if each.resource not in ignored)
     actions += list(_restarts(state, run, actions, staying, redefined))
+    actions[:0] = (each for each in _second_copies(several, run.adopted) if each.node not in lost)
     if plan.spare:  # A replica stops only after what runs beside it has left.
         actions.sort(key=lambda each: each.resource in plan.spare and each.resource in state.catalog.followers)
     unworried = {*plan.spare, *_back_with_an_anchor(state, actions)}
     reasons = {name: why for name, why in {**run.blocked, **plan.reasons}.items() if name not in unworried}
     return Forecast({name: placement[name] for name in sorted(placement)}, actions, reasons, plan.exact)
+
+
+def _second_copies(copies: Mapping[str, list[Copy]], adopted: Mapping[str, str]) -> Iterator[PlannedAction]:
+    for name in sorted(copies.keys() & adopted.keys()):
+        for copy in copies[name]:
+            if copy.node != adopted[name] and copy.status in FOUND:
+                why = f"it is a second copy, and the one on {adopted[name]} is kept"
+                yield PlannedAction(Verb.STOP, name, copy.node, None, why)
 
 
 def _back_with_an_anchor(state: State, actions: list[PlannedAction]) -> Iterator[str]:

@@ -125,6 +125,25 @@ def test_the_plan_names_what_a_missing_watchdog_would_disturb(watching):
     assert named == {event.split()[1] for event in at.events} == {"files", "web"}
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_second_primary_is_demoted_whichever_node_arms_first(watching, seed):
+    at = watching(seed=seed)
+    at.do("by-hand start kv/primary c", wait=45)
+    assert planned(at) == ADOPTED | {("stop", "kv/primary", "c")}
+    at.json("arm")
+    at.wait(20)
+    assert at.events == ["start kv/primary c", "stop kv/primary c"]
+
+
+def test_the_plan_names_what_restarts_because_something_is_not_found(watching):
+    at = watching()
+    at.do("by-hand stop files", wait=15)
+    assert planned(at) - ADOPTED == {("start", "files", "c"), ("restart", "web", "c")}
+    at.json("arm")
+    at.wait(20)
+    assert at.events == ["stop files c", "stop web c", "start files c", "start web c"]
+
+
 def test_the_plan_warns_of_a_node_that_cannot_tell(watching):
     at = watching(before=["monitors c off"])
     assert "c has not said whether it runs cache, files, kv, kv-address and web" in at.json("plan")["warnings"][0]
