@@ -16,7 +16,9 @@ from hactl.importers.pacemaker.cib.cluster import Cib
 from hactl.importers.pacemaker.cib.document import Element
 from hactl.importers.pacemaker.cib.locations import Location, locations, rules_of
 from hactl.importers.pacemaker.cib.pairs import sets_or_named
+from hactl.importers.pacemaker.cib.resources import Resource
 from hactl.importers.pacemaker.cib.values import INFINITY, NoCounterpart
+from hactl.importers.pacemaker.convert.agents import attribute_of
 from hactl.importers.pacemaker.convert.conditions import Condition, Context, Translator, among, either, spelt
 from hactl.importers.pacemaker.convert.draft import Draft, Table
 from hactl.importers.pacemaker.convert.nodes import is_label
@@ -38,12 +40,13 @@ class Pull(NamedTuple):
 
     name: str
     scores: dict[str, int]  # These are by node. Where that is not known yet, there is one under no name.
+    rule: Table
 
 
 def add_locations(cib: Cib, draft: Draft) -> tuple[list[Pull], set[str]]:
     """Returns the preferences, and the resources and roles that may run on no node."""
     placer = _Placer(cib, draft)
-    read = []
+    read: list[Location] = []
     for constraint in cib.constraints("rsc_location"):
         try:
             read += locations(cib, constraint)
@@ -70,6 +73,8 @@ class _Placer:
         self._allowed: dict[str, list[Condition]] = defaultdict(list)
         self._preferences: Counter[str] = Counter()
         self._rules: dict[tuple[Element | None, str], Table] = {}
+        self._explained = {attribute_of(cib.resources[name]) for name in draft.names(cib.tops)}
+        self._origins: dict[str, Element] = {}  # These stand for the rules that no one constraint gives.
         self.pulls: list[Pull] = []
         self.nowhere: set[str] = set()
 
@@ -82,7 +87,7 @@ class _Placer:
             try:
                 if names:
                     self._add(location, names)
-                elif location.resource.services and not self._draft.names([location.resource]):
+                elif not location.resource.only_fences and not self._draft.names([location.resource]):
                     raise NoCounterpart(f"so is {location.resource.id}")
             except NoCounterpart as why:
                 mandatory = values.score(location.rule.get("score")) in (None, -INFINITY)
@@ -109,6 +114,11 @@ class _Placer:
             rule = self._add_strict(constraint, names, self._where(location, holds=False))
         else:
             rule = self._add_preference(location, names, score) if score else None
+        if constraint.get("resource-discovery") in ("never", "exclusive"):
+            message = (
+                f"every node is probed for {location.resource.id}, and a copy on one that it may not use is stopped"
+            )
+            self._draft.note(constraint, message, rule)
         for prefix, meaning in _LEFT_BEHIND.items():
             if constraint.id.startswith(prefix):
                 lasting = ". It does not expire here" if location.rule.all("date_expression") else ""
@@ -131,7 +141,7 @@ class _Placer:
         key = (origin, repr(keys))
         if key not in self._rules:
             written = {"type": "node-affinity", "resources": [], **keys}
-            self._rules[key] = self._draft.add_rule(wanted or origin.id, written, None if wanted else origin)
+            self._rules[key] = self._draft.add_rule(wanted or origin.id, written, origin)
         covered = self._rules[key].values["resources"]
         assert isinstance(covered, list)
         covered += [name for name in names if name not in covered]
@@ -152,8 +162,10 @@ class _Placer:
                     raise NoCounterpart(f"no selector can name {node}")
                 self._draft.label(node, _NAME_LABEL, node)
             selectors.append(", ".join(map(spelt, [*by_name, *sorted(tests)])))
-        for key in sorted({each.key for tests in ways for each in tests if not self._translator.is_label(each.key)}):
-            self._draft.note(origin, f"no node has the label {key}, so an agent or `hactl node set` has to set it")
+        for key in sorted({each.key for tests in ways for each in tests} - self._explained):
+            self._explained.add(key)
+            if not self._translator.is_label(key):
+                self._draft.note(origin, f"no node has the label {key}, so an agent or `hactl node set` has to set it")
         return {"selector": selectors if len(selectors) > 1 else selectors[0]}
 
     def _add_preference(self, location: Location, names: list[str], score: int) -> Table | None:
@@ -163,6 +175,8 @@ class _Placer:
             if condition:
                 raise NoCounterpart("it is about remote nodes")
             return None
+        if score < 0 and location.role != "promoted" and self._is_everywhere(location.resource):
+            raise NoCounterpart("only a strict rule keeps a replica off a node")
         if not (names := self._preferring(location, names)):
             return None
         keys = {each.key for tests in condition for each in tests}
@@ -173,11 +187,12 @@ class _Placer:
         if keys and not (known and competes):
             wanted = self._keys(constraint, condition if score > 0 else self._where(location, holds=False))
         else:
-            wanted = {"nodes": dict.fromkeys(members if score < 0 else (), 0) | scores} if scores else {}
+            weights = dict.fromkeys(members if score < 0 else (), 0) | scores
+            wanted = {"nodes": weights} if scores else {}
         if not wanted:
             return None
-        self.pulls += [Pull(name, scores if known else {"": abs(score)}) for name in names]
         rule = self._add_rule(constraint, names, wanted | {"strict": False})
+        self.pulls += [Pull(name, scores if known else {"": abs(score)}, rule) for name in names]
         if competes and not known:
             self._draft.note(constraint, f"{constraint.id} is worth 1 here, and not {abs(score)}", rule)
         if score < 0:
@@ -188,14 +203,17 @@ class _Placer:
         return rule
 
     def _preferring(self, location: Location, names: list[str]) -> list[str]:
-        """Preferences add up, so a group's counts for one member. Where every node has a replica, it places the role."""
+        """Preferences add up, so a group's counts for one member. A clone's also places its role."""
         resource = location.resource
         together = all(values.boolean(each.own_meta.get("collocated"), True) for each in resource.descendants())
         names = names[:1] if together else names
         if location.role == "promoted" or not resource.clone:
             return names
-        most = values.score(resource.clone.meta.get("clone-max")) or INFINITY
-        return (names if most < len(self._cib.members) else []) + list(map(role_name, names * resource.is_promotable))
+        return ([] if self._is_everywhere(resource) else names) + list(map(role_name, names * resource.is_promotable))
+
+    def _is_everywhere(self, resource: Resource) -> bool:
+        clone = resource.clone
+        return bool(clone and (values.score(clone.meta.get("clone-max")) or INFINITY) >= len(self._cib.members))
 
     def _add_by_attribute(self, location: Location, names: list[str]) -> None:
         key = Context(location.resource, location.submatches).attribute(location.rule.get("score-attribute"))
@@ -213,12 +231,12 @@ class _Placer:
         self._add_strict(location.constraint, names, among(allowed))
         weights = {name: scores.get(name, 0) for name in allowed if name in self._cib.members}
         if any(weights.values()) and (names := self._preferring(location, names)):
-            self.pulls += [Pull(name, weights) for name in names]
             rule = self._add_rule(location.constraint, names, {"nodes": weights, "strict": False})
+            self.pulls += [Pull(name, weights, rule) for name in names]
             rule.comments[:] = [f"These are the nodes' values of {key} at the import."]
 
     def confine(self, read: list[Location]) -> None:
-        """Without symmetric-cluster, a resource runs only where a constraint invites it. So it does by an exclusive one."""
+        """Without symmetric-cluster, or by an exclusive constraint, a resource runs only where it is invited."""
         inviting: dict[str, list[Location]] = defaultdict(list)
         for location in (each for each in read if each.role != "promoted"):
             inviting[location.resource.id].append(location)
@@ -230,11 +248,12 @@ class _Placer:
             if not exclusive and not opt_in:
                 continue
             top = primitive.lineage[-1]
+            origin = self._origins.setdefault(top.id, Element("rule", {"id": f"{top.id} nodes"}, top.element.line))
             try:
-                allowed = self._invited(exclusive or own)
-                rule = self._add_strict(top.element, [name], allowed, f"{top.id}-nodes")
-            except NoCounterpart:
-                self._draft.ignore(name, "a constraint that says where it may run is left out")
+                self._draft.raise_if_refused(origin)
+                rule = self._add_strict(origin, [name], self._invited(exclusive or own), f"{top.id}-nodes")
+            except NoCounterpart as flaw:
+                self._draft.leave_out(primitive.element, f"no rule says where it may run: {flaw}", [name])
                 continue
             assert rule
             why = "resource-discovery is exclusive" if exclusive else "symmetric-cluster is false"
@@ -243,7 +262,7 @@ class _Placer:
     def _invited(self, own: Iterable[Location]) -> Condition:
         invitations = [each for each in own if (values.score(each.rule.get("score")) or 0) >= 0]
         if lost := [each.constraint.id for each in invitations if each.constraint.id in self._draft.left_out]:
-            raise NoCounterpart(listed(lost))
+            raise NoCounterpart(f"{listed(lost)} is left out")
         return reduce(either, map(self._where, invitations), {})
 
     def ignore_what_may_be_remote(self) -> None:

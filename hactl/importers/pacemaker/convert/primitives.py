@@ -1,9 +1,11 @@
 """Gives each primitive its table: the agent, the parameters, and what its clone says of replicas."""
 
+from hacore.config.checks.addresses import ADDRESS_AGENTS
 from hacore.config.mistakes import Wrong, listed
 from hacore.config.syntax.scalars import NAME
 from hactl.importers.pacemaker.cib import values
 from hactl.importers.pacemaker.cib.cluster import Cib, remote_node_of
+from hactl.importers.pacemaker.cib.options import varies
 from hactl.importers.pacemaker.cib.resources import Resource
 from hactl.importers.pacemaker.cib.values import NoCounterpart
 from hactl.importers.pacemaker.convert import agents
@@ -12,7 +14,7 @@ from hactl.importers.pacemaker.convert.draft import Draft, Table
 from hactl.importers.pacemaker.convert.operations import add_operations
 from hactl.importers.writing import Value
 
-_KEPT_ELSEWHERE = "lrm://"  # `cibsecret` leaves this in place of the value.
+_TELLING = 8  # A shorter password, such as "admin", may equal another value by chance.
 _DECIDING = ("target-role", "is-managed", "maintenance", "clone-max", "promoted-max", "promotable")
 
 
@@ -50,11 +52,14 @@ def _table(cib: Cib, draft: Draft, primitive: Resource) -> Table:
     except Wrong as wrong:
         raise NoCounterpart(f"{wrong.message} here, and under another its agent might not find what runs") from None
     draft.raise_if_refused(primitive.element)
-    table = Table(agents.how_it_runs(primitive), primitive.element)
+    table = Table(agents.how_it_runs(cib, primitive), primitive.element)
     if primitive.agent["class"].lower() == "ocf":
         table.values["params"] = {}  # This only keeps the key's place.
     if primitive.clone:
-        table.values |= _replication(cib, primitive.clone)
+        keys = _replication(cib, primitive.clone)
+        # An address cannot have replicas, and the one instance of a clone is no different from a primitive.
+        is_alone = _count(primitive.clone, "clone-max", len(cib.members)) == 1 and not primitive.is_promotable
+        table.values |= {} if is_alone and table.values.get("agent") in ADDRESS_AGENTS else keys
     return table
 
 
@@ -81,12 +86,12 @@ def _add_parameters(draft: Draft, primitive: Resource, table: Table, passwords: 
         return
     parameters, name = dict(primitive.parameters), primitive.id
     if varying := list(primitive.parameters.varying):
-        draft.leave_out(primitive.element, f"a rule varies {listed(varying)} by node or by date", [name])
+        draft.leave_out(primitive.element, varies(varying), [name])
     for key, value in primitive.parameters.items():
         is_secret = value and agents.SECRET.search(key)
-        if value == _KEPT_ELSEWHERE or (is_secret and value in passwords):
+        if value == agents.KEPT_ELSEWHERE or (value in passwords and (is_secret or len(value) >= _TELLING)):
             del parameters[key]
-            where = "is not in the CIB" if value == _KEPT_ELSEWHERE else "is also a fence device's password"
+            where = "is not in the CIB" if value == agents.KEPT_ELSEWHERE else "is also a fence device's password"
             draft.leave_out(primitive.element, f"the value of {key} {where}, so add it to params yourself", [name])
         elif is_secret:
             message = f"{key} of {name} may be a secret, and the config is copied to the store and to every host"
@@ -104,9 +109,9 @@ def _add_policy(draft: Draft, primitive: Resource, table: Table) -> None:
         draft.leave_out(element, f"it is also the guest node {node}, and nothing inside it is managed", [name])
     for option, source in meta.varying.items():
         if option in _DECIDING:
-            draft.leave_out(element, f"a rule varies its {option} by node or by date", [name])
+            draft.leave_out(element, varies([option]), [name])
         else:
-            draft.note(source, f"{source.id} sets {option} only by a rule, and is not used")
+            draft.note(source, f"{source.id} is not used: {varies([option])}")
     if values.boolean(meta.get("allow-migrate"), False):
         message = f'{name} will move by a stop and a start; only type = "vm" migrates live'
         draft.note(element, message, table)
