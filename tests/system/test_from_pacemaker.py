@@ -152,9 +152,10 @@ def test_everything_is_adopted_as_it_runs(cluster):
                 follow(lab, [step])
             if "hactl import" in step[1]:
                 do_as_noted(lab)
+            if "hactl arm" in step[1]:
+                for name, node in expected:
+                    cluster.wait_started(name, on=lab[node])
         assert plans == 2
-        for name, node in expected:
-            cluster.wait_started(name, on=lab[node])
     assert not any(host.ok("pgrep 'pacemaker|corosync'") for host in lab.hosts)
 
 
