@@ -136,8 +136,8 @@ def _maintenance(draft: ScenarioDraft) -> None:
 
 def _disarm(draft: ScenarioDraft) -> None:
     draft.unprotected = True
-    draft.remedies["hactl arm"] = None
-    draft.for_a_while([f"hactl disarm --mode {draft.pick(('freeze', 'ignore'))}"], ["hactl arm"])
+    draft.remedies["hactl arm --force"] = None
+    draft.for_a_while([f"hactl disarm --mode {draft.pick(('freeze', 'ignore'))}"], ["hactl arm --force"])
 
 
 def _stop_cluster(draft: ScenarioDraft) -> None:

@@ -120,19 +120,40 @@ def test_the_plan_names_what_a_missing_watchdog_would_disturb(watching):
     at = watching(before=["stop c watchdog"])
     at.wait(10)
     named = {name for action, name, _ in planned(at) if action != "adopt"}
-    at.json("arm")
+    at.json("arm --force")
     at.wait(40)
     assert named == {event.split()[1] for event in at.events} == {"files", "web"}
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_second_primary_is_demoted_whichever_node_arms_first(watching, seed):
-    at = watching(seed=seed)
-    at.do("by-hand start kv/primary c", wait=45)
-    assert planned(at) == ADOPTED | {("stop", "kv/primary", "c")}
+def test_arm_is_refused_until_the_watchdog_is_mended(watching):
+    at = watching(before=["stop c watchdog"])
+    at.wait(10)
+    refusal = at.json("arm", status=1)
+    assert refusal["result"] == "refused"
+    assert "would stop files and web on c" in refusal["error"] and "`hactl arm --force`" in refusal["error"]
+    assert not at.json("status")["cluster"]["armed"]
+    at.do("start c watchdog", wait=10)
     at.json("arm")
     at.wait(20)
-    assert at.events == ["start kv/primary c", "stop kv/primary c"]
+    assert (at.events, at.running) == ([], RUNNING)
+
+
+def test_a_missing_watchdog_that_stops_nothing_does_not_hold_up_arm(watching):
+    at = watching(before=["stop a watchdog"])
+    at.wait(10)
+    assert "a has no working watchdog" in at.json("arm")["warnings"][0]
+    at.wait(20)
+    assert (at.events, at.running) == ([], RUNNING)
+
+
+@pytest.mark.parametrize(("seed", "second"), [(0, "c"), (1, "c"), (2, "c"), (0, "a")])
+def test_a_second_primary_is_demoted_whichever_node_arms_first(watching, seed, second):
+    at = watching(seed=seed)
+    at.do(f"by-hand start kv/primary {second}", wait=45)
+    assert planned(at) == ADOPTED | {("stop", "kv/primary", second)}
+    at.json("arm")
+    at.wait(20)
+    assert at.events == [f"start kv/primary {second}", f"stop kv/primary {second}"]
 
 
 def test_the_plan_names_what_restarts_because_something_is_not_found(watching):
