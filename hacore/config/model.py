@@ -64,6 +64,9 @@ class Ip(Frozen, frozen=True, tag="ip"):
     interface: str | None = None
 
 
+CHECK_LEVEL = "OCF_CHECK_LEVEL"  # Among an OCF agent's `params`, this one is only for the recurring monitor.
+
+
 class Ocf(Frozen, frozen=True, tag="ocf"):
     agent: str  # PROVIDER:TYPE
     params: dict[str, str] = {}

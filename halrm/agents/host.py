@@ -219,10 +219,11 @@ class HostAgent:
     async def _look_at_replica(self, replica: Resource) -> ProbeResult:
         """`probe` is cheaper, but may lay claim to what it finds. So it is only for a replica that the node holds.
 
-        It is never for a unit, whose stop may be giving up that claim at this moment.
+        It is never for a unit, whose stop may be giving up that claim at this moment. Nor is it for an OCF agent,
+        which would make its deeper test.
         """
         kind, held = await self._kind(replica), self._held.get(replica.name)
-        if held is None or isinstance(held.run, SystemdUnit):
+        if held is None or isinstance(held.run, SystemdUnit | Ocf):
             return (await kind.probe_many([held or replica])).get(replica.name, STOPPED)
         return await kind.probe(held)
 

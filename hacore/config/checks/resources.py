@@ -6,11 +6,12 @@ from hacore.cluster.catalog import claim_of
 from hacore.config.checks.addresses import ADDRESS_AGENTS, check_addresses
 from hacore.config.checks.shutdown import check_shutdown
 from hacore.config.mistakes import Findings, Path, Wrong, show
-from hacore.config.model import Config, Ip, Ocf, Postgres, Resource, SystemdUnit, Vm
+from hacore.config.model import CHECK_LEVEL, Config, Ip, Ocf, Postgres, Resource, SystemdUnit, Vm
 from hacore.config.quantities import format_duration
 from hacore.config.syntax.forms import xml_name
 from hacore.config.templates.placeholders import NODE, PLACEHOLDER
 from hacore.config.templates.rendering import instances_in_order, render_in_order
+from hacore.config.vocabulary import CHECK_LEVELS
 
 _USUAL_DESTINATION = Vm("").destination_uri
 _OWN_UNITS = ("hacrm.service", "halrm.service", "halrm-watchdog.service", "hacrm-etcd.service")
@@ -94,6 +95,8 @@ def _check_one(resource: Resource, path: Path, found: Findings) -> None:
             _check_vm(run, path, found)
     elif isinstance(run, SystemdUnit) and run.unit in _OWN_UNITS:
         found.error((*path, "unit"), "this unit is part of hacrm, and must run on every host", "remove the resource")
+    elif type(run) is Ocf and (level := run.params.get(CHECK_LEVEL)) is not None:
+        _check_level(level, (*path, "params", CHECK_LEVEL), found)
     if resource.check.tests_health:
         noticed = resource.check.interval * (resource.check.failures - 1)
         if resource.max_restart and noticed >= resource.failure_window:
@@ -102,6 +105,12 @@ def _check_one(resource: Resource, path: Path, found: Findings) -> None:
                 " so it would be restarted in place for ever"
             )
             found.warn((*path, "failure_window"), message, "lengthen failure_window, or check more often")
+
+
+def _check_level(level: str, path: Path, found: Findings) -> None:
+    found.needs.setdefault(CHECK_LEVELS, path)
+    if not (level.isascii() and level.isdecimal()):
+        found.error(path, f"{show(level)} is not a whole number", "write one that the agent knows, such as 10 or 20")
 
 
 def _check_vm(vm: Vm, path: Path, found: Findings) -> None:

@@ -13,7 +13,7 @@ from enum import StrEnum
 
 from msgspec.structs import replace
 
-from hacore.config.model import Check, Ocf, Resource
+from hacore.config.model import CHECK_LEVEL, Check, Ocf, Resource
 from hacore.frozen import Frozen
 from hacore.host.threads import in_thread
 from halrm.agents.base import RUNNING, STOPPED, BaseAgent, run_of, unknown
@@ -61,11 +61,12 @@ class OcfAgent(BaseAgent):
         with contextlib.suppress(OSError):
             os.makedirs("/run/resource-agents", exist_ok=True)
 
-    async def probe(self, resource: Resource) -> ProbeResult:
+    async def probe(self, resource: Resource, *, recurring: bool = True) -> ProbeResult:
         if job := self._jobs.unfinished(resource.name):
             return ProbeResult(Presence.BROKEN, f"an earlier {job.action} has not finished")
         self._stops.forget_outcome(resource.name)  # What is found now counts, and not how an old stop has ended.
-        result = await self._monitor(resource) if await _installed(resource) else self._without_agent(resource)
+        installed = await _installed(resource)
+        result = await self._monitor(resource, recurring) if installed else self._without_agent(resource)
         if result.presence is not Presence.RUNNING and (left := await self._left_behind(resource)):
             return ProbeResult(Presence.BROKEN, left)
         return result
@@ -142,13 +143,20 @@ class OcfAgent(BaseAgent):
     async def _probe_in_time(self, resource: Resource) -> ProbeResult:
         try:
             async with self._slots, asyncio.timeout(_timing(resource).timeout):
-                return await self.probe(resource)
+                return await self.probe(resource, recurring=False)
         except Exception as error:
             return unknown(error)
 
-    async def _monitor(self, resource: Resource) -> ProbeResult:
+    async def _monitor(self, resource: Resource, recurring: bool) -> ProbeResult:
         history, stops = self._history(resource), self._confirmed[resource.name]
-        outcome = await self._ask(resource, "monitor", _timing(resource).interval if history is SinceStop.RAN else 0)
+        interval = _timing(resource).interval if history is SinceStop.RAN else 0
+        level = run_of(resource, Ocf).params.get(CHECK_LEVEL, "") if recurring and interval else ""
+        outcome = await self._ask(resource, "monitor", interval, level)
+        if level and outcome.status == OcfExit.NOT_RUNNING:
+            # Some agents, such as proftpd, give this answer for a service that runs but fails the deeper test.
+            outcome = await self._ask(resource, "monitor", interval)
+            if outcome.status in ACTIVE:
+                return ProbeResult(Presence.BROKEN, f"it runs, but fails its monitor at {CHECK_LEVEL} {level}")
         if outcome.status in ACTIVE and stops == self._confirmed[resource.name]:
             self.context.output(resource.name).follow()
             if history is not SinceStop.RAN:
@@ -204,8 +212,9 @@ class OcfAgent(BaseAgent):
     async def _invalid(self, resource: Resource) -> bool:
         return (await self._ask(resource, "validate-all")).status in MISCONFIGURED
 
-    async def _ask(self, resource: Resource, action: str, interval: float = 0.0) -> CommandResult:
-        return await run(Program(_command(resource, action), self._env(resource, _timing(resource).timeout, interval)))
+    async def _ask(self, resource: Resource, action: str, interval: float = 0.0, level: str = "") -> CommandResult:
+        env = self._env(resource, _timing(resource).timeout, interval) | ({CHECK_LEVEL: level} if level else {})
+        return await run(Program(_command(resource, action), env))
 
     async def _run_start(self, resource: Resource, token: int) -> CommandResult:
         def record(job: Job) -> None:

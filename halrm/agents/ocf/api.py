@@ -4,7 +4,7 @@ import os
 import re
 from enum import IntEnum
 
-from hacore.config.model import Ocf
+from hacore.config.model import CHECK_LEVEL, Ocf
 from hacore.config.replicas import configured_name
 from halrm.agents.linux.command import CommandResult
 from halrm.agents.linux.pidfd import ending_of
@@ -54,7 +54,7 @@ def installed(agent: str) -> bool:
 def environment(name: str, how: Ocf, timeout: float, interval: float = 0.0) -> dict[str, str]:
     """Returns the variables that an agent is called with. An agent takes a monitor with no interval for a probe."""
     provider, _, kind = how.agent.partition(":")
-    return {f"OCF_RESKEY_{key}": value for key, value in how.params.items()} | {
+    return {f"OCF_RESKEY_{key}": value for key, value in how.params.items() if key != CHECK_LEVEL} | {
         # Agents in Perl log every step unless this is 0.
         "HA_debug": os.environ.get("HA_debug", "0"),  # noqa: SIM112
         "OCF_ROOT": root(),

@@ -44,16 +44,17 @@ class OcfReplicaAgent(OcfAgent):
         self._instances: dict[str, Instance] = defaultdict(Instance)
         self._listeners = Listeners()
 
-    async def probe(self, resource: Resource) -> ProbeResult:
+    async def probe(self, resource: Resource, *, recurring: bool = True) -> ProbeResult:
         if (replica := self._replica(resource)) is None:
-            return await super().probe(resource)
+            return await super().probe(resource, recurring=recurring)
+        recurring = recurring and not isinstance(resource.run, Role)  # The deeper test is the replica's to make.
         instance = self._instances[replica.name]
         sight = instance.news.pop(resource.name, None)
         while sight is None:
             if instance.busy and instance.last is not None:
                 sight = instance.last
             else:
-                sight = await instance.between_actions(lambda: self._look(replica))
+                sight = await instance.between_actions(lambda: self._look(replica, recurring))
         return self._view(resource, replica, sight)
 
     async def probe_many(self, resources: Sequence[Resource]) -> dict[str, ProbeResult]:
@@ -165,16 +166,16 @@ class OcfReplicaAgent(OcfAgent):
             finally:
                 instance.operation = None
 
-    async def _look(self, replica: Resource) -> Sight:
+    async def _look(self, replica: Resource, recurring: bool) -> Sight:
         await self.listens(replica)
         if (job := self._jobs.unfinished(replica.name)) and job.action not in ("start", "stop"):
             await self._end_job(replica)  # It was cut short, or is an earlier daemon's, and is no fault of the replica.
-        return self._publish(replica, await self._sight(replica))
+        return self._publish(replica, await self._sight(replica, recurring))
 
-    async def _sight(self, replica: Resource) -> Sight:
+    async def _sight(self, replica: Resource, recurring: bool = False) -> Sight:
         instance = self._instances[replica.name]
         instance.answer = None
-        result = await super().probe(replica)
+        result = await super().probe(replica, recurring=recurring)
         return Sight(result, instance.answer)
 
     async def _glance(self, replica: Resource) -> None:
@@ -267,8 +268,8 @@ class OcfReplicaAgent(OcfAgent):
         except AgentError as error:
             return CommandResult(OcfExit.NOT_INSTALLED, "", str(error))
 
-    async def _ask(self, resource: Resource, action: str, interval: float = 0.0) -> CommandResult:
-        outcome = await super()._ask(resource, action, interval)
+    async def _ask(self, resource: Resource, action: str, interval: float = 0.0, level: str = "") -> CommandResult:
+        outcome = await super()._ask(resource, action, interval, level)
         if action == "monitor" and resource.name in self._instances:
             self._instances[resource.name].answer = outcome.status
         return outcome

@@ -7,7 +7,7 @@ from glob import glob
 from pathlib import Path
 from typing import NamedTuple
 
-from hacore.config.model import Ocf, Resource
+from hacore.config.model import CHECK_LEVEL, Ocf, Resource
 from hacore.host.threads import in_thread
 from halrm.agents.base import run_of
 from halrm.agents.ocf import api
@@ -20,12 +20,15 @@ _PACEMAKERS_TOOLS = re.compile(
     rb"^[^#\n]*?(\bcrm_(?:failcount|ticket|simulate)|\bcibadmin(?!\.)|/usr/sbin/(?:attrd_updater|crm_\w+))\b",
     re.MULTILINE,
 )
-_OF_THE_SHELL_LIBRARY = ("trace_ra", "trace_dir", "trace_file")
+_OF_EVERY_AGENT = (CHECK_LEVEL, "trace_ra", "trace_dir", "trace_file")
+# An agent may read a parameter that it does not list, such as the old name of one.
+_PARAMETERS_READ = re.compile(rb"\$\{?OCF_RESKEY_(\w+)\b(?<!_default)")
 
 
 class AgentMetadata(NamedTuple):
     own: Metadata
     pacemaker_tool: str
+    accepted: set[str]  # These parameters are no mistake.
 
 
 async def validate(resources: Sequence[Resource]) -> list[Remark]:
@@ -55,14 +58,16 @@ async def _describe(agent: str) -> AgentMetadata | tuple[str, str]:
         own = await describe(agent)
     except AgentError as error:
         return f"{agent} does not describe itself, so its parameters were not checked ({error})", ""
-    tool = _PACEMAKERS_TOOLS.search(await in_thread(Path(path).read_bytes))
-    return AgentMetadata(own, tool[1].decode() if tool else "")
+    source = await in_thread(Path(path).read_bytes)
+    tool, read = _PACEMAKERS_TOOLS.search(source), map(bytes.decode, _PARAMETERS_READ.findall(source))
+    return AgentMetadata(own, tool[1].decode() if tool else "", {*own.parameters, *read, *_OF_EVERY_AGENT})
 
 
 def _compare(name: str, how: Ocf, agent: AgentMetadata) -> Iterator[Remark]:
     for key in how.params:
-        if key not in agent.own.parameters and key not in _OF_THE_SHELL_LIBRARY:
-            fix = suggest(key, agent.own.parameters, f"it has {', '.join(agent.own.parameters) or 'none'}")
+        if key not in agent.accepted:
+            listed = agent.own.parameters
+            fix = suggest(key, [*listed, CHECK_LEVEL], f"it has {', '.join(listed) or 'none'}")
             yield Remark(name, f"params.{key}", f"{how.agent} has no such parameter", fix, error=True)
     for key in agent.own.required:
         if key not in how.params:

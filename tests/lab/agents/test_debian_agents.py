@@ -1,6 +1,7 @@
 """Agents from Debian's resource-agents."""
 
 import os
+import tempfile
 
 import pytest
 
@@ -26,6 +27,34 @@ async def test_they_start_and_stop(wired, tmp_path):
         assert (await agent.probe(web)).presence is Presence.RUNNING
         await agent.stop(web)
         assert not is_there()
+
+
+@pytest.mark.parametrize(
+    ("level", "kind", "fault", "reason"),
+    [
+        ("10", "ramfs", "rm {device}", "Failed to read device"),
+        ("20", "tmpfs", "mount -o remount,ro {directory}", "Failed to write status file"),
+    ],
+)
+async def test_a_deeper_monitor_finds_a_bad_disk_that_is_still_mounted(wired, tmp_path, level, kind, fault, reason):
+    agent, sh = wired()
+    # The lab has no disk of its own, so a file stands in. Reading it past the cache needs a folder that is on a disk.
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        mount = {"device": f"{folder}/disk", "directory": str(tmp_path / "data"), "fstype": kind}
+        sh("truncate -s 4k {device}; mkdir {directory}; mount -t {fstype} {device} {directory}".format(**mount))
+        files = resource(Ocf("heartbeat:Filesystem", mount | {"OCF_CHECK_LEVEL": level}))
+        assert not any(remark.error for remark in await validate_all([files]))
+        await agent.start(files, 1)
+        assert (await agent.probe_many({"web": files}))["web"].presence is Presence.RUNNING
+        assert os.listdir(tmp_path / "data") == []
+        assert (await agent.probe(files)).presence is Presence.RUNNING
+
+        sh(fault.format(**mount))
+        assert (await agent.probe_many({"web": files}))["web"].presence is Presence.RUNNING
+        found = await agent.probe(files)
+        assert (found.presence, reason in found.detail) == (Presence.BROKEN, True)
+        await agent.stop(files)
+        assert not (tmp_path / "data").is_mount()
 
 
 async def test_a_misconfigured_one_says_why_and_still_stops(wired):

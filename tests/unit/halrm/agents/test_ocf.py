@@ -63,6 +63,34 @@ async def test_only_the_first_monitor_is_a_probe(agent, tmp_path):
     assert (tmp_path / "intervals").read_text().split() == ["0", "10000"]
 
 
+async def test_only_the_recurring_monitor_gets_the_check_level(agent, script, tmp_path):
+    note = 'echo "$1$OCF_CHECK_LEVEL$OCF_RESKEY_OCF_CHECK_LEVEL" >> story\ncase'
+    script.write_text(AGENT.replace("case", note))
+    web = scripted(OCF_CHECK_LEVEL="10", monitor="test -e up", stop="rm up || exit 1")
+    await agent.probe(web)
+    await agent.start(web, 1)
+    await agent.probe(web)
+    await agent.probe_many({"web": web})  # as while it is ignored
+    (tmp_path / "up").unlink()
+    await agent.probe_many({"web": web})
+    (tmp_path / "up").touch()
+    await agent.stop(web)
+    with pytest.raises(AgentError):
+        await agent.stop(web)
+    before = ["monitor", "validate-all", "start"]
+    after = ["monitor", "monitor", "stop", "stop", "monitor", "validate-all"]
+    assert (tmp_path / "story").read_text().split() == [*before, "monitor10", *after]
+
+
+async def test_what_only_a_deeper_monitor_calls_stopped_needs_a_stop(agent, tmp_path):
+    web = scripted(OCF_CHECK_LEVEL="10", monitor='test -e up -a -z "$OCF_CHECK_LEVEL" || exit 7')
+    await agent.start(web, 1)
+    found = await agent.probe(web)
+    assert found == ProbeResult(Presence.BROKEN, "it runs, but fails its monitor at OCF_CHECK_LEVEL 10")
+    (tmp_path / "up").unlink()
+    assert (await agent.probe(web)).presence is Presence.STOPPED
+
+
 async def test_the_exit_reason_is_given(agent):
     with pytest.raises(AgentError, match=r"^test:Script start exited with status 1 \(failed\): no disk$"):
         await agent.start(scripted(start="echo ocf-exit-reason:no disk >&2; echo noise >&2; exit 1"), 1)
@@ -189,6 +217,14 @@ def test_the_next_daemon_spares_what_a_finished_start_left(daemon, pids, tmp_pat
     assert alive(server)
     assert agent.probe(web) == ProbeResult(Presence.RUNNING)
     assert wait_until(agent.events, "its output")[0].text == "web: done"
+
+
+async def test_parameters_that_an_agent_takes_without_listing_them(script):
+    script.write_text(f"{AGENT}: $OCF_RESKEY_stop_default\n")
+    assert await validate_all([scripted(start="x", monitor="x", OCF_CHECK_LEVEL="10", trace_ra="1")]) == []
+    remarks = await validate_all([scripted(start="x", stop_default="x", monito="x", OCF_CHECKLEVEL="10")])
+    assert [remark.error for remark in remarks] == [True] * 3
+    assert remarks[2].fix == "did you mean 'OCF_CHECK_LEVEL'?"
 
 
 async def test_parameters_are_vetted():

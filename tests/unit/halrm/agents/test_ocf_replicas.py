@@ -97,6 +97,20 @@ async def test_the_role_and_the_replica_are_one_instance(primary, script):
     assert script.told("monitor")["interval"] == "10000"
 
 
+async def test_only_a_replicas_recurring_monitor_gets_the_check_level(agent, script):
+    deep = replace(DB, run=Ocf("test:Script", {"OCF_CHECK_LEVEL": "20"}))
+    replica, role = replica_of(deep, "node1"), role_of(deep)
+    script.write("on-monitor", '[ -z "$OCF_CHECK_LEVEL" ] || { echo deep >> story; exit 1; }')
+    await agent.start(replica, 1)
+    await agent.start(role, 2)
+    assert (await agent.probe(role)).presence is Presence.RUNNING
+    assert (await agent.probe(replica)).presence is Presence.BROKEN
+    await agent.stop(role)
+    await agent.probe_many({each.name: each for each in (replica, role)})
+    await agent.stop(replica)
+    assert script.actions() == ["start", "promote", "deep", "demote", "stop"]
+
+
 async def test_an_agent_is_told_not_to_log_every_step(primary, script):
     assert script.told("promote")["HA_debug"] == "0"
 
