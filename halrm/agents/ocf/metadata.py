@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from typing import NamedTuple
 from xml.etree import ElementTree
 
@@ -13,12 +14,23 @@ from halrm.agents.ocf import api
 from halrm.seams import AgentError
 
 _WAIT = 10.0
+_TIME = re.compile(r"\s*([0-9]{1,9})\s*([a-z]*)\s*")
+_SECONDS = {"": 1, "s": 1, "sec": 1, "ms": 0.001, "msec": 0.001, "m": 60, "min": 60, "h": 3600, "hr": 3600}
+
+
+class Advice(NamedTuple):
+    """The least time that an agent would like to have for an action."""
+
+    action: str
+    depth: str  # A monitor's check level.
+    timeout: float
 
 
 class Metadata(NamedTuple):
     parameters: list[str]
     required: list[str]
     actions: list[str]
+    advice: list[Advice]
 
 
 async def describe(agent: str) -> Metadata:
@@ -32,7 +44,15 @@ async def describe(agent: str) -> Metadata:
         [each.get("name", "") for each in parameters],
         [each.get("name", "") for each in parameters if _is_required(each)],
         [each.get("name", "") for each in root.findall("actions/action")],
+        [advice for each in root.findall("actions/action") if (advice := _advice(each))],
     )
+
+
+def _advice(action: ElementTree.Element) -> Advice | None:
+    time = _TIME.fullmatch(action.get("timeout", "").lower())
+    if time is None or time[2] not in _SECONDS:
+        return None
+    return Advice(action.get("name", ""), action.get("depth", "0"), int(time[1]) * _SECONDS[time[2]])
 
 
 def _is_required(parameter: ElementTree.Element) -> bool:

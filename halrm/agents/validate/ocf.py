@@ -12,6 +12,7 @@ from hacore.host.threads import in_thread
 from halrm.agents.base import run_of
 from halrm.agents.ocf import api
 from halrm.agents.ocf.metadata import Metadata, describe
+from halrm.agents.validate.ocf_timeouts import too_short
 from halrm.agents.validate.remark import Remark, suggest
 from halrm.seams import AgentError
 
@@ -40,6 +41,7 @@ async def validate(resources: Sequence[Resource]) -> list[Remark]:
             described[how.agent] = await _describe(how.agent)
         if isinstance(description := described[how.agent], AgentMetadata):
             remarks += _compare(resource.name, how, description)
+            remarks += too_short(resource, description.own.advice)
             if resource.primary is not None and resource.primary.by_agent and "promote" not in description.own.actions:
                 fix = "remove `primary`, or give it the commands promote, demote and is_primary"
                 remarks.append(Remark(resource.name, "primary", f"{how.agent} has no promote action", fix, error=True))
