@@ -1,20 +1,27 @@
 """Guests on a real libvirt: odd names, pauses, tokens, and a libvirtd that fails during a migration."""
 
 import bisect
+import json
 import uuid
 
 import pytest
 
 from hacore.config.model import Vm
-from halrm.seams import AgentError, Presence
+from hacore.config.reader import parse
+from halrm.seams import AgentError, Presence, ProbeResult
 from tests.lab.agent import resource
 from tests.system.guests import DESTINATION_URI, define_guest, domain_xml, enable_libvirt, running_guests
+from tests.system.image import add_packages
 from tests.system.nspawn import Lab, wait_for
 from tests.system.test_agent_host import STAND_IN, presence, restart_agent
 
 # libvirt calls this at each step in the life of a guest, with the guest's definition on stdin.
 HOOK = '#!/bin/sh\ncat > "/run/hook-$1-$2"\n'
 FW_CFG = "name=opt/hacrm/HA_TOKEN,string="
+# QEMU lets go of its disk at the end of a dump. This takes the byte that stands for writing, so the resume fails.
+TAKE_DISK = (
+    "import fcntl, time; disk = open('/run/disk', 'r+'); fcntl.lockf(disk, fcntl.LOCK_EX, 1, 101); time.sleep(300)"
+)
 
 
 @pytest.fixture(scope="module")
@@ -96,6 +103,76 @@ def test_a_stop_resumes_only_a_guest_that_the_node_has_held_since_it_ran(host, a
     wait_for(lambda: host.out("virsh domstate paused") == "running", "the guest to be resumed")
     host.run("virsh destroy paused")  # as its system would power off
     stop()
+
+
+def with_devices(name, devices):
+    return domain_xml(name).replace("</domain>", f"<devices>{devices}</devices></domain>")
+
+
+def test_a_guest_whose_resume_has_failed_is_broken_until_it_is_stopped(host, agent):
+    disk = '<disk type="file"><driver type="raw"/><source file="/run/disk"/><target dev="vda"/></disk>'
+    stuck = guest("stuck", with_devices("stuck", disk))
+    host.run("truncate -s 1M /run/disk")
+    agent.start(stuck, 1)
+    host.run(["systemd-run", "--unit=take-disk", "python3", "-c", TAKE_DISK])
+    wait_for(lambda: host.out("virsh dump stuck /run/dump >&2 || true; virsh domstate stuck") == "paused", "the fault")
+    found = agent.probe(stuck)
+    assert found.presence is Presence.BROKEN
+    assert "left paused after a dump" in found.detail or "failed resume" in found.detail  # The latter is from 9.2 on.
+    assert stuck.name in agent.probe_many({stuck.name: stuck})
+    agent.stop(stuck)
+    assert "stuck" not in running_guests(host)
+    host.run("systemctl stop take-disk")
+
+
+def test_a_long_dump_is_no_failure_and_a_pause_that_qemu_has_made_is(host, agent):
+    slow = guest("slow", domain_xml("slow"))
+    agent.start(slow, 1)
+    host.run("mkfifo /run/pipe; systemd-run --unit=stall sh -c 'exec sleep 300 <> /run/pipe'")
+    host.run("systemd-run --unit=dump virsh dump slow /run/pipe")
+    wait_for(lambda: host.out("virsh domstate --reason slow") == "paused (dumping)", "the dump")
+    assert presence(agent, slow) is Presence.RUNNING
+    assert host.out("virsh domstate slow") == "paused"
+    host.run("systemd-run --unit=drain dd if=/run/pipe of=/dev/null")
+    wait_for(lambda: host.out("virsh domstate slow") == "running", "the dump to end")
+    host.run("systemctl stop stall")
+
+    host.run("virsh qemu-monitor-command --hmp slow stop")  # libvirt sees the same after an internal error.
+    wait_for(lambda: host.out("virsh domstate --reason slow") == "paused (unknown)", "the pause")
+    assert agent.probe(slow) == ProbeResult(
+        Presence.BROKEN, "the guest was left paused by QEMU, and nothing resumes it"
+    )
+    agent.start(slow, 2)
+    assert host.out("virsh domstate slow") == "running"
+    agent.kill(slow)
+
+
+def test_a_tpm_is_warned_of_exactly_where_its_state_is_lost(host, agent):
+    add_packages([host], "swtpm", "swtpm-tools")
+
+    def state_is_kept(each):
+        agent.start(each, 1)
+        host.run(f"touch /var/lib/libvirt/swtpm/$(virsh domuuid {each.run.domain})/tpm2/mark")
+        agent.kill(each)
+        agent.start(each, 2)
+        kept = host.ok(f"test -e /var/lib/libvirt/swtpm/$(virsh domuuid {each.run.domain})/tpm2/mark")
+        agent.kill(each)
+        return kept
+
+    def xml(name, attribute=""):
+        return with_devices(name, f'<tpm model="tpm-tis"><backend type="emulator" version="2.0" {attribute}/></tpm>')
+
+    keep = 'persistent_state="yes"'
+    nameless = xml("nameless", keep).replace(f"<uuid>{uuid_of('nameless')}</uuid>", "")
+    for name, text, kept in [
+        ("lost", xml("lost"), False),
+        ("nameless", nameless, False),
+        ("kept", xml("kept", keep), True),
+    ]:
+        config = f'[resources.guest]\ntype = "vm"\ndomain = "{name}"\nxml = {json.dumps(text)}'
+        assert (state_is_kept(guest(name, text)), not parse({"cluster.toml": config}).warnings) == (kept, kept)
+    host.run("virsh define /dev/stdin", input=xml("defined"))
+    assert state_is_kept(guest("defined"))
 
 
 @pytest.mark.parametrize("defined", [True, False])

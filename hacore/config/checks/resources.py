@@ -125,3 +125,7 @@ def _check_vm(vm: Vm, path: Path, found: Findings) -> None:
     if defined != vm.domain:
         message = f"the XML defines {show(defined)}, and domain is {show(vm.domain)}"
         found.error((*path, "xml"), message, "make <name> the same as domain")
+    if vm.xml:
+        from hacore.config.checks.transient import check_transient  # Most configs need no XML parser.
+
+        check_transient(vm.xml, (*path, "xml"), found)

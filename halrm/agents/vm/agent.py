@@ -36,6 +36,7 @@ from halrm.seams import AgentError, Presence, ProbeResult
 
 _POLL = 0.5
 _ASK_AGAIN = 10  # The request to shut down is repeated after this many polls, since a booting guest misses it.
+_LOOKS, _BETWEEN_LOOKS = 6, 0.25  # So many looks must agree that nothing will end a pause.
 _WAKE = {"paused": "resume", "suspended": "dompmwakeup"}
 _ABOUT_FW_CFG = re.compile(r"fw_?cfg")
 
@@ -66,6 +67,8 @@ class VmAgent(BaseAgent):
             self._wakeable.add(resource.name)
         if result == RUNNING and resource.uid + resource.name not in self._ours:
             await self._stamp(resource)
+        if result == RUNNING and domain and domain.passing and await self._stays_paused(resource, domain):
+            return ProbeResult(Presence.BROKEN, f"the guest was left paused {domain.passing}, and nothing resumes it")
         return result
 
     async def probe_many(self, resources: Sequence[Resource]) -> dict[str, ProbeResult]:
@@ -214,6 +217,26 @@ class VmAgent(BaseAgent):
             if not same:
                 return ProbeResult(Presence.UNFIT, f"a domain {how.domain} that is not the cluster's is defined here")
         return ProbeResult(Presence.STOPPED, f"the guest {domain.reason}" if domain.reason else "")
+
+    async def _stays_paused(self, resource: Resource, domain: Domain) -> bool:
+        """Tells whether the guest is paused with no job under way, however long a snapshot or a dump may take.
+
+        The two are separate questions, so a single look could fall between one snapshot and the next.
+        """
+        with contextlib.suppress(AgentError):  # A libvirt that does not answer may well be at work on it.
+            for _ in range(_LOOKS):
+                now = (await self._virsh(resource).domains.fresh()).get(run_of(resource, Vm).domain)
+                if now != domain or not await self._is_idle(resource):
+                    return False
+                await asyncio.sleep(_BETWEEN_LOOKS)
+            return True
+        return False
+
+    async def _is_idle(self, resource: Resource) -> bool:
+        """`domcontrol` overlooks a job in the background, and `domjobinfo` would wait for one that occupies QEMU."""
+        if (await self._ask(resource, "domcontrol")).strip() != "ok":
+            return False
+        return (await self._ask(resource, "domjobinfo")).split()[:3] == ["Job", "type:", "None"]
 
     async def _verdict(self, resource: Resource) -> tuple[Ownership, str]:
         """Returns whose the domain is. It also names the owner, if that is someone else who exists."""
