@@ -17,6 +17,7 @@ from hacore.records.nodes import Use
 T = TypeVar("T")
 
 LOOKUP_WAIT = 1.0
+BOOT_ID = "/proc/sys/kernel/random/boot_id"
 
 
 class LinuxMachine:
@@ -71,5 +72,10 @@ class LinuxMachine:
 
 @cache
 def boot_id() -> str:
-    with open("/proc/sys/kernel/random/boot_id") as file:
+    """Returns the boot id as process 1 sees it, so that all of a host's daemons agree.
+
+    A unit's sandbox may mount a new /proc, which hides a container's own id. Only root may look past that.
+    """
+    as_init_sees_it = f"/proc/1/root{BOOT_ID}"
+    with open(as_init_sees_it if os.access(as_init_sees_it, os.R_OK) else BOOT_ID) as file:
         return file.read().strip()

@@ -109,6 +109,17 @@ def test_systemctl_status_says_what_each_daemon_does(cluster):
     wait_for(lambda: len({line(host, "hacrm") for host in cluster.nodes}) > 1, "the managers' lines to differ")
 
 
+def test_the_manager_can_tell_from_its_sandbox_what_runs_on_its_host(cluster):
+    """It must read the same boot id as halrm. A container has one of its own, which a fresh /proc would hide."""
+    owner = site(cluster)
+    owner.run("cat >> /etc/hacrm/node.toml", input='[http]\nlisten = "127.0.0.1:9410"\n')
+    ask = "curl -s http://127.0.0.1:9410/v1/resources/web/local"
+    for operators_own in ("ProtectKernelTunables=yes", ""):
+        owner.write("/run/systemd/system/hacrm.service.d/more.conf", f"[Service]\n{operators_own}\n")
+        owner.run("systemctl daemon-reload; systemctl restart hacrm")
+        assert wait_for(lambda: owner.out(ask, check=False), "an answer") == "it runs here"
+
+
 def test_reload_applies_the_config_and_fails_if_it_is_invalid(cluster):
     host = cluster.lab["node1"]
     config = host.run("cat /etc/hacrm/cluster.toml").stdout + JOB
