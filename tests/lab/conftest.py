@@ -34,7 +34,8 @@ def lab(tmp_path):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_pyfunc_call(pyfuncitem):
-    if "lab" not in pyfuncitem.fixturenames or isolation.inside():
+    # Some system tests give this name to a set of nspawn hosts, which has walls of its own and is no function.
+    if not callable(pyfuncitem.funcargs.get("lab")) or isolation.inside():
         return None
     assert isolation.MARK not in os.environ, "the lab's walls did not go up"
     options = ["-q", "-s", "--tb=short", "-p", "no:cacheprovider", "-p", "pytest_asyncio.plugin"]
