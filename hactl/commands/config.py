@@ -75,7 +75,7 @@ async def _validate(host: Host, change: Change, force: bool, resources: Sequence
     from halrm.agents.validate import validate_all
 
     remarks = await validate_all(resources, _offered(host, change.state, resources))
-    state, doubted = change.state, {each.resource for each in remarks if not (each.error or force)}
+    state, doubted = change.state, {each.resource for each in remarks if not (each.error or each.advice or force)}
     doubted &= {configured_name(name) for name, record in state.resources.items() if record.status.node}
     running = {name: resource for name, resource in state.config.resources.items() if name in doubted}
     known = {(each.resource, each.key) for each in await validate_all(running.values(), state.catalog)}
@@ -83,7 +83,7 @@ async def _validate(host: Host, change: Change, force: bool, resources: Sequence
     for each in remarks:
         if each.error:
             errors.append(each)
-        elif each.resource in running and (each.resource, each.key) not in known:
+        elif each.resource in running and not each.advice and (each.resource, each.key) not in known:
             text = f"{each.text}, and {each.resource} would be stopped for this change (--force goes ahead)"
             errors.append(replace(each, text=text))
         else:

@@ -12,10 +12,12 @@ from hacore.cluster.status import RESET_COMMAND, resource_status
 from hacore.config.checks.fences import FIX, known_flaw
 from hacore.config.model import Role, Wanted
 from hacore.config.node import NodeConfig
+from hacore.config.replicas import configured_name
 from hacore.host import privacy
 from hacrm.fencing.agent import ASK_METADATA, parse_metadata
 from hacrm.fencing.seams import FenceError
 from hactl.commands.doctor.finding import CheckResult, fine, problem, warning
+from hactl.wording import listed
 from halrm.agents.validate import validate_all
 
 EXPIRY_NOTICE = timedelta(days=30)
@@ -102,9 +104,15 @@ async def resources(config: NodeConfig, state: State) -> list[CheckResult]:
         if not isinstance(each.run, Role) and resource_status(state, name).wanted is not Wanted.IGNORED
     ]
     remarks = await validate_all((each for each in managed if each.name not in unfit), own)
-    if managed and not remarks:
-        return [fine("No resource is wrongly set up on this host, or also starts at boot.")]
-    return [problem(f"{each.resource}: {each.text}", each.fix or "Correct its config.") for each in remarks]
+    faults = [each for each in remarks if not each.advice]
+    results = [problem(f"{each.resource}: {each.text}", each.fix or "Correct its config.") for each in faults]
+    if managed and not faults:
+        results.append(fine("No resource is wrongly set up on this host, or also starts at boot."))
+    advised: dict[tuple[str, str], list[str]] = {}  # All instances of a group get the same advice.
+    for each in remarks:
+        if each.advice:
+            advised.setdefault((each.text, each.fix.capitalize()), []).append(configured_name(each.resource))
+    return results + [warning(f"{listed(names, 3)}: {text}", fix) for (text, fix), names in advised.items()]
 
 
 def virtual_host(config: NodeConfig, state: State) -> Iterator[CheckResult]:

@@ -1,5 +1,6 @@
 """Agents from Debian's resource-agents."""
 
+import json
 import os
 import tempfile
 
@@ -9,6 +10,7 @@ from hacore.config.model import Ocf
 from halrm.agents.validate import validate_all
 from halrm.seams import AgentError, Presence
 from tests.lab.agent import resource
+from tests.lab.host import wait_until
 
 
 async def test_they_start_and_stop(wired, tmp_path):
@@ -20,7 +22,8 @@ async def test_they_start_and_stop(wired, tmp_path):
         (Ocf("heartbeat:Filesystem", mount), (tmp_path / "data").is_mount),
     ]:
         web = resource(how)
-        assert await validate_all([web]) == []
+        advised = ['write check.timeout = "40s"'] if how.agent == "heartbeat:Filesystem" else []
+        assert [remark.fix for remark in await validate_all([web])] == advised
         assert await agent.probe_many({"web": web}) == {}
         await agent.start(web, 1)
         assert is_there()
@@ -74,8 +77,31 @@ async def test_a_misconfigured_one_says_why_and_still_stops(wired):
 
     typo, pgsql = Ocf("heartbeat:IPaddr2", {"ip": "192.0.2.10", "cidr_netmsk": "24"}), Ocf("heartbeat:pgsql")
     rabbit = Ocf("heartbeat:rabbitmq-cluster")
-    first, second = await validate_all(
-        [resource(typo, name="a"), resource(pgsql, name="b"), resource(rabbit, name="c")]
-    )
+    remarks = await validate_all([resource(typo, name="a"), resource(pgsql, name="b"), resource(rabbit, name="c")])
+    first, second = (remark for remark in remarks if not remark.advice)
     assert (first.fix, first.error) == ("did you mean 'cidr_netmask'?", True)
     assert "rabbitmq-cluster calls Pacemaker's cibadmin" in second.text
+
+
+def test_advice_on_timeouts_holds_up_no_change_and_ends_when_it_is_followed(lab):
+    lab = lab(1, 1)
+    (host,) = lab.hosts
+    data = '[resources.data]\ntype = "ocf"\n'
+    lab.start(f'{data}agent = "heartbeat:Dummy"\n')
+    wait_until(lambda: lab.status()["resources"].get("data", {}).get("state") == "started", "the start")
+
+    def apply(text):
+        lab.write_config(text)
+        return json.loads(host.hactl("apply", "--json"))["warnings"]
+
+    def doctor():
+        findings = json.loads(host.hactl("doctor", "--json", status=None))["findings"]
+        return {each["severity"]: each["fix"] for each in findings if each["check"] == "this-host"}
+
+    data += 'agent = "heartbeat:Filesystem"\n'
+    data += 'params = { device = "tmpfs", directory = "/run/data", fstype = "tmpfs", OCF_CHECK_LEVEL = 20 }\n'
+    (warning,) = apply(data)
+    assert 'heartbeat:Filesystem advises more time than the default; write check.timeout = "40s"' in warning
+    wait_until(lambda: host.run("ls", "/run/data/.Filesystem_status").stdout.startswith("data"), "the deeper monitor")
+    assert doctor() == {"ok": "", "warning": 'Write check.timeout = "40s".'}
+    assert (apply(f'{data}check.timeout = "40s"\n'), doctor()) == ([], {"ok": ""})
