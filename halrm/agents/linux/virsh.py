@@ -24,10 +24,9 @@ _PAUSES = {
     13: "failed migration",
     14: "failed resume",
 }
-_OWN_PAUSES = (1, 7)  # The operator has paused the guest, or has gone back to a snapshot in which it was paused.
 # libvirt ends these pauses by itself, unless that fails. Before 9.2, it then leaves the reason as it was.
-_PASSING_PAUSES = {3: "after a save", 4: "after a dump", 8: "in its shutdown", 9: "after a snapshot"}
-_UNEXPLAINED = "by QEMU"  # It does so after an internal error, for which libvirt has no reason.
+# It has no reason (0) for QEMU's pause after an internal error. A pause in neither table may be the operator's.
+_PASSING_PAUSES = {0: "by QEMU", 3: "after a save", 4: "after a dump", 8: "in its shutdown", 9: "after a snapshot"}
 _ENDINGS = {1: "shut down", 2: "was destroyed", 3: "crashed", 4: "migrated away", 5: "was saved", 6: "failed"}
 _ANSWER_WAIT = 15.0  # This is less than a monitor has by default, so that its report names the cause.
 
@@ -130,6 +129,6 @@ def failure(verb: str, outcome: CommandResult) -> AgentError:
 
 def _domain(number: int, reason: int) -> Domain:
     state = _STATES[number]
-    if state == "paused" and reason not in (*_PAUSES, *_OWN_PAUSES):
-        return Domain(state, "", _PASSING_PAUSES.get(reason, _UNEXPLAINED))
+    if state == "paused" and reason in _PASSING_PAUSES:
+        return Domain(state, "", _PASSING_PAUSES[reason])
     return Domain(state, {"paused": _PAUSES, "shut off": _ENDINGS}.get(state, {}).get(reason, ""))

@@ -213,7 +213,9 @@ class OcfAgent(BaseAgent):
         return (await self._ask(resource, "validate-all")).status in MISCONFIGURED
 
     async def _ask(self, resource: Resource, action: str, interval: float = 0.0, level: str = "") -> CommandResult:
-        env = self._env(resource, _timing(resource).timeout, interval) | ({CHECK_LEVEL: level} if level else {})
+        env = self._env(resource, _timing(resource).timeout, interval)
+        if level:  # The first release passed it only under the second name, so an agent may rely on that.
+            env |= {CHECK_LEVEL: level, f"OCF_RESKEY_{CHECK_LEVEL}": level}
         return await run(Program(_command(resource, action), env))
 
     async def _run_start(self, resource: Resource, token: int) -> CommandResult:

@@ -79,7 +79,13 @@ async def test_only_the_recurring_monitor_gets_the_check_level(agent, script, tm
         await agent.stop(web)
     before = ["monitor", "validate-all", "start"]
     after = ["monitor", "monitor", "stop", "stop", "monitor", "validate-all"]
-    assert (tmp_path / "story").read_text().split() == [*before, "monitor10", *after]
+    assert (tmp_path / "story").read_text().split() == [*before, "monitor1010", *after]
+
+
+async def test_an_agent_may_read_the_check_level_as_any_other_parameter(agent):
+    web = scripted(OCF_CHECK_LEVEL="10", monitor='test "$OCF_RESKEY_OCF_CHECK_LEVEL" != 10 || exit 1')
+    await agent.start(web, 1)
+    assert (await agent.probe(web)).presence is Presence.BROKEN
 
 
 async def test_what_only_a_deeper_monitor_calls_stopped_needs_a_stop(agent, tmp_path):

@@ -54,3 +54,8 @@ async def test_a_guest_that_nothing_resumes_has_failed_and_is_still_there(agent,
 async def test_any_other_pause_is_no_failure(agent, libvirt, reasons, work):
     libvirt(reasons, work)
     assert (await agent.probe(DB)).presence is Presence.RUNNING
+
+
+async def test_a_reason_that_only_a_later_libvirt_knows_is_no_failure(agent, libvirt):
+    libvirt([15], IDLE)
+    assert (await agent.probe(DB)).presence is Presence.RUNNING
