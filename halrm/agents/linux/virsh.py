@@ -24,6 +24,9 @@ _PAUSES = {
     13: "failed migration",
     14: "failed resume",
 }
+# libvirt ends these pauses by itself, unless that fails. Before 9.2, it then leaves the reason as it was.
+# It has no reason (0) for QEMU's pause after an internal error. A pause in neither table may be the operator's.
+_PASSING_PAUSES = {0: "by QEMU", 3: "after a save", 4: "after a dump", 8: "in its shutdown", 9: "after a snapshot"}
 _ENDINGS = {1: "shut down", 2: "was destroyed", 3: "crashed", 4: "migrated away", 5: "was saved", 6: "failed"}
 _ANSWER_WAIT = 15.0  # This is less than a monitor has by default, so that its report names the cause.
 
@@ -41,6 +44,7 @@ class NoAnswer(AgentError):
 class Domain(NamedTuple):
     state: str
     reason: str  # This is the reason for a pause or an end, where it matters.
+    passing: str = ""  # This describes a pause that is no fault while libvirt is at work on the guest.
 
     @property
     def active(self) -> bool:
@@ -125,4 +129,6 @@ def failure(verb: str, outcome: CommandResult) -> AgentError:
 
 def _domain(number: int, reason: int) -> Domain:
     state = _STATES[number]
+    if state == "paused" and reason in _PASSING_PAUSES:
+        return Domain(state, "", _PASSING_PAUSES[reason])
     return Domain(state, {"paused": _PAUSES, "shut off": _ENDINGS}.get(state, {}).get(reason, ""))
