@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import TypeVar
@@ -22,9 +22,10 @@ LOOKUP_WAIT = 1.0
 class LinuxMachine:
     """The real `Machine`. It remembers the MAC address once found, and the CPU times of the last `use`."""
 
-    def __init__(self, config: NodeConfig) -> None:
+    def __init__(self, config: NodeConfig, endpoints: Sequence[str] = ()) -> None:
+        """`endpoints` include the learnt ones, since the configured names may no longer resolve."""
         self._mac = config.mac
-        self._store_hosts = network.hosts_of(config.store.endpoints)
+        self._store_hosts = network.hosts_of(endpoints or config.store.endpoints)
         self._notifier = systemd.Notifier()
         self.caveat = ""  # This is appended to every status line that systemd is given.
         self._cpu_times = (0.0, 0.0)  # These are the busy and total times. The first mean is the one since boot.

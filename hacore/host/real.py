@@ -14,11 +14,19 @@ from hacore.store.connect import connect
 
 @asynccontextmanager
 async def open_host(config: NodeConfig, program: str, log: Log | None = None) -> AsyncIterator[Host]:
-    """Opens a host without peers, which `service.py` adds for the daemons. A log that is passed in is left open."""
+    """Opens a host without peers, which `service.py` adds for the daemons. A daemon's `log` is left open."""
+    daemons_log = log
     async with AsyncExitStack() as stack:
         if log is None:
             log = QueuedLog(sink_for(program))
             stack.callback(log.close)
         store = connect(config)
         stack.push_async_callback(store.close)
-        yield Host(config, store, BootClock(), DiskFiles(), LinuxMachine(config), log)
+        endpoints = config.store.endpoints
+        if endpoints:
+            from hacore.store.etcd import EtcdStore
+
+            assert isinstance(store, EtcdStore)
+            store.follow_members(config, daemons_log)
+            endpoints = store.client.endpoints.urls
+        yield Host(config, store, BootClock(), DiskFiles(), LinuxMachine(config, endpoints), log)

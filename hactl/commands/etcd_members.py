@@ -51,8 +51,8 @@ async def remove_member(host: Host, name: str, warn: Callable[[str], None], *, r
             return f"etcd has no member named {name}."
         if not (problem := why_it_stays(members, member)):
             await _remove(host, store, member)
-            for warning in _aftermath(members, member, host.config.store.endpoints):
-                warn(warning)
+            if len(members) - 1 < STURDY:
+                warn("etcd cannot outlive the loss of another member now. Add a host with `hactl invite`.")
             return f"The etcd member {name} is removed, which leaves {len(members) - 1}."
     except StoreError as error:
         problem = f"{str(error).rstrip('.')}. Once etcd is well, run `hactl node remove {name}` again"
@@ -85,12 +85,3 @@ async def _remove(host: Host, store: "EtcdStore", member: "Member") -> None:
             if host.clock.now() >= deadline:
                 raise
         await asyncio.sleep(RETRY)
-
-
-def _aftermath(members: Sequence["Member"], gone: "Member", endpoints: Sequence[str]) -> list[str]:
-    warnings = []
-    if len(members) - 1 < STURDY:
-        warnings.append("etcd cannot outlive the loss of another member now. Add a host with `hactl invite`.")
-    if listed := [url for url in gone.client_urls if url in endpoints]:
-        warnings.append(f"Unless a host takes its address, delete {listed[0]} from store.endpoints in each node.toml.")
-    return warnings

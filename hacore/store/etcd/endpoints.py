@@ -6,6 +6,9 @@ is spent waiting on a dead member, and no commit is sent into an election.
 
 They share that search too, and it outlives their time limits. Every probe that is given up costs a connection, so with
 a search for each call, a store that is slow for a moment would be kept slow by TLS handshakes.
+
+An endpoint is *configured* in node.toml, or *learnt* from the member list. A learnt one must prove at each probe that it
+is still the same member, and no configured one is tried later for its sake.
 """
 
 import asyncio
@@ -16,9 +19,11 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
+from hacore.records import keys
 from hacore.store.base import StoreError
 from hacore.store.etcd import wire
 from hacore.store.etcd.gateway import Failed, FailureKind, Gateway
+from hacore.store.etcd.learnt import Learnt
 
 HEAD_START = 0.05  # In a search, each endpoint is probed this long before the next.
 RETRY = 0.1
@@ -26,6 +31,7 @@ STALE_CONNECTIONS = 3  # A member that restarted is assumed to have left up to t
 QUIET = 1.0  # If a call is waiting and the endpoint has answered nothing for this long, it is probed.
 PROBE_TIMEOUT = 1.0
 SEARCH_TIME = 3.0  # After this long a search starts again, and includes the endpoints that refused.
+DOUBT = 2.0  # A configured endpoint that seems to have another store leaves the others this long to answer.
 LOOK = 0.25
 LOCAL_RECHECK = 10.0  # This often, a link to a remote member checks whether the host's own member is back.
 RESTART_TIME = 0.5  # The member of one of two hosts may refuse connections for this long while `hacrm` restarts it.
@@ -54,7 +60,10 @@ class Endpoints:
         self._gateway = gateway
         self.own_member = own_member
         self._probe_key = root.encode()
-        self.urls = tuple(dict.fromkeys(url.rstrip("/") for url in urls))
+        self.urls = self.configured = tuple(dict.fromkeys(url.rstrip("/") for url in urls))
+        self.learnt: Learnt | None = None
+        self.first_patience = 0.0  # Until the first link, the learnt endpoints leave the configured ones this long.
+        self.linked = asyncio.Event()  # Each new link sets this.
         self._local = next((url for url in self.urls if is_local(url)), None)
         self._order = sorted(self.urls, key=lambda url: url != self._local)
         self._link: EndpointState | None = None
@@ -65,6 +74,37 @@ class Endpoints:
     @property
     def current(self) -> str | None:
         return self._link.url if self._link else None
+
+    def use(self, learnt: Learnt | None) -> None:
+        """Replaces the learnt endpoints, and leaves one that is no longer among them."""
+        if learnt == self.learnt:
+            return
+        self.learnt = learnt
+        self.urls = tuple(dict.fromkeys([*self.configured, *(learnt.urls if learnt else ())]))
+        self._order = [url for url in dict.fromkeys([*self._order, *self.urls]) if url in self.urls]
+        if self._link is not None and self._link.url not in self.urls:
+            self.drop(self._link, "it is no longer a member")
+
+    def check(self, url: str, header: wire.Header) -> None:
+        """Raises Failed unless the endpoint is configured, or is still what was learnt."""
+        if url in self.configured:
+            return
+        if self.learnt is None or url not in self.learnt.urls:
+            raise Failed(FailureKind.UNSENT, "it is no longer a member")
+        if why := self.learnt.objection(url, header):
+            raise Failed(FailureKind.UNSENT, why)
+
+    async def is_doubtful(self, url: str, header: wire.Header) -> bool:
+        """Whether a configured address has a member that has left, or another etcd that holds nothing of ours."""
+        if self.learnt is None or url not in self.configured:
+            return False
+        if header.cluster_id == self.learnt.cluster_id:
+            return header.member_id in self.learnt.former
+        request: wire.Request = {"key": self._probe_key + keys.IDENTITY.encode(), "count_only": True}
+        with suppress(TimeoutError):
+            async with asyncio.timeout(PROBE_TIMEOUT):
+                return not (await self._gateway.call(url, "kv/range", request, wire.RangeReply)).count
+        return True
 
     async def link(self, causes: Causes) -> EndpointState:
         """Returns the current link, or waits for one while any endpoint may yet serve. The caller sets a time limit."""
@@ -115,9 +155,11 @@ class Endpoints:
         request: wire.Request = {"key": self._probe_key, "count_only": True}
         try:
             async with asyncio.timeout(timeout):
-                return (await self._gateway.call(url, "kv/range", request, wire.Reply)).header
+                header = (await self._gateway.call(url, "kv/range", request, wire.Reply)).header
         except TimeoutError:
             raise Failed(FailureKind.BUSY, "no answer") from None
+        self.check(url, header)
+        return header
 
     def unreachable(self, causes: Causes) -> StoreError:
         by_cause: dict[str, list[str]] = {}
@@ -141,20 +183,34 @@ class Endpoints:
             async with asyncio.timeout(SEARCH_TIME):
                 url = await self._search(self._causes)
             self._causes.clear()
-            self._link = EndpointState(url, _now(), _now() + LOCAL_RECHECK)
+            if url in self.urls:
+                self._link = EndpointState(url, _now(), _now() + LOCAL_RECHECK)
+                self.first_patience = 0.0
+                self.linked.set()
 
     async def _search(self, causes: Causes) -> str:
-        tries = [
-            asyncio.create_task(self._serves(url, place * HEAD_START, causes)) for place, url in enumerate(self._order)
-        ]
+        def begin(urls: Sequence[str]) -> list[asyncio.Task[str | None]]:
+            return [asyncio.create_task(self._serves(url, at * HEAD_START, causes)) for at, url in enumerate(urls)]
+
+        configured = [url for url in self._order if url in self.configured]
+        untried = [url for url in self._order if url not in self.configured]
+        tries = of_configured = begin(configured)
+        learnt_at = _now() + (self.first_patience or len(configured) * HEAD_START)
         try:
             while True:
                 for done in (task for task in tries if task.done()):
                     if url := done.result():
                         return url
+                refused = all(task.done() for task in of_configured)
+                if untried and (refused or _now() >= learnt_at):
+                    tries, untried = tries + begin(untried), []
                 if not (pending := [task for task in tries if not task.done()]):
                     raise self.unreachable(causes)
-                await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED)
+                # A silent learnt endpoint must not keep the search from a configured one that is only restarting.
+                limit = learnt_at - _now() if untried else RETRY if refused else None
+                ended, _ = await asyncio.wait(pending, timeout=limit, return_when=asyncio.FIRST_COMPLETED)
+                if refused and not ended:
+                    tries = tries + (of_configured := begin(configured))
         finally:
             for task in tries:
                 task.cancel()
@@ -168,7 +224,9 @@ class Endpoints:
         while broken <= STALE_CONNECTIONS:
             began = _now()
             try:
-                await self.probe(url, patience)
+                if await self.is_doubtful(url, await self.probe(url, patience)):
+                    causes[url] = "it has another store than this host last used"
+                    await asyncio.sleep(DOUBT)
             except Failed as failed:
                 causes[url] = str(failed)
                 if failed.failure is FailureKind.BROKEN:
@@ -207,9 +265,9 @@ class Endpoints:
             return
         link.next_local_check = _now() + LOCAL_RECHECK
         with suppress(Failed):
-            await self.probe(self._local, LOOK)
-            self.drop(link, "this host's own member is back")
-            self._order.sort(key=lambda url: url != self._local)
+            if not await self.is_doubtful(local := self._local, await self.probe(local, LOOK)):
+                self.drop(link, "this host's own member is back")
+                self._order.sort(key=lambda url: url != local)
 
 
 def _own_member_is_away(text: str) -> StoreError:

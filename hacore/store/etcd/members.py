@@ -56,7 +56,7 @@ async def members(client: Client, timeout: float) -> list[Member]:
     )
     if not found:
         raise client.endpoints.unreachable(causes)
-    best = next((status for status in found.values() if status.leader), next(iter(found.values())))
+    best = min(found.values(), key=lambda status: (not status.leader, status.url != client.endpoints.current))
     try:
         listed = (await call(client, best.url, "cluster/member/list", {}, wire.MembersReply, timeout)).members
     except Failed as failed:
@@ -66,6 +66,14 @@ async def members(client: Client, timeout: float) -> list[Member]:
     alarms = await _alarms(client, best, timeout)
     entries = sorted(listed, key=lambda entry: (entry.name, entry.id))
     return [_member(entry, (others | found).get(entry.id), causes, alarms) for entry in entries]
+
+
+async def who_answers(client: Client, timeout: float) -> dict[str, int | str]:
+    """Maps each endpoint to the id of the member that answers there, or to why none does."""
+    causes: Causes = {}
+    urls = client.endpoints.urls
+    found = await asyncio.gather(*(_status(client, url, timeout, causes) for url in urls))
+    return {url: each[0] if each else causes[url] for url, each in zip(urls, found, strict=True)}
 
 
 async def call(client: Client, url: str, method: str, request: wire.Request, kind: type[T], timeout: float) -> T:
@@ -89,6 +97,8 @@ def _member(
 async def _status(client: Client, url: str, timeout: float, causes: Causes) -> tuple[int, MemberStatus] | None:
     try:
         reply = await call(client, url, "maintenance/status", {}, wire.StatusReply, timeout)
+        if url in client.endpoints.urls:
+            client.endpoints.check(url, reply.header)
     except Failed as failed:
         causes[url] = str(failed)
         return None

@@ -1,12 +1,15 @@
 """The store's interface over etcd."""
 
+import asyncio
 from collections.abc import AsyncGenerator, Sequence
 
-from hacore.config.node import StoreConfig
+from hacore.config.node import NodeConfig, StoreConfig
+from hacore.host.seams import Log
 from hacore.store import limits
 from hacore.store.base import Batch, Entry, Guard, StoreSnapshot, Write
 from hacore.store.etcd import wire
 from hacore.store.etcd.client import Client, EtcdRefused
+from hacore.store.etcd.following import MemberFollower
 from hacore.store.etcd.members import Member, members
 from hacore.store.etcd.upkeep import Upkeep
 from hacore.store.etcd.watch import Watch
@@ -20,6 +23,12 @@ class EtcdStore:
         self.client = Client(config, cluster, own_member)
         self._root = self.client.root
         self._upkeep = Upkeep(self.client)
+        self._following: asyncio.Task[None] | None = None
+
+    def follow_members(self, config: NodeConfig, log: Log | None) -> None:
+        """Uses the members that node.toml does not list too, from now on. Each of two hosts keeps to its own."""
+        if not self.client.endpoints.own_member:
+            self._following = asyncio.create_task(MemberFollower(self.client, config, log).run())
 
     async def read(self, prefix: str, timeout: float = 5.0) -> StoreSnapshot:
         reply = await self.client.ask("kv/range", wire.span(self._root, prefix), wire.RangeReply, timeout)
@@ -38,6 +47,9 @@ class EtcdStore:
         return await self._upkeep.tend()
 
     async def close(self) -> None:
+        if self._following is not None:
+            self._following.cancel()
+            await asyncio.wait([self._following])
         await self.client.close()
 
     async def members(self, timeout: float = 2.0) -> list[Member]:

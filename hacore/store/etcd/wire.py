@@ -35,6 +35,7 @@ class KeyValue(Frozen, frozen=True):
 
 class RangeReply(Reply, frozen=True):
     kvs: tuple[KeyValue, ...] = ()
+    count: int = 0
 
 
 class TxnReply(Reply, frozen=True):

@@ -28,6 +28,7 @@ from hactl.commands.words import counted, sentence
 
 Checks = dict[str, Iterable[CheckResult]]
 
+ANSWER_WAIT = 2.0
 MOST_SHOWN = 10  # No more findings of one check are shown.
 _TONES = {Severity.OK: Tone.GOOD, Severity.WARNING: Tone.WARNING, Severity.PROBLEM: Tone.BAD}
 _OF_THE_CLUSTER = {
@@ -114,6 +115,7 @@ async def _of_etcd(host: Host, state: State) -> Checks:
         return {"quorum": [warning("The store is SQLite, which lives on one machine.", "Use etcd beyond a trial.")]}
 
     from hacore.store.etcd import EtcdStore
+    from hacore.store.etcd.members import who_answers
     from hactl.commands.doctor import etcd
 
     assert isinstance(host.store, EtcdStore)
@@ -125,8 +127,11 @@ async def _of_etcd(host: Host, state: State) -> Checks:
         return checks | {"quorum": none}
     if host.config.two_hosts:  # Their members are the managers' business, and `two-hosts` reports on that.
         return checks | {"store-size": etcd.room(members), "etcd-version": etcd.versions(members)}
+    client = host.store.client
+    answers = await who_answers(client, ANSWER_WAIT)
     return checks | {
         "quorum": etcd.quorum(members),
+        "endpoints": etcd.endpoints(members, client.endpoints.configured, answers, client.endpoints.learnt is not None),
         "store-size": etcd.room(members),
         "zones": etcd.zones(members, state),
     }

@@ -1,14 +1,16 @@
 """These pure checks look at what etcd's members say about themselves."""
 
+import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from hacore.cluster.attributes import labels_of
 from hacore.cluster.state import State
 from hacore.config.node import StoreConfig
+from hacore.store.etcd.learnt import is_direct, why_unusable
 from hacore.store.etcd.members import Member
 from hacore.store.etcd.upkeep import CROWDED, ROOMY
 from hactl.commands.doctor.finding import CheckResult, fine, problem, warning
@@ -37,6 +39,51 @@ def quorum(members: Sequence[Member]) -> Iterator[CheckResult]:
         )
     else:
         yield fine(f"{count}.")
+
+
+def endpoints(
+    members: Sequence[Member], configured: Sequence[str], answers: Mapping[str, int | str], has_learnt: bool
+) -> Iterator[CheckResult]:
+    """`answers` maps the configured and the learnt endpoints to the member that answers there, or to why none does."""
+    ids = {member.id for member in members}
+    voters = {member: [url.rstrip("/") for url in member.client_urls] for member in members if not member.learner}
+    advertised = {url.rstrip("/") for member in members for url in member.client_urls}
+    follows = has_learnt or is_direct(configured, [member.client_urls for member in members])
+    usable = [url for urls in voters.values() for url in urls if not why_unusable(url, configured)]
+    fix = f"Set store.endpoints = {json.dumps(usable)} in node.toml" if follows and usable else "Mend store.endpoints"
+    fix += ", and restart the daemons."
+    found = []
+
+    foreign = [url for url in configured if isinstance(answers[url], int) and answers[url] not in ids]
+    stale = [url for url in configured if isinstance(answers[url], str) and url not in advertised]
+    if foreign:
+        text = f"store.endpoints lists {listed(foreign)}, where an etcd answers that is no member of this store."
+        found.append(problem(f"{text} Hosts that use different stores could each run a resource.", fix))
+    if len(stale) == len(configured):
+        text = "No member of etcd is left in store.endpoints. This host uses the ones that it has learnt"
+        found.append(warning(f"{text}, and would not find a store that was restored or wiped.", fix))
+    elif stale:
+        text = f"store.endpoints lists {listed(stale)}, where nothing answers, and no member of etcd is known."
+        found.append(warning(text, fix))
+    for member, urls in voters.items():
+        if follows and urls and member.id not in answers.values() and answers.keys().isdisjoint(urls):
+            found.append(_unused(member, urls, configured))
+    yield from found
+    if not found and follows:
+        yield fine("This host knows every member of etcd that has started, and follows the member list.")
+    elif not found:
+        yield fine(
+            "store.endpoints names no member by an address of its own, as with a proxy, so the member list is not "
+            "followed. Keep node.toml up to date yourself."
+        )
+
+
+def _unused(member: Member, urls: Sequence[str], configured: Sequence[str]) -> CheckResult:
+    text = f"This host does not use etcd member {_name(member)}, at {listed(urls)}"
+    if all(reasons := [why_unusable(url, configured) for url in urls]) or member.status is None:
+        why = reasons[0] if all(reasons) else member.problem
+        return warning(f"{text}: {why}.", "Check its advertise-client-urls, or add it to store.endpoints.")
+    return warning(f"{text}: no daemon has written it down yet.", "That takes ten seconds, if halrm or hacrm runs.")
 
 
 def versions(members: Sequence[Member]) -> Iterator[CheckResult]:
