@@ -7,8 +7,8 @@ is spent waiting on a dead member, and no commit is sent into an election.
 They share that search too, and it outlives their time limits. Every probe that is given up costs a connection, so with
 a search for each call, a store that is slow for a moment would be kept slow by TLS handshakes.
 
-An endpoint is *configured* in node.toml, or *learnt* from the member list. A learnt one must prove at each probe that it
-is still the same member, and no configured one is tried later for its sake.
+An endpoint is *configured* in node.toml, or *learnt* from the member list. A learnt one must prove at each probe that
+it is still the same member, and no configured one is tried later for its sake.
 """
 
 import asyncio

@@ -179,3 +179,25 @@ async def test_each_fence_device_is_asked_and_the_one_that_fails_is_named():
     assert await fence_test(fencer, "runs-no-manager", state) == []
     assert verdict(await fence_test(fencer, "a", healthy('nodes.a.fence.agent = "broken"\n'))) == ["warning"]
     assert verdict(await fence_test(fencer, "a", healthy('nodes.b.fence.agent = "good"\n'))) == ["ok"]
+
+
+A, B, C = (f"https://192.0.2.{number}:2379" for number in (1, 2, 3))
+
+
+@pytest.mark.parametrize(
+    ("second", "configured", "answers", "severity", "words"),
+    [
+        (B, [A], {A: 1, B: 2}, "ok", "follows the member list"),
+        (B, [A, B], {A: 1, B: "no answer"}, "ok", "follows the member list"),
+        (B, [A, C], {A: 1, C: "no answer", B: 2}, "warning", f"lists {C}, where nothing answers"),
+        (B, [C], {C: "no answer", A: 1, B: 2}, "warning", "No member of etcd is left"),
+        (B, [A, C], {A: 1, C: 99, B: 2}, "problem", "no member of this store"),
+        (B, [A], {A: 1}, "warning", "does not use etcd member m2"),
+        ("http://192.0.2.2:2379", [A], {A: 1}, "warning", "it is not https"),
+        (B, [C], {C: 2}, "ok", "is not followed"),
+    ],
+)
+def test_endpoints(second, configured, answers, severity, words):
+    both = [Member(number, f"m{number}", (), (url,), False, None, "no answer") for number, url in ((1, A), (2, second))]
+    [found] = etcd.endpoints(both, configured, answers, has_learnt=len(answers) > len(configured))
+    assert found.severity == severity and words in found.text
