@@ -105,3 +105,4 @@ class Host:
     log: Log
     peers: Peers | None = None
     format: StoreFormat = field(default_factory=StoreFormat)  # This is the store's format as the process last saw it.
+    user: Callable[[], str] = str  # This names the person who runs a command. A daemon has none.

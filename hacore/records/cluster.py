@@ -41,6 +41,11 @@ class ConfigHead(Frozen, frozen=True):
     author: str = ""
     time: float = 0.0
     summary: str = ""
+    user: str = ""  # This person committed it, on the host `author`.
+
+    @property
+    def committer(self) -> str:
+        return f"{self.user} on {self.author}" if self.user else self.author
 
 
 class Disarm(StrEnum):

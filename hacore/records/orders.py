@@ -64,6 +64,7 @@ class Order(Frozen, frozen=True):
     duty: Duty | None = None
     at_least: tuple[int, ...] = ()  # A role is promoted only if its replica still has this position.
     notice: Notice | None = None  # Only a replica of an OCF resource has one. It changes under one id.
+    reason: str = ""  # This says why the order was given, and is only ever logged.
 
 
 class Status(StrEnum):

@@ -4,6 +4,8 @@ from hacore.config.model import Wanted
 from hacore.frozen import Frozen
 from hacore.records.cluster import Disarm
 
+LONGEST_AUTHOR = 160
+
 
 class SetState(Frozen, frozen=True, tag="set-state"):
     resources: tuple[str, ...]
@@ -86,9 +88,13 @@ class Request(Frozen, frozen=True):
     """
 
     command: Command
-    author: str = ""
+    author: str = ""  # This is "USER on NODE", or only the node. It is only ever shown.
     timeout: float | None = None  # The request expires this long after it was sent.
     seen_revision: int = 0  # The client had seen this revision of the store by then, which dates the request.
+
+    @property
+    def shown_author(self) -> str:
+        return "".join(letter if letter.isprintable() else "?" for letter in self.author[:LONGEST_AUTHOR])
 
 
 class Answer(Frozen, frozen=True):

@@ -50,6 +50,7 @@ class Lifetime(Frozen, frozen=True):
     forgotten: bool = False  # It has left the config by force, and the record is its tombstone.
     restart: int = 0  # An operator wants the copy that runs under this order stopped, and started again.
     to_stop: bool = False  # It left the config while it was managed, so a later `disarm` does not let go of it.
+    asked_by: str = ""  # This operator's start, stop or restart is still to be ordered. It is only ever shown.
 
 
 class Held(Frozen, frozen=True):
@@ -81,6 +82,7 @@ class Placement(Frozen, frozen=True):
     insisted: bool = False  # An operator chose this target, though what runs beside it prefers another.
     held: Held | None = None
     backoff: Backoff | None = None
+    moved_by: str = ""  # This operator asked for the move that is under way. It is only ever shown.
 
 
 class Stop(Frozen, frozen=True):

@@ -20,6 +20,7 @@ from hacore.records.resources import Election, Failures, Lifetime, Placement, Pr
 RUNS = (Action.START, Action.ADOPT, Action.MIGRATE)
 MIGRATES = frozenset((Action.RECEIVE, Action.MIGRATE))
 NO_RECORD = ResourceRecord(Lifetime(uid=""))
+LONGEST_REASON = 400  # An order has little room beside the largest definition.
 
 P = ParamSpec("P")
 
@@ -87,6 +88,7 @@ class Draft:
         self.other_records: dict[str, object | None] = {}  # These go by key, and None deletes one.
         self.new_format: int | None = None
         self.events: list[Event] = []
+        self.author = ""  # This round's request came from this operator.
         self._node_names = state.node_names()
 
     # Resources
@@ -228,6 +230,7 @@ class Draft:
         target: str | None = None,
         duty: Duty | None = None,
         at_least: tuple[int, ...] = (),
+        reason: str = "",
     ) -> None:
         """Gives a new order. By default it keeps `epoch` and `unprotected` from the one that it replaces."""
         if (storable := self.storable(resource)) is None or resource.name in self.refused:
@@ -249,6 +252,7 @@ class Draft:
             target=target,
             duty=duty,
             at_least=at_least,
+            reason=reason[:LONGEST_REASON],
         )
         self.set_order(node, order)
 

@@ -221,13 +221,11 @@ class Decider:
             return set()
         oldest = min(ripe, key=lambda each: (state.revisions[keys.REQUESTS + each], each))
         request, mode = state.requests[oldest], (draft.manager_state.stopped, draft.directive.disarmed)
-        told = len(draft.events)
+        told, draft.author = len(draft.events), request.shown_author
         answer = draft.answers[oldest] = dispatch.answer(draft, self._planner, request.command)
         if not answer.accepted:
             return set()
-        draft.events.insert(
-            told, Event("command", f"{answer.text}{request.author and f' (asked by {request.author})'}")
-        )
+        draft.events.insert(told, Event("command", f"{answer.text}{draft.author and f' (asked by {draft.author})'}"))
         self._review_nodes(draft, facts)
         if mode != (draft.manager_state.stopped, draft.directive.disarmed):
             return self._observe(draft, sorted({*draft.catalog.resources, *state.resources}))
@@ -294,6 +292,8 @@ class Decider:
             times.append(check_at)
         moving = active and bool(planner.planned or planner.stale)
         head = self.state.config_head
+        if head is not None and head.user and head.revision > draft.manager_state.config_revision:
+            draft.tell("command", f"config revision {head.revision}: {head.summary} (asked by {head.committer})")
         draft.manager_state = replace(draft.manager_state, moving=moving, config_revision=head.revision if head else 0)
         if (active and planner.stale) or self.state.requests.keys() - draft.answers.keys():
             times.append(draft.now + SOON)

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import AsyncExitStack
+from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -34,11 +35,13 @@ class Call:
 
     async def host(self, config: "NodeConfig | None" = None) -> "Host":
         if self._host is None:
+            from dataclasses import replace
+
             from hacore.host.real import open_host
 
             config = config or self.node_config()
             _import_aiohttp(config.store)
-            self._host = await self._opened.enter_async_context(open_host(config, "hactl"))
+            self._host = replace(await self._opened.enter_async_context(open_host(config, "hactl")), user=_user)
         return self._host
 
     def why_no_store(self) -> str:
@@ -50,6 +53,14 @@ class Call:
 
     async def close(self) -> None:
         await self._opened.aclose()
+
+
+@cache
+def _user() -> str:
+    """Only a command that changes something asks, since a directory of users may be slow."""
+    from hactl.client.caller import user
+
+    return user()
 
 
 def _import_aiohttp(store: "StoreConfig") -> None:

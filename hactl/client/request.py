@@ -50,6 +50,7 @@ async def submit(
     """
     if why := host.format.too_new:
         raise FormatTooNew(why)
+    author = f"{user} on {host.config.name}" if (user := host.user()) else host.config.name
     within = max(within, USUAL_ANSWER)
     deadline = host.clock.now() + within
 
@@ -60,7 +61,7 @@ async def submit(
             on_delay = None
 
     while (left := deadline - host.clock.now()) > 0:
-        request = Request(command, host.config.name, left, view.mirror.revision)
+        request = Request(command, author, left, view.mirror.revision)
         answer = await _ask(host, view, request, deadline, on_wait, withdraw_on_cancel=withdraw_on_cancel)
         if not answer.expired:
             return _too_old(view.state.leader) if _is_unknown(answer) else answer

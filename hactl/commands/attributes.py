@@ -31,7 +31,8 @@ TRIES = 20  # An attempt fails only if somebody else writes the node's attribute
 @click.option("--until-reboot", is_flag=True, help="Forget them when the node reboots.")
 async def set_(call: Call, node: str, pairs: Sequence[str], until_reboot: bool) -> Outcome:
     """Give a node attributes, which selectors and topologies see as labels. A label in the config wins."""
-    table, author = Table(Scope.BOOT if until_reboot else Scope.NODE, node), (await call.host()).config.name
+    table, host = Table(Scope.BOOT if until_reboot else Scope.NODE, node), await call.host()
+    author = f"{host.config.name} ({user})" if (user := host.user()) else host.config.name
     edits = {name: Attribute(value, f"hactl on {author}") for name, value in map(_split, pairs)}
     state, changed = await _commit(call, node, {table: edits}, lambda state: _check_set(state, table))
     text = f"Set {listed(list(edits))} on {node}." if changed else f"{node} has that already."

@@ -40,6 +40,7 @@ class Revision(Struct):
     author: str  # The revision was committed from this host.
     summary: str
     digest: str  # This is the digest of its files.
+    user: str  # This person committed it. It is empty if a daemon or an older hactl did.
 
 
 class History(Struct):
@@ -186,8 +187,10 @@ async def history(call: Call) -> History:
     host = await call.host()
     heads = await with_retries(host, lambda: stored.history(host))
     if heads:
-        rows = [(str(head.revision), moment(head.time, local=call.real), head.author, head.summary) for head in heads]
+        rows = [
+            (str(head.revision), moment(head.time, local=call.real), head.committer, head.summary) for head in heads
+        ]
         call.out.table(("revision", "time", "from", "change"), rows)
     else:
         call.out.line("No config has been committed.")
-    return History([Revision(head.revision, head.time, head.author, head.summary, head.digest) for head in heads])
+    return History([Revision(h.revision, h.time, h.author, h.summary, h.digest, h.user) for h in heads])

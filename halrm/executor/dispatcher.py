@@ -108,7 +108,7 @@ class Dispatcher:
                 if order and is_orphan(order) and view.ready and view.state.head is not None:
                     wanted = view.state.catalog.resources.get(name)
                     if order.action is not Action.STOP and (wanted is None or wanted.run != order.resource.run):
-                        self._give(name, replace(order, action=Action.STOP))
+                        self._give(name, replace(order, action=Action.STOP, reason="it was edited or removed"))
             await first(view.changed.wait(), self._orphans_changed.wait())
 
     def _give(self, name: str, order: Order | None) -> None:

@@ -106,7 +106,8 @@ async def evacuate(host: Host, agent: Agent, journal: Journal, clean_until: floa
             except OSError as error:
                 problem = f"cannot write to run_dir: {error}"
         if not problem:
-            host.log(Event("stopped", f"{name} is stopped on this node", node=host.config.name, resource=name))
+            why = "halrm is stopping" if leaving else "the node has lost its lock"
+            host.log(Event("stopped", f"{name} is stopped on this node: {why}", node=host.config.name, resource=name))
         elif not entry.exclusive and (leaving or entry.order.action is not Action.STOP):
             text = f"{name} may still run on this node, which holds nothing up as it is not exclusive: {problem}"
             host.log(Event("stop-failed", text, node=host.config.name, resource=name, level=Level.ERROR))

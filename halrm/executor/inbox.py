@@ -45,7 +45,7 @@ class Inbox:
 
     def take_next(self) -> None:
         # The manager withdraws only what is answered. Should the store lose an order, its resource must not run on.
-        self.order = self.newest or replace(self.order, action=Action.STOP)
+        self.order = self.newest or replace(self.order, action=Action.STOP, reason="its order is gone from the store")
 
     def superseded(self) -> bool:
         newest, order = self.newest, self.order

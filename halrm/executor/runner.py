@@ -160,9 +160,9 @@ class ResourceRunner:
         if report is not None and report.order == self.order.id and report.status in _UP:
             self.context.reporter.put(self.name, replace(report, **changes))
 
-    def log(self, kind: str, what: str, level: Level = Level.INFO) -> None:
-        host = self.context.host
-        host.log(Event(kind, f"{self.name} {what}", node=host.config.name, resource=self.name, level=level))
+    def log(self, kind: str, what: str, level: Level = Level.INFO, *, why: str = "") -> None:
+        host, text = self.context.host, f"{self.name} {what}{why and ': '}{why}"
+        host.log(Event(kind, text, node=host.config.name, resource=self.name, level=level))
 
     @property
     def adopting(self) -> bool:

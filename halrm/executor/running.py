@@ -111,6 +111,8 @@ class Supervisor:
             if not done:
                 failure = await self._come_up(runner.resource.start_timeout)
                 stays = failure and failure.unhealthy and await context.fitness.ailment(runner.resource)
+                if runner.order.reason and (stays or not failure):
+                    runner.log("adopted", "runs on this node", why=runner.order.reason)
                 await self._settle(None if stays else failure)
         elif runner.adopting and not done and result.presence in actions.GONE:
             runner.report(Status.STOPPED, result.detail)
@@ -138,12 +140,15 @@ class Supervisor:
                 if self._told_of_queue:  # A quick start is next reported as running, which saves a write.
                     timers.callback(asyncio.get_running_loop().call_later(SLOW, self._take_back_queue).cancel)
                 runner.note(job=True, done=False, failure="")
+                why = "it is restarted in place" if runner.entry.restarts else runner.order.reason
                 failure = await self._launch(runner.order.id * TOKENS_PER_ORDER + runner.entry.restarts)
-            if failure:
-                return await self._settle(failure)
-            runner.note(job=False)
-            if (failure := await self._come_up(self._late - context.host.clock.now())) is None:
-                runner.log("started", "has started on this node")
+            if not failure:
+                runner.note(job=False)
+                failure = await self._come_up(self._late - context.host.clock.now())
+            if not failure:
+                runner.log("started", "has started on this node", why=why)
+            elif why and not runner.entry.restarts:
+                runner.log("starting", "was to start on this node", why=why)
             return await self._settle(failure)
 
     async def _launch(self, token: int) -> Failure | None:

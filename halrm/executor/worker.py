@@ -35,7 +35,7 @@ async def work(runner: ResourceRunner) -> None:
     inbox = runner.inbox
     while inbox.newest is not None or runner.held:
         if _outdates_orphan(runner):
-            inbox.order = replace(orphaned(runner.entry.order), action=Action.STOP)
+            inbox.order = replace(orphaned(runner.entry.order), action=Action.STOP, reason="its definition has changed")
         else:
             inbox.take_next()
         try:
@@ -88,7 +88,7 @@ async def _stop(runner: ResourceRunner) -> None:
         pause = min(2 * pause, LAST_STOP_RETRY)
     runner.drop()
     runner.report(Status.STOPPED)
-    runner.log("stopped", "is stopped on this node")
+    runner.log("stopped", "is stopped on this node", why=runner.order.reason)
 
 
 async def _receive(runner: ResourceRunner) -> None:

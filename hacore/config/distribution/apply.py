@@ -211,9 +211,8 @@ async def _commit(
 
     changes, packed, digest = await host.machine.offload(prepare)
     summary = note + changes.summary()
-    head = ConfigHead(
-        revision, digest, blob, len(packed.files), len(packed.config), host.config.name, host.clock.wall(), summary
-    )
+    chunks = len(packed.files), len(packed.config)
+    head = ConfigHead(revision, digest, blob, *chunks, host.config.name, host.clock.wall(), summary, host.user())
     return (head, changes) if await stored.commit(host, head, packed, baseline.over, new_format) else None
 
 

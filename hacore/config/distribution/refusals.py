@@ -70,7 +70,7 @@ async def refuse_reverting(host: Host, local: Local, standing: FileState, head: 
     )
     if host.config.sync_files:
         merge += ", or move them aside and run `hactl apply` to fetch the committed ones"
-    author = f" by {head.author}" if head.author else ""
+    author = f" by {head.committer}" if head.author else ""
     raise ConfigRefused(
         f"The files in {host.config.directory} {origin}, and applying them would undo revision {head.revision}{author}."
         f" {merge}. `hactl apply --force` commits them as they are.",

@@ -40,7 +40,7 @@ from hacrm.decide.requests import postgres, relocation, removal
 from hacrm.decide.requests.refusal import RequestRefused
 from hacrm.decide.requests.restart import restart
 from hacrm.decide.resource import failures
-from hacrm.decide.resource.transitions.lifetime import wish_made
+from hacrm.decide.resource.transitions.lifetime import asked_by, wish_made
 from hacrm.decide.resource.wording import REFUSED
 
 MOST_NAMED = 50
@@ -173,6 +173,9 @@ def _set_state(draft: Draft, command: SetState) -> Answer:
     if name := next((name for name in command.resources if draft.catalog.resources[name].is_leaving), None):
         raise RequestRefused(f"the instance of {name} is being removed; use `hactl scale` to add one")
     for name in command.resources:
+        if command.state is not draft.own_wanted(name):
+            leads_to_order = command.state is (Wanted.STOPPED if draft.main(name) else Wanted.STARTED)
+            draft.change_lifetime(name, asked_by, draft.author if leads_to_order else "")
         draft.change_lifetime(name, wish_made, command.state, draft.catalog.resources[name])
     return Answer(True, f"{_named(command.resources)}: to be {command.state}", command.resources)
 
@@ -182,7 +185,7 @@ def _clear(draft: Draft, command: Clear) -> Answer:
     for name in command.resources:
         failures.forgive(draft, name)
         if (stuck := draft.stuck(name)) is not None and stuck.action is Action.STOP:
-            draft.issue(stuck.node, Action.STOP, stuck.order.resource)
+            draft.issue(stuck.node, Action.STOP, stuck.order.resource, reason=stuck.order.reason)
     return Answer(True, f"{_named(command.resources)}: failures forgotten", command.resources)
 
 

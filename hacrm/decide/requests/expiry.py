@@ -23,5 +23,6 @@ def expire_requests(draft: Draft, facts: Facts) -> None:
         if (age := facts.now - sent_after) > min(request.timeout, TRUSTED_FOR):
             draft.answers[each] = EXPIRED
         if age > TRUSTED_FOR:
-            text = f"a request from {request.author} may be old, and is dropped; a command that still waits asks again"
+            author = request.shown_author
+            text = f"a request from {author} may be old, and is dropped; a command that still waits asks again"
             draft.tell("request-expired", text)

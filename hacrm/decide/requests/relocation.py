@@ -60,7 +60,7 @@ def move(draft: Draft, planner: Planner, command: Move, *, accept_loss: bool = F
     if pardoned:
         forgive(draft, name)
     for member in planner.begin(draft, step):
-        draft.change_placement(member, move_requested, command.node, command.offline)
+        draft.change_placement(member, move_requested, command.node, command.offline, draft.author)
     if insisted:
         draft.change_placement(name, move_insisted_on)
     planner.stale = True  # The steps that have not begun did not reckon with this.

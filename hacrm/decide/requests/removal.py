@@ -58,7 +58,7 @@ def forget(draft: Draft, command: Forget) -> Answer:
         raise RequestRefused(f"{name} is still in the config; take it out and run `hactl apply --force` first")
     draft.change_lifetime(name, removed_by_force)
     if (stuck := draft.stuck(name)) is not None and stuck.action is Action.STOP:
-        draft.issue(stuck.node, Action.STOP, stuck.order.resource)
+        draft.issue(stuck.node, Action.STOP, stuck.order.resource, reason=stuck.order.reason)
     return Answer(True, f"{name} is forgotten; nothing with its name, address, unit or domain starts until it is gone")
 
 

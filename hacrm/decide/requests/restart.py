@@ -11,7 +11,7 @@ from hacrm.decide.requests.refusal import RequestRefused
 from hacrm.decide.resource.dependencies import depends_on
 from hacrm.decide.resource.phase import is_migrating
 from hacrm.decide.resource.probes import is_probed
-from hacrm.decide.resource.transitions.lifetime import restart_requested
+from hacrm.decide.resource.transitions.lifetime import asked_by, restart_requested
 
 
 def restart(draft: Draft, planner: Planner, names: Sequence[str]) -> tuple[str, ...]:
@@ -26,6 +26,7 @@ def restart(draft: Draft, planner: Planner, names: Sequence[str]) -> tuple[str, 
             raise RequestRefused(f"{cause} cannot be restarted now: {subject} {why}")
     for name, order in orders.items():
         draft.change_lifetime(name, restart_requested, order)
+        draft.change_lifetime(name, asked_by, draft.author)
     return tuple(name for name in causes if draft.wanted(name) is Wanted.STARTED)
 
 

@@ -11,6 +11,7 @@ from hacrm.decide.replicas.notices.gates import Gates
 from hacrm.decide.replicas.postgres import adoption
 from hacrm.decide.resource.causes import Wait
 from hacrm.decide.resource.dependencies import holds_a_role
+from hacrm.decide.resource.order_reasons import forget_asker
 from hacrm.decide.resource.phase import is_migrating
 from hacrm.decide.resource.transitions.placement import target_set
 
@@ -28,7 +29,8 @@ def adopt_found(draft: Draft, resource: Resource) -> None:
         last = draft.election(name).primary or draft.placement(name).last
         node = last if last is not None and last in ready else ready[0]
         least = adoption.least_to_adopt(draft, resource) if _is_postgres_role(resource) else ()
-        draft.issue(node, Action.ADOPT, resource, at_least=least)
+        draft.issue(node, Action.ADOPT, resource, at_least=least, reason="it was found running here")
+        forget_asker(draft, name)
         draft.change_placement(name, target_set, node, "it was found running there")
 
 
@@ -51,7 +53,7 @@ def stop_strays(draft: Draft, name: str, gates: Gates | None = None) -> Wait | N
         if gates and not urgent and (wait := gates.wait_for(copy.order.resource, Action.STOP, copy.node)):
             waits = wait
             continue
-        draft.issue(copy.node, Action.STOP, copy.order.resource)
+        draft.issue(copy.node, Action.STOP, copy.order.resource, reason=_why_stray(name, copy, main))
         draft.tell("stray", _why_stray(name, copy, main), Level.WARNING, node=copy.node, resource=name)
     return waits
 

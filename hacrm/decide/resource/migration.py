@@ -15,6 +15,7 @@ from hacrm.decide.resource.anchors import anchor_not_up
 from hacrm.decide.resource.causes import Wait, WaitCause
 from hacrm.decide.resource.copies import SEEN_OFF
 from hacrm.decide.resource.dependencies import is_required, unit_of
+from hacrm.decide.resource.order_reasons import CALLED_OFF, why_there
 from hacrm.decide.resource.phase import is_migrating
 from hacrm.decide.resource.transitions.placement import migration_failed, node_was_lost
 from hacrm.decide.resource.transitions.probes import probes_outdated
@@ -67,7 +68,7 @@ def begin(draft: Draft, resource: Resource, main: Copy, target: str, migrating: 
     for node in (main.node, target):
         if ends.count(node) >= draft.settings.max_migrations:
             return Wait(WaitCause.MIGRATION_SLOT, node)
-    draft.issue(target, Action.RECEIVE, resource)
+    draft.issue(target, Action.RECEIVE, resource, reason=why_there(draft, resource.name, target))
     return None
 
 
@@ -84,21 +85,22 @@ def advance(draft: Draft, name: str) -> None:
 def _prepare(draft: Draft, name: str, main: Copy, receiver: Copy) -> None:
     record = draft.record(name)
     if record.stop.due or record.placement.target != receiver.node or draft.wanted(name) is not Wanted.STARTED:
-        draft.issue(receiver.node, Action.STOP, receiver.order.resource)
+        draft.issue(receiver.node, Action.STOP, receiver.order.resource, reason=CALLED_OFF)
     elif receiver.status is Status.FAILED or not draft.reachable(receiver) or must_empty(draft, receiver.node):
-        draft.issue(receiver.node, Action.STOP, receiver.order.resource)
+        draft.issue(receiver.node, Action.STOP, receiver.order.resource, reason=CALLED_OFF)
         _fail(draft, name, main.node, f"{receiver.node} cannot receive it: {receiver.detail or 'it is going away'}")
     elif receiver.status is Status.READY and draft.reachable(main):
-        draft.issue(main.node, Action.MIGRATE, main.order.resource, target=receiver.node)
+        draft.issue(main.node, Action.MIGRATE, main.order.resource, target=receiver.node, reason=receiver.order.reason)
 
 
 def _conclude(draft: Draft, name: str, source: Copy, receiver: Copy | None) -> None:
     if source.status in (Status.BUSY, Status.STOP_FAILED):
         return
     stayed = source.status is Status.RUNNING
-    draft.issue(source.node, Action.ADOPT if stayed else Action.STOP, source.order.resource)
+    reason = "" if stayed else f"it was sent to {source.order.target}: {source.order.reason}".removesuffix(": ")
+    draft.issue(source.node, Action.ADOPT if stayed else Action.STOP, source.order.resource, reason=reason)
     if receiver is not None and stayed:
-        draft.issue(receiver.node, Action.STOP, receiver.order.resource, unprotected=False)
+        draft.issue(receiver.node, Action.STOP, receiver.order.resource, unprotected=False, reason=CALLED_OFF)
     elif receiver is not None:
         _ask_receiver(draft, receiver)
     elif not stayed:
@@ -123,7 +125,8 @@ def _ask_receiver(draft: Draft, receiver: Copy) -> None:
             text = f"{node} was off, but may have booted since and received {name}; it has to report, or be off again"
             draft.tell("migration-failed", text, Level.WARNING, node=node, resource=name)
         return
-    draft.issue(node, Action.ADOPT, receiver.order.resource)
+    reason = f"it has migrated here: {receiver.order.reason}".removesuffix(": ")
+    draft.issue(node, Action.ADOPT, receiver.order.resource, reason=reason)
 
 
 def _fail(draft: Draft, name: str, source: str, why: str) -> None:

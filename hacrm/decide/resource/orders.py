@@ -18,6 +18,7 @@ from hacrm.decide.resource import dependencies, migration
 from hacrm.decide.resource.causes import Wait, WaitCause
 from hacrm.decide.resource.claims import Claims
 from hacrm.decide.resource.found import can_promise, stop_strays
+from hacrm.decide.resource.order_reasons import forget_asker, why_stopped, why_there
 from hacrm.decide.resource.phase import ResourcePhase, phase_of
 from hacrm.decide.resource.probes import is_probed
 from hacrm.decide.resource.stops import move_waits_for
@@ -80,11 +81,14 @@ def _start(draft: Draft, resource: Resource, node: str, others: OtherResources) 
         return Wait(WaitCause.ELECTION)
     if wait := others.gates.wait_for(resource, Action.START, node):
         return wait
+    reason = why_there(draft, resource.name, node)
+    forget_asker(draft, resource.name)
     if is_role(resource):
-        draft.issue(node, Action.START, resource, at_least=least_position(draft, resource, node))
+        draft.issue(node, Action.START, resource, at_least=least_position(draft, resource, node), reason=reason)
         draft.change_election(resource.name, poll_ended)
     else:
-        draft.issue(node, Action.START, resource, restart=_restart_of(draft, resource), duty=duty_of(draft, resource))
+        restart, duty = _restart_of(draft, resource), duty_of(draft, resource)
+        draft.issue(node, Action.START, resource, restart=restart, duty=duty, reason=reason)
     return None
 
 
@@ -93,7 +97,9 @@ def _stop(draft: Draft, name: str, main: Copy, gates: Gates) -> Wait | None:
         return Wait(WaitCause.FOLLOWER_STOPS, follower)
     if wait := gates.wait_for(main.order.resource, Action.STOP, main.node):
         return wait
-    draft.issue(main.node, Action.STOP, main.order.resource)
+    draft.issue(main.node, Action.STOP, main.order.resource, reason=why_stopped(draft, name, main))
+    if draft.record(name).lifetime.restart != main.order.id:
+        forget_asker(draft, name)
     if draft.placement(name).target == main.node:
         draft.change_placement(name, stop_ordered_in_place, draft.record(name).stop.reason)
     return None

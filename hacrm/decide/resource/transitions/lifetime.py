@@ -14,6 +14,10 @@ def restart_requested(lifetime: Lifetime, order: int) -> Lifetime:
     return replace(lifetime, restart=order)
 
 
+def asked_by(lifetime: Lifetime, author: str) -> Lifetime:
+    return replace(lifetime, asked_by=author)
+
+
 def restart_over(lifetime: Lifetime) -> Lifetime:
     return replace(lifetime, restart=0)
 
@@ -21,7 +25,9 @@ def restart_over(lifetime: Lifetime) -> Lifetime:
 def config_seen(lifetime: Lifetime, resource: Resource) -> Lifetime:
     """A wish ends when the config's `state` changes, or says the same."""
     wish = lifetime.wish
-    if wish is not None and (wish.state_revision != resource.state_revision or wish.state is resource.state):
+    if wish is not None and wish.state_revision != resource.state_revision:
+        return replace(lifetime, wish=None, asked_by="")
+    if wish is not None and wish.state is resource.state:
         return replace(lifetime, wish=None)
     return lifetime
 

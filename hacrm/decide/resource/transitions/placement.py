@@ -15,6 +15,7 @@ def target_set(placement: Placement, node: str | None, reason: str) -> Placement
         target=node,
         reason=reason,
         requested=None,
+        moved_by="",
         offline=False,
         held=None,
         displaced=False,
@@ -33,9 +34,9 @@ def step_begun(placement: Placement, node: str | None, reason: str) -> Placement
     return replace(target_set(placement, node, reason), displaced=node is None, move_failure="")
 
 
-def move_requested(placement: Placement, node: str, offline: bool) -> Placement:
+def move_requested(placement: Placement, node: str, offline: bool, author: str = "") -> Placement:
     """An operator's move outranks a back-off, and the resource does not return by itself."""
-    return replace(placement, requested=node, offline=offline, home=None, backoff=None)
+    return replace(placement, requested=node, moved_by=author, offline=offline, home=None, backoff=None)
 
 
 def move_insisted_on(placement: Placement) -> Placement:
@@ -56,6 +57,7 @@ def arrived(placement: Placement, node: str) -> Placement:
         backoff=placement.backoff if placement.last == node else None,
         home=None if placement.home == node else placement.home,
         requested=None,
+        moved_by="",
         offline=False,
         recovering=False,
     )
