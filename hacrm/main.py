@@ -1,36 +1,17 @@
-"""The `hacrm` command."""
+"""The `hacrm` command. It loads nothing until Ctrl-C is provided for."""
 
-import signal
-
-from hacore.host.seams import Host
-from hacore.host.service import Service, run_service
-
-_DESCRIPTION = "The cluster's manager. One is elected, and decides where resources run; the others stand by."
-_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR2)
+import _signal  # type: ignore[import-not-found]  # Python has loaded this already, and `signal` takes milliseconds.
+import os
 
 
-def main() -> None:
-    run_service("hacrm", _DESCRIPTION, _build)
+def main() -> int:
+    # Inside an import, Python may print a KeyboardInterrupt and go on. A background job has the signal ignored.
+    if _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler:
+        _signal.signal(_signal.SIGINT, lambda *_: os._exit(130))
+    from hacrm.program import run
 
-
-def _build(host: Host) -> Service:
-    from hacrm.daemon import ManagerDaemon
-    from hacrm.fencing.agent import AgentFencer
-
-    config, fencer = host.config, AgentFencer(host.files, host.machine)
-    member = None
-    if config.two_hosts:
-        from hacrm.two_hosts.member import EtcdMember
-
-        member = EtcdMember(host)
-    if config.mqtt or config.http or config.notify:
-        from hacrm.monitoring.service import WatchedDaemon
-
-        watched = WatchedDaemon(host, fencer, member)
-        return Service(watched.run, dict.fromkeys(_STOP_SIGNALS, watched.stop))
-    daemon = ManagerDaemon(host, fencer, member=member)
-    return Service(daemon.run, dict.fromkeys(_STOP_SIGNALS, daemon.stop))
+    return run()
 
 
 if __name__ == "__main__":
-    main()
+    raise SystemExit(main())

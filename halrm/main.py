@@ -1,41 +1,17 @@
-"""The `halrm` command."""
+"""The `halrm` command. It loads nothing until Ctrl-C is provided for."""
 
-import dataclasses
-import signal
-
-from hacore.host.seams import Host
-from hacore.host.service import Service, run_service
-
-_DESCRIPTION = (
-    "The node daemon. It holds this node's lock, and starts, stops and watches its resources. "
-    "SIGTERM leaves the cluster by shutdown_policy; SIGUSR2 exits for a restart, and leaves resources running."
-)
+import _signal  # type: ignore[import-not-found]  # Python has loaded this already, and `signal` takes milliseconds.
+import os
 
 
-def main() -> None:
-    run_service("halrm", _DESCRIPTION, _build)
+def main() -> int:
+    # Inside an import, Python may print a KeyboardInterrupt and go on. A background job has the signal ignored.
+    if _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler:
+        _signal.signal(_signal.SIGINT, lambda *_: os._exit(130))
+    from halrm.program import run
 
-
-def _build(host: Host) -> Service:
-    from hacore.waiting import first
-    from halrm.agents.host import HostAgent
-    from halrm.daemon import NodeDaemon
-    from halrm.run_dir.record_files import RecordFiles
-    from halrm.tools.service import ToolService
-    from halrm.watchdog_client import WatchdogClient
-
-    records = RecordFiles(host.files, host.config.run_dir)
-    agent = HostAgent(dataclasses.replace(host, files=records))
-    daemon = NodeDaemon(host, agent, WatchdogClient(host.config.run_dir), records.restore)
-    tools = ToolService(host, daemon.heartbeats_fail)
-    daemon.before_reports = tools.outbox.flush
-
-    async def run() -> int:
-        return await first(tools.run(), daemon.run()) or 0
-
-    on_signal = {signal.SIGTERM: daemon.leave, signal.SIGINT: daemon.leave, signal.SIGUSR2: daemon.hand_over}
-    return Service(run, on_signal)
+    return run()
 
 
 if __name__ == "__main__":
-    main()
+    raise SystemExit(main())

@@ -18,6 +18,10 @@ DEFAULT_PATH = "/etc/hacrm/node.toml"
 _FILE_NAMES = {"store": ("ca", "cert", "key", "path"), "peers": ("key_file",), "mqtt": ("password_file", "ca")}
 
 
+class NotJoined(InvalidConfig):
+    """There is no node.toml in the usual place."""
+
+
 def node_path(path: str | None) -> str:
     return os.path.abspath(path or os.environ.get("HACRM_CONFIG") or DEFAULT_PATH)
 
@@ -30,9 +34,10 @@ def load_node(path: str | None) -> NodeConfig:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
         fix = "set this host up with `hactl init` or `hactl join`, or name the file with --config"
+        kind = NotJoined if path == DEFAULT_PATH and isinstance(error, FileNotFoundError) else InvalidConfig
         if isinstance(error, PermissionError):
             fix = "run this as root"
-        raise InvalidConfig([Mistake(path, 0, "", f"cannot be read: {error.strerror}", fix)]) from None
+        raise kind([Mistake(path, 0, "", f"cannot be read: {error.strerror}", fix)]) from None
     return parse_node(path, decode_text(path, data), os.uname().nodename)
 
 

@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 import click
 
 from hactl.cli.call import Call
+from hactl.cli.completion import PARAMETERS
 
 
 class Printed(Exception):
@@ -57,6 +58,9 @@ def command(*, output: Any, simulated: bool = True) -> Callable[[Callable[..., A
     def declare(function: Callable[..., Any]) -> CliCommand:
         made = click.command(cls=CliCommand, add_help_option=False)(function)
         made.output, made.simulated = output, simulated
+        for parameter in made.params:
+            if parameter.type is click.STRING:
+                parameter.type = PARAMETERS.get(parameter.name or "", click.STRING)
         made.params += common_options()
         return made
 

@@ -4,6 +4,7 @@ import click
 import msgspec
 
 from hacore.config.mistakes import InvalidConfig, Mistake
+from hacore.config.node_reader import DEFAULT_PATH, NotJoined
 from hacore.records.codec import Damaged
 from hacore.store.base import StoreError, StoreFull
 from hactl.cli.call import Call
@@ -11,6 +12,10 @@ from hactl.cli.failure import Exit, Failure
 from hactl.cli.output import Output
 
 EXPECTED = (Failure, click.ClickException, InvalidConfig, StoreError, Damaged)
+NOT_JOINED = (
+    f"This host has not joined a cluster: there is no {DEFAULT_PATH}. Run `hactl join BUNDLE` here. The bundle comes "
+    "from `hactl invite` on a node, or from `hactl init` for a new cluster. `hactl demo` needs no cluster."
+)
 
 
 class ConfigMistake(msgspec.Struct):
@@ -40,7 +45,7 @@ def report(error: Exception, out: Output, call: Call | None = None) -> int:
     if failure.status is Exit.UNREACHABLE and failure.message and call is not None and (why := call.why_no_store()):
         failure = Failure(f"{failure.message} Cause: {why}", failure.status, document=failure.document)
     mistakes = error.mistakes if isinstance(error, InvalidConfig) else ()
-    for mistake in mistakes:
+    for mistake in () if isinstance(error, NotJoined) else mistakes:
         out.complain(str(mistake))
     if failure.message:
         out.complain(failure.message, label="error")
@@ -62,6 +67,8 @@ def _failure_of(error: Exception) -> Failure:
             return Failure(f"{error.format_message()} See `{path} --help`.", Exit.USAGE)
         case click.ClickException():
             return Failure(error.format_message(), Exit.USAGE)
+        case NotJoined():
+            return Failure(NOT_JOINED, Exit.USAGE)
         case InvalidConfig():
             count = len(error.mistakes)
             return Failure(f"The config has {count} mistake{'s' * (count != 1)}.", Exit.USAGE)

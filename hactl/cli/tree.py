@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 import click
 
@@ -9,6 +10,9 @@ from hacore import __version__
 from hactl.cli.command import CliCommand, ParsedCommand, Printed, common_options
 from hactl.cli.failure import did_you_mean
 from hactl.cli.table import COMMANDS
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 ABOUT = """Operate a hacrm cluster, which keeps services running and never runs one twice.
 
@@ -48,6 +52,14 @@ class Family(click.Group):
         if found is None and not ctx.resilient_parsing:
             ctx.fail(f"There is no command {self._prefix + name!r}.{self._suggest(name)}")
         return name, found, rest
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> "list[CompletionItem]":
+        """click would import every command, for its help."""
+        from click.shell_completion import CompletionItem
+
+        names = [name for name in self.list_commands(ctx) if name.startswith(incomplete)]
+        commands = [CompletionItem(name, help=row.summary if (row := self._rows.get(name)) else None) for name in names]
+        return commands + click.Command.shell_complete(self, ctx, incomplete)
 
     def _suggest(self, name: str) -> str:
         inside = [each for each in self._rows if each.endswith(f" {name}")]

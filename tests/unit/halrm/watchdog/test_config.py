@@ -54,6 +54,6 @@ def test_a_mistake_names_the_file_and_the_key(tmp_path, text, key):
 
 
 def test_the_daemon_imports_the_standard_library_only():
-    code = "import sys; before = set(sys.modules); import halrm.watchdog.main; print(*set(sys.modules) - before)"
+    code = "import sys; before = set(sys.modules); import halrm.watchdog.program; print(*set(sys.modules) - before)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert {name.partition(".")[0] for name in modules} - sys.stdlib_module_names == {"halrm"}
