@@ -13,7 +13,7 @@ from hacrm.decide.requests.refusal import RequestRefused
 from hacrm.decide.resource.anchors import is_up_on
 from hacrm.decide.resource.failures import forgive
 from hacrm.decide.resource.transitions.election import loss_accepted
-from hacrm.decide.resource.transitions.lifetime import restart_requested
+from hacrm.decide.resource.transitions.lifetime import asked_by, restart_requested
 from hacrm.decide.resource.transitions.placement import target_set
 from hacrm.decide.resource.transitions.quorum import reinit_seen
 
@@ -59,6 +59,7 @@ def reinit(draft: Draft, command: Reinit, spare: Mapping[str, str]) -> Answer:
         forgive(draft, name)
         if (main := draft.main(name)) is not None:
             draft.change_lifetime(name, restart_requested, main.order.id)
+            draft.change_lifetime(name, asked_by, draft.author)
     return Answer(True, f"{', '.join(command.resources)}: to be cloned anew", command.resources)
 
 

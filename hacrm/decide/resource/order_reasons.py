@@ -19,7 +19,8 @@ def why_stopped(draft: Draft, name: str, main: Copy) -> str:
     record = draft.record(name)
     if draft.own_wanted(name) is Wanted.STOPPED or record.lifetime.restart == main.order.id:
         return _with_asker(record.stop.reason, record.lifetime.asked_by)
-    return _with_asker(record.stop.reason, record.placement.moved_by)
+    moves = record.placement.target != main.node and not main.has_failed
+    return _with_asker(record.stop.reason, record.placement.moved_by if moves else "")
 
 
 def forget_asker(draft: Draft, name: str) -> None:
