@@ -22,12 +22,17 @@ def replace_member(lab, old, new):
         except StoreError as error:
             return "exists" in str(error) or "not found" in str(error)
 
-    gone = next(each for each in lab.with_store(lambda store: store.members()) if each.name == old.name)
+    def members():
+        return lab.with_store(lambda store: store.members())
+
+    gone = next(each for each in lab.until(lambda _: members(), "etcd's members") if each.name == old.name)
     wait_until(lambda: change("add", {"peerURLs": [url(new, 2380)]}), "etcd to take a member", every=1)
     lab.members = [*lab.members, new]
     command = lab._etcd_command(new, lab._store_config(new.name, new.address))
     new.services = {"etcd": [*command, "--initial-cluster-state=existing"], **new.services}
     new.start("etcd")
+    # A new member refuses to start if the list has changed since its settings were made.
+    lab.until(lambda _: any(each.name == new.name and each.status for each in members()), f"{new}'s member to start")
     lab.members.remove(old)
     lab.store_config = replace(lab.store_config, endpoints=tuple(map(url, lab.members)))
     wait_until(lambda: change("remove", {"ID": str(gone.id)}), "etcd to let a member go", every=1)
