@@ -15,6 +15,7 @@ from hacore.records.codec import Damaged, decode
 from hactl.cli.call import Call
 from hactl.cli.command import command
 from hactl.cli.failure import Exit, Failure
+from hactl.client.endpoints import trusted_endpoints
 from hactl.setup import bundle, disk, roster
 from hactl.setup.authority import Pair, issue
 from hactl.setup.bundle import Bundle, Credentials
@@ -87,7 +88,7 @@ def _like_this_host(config: NodeConfig, entry: HostEntry) -> Bundle:
     return Bundle(
         cluster=config.cluster,
         entry=entry,
-        endpoints=store.endpoints,
+        endpoints=trusted_endpoints(config),
         credentials=Credentials(*(name and _text(name) for name in (store.ca, store.cert, store.key))),
         peers_port=int(peers.listen.rpartition(":")[2]) if peers else None,
         peers_key=_text(peers.key_file) if peers else None,
@@ -153,7 +154,6 @@ def entry_of(member: ListedMember) -> HostEntry:
 def _membership_warnings(made: Bundle, members: Sequence[ListedMember]) -> list[str]:
     if not made.votes or made.peer_url(made.entry) in (url for each in members for url in each.peer_urls):
         return []
-    warnings = [f'Once it has joined, add "{made.client_url}" to store.endpoints in the other hosts\' node.toml.']
     if (count := len(made.endpoints)) % 2 == 0:
-        warnings.append(f"{count} etcd members survive no more failures than {count - 1}. Add another.")
-    return warnings
+        return [f"{count} etcd members survive no more failures than {count - 1}. Add another."]
+    return []
