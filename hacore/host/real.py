@@ -27,6 +27,6 @@ async def open_host(config: NodeConfig, program: str, log: Log | None = None) ->
             from hacore.store.etcd import EtcdStore
 
             assert isinstance(store, EtcdStore)
-            store.follow_members(config, daemons_log)
+            await store.follow_members(config, daemons_log)
             endpoints = store.client.endpoints.urls
         yield Host(config, store, BootClock(), DiskFiles(), LinuxMachine(config, endpoints), log)

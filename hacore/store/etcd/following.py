@@ -22,6 +22,7 @@ from hacore.store.etcd.members import call
 EVERY = 10.0
 SETTLE = 0.5  # A new link often means a failover, which has the processor first.
 TIMEOUT = 2.0
+DISK_WAIT = 1.0  # A process starts without the file if reading it takes longer, and uses it once it is read.
 # At its start, a process waits this long for the configured endpoints before it tries what the file says.
 DAEMON_PATIENCE = 1.0
 COMMAND_PATIENCE = 0.25
@@ -35,12 +36,33 @@ class MemberFollower:
         self._endpoints = client.endpoints
         self._config = config
         self._log = log
-        self._saved = learning.load(DiskFiles(), config)
+        self._saved: Learnt | None = None
         self._complained = False
-        self._endpoints.use(self._saved)
+        self._recalled = asyncio.Event()
+        self._looked = asyncio.Event()
         self._endpoints.first_patience = DAEMON_PATIENCE if log else COMMAND_PATIENCE
 
     async def run(self) -> None:
+        """No look waits for a write, or a disk that hangs would keep the host on a store that the others have left."""
+        await self.recall()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._keep_looking())
+            while True:
+                await self._looked.wait()
+                self._looked.clear()
+                await self.write_down()
+
+    async def started(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(DISK_WAIT):
+                await self._recalled.wait()
+
+    async def recall(self) -> None:
+        self._saved = await in_thread(lambda: learning.load(DiskFiles(), self._config))
+        self._endpoints.use(self._saved)
+        self._recalled.set()
+
+    async def _keep_looking(self) -> None:
         linked = self._endpoints.linked
         while True:
             with suppress(TimeoutError):
@@ -65,14 +87,14 @@ class MemberFollower:
             return
         known = before.urls if before and before.cluster_id == header.cluster_id else None
         if known is None and not learning.is_direct(configured, [each.client_urls for each in listed.members]):
-            await self._take(None)
+            self._take(None)
             return
         wanted = learning.candidates(configured, listed.members)
         new = [url for url, member in wanted.items() if (known or {}).get(url) != member]
         answers = await asyncio.gather(*(self._answers(url, header.cluster_id, wanted[url]) for url in new))
         silent = {url for url, answered in zip(new, answers, strict=True) if not answered}
         urls = {url: member for url, member in wanted.items() if url not in silent}
-        await self._take(learning.updated(before, header, [each.id for each in listed.members], urls))
+        self._take(learning.updated(before, header, [each.id for each in listed.members], urls))
 
     async def _if_trusted(self, url: str) -> str | None:
         with suppress(Failed):
@@ -86,12 +108,15 @@ class MemberFollower:
             return (header.cluster_id, header.member_id) == (cluster_id, member_id)
         return False
 
-    async def _take(self, learnt: Learnt | None) -> None:
+    def _take(self, learnt: Learnt | None) -> None:
         before = self._endpoints.urls
         self._endpoints.use(learnt)
         if set(before) != set(urls := self._endpoints.urls):
             self._tell(f"By etcd's member list, the store's endpoints are now {', '.join(urls)}.", Level.INFO)
-        if self._log is None or learnt == self._saved:
+        self._looked.set()
+
+    async def write_down(self) -> None:
+        if self._log is None or (learnt := self._endpoints.learnt) == self._saved:
             return
         try:
             await in_thread(lambda: learning.save(DiskFiles(), self._config, learnt))

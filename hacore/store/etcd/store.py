@@ -25,10 +25,12 @@ class EtcdStore:
         self._upkeep = Upkeep(self.client)
         self._following: asyncio.Task[None] | None = None
 
-    def follow_members(self, config: NodeConfig, log: Log | None) -> None:
+    async def follow_members(self, config: NodeConfig, log: Log | None) -> None:
         """Uses the members that node.toml does not list too, from now on. Each of two hosts keeps to its own."""
         if not self.client.endpoints.own_member:
-            self._following = asyncio.create_task(MemberFollower(self.client, config, log).run())
+            follower = MemberFollower(self.client, config, log)
+            self._following = asyncio.create_task(follower.run())
+            await follower.started()
 
     async def read(self, prefix: str, timeout: float = 5.0) -> StoreSnapshot:
         reply = await self.client.ask("kv/range", wire.span(self._root, prefix), wire.RangeReply, timeout)

@@ -1,7 +1,8 @@
 """Which of etcd's members a host learns, and which of them it goes on to trust. The servers are real."""
 
 import asyncio
-from contextlib import asynccontextmanager
+import threading
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 import pytest
@@ -40,12 +41,33 @@ def node(tmp_path):
     )
 
 
+@pytest.fixture(autouse=True)
+def no_pauses(monkeypatch):
+    for name, value in {"SETTLE": 0, "EVERY": 0.05, "DAEMON_PATIENCE": 0.1, "COMMAND_PATIENCE": 0.1}.items():
+        monkeypatch.setattr(following, name, value)
+
+
+@pytest.fixture
+def hang(monkeypatch):
+    """Makes `load` or `save` hang until the test is over. It returns a list that gets an entry for each call."""
+    over, calls = threading.Event(), []
+
+    def make(name):
+        monkeypatch.setattr(learnt, name, lambda *_: calls.append(name) or (over.wait(PATIENCE) and None))
+        return calls
+
+    yield make
+    over.set()
+
+
 @asynccontextmanager
 async def follower(config):
     """Gives a daemon's store and follower, which looks only when the test says so."""
     store = EtcdStore(config.store, config.cluster)
     try:
-        yield store, following.MemberFollower(store.client, config, lambda event: None)
+        member_follower = following.MemberFollower(store.client, config, lambda event: None)
+        await member_follower.recall()
+        yield store, member_follower
     finally:
         await store.close()
 
@@ -55,7 +77,8 @@ async def look(store, member_follower):
         while True:
             await persist(store.read, "")
             try:
-                return await member_follower.look()
+                await member_follower.look()
+                return await member_follower.write_down()
             except Failed:
                 continue
 
@@ -74,9 +97,7 @@ async def put(etcd, config, key, value):
         await persist(store.commit, [], [Put(key, value)])
 
 
-async def test_a_daemon_writes_down_the_other_members_and_a_command_does_not(three, node, monkeypatch):
-    monkeypatch.setattr(following, "SETTLE", 0)
-    monkeypatch.setattr(following, "EVERY", 0.2)
+async def test_a_daemon_writes_down_the_other_members_and_a_command_does_not(three, node):
     await three.ready()
     config, events = node(three.urls[0]), []
     async with asyncio.timeout(PATIENCE):
@@ -142,6 +163,37 @@ async def test_a_restored_store_in_node_toml_outranks_the_earlier_one_that_still
         assert (await persist(get, store, keys.IDENTITY)).value == b"restored"
         assert store.client.endpoints.urls == tuple(other.urls)
     assert learnt.load(DiskFiles(), config).urls == {}
+
+
+async def test_a_write_that_hangs_does_not_keep_a_host_from_a_restored_store(three, other, node, hang):
+    config = node(*other.urls)
+    await put(other, config, keys.IDENTITY, b"restored")
+    truth = await truth_about(three, config)
+    learnt.save(DiskFiles(), config, replace(truth, members=truth.members[:1]))  # So the first look has news to write.
+    writes = hang("save")
+    async with asyncio.timeout(PATIENCE / 2), AsyncExitStack() as stack:
+        other.freeze(0)
+        try:
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setattr(following.MemberFollower, "_if_trusted", lambda *_: asyncio.sleep(0))
+                host = await stack.enter_async_context(open_host(config, "halrm", lambda event: None))
+                while not writes:
+                    assert await persist(get, host.store, keys.IDENTITY) is None
+        finally:
+            other.thaw(0)
+        while await persist(get, host.store, keys.IDENTITY) is None:
+            pass
+    assert len(writes) == 1
+
+
+async def test_a_read_that_hangs_does_not_keep_a_command_from_the_configured_store(other, node, hang, monkeypatch):
+    monkeypatch.setattr(following, "DISK_WAIT", 0)
+    await other.ready()
+    reads = hang("load")
+    async with asyncio.timeout(PATIENCE / 2), open_host(node(*other.urls), "hactl") as host:
+        await persist(host.store.read, "")
+        while not reads:
+            await persist(host.store.read, "")
 
 
 @pytest.mark.parametrize("left", [False, True], ids=["a stranger", "a member that has left"])

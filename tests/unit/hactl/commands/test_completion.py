@@ -62,4 +62,8 @@ def test_nothing_is_said_without_a_config_or_with_a_silent_store(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"http://127.0.0.1:{silent.getsockname()[1]}"
         (tmp_path / "node.toml").write_text(f'name = "n1"\nstore.endpoints = ["{url}"]\n')
-        assert complete(tmp_path / "node.toml", "stop", "") == []
+        code = "from hactl.cli import completion; completion.PATIENCE = 0.05; from hactl.main import main; main()"
+        asked = {"_HACTL_COMPLETE": "bash_complete", "COMP_WORDS": "hactl stop ", "COMP_CWORD": "2"}
+        environment = os.environ | asked | {"HACRM_CONFIG": str(tmp_path / "node.toml")}
+        done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, timeout=120)
+        assert (done.returncode, done.stdout.strip(), done.stderr) == (0, b"", b"")
