@@ -59,6 +59,31 @@ groups:
         annotations:
           summary: "The fence device of {{ $labels.node }} does not work"
 
+      - alert: HacrmCertificateExpires
+        expr: max by (cluster, node) (hacrm_node_certificate_expiry_timestamp_seconds) - time() < 30 * 86400
+        labels: { severity: warning }
+        annotations:
+          summary: "The certificate of {{ $labels.node }} expires within 30 days; hactl status names the fix"
+
+      - alert: HacrmAuthorityExpires
+        expr: max by (cluster, node) (hacrm_node_authority_expiry_timestamp_seconds) - time() < 30 * 86400
+        labels: { severity: warning }
+        annotations:
+          summary: "The authority on {{ $labels.node }} expires within 30 days; hactl status names the fix"
+
+      - alert: HacrmMemberCertificateExpires
+        expr: max by (cluster, endpoint) (hacrm_member_certificate_expiry_timestamp_seconds) - time() < 30 * 86400
+        labels: { severity: warning }
+        annotations:
+          summary: "The certificate of etcd at {{ $labels.endpoint }} expires within 30 days; hactl status names the fix"
+
+      - alert: HacrmRotationUnfinished
+        expr: max by (cluster, node) (hacrm_node_rotating) == 1
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.node }} still accepts the old keys; finish hactl cert rotate"
+
       - alert: HacrmResourceInError
         expr: max by (cluster, resource) (hacrm_resource_state{state="error"}) == 1
         labels: { severity: critical }

@@ -17,6 +17,7 @@ from hacore.local.held_lock import HeldLock
 from hacore.records.codec import Damaged
 from hacore.records.events import Event, Level
 from hacore.records.locks import Leaving, Lock, Terms
+from hacore.records.nodes import Certificates
 from hacore.store.base import StoreError
 from hacore.waiting import Signal, first
 from halrm.cluster_view import ClusterView
@@ -74,6 +75,9 @@ class NodeDaemon:
 
     def heartbeats_fail(self) -> bool:
         return self._renewer is not None and self._renewer.store_away
+
+    def note_certificates(self, found: Certificates) -> None:
+        self._acquirer.enroller.certificates = found
 
     def leave(self) -> None:
         self._exit = self._exit or ExitMode.LEAVE

@@ -20,6 +20,7 @@ def _build(host: Host) -> Service:
     from hacore.waiting import first
     from halrm.agents.host import HostAgent
     from halrm.daemon import NodeDaemon
+    from halrm.enrolment.certificates import tend_certificates
     from halrm.run_dir.record_files import RecordFiles
     from halrm.tools.service import ToolService
     from halrm.watchdog_client import WatchdogClient
@@ -31,7 +32,7 @@ def _build(host: Host) -> Service:
     daemon.before_reports = tools.outbox.flush
 
     async def run() -> int:
-        return await first(tools.run(), daemon.run()) or 0
+        return await first(tools.run(), daemon.run(), tend_certificates(host, daemon.note_certificates)) or 0
 
     on_signal = {signal.SIGTERM: daemon.leave, signal.SIGINT: daemon.leave, signal.SIGUSR2: daemon.hand_over}
     return Service(run, on_signal)

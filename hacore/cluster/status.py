@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from hacore.cluster import roster
+from hacore.cluster import expiry, roster
 from hacore.cluster.attribute_status import AttributeStatus, cluster_attributes, node_attributes
 from hacore.cluster.barred import barred_with_partners
 from hacore.cluster.formats import held_back_by
@@ -18,7 +18,7 @@ from hacore.records import keys
 from hacore.records.cluster import Disarm
 from hacore.records.groups import GroupRecord, Phase
 from hacore.records.locks import Lock
-from hacore.records.nodes import NodeRecord, NodeState, Removal
+from hacore.records.nodes import Certificates, NodeRecord, NodeState, Removal
 from hacore.records.resources import Lifetime, ResourceRecord, ResourceState, ShownStatus
 
 BEATS_PER_LOCK_TIMEOUT = 10
@@ -39,6 +39,7 @@ class Overview(Struct):
     format: int = 1  # in which the store is written
     format_held_by: list[str] = []  # nodes that cannot read the next one, while another can
     attributes: dict[str, AttributeStatus] = {}  # those that agents have set for the whole cluster
+    member_certificates: dict[str, float] = {}  # when that of each etcd endpoint expires, in seconds since 1970
 
 
 class NodeStatus(Struct):
@@ -60,6 +61,10 @@ class NodeStatus(Struct):
     unfit: dict[str, str] = {}  # resources that the rules allow there and that cannot run there now, each with why
     run_dir_problem: str = ""
     attributes: dict[str, AttributeStatus] = {}
+    certificate_expires: float | None = None  # seconds since 1970
+    authority_expires: float | None = None
+    certificate_problem: str = ""  # why it cannot renew its certificate
+    rotating: bool = False  # `hactl cert rotate` is unfinished there
 
     def unfit_by_reason(self) -> dict[str, list[str]]:
         names: dict[str, list[str]] = {}
@@ -109,8 +114,11 @@ class ClusterStatus(Struct):
     replicated: dict[str, ReplicatedStatus] = {}  # `resources` has each one's replicas and role
 
 
-def status_of(state: State, *, name: str = "", silent: bool | None = None) -> ClusterStatus:
-    """`silent` says whether the manager is, for a caller that has listened for it. Otherwise revisions decide."""
+def status_of(state: State, *, name: str = "", silent: bool | None = None, now: float = 0.0) -> ClusterStatus:
+    """`silent` says whether the manager is, for a caller that has listened for it. Otherwise revisions decide.
+
+    `now` is the time of day. Without it, no certificate is taken to be near its end.
+    """
     overview = _overview(state, name, manager_lags(state) if silent is None else silent)
     names = sorted({*state.catalog.resources, *state.resources})
     resources = {name: resource_status(state, name) for name in names if not is_forgotten(state, name)}
@@ -120,6 +128,7 @@ def status_of(state: State, *, name: str = "", silent: bool | None = None) -> Cl
             counts[resource.node] += 1
     nodes = {name: _node(state, name, count) for name, count in counts.items()}
     warnings = [*_cluster_warnings(state, overview), *_node_warnings(state, nodes)]
+    warnings += (" ".join(concern) for concern in expiry.concerns(expiry.reported(state), now))
     damaged = dict(sorted(state.damaged.items()))
     return ClusterStatus(
         overview,
@@ -206,12 +215,14 @@ def _overview(state: State, name: str, silent: bool) -> Overview:
         format=state.format.number,
         format_held_by=held_back_by(state),
         attributes=cluster_attributes(state),
+        member_certificates=expiry.of_members(expiry.reported(state)),
     )
 
 
 def _node(state: State, name: str, resources: int) -> NodeStatus:
     record = state.nodes.get(name) or NodeRecord(NodeState.UNKNOWN, "no manager has seen it yet")
     lock, enrolment, entry = state.locks.get(name), state.enrolments.get(name), state.config.nodes.get(name)
+    certificates = (enrolment and enrolment.certificates) or Certificates()
     return NodeStatus(
         state=record.state,
         reason=record.reason,
@@ -231,6 +242,10 @@ def _node(state: State, name: str, resources: int) -> NodeStatus:
         unfit=_unfit(state, name),
         attributes=node_attributes(state, name),
         run_dir_problem=enrolment.run_dir_problem if enrolment else "",
+        certificate_expires=certificates.own,
+        authority_expires=certificates.authority,
+        certificate_problem=certificates.problem,
+        rotating=certificates.rotating,
     )
 
 

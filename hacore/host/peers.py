@@ -20,6 +20,7 @@ from hacore.host.datagrams import (
     seal,
     unseal,
 )
+from hacore.host.peer_keys import ACCEPTED, parse_accepted
 from hacore.host.seams import Files, Log
 from hacore.records.events import Event, Level
 from hacore.records.locks import PING, GrantRequest
@@ -118,6 +119,7 @@ class UdpPeers:
         self._files = files
         self._log = log
         self._secret = b""
+        self._accepted: list[bytes] = []
         self._complaints: set[str] = set()
         try:
             self._key(config.listen)
@@ -149,11 +151,11 @@ class UdpPeers:
         listen = self._config.listen
         while True:
             try:
-                key = self._key(listen)
+                keys = [self._key(listen), *(key_for(each, self._cluster, listen) for each in self._accepted)]
                 family, target = await _locate(listen)
                 with socket.socket(family, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK) as channel:
                     channel.bind(target)
-                    await self._respond(channel, Responder(grant, state), key)
+                    await self._respond(channel, Responder(grant, state), keys)
             except _Unusable as problem:
                 self._complain(problem)
             except OSError as error:
@@ -183,11 +185,12 @@ class UdpPeers:
                 return step
             _send(channel, seal(step, key))
 
-    async def _respond(self, channel: socket.socket, responder: Responder, key: bytes) -> None:
+    async def _respond(self, channel: socket.socket, responder: Responder, keys: list[bytes]) -> None:
         while True:
             datagram, sender = await _receive(channel)
             try:
-                _send(channel, seal(responder.answer(unseal(datagram, key)), key), sender)
+                message, key = _unseal_with_any(datagram, keys)
+                _send(channel, seal(responder.answer(message), key), sender)
             except Dropped as dropped:
                 self._count(dropped.reason, sender)
 
@@ -197,11 +200,12 @@ class UdpPeers:
             fix = "copy it from another host of the cluster"
             try:
                 secret = (self._files.read(path, 4096) or b"").strip()
+                accepted = parse_accepted(self._files.read(path + ACCEPTED) or b"")
             except OSError as error:
                 raise _Unusable(f"peers.key_file {path} cannot be read ({error.strerror}); {fix}") from error
             if len(secret) < SHORTEST_KEY:
                 raise _Unusable(f"peers.key_file {path} is missing, or shorter than {SHORTEST_KEY} bytes; {fix}")
-            self._secret = secret
+            self._secret, self._accepted = secret, [each for each in accepted if len(each) >= SHORTEST_KEY]
         return key_for(self._secret, self._cluster, manager)
 
     def _complain(self, problem: _Unusable) -> None:
@@ -215,6 +219,14 @@ class UdpPeers:
             hint = " Check that peers.key_file is the same on every host." if reason is DropReason.WRONG_KEY else ""
             text = f"Dropped a peer message from {sender[0]} ({reason.replace('_', ' ')}; {count} so far).{hint}"
             self._log(Event("peers", text, level=Level.WARNING))
+
+
+def _unseal_with_any(datagram: bytes, keys: list[bytes]) -> tuple[Message, bytes]:
+    """Returns the key too. During a rotation the answer must have the same, since the asker accepts no other."""
+    for key in keys[:-1]:
+        with suppress(Dropped):
+            return unseal(datagram, key), key
+    return unseal(datagram, keys[-1]), keys[-1]
 
 
 async def _locate(address: str) -> tuple[int, Any]:

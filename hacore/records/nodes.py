@@ -5,6 +5,17 @@ from enum import StrEnum
 from hacore.frozen import Frozen
 
 
+class Certificates(Frozen, frozen=True):
+    """When the certificates that a node depends on expire, in seconds since 1970. None means that it has none."""
+
+    own: float | None = None
+    authority: float | None = None
+    members: dict[str, float] = {}  # These are shown at the node's endpoints. One that did not answer is left out.
+    renews: bool = False  # The authority is the cluster's own, so the node renews its certificate.
+    problem: str = ""  # If it cannot do that, this says why.
+    rotating: bool = False  # `hactl cert rotate` has begun on the node, and has not finished there.
+
+
 class Enrolment(Frozen, frozen=True):
     """What a node says about itself. It writes this in the commit that takes its lock, and again when it changes."""
 
@@ -25,6 +36,7 @@ class Enrolment(Frozen, frozen=True):
     run_dir_problem: str = ""  # If the node cannot write to its `run_dir`, this says why. It then starts nothing.
     address: str = ""  # The node reaches the store from this address.
     loopback: str = ""  # It is set if that is a loopback address, and is the same on the nodes that share it.
+    certificates: Certificates | None = None  # This is None without TLS, and until the node has looked.
 
 
 class MacClaim(Frozen, frozen=True):

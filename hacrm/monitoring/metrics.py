@@ -39,6 +39,7 @@ def of_this_host(parts: Parts) -> bytes:
 def of_cluster(status: ClusterStatus) -> bytes:
     """Renders the cluster's metrics. If the status is stale it returns nothing, since they may no longer be true."""
     families = [*_cluster(status), *_nodes(status), *_resources(status), *_replicas(status), *_groups(status)]
+    families += _certificates(status)
     return b"" if status.stale else generate_latest(_Page(status.cluster.name, families))
 
 
@@ -86,6 +87,18 @@ def _nodes(status: ClusterStatus) -> Iterator[Family]:
     yield "node_resources", "Resources on a node.", _by("node", {name: node.resources for name, node in nodes})
     yield "node_watchdog_ok", "Whether a node's watchdog works.", _by("node", watchdogs)
     yield "node_fence_device_ok", "Whether a node's fence device worked when last used.", _by("node", devices)
+
+
+def _certificates(status: ClusterStatus) -> Iterator[Family]:
+    nodes = status.nodes.items()
+    own = {name: node.certificate_expires for name, node in nodes if node.certificate_expires is not None}
+    authority = {name: node.authority_expires for name, node in nodes if node.authority_expires is not None}
+    members = status.cluster.member_certificates
+    rotating = {name: node.rotating for name, node in nodes if name in own}
+    yield "node_certificate_expiry_timestamp_seconds", "When a node's certificate expires.", _by("node", own)
+    yield "node_authority_expiry_timestamp_seconds", "When the authority on a node expires.", _by("node", authority)
+    yield "member_certificate_expiry_timestamp_seconds", "When an etcd member's expires.", _by("endpoint", members)
+    yield "node_rotating", "Whether hactl cert rotate is unfinished on a node.", _by("node", rotating)
 
 
 def _resources(status: ClusterStatus) -> Iterator[Family]:

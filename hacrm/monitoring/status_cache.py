@@ -62,7 +62,7 @@ class StatusCache:
             return self._status
         if self._catch_up() or self._status is None or self._flags != (stale, silent):
             self._flags = (stale, silent)
-            self._status = status_of(self._state, name=self._host.config.cluster, silent=silent)
+            self._status = status_of(self._state, name=self._host.config.cluster, silent=silent, now=clock.wall())
             self._status.stale = stale
             self._status.warnings[:0] = [STALE] * stale
             self._rest_until = clock.now() + REST * (clock.now() - began)

@@ -61,6 +61,8 @@ COMMANDS = {
     "init": Row(SETUP, "hactl.setup.init:init", "Write a bundle for each host of a new cluster."),
     "join": Row(SETUP, "hactl.setup.join:join", "Set this host up from its bundle, and start it."),
     "invite": Row(SETUP, "hactl.setup.invite:invite", "Write a bundle that adds or replaces a host."),
+    "cert renew": Row(SETUP, "hactl.certificates.renew:renew", "Renew this node's certificate, without the store."),
+    "cert rotate": Row(SETUP, "hactl.certificates.rotate:rotate", "Replace all keys, to shut a removed host out."),
     "prepare-third": Row(
         SETUP, "hactl.setup.two_hosts.prepare_third:prepare_third", "Prepare two hosts for a witness or a third host."
     ),

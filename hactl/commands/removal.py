@@ -6,6 +6,7 @@ from hacore.cluster.state import State
 from hacore.cluster.status import node_names
 from hacore.cluster.tombstones import tombstones_of
 from hacore.cluster.two_hosts import hosts_of_two
+from hacore.config.node import NodeConfig
 from hacore.records.nodes import Removal
 from hacore.records.requests import Forget, RemoveNode
 from hacore.records.resources import ResourceState
@@ -36,6 +37,7 @@ async def remove(call: Call, node: str, force: bool, timeout: float | None, no_w
         state = change.state
         if node not in (*node_names(state), *state.manager_state.awaited) and await etcd_members.is_member(host, node):
             change.say(await etcd_members.remove_member(host, node, change.warn, required=True))
+            _tell_of_keys(change, host.config, node)
             return change.outcome(Result.DONE, ())
         if host.config.two_hosts is None and node in hosts_of_two(state) and await etcd_members.is_member(host, node):
             # Its manager would take the loss of its member for this host's silence, and fence this host.
@@ -47,11 +49,13 @@ async def remove(call: Call, node: str, force: bool, timeout: float | None, no_w
         elif no_wait:
             if await etcd_members.is_member(host, node):
                 change.warn(f"Its etcd member stays. Once {node} is gone from `hactl status`, run this again.")
+            _tell_of_keys(change, host.config, node)
             return change.outcome(Result.ACCEPTED, names)
         else:
             await change.wait(lambda state: _removed(state, node, names), names, f"{node} has left the cluster.")
         if done := await etcd_members.remove_member(host, node, change.warn, required=False):
             change.say(done, also=True)
+        _tell_of_keys(change, host.config, node)
         return change.outcome(Result.DONE, names)
 
 
@@ -68,6 +72,14 @@ async def forget(call: Call, resource: str, timeout: float | None, no_wait: bool
             await change.ask(Forget(name))
             _warn_of_tombstone(change, "resource", name)
         return change.outcome(Result.DONE, ())
+
+
+def _tell_of_keys(change: Change, config: NodeConfig, node: str) -> None:
+    if config.store.cert is not None:
+        change.warn(
+            f"{node} still has keys that make it root on every node. Unless its disk is wiped or stays in your hands, "
+            "replace them: see `hactl cert rotate --help`."
+        )
 
 
 def _warn_of_tombstone(change: Change, kind: str, name: str) -> None:

@@ -50,14 +50,14 @@ async def status(call: Call, watch: bool) -> ClusterStatus:
 
 
 def _current(host: Host, state: State, *, silent: bool) -> ClusterStatus:
-    current = status_of(state, name=host.config.cluster, silent=silent)
+    current = status_of(state, name=host.config.cluster, silent=silent, now=host.clock.wall())
     if edits := unapplied(host, state.head):
         current.warnings.append(" ".join(edits))
     return current
 
 
 def _stale(host: Host, state: State, error: StoreError) -> ClusterStatus:
-    stale = status_of(state, name=host.config.cluster, silent=False)
+    stale = status_of(state, name=host.config.cluster, silent=False, now=host.clock.wall())
     stale.stale = True
     stale.warnings.insert(0, f"This is what {host.config.name} last knew, and may be out of date. {unreachable(error)}")
     if why := obstacle(host):

@@ -39,6 +39,9 @@ class Bundle(Frozen, frozen=True):
     peers_key: str | None = None
     invitation: Invitation = Invitation()  # The host must wait for these nodes if it finds the store empty.
     two_hosts: bool = False  # The founders are two hosts with no witness, whose managers run the etcd members.
+    # `hactl cert rotate` has left these beside the peers key.
+    peers_accepted: str | None = None
+    peers_first: str | None = None
 
     @property
     def votes(self) -> bool:

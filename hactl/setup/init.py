@@ -134,7 +134,7 @@ def own_first(endpoints: Sequence[str], own: str) -> tuple[str, ...]:
 
 
 def _for_own_etcd(cluster: str, entries: Sequence[HostEntry], etcd_port: int, peers_port: int) -> list[Bundle]:
-    from hactl.setup.authority import issue, new_authority
+    from hacore.certificates.authority import issue, new_authority
 
     authority, peers_key = new_authority(cluster), secrets.token_hex(32)
     founders = tuple(entry for entry in entries if entry.role is not Role.CLIENT)
@@ -144,7 +144,9 @@ def _for_own_etcd(cluster: str, entries: Sequence[HostEntry], etcd_port: int, pe
             cluster=cluster,
             entry=entry,
             endpoints=own_first(endpoints, entry.url(etcd_port)),
-            credentials=Credentials(authority.cert, *issue(authority, entry)),
+            credentials=Credentials(
+                authority.cert, *issue(authority, entry.name, entry.address, witness=entry.role is Role.WITNESS)
+            ),
             etcd_port=etcd_port,
             founders=founders,
             authority_key=authority.key,
@@ -159,7 +161,9 @@ def _for_own_etcd(cluster: str, entries: Sequence[HostEntry], etcd_port: int, pe
 def need_to_know(made: Bundle) -> Bundle:
     if made.entry.role is not Role.WITNESS:
         return made
-    return msgspec.structs.replace(made, authority_key=None, peers_port=None, peers_key=None)
+    return msgspec.structs.replace(
+        made, authority_key=None, peers_port=None, peers_key=None, peers_accepted=None, peers_first=None
+    )
 
 
 def _for_existing_etcd(

@@ -2,13 +2,16 @@
 
 import ssl
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import click
 import msgspec
 
+from hacore.certificates.authority import issue, signer, validity
 from hacore.config.node import NodeConfig
+from hacore.host.peer_keys import ACCEPTED, FIRST
 from hacore.local import membership as memberships
 from hacore.local.membership import Invitation, Membership
 from hacore.records.codec import Damaged, decode
@@ -16,7 +19,6 @@ from hactl.cli.call import Call
 from hactl.cli.command import command
 from hactl.cli.failure import Exit, Failure
 from hactl.setup import bundle, disk, roster
-from hactl.setup.authority import Pair, issue
 from hactl.setup.bundle import Bundle, Credentials
 from hactl.setup.init import FOLDER, Bundles, announce, for_one_of_two, need_to_know, own_first, warnings_about
 from hactl.setup.layout import Layout
@@ -35,7 +37,7 @@ from hactl.setup.two_hosts import inviting as two_hosts
 @click.option("--witness", is_flag=True, help="It only votes: it gets an etcd member and runs no resources.")
 @click.option("--output-dir", type=FOLDER, default=".", help="Where to write the bundle. Default: here.")
 def invite(call: Call, host: str, member: bool | None, witness: bool, output_dir: Path) -> Bundles:
-    """Write a bundle that adds a host, replaces a reinstalled one, or renews a host's certificate.
+    """Write a bundle that adds a host, replaces a reinstalled one, or renews a witness's certificate.
 
     Run it on any node. The cluster does not change until that host runs `hactl join NAME.bundle`. Two hosts
     with no witness can invite only each other, until both have run `hactl prepare-third`.
@@ -47,12 +49,14 @@ def invite(call: Call, host: str, member: bool | None, witness: bool, output_dir
     made = _like_this_host(config, entry)
     warnings = []
     authority_key = disk.read(Layout(Path(config.directory)).authority_key)
+    if authority_key:
+        _check_dates(made, authority_key)
     if authority_key and config.two_hosts is not None:
         both = two_hosts.both_hosts(config, entry, as_member=not witness and member is not False)
         made = _with_own_certificate(made, entry.with_role(Role.MEMBER), authority_key, [])
         made = for_one_of_two(msgspec.structs.replace(made, founders=both))
     elif authority_key:
-        members = _members(made)
+        members = _members(made, entry if witness else None)
         if len(members) < 3:
             two_hosts.check_no_keeper(config)
         role = Role.WITNESS if witness else choose_role(entry, members, member)
@@ -92,6 +96,8 @@ def _like_this_host(config: NodeConfig, entry: HostEntry) -> Bundle:
         peers_port=int(peers.listen.rpartition(":")[2]) if peers else None,
         peers_key=_text(peers.key_file) if peers else None,
         invitation=_nodes_known(config),
+        peers_accepted=disk.read(Path(peers.key_file + ACCEPTED)) if peers else None,
+        peers_first=disk.read(Path(peers.key_file + FIRST)) if peers else None,
     )
 
 
@@ -115,22 +121,42 @@ def _text(name: str) -> str:
     return text
 
 
-def _members(made: Bundle) -> list[ListedMember]:
+def _check_dates(made: Bundle, authority_key: str) -> None:
+    try:
+        authority = signer(made.credentials.ca or "", authority_key)
+        spans = {"authority": validity(authority.cert), "certificate": validity(made.credentials.cert or "")}
+    except ValueError as error:
+        raise Failure(
+            f"This host's certificates and ca.key cannot be used ({error}). Run this on another node."
+        ) from None
+    for what, span in spans.items():
+        if not span.covers(now := datetime.now(UTC)):
+            raise Failure(
+                f"This host's {what} is valid from {span.first:%F} to {span.last:%F}, but its clock says {now:%F}. "
+                "Set the clock, or run `hactl cert renew` on every node. Then run this again."
+            )
+
+
+def _members(made: Bundle, witness: HostEntry | None) -> list[ListedMember]:
+    """The store may be away for want of the witness, so one that is among the endpoints is renewed without it."""
     try:
         return Members(made.endpoints, made.credentials).current()
     except ssl.SSLError as error:
         raise Failure(f"This host's certificate or key cannot be used ({error}). Run this on another node.") from None
     except (NoMajority, MemberChangeRefused) as error:
-        raise Failure(f"The store cannot be reached: {error}.", Exit.UNREACHABLE) from None
+        places = [urlsplit(url) for url in made.endpoints]
+        if witness is None or witness.address not in (place.hostname for place in places):
+            fix = " Run `hactl cert renew` on every node." * ("certificate" in str(error))
+            raise Failure(f"The store cannot be reached: {error}.{fix}", Exit.UNREACHABLE) from None
+    hosts = [HostEntry(witness.name * (each.hostname == witness.address), each.hostname or "") for each in places]
+    return [ListedMember("", each.name, (each.url((places[0].port or 2379) + 1),)) for each in hosts]
 
 
 def _with_own_certificate(
     made: Bundle, entry: HostEntry, authority_key: str, members: Sequence[ListedMember]
 ) -> Bundle:
-    try:
-        pair = issue(Pair(made.credentials.ca or "", authority_key), entry)
-    except (ValueError, TypeError) as error:
-        raise Failure(f"This host's ca.crt and ca.key cannot be used ({error}). Run this on another node.") from None
+    authority = signer(made.credentials.ca or "", authority_key)
+    pair = issue(authority, entry.name, entry.address, witness=entry.role is Role.WITNESS)
     port = urlsplit(made.endpoints[0]).port or 2379
     others = [entry_of(each).url(port) for each in members if each.name != entry.name]
     own = [] if entry.role is Role.CLIENT else [entry.url(port)]

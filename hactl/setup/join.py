@@ -4,11 +4,15 @@ import socket
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
 import click
 import msgspec
 
+from hacore.certificates.authority import Pair, split, validity
+from hacore.certificates.files import KeyFiles
+from hacore.certificates.renewal import HOST_NOTICE
 from hacore.config.node import NodeConfig
 from hacore.config.node_reader import load_node
 from hacore.local.membership import JOINED
@@ -18,7 +22,6 @@ from hactl.cli.command import Duration, command
 from hactl.cli.failure import Exit, Failure
 from hactl.setup import bundle as bundles
 from hactl.setup import disk, etcd_join, preflight, units, watchdog
-from hactl.setup.authority import validity
 from hactl.setup.bundle import Bundle
 from hactl.setup.init import warnings_about
 from hactl.setup.layout import Layout, etcd_settings_for_keeper, node_toml, present_layout, secret_files
@@ -133,11 +136,10 @@ def _write_files(
     files = {path: text for path, text in secret_files(bundle, layout).items() if disk.read(path) != text}
     if present and not bundle.etcd_port and layout.peers_key.exists() and layout.peers_key in files:
         raise Failure("This bundle's peers key is not the cluster's. Make one with `hactl invite`, not `hactl init`.")
-    if present and bundle.etcd_port and _has_later_certificate(bundle, layout):
+    if present and bundle.etcd_port and (_has_later_certificate(bundle, layout) or _is_rotating(layout)):
         files = {path: text for path, text in files.items() if not path.exists()}
     layout.folder.mkdir(0o755, parents=True, exist_ok=True)
-    for path, text in files.items():
-        disk.write(path, text, disk.SECRET)
+    _write_keys(files, bundle, layout)
     if bundle.two_hosts:
         if present is None or not layout.etcd_settings.exists():
             disk.write(layout.etcd_settings, etcd_settings_for_keeper(bundle, layout), disk.PUBLIC)
@@ -151,10 +153,30 @@ def _write_files(
     return bool(present and files)
 
 
+def _write_keys(files: dict[Path, str], bundle: Bundle, layout: Layout) -> None:
+    cert, key = bundle.credentials.cert, bundle.credentials.key
+    paired = (layout.cert, layout.key) if cert and key else ()
+    for path, text in files.items():
+        if path not in paired:
+            disk.write(path, text, disk.SECRET)
+    if cert and key and any(path in files for path in paired):
+        keys = KeyFiles(layout.ca, layout.cert, layout.key, layout.authority_key)
+        layout.cert.parent.mkdir(0o700, exist_ok=True)
+        with keys.locked():
+            keys.install(Pair(cert, key))
+
+
+def _is_rotating(layout: Layout) -> bool:
+    """The bundle may be from an earlier step than this host has reached."""
+    return len(split(disk.read(layout.ca) or "")) > 1
+
+
 def _has_later_certificate(bundle: Bundle, layout: Layout) -> bool:
+    """One that is near its end gives way to one that lasts longer, whenever it was issued."""
     with suppress(ValueError):
-        later = validity(disk.read(layout.cert) or "") > validity(bundle.credentials.cert or "")
-        return later and layout.key.exists()
+        ours, theirs = validity(disk.read(layout.cert) or ""), validity(bundle.credentials.cert or "")
+        lasts = ours.last >= min(theirs.last, datetime.now(UTC) + HOST_NOTICE)
+        return ours > theirs and lasts and layout.key.exists()
     return False
 
 

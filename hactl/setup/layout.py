@@ -9,6 +9,7 @@ from pathlib import Path
 import tomli_w
 
 from hacore.config.node import WatchdogConfig
+from hacore.host.peer_keys import ACCEPTED, FIRST
 from hactl.setup import disk
 from hactl.setup.bundle import Bundle
 from hactl.setup.roster import Role
@@ -69,6 +70,8 @@ def secret_files(bundle: Bundle, layout: Layout) -> dict[Path, str]:
         layout.key: bundle.credentials.key,
         layout.authority_key: bundle.authority_key,
         layout.peers_key: bundle.peers_key,
+        Path(f"{layout.peers_key}{ACCEPTED}"): bundle.peers_accepted,
+        Path(f"{layout.peers_key}{FIRST}"): bundle.peers_first,
     }
     return {path: text for path, text in files.items() if text is not None}
 

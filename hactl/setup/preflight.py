@@ -3,16 +3,17 @@
 import errno
 import os
 import socket
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
+from hacore.certificates.authority import identities, validity
 from hacore.config.node import NodeConfig
 from hacore.config.node_reader import load_node
 from hacore.local import two_hosts
 from hactl.cli.call import Call
 from hactl.cli.failure import Exit, Failure
 from hactl.setup import disk, units
-from hactl.setup.authority import validity
 from hactl.setup.bundle import Bundle
 from hactl.setup.etcd_join import has_data
 from hactl.setup.layout import Layout
@@ -31,7 +32,7 @@ def check_machine(call: Call, layout: Layout, subject: str) -> None:
 
 def present_setup(bundle: Bundle, layout: Layout) -> NodeConfig | None:
     """Returns this host's config, if it has already joined as the bundle's host. Any other set-up is refused."""
-    same_authority = disk.read(layout.ca) == bundle.credentials.ca
+    same_authority = _same_authority(disk.read(layout.ca), bundle.credentials.ca)
     if not layout.node_config.exists():
         if bundle.votes and has_data(layout) and not same_authority:
             raise Failure(f"{layout.etcd_data} holds the data of an earlier etcd member. Move it away first.")
@@ -41,7 +42,10 @@ def present_setup(bundle: Bundle, layout: Layout) -> NodeConfig | None:
     config = load_node(str(layout.node_config))
     same_store = same_authority if bundle.etcd_port else bool({*config.store.endpoints} & {*bundle.endpoints})
     if config.cluster != bundle.cluster or not same_store:
-        raise Failure(f"This host belongs to another cluster, by {layout.node_config}. Nothing was changed. {LEAVING}")
+        raise Failure(
+            f"This host belongs to another cluster, by {layout.node_config}, or `hactl cert rotate` has replaced the "
+            f"keys of this host or of the bundle. Nothing was changed. {LEAVING}"
+        )
     if config.name != bundle.entry.name:
         raise Failure(f"This host has joined as {config.name}, but the bundle is for {bundle.entry.name}.")
     if (config.peers is None) != (bundle.peers_key is None) and bundle.etcd_port:
@@ -55,6 +59,13 @@ def present_setup(bundle: Bundle, layout: Layout) -> NodeConfig | None:
     if (address := _member_address(layout)) and bundle.entry.at(0).removesuffix(":0") != address:
         raise Failure(f"This host has joined at {address}, but the bundle says {bundle.entry.address}. {LEAVING}")
     return config
+
+
+def _same_authority(ours: str | None, theirs: str | None) -> bool:
+    """Each node renews its own copy of the authority's certificate, so only the keys can be compared."""
+    with suppress(ValueError):
+        return identities(ours or "") == identities(theirs or "")
+    return ours == theirs
 
 
 def check_clock(bundle: Bundle) -> None:

@@ -16,7 +16,7 @@ from hacore.records import keys
 from hacore.records.cluster import Directive, Identity
 from hacore.records.codec import Damaged, TooNew, decode, newest_format
 from hacore.records.locks import Lock, Terms
-from hacore.records.nodes import Clone, Enrolment, MacClaim, NodeRecord, Removal
+from hacore.records.nodes import Certificates, Clone, Enrolment, MacClaim, NodeRecord, Removal
 from hacore.records.store_format import StoreFormat
 from hacore.store.base import AtRevision, Delete, Guard, HasValue, Put, StoreError, Write, get
 from halrm.enrolment import generation, rules
@@ -54,6 +54,7 @@ class Enroller:
         self._format = StoreFormat()  # This is the store's format as last read here. The host's own copy may lag.
         self.membership = Membership(host.machine.new_id(), host.config.name)
         self.spoilt: str | None = None  # The store was seen to go back in this generation.
+        self.certificates: Certificates | None = None
 
     async def check_format(self) -> None:
         self._format.see(keys.FORMAT, await get(self._host.store, keys.FORMAT))
@@ -270,6 +271,7 @@ class Enroller:
             run_dir_problem=self._journal.problem,
             address=self._facts.address,
             loopback=self._facts.loopback,
+            certificates=self.certificates,
         )
 
 

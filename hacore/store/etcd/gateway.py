@@ -6,7 +6,7 @@ import ssl
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager, suppress
 from enum import Enum, auto
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import aiohttp
 import msgspec
@@ -14,11 +14,13 @@ import msgspec
 from hacore.config.node import StoreConfig
 from hacore.store.base import StoreError
 from hacore.store.etcd import wire
+from hacore.store.etcd.tls import FollowingContext
 
 T = TypeVar("T")
 
 NEEDS_LEADER = {"Grpc-Metadata-hasleader": "true"}  # without it, a watch on an isolated member stays silent
 PASSING_CODES = {1, 2, 4, 14}  # These are gRPC's codes for cancelled, unknown, deadline exceeded and unavailable.
+OUT_OF_DATE = {9, 10}  # These are OpenSSL's codes for a certificate that is not valid yet, or has expired.
 KEEPALIVE = {socket.TCP_KEEPIDLE: 2, socket.TCP_KEEPINTVL: 1, socket.TCP_KEEPCNT: 3}
 
 
@@ -93,12 +95,18 @@ class Gateway:
             raise StoreError("the connection to etcd is closed")
         if self._session is None:
             self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(ssl=_tls(self._config), limit=0),
+                connector=aiohttp.TCPConnector(ssl=_following(self._config), limit=0),
                 timeout=aiohttp.ClientTimeout(),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 headers={"Content-Type": "application/json", "Accept-Encoding": "identity"},
             )
         return self._session
+
+
+def _following(config: StoreConfig) -> ssl.SSLContext | bool:
+    if not (config.ca or config.cert):
+        return _tls(config)
+    return FollowingContext(config, lambda: cast(ssl.SSLContext, _tls(config)))
 
 
 def _watch_reply(line: bytearray) -> wire.WatchReply:
@@ -149,7 +157,8 @@ def _explained() -> Iterator[None]:
 
 def _cause(error: BaseException) -> str:
     if isinstance(error, ssl.SSLCertVerificationError):
-        return f"its certificate is not trusted: {error.verify_message}"
+        fix = " (check the clock, then see: hactl cert renew --help)" * (error.verify_code in OUT_OF_DATE)
+        return f"its certificate is not trusted: {error.verify_message}{fix}"
     if isinstance(error, ssl.SSLError):
         return f"TLS: {(error.reason or 'not a PEM file').lower().replace('_', ' ')}"
     if isinstance(error, socket.gaierror):

@@ -138,7 +138,10 @@ async def _of_this_host(host: Host, state: State) -> Checks:
     from hactl.commands.doctor.fencing import fence_test
 
     return {
-        "certificates": local.certificates(host.config, datetime.fromtimestamp(host.clock.wall(), UTC)),
+        "certificates": [
+            *local.certificates(host.config, datetime.fromtimestamp(host.clock.wall(), UTC)),
+            *local.others_certificates(host.config, state, host.clock.wall()),
+        ],
         "secrets": local.secrets(host.config, state),
         "file-modes": local.file_modes(host.config),
         "fence-agents": local.fence_agents(host.config, state),

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
 from hacore.cluster.catalog import catalog_of
+from hacore.cluster.expiry import FOREIGN, NOTICE, concerns, reported
 from hacore.cluster.state import State
 from hacore.cluster.status import RESET_COMMAND, resource_status
 from hacore.config.checks.fences import FIX, known_flaw
@@ -18,12 +19,14 @@ from hacrm.fencing.seams import FenceError
 from hactl.commands.doctor.finding import CheckResult, fine, problem, warning
 from halrm.agents.validate import validate_all
 
-EXPIRY_NOTICE = timedelta(days=30)
+EXPIRY_NOTICE = timedelta(seconds=NOTICE)
 ASK_TIMEOUT = 10.0
 
 
 def certificates(config: NodeConfig, now: datetime) -> Iterator[CheckResult]:
     from cryptography import x509
+
+    from hacore.certificates.files import is_ours
 
     expiries: list[tuple[datetime, str]] = []
     for path in filter(None, (config.store.ca, config.store.cert)):
@@ -37,7 +40,7 @@ def certificates(config: NodeConfig, now: datetime) -> Iterator[CheckResult]:
         if all(each.not_valid_before_utc > now for each in chain):
             yield problem(f"The certificate {path} is not valid yet.", "Check this host's clock.")
         expiries.append((min(each.not_valid_after_utc for each in chain), path))
-    fix = "Issue a new one, then restart etcd and the daemons, one host at a time."
+    fix = "Check this host's clock, and run `hactl cert renew`." if is_ours(config) else FOREIGN
     for expiry, path in expiries:
         if expiry <= now:
             yield problem(f"The certificate {path} expired on {expiry:%Y-%m-%d}.", fix)
@@ -45,6 +48,11 @@ def certificates(config: NodeConfig, now: datetime) -> Iterator[CheckResult]:
             yield problem(f"The certificate {path} expires on {expiry:%Y-%m-%d}, in {(expiry - now).days} days.", fix)
     if expiries and (first := min(expiries)[0]) - now >= EXPIRY_NOTICE:
         yield fine(f"This host's certificates are valid until {first.astimezone(UTC):%Y-%m-%d}.")
+
+
+def others_certificates(config: NodeConfig, state: State, now: float) -> Iterator[CheckResult]:
+    """This host's own dates are left out, since `certificates` reads them from its files."""
+    yield from (problem(*concern) for concern in concerns(reported(state), now, but=config.name))
 
 
 def secrets(config: NodeConfig, state: State) -> Iterator[CheckResult]:

@@ -247,3 +247,15 @@ async def test_a_statement_counts_only_for_the_question_that_it_answers(bench):
     for each in (datagram, seal(stale, key), seal(answer, key)):
         bench.wire.sendto(each, sender)
     assert await asking == statement
+
+
+async def test_during_a_rotation_a_manager_grants_to_either_key_and_to_no_other(bench):
+    new = b"fedcba9876543210"
+    (bench.folder / "key.accepted").write_text(f"nonsense\n00\n{new.hex()}\n")
+    bench.manager = bench.peers()
+    await bench.serve()
+    for secret in (SECRET, new):
+        assert await bench.peers(secret=secret).ask(bench.address, REQUEST, PATIENT)
+    bench.spawn(bench.peers(secret=new[::-1] + b"x").ask(bench.address, REQUEST, PATIENT))
+    await until(lambda: bench.manager.dropped[DropReason.WRONG_KEY])
+    assert len(bench.grant_requests) == 2

@@ -8,13 +8,14 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from hacore.certificates import authority
 from hacore.config.node import WatchdogConfig
 from hacore.config.node_reader import load_node
 from hactl.cli import tree
 from hactl.cli.call import Call
 from hactl.cli.failure import Failure
 from hactl.cli.output import Output
-from hactl.setup import authority, bundle, disk, layout, preflight, roster
+from hactl.setup import bundle, disk, layout, preflight, roster
 from hactl.setup.invite import choose_role
 from hactl.setup.members import ListedMember, tls_context
 from hactl.setup.roster import HostEntry, Role
@@ -167,7 +168,7 @@ def shake_hands(client, server, address):
 def test_a_key_of_another_authority_signs_nothing():
     mixed = authority.Pair(authority.new_authority("a").cert, authority.new_authority("a").key)
     with pytest.raises(ValueError, match="does not belong"):
-        authority.issue(mixed, HostEntry("a", "192.0.2.1"))
+        authority.issue(mixed, "a", "192.0.2.1")
 
 
 def test_an_existing_etcd_without_tls_is_warned_about_beyond_loopback():

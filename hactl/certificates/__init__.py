@@ -1,0 +1,1 @@
+"""`hactl cert`: renews this host's certificates, and replaces all keys of a cluster."""

@@ -1,0 +1,55 @@
+"""Has this host's certificates renewed in good time, and learns when they expire."""
+
+import asyncio
+import subprocess
+import sys
+from collections.abc import Callable
+from functools import partial
+
+import msgspec
+
+from hacore.host.file_stamps import stamp_of
+from hacore.host.log_once import LogOnce
+from hacore.host.seams import Host
+from hacore.records.events import Event
+from hacore.records.nodes import Certificates
+
+GLANCE = 5.0
+EVERY = 3600.0
+RETRY = 300.0
+TIMEOUT = 60.0
+# It is a program of its own, so that the daemon never holds the authority's key or the library that uses it.
+_COMMAND = (sys.executable, "-I", "-m", "hacore.certificates.survey")
+
+
+async def tend_certificates(host: Host, tell: Callable[[Certificates], None]) -> None:
+    """Runs until it is cancelled. It looks hourly, and whenever the files change or the clock jumps."""
+    store, failures = host.config.store, LogOnce(host, "certificates")
+    secured = sum(url.startswith("https:") for url in store.endpoints)
+    if not secured:
+        await asyncio.Event().wait()
+    # A renewal, and each step of a rotation, replaces a file in the certificate's folder.
+    stamp = partial(stamp_of, store.ca, store.cert, store.cert and store.cert.rpartition("/")[0])
+    while True:
+        seen, looked, pause = stamp(), host.clock.wall(), RETRY
+        try:
+            renewed, found = await host.machine.offload(partial(_survey, msgspec.json.encode(host.config)))
+        except (OSError, subprocess.SubprocessError, msgspec.DecodeError) as error:
+            failures.note(f"cannot look at this host's certificates, so none is renewed: {error}")
+        else:
+            tell(found)
+            for path in renewed:
+                host.log(Event("certificates", f"renewed {path}", node=host.config.name))
+            if found.problem:
+                failures.note(f"cannot renew this host's certificate: {found.problem}")
+            else:
+                failures.clear("this host's certificate can be renewed again")
+                pause = EVERY if len(found.members) == secured else RETRY
+        while stamp() == seen and abs(host.clock.wall() - looked) < pause:
+            await asyncio.sleep(GLANCE)
+        await asyncio.sleep(GLANCE / 5)
+
+
+def _survey(config: bytes) -> tuple[list[str], Certificates]:
+    done = subprocess.run(_COMMAND, input=config, stdout=subprocess.PIPE, timeout=TIMEOUT, check=True)
+    return msgspec.json.decode(done.stdout, type=tuple[list[str], Certificates])
