@@ -186,7 +186,12 @@ class LockRenewer:
                 grants = await asyncio.gather(*(peers.ask(address, grant_request, span / 8) for address in managers))
                 if all(grants) and self.held_lock.managers == managers:
                     self._keep(held_locks.granted(self.held_lock, asked, self._host.clock.now()))
-            await asyncio.sleep(max(self.held_lock.renewed + span / 4 - self._host.clock.now(), span / 20))
+            await self._pause_asking(span)
+
+    async def _pause_asking(self, span: float) -> None:
+        """Ends early if the lock gets shorter, as it does after a hand-over. It could lapse during the pause."""
+        pause = max(self.held_lock.renewed + span / 4 - self._host.clock.now(), span / 20)
+        await self.changed.until(lambda: self.held_lock.lock_timeout < span, pause)
 
     def _keep(self, held_lock: HeldLock) -> None:
         if held_lock is self.held_lock:

@@ -215,6 +215,13 @@ def test_a_single_manager_needs_no_limit_and_restarts_at_once():
         assert rides_out(cluster, 400)
 
 
+def test_an_outage_just_after_a_restart_of_halrm_is_ridden_out(cluster):
+    """The new halrm begins with the long lock of the hand-over, and then shortens it."""
+    cluster.do("restart alpha halrm", wait=1)
+    assert cluster.state().locks["alpha"].terms.lock_timeout == 8
+    assert rides_out(cluster, 30)
+
+
 def test_managers_that_restart_in_an_outage_do_not_wait_for_the_lists(cluster):
     cluster.do("store off")
     for name in HOSTS:
