@@ -76,4 +76,5 @@ def _served_until(url: str, store: StoreConfig) -> float | None:
 
 if __name__ == "__main__":
     given = msgspec.json.decode(sys.stdin.buffer.read(), type=NodeConfig)
-    sys.stdout.buffer.write(msgspec.json.encode(tend(given, datetime.now(UTC))))
+    with suppress(BrokenPipeError), open(sys.stdout.fileno(), "wb", closefd=False) as answer:  # halrm may have ended.
+        answer.write(msgspec.json.encode(tend(given, datetime.now(UTC))))
