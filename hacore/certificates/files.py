@@ -15,7 +15,9 @@ AUTHORITY_KEY = "tls/ca.key"
 
 def is_ours(config: NodeConfig) -> bool:
     """Tells whether the host's certificates come from `hactl init`, and not from whoever runs an existing etcd."""
-    return any(os.path.lexists(Path(config.directory, name)) for name in (AUTHORITY_KEY, "etcd.env"))
+    key = Path(config.directory, AUTHORITY_KEY)
+    joined_as_member = config.store.ca == str(key.with_name("ca.crt")) and Path(config.directory, "etcd.env").exists()
+    return joined_as_member or os.path.lexists(key)
 
 
 class KeyFiles(NamedTuple):

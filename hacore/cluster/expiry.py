@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from time import gmtime, strftime
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from hacore.cluster.state import State
 from hacore.cluster.tombstones import is_removed
 from hacore.records.nodes import Certificates
@@ -20,9 +22,13 @@ class Concern(NamedTuple):
 
 
 def reported(state: State) -> dict[str, Certificates]:
-    """Returns what each node has last said about its certificates."""
-    enrolments = sorted(state.enrolments.items())
-    return {name: each.certificates for name, each in enrolments if each.certificates and not is_removed(state, name)}
+    """Returns what each node has last said. What one without a lock saw of etcd's members may be long out of date."""
+    live = {name for name, lock in state.locks.items() if lock.ended is None}
+    return {
+        name: each.certificates if name in live else replace(each.certificates, members={})
+        for name, each in sorted(state.enrolments.items())
+        if each.certificates and not is_removed(state, name)
+    }
 
 
 def of_members(nodes: Mapping[str, Certificates]) -> dict[str, float]:

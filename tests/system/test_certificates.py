@@ -97,7 +97,8 @@ def test_certificates_renew_themselves_and_an_expired_cluster_is_mended():
         until = authority.validity(pem(node1, "node.crt")).last
         assert until - soon > timedelta(days=7 * 365)
         wait_for(lambda: cluster.status()["nodes"]["node1"]["certificate_expires"] == until.timestamp())
-        assert cluster.status()["cluster"]["member_certificates"][f"https://{node1.address}:2379"] == until.timestamp()
+        own = f"https://{node1.address}:2379"
+        wait_for(lambda: cluster.status()["cluster"]["member_certificates"][own] == until.timestamp(), "node2's look")
         assert pids() == before
         assert "hactl invite pi=ADDRESS --witness" in witness.run("hactl cert renew", check=False).stderr
 

@@ -151,6 +151,8 @@ def test_expiry_shows_in_the_status_the_metrics_and_the_doctor():
         "problem"
     ]
     assert not list(others_certificates(NodeConfig("a", StoreConfig()), state, 80 * DAY))
+    del state.locks["a"]
+    assert status_of(state).cluster.member_certificates == {"https://a": 50 * DAY}
 
 
 def test_join_keeps_a_renewed_certificate_but_not_one_that_is_near_its_end(hosts, tmp_path):
