@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from hacore.config.model import Postgres
+from hacore.host.peer_keys import FIRST
 from hacore.host.peers import SHORTEST_KEY
 from hacore.host.threads import in_thread
 from halrm.agents.context import AgentContext
@@ -116,8 +117,9 @@ class Link:
         """The password gives nothing of the secret away, so the database's user learns no key of the cluster's."""
         config = self._context.host.config
         path = self._how.password_file or (config.peers.key_file if config.peers else None)
+        read = self._context.host.files.read
         try:
-            secret = (self._context.host.files.read(path, 4096) or b"").strip() if path else b""
+            secret = (read(path + FIRST, 4096) or read(path, 4096) or b"").strip() if path else b""
         except OSError:
             return ""
         purpose = f"PostgreSQL replication for {self._name.partition('@')[0]}".encode()
