@@ -21,6 +21,7 @@ def _build(host: Host) -> Service:
     from hacore.waiting import first
     from halrm.agents.host import HostAgent
     from halrm.daemon import NodeDaemon
+    from halrm.enrolment.certificates import tend_certificates
     from halrm.run_dir.record_files import RecordFiles
     from halrm.tools.service import ToolService
     from halrm.watchdog_client import WatchdogClient
