@@ -13,7 +13,7 @@ from msgspec import Struct
 from hacore.store.base import StoreError
 from hacrm.fencing.seams import FenceError
 from hactl.sim.engine.clock import HostClock
-from hactl.sim.engine.scheduler import MAX_TURNS_AT_ONE_INSTANT, SimScheduler
+from hactl.sim.engine.scheduler import MAX_TURNS_AT_ONE_INSTANT, SimScheduler, apart_from_caller
 from halrm.seams import AgentError, WatchdogError
 
 # A timer is never early, whatever rounding does to it.
@@ -188,18 +188,17 @@ class SimProcess:
 
     def unwind(self) -> None:
         """Run the dead process's `finally` blocks now. The garbage collector would run them inside another one."""
-        outer = asyncio._get_running_loop()
-        asyncio._set_running_loop(self)  # type: ignore[arg-type]
         self._queued = True
-        for _ in range(UNWIND_ROUNDS):
-            for task in list(self._tasks):
-                task.cancel()
-            for _ in range(len(self._ready)):
-                self._run_quietly(self._ready.popleft())
-            if not self._tasks:
-                break
+        with apart_from_caller():
+            asyncio._set_running_loop(self)  # type: ignore[arg-type]
+            for _ in range(UNWIND_ROUNDS):
+                for task in list(self._tasks):
+                    task.cancel()
+                for _ in range(len(self._ready)):
+                    self._run_quietly(self._ready.popleft())
+                if not self._tasks:
+                    break
         self._ready.clear()
-        asyncio._set_running_loop(outer)
 
     @staticmethod
     def _run_quietly(call: Callback) -> None:

@@ -2,7 +2,8 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from heapq import heappop, heappush
 from itertools import count
 from typing import Protocol
@@ -13,6 +14,21 @@ MAX_TURNS_AT_ONE_INSTANT = 2_000_000
 
 class Runnable(Protocol):
     def run_ready(self) -> None: ...
+
+
+@contextmanager
+def apart_from_caller() -> Iterator[None]:
+    """Lets other loops run inside one of the caller's tasks. Since Python 3.14, a thread has only one current task."""
+    loop = asyncio._get_running_loop()
+    task = loop and asyncio.current_task(loop)
+    if loop and task:
+        asyncio._leave_task(loop, task)
+    try:
+        yield
+    finally:
+        asyncio._set_running_loop(loop)
+        if loop and task:
+            asyncio._enter_task(loop, task)
 
 
 class SimScheduler:
@@ -34,9 +50,8 @@ class SimScheduler:
 
     def run_until(self, end: float) -> None:
         """Run everything that is due up to and at that time, or until something sets `halted`."""
-        outer = asyncio._get_running_loop()
         due, runnable = self._due, self.runnable
-        try:
+        with apart_from_caller():
             while not self.halted:
                 if runnable:
                     runnable.popleft().run_ready()
@@ -48,5 +63,3 @@ class SimScheduler:
                 else:
                     self.now = end
                     return
-        finally:
-            asyncio._set_running_loop(outer)

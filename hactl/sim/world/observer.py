@@ -1,6 +1,5 @@
 """Reads the store from outside: no fault touches it, and it leaves no trace in the history."""
 
-import asyncio
 from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -39,13 +38,13 @@ def at_once(host: SimHost, work: Callable[[Host], Coroutine[Any, Any, T]]) -> T:
         clock=host.clock,
         machine=InlineMachine(host, process),
     )
-    outcome = asyncio.gather(process.create_task(work(seams)), return_exceptions=True)
+    task = process.create_task(work(seams))
     scheduler.run_until(3600)
     process.kill()
     process.unwind()
-    result: T | BaseException = bugs[0] if bugs else outcome.result()[0]
-    if isinstance(result, BaseException):
-        raise result
+    if bugs:
+        raise bugs[0]
+    result: T = task.result()
     return result
 
 

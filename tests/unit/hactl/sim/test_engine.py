@@ -93,6 +93,22 @@ def test_an_exception_that_nobody_looks_at_is_a_bug_unless_a_seam_raised_it(erro
     assert bench.bugs == [error] * is_bug
 
 
+def test_one_simulation_can_run_and_end_inside_a_task_of_another():
+    outer, inner = Bench(), Bench()
+
+    async def main():
+        own = asyncio.current_task()
+        inner.run(inner.tick(), 2.5)
+        inner.process.kill()
+        inner.process.unwind()
+        assert asyncio.current_task() is own
+        await asyncio.sleep(1)
+        return 7
+
+    outer.run(main(), 5)
+    assert (inner.seen, inner.bugs, outer.exits, outer.bugs) == ([1, 2], [], [7], [])
+
+
 def test_a_loop_that_never_waits_is_reported(monkeypatch):
     monkeypatch.setattr(process_module, "MAX_TURNS_AT_ONE_INSTANT", 1000)
     bench = Bench()
