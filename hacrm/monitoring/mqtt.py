@@ -13,6 +13,7 @@ import msgspec
 
 from hacore.config.node import MqttConfig
 from hacore.host.threads import in_thread
+from hacore.tls import client_context
 from hacore.waiting import first
 from hacrm.monitoring.backlog import Notice
 from hacrm.monitoring.parts import POLL_INTERVAL, Parts, Unavailable
@@ -99,7 +100,7 @@ class Mqtt:
 
     def _tls(self) -> ssl.SSLContext:
         try:
-            return ssl.create_default_context(cafile=self._config.ca)
+            return client_context(cafile=self._config.ca)
         except OSError as error:
             raise Unavailable(f"mqtt.ca {self._config.ca} cannot be used: {error.strerror}") from error
 

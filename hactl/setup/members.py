@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from hacore.tls import client_context
 from hactl.setup.bundle import Credentials
 
 T = TypeVar("T")
@@ -55,7 +56,7 @@ class _Error(msgspec.Struct):
 
 def tls_context(credentials: Credentials) -> ssl.SSLContext:
     """Returns a TLS context for the credentials. Raises ssl.SSLError if they are invalid."""
-    context = ssl.create_default_context(cadata=credentials.ca)
+    context = client_context(cadata=credentials.ca)
     if credentials.cert:
         with tempfile.TemporaryDirectory() as folder:  # The ssl module takes a key only from a file.
             chain = Path(folder, "chain.pem")

@@ -14,6 +14,7 @@ import msgspec
 from hacore.config.node import StoreConfig
 from hacore.store.base import StoreError
 from hacore.store.etcd import wire
+from hacore.tls import client_context
 
 T = TypeVar("T")
 
@@ -109,11 +110,11 @@ def _watch_reply(line: bytearray) -> wire.WatchReply:
 
 
 def _tls(config: StoreConfig) -> ssl.SSLContext | bool:
-    if config.ca is None and config.cert is None:
-        return True
+    if not (config.ca or config.cert or any(url.lower().startswith("https:") for url in config.endpoints)):
+        return True  # No TLS is spoken, and loading the system's authorities takes long.
     loading = f"store.ca ({config.ca})"
     try:
-        context = ssl.create_default_context(cafile=config.ca)
+        context = client_context(cafile=config.ca)
         if config.cert is not None:
             loading = f"store.cert ({config.cert}) with store.key ({config.key})"
             context.load_cert_chain(config.cert, config.key, password="")  # never ask at a terminal
