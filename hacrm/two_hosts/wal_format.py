@@ -1,4 +1,4 @@
-"""The bytes of etcd's write-ahead log (WAL) and of its snapshot files, which are the same in etcd 3.4 to 3.6.
+"""The bytes of etcd's write-ahead log (WAL) and of its snapshot files, which are the same in etcd 3.4 to 3.7.
 
 A segment of the WAL is a series of frames, followed by zeros. A frame is a length of eight bytes, a record, and padding
 up to a multiple of eight. A record is a protobuf message with a kind, some data, and the CRC-32C of all data so far.
