@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import socket
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,7 +17,9 @@ from hactl.setup.authority import validity
 from hactl.setup.bundle import Bundle
 from hactl.setup.etcd_join import has_data
 from hactl.setup.layout import Layout
+from halrm import requirements
 
+OLDEST_SYSTEMD = 248  # halrm needs $SYSTEMD_EXEC_PID to know that it is a unit's main process.
 LEAVING = 'To start afresh, follow "Leaving a cluster" in the manual\'s install.md.'
 
 
@@ -27,6 +30,17 @@ def check_machine(call: Call, layout: Layout, subject: str) -> None:
         raise Failure(f"{subject} writes to {layout.folder} and starts services. Run it as root.")
     if not units.booted():
         raise Failure(f"{subject} needs systemd, and this host does not run it. For a trial, use `hactl demo`.")
+    check_versions()
+
+
+def check_versions() -> None:
+    if problem := requirements.unmet():
+        raise Failure(problem)
+    version = re.search(r"\d+", units.systemctl("show", "--value", "--property=Version"))
+    if version and int(version[0]) < OLDEST_SYSTEMD:
+        raise Failure(
+            f"This host has systemd {version[0]}, and hacrm needs {OLDEST_SYSTEMD} or newer. Upgrade its system."
+        )
 
 
 def present_setup(bundle: Bundle, layout: Layout) -> NodeConfig | None:
