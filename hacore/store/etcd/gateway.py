@@ -157,6 +157,8 @@ def _cause(error: BaseException) -> str:
         return "its name does not resolve"
     if isinstance(error, OSError) and error.errno:
         return os.strerror(error.errno).lower()
+    if isinstance(error, ConnectionResetError):  # aiohttp's own has no number, and its text is of no help.
+        return "it closed the connection"
     return str(error) or "the connection broke"
 
 
