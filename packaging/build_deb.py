@@ -2,14 +2,19 @@
 
 Debian 12 lacks several of the libraries, and has others in older versions than we need. So the package carries them
 all in a virtual environment of its own, /usr/lib/hacrm, in the versions that the tests ran with.
+
+It must outlast an upgrade of the system. So it has their compiled parts for later Pythons too, and `postinst` chooses
+the interpreter.
 """
 
 import argparse
 import compileall
+import filecmp
 import gzip
 import hashlib
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -17,9 +22,9 @@ import tempfile
 import tomllib
 from importlib import metadata
 from pathlib import Path
-from string import Template
 
 from click.shell_completion import BashComplete, FishComplete, ZshComplete
+from config_pages import config_pages
 from manpage import hactl_page
 
 from hactl.cli import tree
@@ -28,8 +33,11 @@ from hactl.main import COMPLETE
 HERE = Path(__file__).resolve().parent
 CHECKOUT = HERE.parent
 PROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
-PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+NEWEST_MINOR = max(15, sys.version_info.minor)
+PYTHONS = [f"python3.{minor}" for minor in range(sys.version_info.minor, NEWEST_MINOR + 1)]
 PRIVATE = "usr/lib/hacrm"
+SITE = f"{PRIVATE}/lib/{PYTHONS[0]}/site-packages"
+UV = [sys.executable, "-m", "uv", "--quiet", "--system-certs"]
 COMPLETIONS = {
     BashComplete: "usr/share/bash-completion/completions/hactl",
     ZshComplete: "usr/share/zsh/vendor-completions/_hactl",
@@ -58,20 +66,39 @@ def main() -> None:
 
 
 def add_code(root: Path, scratch: Path) -> None:
-    site = root / PRIVATE / f"lib/python{PYTHON}/site-packages"
+    """All Pythons share one folder of libraries, since a compiled module has its Python's version in its name."""
     tested = scratch / "constraints.txt"
     tested.write_text(
         "".join(f"{each.name}=={each.version}\n" for each in metadata.distributions() if each.name != "hacrm")
     )
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--root-user-action=ignore"]
-    subprocess.run([*pip, f"--constraint={tested}", f"--target={site}", str(CHECKOUT)], check=True)
-    shutil.rmtree(site / "bin")
-    for origin in site.glob("*.dist-info/direct_url.json"):
-        origin.unlink()
-    compileall.compile_dir(site, stripdir=str(root), prependdir="/", quiet=1, workers=0)
+    subprocess.run(
+        [*UV, "build", "--wheel", f"--python={sys.executable}", f"--out-dir={scratch}", CHECKOUT], check=True
+    )
+    (wheel,) = scratch.glob("*.whl")
+    install = [*UV, "pip", "install", f"--python={sys.executable}", "--only-binary=:all:", "--link-mode=copy"]
+    for python in PYTHONS:
+        target = [f"--python-version={python.removeprefix('python')}", f"--target={scratch / python}"]
+        subprocess.run([*install, *target, f"--constraint={tested.as_uri()}", wheel], check=True)
+        merge(scratch / python, root / SITE)
+    for python in PYTHONS[1:]:
+        write(root / PRIVATE / f"lib/{python}/site-packages/hacrm.pth", f"/{SITE}\n")
+    compileall.compile_dir(root / SITE, stripdir=str(root), prependdir="/", quiet=1, workers=0)
     write(root / PRIVATE / "pyvenv.cfg", "home = /usr/bin\ninclude-system-site-packages = false\n")
     (root / PRIVATE / "bin").mkdir()
-    (root / PRIVATE / "bin/python").symlink_to(f"/usr/bin/python{PYTHON}")
+    # Unpacking a new version leaves the second link alone, so a daemon can be restarted at any moment.
+    (root / PRIVATE / "bin/python").symlink_to("chosen-python")
+
+
+def merge(source: Path, site: Path) -> None:
+    for path in sorted(path for path in source.rglob("*") if path.is_file()):
+        name = path.relative_to(source)
+        if name.parts[0] in ("bin", ".lock") or name.name in ("direct_url.json", "uv_cache.json"):
+            continue
+        if not (site / name).exists():
+            (site / name).parent.mkdir(parents=True, exist_ok=True)
+            path.rename(site / name)
+        elif name.suffix in (".py", ".so") and not filecmp.cmp(path, site / name, shallow=False):
+            sys.exit(f"{name} is not the same for {source.name} as for {PYTHONS[0]}, so the two cannot share it.")
 
 
 def add_commands(root: Path) -> None:
@@ -84,13 +111,16 @@ def add_commands(root: Path) -> None:
 
 
 def add_documents(root: Path) -> None:
-    pages = {"hactl.1": hactl_page()} | {page.name: page.read_text() for page in (HERE / "man").iterdir()}
-    for name, text in pages.items():
+    written = {page.name: page.read_text() for page in (HERE / "man").iterdir()}
+    for name, text in (written | config_pages() | {"hactl.1": hactl_page()}).items():
         write(root / f"usr/share/man/man{name[-1]}/{name}.gz", gzip.compress(text.encode(), mtime=0))
     manual = root / "usr/share/doc/hacrm"
-    shutil.copytree(CHECKOUT / "docs", manual / "docs")
+    for folder in ("docs", "model"):
+        shutil.copytree(CHECKOUT / folder, manual / folder)
+    for page in ("README.md", "CONTRIBUTING.md"):
+        shutil.copy(CHECKOUT / page, manual)
     shutil.copytree(CHECKOUT / "etc", manual / "examples")
-    shutil.copy(CHECKOUT / "README.md", manual)
+    (manual / "etc").symlink_to("examples")  # The pages link to it by this name.
     own = "".join(f"{licence.read_text()}\n" for licence in CHECKOUT.glob("LICENSE*"))
     write(
         manual / "copyright", f"{own}The libraries under /{PRIVATE} have their licences in their .dist-info folders.\n"
@@ -99,15 +129,19 @@ def add_documents(root: Path) -> None:
 
 def add_control(root: Path, architecture: str) -> None:
     files = sorted(path for path in root.rglob("*") if path.is_file() and not path.is_symlink())
-    shutil.copytree(HERE / "debian", root / "DEBIAN")
-    control = Template((HERE / "debian/control").read_text()).substitute(
-        version=PROJECT["version"],
-        architecture=architecture,
-        python=PYTHON,
-        libc=platform.libc_ver()[1],  # pip chose the libraries' builds for this one
-        size=sum(path.stat().st_size for path in files) // 1024,
-    )
-    write(root / "DEBIAN/control", control)
+    values = {
+        "VERSION": PROJECT["version"],
+        "ARCHITECTURE": architecture,
+        "ANY_PYTHON": " | ".join(PYTHONS),
+        "PYTHONS": " ".join(PYTHONS),
+        "PYTHON_TRIGGERS": "\n".join(f"interest-noawait /usr/lib/{python}" for python in PYTHONS),
+        "SITE": f"/{SITE}",
+        "LIBC": platform.libc_ver()[1],  # The libraries' builds were chosen for this one.
+        "SIZE": str(sum(path.stat().st_size for path in files) // 1024),
+    }
+    for source in (HERE / "debian").iterdir():
+        text = re.sub(r"@([A-Z_]+)@", lambda found: values[found[1]], source.read_text())
+        write(root / "DEBIAN" / source.name, text).chmod(0o755 if text.startswith("#!") else 0o644)
     sums = (f"{hashlib.md5(path.read_bytes()).hexdigest()}  {path.relative_to(root)}\n" for path in files)
     write(root / "DEBIAN/md5sums", "".join(sums))
 

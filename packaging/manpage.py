@@ -27,10 +27,11 @@ def _lines() -> Iterator[str]:
         for name in (name for name, row in COMMANDS.items() if row.section == section):
             command = tree.load(name)
             context = click.Context(command, info_name=name, parent=root)
-            yield ".SS " + _escape(" ".join(["hactl", name, *command.collect_usage_pieces(context)]))
+            yield ".SS " + escape(" ".join(["hactl", name, *command.collect_usage_pieces(context)]))
             yield from _paragraphs(command.help or COMMANDS[name].summary)
             yield from _options([each for each in command.params if each.name not in common], context)
     yield from (".SH FILES", "/etc/hacrm/node.toml, /etc/hacrm/cluster.toml, /etc/hacrm/cluster.d/", ".SH SEE ALSO")
+    yield from (r".BR hacrm\-cluster.toml (5),", r".BR hacrm\-node.toml (5),")
     yield from (".BR hacrm (8),", ".BR halrm (8),", r".BR halrm\-watchdog (8),", "and /usr/share/doc/hacrm.")
 
 
@@ -38,16 +39,16 @@ def _paragraphs(text: str) -> Iterator[str]:
     for paragraph in inspect.cleandoc(text).split("\n\n"):
         yield ".PP"
         if paragraph.startswith("\b"):  # click's mark for lines that must not be joined
-            yield from (".nf", *map(_escape, paragraph.splitlines()[1:]), ".fi")
+            yield from (".nf", *map(escape, paragraph.splitlines()[1:]), ".fi")
         else:
-            yield _escape(" ".join(paragraph.split()))
+            yield escape(" ".join(paragraph.split()))
 
 
 def _options(parameters: list[click.Parameter], context: click.Context) -> Iterator[str]:
     for parameter in parameters:
         if record := parameter.get_help_record(context):
-            yield from (".TP", rf"\fB{_escape(record[0])}\fR", _escape(record[1]))
+            yield from (".TP", rf"\fB{escape(record[0])}\fR", escape(record[1]))
 
 
-def _escape(text: str) -> str:
+def escape(text: str) -> str:
     return r"\&" + text.replace("\\", r"\e").replace("-", r"\-").replace("`", r"\(ga").replace("'", r"\(aq")

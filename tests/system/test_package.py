@@ -75,6 +75,7 @@ def test_the_package_has_manuals_and_completion(cluster):
     host = cluster.nodes[0]
     assert "hactl node fence" in host.out("zcat /usr/share/man/man1/hactl.1.gz")
     host.run("ls /usr/share/man/man8/{hacrm,halrm,halrm-watchdog}.8.gz /usr/share/doc/hacrm/examples/node.toml")
+    host.run("ls /usr/share/man/man5/hacrm-{cluster,node}.toml.5.gz /usr/share/doc/hacrm/etc/node.toml")
     assert not host.out("dpkg --verify hacrm")  # so no daemon has had to compile its code again either
     host.run("test -x /usr/lib/hacrm/lib/python3*/site-packages/halrm/tools/stand-in")
     host.run("hactl install-units --output-dir=units; ls units/halrm.service")  # the wheel carries them, for pip
@@ -150,6 +151,23 @@ def test_an_upgrade_disturbs_nothing(cluster):
     owner.run("apt install -y /shared/next.deb")
     assert not {main_pid(owner, unit) for unit in DAEMONS} & {0, *daemons}
     assert main_pid(owner, "hacrm-etcd") == etcd
+    settle(cluster, owner)
+    assert what_runs(cluster) == before
+    assert not cluster.resets()
+
+
+def test_the_daemons_stay_on_their_python_until_the_new_one_is_whole(cluster):
+    """As in the middle of an upgrade of the system. The new Python is the old one under another name."""
+    before = what_runs(cluster)
+    owner = before[0]
+    daemons = [main_pid(owner, unit) for unit in DAEMONS]
+    old = owner.out("readlink -f /usr/bin/python3")
+    changed = "dpkg-trigger --no-await /usr/bin/python3; dpkg --triggers-only hacrm"
+    owner.write("/usr/bin/python3.15", "#!/bin/sh\nexit 1\n", 0o755)
+    owner.run(f"ln -sf python3.15 /usr/bin/python3; {changed}")
+    assert [main_pid(owner, unit) for unit in DAEMONS] == daemons
+    owner.run(f"cp {old} /usr/bin/python3.15; {changed}")
+    assert {owner.out(f"readlink /proc/{main_pid(owner, unit)}/exe") for unit in DAEMONS} == {"/usr/bin/python3.15"}
     settle(cluster, owner)
     assert what_runs(cluster) == before
     assert not cluster.resets()
