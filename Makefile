@@ -1,17 +1,17 @@
-# On a fresh Debian or Ubuntu machine, each target first gets what it needs, with sudo where it must.
+# On a fresh Debian machine, each target first gets what it needs, with sudo where it must.
 
 PYTHON ?= python3
 BIN := .venv/bin
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo env PYTHONDONTWRITEBYTECODE=1)
 PYTEST := $(BIN)/pytest -q -p no:cacheprovider
 
-.PHONY: demo deb test test-unit test-lab test-system torture torture-postgres torture-two-hosts soak saturate bench model lint dev clean
+.PHONY: demo deb test test-unit test-lab test-system test-releases test-simulator torture torture-postgres torture-two-hosts soak saturate bench model lint dev clean
 .NOTPARALLEL:
 
 demo: .venv/installed
 	@$(BIN)/hactl demo
 
-deb: .venv/installed
+deb: .venv/installed-deb
 	@$(BIN)/python packaging/build_deb.py
 
 # Of the system tests, those that fit in CI's half hour.
@@ -35,6 +35,19 @@ test-lab: dev
 
 test-system: dev
 	$(AS_ROOT) $(PYTEST) $(SIDE_BY_SIDE) $(or $(SYSTEM),tests/system)
+
+# Not part of `test`: it builds an image of each Debian release, and upgrades three containers from one to the next.
+test-releases: dev
+	$(AS_ROOT) $(PYTEST) tests/system/test_releases.py
+
+# The simulator leans on asyncio's insides. ON is another Python: a version that uv can find or get, or a path.
+ON ?= 3.14
+test-simulator: .venv/installed-dev
+	$(BIN)/uv --quiet --system-certs venv --clear --python '$(ON)' build/other-python
+	$(BIN)/uv --quiet --system-certs pip install --python build/other-python --editable . \
+		hypothesis jsonschema pytest pytest-asyncio
+	nice build/other-python/bin/pytest -q -p no:cacheprovider tests/unit/hactl/sim \
+		tests/unit/hactl/commands/test_plan_agrees.py tests/scenarios/test_command.py tests/scenarios/test_scenarios.py
 
 # Long runs in the lab. ARGS takes their options, as in: make torture ARGS='--seed 7 --faults 200'
 torture soak saturate: dev
@@ -84,6 +97,10 @@ $(BIN)/pip:
 .venv/installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
 	@touch $@
+
+.venv/installed-deb: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[deb]'
+	@touch $@ .venv/installed
 
 .venv/installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'

@@ -1,6 +1,8 @@
 """Follows the manual on nspawn hosts, word for word."""
 
+import os
 import re
+import shutil
 import subprocess
 import sys
 
@@ -22,9 +24,21 @@ def follow(lab, steps):
             host.run(f"export HACRM_RESET_COMMAND={RESET_COMMAND}\n{script}")
 
 
-def hand_out_package(lab):
+def build_package(folder, source=CHECKOUT):
+    subprocess.run(
+        [sys.executable, source / "packaging/build_deb.py", "--output-dir", folder],
+        env=os.environ | {"PYTHONPATH": str(source)},
+        check=True,
+    )
+    return next(folder.glob("hacrm_*.deb"))
+
+
+def hand_out_package(lab, package=None):
     """Each host gets the package in root's home folder, and can reach the others by ssh."""
-    subprocess.run([sys.executable, CHECKOUT / "packaging/build_deb.py", "--output-dir", lab.shared], check=True)
+    if package:
+        shutil.copy(package, lab.shared)
+    else:
+        build_package(lab.shared)
     lab.run(["ssh-keygen", "-q", "-N", "", "-t", "ed25519", "-f", lab.shared / "id_ed25519"])
     for host in lab.hosts:
         host.run("install -D -m 600 -t .ssh /shared/id_ed25519; cp /shared/id_ed25519.pub .ssh/authorized_keys")

@@ -74,11 +74,12 @@ class Lab(Shell):
 
     The lab's own `run` is the client: this machine's programs, at CLIENT on the bridge. `lab.shared` is a folder
     that every host sees as /shared. With `checkout`, the hosts' python3 imports this checkout and the test run's
-    libraries, and the project's commands are in /usr/local/bin.
+    libraries, and the project's commands are in /usr/local/bin. `root` is another image than the usual one.
     """
 
-    def __init__(self, names, *, checkout=True):
+    def __init__(self, names, *, checkout=True, root=None):
         self.checkout = checkout
+        self.image = root
         self.hosts = [Host(self, name, number) for number, name in enumerate(names, 1)]
 
     def __repr__(self):
@@ -89,7 +90,7 @@ class Lab(Shell):
 
     def __enter__(self):
         assert os.geteuid() == 0, "the system tests need root"
-        self.image = image()
+        self.image = self.image or image()
         with contextlib.ExitStack() as undo:
             self.folder = Path(undo.enter_context(tempfile.TemporaryDirectory(prefix="hacrm-system-")))
             self.shared = self.folder / "shared"
