@@ -2,9 +2,11 @@
 
 import dataclasses
 import signal
+import sys
 
 from hacore.host.seams import Host
 from hacore.host.service import Service, run_service
+from halrm import requirements
 
 _DESCRIPTION = (
     "The node daemon. It holds this node's lock, and starts, stops and watches its resources. "
@@ -13,6 +15,9 @@ _DESCRIPTION = (
 
 
 def main() -> None:
+    if problem := requirements.unmet():
+        print(f"halrm: {problem}", file=sys.stderr)
+        sys.exit(2)  # systemd does not restart it after this status.
     run_service("halrm", _DESCRIPTION, _build)
 
 

@@ -12,6 +12,7 @@ from hactl.cli.command import command
 from hactl.cli.failure import Exit, Failure
 from hactl.demo.cluster import running_cluster
 from hactl.demo.show import Demo, Show
+from halrm import requirements
 
 
 @command(output=Demo, simulated=False)
@@ -24,6 +25,8 @@ async def demo(call: Call, keep: bool) -> Demo:
     """
     if keep and call.out.json:
         raise Failure("--keep is for people: it tells what to type next. Leave out --keep or --json.", Exit.USAGE)
+    if problem := requirements.unmet():
+        raise Failure(problem)
     task = asyncio.current_task()
     assert task is not None
     # SIGHUP means that the terminal was closed.
