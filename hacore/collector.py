@@ -8,8 +8,8 @@ from contextlib import contextmanager
 @contextmanager
 def collector_paused() -> Iterator[None]:
     """A collection would free next to nothing meanwhile, and took a third of the time to read a large config."""
-    enabled = gc.isenabled()
-    gc.disable()
+    if enabled := gc.isenabled():  # Otherwise another thread may enable it in between, and it would stay off.
+        gc.disable()
     try:
         yield
     finally:

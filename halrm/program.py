@@ -2,10 +2,12 @@
 
 import dataclasses
 import signal
+import sys
 from typing import NoReturn
 
 from hacore.host.seams import Host
 from hacore.host.service import Service, run_service
+from halrm import requirements
 
 _DESCRIPTION = (
     "The node daemon. It holds this node's lock, and starts, stops and watches its resources. "
@@ -14,6 +16,9 @@ _DESCRIPTION = (
 
 
 def run() -> NoReturn:
+    if problem := requirements.unmet():
+        print(f"halrm: {problem}", file=sys.stderr)
+        sys.exit(2)  # systemd does not restart it after this status.
     run_service("halrm", _DESCRIPTION, _build)
 
 
@@ -32,8 +37,8 @@ def _build(host: Host) -> Service:
     tools = ToolService(host, daemon.heartbeats_fail)
     daemon.before_reports = tools.outbox.flush
 
-    async def both() -> int:
-        return await first(tools.run(), daemon.run()) or 0
+    async def together() -> int:
+        return await first(tools.run(), daemon.run(), tend_certificates(host, daemon.note_certificates)) or 0
 
     on_signal = {signal.SIGTERM: daemon.leave, signal.SIGINT: daemon.leave, signal.SIGUSR2: daemon.hand_over}
-    return Service(both, on_signal)
+    return Service(together, on_signal)

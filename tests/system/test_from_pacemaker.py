@@ -63,7 +63,7 @@ ip -brief -4 address show eth0
 
 @pytest.fixture(scope="module")
 def cluster():
-    with lab_cluster(["node1", "node2", "node3"], checkout=False, image=pacemaker_image) as made:
+    with lab_cluster(["node1", "node2", "node3"], checkout=False, root=pacemaker_image()) as made:
         lab = made.lab
         hand_out_package(lab)
         (lab.shared / "www").mkdir()

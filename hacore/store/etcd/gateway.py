@@ -15,6 +15,7 @@ from hacore.config.node import StoreConfig
 from hacore.store.base import StoreError
 from hacore.store.etcd import wire
 from hacore.store.etcd.tls import FollowingContext
+from hacore.tls import client_context
 
 T = TypeVar("T")
 
@@ -117,11 +118,11 @@ def _watch_reply(line: bytearray) -> wire.WatchReply:
 
 
 def _tls(config: StoreConfig) -> ssl.SSLContext | bool:
-    if config.ca is None and config.cert is None:
-        return True
+    if not (config.ca or config.cert or any(url.lower().startswith("https:") for url in config.endpoints)):
+        return True  # No TLS is spoken, and loading the system's authorities takes long.
     loading = f"store.ca ({config.ca})"
     try:
-        context = ssl.create_default_context(cafile=config.ca)
+        context = client_context(cafile=config.ca)
         if config.cert is not None:
             loading = f"store.cert ({config.cert}) with store.key ({config.key})"
             context.load_cert_chain(config.cert, config.key, password="")  # never ask at a terminal
@@ -165,6 +166,8 @@ def _cause(error: BaseException) -> str:
         return "its name does not resolve"
     if isinstance(error, OSError) and error.errno:
         return os.strerror(error.errno).lower()
+    if isinstance(error, ConnectionResetError):  # aiohttp's own has no number, and its text is of no help.
+        return "it closed the connection"
     return str(error) or "the connection broke"
 
 

@@ -14,7 +14,7 @@ PATH=$PATH:/usr/sbin:/sbin
 case $1 in
 start) start-stop-daemon --start --background --make-pidfile --pidfile "$0.pid" --exec /bin/sleep -- 300 ;;
 stop) [ -e "$0.deaf" ] || start-stop-daemon --stop --pidfile "$0.pid" --remove-pidfile ;;
-status) [ -e "$0.confused" ] && exit 4; start-stop-daemon --status --pidfile "$0.pid" ;;
+status) echo "Memory usage: 1M"; [ -e "$0.confused" ] && exit 4; start-stop-daemon --status --pidfile "$0.pid" ;;
 esac
 """
 
