@@ -1,10 +1,12 @@
 """Where each workload could run, by its rules and the nodes' fitness alone."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from functools import cached_property
 
 from hacrm.placement.model import Problem, Workload
 from hacrm.placement.search.costs import avoided_by
 from hacrm.placement.search.indexed_problem import IndexedProblem, PlacementUnit
+from hacrm.placement.sequence.occupancy import InitialOccupancy
 
 
 class Options:
@@ -38,7 +40,7 @@ class Options:
         return self._usable[workload.name]
 
     def _large_enough(self, workload: Workload) -> int:
-        """Returns the nodes that could hold all that `beside` keeps on one node with the workload, were they empty."""
+        """Returns the nodes that have room for all that `beside` keeps on one node with the workload."""
         indexed = self.indexed
         if workload.replica or (own := indexed.unit_of.get(workload.name)) is None:
             return indexed.everywhere
@@ -51,12 +53,24 @@ class Options:
                         if other is not None and other not in company:
                             company[other] = None
                             queue.append(other)
-            cpu, memory = sum(each.cpu for each in company), sum(each.memory for each in company)
-            fits = (
-                node for node in indexed.number.values() if cpu <= indexed.cpu[node] and memory <= indexed.memory[node]
-            )
-            self._roomy.update(dict.fromkeys(company, sum(1 << node for node in fits)))
+            self._roomy.update(dict.fromkeys(company, self._with_room_for(company)))
         return self._roomy[own]
+
+    def _with_room_for(self, units: Collection[PlacementUnit]) -> int:
+        """What else is on a node is supposed to stay there."""
+        cpu, memory = sum(each.cpu for each in units), sum(each.memory for each in units)
+        if not cpu and not memory:
+            return self.indexed.everywhere
+        free_cpu, free_memory = list(self._occupancy.free_cpu), list(self._occupancy.free_memory)
+        for node, piece in (each for unit in units for each in unit.footprint(unit.current_node)):
+            free_cpu[node] += piece.cpu
+            free_memory[node] += piece.memory
+        nodes = self.indexed.number.values()
+        return sum(1 << node for node in nodes if cpu <= max(free_cpu[node], 0) and memory <= max(free_memory[node], 0))
+
+    @cached_property
+    def _occupancy(self) -> InitialOccupancy:
+        return InitialOccupancy(self.indexed)
 
     def _usable_alone(self, workload: Workload) -> int:
         indexed = self.indexed
