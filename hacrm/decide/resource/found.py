@@ -26,12 +26,21 @@ def adopt_found(draft: Draft, resource: Resource) -> None:
         found = [node for node in found if adoption.may_adopt(draft, resource, node)]
     if ready := [node for node in found if not resource.exclusive or can_promise(draft, node)]:
         last = draft.election(name).primary or draft.placement(name).last
+        if resource.exclusive and any(each.node == last and _is_awaited(draft, each) for each in draft.copies(name)):
+            return
         if (last if last in found else found[0]) not in ready and draft.manager_state.join_until is not None:
             return  # The nodes are arming, and which copy is kept must not depend on who is first.
         node = last if last is not None and last in ready else ready[0]
         least = adoption.least_to_adopt(draft, resource) if _is_postgres_role(resource) else ()
         draft.issue(node, Action.ADOPT, resource, at_least=least)
         draft.change_placement(name, target_set, node, "it was found running there")
+
+
+def _is_awaited(draft: Draft, copy: Copy) -> bool:
+    """Whether its node is about to say if this copy runs. A silent node has until the wait for nodes ends."""
+    if copy.action is not Action.WATCH:
+        return False
+    return copy.status is Status.BUSY if draft.reachable(copy) else draft.manager_state.join_until is not None
 
 
 def can_promise(draft: Draft, node: str) -> bool:

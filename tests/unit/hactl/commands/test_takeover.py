@@ -156,6 +156,17 @@ def test_a_second_primary_is_demoted_whichever_node_arms_first(watching, seed, s
     assert at.events == [f"start kv/primary {second}", f"stop kv/primary {second}"]
 
 
+def test_the_last_primary_is_kept_although_its_node_is_briefly_silent(watching):
+    at = watching()
+    at.do("by-hand start kv/primary a", wait=45)
+    at.do("pause b halrm")
+    at.json("arm --no-wait")
+    at.wait(8)
+    at.do("resume b halrm", wait=20)
+    assert [each for each in at.events if "kv/primary" in each] == ["start kv/primary a", "stop kv/primary a"]
+    assert at.running == RUNNING
+
+
 def test_the_plan_names_what_restarts_because_something_is_not_found(watching):
     at = watching()
     at.do("by-hand stop files", wait=15)
