@@ -1,12 +1,14 @@
 """Builds the `halrm` daemon on the real host, and runs it."""
 
 import dataclasses
+import os
 import signal
-import sys
 from typing import NoReturn
 
 from hacore.host.seams import Host
 from hacore.host.service import Service, run_service
+from hacore.local.journal_files import LOCK_FILE, journal_folder
+from hacore.records.events import Event, Level
 from halrm import requirements
 
 _DESCRIPTION = (
@@ -16,13 +18,23 @@ _DESCRIPTION = (
 
 
 def run() -> NoReturn:
-    if problem := requirements.unmet():
-        print(f"halrm: {problem}", file=sys.stderr)
-        sys.exit(2)  # systemd does not restart it after this status.
     run_service("halrm", _DESCRIPTION, _build)
 
 
 def _build(host: Host) -> Service:
+    if problem := requirements.unmet():
+        host.log(Event("cannot-start", problem, node=host.config.name, level=Level.ERROR))
+        # The first release ran addresses and units without these calls. To drop its lock would cost the host a reset.
+        if not os.path.exists(f"{journal_folder(host.config.run_dir)}/{LOCK_FILE}"):
+            return Service(_refuse, {})
+    return _daemon(host)
+
+
+async def _refuse() -> int:
+    return 2  # systemd does not restart it after this status.
+
+
+def _daemon(host: Host) -> Service:
     from hacore.waiting import first
     from halrm.agents.host import HostAgent
     from halrm.daemon import NodeDaemon

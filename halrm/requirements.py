@@ -1,5 +1,6 @@
 """What halrm needs of Python and the kernel. Without this check, a lack would show only at a resource's start."""
 
+import errno
 import os
 import signal
 import sys
@@ -15,6 +16,8 @@ def unmet() -> str | None:
     try:
         os.close(os.pidfd_open(os.getpid()))
     except OSError as error:
+        if error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):  # The call is there, and the shortage may pass.
+            return None
         return (
             f"The system call pidfd_open fails here ({error.strerror}), and halrm needs it. "
             "Use Linux 5.3 or newer. In a container, allow that call."

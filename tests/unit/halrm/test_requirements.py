@@ -37,6 +37,11 @@ def test_an_old_kernel_is_refused(monkeypatch):
     assert "Linux 5.3" in unmet()
 
 
+def test_a_shortage_of_descriptors_is_no_reason_to_stay_down(monkeypatch):
+    monkeypatch.setattr(os, "pidfd_open", raising(OSError(errno.ENFILE, "Too many open files in system")))
+    assert unmet() is None
+
+
 def test_join_needs_systemd_248(monkeypatch):
     monkeypatch.setattr(units, "systemctl", lambda *_: "v248.3-1.fc34")
     preflight.check_versions()
