@@ -22,12 +22,13 @@ NEW = "ETCD_PEER_SKIP_CLIENT_SAN_VERIFICATION"
         ("3.7.0", NEW, NEW),
     ],
 )
-def test_etcd_gets_the_setting_by_the_one_name_that_it_knows(tmp_path, version, written, given):
+@pytest.mark.parametrize("warning", ["", "running etcd on unsupported architecture\n"])
+def test_etcd_gets_the_setting_by_the_one_name_that_it_knows(tmp_path, version, written, given, warning):
     unit = (units.SOURCE / units.ETCD).read_text().replace("\\\n", " ")
     script = re.search(r"(?m)^ExecStart=/bin/sh -c '(.*)'$", unit)[1].replace("$$", "$")
     etcd = tmp_path / "etcd"
     etcd.write_text(
-        f'#!/bin/sh\n[ "$1" ] && echo "etcd Version: {version}\nGo Version: go1.3.5.1" || env | grep ^ETCD\n'
+        f'#!/bin/sh\n[ "$1" ] && echo "{warning}etcd Version: {version}\nGo Version: go1.3.5.1" || env | grep ^ETCD\n'
     )
     etcd.chmod(0o755)
     environment = {"PATH": f"{tmp_path}:/usr/bin:/bin", written: "true"}
