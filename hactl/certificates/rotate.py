@@ -23,6 +23,7 @@ from hactl.certificates.steps import Stage
 from hactl.cli.call import Call
 from hactl.cli.command import Duration, command
 from hactl.cli.failure import Exit, Failure
+from hactl.client.endpoints import trusted_by
 from hactl.client.reading import read_state
 from hactl.setup import preflight
 from hactl.setup.init import FOLDER
@@ -89,7 +90,8 @@ async def _advance(call: Call, path: Path, timeout: float) -> Rotated:
     config = call.node_config()
     files, host = own_keys.managed(config), await call.host()
     _check_host(config, rotation, path)
-    store = connect(msgspec.structs.replace(config, cluster=config.cluster + board.SUFFIX))
+    members = msgspec.structs.replace(config.store, endpoints=await trusted_by(host))
+    store = connect(msgspec.structs.replace(config, cluster=config.cluster + board.SUFFIX, store=members))
     try:
         with _alone(config), _readable(config):
             rotator = Rotator(host, rotation, files, board.Board(store, rotation), timeout, call.out.line)

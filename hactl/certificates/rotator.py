@@ -15,6 +15,7 @@ from hactl.certificates.rotation_file import Participant, Rotation
 from hactl.certificates.steps import Stage, Steps
 from hactl.cli.errors import unreachable
 from hactl.cli.failure import Exit, Failure
+from hactl.client.endpoints import trusted_by
 from hactl.client.reading import read_state
 from hactl.setup.members import ListedMember, MemberChangeRefused, NoMajority
 
@@ -38,14 +39,14 @@ class _NotYet(Exception):
 async def present_hosts(host: Host, files: KeyFiles) -> dict[str, Participant]:
     """Returns the cluster's hosts, or refuses if etcd is too small for a rotation."""
     two_hosts = host.config.two_hosts is not None
-    state, members = await read_state(host), _listed(host, files)
+    state, members = await read_state(host), await _listed(host, files)
     check_size(members, two_hosts=two_hosts)
     return participants(state, members, two_hosts=two_hosts)
 
 
-def _listed(host: Host, files: KeyFiles) -> list[ListedMember]:
+async def _listed(host: Host, files: KeyFiles) -> list[ListedMember]:
     try:
-        return own_keys.members(files, *host.config.store.endpoints).current()
+        return own_keys.members(files, *await trusted_by(host)).current()
     except (NoMajority, MemberChangeRefused) as error:
         raise StoreError(str(error)) from None
 
@@ -105,7 +106,7 @@ class Rotator:
         if holder := await self._board.take_turn():
             raise _NotYet(f"{holder} is in the middle of a step. If the command has ended there, run it there again.")
         if with_etcd:
-            members = _listed(self._host, self._files)
+            members = await _listed(self._host, self._files)
             check_size(members, two_hosts=self._host.config.two_hosts is not None)
             serving = [member.name for member in members if any(map(self._serves, member.client_urls))]
             if absent := missing_for_restart(members, self._rotation.name, serving):

@@ -4,6 +4,7 @@ import asyncio
 
 from hacore.config.node import NodeConfig
 from hacore.host.real import open_host
+from hacore.host.seams import Host
 from hacore.store.etcd import EtcdStore
 from hacore.store.etcd.members import who_answers
 
@@ -11,15 +12,19 @@ TIMEOUT = 2.0
 
 
 def trusted_endpoints(config: NodeConfig) -> tuple[str, ...]:
+    async def ask() -> tuple[str, ...]:
+        async with open_host(config, "hactl") as host:
+            return await trusted_by(host)
+
+    return asyncio.run(ask())
+
+
+async def trusted_by(host: Host) -> tuple[str, ...]:
     """Returns the configured endpoints, and then each learnt one at which the same member still answers."""
-    return config.store.endpoints + asyncio.run(_learnt(config))
-
-
-async def _learnt(config: NodeConfig) -> tuple[str, ...]:
-    async with open_host(config, "hactl") as host:
-        if not isinstance(host.store, EtcdStore):
-            return ()
-        client = host.store.client
-        learnt = [url for url in client.endpoints.urls if url not in client.endpoints.configured]
-        answers = await who_answers(client, TIMEOUT) if learnt else {}
-        return tuple(url for url in learnt if isinstance(answers[url], int))
+    configured = host.config.store.endpoints
+    if not isinstance(host.store, EtcdStore):
+        return configured
+    client = host.store.client
+    learnt = [url for url in client.endpoints.urls if url not in client.endpoints.configured]
+    answers = await who_answers(client, TIMEOUT) if learnt else {}
+    return configured + tuple(url for url in learnt if isinstance(answers.get(url), int))

@@ -7,7 +7,9 @@ from collections.abc import Callable
 from functools import partial
 
 import msgspec
+from msgspec.structs import replace
 
+from hacore.config.node import NodeConfig
 from hacore.host.file_stamps import stamp_of
 from hacore.host.log_once import LogOnce
 from hacore.host.seams import Host
@@ -25,15 +27,16 @@ _COMMAND = (sys.executable, "-I", "-m", "hacore.certificates.survey")
 async def tend_certificates(host: Host, tell: Callable[[Certificates], None]) -> None:
     """Runs until it is cancelled. It looks hourly, and whenever the files change or the clock jumps."""
     store, failures = host.config.store, LogOnce(host, "certificates")
-    secured = sum(url.startswith("https:") for url in store.endpoints)
-    if not secured:
+    if not any(url.startswith("https:") for url in store.endpoints):
         await asyncio.Event().wait()
     # A renewal, and each step of a rotation, replaces a file in the certificate's folder.
     stamp = partial(stamp_of, store.ca, store.cert, store.cert and store.cert.rpartition("/")[0])
     while True:
         seen, looked, pause = stamp(), host.clock.wall(), RETRY
+        config = _with_learnt_members(host)
+        secured = sum(url.startswith("https:") for url in config.store.endpoints)
         try:
-            renewed, found = await host.machine.offload(partial(_survey, msgspec.json.encode(host.config)))
+            renewed, found = await host.machine.offload(partial(_survey, msgspec.json.encode(config)))
         except (OSError, subprocess.SubprocessError, msgspec.DecodeError) as error:
             failures.note(f"cannot look at this host's certificates, so none is renewed: {error}")
         else:
@@ -48,6 +51,14 @@ async def tend_certificates(host: Host, tell: Callable[[Certificates], None]) ->
         while stamp() == seen and abs(host.clock.wall() - looked) < pause:
             await asyncio.sleep(GLANCE)
         await asyncio.sleep(GLANCE / 5)
+
+
+def _with_learnt_members(host: Host) -> NodeConfig:
+    """A witness that came after node.toml was written has nobody else to warn of its certificate."""
+    from hacore.store.etcd import EtcdStore
+
+    assert isinstance(host.store, EtcdStore)
+    return replace(host.config, store=replace(host.config.store, endpoints=tuple(host.store.client.endpoints.urls)))
 
 
 def _survey(config: bytes) -> tuple[list[str], Certificates]:

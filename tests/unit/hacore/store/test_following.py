@@ -4,6 +4,7 @@ import asyncio
 import threading
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
@@ -16,7 +17,9 @@ from hacore.store.base import Put, StoreError, get
 from hacore.store.etcd import EtcdStore, endpoints, following, learnt, wire
 from hacore.store.etcd.gateway import Failed, FailureKind
 from hacore.store.etcd.learnt import Learnt
+from hactl.certificates import own_keys, rotator
 from hactl.client.endpoints import trusted_endpoints
+from halrm.enrolment import certificates
 from tests.unit.hacore.store.servers import PATIENCE, Etcd, persist
 
 NOBODY = "http://127.0.0.1:1"
@@ -122,6 +125,17 @@ async def test_what_was_learnt_serves_until_node_toml_names_another_store(three,
     for edited in (node("http://127.0.0.1:2"), replace(config, cluster="other"), node(NOBODY, two_hosts=two)):
         async with open_host(edited, "hactl") as host:
             assert host.store.client.endpoints.urls == edited.store.endpoints
+
+
+async def test_a_rotation_and_the_survey_of_certificates_use_what_was_learnt(three, node, monkeypatch):
+    config = node(NOBODY)
+    learnt.save(DiskFiles(), config, await truth_about(three, config))
+    monkeypatch.setattr(own_keys, "members", lambda _, *urls: SimpleNamespace(current=lambda: urls))
+    async with asyncio.timeout(PATIENCE), open_host(config, "hactl") as host:
+        await persist(host.store.read, "")
+        assert {*certificates._with_learnt_members(host).store.endpoints} & {*three.urls}
+        while not {*await rotator._listed(host, None)} & {*three.urls}:
+            await asyncio.sleep(0.05)
 
 
 async def test_a_damaged_file_is_written_anew(three, node):
