@@ -72,10 +72,14 @@ class KeyFiles(NamedTuple):
 def write(path: Path, content: str | bytes) -> None:
     """Replaces the file, or a link, in one step that survives a power cut. Only its owner can read it."""
     draft = _draft_of(path)
-    with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(content.encode() if isinstance(content, str) else content)
-        file.flush()
-        os.fsync(file.fileno())
+    try:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        raise OSError(error.errno, error.strerror, str(path)) from None  # That of a full disk names no file.
     _put(draft, path)
 
 

@@ -38,5 +38,6 @@ def restart_member(config: NodeConfig) -> None:
 def restart_daemons() -> None:
     """They hand over, as in an upgrade. Were both down at once, the other of two hosts might hear nothing."""
     for unit in (units.MANAGER, units.NODE):
-        if units.show(unit, "ActiveState") == "active":
+        # One that is starting or reloading may have read the old keys too.
+        if units.show(unit, "ActiveState") not in ("inactive", "failed"):
             units.systemctl("try-restart", unit)

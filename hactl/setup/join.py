@@ -220,7 +220,8 @@ def _await_store(bundle: Bundle, timeout: float) -> list[str]:
             if time.monotonic() > give_up:
                 raise Failure(
                     f"This host is set up, but the store does not work yet: {error}. Check that all bundles come from "
-                    "one `hactl init`, that no firewall is in the way, and `journalctl -u hacrm-etcd`.",
+                    "one `hactl init` with no `hactl cert rotate` since, that no firewall is in the way, and "
+                    "`journalctl -u hacrm-etcd`.",
                     Exit.UNDER_WAY,
                 ) from None
         time.sleep(0.1)

@@ -15,6 +15,7 @@ from hacore.records.events import Event
 from hacore.records.nodes import Certificates
 
 GLANCE = 5.0
+FIRST_LOOK = 30.0  # A look would slow the start down, and a renewal has years to spare.
 EVERY = 3600.0
 RETRY = 300.0
 TIMEOUT = 60.0
@@ -30,24 +31,27 @@ async def tend_certificates(host: Host, tell: Callable[[Certificates], None]) ->
         await asyncio.Event().wait()
     # A renewal, and each step of a rotation, replaces a file in the certificate's folder.
     stamp = partial(stamp_of, store.ca, store.cert, store.cert and store.cert.rpartition("/")[0])
+    seen, looked, pause = stamp(), host.clock.wall(), FIRST_LOOK
     while True:
+        while stamp() == seen and abs(host.clock.wall() - looked) < pause:
+            await asyncio.sleep(GLANCE)
+        await asyncio.sleep(GLANCE / 5)
         seen, looked, pause = stamp(), host.clock.wall(), RETRY
         try:
             renewed, found = await host.machine.offload(partial(_survey, msgspec.json.encode(host.config)))
-        except (OSError, subprocess.SubprocessError, msgspec.DecodeError) as error:
+        except (OSError, RuntimeError, subprocess.SubprocessError, msgspec.DecodeError) as error:
+            seen = stamp()  # A write that fails changes the folder too, and must not bring on the next look.
             failures.note(f"cannot look at this host's certificates, so none is renewed: {error}")
         else:
             tell(found)
             for path in renewed:
                 host.log(Event("certificates", f"renewed {path}", node=host.config.name))
             if found.problem:
+                seen = stamp()
                 failures.note(f"cannot renew this host's certificate: {found.problem}")
             else:
                 failures.clear("this host's certificate can be renewed again")
                 pause = EVERY if len(found.members) == secured else RETRY
-        while stamp() == seen and abs(host.clock.wall() - looked) < pause:
-            await asyncio.sleep(GLANCE)
-        await asyncio.sleep(GLANCE / 5)
 
 
 def _survey(config: bytes) -> tuple[list[str], Certificates]:

@@ -116,10 +116,12 @@ class Link:
     def _derive_password(self) -> str:
         """The password gives nothing of the secret away, so the database's user learns no key of the cluster's."""
         config = self._context.host.config
-        path = self._how.password_file or (config.peers.key_file if config.peers else None)
+        peers_key = config.peers.key_file if config.peers else None
+        path = self._how.password_file or peers_key
         read = self._context.host.files.read
         try:
-            secret = (read(path + FIRST, 4096) or read(path, 4096) or b"").strip() if path else b""
+            first = read(path + FIRST, 4096) if path and path == peers_key else None
+            secret = (first or read(path, 4096) or b"").strip() if path else b""
         except OSError:
             return ""
         purpose = f"PostgreSQL replication for {self._name.partition('@')[0]}".encode()

@@ -1,3 +1,5 @@
+import errno
+import os
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -6,6 +8,7 @@ from msgspec.structs import replace
 
 from hacore.certificates import authority
 from hacore.certificates.authority import YEAR
+from hacore.certificates.files import write
 from hacore.certificates.renewal import renew
 from hacore.certificates.survey import tend
 from hacore.cluster.status import status_of
@@ -179,3 +182,18 @@ def test_a_witness_is_invited_without_the_store_and_a_new_host_is_not(hosts, tmp
     assert ({*made.endpoints}, made.authority_key) == ({*a.store.endpoints}, None)
     with pytest.raises(Failure, match="hactl cert renew"):
         run(a, "invite", "x=192.0.2.9", "--witness", f"--output-dir={tmp_path}")
+
+
+def test_a_full_disk_loses_no_file(hosts, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    a, *_ = hosts
+    own = keys(a)
+    before = {path: path.read_bytes() for path in own.cert.parent.iterdir()}
+    monkeypatch.setattr("os.fsync", full)
+    with pytest.raises(Failure, match=f"{own.cert} cannot be used: No space"):
+        run(a, "cert", "renew")
+    with pytest.raises(OSError, match=str(own.key)):
+        write(own.key, "a new key")
+    assert {path: path.read_bytes() for path in own.cert.parent.iterdir()} == before

@@ -10,12 +10,13 @@ from hacore.host.peer_keys import ACCEPTED, FIRST, parse_accepted
 from hacore.records.nodes import NodeRecord, Removal
 from hacore.store.base import Put, get
 from hacore.store.memory import MemoryStore
-from hactl.certificates import rotation_file
+from hactl.certificates import restarts, rotation_file
 from hactl.certificates.board import Board
 from hactl.certificates.participants import check_size, missing_for_restart, participants
 from hactl.certificates.rotation_file import Participant, new_rotation
 from hactl.certificates.steps import Stage, Steps
 from hactl.cli.failure import Failure
+from hactl.setup import units
 from hactl.setup.members import ListedMember
 from tests.unit.hacore.certificates.hosts import cluster, dying, keys, reaches
 from tests.unit.hactl.commands.states import healthy
@@ -157,3 +158,11 @@ def test_who_takes_part_and_what_is_refused():
     for members, two_hosts in [("a", False), ("ab", False), ("a", True)]:
         with pytest.raises(Failure, match="hactl invite"):
             check_size(listed(members), two_hosts=two_hosts)
+
+
+@pytest.mark.parametrize(("state", "restarted"), [("active", 2), ("activating", 2), ("reloading", 2), ("inactive", 0)])
+def test_every_daemon_that_may_hold_the_old_keys_is_restarted(monkeypatch, state, restarted):
+    verbs = []
+    monkeypatch.setattr(units, "systemctl", lambda verb, *_: verbs.append(verb) or state)
+    restarts.restart_daemons()
+    assert verbs.count("try-restart") == restarted

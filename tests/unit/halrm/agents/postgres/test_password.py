@@ -17,3 +17,12 @@ def test_a_rotation_of_the_peers_key_leaves_the_replication_password_alone(tmp_p
     assert password() != before
     (tmp_path / "peers.key.first").write_text("a" * 32)
     assert password() == before != ""
+
+
+def test_a_file_beside_a_password_file_is_not_read(tmp_path):
+    (own := tmp_path / "db").write_text("a" * 32)
+    context = SimpleNamespace(host=SimpleNamespace(config=NodeConfig("a", StoreConfig()), files=DiskFiles()))
+    password = Link(context, "db@a", Postgres(password_file=str(own)), None)._derive_password
+    before = password()
+    (tmp_path / "db.first").write_text("b" * 32)
+    assert password() == before != ""
