@@ -50,10 +50,12 @@ async def test_a_deeper_monitor_finds_a_bad_disk_that_is_still_mounted(wired, tm
         await agent.start(files, 1)
         assert (await agent.probe_many({"web": files}))["web"].presence is Presence.RUNNING
         assert os.listdir(tmp_path / "data") == []
-        assert (await agent.probe(files)).presence is Presence.RUNNING
+        for _ in range(2):  # The first monitor after a probe is that of an adoption, and a plain one.
+            assert (await agent.probe(files)).presence is Presence.RUNNING
 
         sh(fault.format(**mount))
         assert (await agent.probe_many({"web": files}))["web"].presence is Presence.RUNNING
+        assert (await agent.probe(files)).presence is Presence.RUNNING
         found = await agent.probe(files)
         assert (found.presence, reason in found.detail) == (Presence.BROKEN, True)
         await agent.stop(files)
