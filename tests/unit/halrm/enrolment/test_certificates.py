@@ -33,6 +33,7 @@ async def looks(monkeypatch, outcome, seconds, *, writes):
 
     monkeypatch.setattr(certificates, "asyncio", SimpleNamespace(sleep=sleep))
     monkeypatch.setattr(certificates, "stamp_of", lambda *_: writes and len(times))
+    monkeypatch.setattr(certificates, "_with_learnt_members", lambda host: host.config)
     host = SimpleNamespace(
         config=NodeConfig("a", StoreConfig(tuple(WELL.members), "/tls/ca", "/tls/cert", "/tls/key")),
         clock=SimpleNamespace(now=lambda: now[0], wall=lambda: now[0]),
