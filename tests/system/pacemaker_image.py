@@ -55,7 +55,7 @@ def pacemaker_image():
 def _build(base, folder):
     partial = CACHE / "pacemaker-partial"
     shutil.rmtree(partial, ignore_errors=True)
-    subprocess.run(["cp", "--archive", "--reflink=auto", base, partial], check=True)
+    subprocess.run(["cp", "--archive", "--reflink=auto", base.resolve(), partial], check=True)
     for path, (text, mode) in FILES.items():
         (partial / path).parent.mkdir(parents=True, exist_ok=True)
         (partial / path).write_text(text)

@@ -14,9 +14,21 @@ from halrm.agents.postgres.processes import PROGRAMS, name_of
 
 _OPENS = 2.0  # A server that lives this long has started, however long its recovery may take.
 _FULL = 32 * 2**20
-_COMPLAINT = re.compile(
-    r"\b(?:FATAL|PANIC|DETAIL|HINT):\s+(.*)|LOG:\s+((?:could not|syntax error|invalid value|unrecog).*)"
-)
+_COMPLAINT = re.compile(r"\b(?:FATAL|PANIC):\s+(.*)|LOG:\s+((?:could not|syntax error|invalid value|unrecog).*)")
+_ADDITION = re.compile(r"\b(?:DETAIL|HINT):\s+(.*)")
+
+
+def complaints_in(log: str) -> list[str]:
+    """A detail or a hint counts only under a complaint. Those of harmless lines would crowd out the cause."""
+    said, is_complaint = [], False
+    for line in log.splitlines():
+        if addition := _ADDITION.search(line):
+            said += [addition[1]] * is_complaint
+        elif not line.startswith("\t"):
+            found = _COMPLAINT.search(line) if "the database system is" not in line else None
+            said += [found[1] or found[2]] if found else []
+            is_complaint = found is not None
+    return said
 
 
 class Starts:
@@ -55,9 +67,7 @@ class Starts:
             log.seek(logged)
             text = log.read(2**20)
         text, collected, _ = text.partition("redirecting log output")
-        said = [line for each in _COMPLAINT.findall(text) if "the database system is" not in (line := "".join(each))][
-            :3
-        ]
+        said = complaints_in(text)[:3]
         if shutil.disk_usage(self._files.data).free < _FULL:
             said.insert(0, f"the disk of {self._files.data} is full, so make room there, but delete nothing in pg_wal")
         return "; ".join([*said, f"its log is {'in its log_directory' if collected else self._log}"])
