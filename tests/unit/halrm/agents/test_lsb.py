@@ -66,3 +66,12 @@ async def test_a_failed_stop_is_not_forgiven_on_a_doubtful_status(agent, script,
     with pytest.raises(AgentError, match="stop failed"):
         await agent.stop(by(script))
     script.write_text(SCRIPT)
+
+
+async def test_a_script_without_status_is_unfit_and_is_never_started(agent, script):
+    script.write_text('#!/bin/sh\n[ $1 = start ] && touch "$0.ran"\necho Usage: start or stop\nexit 1\n')
+    assert (await agent.probe(by(script))).presence is Presence.UNFIT
+    with pytest.raises(AgentError, match="has no status action"):
+        await agent.start(by(script), 1)
+    await agent.stop(by(script))
+    assert not script.with_suffix(".ran").exists()
