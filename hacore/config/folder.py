@@ -1,6 +1,7 @@
 """Which files make up the cluster's config, and their text."""
 
 import re
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from hacore.config.mistakes import InvalidConfig, Mistake
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 MAIN = "cluster.toml"
 FOLDER = "cluster.d"
 MAX_FILES = 1000
+LONGEST_NAME = 200  # Every host has to be able to write it, also as a temporary file.
 
 _FILE_NAME = re.compile(r"cluster\.toml|cluster\.d/[^/.][^/]*\.toml")
 
@@ -42,6 +44,25 @@ def read_files(files: "Files", directory: str) -> dict[str, str]:
     if mistakes:
         raise InvalidConfig(mistakes)
     return texts
+
+
+def given_files(texts: Mapping[str, str]) -> dict[str, str]:
+    """Returns the texts as a host would read them back from its disk. Raises InvalidConfig."""
+    if not 0 < len(texts) <= MAX_FILES:
+        raise InvalidConfig([Mistake(MAIN, 0, "", f"{len(texts)} files were given", f"give 1 to {MAX_FILES}")])
+    if odd := [name for name in texts if not is_config_file(name) or len(name.encode()) > LONGEST_NAME]:
+        fix = f"call it {MAIN} or {FOLDER}/NAME.toml, in up to {LONGEST_NAME} bytes"
+        raise InvalidConfig(
+            Mistake(ascii(name[:80]), 0, "", "this cannot name a config file", fix) for name in odd[:10]
+        )
+    data = {name: text.encode() for name, text in sorted(texts.items())}
+    if sum(map(len, data.values())) > MAX_BYTES:
+        raise InvalidConfig([too_large(MAIN)])
+    read = {name: decode_text(name, each) for name, each in data.items()}
+    if unsteady := [name for name, text in read.items() if decode_text(name, text.encode()) != text]:
+        message = "a line ending or a byte order mark is doubled"
+        raise InvalidConfig(Mistake(name, 0, "", message, "save it as plain UTF-8") for name in unsteady)
+    return read
 
 
 def _names(files: "Files", directory: str) -> list[str]:

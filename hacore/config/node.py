@@ -39,6 +39,13 @@ class HttpConfig(Frozen, frozen=True):
     listen: str
 
 
+class ApiConfig(Frozen, frozen=True):
+    listen: str
+    tls: bool = True
+    cert: str | None = None  # Without these two, the store's are used.
+    key: str | None = None
+
+
 class NotifyConfig(Frozen, frozen=True):
     command: tuple[str, ...]
     timeout: float = 30.0
@@ -61,3 +68,4 @@ class NodeConfig(Frozen, frozen=True):
     http: HttpConfig | None = None
     notify: NotifyConfig | None = None
     two_hosts: TwoHostsConfig | None = None  # This is set in a cluster of two hosts with no witness.
+    api: ApiConfig | None = None

@@ -15,11 +15,20 @@ from hacore.config.syntax.scalars import NAME
 
 DEFAULT_PATH = "/etc/hacrm/node.toml"
 
-_FILE_NAMES = {"store": ("ca", "cert", "key", "path"), "peers": ("key_file",), "mqtt": ("password_file", "ca")}
+_FILE_NAMES = {
+    "store": ("ca", "cert", "key", "path"),
+    "peers": ("key_file",),
+    "mqtt": ("password_file", "ca"),
+    "api": ("cert", "key"),
+}
 
 
 class NotJoined(InvalidConfig):
     """There is no node.toml in the usual place."""
+
+
+class NotReadable(InvalidConfig):
+    """This user may not read node.toml."""
 
 
 def node_path(path: str | None) -> str:
@@ -36,7 +45,7 @@ def load_node(path: str | None) -> NodeConfig:
         fix = "set this host up with `hactl init` or `hactl join`, or name the file with --config"
         kind = NotJoined if path == DEFAULT_PATH and isinstance(error, FileNotFoundError) else InvalidConfig
         if isinstance(error, PermissionError):
-            fix = "run this as root"
+            kind, fix = NotReadable, "run this as root"
         raise kind([Mistake(path, 0, "", f"cannot be read: {error.strerror}", fix)]) from None
     return parse_node(path, decode_text(path, data), os.uname().nodename)
 

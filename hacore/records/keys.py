@@ -41,6 +41,9 @@ BLOBS = "blobs/"  # REVISION/ID/PART/CHUNK
 MACS = "macs/"  # MAC
 REMOVED = "removed/"  # NODE
 CANARIES = "canaries/"  # NODE. A manager puts this only to learn whether the store commits.
+API = "api/"  # Only hacrm-api watches this prefix. No backup holds it, so a restore brings no revoked token back.
+TOKENS = API + "tokens/"  # NAME
+CHANGES = API + "changes/"  # ID
 
 
 def numbered(prefix: str, number: int) -> str:

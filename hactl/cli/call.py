@@ -15,14 +15,23 @@ if TYPE_CHECKING:
 AUTHORITIES = "SSL_CERT_FILE"
 
 
+class NoKeys(Exception):
+    """This user may not read a file that is needed to reach the store. hacrm-api may act for them."""
+
+    def __init__(self, path: str, run_dir: str) -> None:
+        super().__init__(path)
+        self.path = path
+        self.run_dir = run_dir
+
+
 class Call:
     """One run of a command, with its output and its host. The host is opened at most once, and `close` closes it."""
 
-    def __init__(self, out: Output, config_path: str | None, host: "Host | None" = None) -> None:
+    def __init__(self, out: Output, config_path: str | None, host: "Host | None" = None, *, real: bool = False) -> None:
         """Without `host`, the command runs on the real host, which is opened when the command first asks for it."""
         self.out = out
         self.config_path = config_path  # This is the path that --config gave.
-        self.real = host is None  # This is false in the simulator, where nothing may bypass the host's seams.
+        self.real = real or host is None  # This is false in the simulator, where nothing may bypass the host's seams.
         self._host = host
         self._opened = AsyncExitStack()
 
@@ -39,10 +48,24 @@ class Call:
 
             from hacore.host.real import open_host
 
-            config = config or self.node_config()
+            config = config or self._config_with_keys()
             _import_aiohttp(config.store)
             self._host = replace(await self._opened.enter_async_context(open_host(config, "hactl")), user=_user)
         return self._host
+
+    def _config_with_keys(self) -> "NodeConfig":
+        from hacore.config.node import NodeConfig, StoreConfig
+        from hacore.config.node_reader import NotReadable, node_path
+
+        try:
+            config = self.node_config()
+        except NotReadable:
+            raise NoKeys(node_path(self.config_path), NodeConfig("", StoreConfig()).run_dir) from None
+        store = config.store
+        for path in filter(None, (store.key, store.cert, store.ca, store.path)):
+            if _is_forbidden(path):
+                raise NoKeys(path, config.run_dir)
+        return config
 
     def why_no_store(self) -> str:
         """Returns a sentence if this host is one of two, and its manager knows why it has no store."""
@@ -53,6 +76,15 @@ class Call:
 
     async def close(self) -> None:
         await self._opened.aclose()
+
+
+def _is_forbidden(path: str) -> bool:
+    """The file is not opened, because closing an SQLite file would drop the process's locks on it."""
+    try:
+        os.stat(path)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return not os.access(path, os.R_OK)
 
 
 @cache

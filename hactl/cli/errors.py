@@ -41,17 +41,21 @@ class ErrorDocument(msgspec.Struct):
 
 def report(error: Exception, out: Output, call: Call | None = None) -> int:
     """Print the error, and return the exit status."""
-    failure = _failure_of(error)
-    if failure.status is Exit.UNREACHABLE and failure.message and call is not None and (why := call.why_no_store()):
-        failure = Failure(f"{failure.message} Cause: {why}", failure.status, document=failure.document)
-    mistakes = error.mistakes if isinstance(error, InvalidConfig) else ()
-    for mistake in () if isinstance(error, NotJoined) else mistakes:
+    failure, plain = explained(error, call)
+    for mistake in error.mistakes if isinstance(error, InvalidConfig) and not isinstance(error, NotJoined) else ():
         out.complain(str(mistake))
     if failure.message:
         out.complain(failure.message, label="error")
-    plain = ErrorDocument(False, int(failure.status), failure.message, [ConfigMistake.of(each) for each in mistakes])
     out.document(plain if failure.document is None else failure.document)
-    return int(failure.status)
+    return plain.exit
+
+
+def explained(error: Exception, call: Call | None = None) -> tuple[Failure, ErrorDocument]:
+    failure = _failure_of(error)
+    if failure.status is Exit.UNREACHABLE and failure.message and call is not None and (why := call.why_no_store()):
+        failure = Failure(f"{failure.message} Cause: {why}", failure.status, document=failure.document)
+    mistakes = [ConfigMistake.of(each) for each in error.mistakes] if isinstance(error, InvalidConfig) else []
+    return failure, ErrorDocument(False, int(failure.status), failure.message, mistakes)
 
 
 def unreachable(error: StoreError) -> str:

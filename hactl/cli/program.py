@@ -10,8 +10,8 @@ from inspect import iscoroutinefunction
 from typing import Any
 
 from hactl.cli import tree
-from hactl.cli.call import Call
-from hactl.cli.command import Printed
+from hactl.cli.call import Call, NoKeys
+from hactl.cli.command import ParsedCommand, Printed
 from hactl.cli.failure import Exit
 from hactl.cli.output import Output
 from hactl.main import COMPLETE
@@ -70,7 +70,7 @@ def _run(argv: Sequence[str]) -> int:
         if not iscoroutinefunction(parsed.function):
             _raise_on_ctrl_c()
         result = parsed.begin(call)
-        output.document(_finish(result, call) if isinstance(result, Coroutine) else result)
+        output.document(_finish(result, call, parsed) if isinstance(result, Coroutine) else result)
     except Printed as printed:
         print(printed, flush=True)
     except BrokenPipeError:
@@ -88,7 +88,7 @@ def _run(argv: Sequence[str]) -> int:
     return Exit.DONE
 
 
-def _finish(work: Coroutine[Any, Any, object], call: Call) -> object:
+def _finish(work: Coroutine[Any, Any, object], call: Call, parsed: ParsedCommand) -> object:
     import asyncio
 
     async def then_close() -> object:
@@ -98,6 +98,10 @@ def _finish(work: Coroutine[Any, Any, object], call: Call) -> object:
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
         try:
             return await work
+        except NoKeys as no_keys:
+            from hactl.api import remote
+
+            return await remote.run(call, tree.name_of(parsed.command), parsed.arguments, no_keys)
         finally:
             await call.close()
 

@@ -59,13 +59,16 @@ COMMANDS = {
         CONFIG, "hactl.importers.proxmox.command:proxmox", "Print a cluster.toml made from Proxmox's files."
     ),
     "sim": Row(CONFIG, "hactl.commands.sim:sim", "Rehearse failures on a simulated cluster."),
-    "schema": Row(CONFIG, "hactl.commands.schema:schema", "Print the JSON Schema of the config, or of an output."),
+    "schema": Row(CONFIG, "hactl.commands.schema:schema", "Print the schema of the config, an output or the API."),
     "demo": Row(SETUP, "hactl.demo.command:demo", "Watch a failover on this machine, without root or etcd."),
     "init": Row(SETUP, "hactl.setup.init:init", "Write a bundle for each host of a new cluster."),
     "join": Row(SETUP, "hactl.setup.join:join", "Set this host up from its bundle, and start it."),
     "invite": Row(SETUP, "hactl.setup.invite:invite", "Write a bundle that adds or replaces a host."),
     "cert renew": Row(SETUP, "hactl.certificates.renew:renew", "Renew this node's certificate, without the store."),
     "cert rotate": Row(SETUP, "hactl.certificates.rotate:rotate", "Replace all keys, to shut a removed host out."),
+    "token create": Row(SETUP, "hactl.commands.token:create", "Make a token for the API and its page."),
+    "token list": Row(SETUP, "hactl.commands.token:list_", "List the tokens."),
+    "token revoke": Row(SETUP, "hactl.commands.token:revoke", "End a token."),
     "prepare-third": Row(
         SETUP, "hactl.setup.two_hosts.prepare_third:prepare_third", "Prepare two hosts for a witness or a third host."
     ),

@@ -26,6 +26,12 @@ def load(name: str) -> CliCommand:
     return found
 
 
+def name_of(command: CliCommand) -> str:
+    assert command.callback is not None
+    target = f"{command.callback.__module__}:{command.callback.__name__}"
+    return next(name for name, row in COMMANDS.items() if row.target == target)
+
+
 class Family(click.Group):
     """The commands whose names start with a prefix. Its help comes from the table, and so imports none of them."""
 

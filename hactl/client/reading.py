@@ -39,13 +39,13 @@ async def read_state(host: Host) -> State:
 
     async def attempt() -> State:
         state = State.of((await host.store.read(keys.LIVE)).entries)
-        await _load_config(host, state)
+        await catch_up_config(host, state)
         return state
 
     return await with_retries(host, attempt)
 
 
-async def _load_config(host: Host, state: State) -> None:
+async def catch_up_config(host: Host, state: State) -> None:
     while (head := state.head) is not None and head != state.config_head:
         try:
             state.use_config(head, await load_config(host, head))
@@ -76,7 +76,7 @@ class LiveState:
                 await self._changed.wait()
         self._changed.clear()
         if self.mirror.error is None and self.mirror.loaded:
-            await with_retries(self._host, lambda: _load_config(self._host, self.state))
+            await with_retries(self._host, lambda: catch_up_config(self._host, self.state))
             self._last_contact = self._host.clock.now()
         elif self.mirror.error is not None and self._host.clock.now() - self._last_contact >= max_outage:
             raise self.mirror.error

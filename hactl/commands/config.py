@@ -12,7 +12,7 @@ from hacore.cluster.state import State
 from hacore.cluster.tombstones import is_forgotten
 from hacore.config.distribution import apply as applying
 from hacore.config.distribution import stored
-from hacore.config.distribution.apply import Applied
+from hacore.config.distribution.apply import Applied, Validator
 from hacore.config.distribution.local import read_local
 from hacore.config.distribution.refusals import ConfigRefused
 from hacore.config.mistakes import Mistake
@@ -32,6 +32,8 @@ from hactl.client.liveness import manager_is_silent
 from hactl.client.reading import with_retries
 from hactl.commands.change import Change, Outcome, Result, changing, waits
 from hactl.commands.words import moment
+
+Texts = Callable[[], Mapping[str, str]]
 
 
 class Revision(Struct):
@@ -63,11 +65,27 @@ async def apply(call: Call, force: bool, timeout: float | None, no_wait: bool) -
     Every other host's files then follow. `hactl plan` shows beforehand what the change would do.
     """
     async with changing(call, timeout, no_wait) as change:
-        validate = partial(_validate, await call.host(), change, force) if call.real else None
-        return await _commit(call, change, lambda host: applying.apply_local(host, force, validate))
+        host = await call.host()
+        validate = validator(host, change.state, change.warn, lambda: read_local(host).texts, force=force)
+        return await _commit(call, change, lambda _: applying.apply_local(host, force, validate if call.real else None))
 
 
-async def _validate(host: Host, change: Change, force: bool, resources: Sequence[Resource]) -> list[Mistake]:
+async def replace_config(
+    call: Call, texts: Mapping[str, str], over: int, force: bool, timeout: float | None, no_wait: bool
+) -> Outcome:
+    """Like `apply`, for files that are not on this host, and are meant to replace the revision `over`."""
+    async with changing(call, timeout, no_wait) as change:
+        validate = validator(await call.host(), change.state, change.warn, lambda: texts, force=force)
+        return await _commit(call, change, lambda host: applying.apply_given(host, texts, over, force, validate))
+
+
+def validator(host: Host, state: State, warn: Callable[[str], None], texts: Texts, *, force: bool) -> Validator:
+    return partial(_validate, host, state, warn, texts, force)
+
+
+async def _validate(
+    host: Host, state: State, warn: Callable[[str], None], texts: Texts, force: bool, resources: Sequence[Resource]
+) -> list[Mistake]:
     """Returns the mistakes that stop the change, which are those that hold on every host.
 
     What holds only for this host is a warning, unless it is new in a resource that is running: that is likely a typo,
@@ -75,8 +93,8 @@ async def _validate(host: Host, change: Change, force: bool, resources: Sequence
     """
     from halrm.agents.validate import validate_all
 
-    remarks = await validate_all(resources, _offered(host, change.state, resources))
-    state, doubted = change.state, {each.resource for each in remarks if not (each.error or each.advice or force)}
+    remarks = await validate_all(resources, _offered(host, state, texts, resources))
+    doubted = {each.resource for each in remarks if not (each.error or each.advice or force)}
     doubted &= {configured_name(name) for name, record in state.resources.items() if record.status.node}
     running = {name: resource for name, resource in state.config.resources.items() if name in doubted}
     known = {(each.resource, each.key) for each in await validate_all(running.values(), state.catalog)}
@@ -88,18 +106,18 @@ async def _validate(host: Host, change: Change, force: bool, resources: Sequence
             text = f"{each.text}, and {each.resource} would be stopped for this change (--force goes ahead)"
             errors.append(replace(each, text=text))
         else:
-            change.warn(str(each))
+            warn(str(each))
     return [Mistake("", 0, "/".join([each.resource, *each.key.split(".", 1)]), each.text, each.fix) for each in errors]
 
 
-def _offered(host: Host, state: State, changed: Sequence[Resource]) -> Catalog | None:
-    """Returns the catalog that this host's files describe.
+def _offered(host: Host, state: State, texts: Texts, changed: Sequence[Resource]) -> Catalog | None:
+    """Returns the catalog that the files describe.
 
     It is needed only if a unit changes, since only units are checked against the other resources.
     """
     if not any(isinstance(each.run, SystemdUnit) for each in changed):
         return None
-    config = parse(read_local(host).texts).config
+    config = parse(texts()).config
     instances = {key: each for key, each in state.instances.items() if key.partition("/")[0] in config.groups}
     return catalog_of(config, instances, [host.config.name])
 

@@ -8,6 +8,7 @@ from typing import NoReturn
 import click
 from msgspec import Struct
 
+from hacore.cluster.state import State
 from hacore.cluster.status import node_names
 from hacore.host.seams import Host
 from hacore.records import keys
@@ -85,21 +86,29 @@ async def events(
     """
     host, wanted = await call.host(), Filter(resources, nodes)
     entries = (await with_retries(host, lambda: host.store.read(keys.EVENTS))).entries
-    past = [event for key in sorted(entries) for event in _events_of(key, entries[key])]
-    await _check_names(host, wanted, past)
-    shown = list(filter(wanted.passes, past))
-    if count is not None or follow:
-        shown = shown[max(0, len(shown) - (FOLLOW_COUNT if count is None else count)) :]
-    for event in shown:
-        _print(call, event)
+    past = [event for key in sorted(entries) for event in events_of(key, entries[key])]
+    if resources or nodes:
+        check_names(await read_state(host), wanted, past)
+    shown = show_last(call, list(filter(wanted.passes, past)), count, follow=follow)
     if follow:
-        for event in shown:
-            call.out.stream(event)
         await _follow(call, host, wanted, entries)
     return Events(shown)
 
 
-def _events_of(key: str, entry: Entry) -> Iterator[PastEvent]:
+def last(past: list[PastEvent], count: int | None) -> list[PastEvent]:
+    return past if count is None else past[max(0, len(past) - count) :]
+
+
+def show_last(call: Call, past: list[PastEvent], count: int | None, *, follow: bool) -> list[PastEvent]:
+    shown = last(past, FOLLOW_COUNT if follow and count is None else count)
+    for event in shown:
+        _print(call, event)
+        if follow:
+            call.out.stream(event)
+    return shown
+
+
+def events_of(key: str, entry: Entry) -> Iterator[PastEvent]:
     try:
         batch = decode(entry.value, EventBatch)
     except Damaged as error:
@@ -108,11 +117,8 @@ def _events_of(key: str, entry: Entry) -> Iterator[PastEvent]:
         yield PastEvent(batch.time, each.level, each.kind, each.text, each.node, each.resource, each.rule)
 
 
-async def _check_names(host: Host, wanted: Filter, past: list[PastEvent]) -> None:
+def check_names(state: State, wanted: Filter, past: list[PastEvent]) -> None:
     """Refuses unknown names. A name in a past event is known, even if it has since been removed."""
-    if not wanted.resources and not wanted.nodes:
-        return
-    state = await read_state(host)
     resources = {*state.catalog.resources, *state.config.groups, *(each.resource for each in past if each.resource)}
     nodes = {*node_names(state), *state.config.nodes, *(each.node for each in past if each.node)}
     for name in wanted.resources:
@@ -130,7 +136,7 @@ async def _follow(call: Call, host: Host, wanted: Filter, seen: dict[str, Entry]
     def take(changes: Changes) -> None:
         for key, entry in changes:
             if entry is not None and seen.pop(key, None) != entry:
-                for event in filter(wanted.passes, _events_of(key, entry)):
+                for event in filter(wanted.passes, events_of(key, entry)):
                     arrived.put_nowait(event)
 
     mirror, failed_ticks = Mirror(host.store, keys.EVENTS, take), 0

@@ -55,14 +55,14 @@ async def restart(call: Call, resources: tuple[str, ...], timeout: float | None,
     of a group, or GROUP/INDEX, stands for all its members, which restart at the same time.
     """
     async with changing(call, timeout, no_wait) as change:
-        named = _to_restart(change.state, resources)
+        named = to_restart(change.state, resources)
         before = goals.running_orders(change.state, named)
         names = tuple(dict.fromkeys(named + await _ask_in_parts(change, named, Restart)))
         change.disturbs(names, "restarts")
         return await change.wait(lambda state: goals.restarted(state, names, before), names)
 
 
-def _to_restart(state: State, given: tuple[str, ...]) -> tuple[str, ...]:
+def to_restart(state: State, given: tuple[str, ...]) -> tuple[str, ...]:
     """Of a replicated resource, the replicas that run are restarted. The role stops and starts with its replica."""
     names: list[str] = []
     for name in given:

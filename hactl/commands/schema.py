@@ -30,13 +30,18 @@ PUBLISHED_NAMES = {
 def schema(call: Call, words: tuple[str, ...]) -> dict[str, Any]:
     """Print the JSON Schema of cluster.toml, or of what a command prints with --json.
 
-    A command's schema also allows for the document that reports an error.
+    A command's schema also allows for the document that reports an error. `hactl schema api` prints the
+    OpenAPI document of hacrm-api.
     """
     name = " ".join(words)
     if not name:
         from hacore.config.schema.json_schema import config_schema
 
         document = config_schema()
+    elif name == "api":
+        from hactl.api.routes import openapi
+
+        document = _as_published(openapi.document())
     elif name in COMMANDS:
         document = output_schema(name)
     else:
@@ -50,6 +55,9 @@ def output_schema(name: str) -> dict[str, Any]:
     output = tree.load(name).output
     kinds = [*(output if isinstance(output, tuple) else [output]), ErrorDocument]
     choices, definitions = msgspec.json.schema_components(kinds)
-    document = {"$schema": DIALECT, "title": f"hactl {name} --json", "anyOf": choices, "$defs": definitions}
+    return _as_published({"$schema": DIALECT, "title": f"hactl {name} --json", "anyOf": choices, "$defs": definitions})
+
+
+def _as_published(document: dict[str, Any]) -> dict[str, Any]:
     text = re.sub(r"\w+", lambda word: PUBLISHED_NAMES.get(word[0], word[0]), msgspec.json.encode(document).decode())
     return msgspec.json.decode(text, type=dict[str, Any])

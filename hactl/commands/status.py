@@ -15,7 +15,6 @@ from hactl.cli.call import Call
 from hactl.cli.command import command
 from hactl.cli.errors import unreachable
 from hactl.cli.failure import Exit, Failure
-from hactl.cli.output import Styled, Tone
 from hactl.client import liveness
 from hactl.client.reading import RETRY_FOR, following, read_state
 from hactl.client.vouching import obstacle
@@ -41,7 +40,7 @@ async def status(call: Call, watch: bool) -> ClusterStatus:
     except StoreError as error:
         if (known := last_known.read(host)) is None:
             raise
-        stale = _stale(host, known, error)
+        stale = stale_status(host, known, error)
         status_view.show(call.out, stale)
         raise Failure(unreachable(error), Exit.UNREACHABLE, document=stale) from error
     current = _current(host, state, silent=await liveness.manager_is_silent(host, state))
@@ -56,7 +55,7 @@ def _current(host: Host, state: State, *, silent: bool) -> ClusterStatus:
     return current
 
 
-def _stale(host: Host, state: State, error: StoreError) -> ClusterStatus:
+def stale_status(host: Host, state: State, error: StoreError) -> ClusterStatus:
     stale = status_of(state, name=host.config.cluster, silent=False, now=host.clock.wall())
     stale.stale = True
     stale.warnings.insert(0, f"This is what {host.config.name} last knew, and may be out of date. {unreachable(error)}")
@@ -77,8 +76,10 @@ async def _watch(call: Call, host: Host) -> NoReturn:
                 if outage or beat != state.revisions.get(keys.LEADER):
                     beat, heard = state.revisions.get(keys.LEADER), host.clock.now()
                 silent = host.clock.now() - heard >= liveness.silence_limit(state)
-                current = _stale(host, state, outage) if outage else _current(host, state, silent=silent)
-                _draw(call, host, current, changed=current != shown)
+                current = stale_status(host, state, outage) if outage else _current(host, state, silent=silent)
+                status_view.draw(
+                    call.out, current, moment(host.clock.wall(), local=call.real), changed=current != shown
+                )
                 shown = current
                 await asyncio.sleep(FRAME)
                 try:
@@ -86,14 +87,3 @@ async def _watch(call: Call, host: Host) -> NoReturn:
                     outage = None
                 except StoreError as error:
                     outage = outage or error
-
-
-def _draw(call: Call, host: Host, current: ClusterStatus, *, changed: bool) -> None:
-    """Redraws a terminal in place. A pipe gets each changed status after the last."""
-    if changed:
-        call.out.stream(current)
-    if changed or call.out.terminal:
-        with call.out.frame():
-            call.out.line(Styled(moment(host.clock.wall(), local=call.real), Tone.FAINT))
-            status_view.show(call.out, current, trouble_first=call.out.terminal)
-            call.out.line()

@@ -25,6 +25,17 @@ MOST_NAMED = 4
 CALM = (ResourceState.STARTED, ResourceState.STOPPED, ResourceState.IGNORED)
 
 
+def draw(out: Output, status: ClusterStatus, time: str, *, changed: bool) -> None:
+    """Redraws a terminal in place. A pipe gets each changed status after the last."""
+    if changed:
+        out.stream(status)
+    if changed or out.terminal:
+        with out.frame():
+            out.line(Styled(time, Tone.FAINT))
+            show(out, status, trouble_first=out.terminal)
+            out.line()
+
+
 def show(out: Output, status: ClusterStatus, *, trouble_first: bool = False) -> None:
     """Prints the status. `trouble_first` puts resources in trouble at the top, for a screen that does not scroll."""
     out.line(*_headline(status))

@@ -16,7 +16,7 @@ from halrm import requirements
 
 
 @command(output=Demo, simulated=False)
-@click.option("--keep", is_flag=True, help="Stay up afterwards, until Ctrl-C, and say how to poke at the cluster.")
+@click.option("--keep", is_flag=True, help="Stay up afterwards, until Ctrl-C, with the cluster's page.")
 async def demo(call: Call, keep: bool) -> Demo:
     """Watch a failover in a three-node cluster on this machine.
 
@@ -37,9 +37,11 @@ async def demo(call: Call, keep: bool) -> Demo:
             show = Show(call.out, cluster, store)
             result = await show.failover()
             if keep:
+                from hactl.demo.api import serving_the_page
+
                 with suppress(asyncio.CancelledError):  # This is how the demo normally ends.
-                    async with show.narrating():
-                        show.invite(result)
+                    async with serving_the_page(cluster) as page, show.narrating():
+                        show.invite(result, page)
                         await asyncio.Event().wait()
         finally:
             await store.close()

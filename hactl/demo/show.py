@@ -65,9 +65,11 @@ class Show:
         self._heading(f"Measured outage: {outage:.2f} s")
         return Demo(owner, successor, round(outage, 3), promise)
 
-    def invite(self, demo: Demo) -> None:
+    def invite(self, demo: Demo, page: str) -> None:
         cluster, hactl = self._cluster, Path(sys.executable).with_name("hactl")
-        self._heading("The cluster stays up until Ctrl-C. In another terminal, try:")
+        self._heading("The cluster stays up until Ctrl-C. Watch it, and pull a node's plug, on its page:")
+        self._out.line(f"  {page}")
+        self._heading("Or in another terminal, try:")
         lines = [f"export HACRM_CONFIG={_word(cluster.node_toml(demo.recovered_on))}"]
         if hactl.exists():
             lines.append(f"alias hactl={_word(_word(hactl))}")

@@ -80,6 +80,40 @@ async def rollback(host: Host, revision: int, force: bool) -> Applied:
     raise ConfigRefused("The config keeps being changed from other hosts. Try again.")
 
 
+async def apply_given(host: Host, texts: Mapping[str, str], over: int, force: bool, validate: Validator) -> Applied:
+    """Commit these files if the config is still at the revision `over`. Raises as `rollback` does."""
+    for _ in range(_ROUNDS):
+        baseline, checked = await _replacement(host, texts, over, validate)
+        if baseline.head and baseline.head.digest == stored.digest_of_files(texts) and not baseline.damage:
+            return Applied(over, False, warnings=checked.warnings)
+        if done := await _commit(host, texts, checked, baseline, force):
+            return _applied(*done, checked.warnings)
+    raise ConfigRefused("The config keeps being changed from other hosts. Try again.")
+
+
+async def check_replacement(
+    host: Host, texts: Mapping[str, str], over: int, force: bool, validate: Validator
+) -> Checked:
+    """Raises what `apply_given` would, and commits nothing."""
+    baseline, checked = await _replacement(host, texts, over, validate)
+    await _refuse_harm(host, checked, baseline, force)
+    return checked
+
+
+async def _replacement(
+    host: Host, texts: Mapping[str, str], over: int, validate: Validator
+) -> tuple[Baseline, Checked]:
+    baseline = await read_baseline(host)
+    if (revision := baseline.head.revision if baseline.head else 0) != over:
+        raise ConfigRefused(
+            f"The config is at revision {revision}, and not at {over}, so nothing was changed. "
+            "Read it again, and make your edit to that."
+        )
+    checked = await _parse(host, texts, baseline)
+    await _validate(validate, checked, baseline.config)
+    return baseline, checked
+
+
 async def offer_at_start(host: Host, lost: Config | None = None) -> None:
     """Commit this host's files if the store has no config, or else report their edits. Raises only StoreError.
 
@@ -189,14 +223,8 @@ async def _commit(
     host: Host, texts: Mapping[str, str], checked: Checked, baseline: Baseline, force: bool, note: str = ""
 ) -> tuple[ConfigHead, Changes] | None:
     """Commits the config, and returns its head and what it changed. Returns None if another host committed first."""
-    refuse_unknown_keys(checked.needs, baseline.enrolments)
-    formats = baseline.formats
-    number = format_for(checked.needs, formats.number, formats.readers)
+    number, formats = await _refuse_harm(host, checked, baseline, force), baseline.formats
     new_format = stored.NewFormat(number, formats.revision) if number > formats.number else None
-    if not force:
-        if baseline.damage:
-            raise ConfigRefused(f"The committed config cannot be read: {baseline.damage}. Use --force to replace it.")
-        await refuse_removing(host, baseline.config, checked.config)
     previous = await with_lost_uids(host, baseline.config, checked.config) if baseline.damage else baseline.config
     revision = baseline.head.revision + 1 if baseline.head else 1
     blob = stored.blob_name(revision, host.machine.new_id())
@@ -214,6 +242,17 @@ async def _commit(
     chunks = len(packed.files), len(packed.config)
     head = ConfigHead(revision, digest, blob, *chunks, host.config.name, host.clock.wall(), summary, host.user())
     return (head, changes) if await stored.commit(host, head, packed, baseline.over, new_format) else None
+
+
+async def _refuse_harm(host: Host, checked: Checked, baseline: Baseline, force: bool) -> int:
+    """Returns the format in which the config is to be stored."""
+    refuse_unknown_keys(checked.needs, baseline.enrolments)
+    number = format_for(checked.needs, baseline.formats.number, baseline.formats.readers)
+    if not force:
+        if baseline.damage:
+            raise ConfigRefused(f"The committed config cannot be read: {baseline.damage}. Use --force to replace it.")
+        await refuse_removing(host, baseline.config, checked.config)
+    return number
 
 
 async def _note(host: Host, head: ConfigHead) -> tuple[Mistake, ...]:

@@ -8,6 +8,7 @@ from hacore.config.syntax import forms
 from hacore.config.syntax.commands import CommandShape
 from hacore.config.syntax.scalars import BOOLEAN, NAME, duration, integer, text
 from hacore.config.syntax.shapes import Key, ListOf, Scalar, Table, record
+from hacore.host.network import is_loopback
 
 _UNITS_RUN_DIR = "/run/hacrm"
 _FILE = text(forms.filled)
@@ -58,12 +59,26 @@ def _mqtt(values: dict[str, Any], written: dict[str, Any], path: Path, found: Fi
     return mqtt
 
 
+def _api(values: dict[str, Any], written: dict[str, Any], path: Path, found: Findings) -> node.ApiConfig:
+    api = node.ApiConfig(**values)
+    if ("cert" in written) != ("key" in written):
+        found.missing((*path, "key" if "cert" in written else "cert"), "give both cert and key, or neither")
+    if not api.tls and not is_loopback(api.listen.rpartition(":")[0].strip("[]")):
+        found.error((*path, "tls"), "tokens would cross the network unprotected", "remove this, or listen on 127.0.0.1")
+    elif not api.tls and "cert" in written:
+        found.error((*path, "cert"), "this is not used, since tls is off", "remove one of the two")
+    return api
+
+
 def _file(values: dict[str, Any], written: dict[str, Any], path: Path, found: Findings) -> dict[str, Any]:
+    api, store = values.get("api"), values.get("store")
+    if api is not None and store is not None and api.tls and not (api.cert or api.key or store.cert):
+        found.missing(("api", "cert"), "the store has no certificate to lend; add cert and key")
     if (two_hosts := values.get("two_hosts")) is None:
         return values
     if "peers" not in written:
         found.missing(("peers",), "two hosts hear each other through it; add [peers], with listen and key_file")
-    if (store := values.get("store")) is not None and len(store.endpoints) != 1:
+    if store is not None and len(store.endpoints) != 1:
         fix = "list only the member on this host, since the other one's data may be out of date"
         found.error(("store", "endpoints"), "each of two hosts uses its own etcd member", fix)
     if values.get("run_dir", _UNITS_RUN_DIR).rstrip("/") != _UNITS_RUN_DIR:
@@ -114,6 +129,12 @@ _MQTT = {
     "password_file": Key(_FILE, "The file that holds the password."),
     "ca": Key(_FILE, "The certificate that signed the broker's."),
 }
+_API = {
+    "listen": Key(text(forms.host_and_port), "The address and port to listen on.", '"192.0.2.1:8470"'),
+    "tls": Key(BOOLEAN, "Whether it speaks HTTPS. Only on loopback may this be false."),
+    "cert": Key(_FILE, "The certificate that it shows; by default the store's."),
+    "key": Key(_FILE, "That certificate's private key."),
+}
 _NOTIFY = {
     "command": Key(CommandShape(), "A command to run on events.", '["/usr/local/bin/page-me"]'),
     "timeout": Key(duration(), "Time that it may take."),
@@ -141,6 +162,7 @@ FILE = Table(
         "two_hosts": Key(Table(_TWO_HOSTS, record(node.TwoHostsConfig)), "For two hosts with no witness."),
         "mqtt": Key(Table(_MQTT, _mqtt, {"password": "use password_file"}), "Events and metrics."),
         "http": Key(Table({"listen": _LISTEN}, record(node.HttpConfig)), "Read-only status and metrics."),
+        "api": Key(Table(_API, _api), "Where hacrm-api serves its API and its page."),
         "notify": Key(Table(_NOTIFY, record(node.NotifyConfig)), "A command to run on events."),
     },
     _file,

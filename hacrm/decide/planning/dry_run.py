@@ -14,13 +14,16 @@ from hacore.config.model import Config, Resource, Wanted
 from hacore.records import keys
 from hacore.records.codec import encode
 from hacore.records.orders import Action, Report, Status
+from hacore.records.requests import Answer, Command
 from hacore.store.base import Entry
 from hacrm.decide.draft import Draft
 from hacrm.decide.groups import instances
 from hacrm.decide.groups.review import InstanceIndex, record_of, review_groups
 from hacrm.decide.planning.node_infos import node_infos_of
+from hacrm.decide.planning.planner import Planner
 from hacrm.decide.planning.problem import problem_of
 from hacrm.decide.replicas.standings import goes_by_score, is_role
+from hacrm.decide.requests import dispatch
 from hacrm.decide.resource import dependencies, found, targets
 from hacrm.decide.resource.claims import Claims
 from hacrm.decide.resource.observe import observe
@@ -53,6 +56,18 @@ def dry_run(state: State, config: Config) -> DryRun:
         if not run.next_round():
             break
     return run.result()
+
+
+def suppose_request(state: State, command: Command) -> Answer:
+    """Answers the command as the manager would, and notes in `state` what it sets in motion. No order is given."""
+    draft, planner = Draft(state, state.manager_state.time), Planner()
+    planner.see_node_infos(node_infos_of(draft))
+    planner.see_workloads(draft, sorted({*state.catalog.resources, *state.resources}))
+    planner.advance(Draft(state, draft.now))  # Its answers use the last plan's reasons.
+    answer = dispatch.answer(draft, planner, command)
+    review_stops(draft, answer.resources)
+    _store(draft)
+    return answer
 
 
 def first_state(config: Config) -> State:
@@ -210,6 +225,7 @@ def _store(draft: Draft) -> bool:
     state = draft.state
     state.manager_state = draft.manager_state
     state.resources.update(draft.changed_records)
+    state.nodes.update(draft.changed_nodes)
     for name, orders in draft.changed_orders.items():
         if orders:
             state.orders[name] = orders

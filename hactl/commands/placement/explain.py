@@ -17,7 +17,7 @@ from hacrm.placement.solver import solve
 from hactl.cli.call import Call
 from hactl.cli.command import command
 from hactl.cli.failure import Failure
-from hactl.cli.output import Styled, Tone
+from hactl.cli.output import Output, Styled, Tone
 from hactl.client.reading import read_state
 from hactl.commands.attributes_view import show_attributes
 from hactl.commands.names import resource_named
@@ -28,6 +28,8 @@ from hactl.wording import listed
 class Explained(Explanation):
     attributes: dict[str, dict[str, AttributeStatus]] = {}  # those that bear on it, by node
     primary: "Explained | None" = None  # for a replicated resource, that of its role
+    supposed: bool = False  # it is not meant to run, and is judged as if it were started
+    replicated: bool = False  # the verdicts say which nodes have a replica
 
 
 @command(output=Explained)
@@ -38,20 +40,23 @@ async def explain(call: Call, resource: str) -> Explained:
     A resource that is not meant to run is judged as if it were started now. For a replicated resource, it says
     which nodes have a replica, and where the primary belongs.
     """
-    state = await read_state(await call.host())
+    show(call.out, found := explained(await read_state(await call.host()), resource))
+    return found
+
+
+def explained(state: State, resource: str) -> Explained:
     if resource not in state.catalog.replicas and resource_named(state, resource) not in state.catalog.resources:
         raise Failure(f"{resource} has left the config, so it is not placed. See `hactl status`.")
     problem = problem_of(state, state.manager_state.time)
     if resource not in state.catalog.replicas:
-        return _of_one(call, state, problem, resource)
-    explanation = _of_replicas(call, state, problem, resource)
+        return _of_one(state, problem, resource)
+    explanation = _of_replicas(state, problem, resource)
     if role_name(resource) in state.catalog.resources:
-        call.out.line()
-        explanation.primary = _of_one(call, state, problem, role_name(resource))
+        explanation.primary = _of_one(state, problem, role_name(resource))
     return explanation
 
 
-def _of_replicas(call: Call, state: State, problem: Problem, name: str) -> Explained:
+def _of_replicas(state: State, problem: Problem, name: str) -> Explained:
     plan, nodes = solve(problem), {}
     placed = {each.name for each in problem.workloads if each.mobility is not Mobility.LINGERING}
     for node in state.node_names():
@@ -63,24 +68,18 @@ def _of_replicas(call: Call, state: State, problem: Problem, name: str) -> Expla
     chosen = [node for node, verdict in nodes.items() if verdict.feasible]
     reason = f"its replicas belong on {listed(chosen)}" if chosen else "no replica of it is to run now"
     explanation = Explanation(name, None, reason, [name], len(nodes), len(chosen), nodes, plan.exact)
-    call.out.line(Styled(f"{name}: ", Tone.STRONG), sentence(reason), "\n")
-    _show_nodes(call, explanation, "replica")
     attributes = _attributes(state, list(state.catalog.replicas[name]))
-    show_attributes(call.out, attributes)
-    return Explained(**asdict(explanation), attributes=attributes)
+    return Explained(**asdict(explanation), attributes=attributes, replicated=True)
 
 
-def _of_one(call: Call, state: State, problem: Problem, resource: str) -> Explained:
+def _of_one(state: State, problem: Problem, resource: str) -> Explained:
     supposed = _as_if_started(state, problem, resource)
     explanation = explanation_of(supposed or problem, resource)
     if supposed:
         status = resource_status(state, resource)
         why = f" ({status.reason})" if status.reason and status.wanted is Wanted.STARTED else ""
         explanation.reason = f"it is {status.state}{why}; if it were started: {explanation.reason}"
-    _show(call, explanation, "would go to" if supposed else "belongs on")
-    attributes = _attributes(state, explanation.unit)
-    show_attributes(call.out, attributes)
-    return Explained(**asdict(explanation), attributes=attributes)
+    return Explained(**asdict(explanation), attributes=_attributes(state, explanation.unit), supposed=bool(supposed))
 
 
 def _attributes(state: State, unit: list[str]) -> dict[str, dict[str, AttributeStatus]]:
@@ -104,21 +103,28 @@ def _as_if_started(state: State, problem: Problem, resource: str) -> Problem | N
     return with_started(problem, state, state.catalog.resources[resource])
 
 
-def _show(call: Call, explanation: Explanation, verb: str) -> None:
-    name = explanation.resource
-    where = f"{verb} {explanation.node}" if explanation.node else "has no node"
-    call.out.line(Styled(f"{name} {where}: ", Tone.STRONG), sentence(explanation.reason))
-    if others := [each for each in explanation.unit if each != name]:
-        call.out.line(f"It is kept together with {listed(others)}, and shares their rules.")
-    call.out.line(f"{counted(explanation.evaluated, 'node')} evaluated, {explanation.feasible} feasible.\n")
-    _show_nodes(call, explanation, "feasible")
-
-
-def _show_nodes(call: Call, explanation: Explanation, column: str) -> None:
+def show(out: Output, found: Explained) -> None:
+    if found.replicated:
+        out.line(Styled(f"{found.resource}: ", Tone.STRONG), sentence(found.reason), "\n")
+    else:
+        _show_place(out, found)
     rows = [
         (node, Styled("yes", Tone.GOOD) if verdict.feasible else Styled("no", Tone.BAD), verdict.reason)
-        for node, verdict in explanation.nodes.items()
+        for node, verdict in found.nodes.items()
     ]
-    call.out.table(("node", column, "reason"), rows)
-    if not explanation.exact:
-        call.out.line("\n", Styled(INEXACT, Tone.WARNING))
+    out.table(("node", "replica" if found.replicated else "feasible", "reason"), rows)
+    if not found.exact:
+        out.line("\n", Styled(INEXACT, Tone.WARNING))
+    show_attributes(out, found.attributes)
+    if found.primary:
+        out.line()
+        show(out, found.primary)
+
+
+def _show_place(out: Output, found: Explained) -> None:
+    name, verb = found.resource, "would go to" if found.supposed else "belongs on"
+    where = f"{verb} {found.node}" if found.node else "has no node"
+    out.line(Styled(f"{name} {where}: ", Tone.STRONG), sentence(found.reason))
+    if others := [each for each in found.unit if each != name]:
+        out.line(f"It is kept together with {listed(others)}, and shares their rules.")
+    out.line(f"{counted(found.evaluated, 'node')} evaluated, {found.feasible} feasible.\n")

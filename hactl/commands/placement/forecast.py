@@ -15,6 +15,7 @@ from hacrm.placement.model import Mobility, Plan
 from hacrm.placement.whatif import outcome, with_drained, with_lost
 
 REDEFINED = "its definition changes"
+ON_ITS_WAY = "it is on its way, or waits for a move that is"
 
 
 class Verb(StrEnum):
@@ -138,7 +139,7 @@ def _moves(plan: Plan, running: Mapping[str, str], migratable: Collection[str]) 
                 yield PlannedAction(Verb.STOP, name, node_of.pop(name), None, step.why, step.rule)
     for name, target in plan.placement.items():
         if target and node_of.get(name) != target:
-            yield arrival(name, target, "it is on its way, or waits for a move that is")
+            yield arrival(name, target, ON_ITS_WAY)
 
 
 def _restarts(

@@ -37,11 +37,16 @@ async def read_live(call: Call) -> tuple[State, Config, list[str]]:
         checked = await host.machine.offload(lambda: parse(local.texts, nodes=nodes, attributes=attributes))
         config = stamped(checked.config, state.config, head.revision + 1 if head else 1, "plan")
         call.out.line(f"With the edits in {host.config.directory}, which are not applied yet:\n")
-    warnings = [*filter(None, [warning]), *_unseen(state)]
+    return state, config, [*filter(None, [warning]), *suppositions(state)]
+
+
+def suppositions(state: State) -> list[str]:
+    """Returns what a plan has to suppose. A state that is disarmed is changed to be as after `hactl arm`."""
+    warnings = list(_unseen(state))
     if state.directive.disarmed:
         suppose_armed(state)
         warnings.append("The cluster is disarmed, so this plan is for after `hactl arm`.")
-    return state, config, warnings
+    return warnings
 
 
 def _unseen(state: State) -> Iterator[str]:

@@ -10,7 +10,7 @@ from hacore.config.model import Config
 from hactl.cli.call import Call
 from hactl.cli.command import command
 from hactl.cli.failure import Exit, Failure, unknown
-from hactl.cli.output import Styled, Tone
+from hactl.cli.output import Output, Styled, Tone
 from hactl.commands.placement.forecast import Forecast, forecast_of
 from hactl.commands.words import INEXACT
 
@@ -35,7 +35,9 @@ async def _of_cluster(call: Call, lost: Sequence[str], drain: Sequence[str]) -> 
     from hactl.commands.placement.live import read_live
 
     state, config, warnings = await read_live(call)
-    return _plan(call, state, config, lost, drain, warnings)
+    with collector_paused():
+        show(call.out, forecast := plan_of(state, config, lost, drain, warnings))
+    return forecast
 
 
 @collector_paused()
@@ -46,43 +48,40 @@ def _of_file(call: Call, file: str, lost: Sequence[str], drain: Sequence[str]) -
     from hactl.sim.scenario.reader import read_scenario
 
     scenario = read_scenario(file)
-    return _plan(call, state_of(scenario), scenario.config, lost, drain, [])
+    show(call.out, forecast := plan_of(state_of(scenario), scenario.config, lost, drain, []))
+    return forecast
 
 
-@collector_paused()
-def _plan(
-    call: Call, state: State, config: Config, lost: Sequence[str], drain: Sequence[str], warnings: list[str]
-) -> Forecast:
+def plan_of(state: State, config: Config, lost: Sequence[str], drain: Sequence[str], warnings: list[str]) -> Forecast:
     nodes = state.node_names()
     for node in (*lost, *drain):
         if node not in nodes:
             raise unknown("node", node, nodes)
     forecast = forecast_of(state, config, lost, drain)
     forecast.warnings = warnings
-    _show(call, forecast)
     return forecast
 
 
-def _show(call: Call, forecast: Forecast) -> None:
-    if call.out.json:
+def show(out: Output, forecast: Forecast) -> None:
+    if out.json:
         return
     for warning in forecast.warnings:
-        call.out.warn(warning)
+        out.warn(warning)
     rows = [
         (each.action, each.resource, f"{each.origin} -> {each.node}" if each.origin else each.node, each.reason)
         for each in forecast.actions
     ]
     if rows:
-        call.out.table(("action", "resource", "node", "reason"), rows)
+        out.table(("action", "resource", "node", "reason"), rows)
     else:
-        call.out.line("Nothing would start, stop or move.")
+        out.line("Nothing would start, stop or move.")
     if forecast.reasons:
-        call.out.line()
+        out.line()
     for name, why in sorted(forecast.reasons.items()):
         node = forecast.placement[name]
         lead = (
             Styled(f"{name} would stay on {node}", Tone.WARNING) if node else Styled(f"{name} would be down", Tone.BAD)
         )
-        call.out.line(lead, f": {why}.")
+        out.line(lead, f": {why}.")
     if not forecast.exact:
-        call.out.line("\n", Styled(INEXACT, Tone.WARNING))
+        out.line("\n", Styled(INEXACT, Tone.WARNING))

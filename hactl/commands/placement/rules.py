@@ -3,12 +3,13 @@
 from msgspec import Struct
 
 from hacore.cluster.bans import ban_rules
+from hacore.cluster.state import State
 from hacore.config.model import NodeAffinity, Rule, Stack
 from hacrm.decide.planning.problem import problem_of
 from hacrm.placement.explain.audit import RuleState, audit
 from hactl.cli.call import Call
 from hactl.cli.command import command
-from hactl.cli.output import Styled, Tone
+from hactl.cli.output import Output, Styled, Tone
 from hactl.client.reading import read_state
 from hactl.wording import listed
 
@@ -21,6 +22,7 @@ class RuleStatus(Struct):
     resources: list[str]
     state: RuleState
     reason: str
+    meaning: str = ""
 
 
 class Rules(Struct):
@@ -30,26 +32,39 @@ class Rules(Struct):
 @command(output=Rules)
 async def rules(call: Call) -> Rules:
     """List the rules, those that groups imply included, and say whether each is kept."""
-    state = await read_state(await call.host())
+    show(call.out, found := rules_of(await read_state(await call.host())))
+    return found
+
+
+def rules_of(state: State) -> Rules:
     rule_states = audit(problem_of(state, state.manager_state.time))
     every: dict[str, Rule] = {**ban_rules(state), **state.catalog.rules, **state.config.rules}
-    found, rows = Rules({}), []
+    found = Rules({})
     for name, rule in sorted(every.items()):
         # `beside` keeps the layers of a stack together where replicas leave it without a rule for the solver.
         rule_state, reason = rule_states.get(name, (RuleState.KEPT if rule.enabled else RuleState.DISABLED, ""))
         strict = isinstance(rule, Stack) or rule.strict
-        found.rules[name] = RuleStatus(
-            str(rule.__struct_config__.tag), strict, list(rule.resources), rule_state, reason
+        kind, meaning = (
+            rule.__struct_config__.tag,
+            f"{listed(rule.resources)} {'must' if strict else 'should'} {_demand(rule)}",
         )
-        says = f"{listed(rule.resources)} {'must' if strict else 'should'} {_demand(rule)}"
-        rows.append(
-            (name, Styled(rule_state, _TONES.get(rule_state, Tone.FAINT)), f"{says}: {reason}" if reason else says)
-        )
-    if rows:
-        call.out.table(("rule", "state", "meaning"), rows)
-    else:
-        call.out.line("There are no rules.")
+        found.rules[name] = RuleStatus(str(kind), strict, list(rule.resources), rule_state, reason, meaning)
     return found
+
+
+def show(out: Output, found: Rules) -> None:
+    rows = [
+        (
+            name,
+            Styled(each.state, _TONES.get(each.state, Tone.FAINT)),
+            ": ".join(filter(None, (each.meaning, each.reason))),
+        )
+        for name, each in found.rules.items()
+    ]
+    if rows:
+        out.table(("rule", "state", "meaning"), rows)
+    else:
+        out.line("There are no rules.")
 
 
 def _demand(rule: Rule) -> str:

@@ -1,0 +1,1 @@
+"""`hacrm-api`: the optional service through which a cluster is operated without root."""

@@ -1,0 +1,1 @@
+"""What the service and its clients agree on. Every field's name is public."""

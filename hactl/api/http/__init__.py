@@ -1,0 +1,1 @@
+"""Connections, sign-in and replies. Nothing here knows what a cluster is."""

@@ -1,0 +1,17 @@
+"""The `hacrm-api` command. It loads nothing until Ctrl-C is provided for."""
+
+import _signal  # type: ignore[import-not-found]  # Python has loaded this already, and `signal` takes milliseconds.
+import os
+
+
+def main() -> int:
+    # Inside an import, Python may print a KeyboardInterrupt and go on. A background job has the signal ignored.
+    if _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler:
+        _signal.signal(_signal.SIGINT, lambda *_: os._exit(130))
+    from hactl.api.program import run
+
+    return run()
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
