@@ -6,7 +6,6 @@ from contextlib import aclosing, suppress
 from functools import partial
 from pathlib import Path
 
-import msgspec
 from aiohttp import web
 
 from hacore.host.service import describe
@@ -17,7 +16,7 @@ from hactl.api.contract.roles import Role
 from hactl.api.http import replies, requests
 from hactl.api.http.callers import Caller, Peer
 from hactl.api.http.connections import Connection, Listener
-from hactl.api.http.refusal import Refusal
+from hactl.api.http.refusal import Refusal, error_of
 from hactl.api.routes.route import Asked, Route, Stream
 from hactl.api.routes.table import DEMO, ROUTES
 from hactl.api.service import Service
@@ -78,9 +77,7 @@ class Server:
         except Refusal as refusal:
             status = refusal.http_status
             headers = {"Allow": ", ".join(routes)} if status == 405 else ADVICE.get(status)
-            return await replies.send(
-                request, status, msgspec.json.encode(errors.explained(refusal)[1]), headers=headers
-            )
+            return await replies.send(request, status, error_of(refusal), headers=headers)
 
     async def _answer(
         self, request: web.BaseRequest, peer: Peer, caller: Caller, route: Route, name: str

@@ -5,7 +5,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from tests.bench import commands, proxy, scale, tools, trials
+from tests.bench import commands, pages, proxy, scale, tools, trials
 from tests.bench.ours import Hacrm, HacrmPair
 from tests.bench.pacemaker import Pacemaker
 from tests.bench.rows import OWN_WALLS, RACE_DELAY
@@ -56,6 +56,7 @@ JOBS = {
     "hacrm-crash": on(Hacrm, trials.crash, 1),
     "pacemaker-crash": on(Pacemaker, trials.crash, 10),
     "pacemaker-crash-tuned": on(TUNED, trials.crash, 1),
+    "hacrm-pages": on(partial(Hacrm, silence=1), pages.host_dies),
     "hacrm-move": on(Hacrm, trials.move),
     "pacemaker-move": on(Pacemaker, trials.move),
     "hacrm-hundred": on(partial(Hacrm, silence=3.65), trials.hundred),

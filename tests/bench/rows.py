@@ -38,6 +38,7 @@ ROWS = [
     both("fence", "Host dies; fence device; 3.65 s of silence", "s", "fence/outage", most=4.0),
     both("fence", "The same, and it was the coordinator", "s", "fence-coordinator/outage"),
     both("fence-fast", "Host dies; fence device; 1 s of silence", "s", "fence-fast/outage", most=1.3),
+    alone("pages", "The same, with 200 pages open and a client that never reads", "s", "pages/outage", 1.3),
     both(
         "two-hosts", "One of two hosts dies; 3.65 s of silence; 5 s of delay", "s", "pair/outage", most=RACE_DELAY + 6
     ),

@@ -15,7 +15,8 @@ from typing import NoReturn
 from aiohttp import web
 
 from hactl.api.http.callers import Peer
-from hactl.api.http.refusal import Refusal
+from hactl.api.http.refusal import Refusal, error_of
+from hactl.api.http.replies import HEADERS, JSON
 
 MOST_CONNECTIONS = 400  # This is for each listener. Both together stay below the usual limit of 1,024 descriptors.
 MOST_REQUESTS = 350  # There are fewer of these, so a new connection always finds an idle one to push out.
@@ -43,6 +44,21 @@ class Connection:
 
 
 Handler = Callable[[Connection, web.BaseRequest], Awaitable[web.StreamResponse]]
+
+
+class _Protocol(web.RequestHandler):
+    def handle_error(
+        self, request: web.BaseRequest, status: int = 500, exc: BaseException | None = None, message: str | None = None
+    ) -> web.StreamResponse:
+        """What is not HTTP gets an error of the usual shape too."""
+        response = super().handle_error(request, status, exc, message)
+        if status == 400:
+            text = "This is not HTTP, or its address or one of its headers is longer than 8,190 bytes."
+            response = web.Response(
+                status=status, body=error_of(Refusal(status, text)), headers=HEADERS, content_type=JSON
+            )
+            response.force_close()
+        return response
 
 
 class Listener:
@@ -122,15 +138,16 @@ class Listener:
             connection.abort()
 
     async def _open_up(self, connection: Connection, handler: Handler) -> None:
-        server = web.Server(partial(handler, connection), logger=QUIET, access_log=None, auto_decompress=False)
+        loop, server = asyncio.get_running_loop(), web.Server(partial(handler, connection))
+        protocol = partial(_Protocol, server, loop=loop, logger=QUIET, access_log=QUIET, auto_decompress=False)
         try:
             with suppress(OSError):
-                connection.transport, _ = await asyncio.get_running_loop().connect_accepted_socket(
-                    server, connection.channel, ssl=self._tls and self._tls()
+                connection.transport, _ = await loop.connect_accepted_socket(
+                    protocol, connection.channel, ssl=self._tls and self._tls()
                 )
         finally:
             if connection.transport is None:
-                asyncio.get_running_loop().call_soon(connection.channel.close)
+                loop.call_soon(connection.channel.close)
 
 
 def _peer_of(channel: socket.socket) -> Peer:

@@ -67,7 +67,8 @@ def _operation(route: Route, reference_to: dict[type, Schema]) -> Schema:
         "responses": _responses(route, reference_to),
     }
     if route.body:
-        operation["requestBody"] = {"required": True, "content": {JSON: {"schema": reference_to[route.body]}}}
+        required = any(field.required for field in msgspec.structs.fields(route.body))
+        operation["requestBody"] = {"required": required, "content": {JSON: {"schema": reference_to[route.body]}}}
     return operation
 
 
@@ -90,8 +91,8 @@ def _parameters(route: Route) -> list[Schema]:
 def _responses(route: Route, reference_to: dict[type, Schema]) -> Schema:
     responses: Schema = {"200": _reply("Done.", reference_to[route.reply])}
     if route.streams:
-        # OpenAPI 3.1 has no way to give the type of each message.
-        media = {"schema": {"type": "string"}, "x-data": reference_to[route.reply]}
+        data = {"type": "string", "contentMediaType": JSON, "contentSchema": reference_to[route.reply]}
+        media = {"schema": {"type": "object", "properties": {"data": data}, "required": ["data"]}}
         description = f"Server-sent events. The data of each is a {route.reply.__name__}."
         responses["200"] = {"description": description, "content": {EVENT_STREAM: media}}
     if route.changes:
