@@ -32,7 +32,13 @@ def _lines() -> Iterator[str]:
             yield from _options([each for each in command.params if each.name not in common], context)
     yield from (".SH FILES", "/etc/hacrm/node.toml, /etc/hacrm/cluster.toml, /etc/hacrm/cluster.d/", ".SH SEE ALSO")
     yield from (r".BR hacrm\-cluster.toml (5),", r".BR hacrm\-node.toml (5),")
-    yield from (".BR hacrm (8),", ".BR halrm (8),", r".BR halrm\-watchdog (8),", "and /usr/share/doc/hacrm.")
+    yield from (
+        ".BR hacrm (8),",
+        r".BR hacrm\-api (8),",
+        ".BR halrm (8),",
+        r".BR halrm\-watchdog (8),",
+        "and /usr/share/doc/hacrm.",
+    )
 
 
 def _paragraphs(text: str) -> Iterator[str]:

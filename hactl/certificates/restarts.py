@@ -41,3 +41,5 @@ def restart_daemons() -> None:
         # One that is starting or reloading may have read the old keys too.
         if units.show(unit, "ActiveState") not in ("inactive", "failed"):
             units.systemctl("try-restart", unit)
+    if units.show(units.API, "ActiveState") not in ("inactive", "failed"):
+        units.systemctl("try-restart", "--no-block", units.API)  # It is optional, so its failure stops nothing.
