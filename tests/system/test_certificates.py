@@ -147,6 +147,7 @@ def test_after_a_rotation_a_removed_hosts_keys_open_nothing():
         assert "First add a node or a witness" in node1.run("hactl cert rotate", check=False).stderr
         invite(node1, witness, "--witness")
         join(witness)
+        node1.run("systemctl start hacrm-api && useradd -G hacrm-viewer alice")
 
         for port in (port for member in members for port in ports_of(member)):
             gone.run([*CURL, *port])
@@ -194,6 +195,7 @@ def test_after_a_rotation_a_removed_hosts_keys_open_nothing():
         assert "hactl cert rotate" in join(node1, check=False).stderr  # Its first bundle has the old keys.
         assert witness.out("find /etc/hacrm -name '*.key*'") == f"{TLS}/node.key"
         wait_for(lambda: "rotation" not in warnings(cluster), "no warning")
+        wait_for(lambda: node1.ok("setpriv --reuid=alice hactl plan"), "hacrm-api to reach the store")
         assert_undisturbed(cluster, job)
 
 

@@ -33,7 +33,7 @@ _KEY = {
     "name": "Idempotency-Key",
     "in": "header",
     "description": "A repeat with the same key, at any host, gets the first request's change and makes no other.",
-    "schema": {"type": "string", "minLength": 1, "maxLength": LONGEST_KEY, "pattern": "^[!-~]+$"},
+    "schema": {"type": "string", "minLength": 1, "maxLength": LONGEST_KEY, "pattern": "^[\t -~]+$"},
 }
 
 
