@@ -5,7 +5,7 @@ BIN := .venv/bin
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo env PYTHONDONTWRITEBYTECODE=1)
 PYTEST := $(BIN)/pytest -q -p no:cacheprovider
 
-.PHONY: demo deb test test-unit test-lab test-system test-releases test-simulator torture torture-postgres torture-two-hosts soak saturate bench model lint dev clean
+.PHONY: demo deb test test-unit test-lab test-page test-system test-releases test-simulator torture torture-postgres torture-two-hosts soak saturate bench model lint dev clean
 .NOTPARALLEL:
 
 demo: .venv/installed
@@ -21,7 +21,7 @@ IN_CI := agent_companions attributes package pgsqlms postgres postgres_adoption 
 test: dev
 	@mkdir -p build
 	tests/in-idle-time $(PYTEST) tests/scenarios > build/scenarios.log 2>&1 & \
-	$(MAKE) --no-print-directory test-unit test-lab test-system UNIT=tests/unit \
+	$(MAKE) --no-print-directory test-unit test-lab test-page test-system UNIT=tests/unit \
 		SYSTEM='$(IN_CI:%=tests/system/test_%.py)' SIDE_BY_SIDE='-n 2 --dist loadfile'; status=$$?; \
 	wait $$! || status=1; cat build/scenarios.log; exit $$status
 
@@ -32,6 +32,9 @@ test-unit: dev
 test-lab: dev
 	@$(BIN)/python -m compileall -q hacore hacrm halrm hactl
 	$(AS_ROOT) $(PYTEST) -n 3 tests/lab
+
+test-page: dev
+	$(PYTEST) -n 2 --dist loadfile tests/page
 
 test-system: dev
 	$(AS_ROOT) $(PYTEST) $(SIDE_BY_SIDE) $(or $(SYSTEM),tests/system)

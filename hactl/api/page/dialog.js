@@ -65,7 +65,8 @@ function proposal({ action, body, mistake }) {
       h("p.note", prose(action.note)),
       action.fields && h("div.fields", action.fields(body, edit)),
       h("h3", "The plan"),
-      h("div.forecast", { "aria-live": "polite" }, mistake ? notice("warn", mistake) : refusal || answered(asked, plan)),
+      // It takes the focus so that the keyboard can scroll a long plan.
+      h("div.forecast", { role: "region", "aria-label": "The plan", tabindex: 0 }, mistake ? notice("warn", mistake) : refusal || answered(asked, plan)),
     ),
     h(
       "footer",

@@ -6,7 +6,7 @@ import { h } from "./dom.js";
 import { events } from "./events.js";
 import { group } from "./group.js";
 import { headline, problems } from "./health.js";
-import { icon } from "./icons.js";
+import { icon, logo } from "./icons.js";
 import { secondsSinceHeard, staleness } from "./live.js";
 import { node } from "./node.js";
 import { overview } from "./overview.js";
@@ -42,7 +42,7 @@ function bar(view, verdict) {
   const health = view === "" && verdict.tone !== "stale" ? h("span.live", "Live") : view !== "" && h("a.health", { href: href(""), class: verdict.tone }, icon(verdict.tone), h("span", verdict.text));
   return h(
     "header.bar",
-    h("div.brand", h("img", { src: "page/logo.svg", alt: "hacrm" }), h("span", cluster.overview.name)),
+    h("div.brand", logo(), h("span", cluster.overview.name)),
     h("nav", { "aria-label": "Views" }, Object.entries(TABS).map(tab)),
     h("div.pulse", health, h("span.unseen", { role: "status" }, verdict.text)),
     h("div.caller", h("span.who", name), tag(role), h("button.quiet", { onclick: () => signOut() }, "Sign out")),

@@ -33,7 +33,7 @@ export function group() {
   return [
     heading("Group", name, badge(tone, words), actionBar(buttons)),
     status.problem && notice("warn", reason(status.problem)),
-    h("div.panel", facts([["Instances", number(status.instances)], ["Wanted", number(status.wanted)], ["Range", `${status.min}–${status.max}`]])),
+    h("div.panel", facts([["Instances", number(status.instances)], ["Wanted", number(status.wanted)], ["Range", `${status.min} to ${status.max}`]])),
     panel("Instances", pager, shown.length ? table("instances", ["Instance", "Phase", "Node", "Members", "Values"], shown.map(instanceRow)) : empty("It has no instances.")),
     historyOf({ resource: name }),
   ];

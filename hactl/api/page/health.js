@@ -9,7 +9,7 @@ const TROUBLES = { error: "in error", fence: "waiting for a fence" };
 
 /** Each problem has a `tone`, a `key` and a `why`. It may be about a `node`, a `group` or some `resources`. */
 export function problems() {
-  return [...ofNodes(), ...ofResources(), ...ofRoles(), ...ofGroups(), ...ofCluster()].sort(byTone);
+  return [...ofNodes(), ...ofResources(), ...ofRoles(), ...ofGroups(), ...ofCluster(), ...notes()].sort(byTone);
 }
 
 export function headline(found) {
@@ -76,4 +76,14 @@ function* ofCluster() {
     yield { key: says, tone: "warn", says, why: `It waits for ${waits_for}` };
   }
   for (const why of cluster.warnings) yield { key: why, tone: "warn", why };
+}
+
+/** A resource that runs may still have something to tell. */
+function* notes() {
+  const noteOf = ({ state, reason, failed_on }) =>
+    state !== "started" ? "" : reason || (failed_on.length ? `it has lately failed on ${[...new Set(failed_on)].join(", ")}` : "");
+  for (const [why, alike] of Map.groupBy(cluster.meant.filter(noteOf), noteOf)) {
+    const resources = alike.map((each) => each.name);
+    yield { key: `note ${why}`, tone: "note", resources, says: alike.length > 1 ? "are started" : "is started", why };
+  }
 }

@@ -71,7 +71,7 @@ export function staleness() {
     return { title: "Store lost", why };
   }
   if (cluster.overview.manager_problem) {
-    const why = `Nothing is recovered, and what is shown may be out of date: ${cluster.overview.manager_problem}.`;
+    const why = "Until one takes over, nothing is recovered and nothing here is brought up to date.";
     return { title: "No manager", why };
   }
   return null;

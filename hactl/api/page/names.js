@@ -1,6 +1,10 @@
 // What a resource's name says about it.
 
-export const byName = new Intl.Collator("en", { numeric: true }).compare;
+const { compare } = new Intl.Collator("en", { numeric: true });
+const spaced = (name) => name.replace(/[@/]/g, " ");
+
+/** Puts `node9` before `node10`, and the parts of `db` before `db-address`. */
+export const byName = (one, other) => compare(spaced(one), spaced(other));
 
 /** `db@node1` and `db/primary` are parts of `db`. A group's members have two slashes. */
 export function partsOf(name) {

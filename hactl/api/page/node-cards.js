@@ -19,8 +19,10 @@ const MOST_ROWS = 10;
 export function nodeCards() {
   const nodes = [...cluster.nodes.values()];
   if (nodes.length <= MOST_CARDS) return h("ul.cards", nodes.map(card));
-  const worst = (node) => [{ tone: toneOfNode(node) }, ...resourcesOn(node.name).slice(0, 1).filter(isTrouble)].sort(byTone)[0];
-  return h("ul.cards.tiles", nodes.sort((one, other) => byTone(worst(one), worst(other))).map(tile));
+  const itself = (node) => ({ tone: toneOfNode(node) });
+  const worst = (node) => [itself(node), ...resourcesOn(node.name).slice(0, 1).filter(isTrouble)].sort(byTone)[0];
+  nodes.sort((one, other) => byTone(worst(one), worst(other)) || byTone(itself(one), itself(other)));
+  return h("ul.cards.tiles", nodes.map(tile));
 }
 
 const managerTag = (name) => cluster.overview.manager === name && tag("manager");

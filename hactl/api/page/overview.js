@@ -8,14 +8,14 @@ import { chosen } from "./filters.js";
 import { groupBadge } from "./group.js";
 import { icon } from "./icons.js";
 import { nodeCards, resourceRow } from "./node-cards.js";
-import { empty, facts, groupLink, listOf, nodeLink, panel, reason, resourceLink } from "./parts.js";
+import { empty, facts, groupLink, listOf, nodeLink, panel, reason, resourceLink, tag } from "./parts.js";
 import { href, refine } from "./routes.js";
 import { byTone } from "./tones.js";
 import { number } from "./words.js";
 
 const FEW = 6;
 const MOST = 200;
-const TONE_WORDS = { bad: "problem", warn: "warning", planned: "planned" };
+const TONE_WORDS = { bad: "problem", warn: "warning", planned: "planned", note: "note" };
 
 export function overview({ verdict, found }) {
   const recent = cluster.events.slice(-FEW - 2);
@@ -40,7 +40,7 @@ function figures() {
   const share = (all, state) => `${number(all.filter((each) => each.state === state).length)} of ${number(all.length)}`;
   return facts([
     ["Nodes online", share([...cluster.nodes.values()], "online")],
-    ["Started", share(cluster.meant, "started")],
+    ["Started", share(cluster.meant.filter((each) => each.wanted === "started"), "started")],
     ["Manager", manager ?? "none"],
     ["Failover", armed ? (disarm ? "disarming" : "armed") : "disarmed"],
     ["Config", config_revision ? `revision ${config_revision}` : "none"],
@@ -68,7 +68,7 @@ function problem({ key, tone, node, group, resources, says, why, waiting }) {
       "div.words",
       says && h("strong", about, " ", says),
       why && h("p", reason(why)),
-      waiting?.length > 0 && h("p.held", "Waiting for it: ", listOf(waiting, resourceLink, 6)),
+      waiting?.length > 0 && h("p.held", "Held up by it: ", listOf(waiting, resourceLink, 6)),
     ),
     node && countdown(node),
   );
@@ -83,6 +83,6 @@ function homeless() {
 function groups() {
   const all = [...cluster.groups.values()].map((group) => ({ group, ...groupBadge(group) })).sort(byTone);
   const show = ({ group: { name, min, max }, tone, words }) =>
-    h("li", { key: name }, icon(tone), groupLink(name), h("span.standing", h("span.state", words), `range ${min}–${max}`));
+    h("li", { key: name }, icon(tone), groupLink(name), h("span.standing", words, tag(`${min} to ${max}`)));
   return all.length > 0 && panel("Groups", null, some("groups", "ul.rows", all, show));
 }

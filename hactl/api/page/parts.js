@@ -71,6 +71,6 @@ export function paged(items, perPage) {
     const possible = to >= 0 && to <= last;
     return h("button", { "aria-disabled": !possible, onclick: () => possible && refine({ page: to }) }, label);
   };
-  const range = `${number(page * perPage + 1)}–${number(page * perPage + shown.length)} of ${number(items.length)}`;
+  const range = `${number(page * perPage + 1)} to ${number(page * perPage + shown.length)} of ${number(items.length)}`;
   return [shown, last > 0 && h("div.pager", h("span", range), turn("Previous", page - 1), turn("Next", page + 1))];
 }

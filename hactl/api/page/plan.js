@@ -22,7 +22,7 @@ export function plan({ actions, placement, reasons, warnings, exact }, idle = "N
     }),
     stranded.length > MOST_STRANDED && notice("bad", `${number(stranded.length - MOST_STRANDED)} more would have no good place.`),
     [...warnings, ...(exact ? [] : [INEXACT])].map((each) => notice("warn", reason(each))),
-    actions.length > 5 && h("p.tally", `${counted(actions.length, "step")}: ${verbs.join(", ")}.`),
+    actions.length > 5 && h("p.tally", `In all: ${verbs.join(", ")}.`),
     actions.length ? table("steps", ["Step", "Resource", "Node", "Why"], actions.slice(0, MOST_STEPS).map(step)) : empty(idle),
     actions.length > MOST_STEPS && empty(`And ${counted(actions.length - MOST_STEPS, "more step")}.`),
   );

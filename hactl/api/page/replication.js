@@ -18,8 +18,8 @@ export function standing({ name, state }) {
   if (!role.sync) return tag("follower");
   const lag = lookUp(role.lags, node);
   return [
-    lag !== undefined && h("span.lag", { class: lag > 0 && "behind" }, lag ? `lag ≤ ${size(lag)}` : "caught up"),
     tag(role.synchronous.includes(node) ? "sync standby" : "standby"),
+    lag !== undefined && h("span.lag", { class: lag > 0 && "behind" }, lag ? `lag ≤ ${size(lag)}` : "caught up"),
   ];
 }
 

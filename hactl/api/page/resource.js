@@ -22,27 +22,28 @@ export function resource() {
   const { whole, replicaOn } = partsOf(name);
   const replicated = cluster.replicated.has(whole);
   if (!status && !(replicated && whole === name)) return missing("Resource", name);
-  // What has left the config is not placed any more.
-  const explained = status?.type !== null && ask(`v1/explain?${new URLSearchParams({ resource: replicaOn ? whole : name })}`);
+  // A replica is on its own node, so what needs explaining is the primary. What has left the config is not placed.
+  const placed = replicaOn || !status ? cluster.resources.get(roleName(whole)) : status;
+  const explained = status?.type !== null && ask(`v1/explain?${new URLSearchParams({ resource: placed?.name ?? whole })}`);
+  const question = !placed?.node ? "Where it belongs" : placed === status ? "Why here" : `Why the primary is on ${placed.node}`;
   return [
-    heading(replicaOn ? "Replica" : "Resource", name, status && resourceBadge(status), actions(name, status, explained.answer)),
+    heading(!status ? "Replicated resource" : replicaOn ? "Replica" : "Resource", name, status && resourceBadge(status), actions(name, status, placed, explained.answer)),
     status?.reason && notice(status.tone, reason(status.reason), status.state === "fence" && countdown(status.node)),
     status?.move_failure && notice("warn", reason(`Its last move failed: ${status.move_failure}`)),
     status && h("div.panel", details(status)),
     replicated && replication(whole),
-    explained && panel(status?.node && !replicaOn ? "Why here" : "Where it belongs", null, answered(explained, (answer) => whyHere(answer, status))),
+    explained && panel(question, null, answered(explained, (answer) => whyHere(answer, placed))),
     historyOf({ resource: name }),
   ];
 }
 
-function actions(name, status, explanation) {
-  const { whole, replicaOn } = partsOf(name);
-  const movable = status && !replicaOn ? status : cluster.resources.get(roleName(whole));
+function actions(name, status, movable, explanation) {
   const fit = Object.entries(explanation?.nodes ?? {}).find(([node, { feasible }]) => feasible && node !== movable?.node);
+  const suggested = cluster.replicated.get(partsOf(name).whole)?.primary?.could_take_over[0] ?? fit?.[0];
   return actionBar(
     (!status || isTrouble(status) || status.failed_on.length > 0) && simpleAction("clear", name),
     status?.wanted !== "started" && simpleAction("start", name),
-    movable?.wanted === "started" && moveAction(movable === status ? "Move" : "Move the primary", movable, fit?.[0]),
+    movable?.wanted === "started" && moveAction(movable === status ? "Move" : "Move the primary", movable, suggested),
     (!status || status.state === "started") && simpleAction("restart", name),
     status?.wanted !== "stopped" && simpleAction("stop", name),
   );
@@ -76,9 +77,9 @@ function whyHere({ resource: name, node: picked, reason: why, unit, nodes, evalu
   const verdicts = Object.entries(nodes).sort((one, other) => rank(one) - rank(other) || byName(one[0], other[0]));
   const verdictOf = (node, { feasible }) => {
     if (replicated) return feasible ? badge("good", "has a replica") : badge("idle", "no replica");
-    return node === picked ? badge("good", "chosen") : feasible ? h("span.badge.plain", "possible") : badge("idle", "ruled out");
+    return node === picked ? badge("good", "chosen") : feasible ? badge("plain", "possible") : badge("idle", "ruled out");
   };
-  const lead = picked ? `It ${supposed ? "would go to" : "belongs on"} ${picked}. ` : !replicated && "It has no node. ";
+  const lead = picked ? `${name} ${supposed ? "would go to" : "belongs on"} ${picked}. ` : !replicated && `${name} has no node. `;
   const movable = status?.wanted === "started" && !replicated;
   const rows = verdicts.map(([node, verdict]) => {
     const move = movable && verdict.feasible && status.node && node !== status.node && moveAction("Move here", status, node);

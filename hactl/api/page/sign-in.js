@@ -1,11 +1,12 @@
 // What is shown until the first status has come.
 
 import { h } from "./dom.js";
+import { logo } from "./icons.js";
 import { link } from "./live.js";
 import { notice, reason } from "./parts.js";
 import { session, signIn, signOut } from "./session.js";
 
-const gate = (...body) => h("main.gate", h("div.panel", h("div.brand", h("img", { src: "page/logo.svg", alt: "" }), "hacrm"), body));
+const gate = (...body) => h("main.gate", h("div.panel", h("div.brand", logo(), "hacrm"), body));
 
 export function signInForm() {
   const onsubmit = (event) => {

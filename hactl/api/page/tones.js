@@ -2,7 +2,7 @@
 
 import { partsOf } from "./names.js";
 
-const RANKS = { bad: 0, warn: 1, busy: 2, planned: 3, good: 4, idle: 5 };
+const RANKS = { bad: 0, warn: 1, busy: 2, planned: 3, note: 4, good: 5, idle: 6 };
 const RESOURCES = {
   error: "bad",
   fence: "bad",

@@ -19,7 +19,7 @@ export const subject = (things, noun) =>
 
 /** The text may begin with a name, whose case must stay. */
 export function sentence(text) {
-  const begun = text.replace(/^(it|its|the|there|no|not|an?|waiting|end|only|every|all) /, (word) => {
+  const begun = text.replace(/^(it|its|the|there|no|not|an?|waiting|end|only|every|all|rule|this|one) /, (word) => {
     return word[0].toUpperCase() + word.slice(1);
   });
   return !begun || /[.?!]$/.test(begun) ? begun : `${begun}.`;
