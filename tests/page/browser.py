@@ -55,9 +55,9 @@ def tab(browser, origin, token=None, *, failing=(), **options):
     def is_foreseen(complaint):
         return complaint.startswith("Failed to load resource") and any(each in complaint for each in failing)
 
-    assert [each for each in complaints if not is_foreseen(each)] == []
+    assert all(map(is_foreseen, complaints)), complaints
     assert requests
-    assert [url for url in requests if not url.startswith(f"{origin}/")] == []
+    assert all(url.startswith(f"{origin}/") for url in requests), requests
 
 
 def go(page, route):

@@ -51,7 +51,7 @@ def camera(folder, browser, api, token):
 
 
 def for_the_readme(browser):
-    *_, before, silent = scenes.shop(*LAG, *SILENCE)
+    *_, silent = scenes.shop(*LAG, *SILENCE)
     with (
         staged(silent) as stage,
         tab(browser, stage.api.url, stage.token, viewport={"width": 1200, "height": 760}) as page,

@@ -18,15 +18,19 @@ BEAT = 0.2
 @contextmanager
 def event_loop():
     """Playwright has this thread's loop. Gives a function that starts a coroutine on another."""
-    loop = asyncio.new_event_loop()
-    thread = threading.Thread(target=loop.run_forever)
+    loop, over = asyncio.new_event_loop(), asyncio.Event()
+
+    def run():
+        with asyncio.Runner(loop_factory=lambda: loop) as runner:
+            runner.run(over.wait())
+
+    thread = threading.Thread(target=run)
     thread.start()
     try:
         yield lambda work: asyncio.run_coroutine_threadsafe(work, loop)
     finally:
-        loop.call_soon_threadsafe(loop.stop)
+        loop.call_soon_threadsafe(over.set)
         thread.join()
-        loop.close()
 
 
 class Stage:

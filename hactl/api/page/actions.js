@@ -15,7 +15,12 @@ const NOTES = {
 };
 
 export const actionButton = (label, action) =>
-  h("button", { key: label, "aria-haspopup": "dialog", onclick: () => openDialog(action) }, !mayAct() && icon("lock"), label);
+  h(
+    "button",
+    { key: label, "aria-haspopup": "dialog", onclick: () => openDialog(action) },
+    !mayAct() && icon("lock"),
+    label,
+  );
 
 export const actionBar = (...buttons) =>
   h(
@@ -36,14 +41,21 @@ export function simpleAction(name, target) {
 export function moveAction(label, resource, suggested) {
   const others = [...cluster.nodes.values()].filter((node) => node.name !== resource.node);
   const node = suggested ?? (others.find((each) => each.state === "online") ?? others[0])?.name;
-  const option = ({ name, state }) => h("option", { key: name, value: name }, name, state !== "online" && " (not available)");
+  const option = ({ name, state }) =>
+    h("option", { key: name, value: name }, name, state !== "online" && " (not available)");
   const fields = (body, edit) => [
-    h("label", "To", h("select", { value: body.node, oninput: ({ target }) => edit({ node: target.value }) }, others.map(option))),
+    h(
+      "label",
+      "To",
+      h("select", { value: body.node, oninput: ({ target }) => edit({ node: target.value }) }, others.map(option)),
+    ),
     resource.type === "vm" && tick("Stop it and start it, even if it could migrate live", body, "offline", edit),
   ];
   const note = "What is strictly kept with it goes along. No pin is left behind.";
   const body = { resource: resource.name, node };
-  return node && actionButton(label, { name: "move", title: `Move ${resource.name}`, verb: "Move", note, body, fields });
+  return (
+    node && actionButton(label, { name: "move", title: `Move ${resource.name}`, verb: "Move", note, body, fields })
+  );
 }
 
 export function scaleAction({ name, min, max, wanted }) {
@@ -54,10 +66,21 @@ export function scaleAction({ name, min, max, wanted }) {
       typed = target.value;
       edit({ count: target.valueAsNumber }, target.validationMessage);
     };
-    return h("label", `Instances, from ${min} to ${max}`, h("input", { type: "number", required: true, min, max, value: typed, oninput }));
+    return h(
+      "label",
+      `Instances, from ${min} to ${max}`,
+      h("input", { type: "number", required: true, min, max, value: typed, oninput }),
+    );
   };
   const note = "Unhealthy instances are removed first, then the highest. Autoscaling goes on from the new count.";
-  return actionButton("Scale", { name: "scale", title: `Scale ${name}`, verb: "Scale", note, body: { group: name, count: wanted }, fields });
+  return actionButton("Scale", {
+    name: "scale",
+    title: `Scale ${name}`,
+    verb: "Scale",
+    note,
+    body: { group: name, count: wanted },
+    fields,
+  });
 }
 
 export function maintenanceAction({ name: node, maintenance }) {
@@ -77,4 +100,8 @@ export function maintenanceAction({ name: node, maintenance }) {
 }
 
 const tick = (label, body, key, edit) =>
-  h("label.tick", h("input", { type: "checkbox", checked: !!body[key], oninput: ({ target }) => edit({ [key]: target.checked }) }), label);
+  h(
+    "label.tick",
+    h("input", { type: "checkbox", checked: !!body[key], oninput: ({ target }) => edit({ [key]: target.checked }) }),
+    label,
+  );

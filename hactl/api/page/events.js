@@ -13,7 +13,11 @@ const MOST_ASKED = 2000;
 const PER_PAGE = 100;
 const RECENT = 8;
 const TONES = { warning: "warn", error: "bad" };
-const LEVELS = [["", "Any level"], ["warning", "Warnings and errors"], ["error", "Errors"]];
+const LEVELS = [
+  ["", "Any level"],
+  ["warning", "Warnings and errors"],
+  ["error", "Errors"],
+];
 
 function askFor(filter, count) {
   const query = new URLSearchParams([...Object.entries(filter).filter(([, value]) => value), ["count", count]]);
@@ -24,7 +28,10 @@ export function events() {
   const [matches, level, resource] = [searched(), chosen("level"), chosen("resource")];
   const asked = askFor({ node: chosen("node"), resource }, MOST_ASKED);
   const all = asked.answer?.events ?? [];
-  const found = all.filter((each) => (!level || each.level === level || each.level === "error") && matches(each.text, each.kind, each.resource));
+  const found = all.filter(
+    (each) =>
+      (!level || each.level === level || each.level === "error") && matches(each.text, each.kind, each.resource),
+  );
   const [shown, pager] = paged(found.toReversed(), PER_PAGE);
   return [
     h("h1.unseen", { tabindex: -1 }, "Events"),
@@ -34,11 +41,20 @@ export function events() {
       searchBox("Search events"),
       choice("level", "Level", LEVELS),
       nodeChoice(cluster.nodes),
-      resource && h("button", { "aria-label": `Not only ${resource}`, onclick: () => refine({ resource: null }) }, `Only ${resource} ×`),
+      resource &&
+        h(
+          "button",
+          { "aria-label": `Not only ${resource}`, onclick: () => refine({ resource: null }) },
+          `Only ${resource} ×`,
+        ),
       pager || h("span.count", counted(found.length, "event")),
     ),
-    h("div.panel", answered(asked, () => (shown.length ? eventList(shown.toReversed(), true) : empty("No event matches.")))),
-    all.length >= MOST_ASKED && empty(`Only the last ${number(MOST_ASKED)} are searched. Choose a node to look further back.`),
+    h(
+      "div.panel",
+      answered(asked, () => (shown.length ? eventList(shown.toReversed(), true) : empty("No event matches."))),
+    ),
+    all.length >= MOST_ASKED &&
+      empty(`Only the last ${number(MOST_ASKED)} are searched. Choose a node to look further back.`),
   ];
 }
 
@@ -55,7 +71,10 @@ export function eventList(oldestFirst, full = false) {
   let lastDay = full ? "" : day(Date.now() / 1000);
   const items = oldestFirst.toReversed().map(({ time, level, text, node, resource }) => {
     const isNewDay = lastDay !== (lastDay = day(time));
-    const links = [cluster.resources.has(resource) && resourceLink(resource), cluster.nodes.has(node) && nodeLink(node)];
+    const links = [
+      cluster.resources.has(resource) && resourceLink(resource),
+      cluster.nodes.has(node) && nodeLink(node),
+    ];
     return [
       isNewDay && h("li.day", { key: lastDay }, lastDay),
       h(

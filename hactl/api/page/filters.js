@@ -17,7 +17,11 @@ export const searchBox = (label) =>
 
 /** `options` are pairs of a value and its words. */
 export const choice = (name, label, options) =>
-  h("select", control(name, label), options.map(([value, words]) => h("option", { key: value, value }, words)));
+  h(
+    "select",
+    control(name, label),
+    options.map(([value, words]) => h("option", { key: value, value }, words)),
+  );
 
 export const nodeChoice = (nodes) => {
   const names = new Set([...nodes.keys(), chosen("node")].filter(Boolean));

@@ -39,7 +39,11 @@ function bar(view, verdict) {
   const { name, role } = session.caller;
   const tab = ([to, words]) => h("a", { key: to, href: href(to), "aria-current": to === view && "page" }, words);
   // The overview has the headline in large, and elsewhere it is here.
-  const health = view === "" && verdict.tone !== "stale" ? h("span.live", "Live") : view !== "" && h("a.health", { href: href(""), class: verdict.tone }, icon(verdict.tone), h("span", verdict.text));
+  const health =
+    view === "" && verdict.tone !== "stale"
+      ? h("span.live", "Live")
+      : view !== "" &&
+        h("a.health", { href: href(""), class: verdict.tone }, icon(verdict.tone), h("span", verdict.text));
   return h(
     "header.bar",
     h("div.brand", logo(), h("span", cluster.overview.name)),

@@ -7,7 +7,22 @@ import { historyOf } from "./events.js";
 import { chosen } from "./filters.js";
 import { icon } from "./icons.js";
 import { groupOf } from "./names.js";
-import { badge, empty, facts, heading, listOf, missing, nodeLink, notice, paged, panel, reason, resourceLink, row, table } from "./parts.js";
+import {
+  badge,
+  empty,
+  facts,
+  heading,
+  listOf,
+  missing,
+  nodeLink,
+  notice,
+  paged,
+  panel,
+  reason,
+  resourceLink,
+  row,
+  table,
+} from "./parts.js";
 import { byTone } from "./tones.js";
 import { number, stateWord } from "./words.js";
 
@@ -23,7 +38,10 @@ export function group() {
   const status = cluster.groups.get(name);
   if (!status) return missing("Group", name);
   const { tone, words } = groupBadge(status);
-  const members = Map.groupBy(cluster.troubledFirst.filter((each) => groupOf(each.name) === name), (each) => each.name.split("/")[1]);
+  const members = Map.groupBy(
+    cluster.troubledFirst.filter((each) => groupOf(each.name) === name),
+    (each) => each.name.split("/")[1],
+  );
   const instances = Object.entries(status.indexes).map(([index, instance]) => {
     const own = members.get(index) ?? [];
     return { ...instance, name: `${name}/${index}`, members: own, tone: own[0]?.tone ?? "idle" };
@@ -33,8 +51,21 @@ export function group() {
   return [
     heading("Group", name, badge(tone, words), actionBar(buttons)),
     status.problem && notice("warn", reason(status.problem)),
-    h("div.panel", facts([["Instances", number(status.instances)], ["Wanted", number(status.wanted)], ["Range", `${status.min} to ${status.max}`]])),
-    panel("Instances", pager, shown.length ? table("instances", ["Instance", "Phase", "Node", "Members", "Values"], shown.map(instanceRow)) : empty("It has no instances.")),
+    h(
+      "div.panel",
+      facts([
+        ["Instances", number(status.instances)],
+        ["Wanted", number(status.wanted)],
+        ["Range", `${status.min} to ${status.max}`],
+      ]),
+    ),
+    panel(
+      "Instances",
+      pager,
+      shown.length
+        ? table("instances", ["Instance", "Phase", "Node", "Members", "Values"], shown.map(instanceRow))
+        : empty("It has no instances."),
+    ),
     historyOf({ resource: name }),
   ];
 }
@@ -50,5 +81,12 @@ function instanceRow({ name, phase, members, values }) {
       each.state !== "started" && stateWord(each.state),
     );
   const pools = Object.entries(values).map(([pool, value]) => `${pool} ${value}`);
-  return row(name, h("span.name", name), phase, listOf(nodes, nodeLink), h("span.standing", members.map(member)), pools.join(", "));
+  return row(
+    name,
+    h("span.name", name),
+    phase,
+    listOf(nodes, nodeLink),
+    h("span.standing", members.map(member)),
+    pools.join(", "),
+  );
 }

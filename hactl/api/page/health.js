@@ -24,11 +24,18 @@ export function headline(found) {
     claim(nodes("offline"), "node", "offline"),
   ].filter(Boolean);
   if (claims.length) return { tone: found[0]?.tone === "bad" ? "bad" : "warn", text: claims.slice(0, 2).join(", ") };
-  const busy = claim(cluster.meant.filter((each) => each.tone === "busy"), "resource", "on the way");
+  const busy = claim(
+    cluster.meant.filter((each) => each.tone === "busy"),
+    "resource",
+    "on the way",
+  );
   if (busy) return { tone: "busy", text: busy };
   const warnings = found.filter(isTrouble).length;
   if (!warnings) return { tone: "good", text: "All is well" };
-  return { tone: "warn", text: `Nothing is down, but there ${warnings > 1 ? "are" : "is"} ${counted(warnings, "warning")}` };
+  return {
+    tone: "warn",
+    text: `Nothing is down, but there ${warnings > 1 ? "are" : "is"} ${counted(warnings, "warning")}`,
+  };
 }
 
 function* ofNodes() {
@@ -41,7 +48,10 @@ function* ofNodes() {
 }
 
 const awaitsItsNode = (resource) => resource.state === "fence" && cluster.nodes.get(resource.node)?.state === "unknown";
-const awaitingFence = (node) => resourcesOn(node).filter(awaitsItsNode).map((each) => each.name);
+const awaitingFence = (node) =>
+  resourcesOn(node)
+    .filter(awaitsItsNode)
+    .map((each) => each.name);
 
 /** Resources with the same trouble share a line. Those that wait for a silent node are on that node's line. */
 function* ofResources() {
@@ -81,7 +91,9 @@ function* ofCluster() {
 /** A resource that runs may still have something to tell. */
 function* notes() {
   const noteOf = ({ state, reason, failed_on }) =>
-    state !== "started" ? "" : reason || (failed_on.length ? `it has lately failed on ${[...new Set(failed_on)].join(", ")}` : "");
+    state !== "started"
+      ? ""
+      : reason || (failed_on.length ? `it has lately failed on ${[...new Set(failed_on)].join(", ")}` : "");
   for (const [why, alike] of Map.groupBy(cluster.meant.filter(noteOf), noteOf)) {
     const resources = alike.map((each) => each.name);
     yield { key: `note ${why}`, tone: "note", resources, says: alike.length > 1 ? "are started" : "is started", why };

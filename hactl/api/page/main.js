@@ -16,10 +16,11 @@ const page = document.getElementById("page");
 
 function draw() {
   keepFollowing();
-  const focused = document.activeElement;
+  const [focused, tokenField] = [document.activeElement, document.getElementById("token")];
   patch(page, [!session.token ? signInForm() : cluster.overview ? frame() : connecting()]);
   forgetUnasked();
   showOrHideDialog();
+  if (!tokenField) document.getElementById("token")?.focus();
   if (!focused.isConnected) refocus(focused);
   document.title = [route().query.get("name"), cluster.overview?.name, "hacrm"].filter(Boolean).join(" · ");
 }
@@ -28,7 +29,7 @@ function draw() {
 function refocus(gone) {
   if (document.activeElement !== document.body) return;
   const heir = gone.hash && [...page.querySelectorAll("main a")].find((each) => each.hash === gone.hash);
-  (heir || page.querySelector("#token, dialog[open] footer button, h1"))?.focus({ preventScroll: true });
+  (heir || page.querySelector("h1"))?.focus({ preventScroll: true });
 }
 
 function takeTokenFromAddress() {
@@ -43,7 +44,7 @@ function arrive() {
   closeDialog();
   draw();
   scrollTo(0, 0);
-  page.querySelector("#token, h1").focus({ preventScroll: true });
+  (document.getElementById("token") ?? page.querySelector("h1")).focus({ preventScroll: true });
 }
 
 function searchOnSlash(event) {
@@ -64,4 +65,3 @@ document.addEventListener("visibilitychange", redraw);
 // Only a countdown and the age of stale data change without a message.
 setInterval(() => !document.hidden && cluster.overview && (cluster.silences.size || staleness()) && redraw(), TICK);
 drawWith(draw);
-queueMicrotask(() => document.getElementById("token")?.focus());

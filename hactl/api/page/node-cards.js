@@ -53,7 +53,12 @@ function tile(node) {
     { key: name, class: toneOfNode(node), "aria-label": name },
     h("header", h("h3", nodeLink(name)), managerTag(name), state),
     troubled.length
-      ? h("p", { class: troubled[0].tone }, icon(troubled[0].tone), `${number(troubled.length)} of ${number(resources.length)} in trouble`)
+      ? h(
+          "p",
+          { class: troubled[0].tone },
+          icon(troubled[0].tone),
+          `${number(troubled.length)} of ${number(resources.length)} in trouble`,
+        )
       : h("p", counted(resources.length, "resource")),
   );
 }

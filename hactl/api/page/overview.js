@@ -30,7 +30,11 @@ export function overview({ verdict, found }) {
     h(
       "div.columns",
       (resourcesOn(null).length > 0 || cluster.groups.size > 0) && h("div.stack", homeless(), groups()),
-      panel("Latest events", h("a", { href: href("events") }, "All events"), recent.length ? eventList(recent) : empty("Nothing has happened yet.")),
+      panel(
+        "Latest events",
+        h("a", { href: href("events") }, "All events"),
+        recent.length ? eventList(recent) : empty("Nothing has happened yet."),
+      ),
     ),
   ];
 }
@@ -40,7 +44,13 @@ function figures() {
   const share = (all, state) => `${number(all.filter((each) => each.state === state).length)} of ${number(all.length)}`;
   return facts([
     ["Nodes online", share([...cluster.nodes.values()], "online")],
-    ["Started", share(cluster.meant.filter((each) => each.wanted === "started"), "started")],
+    [
+      "Started",
+      share(
+        cluster.meant.filter((each) => each.wanted === "started"),
+        "started",
+      ),
+    ],
     ["Manager", manager ?? "none"],
     ["Failover", armed ? (disarm ? "disarming" : "armed") : "disarmed"],
     ["Config", config_revision ? `revision ${config_revision}` : "none"],
@@ -54,7 +64,8 @@ function some(name, list, items, show) {
   return [
     h(list, items.slice(0, all ? MOST : FEW).map(show)),
     all && items.length > MOST && empty(`And ${number(items.length - MOST)} more. Search for them under Resources.`),
-    items.length > FEW && h("button.more", { "aria-expanded": String(all), onclick: () => refine({ all: !all && name }) }, label),
+    items.length > FEW &&
+      h("button.more", { "aria-expanded": String(all), onclick: () => refine({ all: !all && name }) }, label),
   ];
 }
 
@@ -76,7 +87,11 @@ function problem({ key, tone, node, group, resources, says, why, waiting }) {
 
 function homeless() {
   const resources = resourcesOn(null);
-  const all = h("a", { href: href("resources", { show: "homeless" }) }, resources.length > FEW ? `All ${number(resources.length)}` : "Reasons");
+  const all = h(
+    "a",
+    { href: href("resources", { show: "homeless" }) },
+    resources.length > FEW ? `All ${number(resources.length)}` : "Reasons",
+  );
   return resources.length > 0 && panel("On no node", all, h("ul.rows", resources.slice(0, FEW).map(resourceRow)));
 }
 

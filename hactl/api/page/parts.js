@@ -37,23 +37,40 @@ export const table = (kind, headings, rows) =>
   h(
     "table",
     { class: kind, role: "table" },
-    h("thead", h("tr", headings.map((each) => h("th", { scope: "col" }, each)))),
+    h(
+      "thead",
+      h(
+        "tr",
+        headings.map((each) => h("th", { scope: "col" }, each)),
+      ),
+    ),
     h("tbody", rows),
   );
 
 export const row = (key, ...cells) =>
-  h("tr", { key, role: "row" }, cells.map((cell) => h("td", { role: "cell" }, cell)));
+  h(
+    "tr",
+    { key, role: "row" },
+    cells.map((cell) => h("td", { role: "cell" }, cell)),
+  );
 
 /** Takes pairs of a term and its value, and leaves out those without a value. */
 export const facts = (pairs) =>
-  h("dl.facts", pairs.map(([term, value]) => value && h("div", { key: term }, h("dt", term), h("dd", value))));
+  h(
+    "dl.facts",
+    pairs.map(([term, value]) => value && h("div", { key: term }, h("dt", term), h("dd", value))),
+  );
 
 export const heading = (kind, name, ...rest) =>
   h("div.heading", h("div.title", h("p.kind", kind), h("h1", { tabindex: -1 }, name), rest.shift()), rest);
 
 export const missing = (kind, name) => [
   heading(kind, name),
-  notice("idle", `The cluster has no ${kind.toLowerCase()} of this name. `, h("a", { href: href("") }, "See what it has.")),
+  notice(
+    "idle",
+    `The cluster has no ${kind.toLowerCase()} of this name. `,
+    h("a", { href: href("") }, "See what it has."),
+  ),
 ];
 
 /** Shows the answer to a question, or why there is none. */

@@ -20,13 +20,22 @@ export function plan({ actions, placement, reasons, warnings, exact }, idle = "N
       const fate = node ? `${name} would stay on ${node}` : `${name} would be down`;
       return notice(node ? "warn" : "bad", h("strong", fate), ": ", prose(why));
     }),
-    stranded.length > MOST_STRANDED && notice("bad", `${number(stranded.length - MOST_STRANDED)} more would have no good place.`),
+    stranded.length > MOST_STRANDED &&
+      notice("bad", `${number(stranded.length - MOST_STRANDED)} more would have no good place.`),
     [...warnings, ...(exact ? [] : [INEXACT])].map((each) => notice("warn", reason(each))),
     actions.length > 5 && h("p.tally", `In all: ${verbs.join(", ")}.`),
-    actions.length ? table("steps", ["Step", "Resource", "Node", "Why"], actions.slice(0, MOST_STEPS).map(step)) : empty(idle),
+    actions.length
+      ? table("steps", ["Step", "Resource", "Node", "Why"], actions.slice(0, MOST_STEPS).map(step))
+      : empty(idle),
     actions.length > MOST_STEPS && empty(`And ${counted(actions.length - MOST_STEPS, "more step")}.`),
   );
 }
 
 const step = ({ action, resource, from, node, reason: why }) =>
-  row(`${action} ${resource}`, tag(action, action === "stop" && "warn"), h("span.name", resource), fromTo(from, node), reason(why));
+  row(
+    `${action} ${resource}`,
+    tag(action, action === "stop" && "warn"),
+    h("span.name", resource),
+    fromTo(from, node),
+    reason(why),
+  );

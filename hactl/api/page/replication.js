@@ -31,7 +31,14 @@ export function replication(whole) {
     const able = primary?.could_take_over.includes(replica.home) && "it could take over";
     const why = replica.reason || (primary && lookUp(primary.not_following, replica.home)) || able || "";
     const role = h("span.standing", standing(replica) ?? (isSpare(replica) && tag("spare")));
-    return row(replica.name, resourceLink(replica.name), resourceBadge(replica), nodeLink(replica.home), role, reason(why));
+    return row(
+      replica.name,
+      resourceLink(replica.name),
+      resourceBadge(replica),
+      nodeLink(replica.home),
+      role,
+      reason(why),
+    );
   });
   const aside = h("span.aside", `${counted(started, "replica")} started`);
   return panel("Replicas", aside, table("replicas", ["Replica", "State", "Node", "Role", "Note"], rows));

@@ -7,7 +7,23 @@ import { h } from "./dom.js";
 import { historyOf } from "./events.js";
 import { chosen } from "./filters.js";
 import { byName, groupOf, partsOf, roleName } from "./names.js";
-import { answered, badge, facts, groupLink, heading, listOf, missing, nodeLink, notice, panel, reason, resourceBadge, resourceLink, row, table } from "./parts.js";
+import {
+  answered,
+  badge,
+  facts,
+  groupLink,
+  heading,
+  listOf,
+  missing,
+  nodeLink,
+  notice,
+  panel,
+  reason,
+  resourceBadge,
+  resourceLink,
+  row,
+  table,
+} from "./parts.js";
 import { INEXACT } from "./plan.js";
 import { ask } from "./questions.js";
 import { replication } from "./replication.js";
@@ -24,21 +40,38 @@ export function resource() {
   if (!status && !(replicated && whole === name)) return missing("Resource", name);
   // A replica is on its own node, so what needs explaining is the primary. What has left the config is not placed.
   const placed = replicaOn || !status ? cluster.resources.get(roleName(whole)) : status;
-  const explained = status?.type !== null && ask(`v1/explain?${new URLSearchParams({ resource: placed?.name ?? whole })}`);
-  const question = !placed?.node ? "Where it belongs" : placed === status ? "Why here" : `Why the primary is on ${placed.node}`;
+  const explained =
+    status?.type !== null && ask(`v1/explain?${new URLSearchParams({ resource: placed?.name ?? whole })}`);
+  const question = !placed?.node
+    ? "Where it belongs"
+    : placed === status
+      ? "Why here"
+      : `Why the primary is on ${placed.node}`;
   return [
-    heading(!status ? "Replicated resource" : replicaOn ? "Replica" : "Resource", name, status && resourceBadge(status), actions(name, status, placed, explained.answer)),
+    heading(
+      !status ? "Replicated resource" : replicaOn ? "Replica" : "Resource",
+      name,
+      status && resourceBadge(status),
+      actions(name, status, placed, explained.answer),
+    ),
     status?.reason && notice(status.tone, reason(status.reason), status.state === "fence" && countdown(status.node)),
     status?.move_failure && notice("warn", reason(`Its last move failed: ${status.move_failure}`)),
     status && h("div.panel", details(status)),
     replicated && replication(whole),
-    explained && panel(question, null, answered(explained, (answer) => whyHere(answer, placed))),
+    explained &&
+      panel(
+        question,
+        null,
+        answered(explained, (answer) => whyHere(answer, placed)),
+      ),
     historyOf({ resource: name }),
   ];
 }
 
 function actions(name, status, movable, explanation) {
-  const fit = Object.entries(explanation?.nodes ?? {}).find(([node, { feasible }]) => feasible && node !== movable?.node);
+  const fit = Object.entries(explanation?.nodes ?? {}).find(
+    ([node, { feasible }]) => feasible && node !== movable?.node,
+  );
   const suggested = cluster.replicated.get(partsOf(name).whole)?.primary?.could_take_over[0] ?? fit?.[0];
   return actionBar(
     (!status || isTrouble(status) || status.failed_on.length > 0) && simpleAction("clear", name),
@@ -52,7 +85,9 @@ function actions(name, status, movable, explanation) {
 function details(status) {
   const { name, type, wanted, wish, failed_on } = status;
   const { whole } = partsOf(name);
-  const more = (type && ask(`v1/resources/${encodeURIComponent(name)}`, { version: cluster.overview.applied_revision }).answer) || {};
+  const more =
+    (type && ask(`v1/resources/${encodeURIComponent(name)}`, { version: cluster.overview.applied_revision }).answer) ||
+    {};
   const related = (each) => (cluster.groups.has(each) ? groupLink(each) : resourceLink(each));
   const links = (names, link) => names?.length > 0 && listOf(names, link, 8);
   return facts([
@@ -71,18 +106,28 @@ function details(status) {
   ]);
 }
 
-function whyHere({ resource: name, node: picked, reason: why, unit, nodes, evaluated, feasible, exact, supposed, replicated }, status) {
+function whyHere(
+  { resource: name, node: picked, reason: why, unit, nodes, evaluated, feasible, exact, supposed, replicated },
+  status,
+) {
   const partners = unit.filter((each) => each !== name);
   const rank = ([node, verdict]) => (node === picked ? 0 : verdict.feasible ? 1 : 2);
   const verdicts = Object.entries(nodes).sort((one, other) => rank(one) - rank(other) || byName(one[0], other[0]));
   const verdictOf = (node, { feasible }) => {
     if (replicated) return feasible ? badge("good", "has a replica") : badge("idle", "no replica");
-    return node === picked ? badge("good", "chosen") : feasible ? badge("plain", "possible") : badge("idle", "ruled out");
+    return node === picked
+      ? badge("good", "chosen")
+      : feasible
+        ? badge("plain", "possible")
+        : badge("idle", "ruled out");
   };
-  const lead = picked ? `${name} ${supposed ? "would go to" : "belongs on"} ${picked}. ` : !replicated && `${name} has no node. `;
+  const lead = picked
+    ? `${name} ${supposed ? "would go to" : "belongs on"} ${picked}. `
+    : !replicated && `${name} has no node. `;
   const movable = status?.wanted === "started" && !replicated;
   const rows = verdicts.map(([node, verdict]) => {
-    const move = movable && verdict.feasible && status.node && node !== status.node && moveAction("Move here", status, node);
+    const move =
+      movable && verdict.feasible && status.node && node !== status.node && moveAction("Move here", status, node);
     return row(node, nodeLink(node), verdictOf(node, verdict), reason(verdict.reason), move);
   });
   return [
@@ -90,7 +135,11 @@ function whyHere({ resource: name, node: picked, reason: why, unit, nodes, evalu
       "p.lead",
       h("strong", lead),
       reason(why),
-      partners.length > 0 && [" It is kept together with ", listOf(partners, resourceLink), ", and shares their rules."],
+      partners.length > 0 && [
+        " It is kept together with ",
+        listOf(partners, resourceLink),
+        ", and shares their rules.",
+      ],
       !replicated && ` ${feasible} of ${counted(evaluated, "node")} could take it.`,
     ),
     !exact && notice("warn", INEXACT),

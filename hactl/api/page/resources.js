@@ -22,7 +22,10 @@ export function resources() {
   const [matches, node] = [searched(), chosen("node")];
   const [, isOfKind] = KINDS.get(chosen("show")) ?? KINDS.get("");
   const found = cluster.troubledFirst.filter(
-    (each) => isOfKind(each) && (!node || each.home === node) && matches(each.name, each.node, stateWord(each.state), each.type, each.reason),
+    (each) =>
+      isOfKind(each) &&
+      (!node || each.home === node) &&
+      matches(each.name, each.node, stateWord(each.state), each.type, each.reason),
   );
   const [shown, pager] = paged(found, PER_PAGE);
   const none = cluster.resources.size ? "No resource matches." : "The config has no resources yet.";
@@ -32,7 +35,11 @@ export function resources() {
       "div.filters",
       { role: "search" },
       searchBox("Search names, types and reasons"),
-      choice("show", "State", [...KINDS].map(([value, [words]]) => [value, words])),
+      choice(
+        "show",
+        "State",
+        [...KINDS].map(([value, [words]]) => [value, words]),
+      ),
       nodeChoice(cluster.nodes),
       pager || h("span.count", { role: "status" }, counted(found.length, "resource")),
     ),
@@ -40,13 +47,21 @@ export function resources() {
   ];
 }
 
-export const whereItIs = ({ node, target }) => (node || target) && fromTo(node ? nodeLink(node) : "none", target && nodeLink(target));
+export const whereItIs = ({ node, target }) =>
+  (node || target) && fromTo(node ? nodeLink(node) : "none", target && nodeLink(target));
 
 export const resourceTable = (shown) =>
   table(
     "resources",
     ["Resource", "State", "Node", "Type", "Reason"],
     shown.map((each) =>
-      row(each.name, resourceLink(each.name), resourceBadge(each), whereItIs(each), h("span.standing", each.type, standing(each)), reason(each.reason)),
+      row(
+        each.name,
+        resourceLink(each.name),
+        resourceBadge(each),
+        whereItIs(each),
+        h("span.standing", each.type, standing(each)),
+        reason(each.reason),
+      ),
     ),
   );

@@ -20,7 +20,11 @@ export function signInForm() {
     h(
       "form",
       { onsubmit },
-      h("label", "Token", h("input", { id: "token", name: "token", type: "password", required: true, autocomplete: "off" })),
+      h(
+        "label",
+        "Token",
+        h("input", { id: "token", name: "token", type: "password", required: true, autocomplete: "off" }),
+      ),
       h("label.tick", h("input", { name: "remember", type: "checkbox" }), "Remember it in this browser"),
       h("button.primary", "Sign in"),
     ),
