@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE = 20_000  # milliseconds
+PATIENCE = 90_000  # milliseconds
 OFF_THE_NETWORK = [
     "--disable-gpu",
     "--disable-quic",

@@ -3,13 +3,14 @@
 import asyncio
 import signal
 import threading
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AsyncExitStack, ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from hacore.records import keys
 from hacore.store.base import MAX_OPERATIONS, Delete, Put, StoreError
 from hacore.store.sqlite import SqliteStore
+from hactl.demo.api import serving_the_page
 from tests.unit.hactl.api.served import Api
 
 BEAT = 0.2
@@ -31,6 +32,18 @@ def event_loop():
     finally:
         loop.call_soon_threadsafe(over.set)
         thread.join()
+
+
+@contextmanager
+def demo_page(cluster):
+    """Gives the address and the token of the service that `hactl demo --keep` runs."""
+    stack = AsyncExitStack()
+    with event_loop() as start:
+        address = start(stack.enter_async_context(serving_the_page(cluster))).result()
+        try:
+            yield address.split("/#token=")
+        finally:
+            start(stack.aclose()).result()
 
 
 class Stage:

@@ -1,17 +1,16 @@
 """The page on the demo's three nodes, with the real daemons."""
 
 import re
-from contextlib import AsyncExitStack
+from contextlib import suppress
 
 import pytest
 from playwright.sync_api import expect
 
-from hactl.demo.api import serving_the_page
 from hactl.demo.cluster import NODES
 from tests.lab.host import wait_until
 from tests.page.browser import button, card, go, region, tab
-from tests.page.stage import event_loop
-from tests.unit.hactl.api.served import served
+from tests.page.stage import demo_page
+from tests.unit.hactl.api.served import DIRECT, served
 
 GROUP = '[groups.jobs]\ninstances = 1\nmax = 3\nmembers.app = { type = "process", command = ["sleep", "infinity"] }\n'
 
@@ -154,26 +153,23 @@ def test_an_operator_scales_stops_starts_and_drains(browser, real):
 
 
 def test_the_page_follows_the_failover_after_a_plug_is_pulled(browser, real):
-    lost, stack = real.web(), AsyncExitStack()
-    with event_loop() as start:
-        origin, _, token = (
-            start(stack.enter_async_context(serving_the_page(real.cluster))).result().partition("/#token=")
-        )
-        try:
-            with tab(browser, origin, token) as page:
-                button(page, f"Pull the plug: {lost}").click()
-                expect(region(page, "The plan")).to_contain_text("startweb")
-                button(page.get_by_role("dialog"), "Pull the plug").click()
+    def serving():
+        with suppress(OSError), DIRECT.open(real.cluster.url, timeout=1) as response:
+            return response.read().split()[-1].decode()
 
-                expect(region(page, "Health")).to_contain_text(f"{lost} is offline")
-                successor = wait_until(lambda: start(real.cluster.visit()).result(), "the web page")
-                assert successor != lost
-                row = card(page, successor).get_by_role("listitem").filter(has_text="web")
-                expect(row.get_by_role("img", name="started")).to_be_visible()
-                expect(card(page, lost)).to_contain_text("Nothing runs here")
-                expect(region(page, "Latest events")).to_contain_text(f"is started on {successor}")
+    lost = real.web()
+    with demo_page(real.cluster) as (origin, token), tab(browser, origin, token) as page:
+        button(page, f"Pull the plug: {lost}").click()
+        expect(region(page, "The plan")).to_contain_text("startweb")
+        button(page.get_by_role("dialog"), "Pull the plug").click()
 
-                button(page, f"Plug in: {lost}").click()
-                expect(card(page, lost)).to_contain_text("online")
-        finally:
-            start(stack.aclose()).result()
+        expect(region(page, "Health")).to_contain_text(f"{lost} is offline")
+        successor = wait_until(serving, "the web page")
+        assert successor != lost
+        row = card(page, successor).get_by_role("listitem").filter(has_text="web")
+        expect(row.get_by_role("img", name="started")).to_be_visible()
+        expect(card(page, lost)).to_contain_text("Nothing runs here")
+        expect(region(page, "Latest events")).to_contain_text(f"web is started on {successor}")
+
+        button(page, f"Plug in: {lost}").click()
+        expect(card(page, lost)).to_contain_text("online")

@@ -99,8 +99,9 @@ def test_the_timeline_is_filtered(page, stage, shop):
 
 def test_markup_stays_text_and_any_name_will_do(page, stage, shop):
     records = scenes.with_status(shop[0], "mail", state=ResourceState.ERROR, reason=MARKUP)
-    records[keys.numbered(keys.EVENTS, 10**6)] = encode(EventBatch(1e9, (Event("x", MARKUP, level=Level.ERROR),)))
     names = ["__proto__", "constructor"]
+    events = tuple(Event("error", MARKUP, name, name, level=Level.ERROR) for name in names)
+    records[keys.numbered(keys.EVENTS, 10**6)] = encode(EventBatch(1e9, events))
     for name in names:
         records[keys.NODES + name] = encode(NodeRecord(NodeState.UNKNOWN, MARKUP))
         records[keys.RESOURCES + name] = records[keys.RESOURCES + "mail"]

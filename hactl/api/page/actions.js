@@ -69,7 +69,15 @@ export function scaleAction({ name, min, max, wanted }) {
     return h(
       "label",
       `Instances, from ${min} to ${max}`,
-      h("input", { type: "number", required: true, min, max, value: typed, oninput }),
+      h("input", {
+        type: "number",
+        required: true,
+        min,
+        max,
+        value: typed,
+        oninput,
+        onfocus: ({ target }) => target.select(),
+      }),
     );
   };
   const note = "Unhealthy instances are removed first, then the highest. Autoscaling goes on from the new count.";
@@ -95,7 +103,7 @@ export function maintenanceAction({ name: node, maintenance }) {
     verb: "Drain",
     note: "Its resources move away, and it stays empty until the maintenance is ended, also across reboots.",
     body: { node, switch: "on" },
-    fields: (body, edit) => tick("Go on if something has no place to go. That keeps running here", body, "force", edit),
+    fields: (body, edit) => tick("Force it: what has no place to go keeps running here", body, "force", edit),
   });
 }
 

@@ -23,7 +23,8 @@ export function headline(found) {
     claim(cluster.meant.filter(isTrouble), "resource", "in trouble"),
     claim(nodes("offline"), "node", "offline"),
   ].filter(Boolean);
-  if (claims.length) return { tone: found[0]?.tone === "bad" ? "bad" : "warn", text: claims.slice(0, 2).join(", ") };
+  if (claims.length)
+    return { tone: found[0]?.tone === "bad" ? "bad" : "warn", text: claims.slice(0, 2).join(", and ") };
   const busy = claim(
     cluster.meant.filter((each) => each.tone === "busy"),
     "resource",
@@ -39,11 +40,16 @@ export function headline(found) {
 }
 
 function* ofNodes() {
-  for (const { name, state, reason } of cluster.nodes.values()) {
+  for (const { name, state, reason, unfit } of cluster.nodes.values()) {
+    const barred = Object.keys(unfit);
     const about = { key: `node ${name}`, node: name, why: reason };
     if (state === "unknown") yield { ...about, tone: "bad", says: "is silent", waiting: awaitingFence(name) };
     else if (state === "offline") yield { ...about, tone: "warn", says: "is offline" };
     else if (state === "maintenance") yield { ...about, tone: "planned", says: "is in maintenance" };
+    else if (barred.length) {
+      const what = barred.length > 1 ? counted(barred.length, "resource") : barred[0];
+      yield { ...about, tone: "note", says: `is unfit for ${what}`, why: unfit[barred[0]] };
+    } else if (reason) yield { ...about, tone: "note", says: "is online" };
   }
 }
 

@@ -5,7 +5,7 @@ import { countdown } from "./countdown.js";
 import { h } from "./dom.js";
 import { icon } from "./icons.js";
 import { partsOf, replicaName } from "./names.js";
-import { nodeBadge, nodeLink, reason, resourceLink, tag } from "./parts.js";
+import { nodeBadge, nodeLink, resourceLink, tag } from "./parts.js";
 import { plug } from "./plug.js";
 import { standing } from "./replication.js";
 import { href } from "./routes.js";
@@ -38,7 +38,7 @@ function card(node) {
     countdown(name),
     resources.length > 0 && h("ul.rows", resources.slice(0, MOST_ROWS).map(resourceRow)),
     rest > 0 && h("a.more", { href: href("resources", { node: name }) }, `${number(rest)} more`),
-    resources.length === 0 && h("p.empty", "Nothing runs here. ", reason(node.reason)),
+    resources.length === 0 && h("p.empty", "Nothing runs here."),
     plug(node),
   );
 }

@@ -18,7 +18,7 @@ const MOST = 200;
 const TONE_WORDS = { bad: "problem", warn: "warning", planned: "planned", note: "note" };
 
 export function overview({ verdict, found }) {
-  const recent = cluster.events.slice(-FEW - 2);
+  const recent = cluster.events.slice(-FEW);
   return [
     h(
       "section.verdict",

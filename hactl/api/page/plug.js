@@ -28,7 +28,7 @@ export function plug(node) {
   const label = on ? "Pull the plug" : "Plug in";
   const onclick = () => (on ? openDialog(pull) : power(name, true));
   return h(
-    "div.plug",
+    "div.power",
     h("span", { role: "status" }, failures.get(name) ?? (switched.has(name) && (on ? "Booting…" : "Unplugged…"))),
     h("button", { "aria-label": `${label}: ${name}`, onclick }, icon("plug"), label),
   );
