@@ -17,7 +17,7 @@ def test_trouble_comes_first_everything_can_be_found_and_the_document_stays_smal
         def is_small():
             return page.locator("*").count() < MOST_ELEMENTS
 
-        expect(page.get_by_role("heading", level=1)).to_have_text("node40 is silent, 157 resources are in trouble")
+        expect(page.get_by_role("heading", level=1)).to_have_text("node40 is silent, and 157 resources are in trouble")
         expect(region(page, "Health")).to_contain_text("app-10000 is in error")
         nodes = region(page, "Nodes").get_by_role("link")
         expect(nodes).to_have_count(64)

@@ -70,7 +70,7 @@ def test_an_operator_signs_in_and_moves_a_resource_by_keyboard_alone(browser, re
         keyboard.press("Enter")
         expect(region(page, "Why here")).to_contain_text(f"web belongs on {origin}")
 
-        tab_to(page, button(page, "Move").first)
+        tab_to(page, button(page, "Move"))
         keyboard.press("Enter")
         expect(dialog).to_be_visible()
         keyboard.press("Escape")
@@ -83,6 +83,7 @@ def test_an_operator_signs_in_and_moves_a_resource_by_keyboard_alone(browser, re
         expect(dialog.get_by_role("row").last).to_contain_text(re.compile(f"moveweb{origin}{target}"))
         assert real.web() == origin
         tab_to(page, button(dialog, "Move"))
+        expect(button(dialog, "Move")).to_be_enabled()
         keyboard.press("Enter")
         expect(dialog.get_by_role("status")).to_have_text("Done")
         expect(dialog.get_by_role("log")).to_contain_text(f"started on {target}")
