@@ -160,6 +160,10 @@ class _Rounds:
             resource is None
             or draft.wanted(name) is Wanted.STOPPED
             or dependencies.hopeless_requirement(draft, resource) is not None
+            or any(
+                all(draft.wanted(part) is Wanted.STOPPED for part in draft.catalog.parts(anchor))
+                for anchor in resource.beside
+            )
         )
         for copy in draft.copies(name):
             is_stray = copy.action is Action.STOP and copy.order.id >= self._first_order

@@ -34,6 +34,7 @@ def pin(name, node):
 DB, WEB = process("db"), process("web", more='requires = ["db"]\n')
 APART = '[rules.apart]\ntype = "resource-affinity"\naffinity = "negative"\nresources = ["db", "web"]\nstrict = true\n'
 CHAIN = WEB + process("proxy", more='requires = ["web"]\n')
+BESIDE = process("web", more='beside = ["db"]\n')
 
 # Each case has the config, the commands that follow it, the edited config, and the verbs that the plan must have.
 CASES = {
@@ -55,6 +56,7 @@ CASES = {
     "rule keeps apart": (DB + process("web"), [], DB + process("web") + APART, "move"),
     "redefine a requirement": (DB + WEB, [], process("db", "db2") + WEB, "restart restart"),
     "stop a requirement": (DB + CHAIN, [], DB + STOPPED + CHAIN, "stop stop stop"),
+    "stop an anchor": (DB + BESIDE, [], DB + STOPPED + BESIDE, "stop stop"),
     "ignore": (DB, [], DB + IGNORED, ""),
     "manage again": (DB + IGNORED, [], DB, "adopt"),
     "manage again under a rule": (DB + IGNORED, [], DB + pin("db", "c"), "adopt move"),
