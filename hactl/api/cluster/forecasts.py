@@ -18,9 +18,11 @@ def forecast_after(state: State, command: str, arguments: args.ChangeArguments) 
     if not answer.accepted:
         raise Failure(sentence(answer.text))
     forecast = forecast_of(state, state.config, (), ())
+    asked = {each.resource for each in forecast.actions if each.reason == ON_ITS_WAY} & set(answer.resources)
     for action in forecast.actions:
-        if action.reason == ON_ITS_WAY and action.resource in answer.resources:
+        if action.resource in asked:
             action.reason = "it is moved by hand"
+    forecast.actions.sort(key=lambda each: each.resource not in asked)  # The solver's steps follow from that move.
     return forecast
 
 

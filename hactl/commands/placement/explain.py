@@ -9,6 +9,7 @@ from hacore.cluster.state import State
 from hacore.cluster.status import resource_status
 from hacore.config.model import Wanted
 from hacore.config.replicas import replica_name, role_name
+from hacore.records.resources import ResourceState
 from hacrm.decide.planning.problem import problem_of, with_started
 from hacrm.placement.explain.verdicts import Explanation, NodeVerdict
 from hacrm.placement.explain.verdicts import explain as explanation_of
@@ -63,7 +64,7 @@ def _of_replicas(state: State, problem: Problem, name: str) -> Explained:
         replica = replica_name(name, node)
         status = resource_status(state, replica)
         belongs = replica in placed and plan.placement[replica] is not None and status.wanted is Wanted.STARTED
-        now = f"it is {status.state}{status.reason and ': '}{status.reason}"
+        now = f"it is {_in_words(status.state)}{status.reason and ': '}{status.reason}"
         nodes[node] = NodeVerdict(belongs, now if belongs else plan.reasons.get(replica, now), None)
     chosen = [node for node, verdict in nodes.items() if verdict.feasible]
     reason = f"its replicas belong on {listed(chosen)}" if chosen else "no replica of it is to run now"
@@ -78,8 +79,12 @@ def _of_one(state: State, problem: Problem, resource: str) -> Explained:
     if supposed:
         status = resource_status(state, resource)
         why = f" ({status.reason})" if status.reason and status.wanted is Wanted.STARTED else ""
-        explanation.reason = f"it is {status.state}{why}; if it were started: {explanation.reason}"
+        explanation.reason = f"it is {_in_words(status.state)}{why}; if it were started: {explanation.reason}"
     return Explained(**asdict(explanation), attributes=_attributes(state, explanation.unit), supposed=bool(supposed))
+
+
+def _in_words(state: ResourceState) -> str:
+    return {ResourceState.ERROR: "in error", ResourceState.FENCE: "waiting for a fence"}.get(state, state)
 
 
 def _attributes(state: State, unit: list[str]) -> dict[str, dict[str, AttributeStatus]]:
