@@ -63,6 +63,7 @@ def refusal_later(board: Board, unit: PlacementUnit, node: int) -> MoveRefusal |
             workload, node=name, mobility=mobility, purpose=Purpose.STAY, home=None, leaving=()
         )
     after = Solution(replace(indexed.problem, workloads=tuple(workloads.values())))
+    after.finish()
     needed = must_keep_running(after.board)
     for workload in unit.workloads:
         if workload.name in needed and stops(indexed, workload, node):

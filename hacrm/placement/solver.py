@@ -1,7 +1,9 @@
 """Decides where everything goes, and how it gets there."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
+from hacrm.placement.crowded.room import is_crowded, is_within_reach
+from hacrm.placement.crowded.sketch import Sketch
 from hacrm.placement.explain.obstacles import Obstacles
 from hacrm.placement.explain.reasons import Reasons
 from hacrm.placement.model import UP, Mobility, Plan, Problem, Purpose
@@ -17,7 +19,7 @@ from hacrm.placement.search.optimise import break_tie, optimise
 from hacrm.placement.search.reservations import LapsedReservations
 from hacrm.placement.search.restraints import ranked_below
 from hacrm.placement.sequence.occupancy import InitialOccupancy
-from hacrm.placement.sequence.order import Itinerary
+from hacrm.placement.sequence.order import Itinerary, Leg
 from hacrm.placement.ties.passes import Passes, has_ties
 
 STEPS = 600_000
@@ -33,12 +35,17 @@ class Solution:
     One search finds the cheapest placement. Some criteria cannot be put as a cost, so they are checked afterwards, and
     the search is repeated under a restriction if one is violated. `exact` is False if a search for the placement ran
     out of steps. Costs are stored on the units, so only the board that was made last is valid.
+
+    A crowded cluster gets only a sketch at first, which `opening` gives, and `finish` improves.
     """
 
-    def __init__(self, problem: Problem, steps: int = STEPS) -> None:
+    def __init__(self, problem: Problem, steps: int = STEPS, *, who_runs: bool = False) -> None:
+        """With `who_runs`, it may skip any search that can change only where things run."""
         self._steps = steps
+        self._who_runs = who_runs
+        self._untied = not has_ties(problem)
         self._spare: Mapping[str, str] = {}
-        if not has_ties(problem):
+        if self._untied:
             self._pass(problem)
             return
         passes = Passes(problem)
@@ -70,10 +77,18 @@ class Solution:
         self.exact = True
         self._cornered = _cornered(indexed)
         self._held: set[PlacementUnit] = set()
-        self.board = self._search(Aim.BEST, self._steps)
+        self._itinerary: Itinerary | None = None
+        self._sketch: Sketch | None = None
+        self.board = self._board(Aim.BEST, self._held)
+        greedy.fill(self.board)
+        if is_crowded(self.board) and not self._is_soon_proven():
+            self._sketch = Sketch(self.board, self._steps)
+            return
+        if self._who_runs and self._untied and _all_fits_unmoved(self.board):
+            return
+        self.exact = optimise(self.board, Budget(self._steps))
         if self._moves_higher_for_lower():
             self._spare_higher()
-        self._itinerary = None
         if not self.board.changed:
             return
         self._initial = InitialOccupancy(indexed)
@@ -82,6 +97,15 @@ class Solution:
             self._stop_only_for_needs(self._itinerary.stopped)
             self._itinerary = Itinerary(self._initial, self.board.changed)
         self._itinerary = self._least_disruptive(self._itinerary)
+
+    def _is_soon_proven(self) -> bool:
+        """Gives the exact search a short try, and leaves the board as it was."""
+        if not is_within_reach(self.board):
+            return False
+        before = dict(self.board.changed)
+        proven = optimise(self.board, Budget(self._steps // 20))
+        self.board.return_to(before)
+        return proven
 
     def _least_disruptive(self, itinerary: Itinerary) -> Itinerary:
         """Picks, among equally good placements, the one with the fewest stops and detours.
@@ -121,10 +145,31 @@ class Solution:
                 placement[workload.name] = indexed.node_infos[node].name
         return placement
 
+    def opening(self) -> Plan | None:
+        """Returns a plan with only the starts that need not wait for a long search, if there are any and one is due.
+
+        They are also the first steps of `plan`. Call it at most once, and before anything else.
+        """
+        if self._sketch is None or self._lapsed.any or not (legs := self._sketch.opening()):
+            return None
+        self.exact = False
+        return self._plan(legs)
+
+    def finish(self) -> None:
+        if self._sketch is not None:
+            self._sketch.make_more_room()
+            if not self._who_runs:
+                self._itinerary, self.exact = self._sketch.polish()
+            self._sketch = None
+
     def plan(self) -> Plan:
+        self.finish()
+        return self._plan(self._itinerary.finish() if self._itinerary else ())
+
+    def _plan(self, legs: Iterable[Leg]) -> Plan:
         placement = self._placement() | dict.fromkeys(self._spare)
         reasons = Reasons(self.board)
-        steps = tuple(map(reasons.step, self._itinerary.finish())) if self._itinerary else ()
+        steps = tuple(map(reasons.step, legs))
         said = reasons.of_workloads() | dict(reasons.of_unfit()) | self._left_out | self._kept | dict(self._spare)
         return self._lapsed.amend(Plan(placement, steps, said, self.exact, frozenset(self._spare)))
 
@@ -211,6 +256,10 @@ class Solution:
 
     def _stopped(self, board: Board) -> list[PlacementUnit]:
         return Itinerary(self._initial, board.changed).stopped
+
+
+def _all_fits_unmoved(board: Board) -> bool:
+    return not board.cost & NEEDS and not any(unit.footprint(unit.current_node) for unit in board.changed)
 
 
 def _has_preferences(indexed: IndexedProblem) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from msgspec.structs import replace
 
 from hacrm.placement.model import Access, Mobility, Plan, Problem, Purpose, Workload
-from hacrm.placement.solver import STEPS, solve
+from hacrm.placement.solver import STEPS, Solution
 
 
 def with_lost(problem: Problem, nodes: Collection[str]) -> Problem:
@@ -36,10 +36,10 @@ def with_drained(problem: Problem, nodes: Collection[str]) -> Problem:
     return replace(problem, node_infos=tuple(node_infos))
 
 
-def outcome(problem: Problem, steps: int = STEPS) -> Plan:
+def outcome(problem: Problem, steps: int = STEPS, *, who_runs: bool = False) -> Plan:
     """Like `solve`, but what requires something that stays down is stopped, as the manager would do."""
     while True:
-        plan = solve(problem, steps)
+        plan = Solution(problem, steps, who_runs=who_runs).plan()
         doomed = _doomed(problem, plan)
         if not doomed:
             return plan
@@ -58,7 +58,7 @@ def left_down(problem: Problem) -> Iterator[tuple[str, dict[str, str]]]:
     busy = {workload.node for workload in running}
     for node_info in problem.node_infos:
         if node_info.name in busy:
-            plan = outcome(with_lost(problem, (node_info.name,)))
+            plan = outcome(with_lost(problem, (node_info.name,)), who_runs=True)
             yield (
                 node_info.name,
                 {

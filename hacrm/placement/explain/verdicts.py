@@ -30,6 +30,7 @@ class Explanation(Struct):
 def explain(problem: Problem, resource: str) -> Explanation:
     """Judges each node with all other units where the solver puts them. The resource must be a workload to place."""
     solution = Solution(problem)
+    solution.finish()
     board, indexed, plan = solution.board, solution.indexed, solution.plan()
     unit = indexed.unit_of[resource]
     chosen = indexed.number.get(plan.placement[resource] or "", 0)

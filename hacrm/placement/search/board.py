@@ -166,6 +166,24 @@ class Board:
             self.lift(unit)
         self.put_all(choices)
 
+    def try_rearrange(self, choices: Mapping[PlacementUnit, int]) -> bool:
+        """Makes these choices if they are valid together. Otherwise it returns False, and changes nothing."""
+        before = {unit: self.lift(unit)[0] for unit, choice in choices.items() if choice != self.choice_of(unit)}
+        done: list[PlacementUnit] = []
+        for unit in before:
+            if (price := self.price(unit, choices[unit])) is None:
+                for each in done:
+                    self.lift(each)
+                self.put_all(before)
+                return False
+            self.put(unit, choices[unit], price)
+            done.append(unit)
+        return True
+
+    def return_to(self, changed: Mapping[PlacementUnit, int]) -> None:
+        """Goes back to the placement at which `changed` was copied."""
+        self.rearrange({unit: unit.current_node for unit in self.changed} | dict(changed))
+
     def _add(self, unit: PlacementUnit, choice: int, sign: int) -> None:
         arriving = choice != unit.current_node
         for node, piece in unit.footprint(choice):

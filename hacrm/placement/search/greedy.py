@@ -18,7 +18,13 @@ _PASSES = 4
 def fill(board: Board) -> None:
     """Places the units that have no node, most urgent first, and then moves any unit that gains by it."""
     keep_reservations(board)
-    unplaced = sorted((unit for unit in board.indexed.units if not board.choice_of(unit)), key=_urgency)
+    place_waiting(board, board.indexed.units)
+    improve(board)
+
+
+def place_waiting(board: Board, units: Iterable[PlacementUnit]) -> None:
+    """Places those of the units that have no node, and takes back any whose requirements get none."""
+    unplaced = sorted((unit for unit in units if not board.choice_of(unit)), key=_urgency)
     tried: set[PlacementUnit] = set()
     for unit in _requirements_first(unplaced):
         # Units may require each other, so one that has not had its turn is assumed to get a node.
@@ -27,7 +33,6 @@ def fill(board: Board) -> None:
             settle(board, unit)
         tried.add(unit)
     _drop_unmet(board)
-    improve(board)
 
 
 def improve(board: Board) -> None:

@@ -19,7 +19,7 @@ from hacrm.placement.search.masks import bits
 T = TypeVar("T")
 
 _NEIGHBOURHOOD = 16  # units that are searched together when there are too many to search at once
-_SMALL = 32
+SMALL = 32
 _LOCAL_STEPS = 6_000
 
 
@@ -36,9 +36,9 @@ def optimise(board: Board, budget: Budget, accept: Accept | None = None) -> bool
 def break_tie(board: Board, suspects: list[PlacementUnit], budget: Budget, accept: Accept) -> bool:
     """Looks for an equally good placement that `accept` passes. Returns whether the board has changed."""
     units = board.indexed.units
-    if len(units) > _SMALL:
+    if len(units) > SMALL:
         near = (other for unit in suspects for other in islice(_reach(unit, set()), _NEIGHBOURHOOD))
-        units = list(dict.fromkeys([*suspects, *near]))[:_SMALL]
+        units = list(dict.fromkeys([*suspects, *near]))[:SMALL]
     before = dict(board.changed)
     Search(board, units, budget, accept).run_for_a_tie()
     return board.changed != before
@@ -76,7 +76,7 @@ def _search(board: Board, units: list[PlacementUnit], budget: Budget, accept: Ac
     """Returns whether the result is the best for these units, and whether capacity played a part."""
     if budget.left <= 0:
         return False, False
-    if len(units) > _SMALL:
+    if len(units) > SMALL:
         glance = Search(board, units, Budget(len(units), budget), accept)
         if glance.run():
             return True, glance.capacity_bound

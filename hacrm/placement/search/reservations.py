@@ -19,6 +19,7 @@ class LapsedReservations:
     def __init__(self, indexed: IndexedProblem) -> None:
         self.indexed = indexed
         self._nodes = _lapsed(indexed)
+        self.any = bool(self._nodes)
         if self._nodes:
             workloads = (
                 replace(workload, node=None, mobility=Mobility.DISPLACED) if workload.name in self._nodes else workload

@@ -1,6 +1,6 @@
 """Orders the moves to a placement, so that no strict rule or capacity is broken on the way."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from enum import Enum, auto
 
 from msgspec import Struct
@@ -33,10 +33,13 @@ class Itinerary:
     """Lists the legs that take every unit to its target. Each waits only for earlier legs that are in its way.
 
     Moves are ordered when it is created. `finish` adds the starts, and may be called only once. They come last, so that
-    no start takes the room that is needed to break a cycle.
+    no start takes the room that is needed to break a cycle. Only the starts in `first` come before the moves, if their
+    way is clear at once; `prompt` lists those.
     """
 
-    def __init__(self, initial: InitialOccupancy, targets: Mapping[PlacementUnit, int]) -> None:
+    def __init__(
+        self, initial: InitialOccupancy, targets: Mapping[PlacementUnit, int], first: Container[PlacementUnit] = ()
+    ) -> None:
         self._indexed = initial.indexed
         self._occupancy = Occupancy(initial, targets)
         self._last: dict[PlacementUnit, int] = {}
@@ -51,6 +54,11 @@ class Itinerary:
                 self._moves[unit] = node
             elif any(workload.node != name for workload in unit.workloads):
                 self._starts[unit] = node
+        self.prompt: list[PlacementUnit] = []
+        for unit, node in list(self._starts.items()):
+            if unit in first and self._is_clear_now(unit, node):
+                self._go(unit, self._starts.pop(unit), unit, LegKind.FINAL)
+                self.prompt.append(unit)
         while self._advance(self._moves):
             for cycle in find_cycles(self._occupancy, self._pending(self._moves)):
                 if cycle_break := break_cycle(self._occupancy, self._pending(cycle)):
@@ -77,6 +85,14 @@ class Itinerary:
                 numbers[index] = len(numbers)
                 leg.after = {numbers[each] for each in leg.after}
         return [self.legs[index] for index in numbers]
+
+    def _is_clear_now(self, unit: PlacementUnit, node: int) -> bool:
+        occupancy = self._occupancy
+        return not (
+            any(occupancy.shortage(node, unit))
+            or any(occupancy.rivals(unit, node))
+            or any(occupancy.must_wait_for(unit, node, unit, self._late))
+        )
 
     def _pending(self, units: Iterable[PlacementUnit]) -> Moves:
         return {unit: (node, self._arriving(unit, node)) for unit in units if (node := self._moves.get(unit))}

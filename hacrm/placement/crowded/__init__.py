@@ -1,0 +1,1 @@
+"""Places a large cluster that is so full that room must be made. Read `packing`, `room` and `sketch` in that order."""
