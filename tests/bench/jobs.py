@@ -5,7 +5,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from tests.bench import commands, proxy, scale, tools, trials
+from tests.bench import commands, crowded, proxy, scale, tools, trials
 from tests.bench.ours import Hacrm, HacrmPair
 from tests.bench.pacemaker import Pacemaker
 from tests.bench.rows import OWN_WALLS, RACE_DELAY
@@ -64,6 +64,9 @@ JOBS = {
     "pacemaker-idle": on(Pacemaker, trials.idle),
     "hacrm-plan": commands.plan_with_hactl,
     "pacemaker-plan": commands.plan_with_crm_simulate,
+    "moves": crowded.moves,
+    "hacrm-first-starts": crowded.first_starts,
+    "hacrm-doctor": crowded.doctor,
     "hacrm-answers": on(Hacrm, commands.answers),
     "hacrm-tools": on(partial(Lab, timings=DEFAULT, tls=True), tools.calls),
     "hacrm-simulator": commands.ten_simulated_minutes,
