@@ -19,8 +19,8 @@ from hacrm.decide.resource.transitions.placement import (
     target_set,
 )
 from hacrm.placement.balance import imbalance, rebalance
+from hacrm.placement.instalments import Instalments
 from hacrm.placement.model import Access, Mobility, NodeInfo, Plan, Problem, Readiness, Step, Workload
-from hacrm.placement.solver import solve
 
 
 class Planner:
@@ -33,6 +33,7 @@ class Planner:
         self.spare: frozenset[str] = frozenset()
         self.planned: dict[str, str] = {}  # Each of these is to move to that node, and has not begun to.
         self.stale = True
+        self._instalments = Instalments()
         self._steps: dict[int, Step] = {}  # These steps are not finished.
         self._begun: set[int] = set()
         self._expected: dict[str, str | None] = {}  # Begun steps have sent resources to these nodes.
@@ -111,13 +112,13 @@ class Planner:
                 self.stale = self.stale or (self._partial and not self._steps)
 
     def _replan(self, draft: Draft) -> list[str]:
-        plan = solve(self.problem(draft))
+        plan, begun, self.stale = self._instalments.next(self.problem(draft))
         touched = [
             name for name in {**self.reasons, **plan.reasons} if self.reasons.get(name) != plan.reasons.get(name)
         ]
         touched += [*self.planned, *sorted(self.spare ^ plan.spare)]
-        self.stale, self.reasons, self.spare, self._expected = False, plan.reasons, plan.spare, {}
-        self._steps, self._begun = dict(enumerate(plan.steps)), set()
+        self.reasons, self.spare, self._expected = plan.reasons, plan.spare, self._expected if begun else {}
+        self._steps, self._begun = dict(enumerate(plan.steps)), set(range(begun))
         stepped = {name for step in plan.steps for name in step.resources}
         self.planned = {}
         for name, workload in self.workloads.items():
