@@ -68,6 +68,8 @@ class Packing:
         return self.at[item] in self._nodes
 
     def hold(self, items: Iterable[int]) -> None:
+        """Until the next call, the search leaves these where they are."""
+        self._rests_until = [0.0 if turn == inf else turn for turn in self._rests_until]
         for item in items:
             self._rests_until[item] = inf
 

@@ -146,6 +146,13 @@ def test_a_drain_makes_room_too():
     assert LOST not in plan.placement.values() and not carried_out(whole, plan).stops
 
 
+def test_a_waiting_resource_of_low_priority_does_not_keep_a_drain_from_making_room():
+    whole = with_drained(before_the_loss(4), [LOST])
+    workloads = (*(replace(each, priority=1) for each in whole.workloads), workload("low", memory=30))
+    plan = Solution(replace(whole, workloads=workloads), BRIEF, who_runs=True).plan()
+    assert LOST not in plan.placement.values() and down(plan) == {"low"}
+
+
 def test_planning_again_after_every_step_comes_to_an_end():
     world, rng = World(puzzle(2)), random.Random(0)
     while (plan := solve(world.now(), BRIEF)).steps or world.under_way:
