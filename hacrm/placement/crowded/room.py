@@ -43,13 +43,23 @@ def is_start(unit: PlacementUnit) -> bool:
 
 def needy(board: Board) -> list[PlacementUnit]:
     """Returns the units that wait, or run where they should not, and that are not plainly beyond help."""
-    return [
+    short = [
         unit
         for unit in board.indexed.units
         if not unit.tiers[0][1] >> (choice := board.choice_of(unit)) & 1
         and (cost_at(unit.tiers, choice) or 0) & levels.NEEDS > unit.tiers[0][0] & levels.NEEDS
-        and not _is_hopeless(board, unit)
     ]
+    unmet = [needed for unit in short for needed in unit.requires if not board.choice_of(needed)]
+    hopeless = _with_dependents(unit for unit in {*short, *unmet} if _is_hopeless(board, unit))
+    return [unit for unit in short if unit not in hopeless]
+
+
+def _with_dependents(units: Iterable[PlacementUnit]) -> set[PlacementUnit]:
+    found = set(units)
+    for unit in (queue := list(found)):
+        queue += (fresh := [other for other in unit.required_by if other not in found])
+        found.update(fresh)
+    return found
 
 
 def lacks_only_room(board: Board, unit: PlacementUnit) -> bool:
@@ -85,10 +95,7 @@ def rank_of(unit: PlacementUnit) -> Rank:
     """A unit counts as much as any that requires it, and one that counts as running outranks all that do not."""
     if unit.current_node:
         return False, inf
-    queue = [unit]
-    for each in queue:
-        queue += [other for other in each.required_by if other not in queue]
-    return True, max(each.priority if is_start(each) else inf for each in queue)
+    return True, max(each.priority if is_start(each) else inf for each in _with_dependents((unit,)))
 
 
 def make_room(board: Board, held: Container[PlacementUnit], steps: int) -> bool:

@@ -103,6 +103,16 @@ def test_room_is_made_for_what_a_high_priority_requires_and_not_for_what_cannot_
     assert down(plan) == {"huge", "on-huge"} and len(moved(whole, plan)) == 1
 
 
+def test_what_requires_a_hopeless_resource_takes_no_room_from_another():
+    whole = full(
+        workload("huge", memory=50, priority=1),
+        workload("on-huge", priority=1, requires=("huge",)),
+        workload("on-top", memory=40, priority=1, requires=("on-huge",)),
+        workload("big", memory=44, priority=1),
+    )
+    assert down(solve(whole, BRIEF)) == {"huge", "on-huge", "on-top"}
+
+
 def test_what_would_rather_wait_for_a_move_does_not_start_elsewhere_first():
     whole = full(
         workload("fond", memory=4, priority=1),
