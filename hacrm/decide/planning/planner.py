@@ -113,11 +113,13 @@ class Planner:
 
     def _replan(self, draft: Draft) -> list[str]:
         plan, begun, self.stale = self._instalments.next(self.problem(draft))
-        touched = [
-            name for name in {**self.reasons, **plan.reasons} if self.reasons.get(name) != plan.reasons.get(name)
-        ]
+        reasons = plan.reasons
+        if self.stale:  # The next instalment may yet find a node, so it is too early to say that none fits.
+            known = {*self.reasons, *plan.spare}
+            reasons = {name: why for name, why in reasons.items() if name in known or self.workloads[name].node}
+        touched = [name for name in {**self.reasons, **reasons} if self.reasons.get(name) != reasons.get(name)]
         touched += [*self.planned, *sorted(self.spare ^ plan.spare)]
-        self.reasons, self.spare, self._expected = plan.reasons, plan.spare, self._expected if begun else {}
+        self.reasons, self.spare, self._expected = reasons, plan.spare, self._expected if begun else {}
         self._steps, self._begun = dict(enumerate(plan.steps)), set(range(begun))
         stepped = {name for step in plan.steps for name in step.resources}
         self.planned = {}

@@ -4,6 +4,7 @@ import json
 
 from msgspec.structs import replace
 
+from hacrm.placement.crowded import sketch
 from hacrm.placement.crowded.sketch import Sketch
 from tests.unit.hacrm.placement.build import GIB
 from tests.unit.hacrm.placement.puzzles import LOST, full, simulated
@@ -28,3 +29,20 @@ def test_the_manager_orders_the_first_starts_before_the_long_search_and_does_wha
         cluster.do(f"power {LOST} off", wait=20)
         assert ordered == [lost - {"r000"}]
         assert cluster.running() == {name: [node] for name, node in foreseen.items()}
+
+
+def test_the_manager_does_not_say_that_no_node_fits_before_the_long_search(monkeypatch):
+    whole, tries, make_room = full(nodes=12), [], sketch.make_room
+    sizes = {"r000": 8 * GIB, "r012": 0}
+    workloads = (replace(each, memory=sizes.get(each.name, each.memory)) for each in whole.workloads)
+
+    def fails_at_first(board, held, steps):
+        tries.append(steps)
+        return len(tries) > 1 and make_room(board, held, steps)
+
+    with simulated(replace(whole, workloads=tuple(workloads))) as cluster:
+        cluster.boot()
+        monkeypatch.setattr(sketch, "make_room", fails_at_first)
+        cluster.do(f"power {LOST} off", wait=20)
+        assert len(tries) == 2 and "r000" in cluster.running()
+        assert "no node fits" not in cluster.hactl("events", wait=1)
