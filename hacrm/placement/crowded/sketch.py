@@ -4,7 +4,7 @@ The first part finds some placement. The second keeps that one's prompt starts w
 better, so a start is never regretted.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from math import inf
 from typing import NamedTuple
@@ -101,9 +101,9 @@ class Sketch:
         """Picks the first starts, when it is first asked, after a short search for good nodes for them."""
         if self._first is None:
             board = self._board
-            self._first = [unit for unit in board.changed if self._may_go_first(unit)]
+            self._first = self._may_go_first(board.changed)
             self._lessen(self._tied() | self._senior(), self._steps // 40, hurried=True)
-            self._first = [unit for unit in self._first if self._may_go_first(unit)]
+            self._first = self._may_go_first(self._first)
             hasty, patient = self._itinerary(), Itinerary(self._initial, board.changed)
             if len(hasty.stopped) > len(patient.stopped):
                 # One of them would take the spare room that a cycle needs.
@@ -112,15 +112,18 @@ class Sketch:
             self._first = self._itinerary().prompt
         return self._first
 
-    def _may_go_first(self, unit: PlacementUnit) -> bool:
-        """No later step may be cause to move or stop it, and it takes no room that a higher priority may yet get."""
+    def _may_go_first(self, units: Iterable[PlacementUnit]) -> list[PlacementUnit]:
+        """Returns the starts that no later step may move or stop, and whose room no higher priority may yet get."""
         board = self._board
-        if not is_start(unit) or any(each in board.changed for each in self._beneath(unit)):
-            return False
-        cost = cost_at(unit.tiers, board.choice_of(unit)) or 0
-        return cost & ~levels.EFFORT == unit.tiers[0][0] & ~levels.EFFORT and (
-            self._settled or all(rank_of(other) <= rank_of(unit) for other in needy(board))
-        )
+        highest = None if self._settled else max(map(rank_of, needy(board)), default=None)
+        return [
+            unit
+            for unit in units
+            if is_start(unit)
+            and (cost_at(unit.tiers, board.choice_of(unit)) or 0) & ~levels.EFFORT == unit.tiers[0][0] & ~levels.EFFORT
+            and not any(each in board.changed for each in self._beneath(unit))
+            and (highest is None or highest <= rank_of(unit))
+        ]
 
     def _lessen(self, held: set[PlacementUnit], steps: int, *, hurried: bool = False) -> None:
         board = self._board
@@ -168,14 +171,15 @@ class Sketch:
         first = self._first or ()
         return self._tied().union(first, *map(self._beneath, first))
 
-    def _beneath(self, unit: PlacementUnit) -> list[PlacementUnit]:
-        """Returns the other units that this one requires or runs beside, directly or not."""
-        unit_of, queue = self._board.indexed.unit_of, [unit]
-        for each in queue:
+    def _beneath(self, unit: PlacementUnit) -> Iterator[PlacementUnit]:
+        """Yields the other units that this one requires or runs beside, directly or not."""
+        unit_of, seen = self._board.indexed.unit_of, {unit}
+        for each in (queue := [unit]):
             for name in (name for workload in each.workloads for name in (*workload.requires, *workload.beside)):
-                if name in unit_of and unit_of[name] not in queue:
-                    queue.append(unit_of[name])
-        return queue[1:]
+                if (other := unit_of.get(name)) and other not in seen:
+                    seen.add(other)
+                    queue.append(other)
+                    yield other
 
     def _tied(self) -> set[PlacementUnit]:
         """Returns the units on whose nodes the limits of others rest, and those that are on their way already."""

@@ -5,6 +5,7 @@ import random
 import pytest
 from msgspec.structs import replace
 
+from hacrm.placement.crowded import sketch
 from hacrm.placement.instalments import Instalments
 from hacrm.placement.model import Access, Limit, Mobility
 from hacrm.placement.search.branch_and_bound import Budget
@@ -161,6 +162,13 @@ def test_a_waiting_resource_of_low_priority_does_not_keep_a_drain_from_making_ro
     workloads = (*(replace(each, priority=1) for each in whole.workloads), workload("low", memory=30))
     plan = Solution(replace(whole, workloads=workloads), BRIEF, who_runs=True).plan()
     assert LOST not in plan.placement.values() and down(plan) == {"low"}
+
+
+def test_many_first_starts_do_not_each_look_at_every_unit(monkeypatch):
+    looks, needy = [], sketch.needy
+    monkeypatch.setattr(sketch, "needy", lambda board: looks.append(board) or needy(board))
+    whole = full(workload("big", memory=8), *(workload(f"small{number}", memory=1) for number in range(60)))
+    assert len(Solution(whole, BRIEF).opening().steps) == 60 and len(looks) < 10
 
 
 def test_planning_again_after_every_step_comes_to_an_end():
