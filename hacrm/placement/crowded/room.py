@@ -98,11 +98,14 @@ def rank_of(unit: PlacementUnit) -> Rank:
     return True, max(each.priority if is_start(each) else inf for each in _with_dependents((unit,)))
 
 
-def make_room(board: Board, held: Container[PlacementUnit], steps: int) -> bool:
-    """Changes the board only if that lowers the needs. Returns False if a longer search might well do better."""
+def make_room(board: Board, held: Container[PlacementUnit], steps: int, recalled: Iterable[PlacementUnit] = ()) -> bool:
+    """Takes back the starts and the `recalled` moves, and admits them by rank, with the units that lack room.
+
+    Changes the board only if that lowers the needs. Returns False if a longer search might well do better.
+    """
     before, cost = dict(board.changed), board.cost
     wanting = {unit for unit in needy(board) if lacks_only_room(board, unit)}
-    wanting.update(filter(is_start, board.changed))
+    wanting.update(filter(is_start, board.changed), recalled)
     packing = Packing(board, movable(board, held))
     ranks = {item: rank_of(unit) for item, unit in enumerate(packing.units) if unit in wanting}
     for item in ranks:

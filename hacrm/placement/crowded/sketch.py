@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from hacrm.placement.crowded.packing import Packing
 from hacrm.placement.crowded.room import is_start, is_within_reach, lacks_only_room, make_room, movable, needy, rank_of
-from hacrm.placement.model import Mobility
+from hacrm.placement.model import Access, Mobility
 from hacrm.placement.search import greedy, levels
 from hacrm.placement.search.board import Board
 from hacrm.placement.search.branch_and_bound import Budget
@@ -50,7 +50,7 @@ class Sketch:
     def __init__(self, board: Board, steps: int) -> None:
         self._board = board
         self._steps = steps
-        self._settled = make_room(board, (), steps // 12)
+        self._settled = self._make_room(steps // 12)
         self._settled &= not (is_within_reach(board) and needy(board))
         if not self._settled and not self._tied().isdisjoint(needy(board)):
             make_room(board, (), steps // 3)  # The second part could do nothing for these.
@@ -96,6 +96,22 @@ class Sketch:
 
         proven = optimise(board, Budget(self._steps // 8), accept)
         return self._itinerary(), proven and not refused
+
+    def _make_room(self, steps: int) -> bool:
+        """If a unit still waits, it tries again from the beginning, with the room that a drain has taken."""
+        board = self._board
+        filled = dict(board.changed)
+        settled = make_room(board, (), steps)
+        # What stays on a node that shuts down would be stopped, so that keeps its room.
+        origins = ((unit, board.indexed.node_infos[unit.current_node]) for unit in filled)
+        drained = [unit for unit, origin in origins if origin.access is Access.DRAINING and not origin.closing]
+        if drained and any(not unit.current_node for unit in needy(board)):
+            first, needs = dict(board.changed), board.cost & levels.NEEDS
+            board.return_to(filled)
+            settled &= make_room(board, (), steps, drained)
+            if board.cost & levels.NEEDS >= needs:
+                board.return_to(first)
+        return settled
 
     def _prompt(self) -> list[PlacementUnit]:
         """Picks the first starts, when it is first asked, after a short search for good nodes for them."""

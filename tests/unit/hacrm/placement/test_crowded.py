@@ -11,7 +11,7 @@ from hacrm.placement.model import Access, Limit, Mobility
 from hacrm.placement.search.branch_and_bound import Budget
 from hacrm.placement.solver import Solution, solve
 from hacrm.placement.whatif import left_down, with_drained, with_lost
-from tests.unit.hacrm.placement.build import apart, prefer, workload
+from tests.unit.hacrm.placement.build import apart, draining, prefer, workload
 from tests.unit.hacrm.placement.checker import World
 from tests.unit.hacrm.placement.puzzles import LOST, before_the_loss, full, moved, packed, puzzle
 
@@ -169,6 +169,16 @@ def test_many_first_starts_do_not_each_look_at_every_unit(monkeypatch):
     monkeypatch.setattr(sketch, "needy", lambda board: looks.append(board) or needy(board))
     whole = full(workload("big", memory=8), *(workload(f"small{number}", memory=1) for number in range(60)))
     assert len(Solution(whole, BRIEF).opening().steps) == 60 and len(looks) < 10
+
+
+@pytest.mark.parametrize("closing", [False, True])
+def test_a_drain_leaves_the_room_that_a_waiting_resource_needs_unless_the_host_shuts_down(closing):
+    leavers = [workload(f"leaver{number:02}", "old", 4) for number in range(20)]
+    whole = full(workload("big", memory=40, priority=1), *leavers)
+    whole = replace(whole, node_infos=(*whole.node_infos, draining("old", memory=80, closing=closing)))
+    plan = solve(whole, BRIEF)
+    assert (down(plan), list(plan.placement.values()).count("old")) == (({"big"}, 0) if closing else (set(), 10))
+    carried_out(whole, plan)
 
 
 def test_planning_again_after_every_step_comes_to_an_end():
