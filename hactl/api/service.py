@@ -31,7 +31,7 @@ class Service:
     def __init__(self, host: Host, plug: Plug | None = None) -> None:
         self.host = host
         self.plug = plug
-        self.view = ClusterView(host)
+        self.view = ClusterView(host, self._current_censor)
         self.timeline = Timeline(host.store, self.view.changed.notify)
         self.broadcast = Broadcast(self.view, self.timeline, host.clock)
         self.callers = Callers(host)

@@ -1,16 +1,19 @@
 """The service's copy of the cluster. Reading is answered from it, so no number of viewers adds to the store's load."""
 
 import asyncio
+from collections.abc import Callable
 from copy import copy
 from dataclasses import fields
 from typing import NoReturn
 
 from hacore.cluster.state import State
 from hacore.cluster.status import ClusterStatus, status_of
+from hacore.config.model import Config
 from hacore.host.log_once import LogOnce
 from hacore.host.seams import Host
 from hacore.local import last_known
 from hacore.records import keys
+from hacore.records.cluster import ConfigHead
 from hacore.records.nodes import NodeState
 from hacore.store.base import StoreError, get
 from hacore.store.mirror import Changes, Mirror
@@ -27,11 +30,15 @@ KEPT_FOR = 60.0  # Certificates come nearer to their end, although nothing in th
 class ClusterView:
     """Follows the store's live records, and knows when each node and the manager were last heard."""
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, on_config: Callable[[], object]) -> None:
         self.changed = Signal()  # A heartbeat is no change.
         self.version = 0
         self.mirror = Mirror(host.store, keys.LIVE, self._take)
         self._host = host
+        self._on_config = on_config
+        self._damaged: ConfigHead | None = (
+            None  # Its config cannot be read, and to try again would only load the store.
+        )
         self._state = State(format=host.format)
         self._values: dict[str, bytes] = {}
         self._heard: dict[str, float] = {}
@@ -44,16 +51,14 @@ class ClusterView:
         """Loads each new config, and notices a store that has gone quiet. The mirror runs beside this."""
         outage = LogOnce(self._host, "api-store", patience=RETRY_FOR)
         while True:
-            head = self._state.config_head
             try:
-                await catch_up_config(self._host, self._state)
+                await self._load_config()
                 await self._check_contact()
                 self._problem = None
             except StoreError as error:
                 self._problem = error
-            if head != self._state.config_head:
-                self._note_change()
             if problem := self.problem:
+                self.changed.notify()
                 outage.note(f"{unreachable(problem)} What is shown is marked as stale, and nothing can be changed.")
             else:
                 outage.clear("The store is back.")
@@ -65,9 +70,8 @@ class ClusterView:
         return self.mirror.error or self._problem
 
     async def loaded(self) -> None:
-        """Waits a moment for a config that was just committed, so that nothing is shown without it."""
-        state = self._state
-        await self.changed.until(lambda: self.problem or (self.mirror.loaded and state.head == state.config_head), TICK)
+        """Waits for a config that was just committed, since only that tells what has to be blanked."""
+        await self.changed.until(lambda: self.problem or (self.mirror.loaded and self._has_config()))
 
     def status(self) -> ClusterStatus:
         """Returns the same object while nothing has changed. Raises StoreError if nothing at all is known."""
@@ -102,6 +106,20 @@ class ClusterView:
                 promise = lock.terms.promise if lock else None
                 found[name] = Silence(round(quiet, 1), None if promise is None else round(max(promise - quiet, 0), 1))
         return found
+
+    def _has_config(self) -> bool:
+        head = self._state.head
+        return head == self._state.config_head or (head is not None and head == self._damaged)
+
+    async def _load_config(self) -> None:
+        while not self._has_config():
+            state, head = self._state, self._state.head
+            if head is None:  # The store was wiped.
+                state.use_config(None, Config())
+            await catch_up_config(self._host, state)
+            self._damaged = head if state.config_head is None else None
+            self._on_config()
+            self._note_change()
 
     def _status_now(self, problem: StoreError | None, *, silent: bool) -> ClusterStatus:
         host = self._host

@@ -31,6 +31,7 @@ from hactl.commands.placement.plan import plan_of
 async def act(command: str, service: Service, asked: Asked) -> ChangeStatus:
     role = Role.ADMIN if accepts_loss(asked.body) else ACTIONS[command].role
     asked.caller.require(role, "Accepting the loss of data")
+    await service.view.loaded()
 
     def work(call: Call) -> Awaitable[Outcome]:
         function = tree.load(command).callback
@@ -52,6 +53,7 @@ async def follow(service: Service, asked: Asked) -> Stream:
 
 async def _readable(service: Service, asked: Asked) -> StoredChange:
     record = await service.changes.find(asked.name)
+    await service.view.loaded()
     asked.caller.require(record.role, "Reading this change")
     return record
 

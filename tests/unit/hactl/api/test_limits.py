@@ -9,14 +9,16 @@ from dataclasses import replace
 
 import pytest
 
+from hacore.config.distribution.apply import apply_given
 from hacore.config.mistakes import InvalidConfig
 from hacore.config.node_reader import parse_node
 from hacore.host.pid_file import CannotStart
 from hacore.host.real import open_host
 from hacore.records import keys
 from hacore.records.codec import encode
+from hacore.records.events import Event, EventBatch
 from hacore.records.resources import Lifetime, ResourceRecord, ShownStatus
-from hacore.store.base import Delete, Put, StoreError
+from hacore.store.base import Delete, DeletePrefix, Put, StoreError
 from hactl.api.cluster import changes
 from hactl.api.contract.roles import Role
 from hactl.api.http import connections, replies, requests
@@ -35,14 +37,19 @@ class Flaky:
 
     def __init__(self, store):
         self.real, self.away, self.quiet, self.lost_replies = store, False, False, 0
+        self.reads, self.configs_come = [], asyncio.Event()
+        self.configs_come.set()
 
     def _check(self):
         if self.away:
             raise StoreError("it is away")
 
-    async def read(self, *arguments):
+    async def read(self, prefix, *arguments):
         self._check()
-        return await self.real.read(*arguments)
+        self.reads.append(prefix)
+        if prefix.startswith(keys.BLOBS):
+            await self.configs_come.wait()
+        return await self.real.read(prefix, *arguments)
 
     async def commit(self, *arguments, **options):
         self._check()
@@ -60,8 +67,24 @@ class Flaky:
 
 
 class Served:
-    def __init__(self, store, port, logged):
-        self.store, self.port, self.logged, self.tls = store, port, logged, None
+    def __init__(self, host, service, port, logged):
+        self.host, self.service, self.port, self.logged, self.tls = host, service, port, logged, None
+        self.store = service.host.store
+
+    async def configure(self, revision, argument):
+        async def no_mistakes(_):
+            return []
+
+        text = f'[resources.job]\ntype = "process"\ncommand = ["serve", "{argument}"]\n'
+        await apply_given(self.host, {"cluster.toml": text}, revision - 1, True, no_mistakes)
+        await self.service.view.changed.until(
+            lambda: (head := self.service.view.state.head) and head.revision == revision
+        )
+
+    async def tell(self, number, *texts):
+        batch = EventBatch(number, tuple(Event("failed", text) for text in texts))
+        await self.store.commit([], [Put(keys.numbered(keys.EVENTS, number), encode(batch))])
+        await self.service.view.changed.until(lambda: any(e.time == number for e in self.service.timeline.past()))
 
     async def send(self, line, token="ann", body="", headers=""):
         reader, writer = await asyncio.open_connection("127.0.0.1", self.port, ssl=self.tls, limit=2**16)
@@ -98,7 +121,7 @@ async def serving(folder, tls=None):
             await service.view.changed.until(lambda: service.view.mirror.loaded)
             try:
                 async with asyncio.timeout(120):
-                    yield Served(store, channel.getsockname()[1], logged)
+                    yield Served(host, service, channel.getsockname()[1], logged)
             finally:
                 task.cancel()
                 with suppress(asyncio.CancelledError):
@@ -221,6 +244,38 @@ async def test_without_the_store_the_status_is_stale_and_nothing_is_changed(tmp_
             assert (await api.ask(line, body=STOP))[0] == 503
         api.store.away = False
         await until(lambda: api.ask("GET /v1/status"), lambda reply: not reply[1]["stale"])
+
+
+async def test_a_secret_stays_blank_although_it_left_the_config_before_anybody_looked(tmp_path):
+    async with serving(tmp_path) as api:
+        for revision in (1, 2):
+            await api.configure(revision, f"s3cr3t-{revision}")
+            await api.service.view.loaded()
+        await api.tell(1, "refused s3cr3t-1")
+        assert (await api.ask("GET /v1/events"))[1]["events"][0]["text"] == "refused ***"
+
+
+async def test_nothing_is_shown_before_the_config_that_it_may_quote_has_come(tmp_path):
+    async with serving(tmp_path) as api:
+        api.store.configs_come.clear()
+        await api.configure(1, "s3cr3t-1")
+        await api.tell(1, "refused s3cr3t-1")
+        asyncio.get_running_loop().call_later(1.2, api.store.configs_come.set)
+        assert (await api.ask("GET /v1/events"))[1]["events"][0]["text"] == "refused ***"
+
+
+async def test_a_damaged_config_is_read_once_and_one_that_was_wiped_is_not_shown(tmp_path):
+    async with serving(tmp_path) as api:
+        api.store.configs_come.clear()
+        await api.configure(1, "x")
+        await api.store.commit([], [DeletePrefix(keys.BLOBS)])
+        api.store.configs_come.set()
+        assert "revision 1 cannot be read" in str((await api.ask("GET /v1/status"))[1]["warnings"])
+        await api.configure(2, "y")
+        assert list((await api.ask("GET /v1/status"))[1]["resources"]) == ["job"]
+        assert len([each for each in api.store.reads if each.startswith(keys.BLOBS)]) == 2
+        await api.store.commit([], [Delete(keys.CONFIG)])
+        await until(lambda: api.ask("GET /v1/status"), lambda reply: not reply[1]["resources"])
 
 
 async def test_a_new_certificate_is_used_at_once_and_half_of_one_is_not(tmp_path):
