@@ -46,7 +46,12 @@ class Service:
     def work(self) -> list[Coroutine[Any, Any, Any]]:
         """Returns what has to run for as long as the service does."""
         mirrors = (self.view.mirror, self.timeline.mirror, self.callers.mirror)
-        return [*(mirror.run() for mirror in mirrors), self.view.run(), self.broadcast.run()]
+        return [
+            *(mirror.run() for mirror in mirrors),
+            self.view.run(),
+            self.broadcast.run(),
+            self.changes.end_earlier(),
+        ]
 
     async def work_out(self, work: Callable[[State], T]) -> T:
         """Runs something slow on a state of its own. One runs at a time, so that viewers can use one core at most."""

@@ -6,11 +6,12 @@ A change is written to the store before it begins. So a repeat finds it, whichev
 import asyncio
 import dataclasses
 import secrets
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Callable, Coroutine
 from contextlib import suppress
 from functools import partial
 from hashlib import sha256
 from io import StringIO
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -24,7 +25,7 @@ from hacore.records.events import INTERNAL_ERROR, Event, Level
 from hacore.records.nodes import NodeState
 from hacore.store.base import AtRevision, Delete, Entry, Put, StoreError, Write, get
 from hacore.store.mirror import Mirror
-from hacore.waiting import Signal
+from hacore.waiting import Signal, first
 from hactl.api.cluster.view import ClusterView
 from hactl.api.contract.arguments import ChangeArguments
 from hactl.api.contract.documents import ChangeStatus, Note
@@ -33,18 +34,21 @@ from hactl.api.http.callers import Caller, revoked
 from hactl.api.http.refusal import Refusal
 from hactl.cli import errors
 from hactl.cli.call import Call
-from hactl.cli.failure import Exit
+from hactl.cli.failure import Exit, Failure
 from hactl.cli.output import Output, Part, printable
 from hactl.client.reading import TICK, with_retries
 from hactl.commands.change import Outcome
 
-MOST_AT_ONCE = 16  # Each follows the store by itself.
+MOST_AT_ONCE = 16
+MOST_RECORDS = 160_000  # Each change reads and holds all live records, at 2 KB each. So a large cluster allows fewer.
 KEPT = 1000
 KEPT_WHOLE = 20  # The store gets only the end of a long change, so the last few are also kept here.
 STORED_LINES = 50
 MOST_DELETES = 50
 
-Work = Callable[[Call], Awaitable[Outcome]]
+Work = Callable[[Call], Coroutine[Any, Any, Outcome]]
+
+_LEFT = "Whoever asked has left. A request that had no answer is withdrawn, and other work goes on: see the status."
 
 
 class StoredChange(Frozen, frozen=True):
@@ -84,6 +88,19 @@ class Changes:
         self._own: dict[str, StoredChange] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._claiming = asyncio.Lock()
+        self._left: set[str] = set()
+
+    async def end_earlier(self) -> None:
+        """Ends the changes that an earlier run on this host left unfinished. Other hosts would wait for them for ever."""
+        await self._moved.until(lambda: self._stored.loaded)
+        for key, entry in list(self._stored.entries.items()):
+            record = _decoded(entry) if key.startswith(keys.CHANGES) else None
+            if record is None or record.service == self._service:
+                continue
+            if record.status.node == self._host.config.name and not record.status.finished:
+                await self._keep_trying(
+                    replace(record, status=_cut_short(record.status)), AtRevision(key, entry.revision)
+                )
 
     async def begin(
         self, caller: Caller, role: Role, action: str, arguments: ChangeArguments, key: str | None, work: Work
@@ -112,17 +129,25 @@ class Changes:
             raise problem
         raise Refusal(404, f"There is no change {change_id!r}. The last {KEPT} are kept.")
 
-    async def follow(self, record: StoredChange) -> AsyncGenerator[ChangeStatus, None]:
-        """Yields the change at least once a second, each time with only the lines that are new."""
+    async def follow(self, record: StoredChange, *, attached: bool) -> AsyncGenerator[ChangeStatus, None]:
+        """Yields the change at least once a second, each time with only the lines that are new.
+
+        For a follower that is `attached`, to leave is what Ctrl-C is to `hactl`.
+        """
         told = 0
-        while True:
-            status = self._newest(record)
-            told, news = len(status.progress), replace(status, progress=status.progress[told:])
-            yield news
-            if news.finished:
-                return
-            if len(status.progress) == told and not status.finished:
-                await self._moved.wait(TICK)
+        try:
+            while True:
+                status = self._newest(record)
+                told, news = len(status.progress), replace(status, progress=status.progress[told:])
+                yield news
+                if news.finished:
+                    return
+                if len(status.progress) == told and not status.finished:
+                    await self._moved.wait(TICK)
+        finally:
+            if attached and record.status.id in self._tasks:
+                self._left.add(record.status.id)
+                self._moved.notify()
 
     async def wait(self, record: StoredChange, within: float) -> ChangeStatus:
         deadline = self._host.clock.now() + within
@@ -147,8 +172,11 @@ class Changes:
         return _cut_short(status) if lost and not status.finished else status
 
     def _refuse_too_many(self) -> None:
-        if len(self._tasks) >= MOST_AT_ONCE:
-            raise Refusal(429, f"{MOST_AT_ONCE} changes are under way, which is the limit. Nothing was changed.")
+        most = max(2, min(MOST_AT_ONCE, MOST_RECORDS // (len(self._view.mirror.entries) + 1)))
+        if len(self._tasks) >= most:
+            raise Refusal(
+                429, f"Nothing was changed, because {most} changes are under way, which is the limit. Try again."
+            )
 
     async def _claim(self, caller: Caller, new: StoredChange) -> StoredChange:
         """Returns the record that the store now has under this id."""
@@ -194,36 +222,48 @@ class Changes:
         host.log(Event("api-change", f"{status.by} asks for {status.action}; the change is {status.id}"))
         call = Call(_Notes(keep), None, dataclasses.replace(host, user=lambda: status.by), real=True)
         try:
-            status.outcome = await work(call)
-            status.ok, status.exit = True, Exit.DONE
+            outcome = await first(work(call), self._fail_once_left(status.id))
+            end = replace(status, finished=True, ok=True, exit=Exit.DONE, outcome=outcome)
         except Exception as error:
             if not isinstance(error, errors.EXPECTED):
                 host.log(Event(INTERNAL_ERROR, f"Internal error: {describe(error)}", level=Level.ERROR))
             failure, plain = errors.explained(error, call)
-            status.exit, status.error, status.mistakes = plain.exit, plain.error, plain.mistakes
-            status.outcome = failure.document if isinstance(failure.document, Outcome) else None
-        await self._conclude(record)
+            outcome = failure.document if isinstance(failure.document, Outcome) else None
+            end = replace(
+                status, finished=True, exit=plain.exit, error=plain.error, mistakes=plain.mistakes, outcome=outcome
+            )
+        await self._conclude(record, end)
 
-    async def _conclude(self, record: StoredChange) -> None:
+    async def _fail_once_left(self, change_id: str) -> None:
+        await self._moved.until(lambda: change_id in self._left)
+        raise Failure(_LEFT, Exit.UNDER_WAY)
+
+    async def _conclude(self, record: StoredChange, end: ChangeStatus) -> None:
         """Whoever is told that the change is finished then reads a status that shows it."""
-        status, host = record.status, self._host
-        value = host.format.encode(replace(record, status=_brief(replace(status, finished=True))))
-        write = [Put(keys.CHANGES + status.id, value)]
-        stored = None
+        ended, stored = replace(record, status=end), False
         with suppress(StoreError, TimeoutError):
-            seen = (await host.store.read(keys.LEADER, TICK)).revision
-            async with asyncio.timeout(TICK):
-                await self._view.mirror.reach(seen)
-            stored = await host.store.commit([], write, TICK)
-        status.finished = True
+            async with asyncio.timeout(3 * TICK):
+                seen = (await self._host.store.read(keys.LEADER)).revision
+                await first(self._view.mirror.reach(seen), asyncio.sleep(TICK))
+                await self._keep_trying(ended)
+                stored = True
+        for field in end.__struct_fields__:  # Those who wait hold this object.
+            setattr(record.status, field, getattr(end, field))
         self._moved.notify()
-        while stored is None:
-            await asyncio.sleep(TICK)
-            with suppress(StoreError):
-                stored = await host.store.commit([], write)
-        del self._tasks[status.id]
+        if not stored:
+            await self._keep_trying(ended)
+        del self._tasks[end.id]
+        self._left.discard(end.id)
         for old in [each for each in self._own if each not in self._tasks][:-KEPT_WHOLE]:
             del self._own[old]
+
+    async def _keep_trying(self, record: StoredChange, *guards: AtRevision) -> None:
+        value = self._host.format.encode(replace(record, status=_brief(record.status)))
+        while True:
+            with suppress(StoreError):
+                await self._host.store.commit(guards, [Put(keys.CHANGES + record.status.id, value)])
+                return
+            await asyncio.sleep(TICK)
 
 
 def _brief(status: ChangeStatus) -> ChangeStatus:

@@ -42,6 +42,10 @@ class Patience(Arguments, frozen=True):
     wait: Annotated[float, Meta(ge=0, le=600, description="Seconds to wait for the change to finish.")] = 60.0
 
 
+class Following(Arguments, frozen=True):
+    attached: Annotated[bool, Meta(description="If you asked for it: leaving withdraws it, as Ctrl-C does.")] = False
+
+
 class Power(Arguments, frozen=True):
     node: Name
     on: bool

@@ -1,7 +1,5 @@
 """The routes that change the cluster, or follow a change."""
 
-from collections.abc import Awaitable
-
 from msgspec.structs import asdict
 
 from hacore.cluster.state import State
@@ -33,10 +31,10 @@ async def act(command: str, service: Service, asked: Asked) -> ChangeStatus:
     asked.caller.require(role, "Accepting the loss of data")
     await service.view.loaded()
 
-    def work(call: Call) -> Awaitable[Outcome]:
+    async def work(call: Call) -> Outcome:
         function = tree.load(command).callback
         assert function is not None
-        outcome: Awaitable[Outcome] = function(call, **asdict(asked.body))
+        outcome: Outcome = await function(call, **asdict(asked.body))
         return outcome
 
     record = await service.changes.begin(asked.caller, role, word_for(command), asked.body, asked.key, work)
@@ -48,7 +46,9 @@ async def change(service: Service, asked: Asked) -> ChangeStatus:
 
 
 async def follow(service: Service, asked: Asked) -> Stream:
-    return Stream(service.changes.follow(await _readable(service, asked)))
+    record = await _readable(service, asked)
+    attached = asked.query.attached and record.status.by == asked.caller.name
+    return Stream(service.changes.follow(record, attached=attached))
 
 
 async def _readable(service: Service, asked: Asked) -> StoredChange:
@@ -69,8 +69,8 @@ async def put_config(service: Service, asked: Asked) -> ChangeStatus:
     new: NewConfig = asked.body
     texts = given_files(new.files)
 
-    def work(call: Call) -> Awaitable[Outcome]:
-        return replace_config(call, texts, new.revision, new.force, new.timeout, new.no_wait)
+    async def work(call: Call) -> Outcome:
+        return await replace_config(call, texts, new.revision, new.force, new.timeout, new.no_wait)
 
     record = await service.changes.begin(asked.caller, Role.ADMIN, "config", new, asked.key, work)
     return await service.changes.wait(record, asked.query.wait)

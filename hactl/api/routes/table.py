@@ -71,7 +71,14 @@ ROUTES = [
     ),
     Route("GET", "/v1/changes/{id}", Role.OPERATOR, "Wait for a change.", changing.change, ChangeStatus, args.Patience),
     Route(
-        "GET", "/v1/changes/{id}/live", Role.OPERATOR, "Follow a change.", changing.follow, ChangeStatus, streams=True
+        "GET",
+        "/v1/changes/{id}/live",
+        Role.OPERATOR,
+        "Follow a change.",
+        changing.follow,
+        ChangeStatus,
+        args.Following,
+        streams=True,
     ),
     Route("GET", "/v1/config", Role.ADMIN, "Read the committed config.", changing.config, ConfigFiles),
     _change(

@@ -15,11 +15,13 @@ from hacore.config.node_reader import parse_node
 from hacore.host.pid_file import CannotStart
 from hacore.host.real import open_host
 from hacore.records import keys
-from hacore.records.codec import encode
+from hacore.records.codec import decode, encode
 from hacore.records.events import Event, EventBatch
+from hacore.records.requests import Answer
 from hacore.records.resources import Lifetime, ResourceRecord, ShownStatus
 from hacore.store.base import Delete, DeletePrefix, Put, StoreError
 from hactl.api.cluster import changes
+from hactl.api.contract.documents import ChangeStatus
 from hactl.api.contract.roles import Role
 from hactl.api.http import connections, replies, requests
 from hactl.api.http.sockets import Certificate
@@ -221,6 +223,59 @@ async def test_a_change_whose_record_was_written_without_a_reply_is_still_made_o
             status, change = await api.ask("POST /v1/stop", body=STOP, headers="Idempotency-Key: k\r\n")
             assert status == 409 and "no resource named 'web'" in change["error"]
         assert [each.kind for each in api.logged] == ["api-change"]
+
+
+async def requested(api):
+    """Begins a stop, for which no manager is there. Returns the ids of the change and of its request."""
+    await api.configure(1, "x")
+    change = (await api.ask("POST /v1/stop?wait=0", body='{"resources": ["job"], "no_wait": true}'))[1]
+    (key,) = (await until(lambda: api.store.read(keys.REQUESTS), lambda read: read.entries)).entries
+    return change["id"], key.removeprefix(keys.REQUESTS)
+
+
+async def test_a_change_is_not_ok_before_it_is_finished(tmp_path):
+    async with serving(tmp_path) as api:
+        change, request = await requested(api)
+        await api.store.commit([], [Put(keys.ANSWERS + request, encode(Answer(True, "job: to be stopped")))])
+        await api.store.commit([], [Put("elsewhere", b"")])  # The end now waits a moment for this revision.
+
+        def is_finished(reply):
+            assert reply[1]["ok"] == reply[1]["finished"] == (reply[1]["exit"] == 0)
+            return reply[1]["finished"]
+
+        await until(lambda: api.ask(f"GET /v1/changes/{change}?wait=0"), is_finished)
+
+
+async def test_a_request_is_withdrawn_when_its_attached_author_leaves(tmp_path):
+    async with serving(tmp_path) as api:
+        change, request = await requested(api)
+        for token in ("bob", "ann"):
+            assert (await api.store.read(keys.REQUESTS)).entries
+            reader, writer = await api.send(f"GET /v1/changes/{change}/live?attached=true", token)
+            await reader.readuntil(b"data: ")
+            writer.close()
+            ended = (await api.ask(f"GET /v1/changes/{change}?wait={2.5 if token == 'bob' else 50}"))[1]
+        assert ended["finished"] and "withdrawn" in ended["error"] and "has left" in ended["error"]
+        assert not decode((await api.store.read(keys.ANSWERS)).entries[keys.ANSWERS + request].value, Answer).accepted
+
+
+async def test_a_new_run_tells_the_other_hosts_that_its_earlier_changes_were_cut_short(tmp_path):
+    async with serving(tmp_path) as api:
+        for node in ("m", "n"):
+            record = changes.StoredChange(ChangeStatus(node, "stop", [], "ann", node, 0), Role.OPERATOR, "", "earlier")
+            await api.store.commit([], [Put(keys.CHANGES + node, encode(record))])
+    async with serving(tmp_path) as api:
+        read = await until(lambda: api.store.read(keys.CHANGES), lambda read: "stopped during" in str(read))
+        assert [
+            decode(read.entries[keys.CHANGES + node].value, changes.StoredChange).status.finished for node in "mn"
+        ] == [False, True]
+
+
+async def test_a_large_cluster_allows_fewer_changes_at_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(changes, "MOST_RECORDS", 1)
+    async with serving(tmp_path) as api:
+        await requested(api)
+        assert [(await api.ask("POST /v1/stop?wait=0", body='{"resources": ["job"]}'))[0] for _ in "ab"] == [202, 429]
 
 
 async def test_only_the_newest_changes_are_kept(tmp_path, monkeypatch):
