@@ -1,6 +1,7 @@
 """Runs a `hactl` command through the local socket, for a user who cannot read the store's keys."""
 
 import asyncio
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Any, NoReturn, TypeVar
@@ -137,16 +138,33 @@ def _merged(old: ClusterStatus, frame: Frame) -> ClusterStatus:
 async def _events(
     call: Call, api: _Api, follow: bool, resources: tuple[str, ...], nodes: tuple[str, ...], count: int | None
 ) -> events.Events:
-    past = (await api.ask(events.Events, "/v1/events", {"resource": resources, "node": nodes})).events
-    shown = events.show_last(call, past, count, follow=follow)
-    wanted = events.Filter(resources, nodes)
-    while follow:
+    query = {"resource": resources, "node": nodes, "count": [0] if follow else [] if count is None else [count]}
+    past = (await api.ask(events.Events, "/v1/events", query)).events
+    if not follow:
+        return events.Events(events.show_last(call, past, count, follow=False))
+    wanted, newest, away = events.Filter(resources, nodes), None, False  # That first request has checked the names.
+    while True:
+        try:
+            news = await _events_after(api, newest)
+        except Failure as failure:
+            if failure.status is not Exit.UNREACHABLE:
+                raise
+            if not away:
+                call.out.warn(f"{failure.message} Still trying.")
+            away = True
+        else:
+            events.show_last(call, list(filter(wanted.passes, news)), count, follow=True)
+            newest, count, away = news[-1] if news else newest, sys.maxsize, False
         await asyncio.sleep(AGAIN)
-        now = list(filter(wanted.passes, (await api.ask(events.Events, "/v1/events")).events))
-        known = set(map(msgspec.json.encode, past))
-        events.show_last(call, [each for each in now if msgspec.json.encode(each) not in known], len(now), follow=True)
-        past = now
-    return events.Events(shown)
+
+
+async def _events_after(api: _Api, known: events.PastEvent | None) -> list[events.PastEvent]:
+    """Asks for only a few at first, since a large cluster's events take megabytes."""
+    for counts in ([10], [1000], []) if known else ([],):
+        past = (await api.ask(events.Events, "/v1/events", {"count": counts})).events
+        if known is not None and known in past:
+            return past[len(past) - past[::-1].index(known) :]
+    return past
 
 
 async def _rules(call: Call, api: _Api) -> rules.Rules:

@@ -22,7 +22,7 @@ from hactl.api.http.refusal import Refusal
 T = TypeVar("T")
 
 MOST_WAITING = 32
-SHARED_DOCUMENTS = 6  # A status and two frames, each with and without blanks.
+SHARED_DOCUMENTS = 8  # A status, two frames and all events, each with and without blanks.
 
 Plug = Callable[[str, bool], None]  # This switches a node of the demo on or off.
 
@@ -75,7 +75,7 @@ class Service:
         if blanks:
             sent = document.about if isinstance(document, ChangeStatus) else sent
             data = self._current_censor().json(data, " ".join(sent))
-        if isinstance(document, ClusterStatus | Frame):
+        if isinstance(document, ClusterStatus | Frame) or document is self.timeline.past():
             self._encoded = [*self._encoded[1 - SHARED_DOCUMENTS :], (document, blanks, data)]
         return data
 

@@ -18,7 +18,8 @@ from hactl.api.contract.documents import Frame
 TABLES = ("nodes", "resources", "groups", "replicated")
 LEAST_GAP = 0.2
 MOST_GAP = 1.5  # A page that hears nothing for longer knows that it has lost the service.
-REST = 4  # After a frame, the service rests this many times as long as it took to make.
+REST = 4  # After a frame, the service rests this many times as long as it took to make and to encode.
+SENDING = 0.01  # The pages have had their turn when this has passed.
 
 
 class Broadcast:
@@ -42,6 +43,7 @@ class Broadcast:
             began, version, self._newcomer = self._clock.now(), view.version, False
             with suppress(StoreError):
                 self._make(view.status())
+            await asyncio.sleep(SENDING)
             await asyncio.sleep(max(LEAST_GAP, min(REST * (self._clock.now() - began), MOST_GAP)))
             await view.changed.until(self._has_news(version), began + MOST_GAP - self._clock.now())
 
@@ -68,7 +70,7 @@ class Broadcast:
         changed, gone = difference(self._frames[1].status if self._frames else status, status)
         self._frames = (
             Frame(False, now, changed, gone, silences, self._timeline.take_news()),
-            Frame(True, now, status, {table: [] for table in TABLES}, silences, self._timeline.past()[-RECENT:]),
+            Frame(True, now, status, {table: [] for table in TABLES}, silences, self._timeline.past().events[-RECENT:]),
         )
         self._number += 1
         self._made.notify()

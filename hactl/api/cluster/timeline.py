@@ -6,7 +6,7 @@ from collections.abc import Callable
 from hacore.records import keys
 from hacore.store.base import Store
 from hacore.store.mirror import Changes, Mirror
-from hactl.commands.events import PastEvent, events_of
+from hactl.commands.events import Events, PastEvent, events_of
 
 RECENT = 200
 
@@ -19,9 +19,12 @@ class Timeline:
         self._on_event = on_event
         self._batches: dict[str, list[PastEvent]] = {}
         self._new: deque[PastEvent] = deque(maxlen=RECENT)
+        self._whole: Events | None = None
 
-    def past(self) -> list[PastEvent]:
-        return [event for key in sorted(self._batches) for event in self._batches[key]]
+    def past(self) -> Events:
+        """Returns the same object while nothing has changed."""
+        self._whole = self._whole or Events([event for key in sorted(self._batches) for event in self._batches[key]])
+        return self._whole
 
     @property
     def has_news(self) -> bool:
@@ -33,6 +36,7 @@ class Timeline:
         return news
 
     def _take(self, changes: Changes) -> None:
+        self._whole = None
         for key, entry in changes:
             if entry is None:
                 self._batches.pop(key, None)

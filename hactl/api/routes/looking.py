@@ -15,6 +15,7 @@ from hactl.api.contract.roles import Role
 from hactl.api.routes.route import Asked, Stream
 from hactl.api.service import Service
 from hactl.cli.failure import Failure, unknown
+from hactl.client.reading import LOST_AFTER
 from hactl.commands.events import Events, Filter, check_names, last
 from hactl.commands.names import resource_named
 from hactl.commands.placement.explain import Explained, explained
@@ -41,12 +42,14 @@ async def live(service: Service, asked: Asked) -> Stream:
 
 async def events(service: Service, asked: Asked) -> Events:
     await service.view.loaded()
-    if not (mirror := service.timeline.mirror).loaded:
-        raise mirror.error or StoreError("it has not answered yet")
+    mirror = service.timeline.mirror
+    await service.view.changed.until(lambda: mirror.loaded or mirror.error or service.view.problem, LOST_AFTER)
+    if (problem := service.view.problem or mirror.error) or not mirror.loaded:
+        raise problem or StoreError("it has not answered yet")
     wanted, past = Filter(asked.query.resource, asked.query.node), service.timeline.past()
     if wanted.resources or wanted.nodes:
-        return await service.work_out(lambda state: _filtered(state, wanted, Events(past), asked.query.count))
-    return Events(last(past, asked.query.count))
+        return await service.work_out(lambda state: _filtered(state, wanted, past, asked.query.count))
+    return past if asked.query.count is None else Events(last(past.events, asked.query.count))
 
 
 def _filtered(state: State, wanted: Filter, past: Events, count: int | None) -> Events:

@@ -6,6 +6,7 @@ import socket
 import ssl
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from io import StringIO
 
 import pytest
 
@@ -20,14 +21,17 @@ from hacore.records.events import Event, EventBatch
 from hacore.records.requests import Answer
 from hacore.records.resources import Lifetime, ResourceRecord, ShownStatus
 from hacore.store.base import Delete, DeletePrefix, Put, StoreError
+from hactl.api import remote
 from hactl.api.cluster import changes
 from hactl.api.contract.documents import ChangeStatus
 from hactl.api.contract.roles import Role
 from hactl.api.http import connections, replies, requests
-from hactl.api.http.sockets import Certificate
+from hactl.api.http.sockets import Certificate, local_socket
 from hactl.api.server import Server
 from hactl.api.service import Service
 from hactl.api.tokens import Token, hash_of
+from hactl.cli.call import Call, NoKeys
+from hactl.cli.output import Output
 from tests.lab.certificates import Authority
 
 NODE = 'name = "n"\nrun_dir = "run"\nstate_dir = "state"\n[store]\npath = "store.db"\n'
@@ -86,7 +90,9 @@ class Served:
     async def tell(self, number, *texts):
         batch = EventBatch(number, tuple(Event("failed", text) for text in texts))
         await self.store.commit([], [Put(keys.numbered(keys.EVENTS, number), encode(batch))])
-        await self.service.view.changed.until(lambda: any(e.time == number for e in self.service.timeline.past()))
+        await self.service.view.changed.until(
+            lambda: any(e.time == number for e in self.service.timeline.past().events)
+        )
 
     async def send(self, line, token="ann", body="", headers=""):
         reader, writer = await asyncio.open_connection("127.0.0.1", self.port, ssl=self.tls, limit=2**16)
@@ -116,9 +122,11 @@ async def serving(folder, tls=None):
             token = Token(name, Role.OPERATOR, hash_of(name), 0, 2**40, "")
             await host.store.commit([], [Put(keys.TOKENS + name, encode(token))])
         store = Flaky(host.store)
-        with socket.create_server(("127.0.0.1", 0)) as channel:
+        with socket.create_server(("127.0.0.1", 0)) as channel, local_socket(folder) as local:
             service = Service(replace(host, store=store))
-            task = asyncio.create_task(Server(service).run([connections.Listener(channel, tls)]))
+            task = asyncio.create_task(
+                Server(service).run([connections.Listener(channel, tls), connections.Listener(local)])
+            )
             await service.callers.moved.until(lambda: service.callers.mirror.loaded)
             await service.view.changed.until(lambda: service.view.mirror.loaded)
             try:
@@ -297,6 +305,7 @@ async def test_without_the_store_the_status_is_stale_and_nothing_is_changed(tmp_
         assert "may be out of date" in status["warnings"][0]
         for line in ("POST /v1/stop", "POST /v1/plan/stop"):
             assert (await api.ask(line, body=STOP))[0] == 503
+        assert (await api.ask("GET /v1/events"))[0] == 503
         api.store.away = False
         await until(lambda: api.ask("GET /v1/status"), lambda reply: not reply[1]["stale"])
 
@@ -331,6 +340,39 @@ async def test_a_damaged_config_is_read_once_and_one_that_was_wiped_is_not_shown
         assert len([each for each in api.store.reads if each.startswith(keys.BLOBS)]) == 2
         await api.store.commit([], [Delete(keys.CONFIG)])
         await until(lambda: api.ask("GET /v1/status"), lambda reply: not reply[1]["resources"])
+
+
+async def test_without_root_each_event_is_followed_once_through_a_burst_and_an_outage(tmp_path, monkeypatch):
+    monkeypatch.setattr(remote, "AGAIN", 0.01)
+    out, err = StringIO(), StringIO()
+
+    async def shown(stream, text):
+        while text not in stream.getvalue():
+            await asyncio.sleep(0.01)
+
+    async with serving(tmp_path) as api:
+        await api.tell(1, "too-old", "e0")
+        arguments = {"follow": True, "resources": (), "nodes": (), "count": 1}
+        task = asyncio.create_task(remote.run(Call(Output(out, err), None), "events", arguments, NoKeys("", tmp_path)))
+        await shown(out, "e0")
+        api.store.away = True
+        await api.host.store.commit([], [Put(keys.LIVE + "news", b"")])  # The watch now notices.
+        await shown(err, "Still trying")
+        api.store.away = False
+        await api.tell(2, *(f"e{number}" for number in range(1, 30)))
+        await api.tell(3, "e30")
+        await shown(out, "e30")
+        task.cancel()
+        await asyncio.wait([task])
+    assert [line.split()[-1] for line in out.getvalue().splitlines()] == [f"e{number}" for number in range(31)]
+
+
+async def test_all_events_are_encoded_once_for_all_who_ask(tmp_path):
+    async with serving(tmp_path) as api:
+        await api.tell(1, "it failed")
+        first, second = (api.service.encode(api.service.timeline.past(), Role.VIEWER) for _ in range(2))
+        await api.tell(2, "it is back")
+        assert first is second and len((await api.ask("GET /v1/events"))[1]["events"]) == 2
 
 
 async def test_a_new_certificate_is_used_at_once_and_half_of_one_is_not(tmp_path):
