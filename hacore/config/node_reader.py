@@ -28,7 +28,7 @@ class NotJoined(InvalidConfig):
 
 
 class NotReadable(InvalidConfig):
-    """This user may not read node.toml."""
+    """This user may not read the node.toml in the usual place. One elsewhere may be another cluster's."""
 
 
 def node_path(path: str | None) -> str:
@@ -45,7 +45,7 @@ def load_node(path: str | None) -> NodeConfig:
         fix = "set this host up with `hactl init` or `hactl join`, or name the file with --config"
         kind = NotJoined if path == DEFAULT_PATH and isinstance(error, FileNotFoundError) else InvalidConfig
         if isinstance(error, PermissionError):
-            kind, fix = NotReadable, "run this as root"
+            kind, fix = NotReadable if path == DEFAULT_PATH else InvalidConfig, "run this as root"
         raise kind([Mistake(path, 0, "", f"cannot be read: {error.strerror}", fix)]) from None
     return parse_node(path, decode_text(path, data), os.uname().nodename)
 
