@@ -62,5 +62,6 @@ def test_users_without_root_and_a_program_with_a_token():
         cluster.wait_started("web", on=cluster.nodes[1])
         assert "(asked by deploy (token) on node1)" in first.out(["hactl", "events"])
         assert not first.ok("curl -sS http://192.0.2.1:8470/v1/status")
+        first.run("systemctl stop hacrm-api && test -d /run/hacrm/halrm")
         assert "Internal error" not in first.journal("--unit=hacrm-api")
         assert cluster.resets() == []

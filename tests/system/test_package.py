@@ -68,13 +68,17 @@ def test_the_walk_through_gives_a_working_site(cluster):
     assert [host for host in cluster.nodes if active(host, "nginx")] == [owner]
     assert len(owner.out("cat /etc/hacrm/cluster.toml").splitlines()) <= 15
     assert all(active(host, "etcd") and active(host, "hacrm-etcd") for host in cluster.nodes)
-    assert not owner.out("systemd-analyze verify --man=no {halrm,hacrm,halrm-watchdog,hacrm-etcd}.service 2>&1")
+    assert not owner.out(
+        "systemd-analyze verify --man=no {halrm,hacrm,halrm-watchdog,hacrm-etcd,hacrm-api}.service 2>&1"
+    )
 
 
 def test_the_package_has_manuals_and_completion(cluster):
     host = cluster.nodes[0]
     assert "hactl node fence" in host.out("zcat /usr/share/man/man1/hactl.1.gz")
-    host.run("ls /usr/share/man/man8/{hacrm,halrm,halrm-watchdog}.8.gz /usr/share/doc/hacrm/examples/node.toml")
+    host.run(
+        "ls /usr/share/man/man8/{hacrm,hacrm-api,halrm,halrm-watchdog}.8.gz /usr/share/doc/hacrm/examples/node.toml"
+    )
     host.run("ls /usr/share/man/man5/hacrm-{cluster,node}.toml.5.gz /usr/share/doc/hacrm/etc/node.toml")
     assert not host.out("dpkg --verify hacrm")  # so no daemon has had to compile its code again either
     host.run("test -x /usr/lib/hacrm/lib/python3*/site-packages/halrm/tools/stand-in")
