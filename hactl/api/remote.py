@@ -93,7 +93,7 @@ def _lost() -> Failure:
 
 async def _change(call: Call, api: _Api, command: str, arguments: dict[str, Any]) -> object:
     begun = await api.ask(ChangeStatus, f"/v1/{word_for(command)}", {"wait": [0]}, arguments)
-    async for change in api.follow(ChangeStatus, f"/v1/changes/{begun.id}/live?attached=true"):
+    async for change in api.follow(ChangeStatus, f"/v1/changes/{begun.id}/live?attached=yes"):
         for note in change.progress:
             (call.out.warn if note.warning else call.out.line)(note.text)
         if change.finished and change.ok:

@@ -66,7 +66,8 @@ class Censor:
         for at in [at for at in range(len(text)) if text[at : at + SHORTEST] in self._starts]:
             rest = text[at : at + self._longest]
             place = bisect(self._sorted, rest)
-            start = max((commonprefix([rest, each]) for each in self._sorted[max(place - 1, 0) : place + 1]), key=len)
+            neighbours = self._sorted[max(place - 1, 0) : place + 1]
+            start = max((commonprefix([rest, each]) for each in neighbours), key=len)  # noqa: RUF071
             if len(start) < SHORTEST_CUT or at + len(start) < CUT:
                 while start and start not in self._values:
                     start = start[:-1]

@@ -91,7 +91,7 @@ class Changes:
         self._left: set[str] = set()
 
     async def end_earlier(self) -> None:
-        """Ends the changes that an earlier run on this host left unfinished. Other hosts would wait for them for ever."""
+        """Ends the changes that an earlier run here left unfinished. Other hosts would wait for them for ever."""
         await self._moved.until(lambda: self._stored.loaded)
         for key, entry in list(self._stored.entries.items()):
             record = _decoded(entry) if key.startswith(keys.CHANGES) else None
@@ -143,7 +143,7 @@ class Changes:
                 if news.finished:
                     return
                 if len(status.progress) == told and not status.finished:
-                    await self._moved.wait(TICK)
+                    await self._moved.wait(TICK / 20 if attached else TICK)  # Only a write shows that it has left.
         finally:
             if attached and record.status.id in self._tasks:
                 self._left.add(record.status.id)

@@ -43,7 +43,7 @@ class Patience(Arguments, frozen=True):
 
 
 class Following(Arguments, frozen=True):
-    attached: Annotated[bool, Meta(description="If you asked for it: leaving withdraws it, as Ctrl-C does.")] = False
+    attached: Annotated[Literal["yes", "no"], Meta(description="If it is yours, to leave acts as Ctrl-C.")] = "no"
 
 
 class Power(Arguments, frozen=True):

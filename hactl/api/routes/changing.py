@@ -47,7 +47,7 @@ async def change(service: Service, asked: Asked) -> ChangeStatus:
 
 async def follow(service: Service, asked: Asked) -> Stream:
     record = await _readable(service, asked)
-    attached = asked.query.attached and record.status.by == asked.caller.name
+    attached = asked.query.attached == "yes" and record.status.by == asked.caller.name
     return Stream(service.changes.follow(record, attached=attached))
 
 

@@ -259,10 +259,10 @@ async def test_a_request_is_withdrawn_when_its_attached_author_leaves(tmp_path):
         change, request = await requested(api)
         for token in ("bob", "ann"):
             assert (await api.store.read(keys.REQUESTS)).entries
-            reader, writer = await api.send(f"GET /v1/changes/{change}/live?attached=true", token)
+            reader, writer = await api.send(f"GET /v1/changes/{change}/live?attached=yes", token)
             await reader.readuntil(b"data: ")
             writer.close()
-            ended = (await api.ask(f"GET /v1/changes/{change}?wait={2.5 if token == 'bob' else 50}"))[1]
+            ended = (await api.ask(f"GET /v1/changes/{change}?wait={1.3 if token == 'bob' else 50}"))[1]
         assert ended["finished"] and "withdrawn" in ended["error"] and "has left" in ended["error"]
         assert not decode((await api.store.read(keys.ANSWERS)).entries[keys.ANSWERS + request].value, Answer).accepted
 
