@@ -22,7 +22,7 @@ from hactl.api.http.refusal import Refusal
 T = TypeVar("T")
 
 MOST_WAITING = 32
-SHARED_DOCUMENTS = 6  # A status and two frames, each with and without blanks.
+SHARED_DOCUMENTS = 8  # A status, two frames and all events, each with and without blanks.
 
 Plug = Callable[[str, bool], None]  # This switches a node of the demo on or off.
 
@@ -31,7 +31,7 @@ class Service:
     def __init__(self, host: Host, plug: Plug | None = None) -> None:
         self.host = host
         self.plug = plug
-        self.view = ClusterView(host)
+        self.view = ClusterView(host, self._current_censor)
         self.timeline = Timeline(host.store, self.view.changed.notify)
         self.broadcast = Broadcast(self.view, self.timeline, host.clock)
         self.callers = Callers(host)
@@ -46,7 +46,12 @@ class Service:
     def work(self) -> list[Coroutine[Any, Any, Any]]:
         """Returns what has to run for as long as the service does."""
         mirrors = (self.view.mirror, self.timeline.mirror, self.callers.mirror)
-        return [*(mirror.run() for mirror in mirrors), self.view.run(), self.broadcast.run()]
+        return [
+            *(mirror.run() for mirror in mirrors),
+            self.view.run(),
+            self.broadcast.run(),
+            self.changes.end_earlier(),
+        ]
 
     async def work_out(self, work: Callable[[State], T]) -> T:
         """Runs something slow on a state of its own. One runs at a time, so that viewers can use one core at most."""
@@ -70,7 +75,7 @@ class Service:
         if blanks:
             sent = document.about if isinstance(document, ChangeStatus) else sent
             data = self._current_censor().json(data, " ".join(sent))
-        if isinstance(document, ClusterStatus | Frame):
+        if isinstance(document, ClusterStatus | Frame) or document is self.timeline.past():
             self._encoded = [*self._encoded[1 - SHARED_DOCUMENTS :], (document, blanks, data)]
         return data
 

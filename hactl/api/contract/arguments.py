@@ -42,6 +42,10 @@ class Patience(Arguments, frozen=True):
     wait: Annotated[float, Meta(ge=0, le=600, description="Seconds to wait for the change to finish.")] = 60.0
 
 
+class Following(Arguments, frozen=True):
+    attached: Annotated[Literal["yes", "no"], Meta(description="If it is yours, to leave acts as Ctrl-C.")] = "no"
+
+
 class Power(Arguments, frozen=True):
     node: Name
     on: bool
