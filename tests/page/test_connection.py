@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.page import scenes
-from tests.page.browser import button, card, tab
+from tests.page.browser import button, card, go, tab
 from tests.page.stage import staged
 from tests.unit.simulated import DB, HOSTS
 
@@ -62,7 +62,7 @@ def test_a_hidden_tab_holds_no_connection(browser, stage):
 
 
 def test_a_lost_service_or_store_is_marked_until_it_is_back(browser, stage):
-    with tab(browser, stage.api.url, stage.token, failing=["net::ERR_"]) as page:
+    with tab(browser, stage.api.url, stage.token, failing=["net::ERR_", "503"]) as page:
         headline, banner = page.get_by_role("heading", level=1), page.get_by_role("alert")
 
         def is_marked(words):
@@ -83,3 +83,6 @@ def test_a_lost_service_or_store_is_marked_until_it_is_back(browser, stage):
 
         stage.lose_the_store()
         is_marked("Store lost.")
+        with page.expect_response(lambda response: "/v1/events" in response.url and response.status == 503):
+            go(page, "#/events?resource=db")
+        expect(page.get_by_role("main")).to_contain_text("db is started on")

@@ -4,6 +4,7 @@ import { cluster } from "./cluster.js";
 import { h } from "./dom.js";
 import { choice, chosen, nodeChoice, searchBox, searched } from "./filters.js";
 import { icon } from "./icons.js";
+import { staleness } from "./live.js";
 import { answered, empty, nodeLink, paged, panel, prose, resourceLink } from "./parts.js";
 import { ask } from "./questions.js";
 import { href, refine } from "./routes.js";
@@ -19,9 +20,16 @@ const LEVELS = [
   ["error", "Errors"],
 ];
 
+/** Without the store or the service, the events that the stream has brought are still worth reading. */
 function askFor(filter, count) {
   const query = new URLSearchParams([...Object.entries(filter).filter(([, value]) => value), ["count", count]]);
-  return ask(`v1/events?${query}`, { version: cluster.eventsVersion });
+  const asked = ask(`v1/events?${query}`, { version: cluster.eventsVersion });
+  if (!asked.error || !staleness()) return asked;
+  const isAbout = (name) => ["/", "@"].some((mark) => `${name}/`.startsWith(filter.resource + mark));
+  const known = cluster.events.filter(
+    ({ node, resource }) => (!filter.node || node === filter.node) && (!filter.resource || isAbout(resource)),
+  );
+  return { answer: { events: known.slice(-count) } };
 }
 
 export function events() {
