@@ -1,25 +1,28 @@
 """One HTTP request to one endpoint, with every way it can fail put into words."""
 
+import asyncio
 import os
 import socket
 import ssl
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from enum import Enum, auto
-from typing import TypeVar, cast
+from typing import TypeVar
 
-import aiohttp
 import msgspec
 
 from hacore.config.node import StoreConfig
 from hacore.store.base import StoreError
 from hacore.store.etcd import wire
+from hacore.store.etcd.connection import Closed, Connection, NotHttp
+from hacore.store.etcd.pool import Pool
 from hacore.store.etcd.tls import FollowingContext
 from hacore.tls import client_context
 
 T = TypeVar("T")
 
-NEEDS_LEADER = {"Grpc-Metadata-hasleader": "true"}  # without it, a watch on an isolated member stays silent
+HEADERS = "Content-Type: application/json\r\nAccept-Encoding: identity\r\nUser-Agent: hacrm\r\n"
+NEEDS_LEADER = "Grpc-Metadata-hasleader: true\r\n"  # without it, a watch on an isolated member stays silent
 PASSING_CODES = {1, 2, 4, 14}  # These are gRPC's codes for cancelled, unknown, deadline exceeded and unavailable.
 OUT_OF_DATE = {9, 10}  # These are OpenSSL's codes for a certificate that is not valid yet, or has expired.
 KEEPALIVE = {socket.TCP_KEEPIDLE: 2, socket.TCP_KEEPINTVL: 1, socket.TCP_KEEPCNT: 3}
@@ -41,73 +44,88 @@ class Failed(Exception):
 
 
 class Gateway:
-    """Holds the HTTP session for all endpoints, which it opens on first use. It never retries a request."""
+    """Holds the connections to all endpoints, which it opens on first use. It never repeats a call."""
 
     def __init__(self, config: StoreConfig) -> None:
         self._config = config
-        self._session: aiohttp.ClientSession | None = None
+        self._tls: ssl.SSLContext | None = None
+        self._pools: dict[str, Pool] = {}
         self._closed = False
 
     async def call(self, url: str, method: str, request: wire.Request, kind: type[T], *, leader: bool = True) -> T:
-        with _explained():
-            async with await self._post(url, method, request, leader) as response:
-                return wire.decode(await response.read(), kind)
+        async with self._post(url, method, request, leader) as answer:
+            return wire.decode(await answer.read(), kind)
 
     async def stream(self, url: str, request: wire.Request) -> AsyncGenerator[wire.WatchReply, None]:
         """Yields a watch's messages. It ends only by raising Failed."""
-        with _explained():
-            async with await self._post(url, "watch", request, leader=True) as response:
-                _keep_alive(response)
-                pending = bytearray()
-                async for chunk in response.content.iter_any():  # aiohttp's line iterator fails on long lines
-                    pending += chunk
-                    if b"\n" in chunk:
-                        *lines, pending = pending.split(b"\n")
-                        for line in lines:
-                            yield _watch_reply(line)
-                if pending:  # 3.4 puts no newline after an error
-                    yield _watch_reply(pending)
+        async with self._post(url, "watch", request, leader=True) as answer:
+            _keep_alive(answer)
+            pending = bytearray()
+            while chunk := await answer.chunk():
+                pending += chunk
+                if b"\n" in chunk:
+                    *lines, pending = pending.split(b"\n")
+                    for line in lines:
+                        yield _watch_reply(line)
+            if pending:  # 3.4 puts no newline after an error
+                yield _watch_reply(pending)
         raise Failed(FailureKind.BROKEN, "it ended the watch")
 
     async def metrics(self, url: str) -> str:
-        with _explained():
-            async with self._open().get(f"{url}/metrics", allow_redirects=False) as response:
-                return await response.text(errors="replace")
+        """Asks once more if that fails, since a member that has restarted leaves broken connections behind."""
+        with suppress(Failed):
+            return await self._metrics(url)
+        return await self._metrics(url)
 
     async def close(self) -> None:
         self._closed = True
-        if self._session is not None:
-            await self._session.close()
+        for pool in self._pools.values():
+            pool.close()
+        await asyncio.sleep(0)  # The sockets are closed in the loop's next turn.
 
-    async def _post(self, url: str, method: str, request: wire.Request, leader: bool) -> aiohttp.ClientResponse:
-        response = await self._open().post(
-            f"{url}/v3/{method}",
-            data=msgspec.json.encode(request),
-            headers=NEEDS_LEADER if leader else None,
-            allow_redirects=False,  # following one would send a commit twice
-        )
-        if response.status != 200:
-            async with response:
-                raise _http_failure(response.status, await response.read())
-        return response
+    async def _metrics(self, url: str) -> str:
+        async with self._exchange(url, "GET /metrics", "", b"") as answer:
+            return (await answer.read()).decode(errors="replace")
 
-    def _open(self) -> aiohttp.ClientSession:
+    def _post(
+        self, url: str, method: str, request: wire.Request, leader: bool
+    ) -> AbstractAsyncContextManager[Connection]:
+        return self._exchange(url, f"POST /v3/{method}", NEEDS_LEADER * leader, msgspec.json.encode(request))
+
+    @asynccontextmanager
+    async def _exchange(self, url: str, target: str, headers: str, body: bytes) -> AsyncIterator[Connection]:
+        """Yields the connection once the status is known to be 200. To follow a redirect would send a commit twice."""
+        try:
+            pool = self._pool(url)
+            connection = await pool.take()
+        except OSError as error:
+            raise Failed(FailureKind.UNSENT, _cause(error)) from None
+        except ValueError:
+            raise Failed(FailureKind.UNSENT, "not a URL") from None
+        try:
+            head = f"{target} HTTP/1.1\r\nHost: {pool.authority}\r\n{HEADERS}{headers}Content-Length: {len(body)}"
+            connection.send(f"{head}\r\n\r\n".encode() + body)
+            if (status := await connection.status()) != 200:
+                raise _http_failure(status, await connection.read())
+            yield connection
+        except (NotHttp, msgspec.DecodeError):
+            raise Failed(FailureKind.BROKEN, "the answer is not etcd's") from None
+        except OSError as error:
+            raise Failed(FailureKind.BROKEN, _cause(error)) from None
+        finally:
+            pool.give_back(connection)
+
+    def _pool(self, url: str) -> Pool:
         if self._closed:
             raise StoreError("the connection to etcd is closed")
-        if self._session is None:
-            self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(ssl=_following(self._config), limit=0),
-                timeout=aiohttp.ClientTimeout(),
-                cookie_jar=aiohttp.DummyCookieJar(),
-                headers={"Content-Type": "application/json", "Accept-Encoding": "identity"},
-            )
-        return self._session
+        if url not in self._pools:
+            self._pools[url] = Pool(url, self._context)
+        return self._pools[url]
 
-
-def _following(config: StoreConfig) -> ssl.SSLContext | bool:
-    if not (config.ca or config.cert):
-        return _tls(config)
-    return FollowingContext(config, lambda: cast(ssl.SSLContext, _tls(config)))
+    def _context(self) -> ssl.SSLContext:
+        if self._tls is None:
+            self._tls = FollowingContext(self._config, lambda: _tls(self._config))
+        return self._tls
 
 
 def _watch_reply(line: bytearray) -> wire.WatchReply:
@@ -117,9 +135,7 @@ def _watch_reply(line: bytearray) -> wire.WatchReply:
     return message.result
 
 
-def _tls(config: StoreConfig) -> ssl.SSLContext | bool:
-    if not (config.ca or config.cert or any(url.lower().startswith("https:") for url in config.endpoints)):
-        return True  # No TLS is spoken, and loading the system's authorities takes long.
+def _tls(config: StoreConfig) -> ssl.SSLContext:
     loading = f"store.ca ({config.ca})"
     try:
         context = client_context(cafile=config.ca)
@@ -131,29 +147,11 @@ def _tls(config: StoreConfig) -> ssl.SSLContext | bool:
     return context
 
 
-def _keep_alive(response: aiohttp.ClientResponse) -> None:
+def _keep_alive(connection: Connection) -> None:
     """Have the kernel notice a connection that a firewall dropped while the endpoint still answers new ones."""
-    transport = response.connection and response.connection.transport
-    if transport and (sock := transport.get_extra_info("socket")):
-        sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        for option, value in KEEPALIVE.items():
-            sock.setsockopt(socket.IPPROTO_TCP, option, value)
-
-
-@contextmanager
-def _explained() -> Iterator[None]:
-    try:
-        yield
-    except aiohttp.ClientConnectorError as error:
-        raise Failed(FailureKind.UNSENT, _cause(error.__cause__ or error)) from None
-    except (aiohttp.InvalidURL, UnicodeError):
-        raise Failed(FailureKind.UNSENT, "not a URL") from None
-    except (aiohttp.ServerDisconnectedError, aiohttp.ClientPayloadError):
-        raise Failed(FailureKind.BROKEN, "it closed the connection") from None
-    except (aiohttp.ClientResponseError, msgspec.DecodeError):
-        raise Failed(FailureKind.BROKEN, "the answer is not etcd's") from None
-    except (aiohttp.ClientError, OSError) as error:
-        raise Failed(FailureKind.BROKEN, _cause(error.__cause__ or error)) from None
+    connection.set_option(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for option, value in KEEPALIVE.items():
+        connection.set_option(socket.IPPROTO_TCP, option, value)
 
 
 def _cause(error: BaseException) -> str:
@@ -166,7 +164,7 @@ def _cause(error: BaseException) -> str:
         return "its name does not resolve"
     if isinstance(error, OSError) and error.errno:
         return os.strerror(error.errno).lower()
-    if isinstance(error, ConnectionResetError):  # aiohttp's own has no number, and its text is of no help.
+    if isinstance(error, Closed | ConnectionResetError):  # asyncio's own has no number and no text.
         return "it closed the connection"
     return str(error) or "the connection broke"
 
