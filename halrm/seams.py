@@ -103,6 +103,9 @@ class Agent(Protocol):
 
     async def migrate(self, resource: Resource, target: str) -> None: ...
 
+    async def load_http(self) -> None:
+        """Loads what a check by HTTP needs, which takes long the first time."""
+
     async def check(self, resource: Resource) -> None:
         """Runs the resource's health check once. Raises AgentError if it is unhealthy."""
 

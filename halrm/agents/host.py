@@ -17,7 +17,7 @@ from hacore.records.notices import Notice
 from hacore.records.replication import Lead
 from halrm.agents.base import STOPPED, BaseAgent, Reading, reason_of, unknown
 from halrm.agents.context import AgentContext
-from halrm.agents.health.checks import check
+from halrm.agents.health.checks import check, http_client
 from halrm.agents.health.stragglers import Stragglers
 from halrm.agents.linux.program import prepare_to_be_a_parent
 from halrm.agents.process.agent import ProcessAgent
@@ -57,12 +57,26 @@ class HostAgent:
         self._held: dict[str, Resource] = {}
         self._has_addresses = asyncio.Event()  # `link_faults` has been asked about an address.
         self._links_unread = False
+        self._loading_http: asyncio.Task[None] | None = None
 
     def belong_to(self, cluster_uid: str) -> None:
         self._context.cluster = cluster_uid
 
     def know(self, resources: Mapping[str, Resource]) -> None:
         self._context.known = resources
+        if self._loading_http is None and any(map(_is_checked_by_http, resources.values())):
+            self._begin_to_load_http()  # Otherwise a failover would wait for that.
+
+    async def load_http(self) -> None:
+        await asyncio.shield(self._loading_http or self._begin_to_load_http())
+
+    def _begin_to_load_http(self) -> asyncio.Task[None]:
+        async def load() -> None:
+            with contextlib.suppress(Exception):  # The check says what is wrong.
+                await http_client()
+
+        self._loading_http = asyncio.create_task(load())
+        return self._loading_http
 
     async def probe(self, resource: Resource) -> ProbeResult:
         self._held[resource.name] = resource
@@ -249,6 +263,10 @@ class HostAgent:
             return {}
         now = self._context.host.clock.now()
         return {name: (now, reading) for name, reading in readings.items()}
+
+
+def _is_checked_by_http(resource: Resource) -> bool:
+    return bool(resource.check.http or (resource.node_check and resource.node_check.http))
 
 
 def _postgres(kind: BaseAgent) -> "PostgresAgent":

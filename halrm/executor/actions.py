@@ -15,6 +15,7 @@ from hacore.records.orders import NODE_CHECK
 from halrm.seams import Agent, AgentError, Presence, ProbeResult
 
 FIRST_CHECK = 0.02
+LOAD_TIME = 30.0
 GONE = (Presence.STOPPED, Presence.UNFIT)
 USUAL_START_TIMEOUT = Resource("", Ip("")).start_timeout
 
@@ -70,13 +71,20 @@ def unless_reborn(result: ProbeResult, births: tuple[str, ...]) -> ProbeResult:
 async def check(agent: Agent, resource: Resource) -> str:
     if not resource.check.tests_health:
         return ""
-    return await attempt("the health check", agent.check(resource), resource.check.timeout)
+    return await _test("the health check", agent, resource)
 
 
 async def node_check(agent: Agent, resource: Resource) -> str:
     if (test := resource.node_check) is None:
         return ""
-    return await attempt(NODE_CHECK, agent.check(replace(resource, check=test)), test.timeout)
+    return await _test(NODE_CHECK, agent, replace(resource, check=test))
+
+
+async def _test(what: str, agent: Agent, resource: Resource) -> str:
+    """The time that halrm takes to load its library does not count against a check."""
+    if resource.check.http is not None:
+        await attempt("loading", agent.load_http(), LOAD_TIME)
+    return await attempt(what, agent.check(resource), resource.check.timeout)
 
 
 def first_check_patience(resource: Resource) -> float:

@@ -11,7 +11,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.mark.parametrize(("lacking", "status"), [("", 0), ("msgspec", 1), ("aiohttp", 1)])
+@pytest.mark.parametrize(("lacking", "status"), [("", 0), ("msgspec", 1), ("aiohttp", 1), ("httptools", 1)])
 def test_a_python_on_which_a_library_does_not_load_is_not_whole(tmp_path, lacking, status):
     ours = [ROOT / name for name in ("hacore", "hacrm", "halrm")]
     for path in (*ours, *Path(sysconfig.get_path("purelib")).iterdir()):

@@ -111,6 +111,9 @@ class SimAgent:
             raise AgentError("only a vm can migrate live")
         await self._outcome_of(self._jobs.migrate(self._host, resource, target))
 
+    async def load_http(self) -> None:
+        self._process.check_alive()
+
     async def check(self, resource: Resource) -> None:
         self._process.check_alive()
         await asyncio.sleep(LOOK)

@@ -4,6 +4,7 @@ import asyncio
 import socket
 from collections.abc import Mapping, Sequence
 from importlib import import_module
+from types import ModuleType
 
 from hacore.config.model import Process, Resource
 from hacore.host.threads import in_thread
@@ -13,10 +14,13 @@ from halrm.agents.linux.program import Program, account_of
 from halrm.seams import AgentError
 
 
+async def http_client() -> ModuleType:
+    return await in_thread(lambda: import_module("halrm.agents.health.http"))
+
+
 async def check(resource: Resource, variables: Mapping[str, str], stragglers: Stragglers) -> None:
     if resource.check.http is not None:
-        http = await in_thread(lambda: import_module("halrm.agents.health.http"))
-        await http.get(resource.check.http)
+        await (await http_client()).get(resource.check.http)
     if resource.check.tcp is not None:
         await _tcp(resource.check.tcp)
     if resource.check.command is not None:

@@ -23,7 +23,7 @@ _LIMITS: dict[str, Any] = {
 class _Resolver(AbstractResolver):
     """Looks up each name on a thread of its own.
 
-    aiohttp's resolver shares a pool of threads with the store's look-ups, and a dead name server would use that up.
+    aiohttp's resolver has a limited pool of threads, and a dead name server would use that up.
     """
 
     async def resolve(

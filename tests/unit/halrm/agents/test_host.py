@@ -1,9 +1,11 @@
+import asyncio
 import subprocess
 import sys
 
 import pytest
+from msgspec.structs import replace
 
-from hacore.config.model import Process, Vm
+from hacore.config.model import Check, Process, Vm
 from hacore.local.stamps import Stamp
 from halrm.agents.validate import validate_all
 from halrm.agents.vm.definition import read_definition, stamped
@@ -14,6 +16,19 @@ from tests.lab.agent import resource
 def test_large_libraries_wait_until_they_are_needed():
     code = "import sys, halrm.agents.host; print(*{'aiohttp', 'dbus_fast', 'psutil', 'pyroute2'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b""
+
+
+async def test_the_library_for_checks_by_http_is_loaded_once_the_config_has_one(agent, monkeypatch):
+    loads = asyncio.Queue()
+    monkeypatch.setattr("halrm.agents.host.http_client", lambda: loads.put("load"))
+    web = resource(Process(("true",)))
+    agent.know({"web": web})
+    await asyncio.sleep(0)
+    assert loads.empty()
+    agent.know({"web": replace(web, node_check=Check(http="http://127.0.0.1:81/"))})
+    await asyncio.wait_for(loads.get(), 60)
+    await agent.load_http()
+    assert loads.empty()
 
 
 async def test_an_unexpected_failure_is_never_a_stop(agent, tmp_path):
