@@ -47,7 +47,7 @@ def test_peer_urls():
 
 
 def test_the_import_loads_no_library_that_other_clusters_do_without():
-    code = "import sys, hacrm.two_hosts.member; print({'aiohttp', 'google_crc32c'} & set(sys.modules))"
+    code = "import sys, hacrm.two_hosts.member; print({'httptools', 'google_crc32c'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
