@@ -24,6 +24,7 @@ MAX_UNEXPLAINED_BYTES = 240_000
 BURST = 2  # A burst is this many commits in a row that left more to say.
 GATHER = 0.05  # A burst pauses this long, since a commit costs etcd and every manager far more than a report does.
 TIDY = 0.1  # Withdrawing a report can wait until the resource has started on its next node.
+HEAD_START = 0.01  # A quick restart is over by then. A commit would take the processor from it, and be outdated.
 
 
 class Reporter:
@@ -43,6 +44,7 @@ class Reporter:
         # This is the round key's revision. It is None while a commit's outcome is unknown.
         self._revision: int | None = None
         self._stored = ProbeRound(epoch)
+        self._holding = False
         self._in_doubt = False  # The last commit has failed, so the store may hold another round, or yet get one.
         self.probe_round = ProbeRound(epoch)
         self.reports: dict[str, Report] = {}
@@ -67,6 +69,10 @@ class Reporter:
         self._signal.notify()
         self.on_report(name)
 
+    def give_way(self) -> None:
+        """Has the next commit wait a moment for a restart."""
+        self._holding = True
+
     def put_notified(self, name: str, number: int) -> None:
         self.notified[name] = number
         self.put(name, self.reports.get(name))
@@ -89,6 +95,9 @@ class Reporter:
                 if self._dirty or self._has_news():
                     if not self._has_news():
                         await self._signal.until(self._has_news, TIDY)
+                    if self._holding:
+                        await asyncio.sleep(HEAD_START)
+                        self._holding = False
                     if self.before_commit is not None:
                         await self.before_commit()
                     await self._commit(self._revision)

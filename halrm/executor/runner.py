@@ -92,7 +92,8 @@ class ResourceRunner:
     def drop(self) -> None:
         self.context.journal.drop_entry(self.name)
         self._covered = False
-        self.context.deadline.nudge()
+        # In the loop's next turn, so that the report of a stop goes out first: the next node waits for that.
+        asyncio.get_running_loop().call_soon(self.context.deadline.nudge)
 
     def note(self, **changes: Any) -> None:
         if self.held:

@@ -233,6 +233,8 @@ class Supervisor:
         failure, self._unfit = self._unfit or runner.entry.failure, ""
         runner.note(restarts=runner.entry.restarts + 1)
         runner.report(Status.BUSY, failure, unhealthy=self._unhealthy and self._primary is not None)
+        if self._primary is None:  # An election may be waiting to hear of a replica.
+            self._context.reporter.give_way()
         ran = self._context.slots.kind_of_start(runner.name) is Kind.RESTART
         if problem := await runner.clean_up(Kind.RESTART if ran else Kind.STOP):
             runner.report(Status.STOP_FAILED, f"{failure}; {problem}")

@@ -156,3 +156,14 @@ def test_a_groups_node_check_must_be_well_formed_in_every_instance():
     member = 'type = "process"\ncommand = ["serve", "{{index}}"]\nnode_check = { tcp = "127.0.0.1:9999{{index}}" }\n'
     with pytest.raises(InvalidConfig, match=r"node_check\.tcp.*in instance 0"):
         parse({"cluster.toml": f"[groups.web]\ninstances = 2\nmax = 2\n[groups.web.members.app]\n{member}"})
+
+
+@pytest.mark.parametrize(("start_time", "reported"), [("1ms", ["running"]), ("1s", ["busy", "running"])])
+def test_a_quick_restart_takes_one_commit_and_is_still_told_of(start_time, reported, monkeypatch):
+    monkeypatch.setattr("halrm.executor.reporter.HEAD_START", 0.1)  # A simulated restart is slower than a real one.
+    with Cluster(DB, f'running = {{ db = "alpha" }}\nfaults.db.start_time = "{start_time}"') as cluster:
+        cluster.boot()
+        commits = record_rounds(cluster, "alpha")
+        cluster.do("crash db", wait=5)
+        assert [reports["db"].status for _, reports in commits] == reported
+        assert "db failed on alpha, and is restarted there: " in cluster.hactl("events")
