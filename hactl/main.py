@@ -1,15 +1,18 @@
 """The `hactl` command. It loads nothing until Ctrl-C is provided for."""
 
 import _signal  # type: ignore[import-not-found]  # Python has loaded this already, and `signal` takes milliseconds.
+import gc
 import os
 
 COMPLETE = "_HACTL_COMPLETE"  # The shell sets this to ask for completions.
+YOUNG_OBJECTS = 100_000  # With this threshold, a short command never stops to collect garbage.
 
 
 def main() -> int:
     # Inside an import, Python may print a KeyboardInterrupt and go on. A background job has the signal ignored.
     if _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler:
         _signal.signal(_signal.SIGINT, lambda *_: os._exit(130))
+    gc.set_threshold(YOUNG_OBJECTS)
     from hactl.cli.program import run
 
     return run()

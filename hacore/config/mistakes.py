@@ -1,6 +1,5 @@
 """What is wrong with a config, and how to put it right."""
 
-import json
 import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
@@ -92,6 +91,8 @@ def show(value: object) -> str:
     """Returns a value as the file would spell it, cut short."""
     match value:
         case str():
+            import json  # A command that finds no mistake does not wait for it.
+
             return json.dumps(value if len(value) <= _SHOWN else value[:_SHOWN] + "...", ensure_ascii=False)
         case bool():
             return str(value).lower()

@@ -12,18 +12,15 @@ _WORD = r"[A-Za-z0-9](?:[A-Za-z0-9_.-]*[A-Za-z0-9])?"
 KEY_PATTERN = rf"{_WORD}(?:/{_WORD})?"
 VALUE_PATTERN = rf"(?:{_WORD})?"
 
-_INTEGER = re.compile(r"-?[0-9]{1,18}")
-_REQUIREMENT = re.compile(
-    rf"""\s*+(?:
+_INTEGER = r"-?[0-9]{1,18}"
+_REQUIREMENT = rf"""(?x)\s*+(?:
         !\s*+(?P<absent>{KEY_PATTERN})
       | (?P<key>{KEY_PATTERN})(?:
             \s*+(?P<equality>==|=|!=)\s*+(?P<value>{VALUE_PATTERN})
-          | \s*+(?P<order>[<>])\s*+(?P<bound>{_INTEGER.pattern})
+          | \s*+(?P<order>[<>])\s*+(?P<bound>{_INTEGER})
           | \s++(?P<membership>in|notin)\s*+\((?P<values>[^()]*+)\)
         )?
-    )\s*+(?P<end>,|\Z)""",
-    re.VERBOSE,
-)
+    )\s*+(?P<end>,|\Z)"""  # Most commands never need it compiled.
 _FIX = "write k, !k, k=v, k!=v, k in (a,b), k notin (a,b), k>3 or k<3, with commas between them"
 
 
@@ -52,7 +49,7 @@ class Requirement(NamedTuple):
                 return value in self.values
             case SelectorOperator.NOT_IN:
                 return value not in self.values
-        if value is None or not _INTEGER.fullmatch(value):
+        if value is None or not re.fullmatch(_INTEGER, value):
             return False
         bound = int(self.values[0])
         return int(value) > bound if self.operator is SelectorOperator.ABOVE else int(value) < bound
@@ -71,7 +68,7 @@ def keys_of(selectors: Sequence[str]) -> set[str]:
 def parse_selector(text: str) -> tuple[Requirement, ...]:
     """Returns the selector's requirements, all of which must hold. Raises ValueError."""
     requirements, position = [], 0
-    while match := _REQUIREMENT.match(text, position):
+    while match := re.compile(_REQUIREMENT).match(text, position):
         requirements.append(_requirement(match))
         if not match["end"]:
             return tuple(requirements)

@@ -101,3 +101,10 @@ class Store(Protocol):
 
 async def get(store: Store, key: str, timeout: float = 5.0) -> Entry | None:
     return (await store.read(key, timeout)).entries.get(key)
+
+
+def check_resumable(after: int, compacted: int, revision: int) -> None:
+    if after > revision:
+        raise StoreError(f"the store went back from revision {after} to {revision}: it was restored or wiped")
+    if after < compacted:
+        raise StoreError(f"the store's history after revision {after} was compacted")

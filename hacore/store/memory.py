@@ -14,10 +14,10 @@ from hacore.store.base import (
     Guard,
     HasValue,
     Put,
-    StoreError,
     StoreFull,
     StoreSnapshot,
     Write,
+    check_resumable,
 )
 
 HISTORY = 10_000  # The history keeps this many commits.
@@ -28,13 +28,6 @@ def holds(guard: Guard, entry: Entry | None) -> bool:
         return entry is not None and entry.value == guard.value
     revision = entry.revision if entry else 0
     return revision == guard.revision if isinstance(guard, AtRevision) else revision >= guard.revision
-
-
-def check_resumable(after: int, compacted: int, revision: int) -> None:
-    if after > revision:
-        raise StoreError(f"the store went back from revision {after} to {revision}: it was restored or wiped")
-    if after < compacted:
-        raise StoreError(f"the store's history after revision {after} was compacted")
 
 
 class Core:

@@ -20,14 +20,14 @@ _RETRY_BYTES = 4 * 2**20  # The retries together parse at most this much text.
 
 _PROSE = re.compile(rf"{STRING}|#.*")
 _DOTS = re.compile(rf"\.(?:[^.\n=,]*+\.){{{MAX_NESTING}}}")
-_BRACKET = re.compile(r"[\[\]{}]")
 _NO_BRACKETS = bytes(byte for byte in range(256) if byte not in b"[]{}")
 _STEPS = {"[": 1, "{": 1, "]": -1, "}": -1}
-_HEADER = re.compile(r"[ \t]*\[[^\n,=]*\][ \t]*(?:#.*)?|\[[A-Za-z].*")
-_UNQUOTED_TABLE = re.compile(
+# These are compiled only once there is a mistake.
+_HEADER = r"[ \t]*\[[^\n,=]*\][ \t]*(?:#.*)?|\[[A-Za-z].*"
+_UNQUOTED_TABLE = (
     r"\s*\[\s*((?:groups\.[\w-]+\.members)|\w+)\.([\w.-]*:[\w.:-]*?)(\.check|\.node_check|\.env|\.params)?\s*\]"
 )
-_KEY_PART = re.compile(r"[\w.:/-]")
+_KEY_PART = r"[\w.:/-]"
 
 
 class Document:
@@ -118,7 +118,7 @@ def _past_limits(name: str, text: str) -> Mistake | None:
         return None
     bare = _PROSE.sub(lambda match: "\n" * match[0].count("\n"), text)
     deep, depth = _DOTS.search(bare), 0
-    for bracket in () if deep else _BRACKET.finditer(bare):
+    for bracket in () if deep else re.finditer(r"[\[\]{}]", bare):
         depth += _STEPS[bracket[0]]
         if depth > MAX_NESTING:
             deep = bracket
@@ -141,7 +141,7 @@ def _syntax_mistake(name: str, rows: list[str], error: str) -> Mistake:
 
 def _advice(problem: str, row: str, column: int) -> tuple[str, str]:
     here = row[column : column + 1]
-    if table := _UNQUOTED_TABLE.match(row[:400]):
+    if table := re.match(_UNQUOTED_TABLE, row[:400]):
         return 'a name with ":" or "." needs quotes', f"write [{table[1]}.{show(table[2])}{table[3] or ''}]"
     if here in (":", "/") and "after a key" in problem and (word := _word_at(row, column))[-1] != here:
         return f'a name with "{here}" needs quotes', f"write {show(word)}"
@@ -168,17 +168,17 @@ def _advice(problem: str, row: str, column: int) -> tuple[str, str]:
 
 def _word_at(row: str, column: int) -> str:
     start = end = column
-    while start and _KEY_PART.match(row[start - 1]):
+    while start and re.match(_KEY_PART, row[start - 1]):
         start -= 1
-    while _KEY_PART.match(row[end : end + 1]):
+    while re.match(_KEY_PART, row[end : end + 1]):
         end += 1
     return row[start:end]
 
 
 def _table_around(rows: list[str], index: int) -> tuple[int, int]:
     """Returns the range of rows of the table at fault. That is the previous table, if it left a bracket open."""
-    start = next((n for n in range(index, -1, -1) if _HEADER.fullmatch(rows[n])), 0)
+    start = next((n for n in range(index, -1, -1) if re.fullmatch(_HEADER, rows[n])), 0)
     before = _PROSE.sub("", "\n".join(rows[:start]))
     if start and before.count("[") + before.count("{") > before.count("]") + before.count("}"):
-        return next((n for n in range(start - 1, -1, -1) if _HEADER.fullmatch(rows[n])), 0), start
-    return start, next((n for n in range(index + 1, len(rows)) if _HEADER.fullmatch(rows[n])), len(rows))
+        return next((n for n in range(start - 1, -1, -1) if re.fullmatch(_HEADER, rows[n])), 0), start
+    return start, next((n for n in range(index + 1, len(rows)) if re.fullmatch(_HEADER, rows[n])), len(rows))

@@ -133,7 +133,7 @@ def record(kind: Callable[..., object]) -> Build:
     return lambda values, written, path, found: kind(**values)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Table:
     """The shape of a table with fixed keys.
 

@@ -14,7 +14,7 @@ from hacore.store.etcd.gateway import Failed, FailureKind
 T = TypeVar("T")
 
 DEFAULT_QUOTA = 2 * 1024**3
-QUOTA_METRIC = re.compile(r"^etcd_server_quota_backend_bytes (\d[\d.]*(?:e\+\d+)?)$", re.MULTILINE)
+QUOTA_METRIC = r"(?m)^etcd_server_quota_backend_bytes (\d[\d.]*(?:e\+\d+)?)$"
 
 
 class MemberStatus(Frozen, frozen=True):
@@ -111,7 +111,7 @@ async def _quota(client: Client, url: str, timeout: float) -> int:
     """Reads the member's quota from its metrics, the only place that has it before etcd 3.6."""
     with suppress(Failed, TimeoutError, ValueError):
         async with asyncio.timeout(timeout):
-            if match := QUOTA_METRIC.search(await client.gateway.metrics(url)):
+            if match := re.search(QUOTA_METRIC, await client.gateway.metrics(url)):
                 return int(float(match[1])) or DEFAULT_QUOTA
     return DEFAULT_QUOTA
 

@@ -4,12 +4,11 @@ import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
-from hacore.store.base import Batch, Entry, StoreError
+from hacore.store.base import Batch, Entry, StoreError, check_resumable
 from hacore.store.etcd import wire
 from hacore.store.etcd.client import PAUSE, Client, refusal
 from hacore.store.etcd.endpoints import Causes, EndpointState
 from hacore.store.etcd.gateway import Failed, FailureKind
-from hacore.store.memory import check_resumable
 
 RESUME_TIMEOUT = 3.0  # This is longer than an election at etcd's default timings.
 

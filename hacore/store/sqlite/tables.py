@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from sqlite3 import Connection
 
-from hacore.store.base import Batch, Delete, Entry, Guard, Put, StoreSnapshot, Write
-from hacore.store.memory import HISTORY, check_resumable, holds
+from hacore.store.base import Batch, Delete, Entry, Guard, Put, StoreSnapshot, Write, check_resumable
+from hacore.store.memory import HISTORY, holds
 
 SCHEMA = """
 BEGIN IMMEDIATE;
