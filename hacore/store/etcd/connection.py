@@ -26,7 +26,7 @@ class Connection(asyncio.Protocol):
     """
 
     def __init__(self) -> None:
-        self._transport: asyncio.Transport
+        self._transport: asyncio.Transport | None = None
         self._parser = httptools.HttpResponseParser(self)
         self._news = asyncio.Event()
         self._error: OSError | None = None  # Once the connection has ended, this says why.
@@ -44,7 +44,7 @@ class Connection(asyncio.Protocol):
 
     def send(self, request: bytes) -> None:
         self._awaited, self._status, self._delimited = True, 0, False
-        if self._error is None:
+        if self._transport is not None and self._error is None:
             self._transport.write(request)
 
     async def status(self) -> int:
@@ -58,7 +58,7 @@ class Connection(asyncio.Protocol):
             await self._more()
         chunk = bytes(self._body)
         self._body.clear()
-        if self._paused and self._error is None:
+        if self._paused and self._transport is not None:
             self._paused = False
             self._transport.resume_reading()
         return chunk
@@ -70,19 +70,20 @@ class Connection(asyncio.Protocol):
         return b"".join(chunks)
 
     def set_option(self, level: int, option: int, value: int) -> None:
-        if self._error is None and (sock := self._transport.get_extra_info("socket")):
+        if self._transport is not None and (sock := self._transport.get_extra_info("socket")):
             sock.setsockopt(level, option, value)
 
     def close(self) -> None:
         """Takes no leave, for which TLS would wait on a member that may be dead."""
         self._end(Closed())
-        self._transport.abort()
+        if self._transport is not None:
+            self._transport.abort()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
 
     def data_received(self, data: bytes) -> None:
-        if self._error is not None:
+        if self._transport is None or self._error is not None:
             return
         try:
             self._parser.feed_data(data)
@@ -96,11 +97,12 @@ class Connection(asyncio.Protocol):
         self._news.set()
 
     def eof_received(self) -> None:
-        self.connection_lost(None)
+        if self._error is None and self._status and not self._delimited:
+            self._awaited = False
+        self._end(Closed())
 
     def connection_lost(self, exc: Exception | None) -> None:
-        if exc is None and self._error is None and self._status and not self._delimited:
-            self._awaited = False
+        self._transport = None  # The parser and this refer to each other, and would keep its large buffers.
         self._end(exc if isinstance(exc, OSError) else Closed())
 
     def on_message_begin(self) -> None:

@@ -25,12 +25,10 @@ class Pool:
     def __init__(self, url: str, tls: Callable[[], ssl.SSLContext]) -> None:
         """Raises ValueError if this is not a URL for HTTP. `tls` is called only if it is needed."""
         parts = urlsplit(url)
-        if parts.scheme not in PORTS or not parts.hostname or not url.isprintable():
+        if parts.scheme not in PORTS or not parts.hostname or not (url.isascii() and url.isprintable()):
             raise ValueError(url)
         self._host, self._port = parts.hostname, parts.port or PORTS[parts.scheme]
-        self.authority = (
-            parts.netloc if parts.netloc.isascii() else f"{self._host.encode('idna').decode()}:{self._port}"
-        )
+        self.authority = parts.netloc
         self._tls = tls() if parts.scheme == "https" else None
         self._idle: dict[Connection, asyncio.TimerHandle] = {}
         self._lent: set[Connection] = set()

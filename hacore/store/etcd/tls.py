@@ -30,6 +30,6 @@ class FollowingContext(ssl.SSLContext):
             self._stamp = stamp
             with suppress(StoreError):  # Files that are half replaced must not cut the host off.
                 self._loaded = self._load()
-        if (name := options.get("server_hostname")) and name.isascii():
+        if name := options.get("server_hostname"):
             options["server_hostname"] = name.encode()  # For text, Python would load the tables of IDNA.
         return self._loaded.wrap_bio(*arguments, **options)

@@ -182,6 +182,12 @@ async def test_a_watch_that_is_read_slowly_loses_nothing_before_its_end(secure, 
     assert seen == list(range(50))
 
 
+@pytest.mark.parametrize("head", [OK + b"Connection: close\r\n\r\n", sized(b" " * 900_000 + BODY).partition(b"  ")[0]])
+async def test_a_large_answer_over_tls_is_whole_although_the_connection_ends_with_it(head, tmp_path):
+    async with scripted([head + b" " * 900_000 + BODY, CLOSE], **tls_for("127.0.0.1", tmp_path)) as script:
+        assert await script.call() == 7
+
+
 async def test_a_proxy_in_the_environment_is_ignored(monkeypatch):
     async with scripted() as proxy, scripted([sized()]) as script:
         for name in ("http_proxy", "HTTP_PROXY", "all_proxy"):
