@@ -11,6 +11,7 @@ from tests.lab.lab import DEFAULT, Lab
 from tests.lab.two_hosts import TwoHostLab
 
 ELECTION = 0.5
+AS_ITS_UNIT = ["sh", "-c", 'echo 1000000 > /proc/self/timerslack_ns && exec "$@"', "-"]  # etcd's TimerSlackNSec
 
 
 class Hacrm(Cluster):
@@ -74,7 +75,10 @@ class Hacrm(Cluster):
 
     def _build_lab(self, hosts):
         flags = ["--logger=zap", "--log-level=error", "--snapshot-count=10000"]
-        return Lab(hosts, timings=self.timings, tls=True, peers=True, etcd_flags=flags)
+        lab = Lab(hosts, timings=self.timings, tls=True, peers=True, etcd_flags=flags)
+        for member in lab.members:
+            member.services["etcd"][:0] = AS_ITS_UNIT
+        return lab
 
 
 class HacrmPair(Hacrm):

@@ -98,9 +98,13 @@ def idle(cluster):
     for _ in range(RUNS):
         before = each_node(cpu_seconds)
         time.sleep(IDLE_WINDOW)
-        for part, after in each_node(cpu_seconds).items():
-            spent = max(late - early for early, late in zip(before[part], after, strict=True))
-            samples[f"{part} cpu"].append(100 * spent / IDLE_WINDOW)
+        spent = {
+            part: [100 * (late - early) / IDLE_WINDOW for early, late in zip(before[part], after, strict=True)]
+            for part, after in each_node(cpu_seconds).items()
+        }
+        for part, shares in spent.items():
+            samples[f"{part} cpu"].append(max(shares))
+        samples["whole cpu"].append(max(map(sum, zip(*spent.values(), strict=True))))
         for part, sizes in each_node(pss_mib).items():
             samples[f"{part} memory"].append(max(sizes))
     return samples
