@@ -1,18 +1,14 @@
 """The context that a running command is given."""
 
-import os
 from contextlib import AsyncExitStack
 from functools import cache
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from hactl.cli.output import Output
 
 if TYPE_CHECKING:
-    from hacore.config.node import NodeConfig, StoreConfig
+    from hacore.config.node import NodeConfig
     from hacore.host.seams import Host
-
-AUTHORITIES = "SSL_CERT_FILE"
 
 
 class Call:
@@ -40,7 +36,6 @@ class Call:
             from hacore.host.real import open_host
 
             config = config or self.node_config()
-            _import_aiohttp(config.store)
             self._host = replace(await self._opened.enter_async_context(open_host(config, "hactl")), user=_user)
         return self._host
 
@@ -61,20 +56,3 @@ def _user() -> str:
     from hactl.client.caller import user
 
     return user()
-
-
-def _import_aiohttp(store: "StoreConfig") -> None:
-    """Imports aiohttp without the system's certificate authorities, unless they are needed.
-
-    It would otherwise parse them twice, which is slow.
-    """
-    needs_them = not store.ca and any(url.startswith("https") for url in store.endpoints)
-    if not store.endpoints or needs_them:
-        return
-    before = os.environ.get(AUTHORITIES)
-    os.environ[AUTHORITIES] = os.devnull
-    try:
-        import_module("aiohttp")
-    finally:
-        del os.environ[AUTHORITIES]
-        os.environ.update({} if before is None else {AUTHORITIES: before})

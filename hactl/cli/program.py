@@ -16,8 +16,6 @@ from hactl.cli.failure import Exit
 from hactl.cli.output import Output
 from hactl.main import COMPLETE
 
-YOUNG_OBJECTS = 100_000  # With this threshold, a short command never stops to collect garbage.
-
 
 def run() -> int:
     if instruction := os.environ.get(COMPLETE):
@@ -30,7 +28,6 @@ def run() -> int:
         os._exit(status)  # An orderly exit would wait for a look-up of the store's name that hangs.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    gc.set_threshold(YOUNG_OBJECTS)
     sys.unraisablehook, exit_at_once = _unless_interrupted, signal.getsignal(signal.SIGINT)
     try:
         return _run(sys.argv[1:])

@@ -3,11 +3,10 @@
 import os
 import pwd
 from contextlib import suppress
-from pathlib import Path
 
 from hacore.host.logging import harmless
 
-PROC = Path("/proc")
+PROC = "/proc"
 LONGEST = 64
 RELOAD = "systemctl reload"
 _NO_LOGIN = 2**32 - 1
@@ -26,12 +25,12 @@ def user() -> str:
 def _reloaders() -> set[str]:
     """`systemctl` waits for the reload, so it is still there. Only root's counts, since anyone can take the name."""
     found = set()
-    for folder in PROC.glob("[0-9]*"):
+    for pid in map(int, filter(str.isdecimal, os.listdir(PROC))):
         with suppress(OSError):
-            if (folder / "comm").read_bytes() == b"systemctl\n" and _uid_and_parent(int(folder.name))[0] == 0:
-                words = os.fsdecode((folder / "cmdline").read_bytes()).split("\0")
+            if _read(pid, "comm") == b"systemctl\n" and _uid_and_parent(pid)[0] == 0:
+                words = os.fsdecode(_read(pid, "cmdline")).split("\0")
                 if not _UNITS.isdisjoint(words) and any("reload" in word for word in words):
-                    found.add(_behind(int(folder.name)))
+                    found.add(_behind(pid))
     return found
 
 
@@ -43,14 +42,14 @@ def _behind(pid: int) -> str:
 
 def _login(pid: int) -> str:
     with suppress(OSError, ValueError):
-        if (uid := int((PROC / f"{pid}/loginuid").read_bytes())) not in (0, _NO_LOGIN):
+        if (uid := int(_read(pid, "loginuid"))) not in (0, _NO_LOGIN):
             return _name_of(uid)
     return ""
 
 
 def _sudo_user(pid: int) -> str:
     with suppress(OSError):
-        for entry in (PROC / f"{pid}/environ").read_bytes().split(b"\0"):
+        for entry in _read(pid, "environ").split(b"\0"):
             if entry.startswith(b"SUDO_USER=") and entry != b"SUDO_USER=root":
                 return os.fsdecode(entry.partition(b"=")[2])
     return ""
@@ -66,8 +65,13 @@ def _nearest_user(pid: int) -> int:
 
 
 def _uid_and_parent(pid: int) -> tuple[int, int]:
-    fields = dict(line.partition(b":")[::2] for line in (PROC / f"{pid}/status").read_bytes().split(b"\n"))
+    fields = dict(line.partition(b":")[::2] for line in _read(pid, "status").split(b"\n"))
     return int(fields[b"Uid"].split()[0]), int(fields[b"PPid"])
+
+
+def _read(pid: int, name: str) -> bytes:
+    with open(f"{PROC}/{pid}/{name}", "rb") as file:  # pathlib would hold up every request by its import.
+        return file.read()
 
 
 def _name_of(uid: int) -> str:

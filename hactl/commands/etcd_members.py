@@ -18,7 +18,7 @@ STURDY = 3  # This is a number of members.
 
 
 def _etcd(host: Host) -> "EtcdStore | None":
-    if not hasattr(host.store, "remove_member"):  # This check avoids importing aiohttp where it is not used.
+    if not hasattr(host.store, "remove_member"):  # This check avoids importing the client where it is not used.
         return None
     from hacore.store.etcd import EtcdStore
 
