@@ -4,6 +4,7 @@ import asyncio
 import socket
 import ssl
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -76,9 +77,10 @@ class Pool:
         connect = asyncio.get_running_loop().create_connection
         if address_of(self._host):
             return (await connect(Connection, self._host, self._port, ssl=self._tls))[1]
+        addresses = await self._addresses()
         from aiohappyeyeballs import start_connection
 
-        sock = await start_connection(await self._addresses(), happy_eyeballs_delay=NEXT_ADDRESS)
+        sock = await start_connection(addresses, happy_eyeballs_delay=NEXT_ADDRESS)
         name = self._host.rstrip(".") if self._tls else None
         return (await connect(Connection, sock=sock, ssl=self._tls, server_hostname=name))[1]
 
@@ -94,6 +96,7 @@ class Pool:
         return lookup.result()
 
     def _look_up(self) -> list[Address]:
+        import_module("aiohappyeyeballs")  # On the loop, a slow disk would hold up the heartbeat.
         return list(socket.getaddrinfo(self._host, self._port, type=socket.SOCK_STREAM, flags=socket.AI_ADDRCONFIG))
 
     def _forget_in_time(self, lookup: asyncio.Task[list[Address]]) -> None:

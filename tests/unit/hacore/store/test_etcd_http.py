@@ -4,8 +4,10 @@ import asyncio
 import re
 import socket
 import ssl
+import sys
 import threading
 from contextlib import aclosing, asynccontextmanager, suppress
+from types import SimpleNamespace
 
 import pytest
 
@@ -226,6 +228,21 @@ async def test_one_slow_look_up_serves_all_callers_and_each_address_is_tried(nam
         names.answer.set()
         assert (await script.call(), names.asked) == (7, 1)
         assert b"\r\nHost: %b\r\n" % script.url.removeprefix("http://").encode() in script.heads[0]
+
+
+async def test_the_library_for_names_is_not_read_from_disk_on_the_loop(names, monkeypatch):
+    """A daemon may first need a name when its own member's disk has hung."""
+    importers = {}
+
+    def find_spec(name, *_):
+        importers[name] = threading.current_thread()
+
+    monkeypatch.delitem(sys.modules, "aiohappyeyeballs", raising=False)
+    monkeypatch.setattr(sys, "meta_path", [SimpleNamespace(find_spec=find_spec), *sys.meta_path])
+    names.answer.set()
+    async with scripted([sized()], host="store.test") as script:
+        assert await script.call() == 7
+    assert importers["aiohappyeyeballs"] is not threading.current_thread()
 
 
 async def test_a_name_is_looked_up_again_after_a_failure_and_after_a_while(names, monkeypatch):
