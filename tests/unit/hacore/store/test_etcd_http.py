@@ -4,6 +4,7 @@ import asyncio
 import re
 import socket
 import ssl
+import subprocess
 import sys
 import threading
 from contextlib import aclosing, asynccontextmanager, suppress
@@ -208,7 +209,7 @@ def names(monkeypatch):
         known = True
 
     def look_up(host, port, *rest, real=socket.getaddrinfo, **options):
-        if host != "store.test":
+        if host.rstrip(".") != "store.test":
             return real(host, port, *rest, **options)
         Names.asked += 1
         Names.answer.wait(PATIENCE)
@@ -255,6 +256,17 @@ async def test_a_name_is_looked_up_again_after_a_failure_and_after_a_while(names
         names.known = True
         assert [await script.call(), await script.call()] == [7, 7]
         assert (failed.value.failure, names.asked) == (FailureKind.UNSENT, 3)
+
+
+@pytest.mark.parametrize("host", ["store.test", "Store.Test."])
+async def test_a_certificate_for_the_endpoints_name_is_trusted(host, names, tmp_path):
+    names.answer.set()
+    make = "openssl req -x509 -newkey ed25519 -nodes -subj /O=etcd -addext subjectAltName=DNS:store.test"
+    subprocess.run([*make.split(), "-keyout", "key", "-out", "cert"], cwd=tmp_path, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "cert", tmp_path / "key")
+    async with scripted([sized()], host=host, tls=context, ca=str(tmp_path / "cert")) as script:
+        assert await script.call() == 7
 
 
 @pytest.mark.parametrize(("host", "certified"), [("127.0.0.1", "127.0.0.9"), ("store.test", "127.0.0.1")])
