@@ -71,6 +71,12 @@ def test_the_walk_through_gives_a_working_site(cluster):
     assert not owner.out("systemd-analyze verify --man=no {halrm,hacrm,halrm-watchdog,hacrm-etcd}.service 2>&1")
 
 
+def test_every_thread_of_etcd_has_the_units_timer_slack(cluster):
+    host = cluster.nodes[0]
+    threads = host.out(f"ls /proc/{main_pid(host, 'hacrm-etcd')}/task").split()
+    assert set(host.out(["cat", *(f"/proc/{each}/timerslack_ns" for each in threads)]).split()) == {"1000000"}
+
+
 def test_the_package_has_manuals_and_completion(cluster):
     host = cluster.nodes[0]
     assert "hactl node fence" in host.out("zcat /usr/share/man/man1/hactl.1.gz")
