@@ -6,14 +6,13 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from contextvars import Context, copy_context
 from functools import partial
+from heapq import heappush
 from typing import Any
-
-from msgspec import Struct
 
 from hacore.store.base import StoreError
 from hacrm.fencing.seams import FenceError
 from hactl.sim.engine.clock import HostClock
-from hactl.sim.engine.scheduler import MAX_TURNS_AT_ONE_INSTANT, SimScheduler, apart_from_caller
+from hactl.sim.engine.scheduler import MAX_TURNS_AT_ONE_INSTANT, Callback, SimScheduler, apart_from_caller
 from halrm.seams import AgentError, WatchdogError
 
 # A timer is never early, whatever rounding does to it.
@@ -26,20 +25,6 @@ _ORDINARY = (StoreError, AgentError, WatchdogError, FenceError, OSError)
 
 class BusyLoop(Exception):
     """A process runs on and on without time passing."""
-
-
-class Callback(Struct, eq=False):
-    """Stands in for asyncio's Handle and TimerHandle."""
-
-    callback: Callable[..., object] | None
-    args: tuple[object, ...]
-    context: Context
-
-    def cancel(self) -> None:
-        self.callback, self.args = None, ()
-
-    def cancelled(self) -> bool:
-        return self.callback is None
 
 
 class SimProcess:
@@ -69,14 +54,16 @@ class SimProcess:
         call = Callback(callback, args, copy_context() if context is None else context)
         self._ready.append(call)
         if not self._queued:
-            self._wake()
+            self._queued = True
+            self.scheduler.runnable.append(self)
         return call
 
     def call_later(
         self, delay: float, callback: Callable[..., object], *args: object, context: Context | None = None
     ) -> Callback:
         call = Callback(callback, args, copy_context() if context is None else context)
-        self.scheduler.after((delay / self.clock.rate if delay > 0 else 0.0) + LATENESS, self._due, call)
+        scheduler, wait = self.scheduler, (delay / self.clock.rate if delay > 0 else 0.0) + LATENESS
+        heappush(scheduler.due, (scheduler.now + wait, next(scheduler.serials), self, call))
         return call
 
     def call_at(
@@ -99,16 +86,6 @@ class SimProcess:
 
     def call_exception_handler(self, context: dict[str, Any]) -> None:
         """asyncio calls this from finalisers, whose timing must not reach the history. `_task_done` sees the same."""
-
-    def _due(self, call: Callback) -> None:
-        if call.callback is not None and self.alive:
-            self._ready.append(call)
-            if not self._queued:
-                self._wake()
-
-    def _wake(self) -> None:
-        self._queued = True
-        self.scheduler.runnable.append(self)
 
     def _task_done(self, task: asyncio.Task[Any]) -> None:
         del self._tasks[task]
@@ -142,7 +119,8 @@ class SimProcess:
     def resume(self) -> None:
         self.paused, self._trap = False, None
         if not self._queued:
-            self._wake()
+            self._queued = True
+            self.scheduler.runnable.append(self)
 
     def set_trap(self, turns: int, trap: Callable[[], None]) -> None:
         """Call `trap` once the process has had that many more turns, each of which ends at an await."""
@@ -159,9 +137,17 @@ class SimProcess:
         if not self.alive:
             raise asyncio.CancelledError
 
-    def run_ready(self) -> None:
-        asyncio._set_running_loop(self)  # type: ignore[arg-type]
+    def run_ready(self, due: Callback | None = None) -> None:
+        """A timer comes `due` only while no process is runnable, so it need not queue."""
         ready, scheduler = self._ready, self.scheduler
+        if due is not None:
+            if not self.alive:
+                return
+            ready.append(due)
+            self._queued = True
+        if scheduler.current is not self:  # To set the loop takes a system call.
+            scheduler.current = self
+            asyncio._set_running_loop(self)  # type: ignore[arg-type]
         while ready and self.alive and not self.paused:
             call = ready.popleft()
             if call.callback is None:

@@ -4,16 +4,33 @@ import asyncio
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import Context
 from heapq import heappop, heappush
 from itertools import count
-from typing import Protocol
+from typing import Any, Protocol
+
+from msgspec import Struct
 
 # This is far more than any real burst of work. Without a bound, code that never waits would hang the simulator.
 MAX_TURNS_AT_ONE_INSTANT = 2_000_000
 
 
+class Callback(Struct, eq=False):
+    """Stands in for asyncio's Handle and TimerHandle."""
+
+    callback: Callable[..., object] | None
+    args: tuple[object, ...]
+    context: Context
+
+    def cancel(self) -> None:
+        self.callback, self.args = None, ()
+
+    def cancelled(self) -> bool:
+        return self.callback is None
+
+
 class Runnable(Protocol):
-    def run_ready(self) -> None: ...
+    def run_ready(self, due: Callback | None = None) -> None: ...
 
 
 @contextmanager
@@ -41,25 +58,31 @@ class SimScheduler:
         self.now = 0.0
         self.halted = False
         self.runnable: deque[Runnable] = deque()
+        self.current: Runnable | None = None  # asyncio takes this for the running loop.
         self.turns = 0  # This counts the turns taken at the present instant.
-        self._due: list[tuple[float, int, Callable[..., object], tuple[object, ...]]] = []
-        self._order = count()
+        # Each entry has the time, a serial, and either a function with its arguments or a process with its timer.
+        self.due: list[tuple[float, int, Any, Any]] = []
+        self.serials = count()
 
     def after(self, delay: float, callback: Callable[..., object], *args: object) -> None:
-        heappush(self._due, (self.now + delay, next(self._order), callback, args))
+        heappush(self.due, (self.now + delay, next(self.serials), callback, args))
 
     def run_until(self, end: float) -> None:
         """Run everything that is due up to and at that time, or until something sets `halted`."""
-        due, runnable = self._due, self.runnable
+        due, runnable = self.due, self.runnable
+        self.current = None
         with apart_from_caller():
             while not self.halted:
                 if runnable:
                     runnable.popleft().run_ready()
                 elif due and due[0][0] <= end:
-                    when, _, callback, args = heappop(due)
+                    when, _, who, what = heappop(due)
                     if when > self.now:
                         self.now, self.turns = when, 0
-                    callback(*args)
+                    if type(what) is tuple:
+                        who(*what)
+                    elif what.callback is not None:  # Every second timer is cancelled.
+                        who.run_ready(what)
                 else:
                     self.now = end
                     return

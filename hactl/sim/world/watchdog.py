@@ -5,8 +5,8 @@ import math
 from collections.abc import Callable
 
 from hacore.records.events import Event, Level
-from hactl.sim.engine.process import Callback, SimProcess
-from hactl.sim.engine.scheduler import SimScheduler
+from hactl.sim.engine.process import SimProcess
+from hactl.sim.engine.scheduler import Callback, SimScheduler
 from hactl.sim.history import RunHistory, Voice
 from hactl.sim.world.connection import settle
 from hactl.sim.world.unit import SimUnit
