@@ -50,13 +50,29 @@ class Signal:
             while not condition():
                 await self.wait()
             return True
+        if condition():
+            return True
+        # `asyncio.timeout` would do, but takes several times as long, and idle daemons do little else than wait here.
+        loop, late = asyncio.get_running_loop(), False
+        waiter: asyncio.Future[None]
+
+        def give_up() -> None:
+            nonlocal late
+            late = True
+            _wake(waiter)
+
+        timer = loop.call_at(loop.time() + timeout, give_up) if timeout > 0 else loop.call_soon(give_up)
         try:
-            async with asyncio.timeout(timeout):
-                while not condition():
-                    await self.wait()
-        except TimeoutError:
-            return False
-        return True
+            while True:
+                self._waiters.append(waiter := loop.create_future())
+                try:
+                    await waiter
+                finally:
+                    self._waiters.remove(waiter)
+                if late or condition():
+                    return not late
+        finally:
+            timer.cancel()
 
 
 def _wake(waiter: asyncio.Future[None]) -> None:

@@ -103,9 +103,8 @@ class StoreView:
             lock_timeout = self.config.cluster.lock_timeout
             self.detector.see_commit(now, lock_timeout)
             self.leader_silence.see_commit(now, lock_timeout)
-        before = self._format.too_new, self._format.number
         for key, entry in changes:
-            self._format.see(key, entry)
+            news |= self._format.see(key, entry)
             if key.startswith(keys.LOCKS):
                 news |= self.detector.see_lock(key.removeprefix(keys.LOCKS), entry, now)
             elif key == keys.LEADER:
@@ -116,14 +115,16 @@ class StoreView:
                 self._see_config(entry)
             elif key.startswith(keys.CANDIDATES):
                 self._see_candidacy(key.removeprefix(keys.CANDIDATES), entry)
+                news = True
             elif key.startswith((keys.NODE_ATTRIBUTES, keys.ENROLMENTS)):
                 self._selection.apply(key, entry)
                 news |= bool(self.config.cluster.managers)
-            news |= key.startswith((keys.NODES, keys.CANDIDATES))
+            elif key.startswith(keys.NODES):
+                news = True
         self.detector.primed = True
         for listener in self.listeners:
             listener(changes)
-        if news or before != (self._format.too_new, self._format.number):
+        if news:
             self.changed.notify()
 
     def _see_leader(self, entry: Entry | None, now: float) -> bool:

@@ -14,10 +14,17 @@ class StoreFormat:
     def __init__(self) -> None:
         self.number = 1
         self._value: bytes | None = None
+        self._opening = b'{"format":1,'  # Records that begin like this can be read.
         self._newer: dict[str, int] = {}  # This maps each key that this version cannot read to its format.
 
-    def see(self, key: str, entry: Entry | None) -> None:
+    def see(self, key: str, entry: Entry | None) -> bool:
+        """Returns whether `number` or `too_new` has changed."""
+        if not self._newer and key != keys.FORMAT and (entry is None or entry.value.startswith(self._opening)):
+            return False  # Every process comes here with every heartbeat.
+        before = self.number, self.too_new
         number = 0 if entry is None else format_of(entry.value)
+        if 0 < number <= newest_format():
+            self._opening = b'{"format":%d,' % number
         if key == keys.FORMAT:
             self.number, self._value = max(number, 1), None if entry is None else entry.value
         # A request that is too new is only refused as unreadable: one newer hactl must not stop the managers.
@@ -25,6 +32,7 @@ class StoreFormat:
             self._newer[key] = number
         else:
             self._newer.pop(key, None)
+        return before != (self.number, self.too_new)
 
     @property
     def too_new(self) -> str:
