@@ -99,7 +99,12 @@ def labels_in_rules(state: State, node: str) -> dict[str, str]:
 
 def readers_of(catalog: Catalog, attribute: str) -> set[str]:
     """Returns the resources whose placement may depend on the attribute: by a rule, as a score or as a ban."""
-    names = set(catalog.label_readers.get(attribute, ()))
+    return named_by(catalog, attribute).union(catalog.label_readers.get(attribute, ()))
+
+
+def named_by(catalog: Catalog, attribute: str) -> set[str]:
+    """Returns the resources for which the attribute is a score or a ban."""
+    names = set[str]()
     if attribute.startswith(SCORE_PREFIX):
         names.add(role_name(attribute.removeprefix(SCORE_PREFIX)))
     elif attribute.startswith(BAN_PREFIX):

@@ -10,6 +10,7 @@ from itertools import pairwise
 import msgspec
 from msgspec.structs import replace
 
+from hacore.cluster.layers import Layers
 from hacore.config.model import (
     Affinity,
     Config,
@@ -41,7 +42,7 @@ class Catalog(Frozen, frozen=True, dict=True):
     resources: Mapping[str, Resource]
     # Only enabled rules are here. They name resources, never groups, and a stack appears as a strict positive rule.
     rules: Mapping[str, PlacementRule]
-    followers: Mapping[str, list[str]]  # For each resource, these require it, come after it or run beside it.
+    followers: Mapping[str, tuple[str, ...]]  # For each resource, these require it, come after it or run beside it.
     # For each resource, this lists the sets of resources with which it must share a node.
     partners: Mapping[str, list[tuple[str, ...]]]
     replicas: Mapping[str, tuple[str, ...]]  # Each replicated resource has these replicas, one for every node.
@@ -65,6 +66,28 @@ class Catalog(Frozen, frozen=True, dict=True):
             for key in read:
                 readers.setdefault(key, set()).update(rule.resources)
         return readers
+
+    @cached_property
+    def electing_readers(self) -> Mapping[str, set[str]]:
+        """Has only the roles of `label_readers`, and the replicas under roles."""
+        parts = {part for name in self.replicas if role_name(name) in self.resources for part in self.parts(name)}
+        return {key: names & parts for key, names in self.label_readers.items()}
+
+    def digest(self, resource: Resource) -> str:
+        """Is `digest_of`, which it works out only once for each of its own resources."""
+        if self.resources.get(resource.name) is not resource:
+            return digest_of(resource)
+        if (digest := self._digests.get(resource.name)) is None:
+            digest = self._digests[resource.name] = digest_of(resource)
+        return digest
+
+    @cached_property
+    def _digests(self) -> dict[str, str]:
+        return {}
+
+    @cached_property
+    def layers(self) -> Layers:
+        return Layers(self.resources, self.followers, self.partners)
 
     @cached_property
     def oversized(self) -> Mapping[str, str]:
@@ -167,7 +190,7 @@ def _group_rules(name: str, group: Group, instances: Mapping[str, Instance]) -> 
         yield f"{name}/spread", ResourceAffinity(tuple(firsts), Affinity.NEGATIVE, strict=False, topology=topology)
 
 
-def _followers(resources: Mapping[str, Resource], replicas: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+def _followers(resources: Mapping[str, Resource], replicas: Mapping[str, Sequence[str]]) -> dict[str, tuple[str, ...]]:
     followers = defaultdict(list)
     for resource in resources.values():
         if not (resource.requires or resource.after or resource.beside):
@@ -178,7 +201,8 @@ def _followers(resources: Mapping[str, Resource], replicas: Mapping[str, Sequenc
         for name in resource.beside:
             for each in _within_reach(resource, replicas.get(name, (name,))):
                 followers[each].append(resource.name)
-    return dict(followers)
+    shared: dict[tuple[str, ...], tuple[str, ...]] = {}  # The members of a stack's layer have the same.
+    return {name: shared.setdefault(tuple(names), tuple(names)) for name, names in followers.items()}
 
 
 def _within_reach(resource: Resource, names: Iterable[str]) -> list[str]:

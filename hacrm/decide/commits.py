@@ -201,8 +201,7 @@ def _storable(draft: Draft, parts: Iterator[list[_Step]]) -> tuple[list[list[_St
 def _packed(parts: list[list[_Step]]) -> Iterator[_Step]:
     batch, size = _Step([]), 0
     for part in parts:
-        whole = _Step([write for step in part for write in step.writes], sum((step.guards for step in part), ()))
-        for step in [whole] if len(whole.writes) <= ROOM and _size(whole.writes) <= BUDGET else part:
+        for step in _joined(part) if len(part) > 1 else part:
             added = _size(step.writes)
             full = len(batch.writes) + len(step.writes) > ROOM or len(batch.guards) + len(step.guards) > GUARD_ROOM
             if batch.writes and step.writes and (full or size + added > BUDGET):
@@ -213,5 +212,10 @@ def _packed(parts: list[list[_Step]]) -> Iterator[_Step]:
         yield batch
 
 
+def _joined(part: list[_Step]) -> list[_Step]:
+    whole = _Step([write for step in part for write in step.writes], sum((step.guards for step in part), ()))
+    return [whole] if len(whole.writes) <= ROOM and _size(whole.writes) <= BUDGET else part
+
+
 def _size(writes: list[Write]) -> int:
-    return sum(size_of(write) + 64 for write in writes)
+    return sum(map(size_of, writes)) + 64 * len(writes)

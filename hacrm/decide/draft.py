@@ -1,10 +1,12 @@
 """A decision in the making: the store's state, with this round's changes laid over it."""
 
-from collections.abc import Callable, Container, Mapping
-from typing import Concatenate, ParamSpec
+from collections.abc import Callable, Container, Hashable, Iterator, Mapping
+from types import MappingProxyType
+from typing import Any, Concatenate, ParamSpec
 
 from msgspec.structs import replace
 
+from hacore.cluster import layers
 from hacore.cluster.state import State
 from hacore.config.model import Resource, SystemdUnit, Wanted
 from hacore.config.replicas import replica_name
@@ -16,11 +18,13 @@ from hacore.records.nodes import NodeRecord, NodeState
 from hacore.records.orders import Action, Duty, Order, Report, Restart, Status
 from hacore.records.requests import Answer
 from hacore.records.resources import Election, Failures, Lifetime, Placement, Probes, ResourceRecord, ShownStatus, Stop
+from hacrm.decide.tallies import Question, Tallies
 
 RUNS = (Action.START, Action.ADOPT, Action.MIGRATE)
 MIGRATES = frozenset((Action.RECEIVE, Action.MIGRATE))
 NO_RECORD = ResourceRecord(Lifetime(uid=""))
 LONGEST_REASON = 400  # An order has little room beside the largest definition.
+_NONE: Mapping[str, Any] = MappingProxyType({})
 
 P = ParamSpec("P")
 
@@ -63,8 +67,9 @@ class Draft:
         wall: float = 0.0,
         lapsed: Container[str] = (),
         back_at: float = 0.0,
+        tallies: "Tallies[Draft] | None" = None,
     ) -> None:
-        """`now` is cluster time. `wall` is the time of day, which no decision reads. `Facts` explains the last two.
+        """`now` is cluster time. `wall` is the time of day, which no decision reads. `Facts` explains the next two.
 
         The resources in `refused` keep their orders, and the sections that follow from those, and have no events. An
         operator's wish, the need for new probes and the status are still stored, since nothing would repeat them.
@@ -90,8 +95,44 @@ class Draft:
         self.events: list[Event] = []
         self.author = ""  # This round's request came from this operator.
         self._node_names = state.node_names()
+        self._copies: dict[str, list[Copy]] = {}
+        self._tallies = tallies or Tallies()
+        self._tallied_under: tuple[object, object] = (None, None)
 
     # Resources
+
+    def those(
+        self, names: tuple[str, ...], test: Callable[..., object], *args: Hashable, backwards: bool = False
+    ) -> Iterator[str]:
+        """Yields the names for which `test(draft, name, *args)` is true. The draft must not change meanwhile.
+
+        Answers are kept. So the test may read only that one resource, the nodes' records, and what holds for the whole
+        cluster. `backwards` turns round each large layer of a stack, and is for what is waited for: the members are
+        taken in order, so the last one's name in a status seldom has to be rewritten.
+        """
+        if len(names) < layers.MANY:
+            return (name for name in names if test(self, name, *args))
+        return self._true_tallies().passing(self, self.catalog.layers.split(names), Question(test, args, backwards))
+
+    def first(
+        self, names: tuple[str, ...], test: Callable[..., object], *args: Hashable, backwards: bool = False
+    ) -> str | None:
+        if len(names) >= layers.MANY:
+            return next(self.those(names, test, *args, backwards=backwards), None)
+        for name in names:
+            if test(self, name, *args):
+                return name
+        return None
+
+    def answers_have_turned(self) -> bool:
+        return self._true_tallies().have_turned(self)
+
+    def _true_tallies(self) -> "Tallies[Draft]":
+        if self._tallied_under[0] is not self.manager_state or self._tallied_under[1] is not self.directive:
+            self._tallied_under = (self.manager_state, self.directive)
+            steady = replace(self.manager_state, serial=0, step=0, time=0.0, event_batches=0, moving=False)
+            self._tallies.note_circumstances((steady, self.directive.disarmed))
+        return self._tallies
 
     def resource(self, name: str) -> Resource | None:
         """Returns its definition, or None once it has left the config."""
@@ -110,58 +151,63 @@ class Draft:
         self, name: str, transition: Callable[Concatenate[Lifetime, P], Lifetime], *args: P.args, **kwargs: P.kwargs
     ) -> None:
         record = self.record(name)
-        self._put_always(name, record, replace(record, lifetime=transition(record.lifetime, *args, **kwargs)))
+        if (lifetime := transition(record.lifetime, *args, **kwargs)) != record.lifetime:
+            self._put_always(name, replace(record, lifetime=lifetime))
 
     def change_placement(
         self, name: str, transition: Callable[Concatenate[Placement, P], Placement], *args: P.args, **kwargs: P.kwargs
     ) -> None:
         record = self.record(name)
-        self._put(name, record, replace(record, placement=transition(record.placement, *args, **kwargs)))
+        if (placement := transition(record.placement, *args, **kwargs)) != record.placement:
+            self._put(name, replace(record, placement=placement))
 
     def change_probes(
         self, name: str, transition: Callable[Concatenate[Probes, P], Probes], *args: P.args, **kwargs: P.kwargs
     ) -> None:
         record = self.record(name)
-        probes = transition(record.probes, *args, **kwargs)
-        # A refused resource gets no order for a copy that the probes found, so they must not count as complete.
-        put = self._put if probes.probed else self._put_always
-        put(name, record, replace(record, probes=probes))
+        if (probes := transition(record.probes, *args, **kwargs)) != record.probes:
+            # A refused resource gets no order for a copy that the probes found, so they must not count as complete.
+            put = self._put if probes.probed else self._put_always
+            put(name, replace(record, probes=probes))
 
     def change_failures(
         self, name: str, transition: Callable[Concatenate[Failures, P], Failures], *args: P.args, **kwargs: P.kwargs
     ) -> None:
         record = self.record(name)
-        self._put(name, record, replace(record, failures=transition(record.failures, *args, **kwargs)))
+        if (failures := transition(record.failures, *args, **kwargs)) != record.failures:
+            self._put(name, replace(record, failures=failures))
 
     def change_election(
         self, name: str, transition: Callable[Concatenate[Election, P], Election], *args: P.args, **kwargs: P.kwargs
     ) -> None:
         record = self.record(name)
-        self._put(name, record, replace(record, election=transition(record.election, *args, **kwargs)))
+        if (election := transition(record.election, *args, **kwargs)) != record.election:
+            self._put(name, replace(record, election=election))
 
     def set_stop(self, name: str, stop: Stop) -> None:
-        record = self.record(name)
-        self._put(name, record, replace(record, stop=stop))
+        if stop != (record := self.record(name)).stop:
+            self._put(name, replace(record, stop=stop))
 
     def set_status(self, name: str, status: ShownStatus) -> None:
-        record = self.record(name)
-        self._put_always(name, record, replace(record, status=status))
+        if status != (record := self.record(name)).status:
+            self._put_always(name, replace(record, status=status))
 
     def new_record(self, name: str, uid: str) -> None:
-        self._put(name, self.record(name), ResourceRecord(Lifetime(uid)))
+        if (record := ResourceRecord(Lifetime(uid))) != self.record(name):
+            self._put(name, record)
 
     def delete_record(self, name: str) -> None:
         """The record can be read until the round ends."""
         if name not in self.refused:
             self.deleted_records.add(name)
 
-    def _put(self, name: str, before: ResourceRecord, after: ResourceRecord) -> None:
+    def _put(self, name: str, record: ResourceRecord) -> None:
         if name not in self.refused:
-            self._put_always(name, before, after)
+            self._put_always(name, record)
 
-    def _put_always(self, name: str, before: ResourceRecord, after: ResourceRecord) -> None:
-        if after != before:
-            self.changed_records[name] = after
+    def _put_always(self, name: str, record: ResourceRecord) -> None:
+        self.changed_records[name] = record
+        self._tallies.note(name)
 
     def is_left_running(self, name: str) -> bool:
         """It was ignored when it left the config, so it is no longer the cluster's, and nobody stops it."""
@@ -187,6 +233,8 @@ class Draft:
         return resource.state if wish is None or wish.state_revision != resource.state_revision else wish.state
 
     def wanted(self, name: str) -> Wanted:
+        if not (self.directive.disarmed or self.manager_state.stopped or self.catalog.oversized):
+            return self.own_wanted(name)
         wanted = Wanted.IGNORED if self.directive.disarmed is Disarm.IGNORE else self.own_wanted(name)
         barred = self.manager_state.stopped or (name in self.catalog.oversized and not self.orders(name))
         return Wanted.STOPPED if barred and wanted is Wanted.STARTED else wanted
@@ -194,15 +242,23 @@ class Draft:
     # Orders
 
     def orders(self, name: str) -> Mapping[str, Order]:
-        return self.changed_orders[name] if name in self.changed_orders else self.state.orders.get(name, {})
+        return self.changed_orders[name] if name in self.changed_orders else self.state.orders.get(name, _NONE)
 
     def copies(self, name: str) -> list[Copy]:
-        reports = self.state.reports.get(name, {})
-        return [
-            Copy(node, order, _answer(order, reports.get(node))) for node, order in sorted(self.orders(name).items())
-        ]
+        """A look at a resource asks for these some twenty times, so they are kept. The caller must not change them."""
+        if (copies := self._copies.get(name)) is None:
+            copies = self._copies[name] = []
+            if orders := self.orders(name):
+                reports = self.state.reports.get(name, _NONE)
+                for node in sorted(orders):
+                    copies.append(Copy(node, orders[node], _answer(orders[node], reports.get(node))))
+        return copies
 
     def copy(self, name: str, *actions: Action) -> Copy | None:
+        if (copies := self._copies.get(name)) is None:
+            copies = self.copies(name)
+        if len(copies) < 2:
+            return copies[0] if copies and copies[0].order.action in actions else None
         for node, order in self.orders(name).items():
             if order.action in actions:
                 return Copy(node, order, _answer(order, self.state.reports.get(name, {}).get(node)))
@@ -210,10 +266,12 @@ class Draft:
 
     def main(self, name: str) -> Copy | None:
         """Returns the one copy that the cluster keeps running."""
-        return self.copy(name, *RUNS)
+        if (copies := self._copies.get(name)) is None or len(copies) > 1:
+            return self.copy(name, *RUNS)
+        return copies[0] if copies and copies[0].order.action in RUNS else None
 
     def stuck(self, name: str) -> Copy | None:
-        for report in self.state.reports.get(name, {}).values():
+        for report in self.state.reports[name].values() if name in self.state.reports else ():
             if report.failed_to_stop:  # This is rare, and building the copies is slow.
                 return next((copy for copy in self.copies(name) if copy.status is Status.STOP_FAILED), None)
         return None
@@ -269,11 +327,16 @@ class Draft:
 
     def set_order(self, node: str, order: Order) -> None:
         if (name := order.resource.name) not in self.refused:
-            self.changed_orders[name] = {**self.orders(name), node: order}
+            self._put_orders(name, {**self.orders(name), node: order})
 
     def withdraw(self, name: str, node: str) -> None:
         if name not in self.refused:
-            self.changed_orders[name] = {each: order for each, order in self.orders(name).items() if each != node}
+            self._put_orders(name, {each: order for each, order in self.orders(name).items() if each != node})
+
+    def _put_orders(self, name: str, orders: dict[str, Order]) -> None:
+        self.changed_orders[name] = orders
+        self._copies.pop(name, None)
+        self._tallies.note(name)
 
     def is_harmless(self, order: Order) -> bool:
         """Whether a second copy does no harm, by the order and by the config alike."""
@@ -297,6 +360,7 @@ class Draft:
         before = self.node(name)
         if (record := transition(before, *args, **kwargs)) != before or name not in self.state.nodes:
             self.changed_nodes[name] = record
+            self._tallies.note_all()
 
     def live_lock(self, node: str) -> Lock | None:
         lock = self.state.locks.get(node)

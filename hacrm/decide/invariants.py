@@ -147,7 +147,8 @@ def _with_a_held_claim(draft: Draft) -> list[str]:
     holders: dict[str | None, set[str]] = {claim: set() for _, claim in started}
     for name, orders in (draft.state.orders | draft.changed_orders).items():
         for order in orders.values():
-            holders.get(claim_of(order.resource), set()).add(name)
+            if (held := claim_of(order.resource)) in holders:
+                holders[held].add(name)
     return [name for name, claim in started if any(_whole(each) != _whole(name) for each in holders[claim])]
 
 

@@ -8,7 +8,7 @@ from hacrm.decide.replicas import election
 from hacrm.decide.replicas.limits import steady_from
 from hacrm.decide.replicas.turns import kept_by
 from hacrm.decide.resource import dependencies, failures, probes
-from hacrm.decide.resource.causes import Cause, Condition, Wait
+from hacrm.decide.resource.causes import Cause, Condition, Wait, WaitCause
 from hacrm.decide.resource.claims import Claims
 from hacrm.decide.resource.condition import Outlook, condition_of
 
@@ -24,6 +24,7 @@ _WATCHED = frozenset(
         Cause.NO_WINNER,
     )
 )
+_BY_LAYER = (WaitCause.REQUIREMENT, WaitCause.DEPENDENT_STOPS, WaitCause.FOLLOWER_STOPS, WaitCause.PARTNER_LEAVES)
 
 
 def outlook_of(draft: Draft, name: str, wait: Wait | None, planner: Planner, claims: Claims) -> Outlook:
@@ -59,8 +60,13 @@ def schedule(draft: Draft, name: str, wait: Wait | None, condition: Condition, d
     unprobed = resource is not None and not probes.is_probed(draft, resource)
     cannot_probe_yet = managed and unprobed and record.probes.round is None
     watched = condition.cause in _WATCHED or (condition.cause is Cause.NO_NODE and resource and resource.beside)
-    if wait or cannot_probe_yet or watched or draft.is_left_running(name):
+    if cannot_probe_yet or watched or draft.is_left_running(name):
         dirty.blocked.add(name)
+    elif wait:
+        by_layer = (
+            wait.cause in _BY_LAYER and dirty.tallies.leads(wait.subject) and name in draft.catalog.layers.stacked
+        )
+        (dirty.dozing if by_layer else dirty.blocked).add(name)
     times = (
         failures.next_expiry(draft, resource) if resource is not None else None,
         record.placement.held.until if record.placement.held else None,

@@ -17,7 +17,7 @@ from hacore.records.cluster import ConfigHead
 from hacore.records.events import INTERNAL_ERROR, Event, Level
 from hacore.records.requests import Answer
 from hacore.store.base import Entry
-from hacrm.decide.cluster import directive, formats, generations
+from hacrm.decide.cluster import formats, generations
 from hacrm.decide.cluster.hold import holding_back
 from hacrm.decide.commits import Commit, commits_of
 from hacrm.decide.dirty_set import DirtySet
@@ -26,11 +26,11 @@ from hacrm.decide.facts import Facts
 from hacrm.decide.groups import review
 from hacrm.decide.groups.autoscale import Window, autoscale, next_sample
 from hacrm.decide.invariants import Breach, breaches_of, why_refused
-from hacrm.decide.node import newcomers, states
+from hacrm.decide.node import newcomers
 from hacrm.decide.node.attribute_changes import AttributeChanges
 from hacrm.decide.node.condemn import condemn_nodes
+from hacrm.decide.node.survey import NodeSurvey
 from hacrm.decide.outlooks import outlook_of, schedule
-from hacrm.decide.planning.node_infos import node_infos_of
 from hacrm.decide.planning.planner import Planner
 from hacrm.decide.replicas import election
 from hacrm.decide.replicas.ballot import PlannerView
@@ -74,6 +74,8 @@ class Decider:
         self._dirty = DirtySet()
         self._planner = Planner()
         self._attributes = AttributeChanges()
+        self._nodes = NodeSurvey()
+        self._groups = review.SteadyGroups()
         self._index = ResourceIndex()
         self._silent: list[str] = []
         self._lapsed: frozenset[str] = frozenset()
@@ -114,7 +116,7 @@ class Decider:
         return Decision(commits_of(draft, facts.wall, refusal), wake_at)
 
     def _draft(self, facts: Facts, refused: Mapping[str, Breach]) -> tuple[Draft, float | None]:
-        draft = Draft(self.state, facts.now, refused, facts.wall, facts.lapsed, facts.back_at)
+        draft = Draft(self.state, facts.now, refused, facts.wall, facts.lapsed, facts.back_at, self._dirty.tallies)
         self._dirty.nodes.update(facts.lapsed ^ self._lapsed)
         self._lapsed = facts.lapsed
         self._review_cluster(draft, facts)
@@ -122,6 +124,8 @@ class Decider:
         self._recall_probed(draft)
         names = self._observe(draft, self._dirty.take(self.state, draft.now))
         names |= self._take_request(draft, facts)
+        while draft.answers_have_turned() and self._dirty.dozing:
+            names |= self._observe(draft, self._dirty.wake())
         names |= self._plan(draft)
         self._act(draft, names)
         return draft, self._conclude(draft, facts)
@@ -146,17 +150,15 @@ class Decider:
 
     def _recall_probed(self, draft: Draft) -> None:
         """Marks the resources whose round of probes is complete, or is now held up by other nodes than before."""
-        silent = [node for node in draft.node_names() if draft.live_lock(node) and not draft.responsive(node)]
+        silent = [node for node in draft.node_names() if not draft.responsive(node) and draft.live_lock(node)]
         if probing := self._index.probing:
             done = probes.round_finished_by_all(draft)
             self._dirty.resources.update(name for name, due in probing.items() if due <= done or silent != self._silent)
         self._silent = silent
 
     def _review_nodes(self, draft: Draft, facts: Facts) -> None:
-        for name in draft.node_names():
-            states.review_node(draft, name, facts)
         awaited, limits = draft.manager_state.awaited, draft.directive.newcomers
-        directive.review_cluster(draft)
+        self._nodes.review(draft, facts)
         if awaited and not draft.manager_state.awaited:
             # A node that was awaited may have sent a guest to one that had probed already.
             self._forget_probes(draft)
@@ -164,7 +166,7 @@ class Decider:
             self._dirty.nodes.update(limits, draft.directive.newcomers)
         self._dirty.nodes.update(draft.changed_nodes)
         self._dirty.resources.update(self._attributes.review(draft))
-        self._planner.see_node_infos(node_infos_of(draft))
+        self._planner.see_node_infos(draft, self._nodes.node_infos(draft))
         if holding_back(draft):
             self._planner.suspend()
 
@@ -287,6 +289,7 @@ class Decider:
             )
             self._act(draft, self._observe(draft, sorted({*draft.catalog.resources, *self.state.resources})))
         elif quiet and active:
+            planner.tidy(draft)
             moved, check_at = planner.balance(draft)
             self._act(draft, {*moved, *self._review_stops(draft, moved)})
             times.append(check_at)
@@ -302,7 +305,7 @@ class Decider:
     def _review_groups(self, draft: Draft, facts: Facts) -> list[float | None]:
         """Returns when the next trial ends, and the next samples are due."""
         self._windows = autoscale(draft, self._windows, facts.metrics)
-        return [review.review_groups(draft, self._index.conditions), next_sample(draft)]
+        return [review.review_groups(draft, self._index.conditions, self._groups), next_sample(draft)]
 
     def _call_for_probes(self, draft: Draft) -> None:
         current = self.state.directive.round

@@ -128,6 +128,23 @@ class Workload(Frozen, frozen=True):
     admitted: str | None = None  # its anchor stays on this draining node, so it may start there; as for `ties`
 
 
+class Ballast(Frozen, frozen=True):
+    """Stands for the workloads on one node that a problem leaves out. Cpu is in millicores."""
+
+    count: int = 0
+    cpu: int = 0  # declared
+    memory: int = 0
+    used_cpu: int = 0  # as the scheduler counts it
+    used_memory: int = 0
+
+    def plus(self, workload: Workload, sign: int) -> "Ballast":
+        cpu, memory = self.cpu + sign * round(workload.cpu * 1000), self.memory + sign * workload.memory
+        return Ballast(self.count + sign, cpu, memory, cpu, memory)
+
+
+NO_BALLAST = Ballast()
+
+
 class Problem(Frozen, frozen=True):
     """Holds everything that a placement depends on. The same problem always gets the same plan."""
 
@@ -135,6 +152,7 @@ class Problem(Frozen, frozen=True):
     workloads: tuple[Workload, ...]
     rules: Mapping[str, PlacementRule] = {}
     settings: Settings = Settings()
+    ballast: Mapping[str, Ballast] = {}  # by node
 
 
 class Step(Frozen, frozen=True):

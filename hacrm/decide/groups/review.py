@@ -80,10 +80,49 @@ class InstanceIndex:
         return instances.stuck_member(self.draft, self.may_run(name, index))
 
 
-def review_groups(draft: Draft, conditions: Mapping[str, Condition]) -> float | None:
+class SteadyGroups:
+    """The groups whose review reads no resource, so that only a change of their record or the catalog matters."""
+
+    def __init__(self) -> None:
+        self._catalog: object = None
+        self._names: set[str] = set()
+        self._records: dict[str, GroupRecord] = {}
+
+    def others(self, draft: Draft) -> list[str]:
+        """Returns the groups that need a review."""
+        state = draft.state
+        if draft.catalog is not self._catalog:
+            self._catalog, self._records = draft.catalog, {}
+            self._names = {*state.config.groups, *InstanceIndex(draft).groups}
+        return sorted(
+            name
+            for name in self._names.union(state.groups)
+            if self._records.get(name, ()) is not state.groups.get(name) or keys.GROUPS + name in draft.other_records
+        )
+
+    def note(self, instance_index: InstanceIndex, name: str, group: Group) -> None:
+        """Call this after the group's review."""
+        draft = instance_index.draft
+        record = draft.state.groups.get(name)
+        if record is None or keys.GROUPS + name in draft.other_records or draft.directive.disarmed:
+            return
+        plain = all(
+            each.phase is Phase.LIVE and each.values.keys() <= group.pools.keys()
+            for each in instance_index.groups[name].values()
+        )
+        if plain and record.settled and not (record.obstacle or record.halted or record.trials):
+            self._records[name] = record
+
+
+def review_groups(
+    draft: Draft, conditions: Mapping[str, Condition], steady: SteadyGroups | None = None
+) -> float | None:
     """Returns when the next trial ends."""
+    steady = steady or SteadyGroups()
+    if not (names := steady.others(draft)):
+        return None
     state, instance_index, trials = draft.state, InstanceIndex(draft), list[Trial]()
-    for name in sorted({*state.config.groups, *state.groups, *instance_index.groups}):
+    for name in names:
         if any(key.startswith(f"{keys.INSTANCES}{name}/") for key in state.damaged):
             continue
         group = state.config.groups.get(name)
@@ -91,6 +130,7 @@ def review_groups(draft: Draft, conditions: Mapping[str, Condition]) -> float | 
         if group is not None:
             _Review(instance_index, name, group, conditions).run()
             trials += record_of(draft, name, group).trials.values()
+            steady.note(instance_index, name, group)
         elif not instance_index.groups[name]:
             draft.other_records[keys.GROUPS + name] = None
     return min((trial.until for trial in trials if trial.until > draft.now), default=None)

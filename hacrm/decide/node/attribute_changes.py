@@ -1,6 +1,8 @@
 """Finds the resources that changes of the nodes' attributes concern."""
 
-from hacore.cluster.attributes import BAN_PREFIX, attributes_of, readers_of
+from copy import copy
+
+from hacore.cluster.attributes import BAN_PREFIX, attributes_of, named_by
 from hacore.cluster.state import State
 from hacore.records.attributes import Attribute
 from hacrm.decide.draft import Draft
@@ -11,10 +13,18 @@ class AttributeChanges:
 
     def __init__(self) -> None:
         self._seen: dict[str, dict[str, Attribute]] | None = None
+        self._sources: tuple[object, ...] = ()
 
     def review(self, draft: Draft) -> set[str]:
-        """Returns the resources to look at. A change that steers placement is told, without its value."""
+        """Returns the resources to look at. A change that steers placement is told, without its value.
+
+        Only an election reads a rule's labels for itself. The planner tells of what they mean for the rest.
+        """
         state, names = draft.state, set[str]()
+        tables = (state.node_attributes, state.boot_attributes, state.locks, state.enrolments)
+        if tables == self._sources:
+            return names
+        self._sources = tuple(map(copy, tables))
         now = {node: attributes_of(state, node) for node in {*state.node_attributes, *state.boot_attributes}}
         before, self._seen = self._seen, now
         if before is None or before == now:
@@ -22,7 +32,7 @@ class AttributeChanges:
         for node in sorted({*before, *now}):
             old, new = before.get(node, {}), now.get(node, {})
             for key in sorted(key for key in {*old, *new} if old.get(key) != new.get(key)):
-                names.update(readers_of(draft.catalog, key))
+                names.update(named_by(draft.catalog, key), draft.catalog.electing_readers.get(key, ()))
                 if key in draft.catalog.label_readers or key.startswith(BAN_PREFIX):
                     what = f"has a new value, set by {new[key].set_by}" if key in new else _why_gone(state, node, key)
                     draft.tell("attribute", f"the attribute {key} of {node} {what}", node=node)

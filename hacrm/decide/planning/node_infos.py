@@ -13,10 +13,10 @@ NO_WATCHDOG = "has no working watchdog"
 
 
 def node_infos_of(draft: Draft) -> dict[str, NodeInfo]:
-    return {name: _node_info_of(draft, name) for name in draft.node_names()}
+    return {name: node_info_of(draft, name) for name in draft.node_names()}
 
 
-def _node_info_of(draft: Draft, name: str) -> NodeInfo:
+def node_info_of(draft: Draft, name: str) -> NodeInfo:
     entry = draft.state.config.nodes.get(name, NodeEntry())
     enrolment, probed = draft.state.enrolments.get(name), draft.state.probe_rounds.get(name)
     (access, why), record, closing = _access(draft, name), draft.node(name), must_empty(draft, name)

@@ -4,11 +4,15 @@ The plan lives in memory only. The steps that have begun are the records' target
 """
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 
+from msgspec.structs import replace
+
+from hacore.cluster.bans import ban_rules
 from hacrm.decide.draft import Draft
 from hacrm.decide.planning.node_infos import must_empty
-from hacrm.decide.planning.problem import assemble, workload_of
-from hacrm.decide.resource import targets
+from hacrm.decide.planning.problem import amended, workload_of
+from hacrm.decide.resource import shunning, targets
 from hacrm.decide.resource.anchors import anchors_on
 from hacrm.decide.resource.dependencies import unit_of
 from hacrm.decide.resource.transitions.failures import node_changed
@@ -19,16 +23,19 @@ from hacrm.decide.resource.transitions.placement import (
     target_set,
 )
 from hacrm.placement.balance import imbalance, rebalance
-from hacrm.placement.model import Access, Mobility, NodeInfo, Plan, Problem, Readiness, Step, Workload
-from hacrm.placement.solver import solve
+from hacrm.placement.model import Access, Mobility, MoveRefusal, NodeInfo, Plan, Problem, Readiness, Step, Workload
+from hacrm.placement.resting.ledger import Amend, Ledger
+
+UNTIDY = 64  # So many changes of workloads are left for the next plan to look at.
 
 
 class Planner:
     """Holds the solver's last problem and plan. `stale` is set whenever the problem changes in a way not foreseen."""
 
     def __init__(self) -> None:
-        self.node_infos: Mapping[str, NodeInfo] = {}
-        self.workloads: dict[str, Workload] = {}
+        self._ledger = Ledger()
+        self._failed: set[str] = set()  # The failures of these may make others wary.
+        self._wary: Mapping[str, set[str]] = {}
         self.reasons: Mapping[str, str] = {}
         self.spare: frozenset[str] = frozenset()
         self.planned: dict[str, str] = {}  # Each of these is to move to that node, and has not begun to.
@@ -40,9 +47,18 @@ class Planner:
         self._unbalanced_since: float | None = None
         self._balance_checked = False
 
-    def see_node_infos(self, node_infos: Mapping[str, NodeInfo]) -> None:
+    @property
+    def node_infos(self) -> Mapping[str, NodeInfo]:
+        return self._ledger.node_infos
+
+    @property
+    def workloads(self) -> Mapping[str, Workload]:
+        return self._ledger.workloads
+
+    def see_node_infos(self, draft: Draft, node_infos: Mapping[str, NodeInfo]) -> None:
         if node_infos != self.node_infos:
-            self.node_infos, self.stale = node_infos, True
+            self._ledger.use_nodes(node_infos, draft.catalog.label_readers)
+            self.stale = True
 
     def suspend(self) -> None:
         """No plan is made for now, and the last one must not stop a replica whose node has come back since."""
@@ -52,15 +68,15 @@ class Planner:
         self._balance_checked = False
 
     def see_workloads(self, draft: Draft, names: Iterable[str]) -> None:
+        workloads, node_infos = self.workloads, self.node_infos
         for name in names:
-            old, new = self.workloads.get(name), workload_of(draft, name, self.node_infos)
+            if shunning.makes_wary(draft.record(name).failures):
+                self._failed.add(name)
+            old, new = workloads.get(name), workload_of(draft, name, node_infos)
             if new == old:
                 continue
             self._balance_checked = False
-            if new is None:
-                del self.workloads[name]
-            else:
-                self.workloads[name] = new
+            self._ledger.put(name, new)
             if old is None or new is None or not self._foresaw(old, new):
                 self.stale = True
 
@@ -70,7 +86,33 @@ class Planner:
         return (new.avoid, new.replica, new.limits) == (old.avoid, old.replica, old.limits)
 
     def problem(self, draft: Draft) -> Problem:
-        return assemble(draft, self.node_infos, self.workloads.values())
+        return self._brought_up_to_date(draft)(self._ledger.whole())
+
+    def awake(self) -> Iterable[Workload]:
+        """Returns the workloads that are not at rest, which include all that are pinned."""
+        return self._ledger.awake()
+
+    def check_move(self, draft: Draft, name: str, node: str, supposed: Mapping[str, Workload]) -> Step | MoveRefusal:
+        """An operator's word outranks wariness, and goes by declared sizes."""
+        amend = self._brought_up_to_date(draft)
+        return self._ledger.check_move(
+            name, node, supposed, lambda problem: replace(amend(problem), ballast=problem.ballast)
+        )
+
+    def tidy(self, draft: Draft) -> None:
+        """Call this only while all is quiet."""
+        if self._ledger.unjudged > UNTIDY:
+            self._ledger.tidy(self._brought_up_to_date(draft))
+
+    def _brought_up_to_date(self, draft: Draft) -> Amend:
+        """Tells the ledger what it does not hear of as it happens. Returns what completes its problems."""
+        ledger = self._ledger
+        ledger.use_rules(draft.catalog.rules, ban_rules(draft.state), draft.settings)
+        wary = shunning.wariness(draft, self._failed)
+        self._failed = {name for name in self._failed if shunning.makes_wary(draft.record(name).failures)}
+        ledger.wake([name for name in {*wary, *self._wary} if wary.get(name) != self._wary.get(name)])
+        self._wary = wary
+        return partial(amended, draft, wary=wary, resting=ledger.residents)
 
     def advance(self, draft: Draft) -> list[str]:
         """Returns the resources whose target or reason may have changed."""
@@ -111,7 +153,7 @@ class Planner:
                 self.stale = self.stale or (self._partial and not self._steps)
 
     def _replan(self, draft: Draft) -> list[str]:
-        plan = solve(self.problem(draft))
+        plan = self._ledger.solve(self._brought_up_to_date(draft))
         touched = [
             name for name in {**self.reasons, **plan.reasons} if self.reasons.get(name) != plan.reasons.get(name)
         ]
@@ -120,8 +162,8 @@ class Planner:
         self._steps, self._begun = dict(enumerate(plan.steps)), set()
         stepped = {name for step in plan.steps for name in step.resources}
         self.planned = {}
-        for name, workload in self.workloads.items():
-            node = plan.placement.get(name, workload.node)
+        for name, node in plan.placement.items():
+            workload = self.workloads[name]
             if node is not None and node != workload.node:
                 self.planned[name] = node
             if (node != workload.node or workload.home or workload.node in self.node_infos) and self._reconcile(
@@ -176,8 +218,8 @@ class Planner:
         if not settings.enabled or (self._balance_checked and (due is None or draft.now < due)):
             return (), due if settings.enabled else None
         self._balance_checked = True
-        problem = self.problem(draft)
-        if imbalance(problem) <= settings.threshold:
+        amend = self._brought_up_to_date(draft)
+        if imbalance(amend(self._ledger.part())) <= settings.threshold:
             self._unbalanced_since = None
         elif due is None:
             self._unbalanced_since = draft.now
@@ -186,6 +228,6 @@ class Planner:
             return (), due
         else:
             self._unbalanced_since = None
-            if (step := rebalance(problem)) is not None:
+            if (step := rebalance(amend(self._ledger.whole()))) is not None:
                 return self.begin(draft, step), None
         return (), None

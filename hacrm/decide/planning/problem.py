@@ -1,6 +1,6 @@
 """From the cluster's state to a placement problem."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from operator import attrgetter
 
 from msgspec.structs import replace
@@ -28,7 +28,13 @@ def problem_of(state: State, now: float) -> Problem:
     node_infos = node_infos_of(draft)
     names = {**draft.catalog.resources, **state.orders}  # A set's order would be slower to read and to sort.
     workloads = [workload_of(draft, name, node_infos, probes_matter=False) for name in names]
-    return assemble(draft, node_infos, filter(None, workloads))
+    problem = Problem(
+        tuple(node_infos.values()),
+        tuple(sorted(filter(None, workloads), key=attrgetter("name"))),
+        {**bans, **draft.catalog.rules} if (bans := ban_rules(state)) else draft.catalog.rules,
+        draft.settings,
+    )
+    return amended(draft, problem, shunning.wariness(draft, state.resources), {})
 
 
 def with_started(problem: Problem, state: State, resource: Resource) -> Problem:
@@ -40,16 +46,14 @@ def with_started(problem: Problem, state: State, resource: Resource) -> Problem:
     return replace(problem, workloads=(*(each for each in problem.workloads if each.name != resource.name), started))
 
 
-def assemble(draft: Draft, node_infos: Mapping[str, NodeInfo], workloads: Iterable[Workload]) -> Problem:
-    if wary := shunning.wariness(draft):
-        workloads = (replace(w, wary=tuple(sorted(wary[w.name]))) if w.name in wary else w for w in workloads)
-    problem = Problem(
-        tuple(node_infos.values()),
-        tuple(sorted(workloads, key=attrgetter("name"))),
-        {**bans, **draft.catalog.rules} if (bans := ban_rules(draft.state)) else draft.catalog.rules,
-        draft.settings,
-    )
-    return _with_use(draft, problem) if draft.settings.scheduler is Scheduler.DYNAMIC else problem
+def amended(
+    draft: Draft, problem: Problem, wary: Mapping[str, set[str]], resting: Mapping[str, Mapping[str, Workload]]
+) -> Problem:
+    """Adds what no workload says by itself. `resting` has, by node, what the problem's ballast stands for."""
+    if wary:
+        workloads = (replace(w, wary=tuple(sorted(wary[w.name]))) if w.name in wary else w for w in problem.workloads)
+        problem = replace(problem, workloads=tuple(workloads))
+    return _with_use(draft, problem, resting) if draft.settings.scheduler is Scheduler.DYNAMIC else problem
 
 
 def workload_of(
@@ -116,6 +120,8 @@ def _purpose(record: ResourceRecord) -> Purpose:
 def _unplaceable(draft: Draft, name: str, stuck: Copy | None, node_infos: Mapping[str, NodeInfo]) -> Workload | None:
     """What is not to be placed may still take room, or bind rules."""
     resource, record, orders = draft.resource(name), draft.record(name), draft.orders(name)
+    if not orders and record.placement.held is None:
+        return None
     anchor = next((copy.node for copy in (draft.main(name), stuck) if copy is not None), min(orders, default=None))
     if anchor is None and record.placement.held is not None and resource is not None:
         anchor = record.placement.held.node  # It keeps its room and its rules there.
@@ -180,7 +186,7 @@ def _with_replication(draft: Draft, resource: Resource, workload: Workload) -> W
     )
 
 
-def _with_use(draft: Draft, problem: Problem) -> Problem:
+def _with_use(draft: Draft, problem: Problem, resting: Mapping[str, Mapping[str, Workload]]) -> Problem:
     usage = {node: each for node, each in sorted(draft.state.usage.items()) if draft.responsive(node)}
     node_infos = []
     for node_info in problem.node_infos:
@@ -198,4 +204,9 @@ def _with_use(draft: Draft, problem: Problem) -> Problem:
         else workload
         for workload in problem.workloads
     )
-    return replace(problem, node_infos=tuple(node_infos), workloads=tuple(workloads))
+    ballast = {}
+    for node, declared in problem.ballast.items():
+        uses = [used.get(name, workload) for name, workload in resting.get(node, {}).items()]
+        millicores = sum([round(use.cpu * 1000) for use in uses])
+        ballast[node] = replace(declared, used_cpu=millicores, used_memory=sum([use.memory for use in uses]))
+    return replace(problem, node_infos=tuple(node_infos), workloads=tuple(workloads), ballast=ballast)

@@ -119,7 +119,9 @@ def _with_parts(draft: Draft, command: Command) -> Command:
 
 def _check_names(draft: Draft, command: Command) -> None:
     resources = command.resources if isinstance(command, SetState | Clear | Restart | Reinit) else ()
-    known = {*draft.catalog.resources, *(draft.state.resources if isinstance(command, Clear | Forget) else ())}
+    known: Collection[str] = draft.catalog.resources
+    if isinstance(command, Clear | Forget):
+        known = {*known, *draft.state.resources}
     for name in (command.resource,) if isinstance(command, Move | Promote | Forget) else resources:
         _check_name("resource", name, known)
     if isinstance(command, Move | Promote | NodeCommand):

@@ -26,8 +26,7 @@ from hacrm.decide.resource.transitions.placement import (
     move_insisted_on,
     move_requested,
 )
-from hacrm.placement.model import Access, Limit, Mobility, MoveRefusal, Problem, Workload
-from hacrm.placement.moves import check_move
+from hacrm.placement.model import Access, Limit, Mobility, MoveRefusal, Workload
 from hacrm.placement.solver import solve
 from hacrm.placement.ties.anchors import RULE_PREFIX
 
@@ -42,19 +41,18 @@ def move(draft: Draft, planner: Planner, command: Move, *, accept_loss: bool = F
     if record.placement.target == command.node:
         draft.change_placement(name, home_forgotten)
         return Answer(True, f"{name} is on {command.node} already", (name,))
-    problem = _without_hesitation(draft, planner, name, pardoned=pardoned)
+    supposed = _without_hesitation(draft, planner, name, pardoned=pardoned)
     if is_role(role := draft.catalog.resources[name]):
         chosen = (Limit((command.node,), "an operator has chosen another"),)
         # A frozen role has its election only once this move has ended the wait. That may call the move off.
         frozen = record.placement.held is not None
         limits = chosen if accept_loss else tuple(limits_of(draft, role, looks_ahead=frozen, asked=command.node))
-        workloads = (replace(each, limits=limits) if each.name == name else each for each in problem.workloads)
-        problem = replace(problem, workloads=tuple(workloads))
-    step = check_move(problem, name, command.node)
+        supposed[name] = replace(supposed[name], limits=limits)
+    step = planner.check_move(draft, name, command.node, supposed)
     if insisted := isinstance(step, MoveRefusal) and (step.rule or "").startswith(RULE_PREFIX):
         # What runs beside it never holds it back.
-        workloads = (replace(each, insisted=command.node) if each.name == name else each for each in problem.workloads)
-        step = check_move(replace(problem, workloads=tuple(workloads)), name, command.node)
+        supposed[name] = replace(supposed[name], insisted=command.node)
+        step = planner.check_move(draft, name, command.node, supposed)
     if isinstance(step, MoveRefusal):
         raise RequestRefused(f"{name} cannot move to {command.node}: {step.why.removeprefix(f'{command.node}: ')}")
     if pardoned:
@@ -109,9 +107,10 @@ def _require_movable(draft: Draft, name: str, *, pardoned: bool) -> None:
         raise RequestRefused(f"{name} cannot move now: {waits}")
 
 
-def _without_hesitation(draft: Draft, planner: Planner, name: str, *, pardoned: bool) -> Problem:
-    """An operator's word outranks a back-off, and the wait for a node to return."""
-    workloads = {each: _unpinned(draft, workload) for each, workload in planner.workloads.items()}
+def _without_hesitation(draft: Draft, planner: Planner, name: str, *, pardoned: bool) -> dict[str, Workload]:
+    """An operator's word outranks a back-off, and the wait for a node to return. Returns the workloads to suppose."""
+    own = [planner.workloads[name]] if name in planner.workloads else []
+    workloads = {workload.name: _unpinned(draft, workload) for workload in (*own, *planner.awake())}
     if (held := draft.record(name).placement.held) is not None:
         trial = Draft(draft.state, draft.now)
         freed = [
@@ -130,7 +129,7 @@ def _without_hesitation(draft: Draft, planner: Planner, name: str, *, pardoned: 
         workloads |= {name: workload} if (workload := workload_of(trial, name, planner.node_infos)) else {}
     if name not in workloads:
         raise RequestRefused(f"{name} cannot move now: {draft.record(name).status.reason}")
-    return replace(planner.problem(draft), workloads=tuple(workloads[each] for each in sorted(workloads)))
+    return workloads
 
 
 def _unpinned(draft: Draft, workload: Workload) -> Workload:

@@ -34,6 +34,8 @@ class Claims:
         self._candidates: dict[_Claim, list[Resource]] = {}  # These may want each claim, by that catalog.
 
     def note(self, draft: Draft, name: str) -> None:
+        if not (draft.orders(name) or name in self.held):
+            return
         held = {claim for order in draft.orders(name).values() for claim in _held_by(draft, order.resource)}
         before = self.held.pop(name, set())
         for claim in before - held:

@@ -5,7 +5,8 @@ requires it, or runs beside it. A unit is the set of resources that strict rules
 each other's partners. Under `after` and `requires`, a replicated resource stands for any one of its replicas.
 """
 
-from collections.abc import Container
+from collections.abc import Callable, Container, Iterator
+from itertools import filterfalse
 
 from hacore.config.model import Resource, Wanted
 from hacore.config.replicas import configured_name, node_of_replica, role_name
@@ -16,16 +17,20 @@ from hacrm.decide.resource.anchors import anchor_not_up, is_anchor_of
 from hacrm.decide.resource.causes import Wait, WaitCause
 from hacrm.decide.resource.probes import is_probed
 
+Test = Callable[[Draft, str], object]
+
 
 def requirements(draft: Draft, resource: Resource) -> tuple[str, ...]:
     """An ignored resource is left out of every rule."""
     if not resource.requires:  # Most require nothing, and this is asked of every resource.
         return ()
-    return tuple(
-        name
-        for name in resource.requires
-        if all(draft.wanted(each) is not Wanted.IGNORED for each in any_of(draft, name))
-    )
+    if draft.first(resource.requires, _is_ignored) is None:
+        return resource.requires
+    return tuple(filterfalse(set(draft.those(resource.requires, _is_ignored)).__contains__, resource.requires))
+
+
+def _is_ignored(draft: Draft, name: str) -> bool:
+    return any(draft.wanted(each) is Wanted.IGNORED for each in any_of(draft, name))
 
 
 def any_of(draft: Draft, name: str) -> tuple[str, ...]:
@@ -62,10 +67,23 @@ def has_failed(draft: Draft, name: str) -> bool:
 
 def hopeless_requirement(draft: Draft, resource: Resource) -> str | None:
     """Returns a requirement that no placement can bring up."""
-    for name in requirements(draft, resource):
-        if all(_is_hopeless(draft, each) for each in any_of(draft, name)):
-            return name
-    return None
+    return draft.first(requirements(draft, resource), _all_hopeless) if resource.requires else None
+
+
+def requirements_down(draft: Draft, resource: Resource) -> Iterator[str]:
+    return draft.those(requirements(draft, resource), _all_down)
+
+
+def _all_hopeless(draft: Draft, name: str) -> bool:
+    return all(_is_hopeless(draft, each) for each in any_of(draft, name))
+
+
+def _all_down(draft: Draft, name: str) -> bool:
+    return all(is_down(draft, each) for each in any_of(draft, name))
+
+
+def _none_up(draft: Draft, name: str) -> bool:
+    return not any(is_up(draft, each) for each in any_of(draft, name))
 
 
 def _is_hopeless(draft: Draft, name: str) -> bool:
@@ -78,23 +96,23 @@ def start_waits_for(draft: Draft, resource: Resource, planned: Container[str]) -
     target = draft.placement(resource.name).target
     if target is not None and (anchor := anchor_not_up(draft, resource, target)):
         return Wait(WaitCause.ANCHOR, anchor)
-    for name in requirements(draft, resource):
-        if not any(is_up(draft, each) for each in any_of(draft, name)):
-            return Wait(WaitCause.REQUIREMENT, name)
+    if required := draft.first(requirements(draft, resource), _none_up, backwards=True):
+        return Wait(WaitCause.REQUIREMENT, required)
     for name in resource.after:
-        if not any(is_up(draft, each) for each in any_of(draft, name)) and any(
-            each in planned or _is_coming(draft, each) for each in any_of(draft, name)
-        ):
+        if _none_up(draft, name) and any(each in planned or _is_coming(draft, each) for each in any_of(draft, name)):
             return Wait(WaitCause.PREDECESSOR, name)
-    for name in _dependents(draft, resource.name):
-        if _is_stoppable(draft, name) and not _stays_up(draft, name):
+    for name in _dependents(draft, resource.name, _is_stoppable):
+        if not _stays_up(draft, name):
             return Wait(WaitCause.DEPENDENT_STOPS, name)
-    for name in (name for together in draft.catalog.partners.get(resource.name, ()) for name in together):
-        if any(node != target for node in draft.orders(name)) and (
-            _is_stopping(draft, name) or _is_bound_for(draft, name, target)
-        ):
-            return Wait(WaitCause.PARTNER_LEAVES, name)
+    for together in draft.catalog.partners.get(resource.name, ()):
+        if partner := draft.first(together, _leaves_another_node, target, backwards=True):
+            return Wait(WaitCause.PARTNER_LEAVES, partner)
     return None
+
+
+def _leaves_another_node(draft: Draft, name: str, target: str | None) -> bool:
+    elsewhere = any(node != target for node in draft.orders(name))
+    return elsewhere and (_is_stopping(draft, name) or _is_bound_for(draft, name, target))
 
 
 def stop_waits_for(draft: Draft, name: str) -> str | None:
@@ -102,13 +120,14 @@ def stop_waits_for(draft: Draft, name: str) -> str | None:
     if (node := node_of_replica(name)) is not None and holds_a_role(draft, name, node):
         return role_name(configured_name(name))
     failed = has_failed(draft, name)
-    for follower in _dependents(draft, name):
-        if (_is_stoppable(draft, follower) or draft.stuck(follower)) and not (failed and _stays_up(draft, follower)):
+    for follower in _dependents(draft, name, _has_yet_to_stop):
+        if not (failed and _stays_up(draft, follower)):
             return follower
-    return next(
-        (each for each in _followers(draft, name) if _is_stopping(draft, each) and not stuck_dependent(draft, each)),
-        None,
-    )
+    return next((each for each in _followers(draft, name, _is_stopping) if not stuck_dependent(draft, each)), None)
+
+
+def _has_yet_to_stop(draft: Draft, name: str) -> bool:
+    return _is_stoppable(draft, name) or draft.stuck(name) is not None
 
 
 def holds_a_role(draft: Draft, name: str, node: str) -> bool:
@@ -139,17 +158,19 @@ def unit_of(draft: Draft, name: str) -> list[str]:
 
 
 def is_required(draft: Draft, name: str) -> bool:
-    return bool(_dependents(draft, name))
+    return any(_dependents(draft, name, Draft.resource))
 
 
 def stuck_dependent(draft: Draft, name: str) -> str | None:
     """Returns a resource that requires this one, directly or not, and whose stop has failed."""
+    if not _any_above(draft, name, Draft.stuck):
+        return None
     queue, seen = [name], {name}
     for each in queue:
-        for dependent in _dependents(draft, each):
+        for dependent in _dependents(draft, each, Draft.orders, backwards=False):
             if draft.stuck(dependent):
                 return dependent
-            if dependent not in seen and draft.orders(dependent):
+            if dependent not in seen:
                 seen.add(dependent)
                 queue.append(dependent)
     return None
@@ -157,6 +178,8 @@ def stuck_dependent(draft: Draft, name: str) -> str | None:
 
 def ignored_dependent(draft: Draft, name: str) -> str | None:
     """Returns a resource that requires this one, directly or not, and is ignored while it may be running."""
+    if not _any_above(draft, name, _is_ignored):
+        return None
     queue, seen = [name], {name}
     for each in queue:
         for follower in draft.catalog.followers.get(each, ()):
@@ -167,6 +190,11 @@ def ignored_dependent(draft: Draft, name: str) -> str | None:
             seen.add(follower)
             queue.append(follower)
     return None
+
+
+def _any_above(draft: Draft, name: str, test: Test) -> bool:
+    """Whether a walk through the followers could find anything. That is rare, and the walk may be long."""
+    return name in draft.catalog.followers and draft.first(draft.catalog.layers.above(name), test) is not None
 
 
 def holds_in_place(draft: Draft, name: str) -> bool:
@@ -181,19 +209,21 @@ def _stays_up(draft: Draft, name: str) -> bool:
     return draft.main(name) is not None and not draft.record(name).stop.due and bool(ignored_dependent(draft, name))
 
 
-def _followers(draft: Draft, name: str) -> list[str]:
-    """What runs beside a replica on another node is no follower of this one."""
+def _followers(draft: Draft, name: str, test: Test, *, backwards: bool = True) -> Iterator[str]:
+    """Yields those that pass the test. What runs beside a replica on another node is no follower of this one."""
+    if (followers := draft.catalog.followers.get(name)) is None:
+        return iter(())
     node = node_of_replica(name)
-    return [
+    return (
         each
-        for each in draft.catalog.followers.get(name, ())
+        for each in draft.those(followers, test, backwards=backwards)
         if draft.wanted(each) is not Wanted.IGNORED
         if node is None or node in draft.orders(each) or not is_anchor_of(draft, name, each)
-    ]
+    )
 
 
-def _dependents(draft: Draft, name: str) -> list[str]:
-    return [each for each in _followers(draft, name) if depends_on(draft, each, name)]
+def _dependents(draft: Draft, name: str, test: Test, *, backwards: bool = True) -> Iterator[str]:
+    return (each for each in _followers(draft, name, test, backwards=backwards) if depends_on(draft, each, name))
 
 
 def depends_on(draft: Draft, follower: str, name: str) -> bool:

@@ -39,6 +39,8 @@ def migrating_partner(draft: Draft, name: str) -> str | None:
     target = draft.placement(name).target
     if target is None or is_required(draft, name):
         return None
+    if name in draft.catalog.partners and not draft.first(draft.catalog.layers.unit(name), _is_guest):
+        return None
     for partner in unit_of(draft, name):
         resource, record, main = draft.resource(partner), draft.record(partner), draft.main(partner)
         if resource is None or main is None or record.placement.target != target or main.node == target:
@@ -46,6 +48,10 @@ def migrating_partner(draft: Draft, name: str) -> str | None:
         if moves_live(draft, resource) and not record.stop.due and draft.reachable(main):
             return partner
     return None
+
+
+def _is_guest(draft: Draft, name: str) -> bool:
+    return (resource := draft.resource(name)) is not None and isinstance(resource.run, Vm)
 
 
 def backs_off(draft: Draft, name: str) -> bool:

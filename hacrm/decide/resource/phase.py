@@ -53,7 +53,7 @@ def phase_of(draft: Draft, name: str) -> ResourcePhase:
 
 
 def is_migrating(draft: Draft, name: str) -> bool:
-    return draft.copy(name, *MIGRATES) is not None
+    return bool(draft.orders(name)) and draft.copy(name, *MIGRATES) is not None
 
 
 def _with_main_copy(draft: Draft, name: str, main: Copy) -> ResourcePhase:

@@ -1,6 +1,5 @@
 """Rounds of probes: nothing starts for the first time until every node with a lock has looked for it."""
 
-from hacore.cluster.catalog import digest_of
 from hacore.config.model import Resource, Wanted
 from hacore.records import keys
 from hacore.records.orders import Action, Status
@@ -17,7 +16,7 @@ from hacrm.decide.resource.transitions.probes import (
 
 
 def is_probed(draft: Draft, resource: Resource) -> bool:
-    return draft.record(resource.name).probes.probed == digest_of(resource)
+    return draft.record(resource.name).probes.probed == draft.catalog.digest(resource)
 
 
 def review_probes(draft: Draft, resource: Resource, claims: Claims, finished_by_all: int) -> None:
@@ -27,7 +26,7 @@ def review_probes(draft: Draft, resource: Resource, claims: Claims, finished_by_
         keeps = not unmanaged and _only_old_copy_is_probed(draft, resource)
         draft.change_probes(name, edit_probes_dropped if keeps else probes_outdated)
         return
-    digest, last_called = digest_of(resource), draft.state.directive.round
+    digest, last_called = draft.catalog.digest(resource), draft.state.directive.round
     if unmanaged:
         _survey(draft, name, digest, min(finished_by_all, last_called))
         return

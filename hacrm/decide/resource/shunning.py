@@ -5,6 +5,7 @@ them there. While it is down for its failures, its partners are also wary of the
 """
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from hacore.cluster.attributes import labels_of
 from hacore.cluster.barred import barred_from
@@ -35,11 +36,16 @@ def avoided(failures: Failures, now: float) -> tuple[str, ...]:
     return tuple(reversed(dict.fromkeys(reversed(nodes))))
 
 
-def wariness(draft: Draft) -> dict[str, set[str]]:
-    """Maps each resource that is wary of any nodes to those."""
+def makes_wary(failures: Failures) -> bool:
+    return bool(failures.shunned or failures.given_up or failures.retries)
+
+
+def wariness(draft: Draft, failed: Iterable[str]) -> dict[str, set[str]]:
+    """Maps each resource that is wary of any nodes to those. `failed` has at least all whose failures make wary."""
     by_group, wary = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
     retried = []
-    for name, record in (draft.state.resources | draft.changed_records).items():
+    for name in failed:
+        record = draft.record(name)
         if (record.failures.given_up or record.failures.retries) and name in draft.catalog.partners:
             retried.append(name)
         if record.failures.shunned and (nodes := {s.node for s in record.failures.shunned if s.until > draft.now}):
@@ -52,7 +58,7 @@ def wariness(draft: Draft) -> dict[str, set[str]]:
         for name in barred_from(draft.state, node, labels_of(draft.state, node)).intersection(retried):
             for partner in unit_of(draft, name)[1:]:
                 wary[partner].add(node)
-    for key, instance in draft.state.instances.items():
+    for key, instance in draft.state.instances.items() if by_group else ():
         for member in instance.members if (group := key.partition("/")[0]) in by_group else ():
             wary[member.name] |= by_group[group]
     return wary

@@ -26,6 +26,8 @@ def _by_partner(draft: Draft, name: str, target: str) -> str:
     """This concerns only an operator's move, since the solver takes back its own."""
     if draft.placement(name).requested is None or draft.copy(name, Action.MIGRATE):
         return ""
+    if name not in draft.catalog.partners or not draft.first(draft.catalog.layers.unit(name), Draft.stuck):
+        return ""
     if len(unit := unit_of(draft, name)) == 1:
         return ""
     for member in unit:

@@ -1,7 +1,9 @@
 """Whether a resource's main copy has to stop, and why. `orders.py` then orders the stop."""
 
 from collections.abc import Iterable
+from itertools import chain
 
+from hacore.cluster import layers
 from hacore.config.model import Resource, Wanted
 from hacore.records.orders import Action, Status
 from hacore.records.resources import Stop
@@ -22,15 +24,22 @@ def review_stops(draft: Draft, names: Iterable[str], prospects: Prospects | None
 
     A dry run gives no `prospects`, since it supposes that every new definition may start.
     """
-    queue, reached = list(names), []
-    while queue:
+    queue, reached = list(names), list[str]()
+    later: dict[tuple[str, ...], None] = {}  # A stack's layer is looked at once, and not for each one below it.
+    while queue or later:
+        if not queue:
+            queue, later = list(dict.fromkeys(chain.from_iterable(later))), {}
+            reached += queue
         name = queue.pop()
         was_due, stop = draft.record(name).stop.due, _due_stop(draft, name, prospects)
         draft.set_stop(name, Stop() if stop is None else Stop(why_stop(stop, draft.placement(name))))
         if was_due != (stop is not None):
-            followers = draft.catalog.followers.get(name, [])
-            queue += followers
-            reached += followers
+            followers = draft.catalog.followers.get(name, ())
+            if len(followers) >= layers.MANY and any(each.shared for each in draft.catalog.layers.split(followers)):
+                later[followers] = None
+            else:
+                queue += followers
+                reached += followers
     return reached
 
 
@@ -96,11 +105,10 @@ def _for_a_fault(draft: Draft, resource: Resource, main: Copy) -> DueStop | None
         return DueStop(StopCause.UNFIT if main.report and main.report.unfit else StopCause.FAILED, main.detail)
     if main.action is Action.ADOPT and main.status is Status.STOPPED:
         return DueStop(StopCause.NOT_RUNNING)
-    for name in dependencies.requirements(draft, resource):
+    for name in dependencies.requirements_down(draft, resource) if resource.requires else ():
         # An ignored resource keeps what it requires running, unless an operator stops something below that.
-        needed = dependencies.any_of(draft, name)
-        if all(dependencies.is_down(draft, each) for each in needed) and not (
-            any(dependencies.has_failed(draft, each) for each in needed)
+        if not (
+            any(dependencies.has_failed(draft, each) for each in dependencies.any_of(draft, name))
             and dependencies.ignored_dependent(draft, resource.name)
         ):
             return DueStop(StopCause.REQUIREMENT_DOWN, name)

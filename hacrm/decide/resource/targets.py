@@ -33,8 +33,11 @@ def review_target(draft: Draft, name: str, nodes: Mapping[str, NodeInfo]) -> Non
 
 def _returns(draft: Draft, name: str) -> bool:
     """A unit moves as one, so no member returns unless all may."""
-    members = map(draft.resource, unit_of(draft, name))
-    return all(member is None or member.return_after_maintenance for member in members)
+    return draft.first(draft.catalog.layers.unit(name), _stays_away) is None
+
+
+def _stays_away(draft: Draft, name: str) -> bool:
+    return (resource := draft.resource(name)) is not None and not resource.return_after_maintenance
 
 
 def _review_node(draft: Draft, name: str, nodes: Mapping[str, NodeInfo]) -> None:

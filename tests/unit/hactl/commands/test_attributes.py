@@ -75,7 +75,7 @@ def test_what_no_rule_reads_costs_no_solver_run_and_the_same_value_no_commit(mon
         cluster.boot()
         cluster.hactl("node set beta uplink=1")
         before = cluster.state().revisions
-        monkeypatch.setattr(planner, "solve", lambda _: pytest.fail("the solver ran"))
+        monkeypatch.setattr(planner.Ledger, "solve", lambda *_: pytest.fail("the solver ran"))
         for load in range(3):
             agent_sets(cluster, "beta", {"load": str(load)})
         assert json.loads(cluster.hactl("node set beta uplink=1 --json"))["result"] == "unchanged"
