@@ -1,5 +1,7 @@
 """Checks whether a unit may be sent to a node right now, and whether it would stay there."""
 
+from collections.abc import Callable
+
 from msgspec.structs import replace
 
 from hacrm.placement.explain.obstacles import Obstacles
@@ -12,8 +14,10 @@ from hacrm.placement.sequence.occupancy import EARLIER, InitialOccupancy, Occupa
 from hacrm.placement.solver import Solution, current_board
 from hacrm.placement.ties.passes import tied
 
+Solver = Callable[[Problem], Solution]
 
-def check_move(problem: Problem, resource: str, node: str) -> Step | MoveRefusal:
+
+def check_move(problem: Problem, resource: str, node: str, solver: Solver = Solution) -> Step | MoveRefusal:
     """Returns the move or its refusal. The step lists the members that are not there yet, which may be none."""
     # An operator may move what an ignored resource requires.
     workloads = (
@@ -27,7 +31,7 @@ def check_move(problem: Problem, resource: str, node: str) -> Step | MoveRefusal
         return MoveRefusal(f"{resource} is not running, and is not meant to")
     board, target = current_board(indexed), indexed.number[node]
     names = tuple(workload.name for workload in unit.workloads if workload.node != node)
-    refusal = names and (refusal_now(board, unit, target) or refusal_later(board, unit, target))
+    refusal = names and (refusal_now(board, unit, target) or refusal_later(board, unit, target, solver))
     return refusal or Step(names, node, Purpose.STAY, f"moved by hand ({Reasons(board).tally(unit, target)})")
 
 
@@ -52,7 +56,7 @@ def refusal_now(board: Board, unit: PlacementUnit, node: int) -> MoveRefusal | N
     return None
 
 
-def refusal_later(board: Board, unit: PlacementUnit, node: int) -> MoveRefusal | None:
+def refusal_later(board: Board, unit: PlacementUnit, node: int, solver: Solver = Solution) -> MoveRefusal | None:
     """Refuses a move that the solver would undo, or that would leave a dependent resource stopped."""
     indexed = board.indexed
     name, first = indexed.node_infos[node].name, unit.workloads[0].name
@@ -62,7 +66,7 @@ def refusal_later(board: Board, unit: PlacementUnit, node: int) -> MoveRefusal |
         workloads[workload.name] = replace(
             workload, node=name, mobility=mobility, purpose=Purpose.STAY, home=None, leaving=()
         )
-    after = Solution(replace(indexed.problem, workloads=tuple(workloads.values())))
+    after = solver(replace(indexed.problem, workloads=tuple(workloads.values())))
     needed = must_keep_running(after.board)
     for workload in unit.workloads:
         if workload.name in needed and stops(indexed, workload, node):

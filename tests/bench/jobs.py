@@ -5,7 +5,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from tests.bench import commands, proxy, scale, tools, trials
+from tests.bench import commands, proxy, rounds, scale, tools, trials
 from tests.bench.ours import Hacrm, HacrmPair
 from tests.bench.pacemaker import Pacemaker
 from tests.bench.rows import OWN_WALLS, RACE_DELAY
@@ -67,6 +67,8 @@ JOBS = {
     "hacrm-answers": on(Hacrm, commands.answers),
     "hacrm-tools": on(partial(Lab, timings=DEFAULT, tls=True), tools.calls),
     "hacrm-simulator": commands.ten_simulated_minutes,
+    "hacrm-rounds": rounds.events,
+    "hacrm-stack": rounds.stack,
     "hacrm-scale": on(LARGE, scale.large_cluster),
     "hacrm-apply": on(Hacrm, scale.large_config),
     "hacrm-proxy": proxy.with_hacrm,

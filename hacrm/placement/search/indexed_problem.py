@@ -5,12 +5,14 @@ break that rule. Every other resource affinity becomes an `AffinityConstraint`. 
 """
 
 from collections.abc import Container, Iterable, Sequence
+from itertools import groupby
+from operator import attrgetter
 
 from msgspec import Struct
 
 from hacore.config.model import Affinity, NodeAffinity, ResourceAffinity, Scheduler
 from hacore.config.selectors import matches
-from hacrm.placement.model import UP, Access, Mobility, NodeInfo, Problem, Workload
+from hacrm.placement.model import NO_BALLAST, UP, Access, Mobility, NodeInfo, Problem, Workload
 from hacrm.placement.search.masks import REMAIN, Tiers
 from hacrm.placement.search.restraints import is_retried, outranked, tied_down, under_ignored
 
@@ -97,6 +99,10 @@ class IndexedProblem:
         limits = self.settings.overcommit
         self.cpu = [round(node_info.cpu * (limits.cpu or 0) * 1000) for node_info in self.node_infos]
         self.memory = [int(node_info.memory * (limits.memory or 0)) for node_info in self.node_infos]
+        self.ballast = [problem.ballast.get(node_info.name, NO_BALLAST) for node_info in self.node_infos]
+        for node, ballast in enumerate(self.ballast if problem.ballast else ()):
+            self.cpu[node] -= 0 if limits.cpu is None else ballast.cpu
+            self.memory[node] -= 0 if limits.memory is None else ballast.memory
         self.blocked = self._blocked(left_out)
         self.constraints: list[AffinityConstraint] = []
         self._zones: dict[str | None, list[int]] = {None: [1 << node for node in range(len(self.node_infos))]}
@@ -184,10 +190,11 @@ class IndexedProblem:
         """Returns the workloads that cannot start whatever is placed, each with the requirement that is down."""
         blocked: dict[str, str | None] = dict.fromkeys(left_out)
         dependents: dict[str, list[str]] = {}
-        for workload in self.problem.workloads:
-            if workload.requires and workload.mobility not in UP and workload.mobility is not Mobility.LINGERING:
-                for name in workload.requires:
-                    dependents.setdefault(name, []).append(workload.name)
+        waiting = (w for w in self.problem.workloads if w.requires and w.mobility not in (*UP, Mobility.LINGERING))
+        for requires, alike in groupby(waiting, attrgetter("requires")):  # A stack's whole layer requires the same.
+            names = [workload.name for workload in alike]
+            for name in requires:
+                dependents.setdefault(name, []).extend(names)
         down = [name for name in dependents if name in blocked or not self._is_placeable(name)]
         for name in down:
             for dependent in dependents.get(name, ()):
@@ -368,13 +375,16 @@ class IndexedProblem:
 
     def _link_requirements(self) -> None:
         links: dict[tuple[PlacementUnit, PlacementUnit], None] = {}
+        seen: set[tuple[PlacementUnit, tuple[str, ...]]] = set()
         for workload in self.problem.workloads:
             if (
                 workload.requires
                 and workload.mobility not in UP
                 and workload.name in self.unit_of
                 and workload.name not in self.blocked
+                and (self.unit_of[workload.name], workload.requires) not in seen
             ):
+                seen.add((self.unit_of[workload.name], workload.requires))
                 for name in workload.requires:
                     if (
                         self.workloads[name].mobility not in UP

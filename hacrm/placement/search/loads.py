@@ -14,9 +14,12 @@ class Loads:
         node_infos, scheduler = indexed.node_infos, indexed.settings.scheduler
         measured = scheduler is Scheduler.DYNAMIC
         self._counts_only = scheduler is Scheduler.BASIC
-        self._count = [0] * len(node_infos)
+        self._count = [ballast.count for ballast in indexed.ballast]
         self._cpu = [round(node_info.other_cpu * 1000) if measured else 0 for node_info in node_infos]
         self._memory = [node_info.other_memory if measured else 0 for node_info in node_infos]
+        for node, ballast in enumerate(indexed.ballast):
+            self._cpu[node] += ballast.used_cpu
+            self._memory[node] += ballast.used_memory
         self._cpu_share = [0.5 / (node_info.cpu * 1000) if node_info.cpu else 0.0 for node_info in node_infos]
         self._memory_share = [0.5 / node_info.memory if node_info.memory else 0.0 for node_info in node_infos]
         self._least_cpu_share = min(self._cpu_share[1:], default=0.0)

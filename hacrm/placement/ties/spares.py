@@ -1,5 +1,6 @@
 """Which replicas are spare: they are not to run, and that is no fault."""
 
+from collections import Counter
 from collections.abc import Container, Mapping
 
 from hacrm.placement.model import UP, Access, Mobility, Replica, Workload
@@ -23,6 +24,7 @@ class _Chooser:
         self._placement = placement
         self._unplaced = unplaced
         self._done: set[str] = set()
+        self._residents = Counter(each.node for each in options.workloads.values())
         self.spare: dict[str, str] = {}
 
     def choose(self, name: str) -> None:
@@ -83,7 +85,7 @@ class _Chooser:
             -sum(options.usable(each) >> node & 1 for each in followers),
             -sum(score for rule in rules for score, nodes in rule.scores.items() if nodes >> node & 1),
             workload.last is None,
-            sum(each.node == replica.node for each in options.workloads.values()) if not workload.node else 0,
+            0 if workload.node else self._residents[replica.node] + indexed.ballast[node].count,
             replica.node,
         )
 
