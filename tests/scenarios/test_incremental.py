@@ -89,7 +89,7 @@ def differences(monkeypatch, scenario):
         whole = amend(self.whole())
         expected, made = solve(whole), real_plan(self, amend)
         placement = {each.name: each.node for each in whole.workloads} | made.placement
-        if replace(made, placement=placement, exact=expected.exact) != expected:
+        if not (self.more or self.begun) and replace(made, placement=placement, exact=expected.exact) != expected:
             found.append((len(rounds), "plans otherwise"))
         return made
 

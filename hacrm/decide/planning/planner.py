@@ -154,12 +154,14 @@ class Planner:
 
     def _replan(self, draft: Draft) -> list[str]:
         plan = self._ledger.solve(self._brought_up_to_date(draft))
-        touched = [
-            name for name in {**self.reasons, **plan.reasons} if self.reasons.get(name) != plan.reasons.get(name)
-        ]
+        reasons, begun, self.stale = plan.reasons, self._ledger.begun, self._ledger.more
+        if self.stale:  # The next instalment may yet find a node, so it is too early to say that none fits.
+            known = {*self.reasons, *plan.spare}
+            reasons = {name: why for name, why in reasons.items() if name in known or self.workloads[name].node}
+        touched = [name for name in {**self.reasons, **reasons} if self.reasons.get(name) != reasons.get(name)]
         touched += [*self.planned, *sorted(self.spare ^ plan.spare)]
-        self.stale, self.reasons, self.spare, self._expected = False, plan.reasons, plan.spare, {}
-        self._steps, self._begun = dict(enumerate(plan.steps)), set()
+        self.reasons, self.spare, self._expected = reasons, plan.spare, self._expected if begun else {}
+        self._steps, self._begun = dict(enumerate(plan.steps)), set(range(begun))
         stepped = {name for step in plan.steps for name in step.resources}
         self.planned = {}
         for name, node in plan.placement.items():

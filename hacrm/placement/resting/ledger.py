@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from hacore.cluster.catalog import PlacementRule
 from hacore.config.model import NodeAffinity, Settings
 from hacore.config.selectors import matches
+from hacrm.placement.instalments import Instalments
 from hacrm.placement.model import NO_BALLAST, Ballast, MoveRefusal, NodeInfo, Plan, Problem, Step, Workload
 from hacrm.placement.moves import check_move
 from hacrm.placement.resting.dead_end import DeadEnd
@@ -37,6 +38,8 @@ class Ledger:
         self._spare: dict[str, str] = {}  # These replicas are at rest without a node, for that reason.
         self._ballast: dict[str, Ballast] = {}
         self._queues = Queues()
+        self._instalments = Instalments()
+        self.begun, self.more = 0, False  # The last plan was such an `Instalment`.
         self._dead_end: DeadEnd | None = None
 
     # Changes
@@ -160,14 +163,25 @@ class Ledger:
 
         `amend` adds to a problem what the workloads do not say themselves.
         """
-        solution: Judged | None = None if self._is_all_awake() else self._partial(amend)
+        self.begun, self.more = 0, False
+        solution: Judged | None = None if self._instalments.paused or self._is_all_awake() else self._partial(amend)
         sets = self._awake_sets()
         if solution is None:
-            solution = Judged(amend(self.whole()), sets)
-            plan, self._dead_end = solution.plan(), solution.dead_end()
+            made: list[Judged] = []
+
+            def judged(problem: Problem) -> Judged:
+                made.append(Judged(problem, sets))
+                return made[0]
+
+            plan, self.begun, self.more = self._instalments.next(amend(self.whole()), judged)
             moved = (name for name, node in plan.placement.items() if node != self.workloads[name].node)
             told = (name for name, why in plan.reasons.items() if why != self._spare.get(name))
             self.wake([*moved, *told, *(name for step in plan.steps for name in step.resources)])
+            if self.more or not made:  # A plan in instalments says nothing of what may rest.
+                self._dead_end = None
+                return plan
+            solution = made[0]
+            self._dead_end = solution.dead_end()
         else:
             plan = solution.plan()
             reasons = {**self._spare, **self._queues.reasons(plan), **plan.reasons}
