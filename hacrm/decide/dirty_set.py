@@ -21,6 +21,7 @@ class DirtySet:
         # These members of a stack's large layers need a look only once an answer of the `tallies` has turned.
         self.dozing: set[str] = set()
         self.tallies: Tallies[Draft] = Tallies()
+        self._turned = False  # That happened in the last round, perhaps by a change whose neighbours did not doze yet.
         self.timers: dict[str, float] = {}
         self.claims = Claims()
         self._replicas: Mapping[str, tuple[str, ...]] = {}
@@ -43,7 +44,14 @@ class DirtySet:
         self.resources.add(name)
         self.tallies.note(name)
 
-    def wake(self) -> list[str]:
+    def woken_by(self, draft: Draft) -> list[str]:
+        """Returns those that doze, if an answer has turned."""
+        if not draft.answers_have_turned():
+            return []
+        self._turned = True
+        return self._wake()
+
+    def _wake(self) -> list[str]:
         names, self.dozing = sorted(self.dozing), set()
         return names
 
@@ -67,14 +75,14 @@ class DirtySet:
                 self.resources |= tied
             names = self.resources | self._near(state) | self.blocked | tied
         self.dozing -= names
-        self.everything, self.resources, self.nodes = False, set(), set()
+        self.everything, self._turned, self.resources, self.nodes = False, False, set(), set()
         return sorted(names)
 
     def _near(self, state: State) -> set[str]:
         """Returns the neighbours of what has changed. If that is only in large layers, the other layers doze."""
         stacked = state.catalog.layers.stacked
-        if self.nodes or not stacked.keys() >= self.resources:
-            return self._neighbours(state, self.resources).union(self.wake())
+        if self.nodes or self._turned or not stacked.keys() >= self.resources:
+            return self._neighbours(state, self.resources).union(self._wake())
         by_group: dict[str, set[str]] = {}
         for name in self.resources:
             by_group.setdefault(stacked[name], set()).add(name)

@@ -124,8 +124,8 @@ class Decider:
         self._recall_probed(draft)
         names = self._observe(draft, self._dirty.take(self.state, draft.now))
         names |= self._take_request(draft, facts)
-        while draft.answers_have_turned() and self._dirty.dozing:
-            names |= self._observe(draft, self._dirty.wake())
+        while woken := self._dirty.woken_by(draft):
+            names |= self._observe(draft, woken)
         names |= self._plan(draft)
         self._act(draft, names)
         return draft, self._conclude(draft, facts)
