@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from hacore.frozen import Frozen
 from hacore.records import keys
+from hacore.records.cluster import ManagerState
 from hacore.records.events import Event, EventBatch
 from hacore.records.orders import Action
 from hacore.records.requests import Answer
@@ -70,10 +71,7 @@ def commits_of(draft: Draft, wall: float, refusal: str = "") -> list[Commit]:
     commits = []
     for index, batch in enumerate(batches):
         told = news[index] if index < len(news) else ()
-        # Until the last commit, the manager's state only accounts for the ids that have been used.
-        manager_state = (
-            final if index == count - 1 else replace(draft.state.manager_state, serial=final.serial, moving=True)
-        )
+        manager_state = final if index == count - 1 else _midway(draft.state.manager_state, final)
         kept = draft.state.manager_state.event_batches + min(index + 1, len(news))
         manager_state = replace(
             manager_state, step=draft.state.manager_state.step + index + 1, time=draft.now, event_batches=kept
@@ -85,6 +83,15 @@ def commits_of(draft: Draft, wall: float, refusal: str = "") -> list[Commit]:
             writes.append(Delete(keys.numbered(keys.EVENTS, kept - KEPT_BATCHES)))
         commits.append(Commit((*batch.guards, *requests), tuple(writes), told))
     return commits
+
+
+def _midway(before: ManagerState, final: ManagerState) -> ManagerState:
+    """Until the last commit, the manager's state only accounts for the ids that have been used, and for a cold start.
+
+    Once the nodes' new epochs are stored, no later round could tell that there was one.
+    """
+    join_until = before.join_until if final.join_until is None else final.join_until
+    return replace(before, serial=final.serial, moving=True, join_until=join_until)
 
 
 def _event_batches(draft: Draft) -> list[tuple[Event, ...]]:

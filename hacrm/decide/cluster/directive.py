@@ -38,7 +38,7 @@ def _is_cold(draft: Draft, names: list[str]) -> bool:
     """Whether this is a cold start: some nodes are up, and every one of them has a new epoch."""
     up = [name for name in names if draft.responsive(name)]
     if draft.manager_state.founding and draft.manager_state.join_until is None:
-        return bool(up)  # The decision that began the wait may have been cut short after the nodes' records.
+        return bool(up)  # An older manager may have stored the nodes' records, and then not the wait.
     earlier = draft.state.nodes
     return bool(up) and not any(name in earlier and earlier[name].epoch == draft.node(name).epoch for name in up)
 
