@@ -81,7 +81,7 @@ class Solution:
         self._sketch: Sketch | None = None
         self.board = self._board(Aim.BEST, self._held)
         greedy.fill(self.board)
-        if is_crowded(self.board) and not self._is_soon_proven():
+        if self._needs_a_sketch():
             self._sketch = Sketch(self.board, self._steps)
             return
         if self._who_runs and self._untied and _all_fits_unmoved(self.board):
@@ -97,6 +97,9 @@ class Solution:
             self._stop_only_for_needs(self._itinerary.stopped)
             self._itinerary = Itinerary(self._initial, self.board.changed)
         self._itinerary = self._least_disruptive(self._itinerary)
+
+    def _needs_a_sketch(self) -> bool:
+        return is_crowded(self.board) and not self._is_soon_proven()
 
     def _is_soon_proven(self) -> bool:
         """Gives the exact search a short try, and leaves the board as it was."""

@@ -116,6 +116,10 @@ class Partial(Judged):
             raise NeedsWhole
         super().__init__(problem, sets, steps=0)
 
+    def _needs_a_sketch(self) -> bool:
+        """Room is made only in the whole problem, and a sketch would go on moving things after the verdict."""
+        return False
+
     def _judge(self, board: Board, doubtful: dict[LinkedSet, list[PlacementUnit]]) -> None:
         # The solver has a second thought about moves that wait for each other, or that serve a lower priority.
         if board.overfull or self._held or (self._itinerary and any(self._itinerary.disruption)):

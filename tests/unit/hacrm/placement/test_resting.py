@@ -7,12 +7,14 @@ import pytest
 from msgspec.structs import replace
 
 from hacore.config.model import NodeAffinity
+from hacrm.placement.crowded.sketch import Sketch
 from hacrm.placement.model import Access, Mobility, Purpose, Readiness, Replica
 from hacrm.placement.moves import check_move
 from hacrm.placement.resting import ledger, verdict
 from hacrm.placement.resting.ledger import Ledger
 from hacrm.placement.solver import solve
 from tests.unit.hacrm.placement.build import GIB, node_info, only, prefer, problem, random_problem, workload
+from tests.unit.hacrm.placement.puzzles import full
 
 
 def as_it_is(problem):
@@ -196,3 +198,19 @@ def test_or_the_room_that_no_preference_would():
     assert not cluster.plan().steps
     cluster.move("sticky", "n2")
     assert cluster.plan().placement["keen"] == "n1"
+
+
+def test_a_crowded_part_is_not_sketched_with_ballast(monkeypatch):
+    sketched, real = [], Sketch.__init__
+
+    def noting(self, board, steps):
+        sketched.append(dict(board.indexed.problem.ballast))
+        real(self, board, steps)
+
+    cluster = Cluster(full(nodes=14))
+    cluster.plan()
+    monkeypatch.setattr(Sketch, "__init__", noting)
+    cluster.ledger.wake(sorted(cluster.ledger.workloads)[:50])
+    cluster.ledger.put("large", workload("large", None, 8, priority=1))
+    assert cluster.plan().placement["large"]
+    assert sketched and not any(sketched)
