@@ -181,7 +181,8 @@ class Ledger:
                 self._dead_end = None
                 return plan
             solution = made[0]
-            self._dead_end = solution.dead_end()
+            # A search that was cut short may get further from where its own steps lead.
+            self._dead_end = solution.dead_end() if plan.exact or not plan.steps else None
         else:
             plan = solution.plan()
             reasons = {**self._spare, **self._queues.reasons(plan), **plan.reasons}

@@ -7,6 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from hacore.config.model import NodeAffinity
+from hacrm.placement import solver
 from hacrm.placement.crowded.sketch import Sketch
 from hacrm.placement.model import Access, Mobility, Purpose, Readiness, Replica
 from hacrm.placement.moves import check_move
@@ -214,3 +215,13 @@ def test_a_crowded_part_is_not_sketched_with_ballast(monkeypatch):
     cluster.ledger.put("large", workload("large", None, 8, priority=1))
     assert cluster.plan().placement["large"]
     assert sketched and not any(sketched)
+
+
+def test_a_search_that_ran_out_of_steps_is_tried_again_after_its_own_steps(monkeypatch):
+    residents = [workload("one", "n1", 3), workload("two", "n2", 3)]
+    nodes = [node_info("n1", 8), node_info("n2", 8)]
+    cluster = Cluster(problem(nodes, *residents, workload("large", None, 6), workload("small", None, 1)))
+    with monkeypatch.context() as patch:
+        patch.setattr(solver, "optimise", lambda *_: False)
+        assert cluster.plan().reasons.keys() == {"large"}
+    assert cluster.plan().placement["large"]
