@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from hacore.frozen import Frozen
 from hacore.records import keys
+from hacore.records.cluster import ManagerState
 from hacore.records.events import Event, EventBatch
 from hacore.records.orders import Action
 from hacore.records.requests import Answer
@@ -70,10 +71,7 @@ def commits_of(draft: Draft, wall: float, refusal: str = "") -> list[Commit]:
     commits = []
     for index, batch in enumerate(batches):
         told = news[index] if index < len(news) else ()
-        # Until the last commit, the manager's state only accounts for the ids that have been used.
-        manager_state = (
-            final if index == count - 1 else replace(draft.state.manager_state, serial=final.serial, moving=True)
-        )
+        manager_state = final if index == count - 1 else _midway(draft.state.manager_state, final)
         kept = draft.state.manager_state.event_batches + min(index + 1, len(news))
         manager_state = replace(
             manager_state, step=draft.state.manager_state.step + index + 1, time=draft.now, event_batches=kept
@@ -85,6 +83,15 @@ def commits_of(draft: Draft, wall: float, refusal: str = "") -> list[Commit]:
             writes.append(Delete(keys.numbered(keys.EVENTS, kept - KEPT_BATCHES)))
         commits.append(Commit((*batch.guards, *requests), tuple(writes), told))
     return commits
+
+
+def _midway(before: ManagerState, final: ManagerState) -> ManagerState:
+    """Until the last commit, the manager's state only accounts for the ids that have been used, and for a cold start.
+
+    Once the nodes' new epochs are stored, no later round could tell that there was one.
+    """
+    join_until = before.join_until if final.join_until is None else final.join_until
+    return replace(before, serial=final.serial, moving=True, join_until=join_until)
 
 
 def _event_batches(draft: Draft) -> list[tuple[Event, ...]]:
@@ -201,8 +208,7 @@ def _storable(draft: Draft, parts: Iterator[list[_Step]]) -> tuple[list[list[_St
 def _packed(parts: list[list[_Step]]) -> Iterator[_Step]:
     batch, size = _Step([]), 0
     for part in parts:
-        whole = _Step([write for step in part for write in step.writes], sum((step.guards for step in part), ()))
-        for step in [whole] if len(whole.writes) <= ROOM and _size(whole.writes) <= BUDGET else part:
+        for step in _joined(part) if len(part) > 1 else part:
             added = _size(step.writes)
             full = len(batch.writes) + len(step.writes) > ROOM or len(batch.guards) + len(step.guards) > GUARD_ROOM
             if batch.writes and step.writes and (full or size + added > BUDGET):
@@ -213,5 +219,10 @@ def _packed(parts: list[list[_Step]]) -> Iterator[_Step]:
         yield batch
 
 
+def _joined(part: list[_Step]) -> list[_Step]:
+    whole = _Step([write for step in part for write in step.writes], sum((step.guards for step in part), ()))
+    return [whole] if len(whole.writes) <= ROOM and _size(whole.writes) <= BUDGET else part
+
+
 def _size(writes: list[Write]) -> int:
-    return sum(size_of(write) + 64 for write in writes)
+    return sum(map(size_of, writes)) + 64 * len(writes)

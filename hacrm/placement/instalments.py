@@ -1,5 +1,6 @@
 """Gives the manager a slow plan in two instalments, so that it can order the first starts before the long search."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -20,13 +21,17 @@ class Instalments:
     def __init__(self) -> None:
         self._paused: tuple[Problem, Solution, Plan] | None = None
 
-    def next(self, problem: Problem) -> Instalment:
+    @property
+    def paused(self) -> bool:
+        return self._paused is not None
+
+    def next(self, problem: Problem, solver: Callable[[Problem], Solution] = Solution) -> Instalment:
         paused, self._paused = self._paused, None
         if paused is not None:
             before, solution, opening = paused
             if _follows(problem, before, opening):
                 return Instalment(solution.plan(), len(opening.steps), more=False)
-        solution = Solution(problem)
+        solution = solver(problem)
         if first := solution.opening():
             self._paused = problem, solution, first
             return Instalment(first, 0, more=True)
