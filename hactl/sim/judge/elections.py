@@ -8,6 +8,7 @@ from hacore.config.model import ResourceAffinity
 from hacore.records import keys
 from hacore.records.codec import Damaged, decode
 from hacore.records.orders import Action, Order, Report, Status
+from hacore.records.resources import ResourceRecord
 from hacore.store.base import Batch
 from hactl.sim.history import Fault
 from hactl.sim.judge.room import room_in
@@ -53,6 +54,10 @@ class ElectionWatch:
             with suppress(Damaged):
                 if entry is None and key.startswith(keys.RESOURCES):
                     self._spells.forget(stem_of(key.removeprefix(keys.RESOURCES)))
+                elif entry and key.startswith(keys.RESOURCES):
+                    election = decode(entry.value, ResourceRecord).election
+                    if election.term and election.primary:
+                        self._spells.record(stem_of(key.removeprefix(keys.RESOURCES)), election.primary)
                 elif entry and is_role(name) and key.startswith(keys.ORDERS):
                     self._note_order(stem_of(name), host, decode(entry.value, Order))
                 elif entry and is_role(name) and key.startswith(keys.REPORTS):
@@ -137,6 +142,9 @@ class ElectionWatch:
 
     def _may_be_eligible(self, name: str, spell: Spell, host: str, writes: Writes) -> bool:
         if spell.ended is None or not writes.lacks(spell.held[spell.host]):
+            return True
+        gone = not writes.lacks(self._world.data.of(name, spell.host).writes)  # That primary has lost them itself.
+        if gone and any(self._may_be_eligible(name, earlier, host, writes) for earlier in spell.replaces):
             return True
         seen = spell.ended if host == spell.host else spell.may_follow.get(host, -math.inf)
         return seen > max(spell.ended - self._spells.patience, self._world.data.of(name, host).reinstalled)

@@ -26,6 +26,8 @@ class Spell:
     replica: RunningCopy | None
     ended: float | None = None
     confirmed: bool = False  # Its node has reported it to the store.
+    # It began after these, which count until a manager has written this one into the role's record.
+    replaces: list["Spell"] = field(default_factory=list)
     planned: bool = False  # It ended in a demotion while all was well.
     following_since: dict[str, float] = field(default_factory=dict)
     may_follow: dict[str, float] = field(default_factory=dict)  # Each host was last seen following at this time.
@@ -63,7 +65,12 @@ class Spells:
             spell.may_follow = {other: since for other, since in dead.items() if since > self._now - self.patience}
         for earlier in [each for each in self.of(name) if each.host == host]:
             spell.may_follow |= {other: self._now for other in earlier.may_follow if replicas[other].replica}
+        spell.replaces = list(self.of(name))
         self._spells[name].append(spell)
+
+    def record(self, name: str, host: str) -> None:
+        for spell in [each for each in self._spells[name] if each.host == host][-1:]:
+            spell.replaces = []
 
     def confirm(self, name: str, host: str) -> None:
         for spell in [each for each in self._spells[name] if each.host == host][-1:]:
