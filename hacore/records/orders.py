@@ -91,7 +91,10 @@ class Standing(Frozen, frozen=True):
 
 
 class Past(StrEnum):
-    """What has happened in the present run of an OCF replica, which may have outlasted orders and epochs."""
+    """What has happened in the present run of an OCF replica, which may have outlasted orders and epochs.
+
+    A role with a `follow` command has `LED` too, from when it is up until its next start is ordered.
+    """
 
     LED = "led"  # It has been the primary.
     RESTARTED = "restarted"  # The node began it by itself, after a failure, and it has not been the primary since.

@@ -183,6 +183,7 @@ class Election(Frozen, frozen=True):
     primary_removed: bool = False  # The last primary's node was removed, so its name may now be another host's.
     damaged: bool = False  # The record was damaged, and there has been no primary since.
     unconfirmed: str | None = None  # This node was lost before it reported on its promotion, so it may have led since.
+    unseen: str | None = None  # This node has reported that it led, but no manager saw that in time to begin a term.
     vetoes: int = 0  # An OCF agent has refused so many promotions in a row.
     quorum: Quorum = Quorum()  # Only PostgreSQL's role has anything here.
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from hacore.config.model import Resource, Role
 from hacore.local.journal_files import JournalEntry
 from hacore.records.events import Event, Level
-from hacore.records.orders import Action, Order, Report, Standing, Status
+from hacore.records.orders import Action, Order, Past, Report, Standing, Status
 from halrm.executor import actions
 from halrm.executor.context import Uncovered, WorkContext
 from halrm.executor.inbox import Inbox, is_orphan
@@ -32,6 +32,7 @@ class ResourceRunner:
         self.inbox = Inbox(order)
         self.name = order.resource.name
         self.standing: Standing | None = None
+        self.has_led = False  # It is a role, and has been up. A later report may replace the one that said so.
         self._covered = False
 
     @property
@@ -150,7 +151,8 @@ class ResourceRunner:
         else:
             report = Report(order.epoch, order.id, status, detail, restarts, spent, self._covered, stuck, unfit)
             standing = self.standing if status in _UP else None
-            report = replace(report, standing=standing, unhealthy=unhealthy, past=pasts.get(self.name))
+            past = Past.LED if self.has_led else pasts.get(self.name)
+            report = replace(report, standing=standing, unhealthy=unhealthy, past=past)
             self.context.reporter.put(self.name, report)
         self.context.changed.notify()
 

@@ -49,7 +49,7 @@ def count(draft: Draft, role: Resource, view: PlannerView) -> Ballot:
     if election.handed_by and election.primary and not goes_by_score(role):
         # PostgreSQL's synchronous standbys stand in for a final position: what they all lack was never acknowledged.
         covered = bool(election.quorum.members) and sync_of(role) is not Sync.OFF
-        if election.primary not in positions and is_source_intact(draft, role) and not covered:
+        if election.primary not in positions and is_source_intact(draft, role) and not (covered or election.unseen):
             return _without_a_final_position(draft, role, view, election.primary)
         floor = positions.get(election.primary, () if covered else election.final)
     else:
@@ -59,6 +59,11 @@ def count(draft: Draft, role: Resource, view: PlannerView) -> Ballot:
         awaited = tuple(node for node in awaited if draft.now < answered + patience_with(draft, role, node))
     if awaited or unheard_after_damage(draft, role):
         return Ballot(awaited=awaited, answered=bool(positions))
+    if election.unseen is not None:
+        # Nobody followed it, so only its own answer can show that another replica has all that it has.
+        if election.unseen not in positions:
+            return Ballot(answered=bool(positions))
+        floor = max(floor, positions[election.unseen])
     if is_postgres(role):
         if (least := least_safe_position(draft, role)) is None:
             return Ballot(answered=bool(positions))
@@ -70,6 +75,8 @@ def count(draft: Draft, role: Resource, view: PlannerView) -> Ballot:
     winners = [node for node, position in able.items() if position == best and best >= floor]
     ballot = _ballot(draft, role, view, winners)._replace(answered=bool(positions))
     blind = role.primary and role.primary.promote and not role.primary.position
+    if blind and election.unseen is not None:
+        return _ballot(draft, role, view, [election.unseen] if election.unseen in able else [])
     if blind and election.unconfirmed in ballot.winners and election.unconfirmed in _without_failed(draft, role, able):
         return ballot._replace(winners=(election.unconfirmed or "",))  # Nothing else can show that it has taken writes.
     last = election.primary or ""

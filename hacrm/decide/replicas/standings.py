@@ -59,7 +59,8 @@ def is_kept_in_maintenance(draft: Draft, name: str) -> bool:
     node = node_of_replica(name)
     if node is None or not draft.node(node).maintenance or (role := role_over(draft, name)) is None:
         return False
-    return not goes_by_score(role) and draft.election(role.name).primary == node
+    election = draft.election(role.name)
+    return not goes_by_score(role) and node in (election.primary, election.unseen)
 
 
 def standing_on(draft: Draft, role: Resource, node: str) -> Standing | None:
@@ -98,7 +99,7 @@ def eligible_nodes(draft: Draft, role: Resource) -> list[str]:
     election = draft.election(role.name)
     if election.primary is None or goes_by_score(role):
         return draft.node_names()
-    standbys = election.following
+    standbys = (*election.following, election.unseen) if election.unseen else election.following
     if is_postgres(role):
         quorum = election.quorum
         standbys = quorum.near if sync_of(role) is Sync.OFF else (*standbys, *quorum.members)

@@ -21,14 +21,16 @@ def why_no_winner(draft: Draft, role: Resource) -> str:
     if is_postgres(role) and (why := why_uncovered(draft, role, lambda node: _objection(draft, role, node))):
         return why
     unheard = unheard_after_damage(draft, role)
-    eligible = unheard or eligible_nodes(draft, role)
+    eligible = unheard or ([election.unseen] if election.unseen else eligible_nodes(draft, role))
     objections = [f"{replica_on(role, node)} {_objection(draft, role, node)}" for node in eligible]
     reasons = "; ".join(objections + (beyond_max_lag(draft, role) if is_postgres(role) else []))
-    if goes_by_score(role) or (election.primary is None and not unheard):
+    if goes_by_score(role) or (election.primary is None and not unheard and not election.unseen):
         return f"no replica can be promoted: {reasons or 'the cluster has no nodes'}"
     who = f"the last primary, on {election.primary}" + (", or a replica that followed it" if election.following else "")
     if unheard:
         who = "every replica, since its record was damaged and nobody knows which has the data"
+    elif election.unseen:
+        who = f"the last primary, on {election.unseen}"
     elif election.primary_removed:
         who = f"a replica that followed the last primary, since {election.primary} was removed from the cluster"
     return (

@@ -14,11 +14,11 @@ from hacore.records import keys
 from hacore.records.events import Level
 from hacore.records.groups import Phase
 from hacore.records.locks import Ending
-from hacore.records.orders import Action, Status
+from hacore.records.orders import Action, Past, Status
 from hacrm.decide.draft import RUNS, Copy, Draft
 from hacrm.decide.resource import probes, targets
 from hacrm.decide.resource.claims import Claims
-from hacrm.decide.resource.transitions.election import promotion_unconfirmed
+from hacrm.decide.resource.transitions.election import lead_reported, promotion_unconfirmed
 from hacrm.decide.resource.transitions.probes import probes_outdated
 
 SEEN_OFF = (Ending.FENCED, Ending.CONFIRMED)
@@ -38,6 +38,8 @@ def review_copies(draft: Draft, name: str, claims: Claims) -> None:
         copy = _as_reported(draft, ordered) if ordered.action is Action.WATCH else ordered
         if copy.action is Action.RECEIVE and copy.order.unprotected:
             continue  # Nothing about the target frees it until the source's job is over.
+        if _has_led(draft, copy):
+            draft.change_election(name, lead_reported, copy.node)
         lock = draft.live_lock(copy.node)
         if draft.is_harmless(copy.order) and _is_lost(draft, copy.node):
             _give_up(draft, name, copy)
@@ -49,6 +51,15 @@ def review_copies(draft: Draft, name: str, claims: Claims) -> None:
             probes.probe_after_old_copy(draft, resource, copy, claims)
     if resource is not None and not claims.rival_of(draft, resource):
         _notice_found(draft, resource)
+
+
+def _has_led(draft: Draft, copy: Copy) -> bool:
+    """Whether this is a role that has been up, though it may be down again. A restored store's reports are too old."""
+    if copy.report is None or copy.report.past is not Past.LED or copy.action is Action.WATCH:
+        return False
+    lock = draft.state.locks.get(copy.node)
+    recent = lock is not None and lock.epoch == copy.order.epoch and lock.ended not in SEEN_OFF
+    return recent and isinstance(copy.order.resource.run, Role) and copy.node not in draft.manager_state.awaited
 
 
 def _is_lost(draft: Draft, node: str) -> bool:

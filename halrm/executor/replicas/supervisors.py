@@ -139,6 +139,14 @@ class RoleSupervisor(Supervisor):
     def _may_restart(self) -> bool:
         return False  # Only an election leads to a promotion.
 
+    async def run(self) -> None:
+        self._runner.has_led &= self._runner.entry.order.id == self._runner.order.id and self._runner.held
+        await super().run()
+
+    async def _stay_up(self) -> None:
+        self._runner.has_led = self._primary is not None and bool(self._primary.follow)
+        await super()._stay_up()
+
     async def _bring_up(self) -> None:
         if why := self._pair.why_down or await first(super()._bring_up(), self._pair.until_down()):
             await self._settle(Failure(why, excused=True))

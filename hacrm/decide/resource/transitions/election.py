@@ -43,6 +43,8 @@ def arrivals_seen(election: Election, arrivals: dict[str, Arrival]) -> Election:
 
 def node_removed(election: Election, node: str) -> Election:
     """A host that takes the name may have been reinstalled, so it inherits no claim to the data."""
+    if node == election.unseen:
+        election = Election(node)  # It was the last primary, and nobody followed it.
     following = tuple(each for each in election.following if each != node)
     quorum = replace(election.quorum, near=tuple(each for each in election.quorum.near if each != node))
     if node in quorum.members:  # It may have been the only one with a commit. A serial of 0 asks for a new proof.
@@ -54,6 +56,11 @@ def node_removed(election: Election, node: str) -> Election:
 
 def promotion_unconfirmed(election: Election, node: str) -> Election:
     return replace(election, unconfirmed=node)
+
+
+def lead_reported(election: Election, node: str) -> Election:
+    """During a term this is no news. Nor is it of the last primary, whose followers count on."""
+    return election if election.term or node == election.primary else replace(election, unseen=node)
 
 
 def health_seen(election: Election, unhealthy: tuple[str, ...]) -> Election:
