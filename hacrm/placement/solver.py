@@ -15,7 +15,7 @@ from hacrm.placement.search.levels import NEEDS
 from hacrm.placement.search.masks import bits
 from hacrm.placement.search.optimise import break_tie, optimise
 from hacrm.placement.search.reservations import LapsedReservations
-from hacrm.placement.search.restraints import ranked_below
+from hacrm.placement.search.restraints import is_retried, ranked_below
 from hacrm.placement.sequence.occupancy import InitialOccupancy
 from hacrm.placement.sequence.order import Itinerary
 from hacrm.placement.ties.passes import Passes, has_ties
@@ -59,10 +59,12 @@ class Solution:
         self._left_out: dict[str, str] = {}
         self._lapsed = LapsedReservations(IndexedProblem(problem))
         self._place(self._lapsed.indexed)
-        if holding_back := self._holding_back():
-            reasons = Reasons(self.board).of_workloads()
-            self._left_out = {name: reasons[name] for name in holding_back}
-            self._place(IndexedProblem(self.indexed.problem, holding_back))
+        # Failed members of lower priority go first, since the others may do without them.
+        for find in (self._retried_minors, self._holding_back):
+            if holding_back := find():
+                reasons = Reasons(self.board).of_workloads()
+                self._left_out |= {name: reasons[name] for name in holding_back}
+                self._place(IndexedProblem(self.indexed.problem, self._left_out))
 
     def _place(self, indexed: IndexedProblem) -> None:
         """Searches, undoes what a lower priority or a mere preference may not cause, and orders the moves."""
@@ -97,6 +99,16 @@ class Solution:
         while any(itinerary.disruption) and break_tie(self.board, itinerary.cycle_members, budget, is_less_disruptive):
             itinerary = Itinerary(self._initial, self.board.changed)
         return itinerary
+
+    def _retried_minors(self) -> list[str]:
+        """Returns the failed members that may not move their running partners, if others wait with them in vain."""
+        names = []
+        for unit in self.indexed.units:
+            if unit.outranked and not unit.allowed:
+                waiting = [each for each in unit.workloads if each.mobility is Mobility.NONE]
+                minor = [each.name for each in waiting if is_retried(each) and each.name in unit.outranked]
+                names += minor if len(minor) < len(waiting) else []
+        return names
 
     def _holding_back(self) -> list[str]:
         """Returns the members that cannot start, in units whose other members have run and now need a node."""

@@ -343,14 +343,18 @@ class IndexedProblem:
                 self._bar(unit, self.wavering.get(workload.name, 0) & ~here, why)
 
     def _spare_partners(self, unit: PlacementUnit) -> None:
-        """A failed member is retried beside its running partners if they outrank it, or it has tried every node."""
+        """A failed member is retried beside its running partners if they outrank it, or it has tried every node.
+
+        If a strict rule closes their node to the unit, it would never run again, so only their rank spares them.
+        """
         beside = sum(1 << node for node, _ in unit.pieces)
         if not beside or beside & (~self.open_for(unit.workloads) | self.unfit_under(unit)):
             return  # No partner runs, or it has to leave anyway.
+        closed = any(rule.strict and not rule.listed & beside for rule in unit.node_rules)
         for workload in filter(is_retried, unit.workloads):
             if workload.name in unit.outranked:
                 self._bar(unit, ~beside, f"{workload.name} moves no running partner of higher priority")
-            elif not unit.allowed & ~self.mask_of(workload.avoid):
+            elif not closed and not unit.allowed & ~self.mask_of(workload.avoid):
                 why = f"{workload.name} has failed on every node, and moves no running partner until `hactl clear`"
                 self._bar(unit, ~beside, why)
 

@@ -171,7 +171,12 @@ def test_with_every_node_tried_it_takes_the_one_where_it_failed_longest_ago():
 def test_with_every_node_tried_it_moves_no_running_partner():
     workloads = workload("a", "n2", wary=("n1",)), workload("b", avoid=("n1", "n2"))
     assert where(2, *workloads, pair=together("a b"), near=prefer("b", n1=9)) == {"a": "n2", "b": "n2"}
-    plan = solved(2, *workloads, pair=together("a b"), pin=only("b", "n1"))
+
+
+def test_a_retry_that_a_rule_keeps_from_its_partner_fetches_it_unless_that_outranks_it():
+    retried, rules = workload("b", avoid=("n1", "n2")), {"pair": together("a b"), "pin": only("b", "n1")}
+    assert where(2, workload("a", "n2", wary=("n1",)), retried, **rules) == {"a": "n1", "b": "n1"}
+    plan = solved(2, workload("a", "n2", priority=1), retried, **rules)
     assert plan.placement == {"a": "n2", "b": None} and "moves no running partner" in plan.reasons["b"]
 
 
