@@ -24,9 +24,17 @@ def review_retries(draft: Draft, resource: Resource) -> None:
             draft.change_failures(name, retry_is_up, draft.now)
     elif draft.now >= due and draft.main(name) is None:
         draft.change_failures(name, retry_begun)
-        if not resource.max_relocate or dependencies.holds_in_place(draft, name):
+        node = failures.nodes[-1].node
+        stays = not resource.max_relocate and not _would_fetch_a_major(draft, resource, node)
+        if stays or dependencies.holds_in_place(draft, name):
             # If that node cannot take it now, the planner picks another.
-            draft.change_placement(name, target_set, failures.nodes[-1].node, "it is tried again where it failed")
+            draft.change_placement(name, target_set, node, "it is tried again where it failed")
+
+
+def _would_fetch_a_major(draft: Draft, resource: Resource, node: str) -> bool:
+    """Whether a partner of higher priority runs on another node. The planner would bring it to a retry's target."""
+    mains = (draft.main(partner) for partner in dependencies.unit_of(draft, resource.name)[1:])
+    return any(main and main.node != node and main.order.resource.priority > resource.priority for main in mains)
 
 
 def pause_of(resource: Resource, failures: Failures) -> float:
