@@ -11,7 +11,7 @@ from ipaddress import ip_interface
 
 from msgspec.structs import replace
 
-from hacore.config.model import Ip, Ocf, Postgres, Process, Resource, Role, Service, SystemdUnit, Vm
+from hacore.config.model import Ip, Ocf, Postgres, Process, Resource, Role, Service, SystemdUnit, Vm, Wanted
 from hactl.sim.history import Fault, HappeningKind, RunHistory, Voice
 from hactl.sim.scenario.names import host_in, stem_of
 
@@ -90,6 +90,9 @@ class Copies:
         self._config_seen: Mapping[str, Resource] | None = None
         self._meant_to_do: defaultdict[str, set[str]] = defaultdict(set)  # This maps work to its names in that config.
         self._not_meant: defaultdict[str, set[str]] = defaultdict(set)  # These names do work that is not theirs there.
+        self._configs = 0  # So many configs have been seen.
+        # For work and a name, these are the first and the last of the configs in a row that gave it that work.
+        self._given: dict[tuple[str, str], tuple[int, int]] = {}
         self.any_uncovered = False  # Some copy was started by hand, or was harmless.
         self.on_come: Callable[[RunningCopy], None] = lambda _: None
         self.on_go: Callable[[RunningCopy], None] = lambda _: None
@@ -125,7 +128,7 @@ class Copies:
         self._index_work(copy)
         names = self._has_run[_work_of(copy.resource)]
         if names and copy.resource.name not in names:
-            self._follow_config()
+            self.follow_config()
         names.add(copy.resource.name)
         self.any_uncovered |= copy.by_hand or copy.harmless
         self.on_come(copy)
@@ -196,20 +199,28 @@ class Copies:
 
     def _old_names(self, name: str, work: str) -> list[str]:
         """Returns the names that still do work that the config has passed on. A group's instances share theirs."""
-        self._follow_config()
+        self.follow_config()
         group, _, instance = name.rpartition("/")[0].partition("/")
+        since, until = self._given.get((work, name), (0, 0))
         return [
             other
             for other in sorted(self._not_meant[work])
             if not other.startswith(f"{group}/") or other.startswith(f"{group}/{instance}/")
+            # Nothing was passed on if a config gave the work to both.
+            if until < self._configs or self._given.get((work, other), (0, 0))[1] < since
         ]
 
-    def _follow_config(self) -> None:
+    def follow_config(self) -> None:
+        """Takes in the present config. It has to be called for each one that is committed."""
         if (defined := self._defined()) is self._config_seen:
             return
         self._config_seen, self._meant_to_do = defined, defaultdict(set)
+        self._configs += 1
         for name, resource in defined.items():
-            self._meant_to_do[_work_of(resource)].add(name)
+            self._meant_to_do[work := _work_of(resource)].add(name)
+            if resource.state is Wanted.STARTED and not resource.is_leaving:
+                since, until = self._given.get((work, name), (0, -1))
+                self._given[work, name] = since if until == self._configs - 1 else self._configs, self._configs
         for work, doing in self._by_work.items():
             self._not_meant[work] = doing.keys() - self._meant_to_do[work]
         for names in self._has_run.values():

@@ -6,6 +6,8 @@ import tomli_w
 
 from hacore.config.model import FenceDevice, NodeEntry, Resource
 from hacore.host.seams import Hardware
+from hacore.records import keys
+from hacore.store.base import Batch
 from hactl.sim.scenario.model import Scenario, capacity_of
 from hactl.sim.world.copies import RunningCopy
 from hactl.sim.world.environment import Environment
@@ -33,6 +35,12 @@ class World(Environment):
         self.observer = Observer(self.etcd, self.hosts)
         if isinstance(self.etcd, TwoMembers):
             self.etcd.on_replaced = self.note_rewind
+        self.etcd.core.listeners.append(self._on_commit)
+
+    def _on_commit(self, batch: Batch) -> None:
+        if any(key == keys.CONFIG for key, _ in batch.changes):
+            # The store is in the middle of telling its listeners, so it is read a moment later.
+            self.scheduler.after(0, self.copies.follow_config)
 
     def note_rewind(self) -> None:
         """Tells the judges that the store's content has been replaced."""
