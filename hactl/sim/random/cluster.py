@@ -153,7 +153,7 @@ def _already_running(draft: ScenarioDraft) -> None:
         draft.sim["running"] = {name: draft.host() for name in draft.some(list(draft.resources), 1, 3)}
         draft.sim["noise"] = "mild"
         draft.config["cluster"]["join_wait"] = "10s"
-        draft.now = 12.0
+        draft.now = draft.calm_until = 12.0
     else:
         draft.now = draft.pick((0.05, 3.0, 12.0, 12.0))
 

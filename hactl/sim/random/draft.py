@@ -23,6 +23,7 @@ class ScenarioDraft:
     # Each step has its time, and they may be in any order.
     steps: list[tuple[float, Table]] = field(default_factory=list)
     now: float = 0.0
+    calm_until: float = 0.0  # No host is lost before this, since the cluster has yet to find what runs there.
 
     # The end of the history has to undo or allow for the following.
     remedies: dict[str, None] = field(default_factory=dict)  # These hactl commands undo what the incidents did.

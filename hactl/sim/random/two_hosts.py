@@ -13,7 +13,7 @@ def add_two_hosts(draft: ScenarioDraft, random: Random) -> None:
     draft.sim["two_hosts"] = draft.unprotected = True
     for entry in draft.config["nodes"].values():
         entry["fence"] = {"agent": "fence_ipmilan", "action": random.choice(("reboot", "reboot", "off"))}
-    own = replace(draft, random=random, now=random.uniform(0, draft.now + 30))
+    own = replace(draft, random=random, now=max(draft.calm_until, random.uniform(0, draft.now + 30)))
     for _ in range(random.randint(1, 4)):
         own.pick((_fault_in_a_join, _fault_in_a_fence, _power_cut))(own)
         own.now += random.uniform(0, 20)
