@@ -79,6 +79,8 @@ def perform(world: World, operator: Operator, action: DoLine) -> None:
             world.metrics[name] = float(value)
         case ("vouch",):
             operator.confirm_off()
+        case ("forgive",):
+            operator.forgive()
         case ("heal",):
             operator.give_up()
             identity.scrap_clones(world, world.scenario.hosts)

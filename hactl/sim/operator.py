@@ -88,6 +88,12 @@ class Operator:
             if gone and any(f"{line}`" in reason for reason in reasons):
                 self.run(DoLine(line, tuple(line.split())))
 
+    def forgive(self) -> None:
+        """Clear each resource whose retry waits for a node. No rest shortens its next pause, since it does not run."""
+        for name, record in self._world.observer.state().resources.items():
+            if record.failures.retries and not self._world.copies.of(name):
+                self.run(DoLine(f"hactl clear {name}", ("hactl", "clear", name)))
+
     def give_up(self) -> None:
         """Interrupt the commands that still run."""
         for process in self._processes:

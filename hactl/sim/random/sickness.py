@@ -44,7 +44,7 @@ def brief_fault(draft: ScenarioDraft, random: Random) -> list[Table]:
         fault, cure = _sickness(draft) if draft.chance(0.8) else (["store off"], ["store on"])
         steps = [{"do": fault, "wait": lasts}]
     draft.random = earlier
-    return [{"wait": REST}, *steps, {"do": cure, "wait": BACK_WITHIN, "settled": True}]
+    return [{"do": ["forgive"], "wait": REST}, *steps, {"do": cure, "wait": BACK_WITHIN, "settled": True}]
 
 
 def _sickness(draft: ScenarioDraft) -> tuple[list[str], list[str]]:

@@ -50,6 +50,7 @@ FORMS = {
     "clone": "HOST on|off",
     "heal": "",
     "vouch": "",
+    "forgive": "",
     "readmit": "",
 }
 
