@@ -1,6 +1,5 @@
 """The secret file that carries a rotation's new keys to one host."""
 
-import hashlib
 import secrets
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,11 +9,10 @@ import msgspec
 from hacore.certificates import authority
 from hacore.certificates.authority import Pair
 from hacore.frozen import Frozen
-from hactl.cli.failure import Exit, Failure
-from hactl.setup import disk
-from hactl.setup.bundle import LARGEST
+from hactl.setup import envelope
 
 FORMAT = 1
+KEY = "hacrm_rotation"
 
 
 class Participant(Frozen, frozen=True):
@@ -39,12 +37,6 @@ class Rotation(Frozen, frozen=True):
     peers_key: str | None = None
 
 
-class _Envelope(msgspec.Struct):
-    hacrm_rotation: int
-    sha256: str
-    content: msgspec.Raw
-
-
 def new_rotation(cluster: str, trusted: str, hosts: Mapping[str, Participant]) -> list[Rotation]:
     new, secret, peers_key = authority.new_authority(cluster), secrets.token_hex(32), secrets.token_hex(32)
     shared = Rotation("", dict(hosts), tuple(sorted(authority.identities(trusted))), secret, new.cert, "")
@@ -60,21 +52,9 @@ def _for_host(shared: Rotation, name: str, new: Pair, peers_key: str) -> Rotatio
 
 
 def save(rotation: Rotation, path: Path) -> None:
-    content = msgspec.json.encode(rotation)
-    envelope = _Envelope(FORMAT, hashlib.sha256(content).hexdigest(), msgspec.Raw(content))
-    disk.write(path, msgspec.json.encode(envelope).decode() + "\n", disk.SECRET)
+    envelope.save(path, rotation, key=KEY, version=FORMAT)
 
 
 def load(path: Path) -> Rotation:
-    try:
-        with path.open("rb") as file:
-            envelope = msgspec.json.decode(file.read(LARGEST), type=_Envelope)
-        if envelope.hacrm_rotation > FORMAT:
-            raise Failure(f"{path} was made by a newer hacrm. Upgrade this host first.", Exit.USAGE)
-        if hashlib.sha256(envelope.content).hexdigest() != envelope.sha256:
-            raise ValueError
-        return msgspec.json.decode(envelope.content, type=Rotation)
-    except OSError as error:
-        raise Failure(f"{path} cannot be read: {error.strerror}.", Exit.USAGE) from None
-    except (msgspec.MsgspecError, ValueError, RecursionError):
-        raise Failure(f"{path} is not from `hactl cert rotate`, or is damaged. Copy it again.", Exit.USAGE) from None
+    if_damaged = "is not from `hactl cert rotate`, or is damaged. Copy it again."
+    return envelope.load(path, Rotation, key=KEY, newest=FORMAT, if_damaged=if_damaged)

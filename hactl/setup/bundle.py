@@ -1,18 +1,16 @@
 """A bundle is one secret file with all that one host needs in order to join."""
 
-import hashlib
 from pathlib import Path
 
 import msgspec
 
 from hacore.frozen import Frozen
 from hacore.local.membership import Invitation
-from hactl.cli.failure import Exit, Failure
-from hactl.setup import disk
+from hactl.setup import envelope
 from hactl.setup.roster import HostEntry, Role
 
 FORMAT = 2  # Only a bundle for one of two hosts has it, so that an older hactl refuses just those.
-LARGEST = 2**20
+KEY = "hacrm_bundle"
 
 
 class Credentials(Frozen, frozen=True):
@@ -75,14 +73,6 @@ class Written(msgspec.Struct):
     file: str
 
 
-class _Envelope(msgspec.Struct):
-    """The outer layer of a bundle file. `sha256` must be the checksum of `content`."""
-
-    hacrm_bundle: int
-    sha256: str
-    content: msgspec.Raw
-
-
 def path_for(folder: Path, entry: HostEntry) -> Path:
     return folder / f"{entry.name}.bundle"
 
@@ -92,22 +82,9 @@ def describe(bundle: Bundle, path: Path) -> Written:
 
 
 def save(bundle: Bundle, path: Path) -> None:
-    content = msgspec.json.encode(bundle)
-    envelope = _Envelope(FORMAT if bundle.two_hosts else 1, hashlib.sha256(content).hexdigest(), msgspec.Raw(content))
-    disk.write(path, msgspec.json.encode(envelope).decode() + "\n", disk.SECRET)
+    envelope.save(path, bundle, key=KEY, version=FORMAT if bundle.two_hosts else 1)
 
 
 def load(path: Path) -> Bundle:
-    try:
-        with path.open("rb") as file:
-            envelope = msgspec.json.decode(file.read(LARGEST), type=_Envelope)
-        if envelope.hacrm_bundle > FORMAT:
-            raise Failure(f"{path} was made by a newer hacrm. Upgrade this host first.", Exit.USAGE)
-        if hashlib.sha256(envelope.content).hexdigest() != envelope.sha256:
-            raise ValueError
-        return msgspec.json.decode(envelope.content, type=Bundle)
-    except OSError as error:
-        raise Failure(f"{path} cannot be read: {error.strerror}.", Exit.USAGE) from None
-    except (msgspec.MsgspecError, ValueError, RecursionError):
-        message = f"{path} is not a bundle, or is damaged. Copy it again, or make a new one with `hactl invite`."
-        raise Failure(message, Exit.USAGE) from None
+    if_damaged = "is not a bundle, or is damaged. Copy it again, or make a new one with `hactl invite`."
+    return envelope.load(path, Bundle, key=KEY, newest=FORMAT, if_damaged=if_damaged)
