@@ -24,7 +24,7 @@ from hacrm.decide.replicas.standings import (
     standing_on,
 )
 from hacrm.decide.resource import targets
-from hacrm.decide.resource.anchors import is_up_on
+from hacrm.decide.resource.anchors import is_sound_on, is_up_on
 from hacrm.decide.resource.probes import is_probed
 from hacrm.decide.resource.transitions.election import (
     acceptance_ended,
@@ -106,6 +106,8 @@ def _review_term(draft: Draft, role: Resource, main: Copy | None) -> None:
             _review_arrivals(draft, role)
         elif is_postgres(role):
             listing.review(draft, role)
+    elif main and draft.election(name).term and is_postgres(role) and is_sound_on(draft, name, main.node):
+        listing.review_before_stop(draft, role)
 
 
 def _is_known_to_run(draft: Draft, copy: Copy) -> bool:

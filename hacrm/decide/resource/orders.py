@@ -94,6 +94,7 @@ def _start(draft: Draft, resource: Resource, node: str, others: OtherResources) 
 
 def _stop(draft: Draft, name: str, main: Copy, gates: Gates) -> Wait | None:
     if follower := dependencies.stop_waits_for(draft, name) or holds_up_stop(draft, main):
+        _update_lead(draft, main)
         return Wait(WaitCause.FOLLOWER_STOPS, follower)
     if wait := gates.wait_for(main.order.resource, Action.STOP, main.node):
         return wait
@@ -103,6 +104,14 @@ def _stop(draft: Draft, name: str, main: Copy, gates: Gates) -> Wait | None:
     if draft.placement(name).target == main.node:
         draft.change_placement(name, stop_ordered_in_place, draft.record(name).stop.reason)
     return None
+
+
+def _update_lead(draft: Draft, main: Copy) -> None:
+    """PostgreSQL's primary takes commits while its stop waits, so it still gets each new list of standbys."""
+    old = main.order.duty
+    new = duty_of(draft, main.order.resource) if old and old.lead else None
+    if old and new and new.lead and new.term == old.term and new.lead != old.lead:
+        draft.set_order(main.node, replace(main.order, duty=replace(old, lead=new.lead)))
 
 
 def _changes_sync(role: Resource, main: Copy) -> bool:

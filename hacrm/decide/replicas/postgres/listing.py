@@ -5,7 +5,7 @@ from hacore.cluster.barred import barred_from
 from hacore.config.model import Resource, Sync, Wanted
 from hacore.config.replicas import configured_name, is_postgres, role_name
 from hacore.records.events import Level
-from hacore.records.orders import Action
+from hacore.records.orders import Action, Status
 from hacore.records.replication import Fork, Lead, Sending
 from hacore.records.resources import Election
 from hacrm.decide.draft import Copy, Draft
@@ -52,6 +52,19 @@ def review(draft: Draft, role: Resource) -> None:
     elif sending.origin:
         fork = Fork(election.term, election.primary or "", sending.origin[-1], sending.fork)
         draft.change_election(role.name, origin_seen, sending.origin, fork)
+        _review_list(draft, role, sending)
+
+
+def review_before_stop(draft: Draft, role: Resource) -> None:
+    """A primary whose stop is due serves on until its dependents have stopped, which may be never."""
+    election = draft.election(role.name)
+    main = draft.main(replica_on(role, election.primary or ""))
+    if main is None or main.status is not Status.RUNNING or draft.directive.disarmed:
+        return
+    sending = main.report.standing.sending if main.report and main.report.standing else None
+    if sending is None or sending.term != election.term or sending.restart:
+        return
+    if sending.origin and sending.origin == election.quorum.origin:
         _review_list(draft, role, sending)
 
 

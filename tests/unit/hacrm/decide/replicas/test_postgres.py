@@ -2,6 +2,7 @@
 
 from contextlib import contextmanager
 
+import pytest
 from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -11,6 +12,7 @@ from hacore.records.resources import Election
 from hacore.store.base import Put
 from hacrm.decide.resource.transitions.election import node_removed
 from hacrm.monitoring.metrics import of_cluster
+from hactl.sim.judge.postgres.commits import CommitWatch
 from tests.unit.hacrm.decide.replicas.service import node_of, shown
 from tests.unit.simulated import Cluster
 
@@ -77,3 +79,23 @@ def test_status_and_the_metrics_show_a_standby_that_lags():
         page = {(each.name, each.labels.get("node")): each.value for family in families for each in family.samples}
         assert page["hacrm_standby_lag_bytes", "beta"] == status.replicated["db"].primary.lags["beta"] > 0
         assert (page["hacrm_standby_usable", "beta"], page["hacrm_standby_usable", "gamma"]) == (0, 1)
+
+
+@pytest.mark.parametrize("stopped", ["db", "db/primary db@beta db@gamma"])
+def test_commits_go_on_while_a_dependent_holds_up_the_primarys_stop(stopped):
+    config = '[resources.db]\ntype = "postgres"\ncluster = "15/main"\n'
+    config += '[resources.app]\ntype = "systemd"\nunit = "app.service"\nrequires = ["db/primary"]\n'
+    with Cluster(config, RUNNING + "\nfaults.app = { stop_fails = true }", HOSTS[:3]) as cluster:
+        CommitWatch(cluster.world)
+        cluster.boot()
+        cluster.hactl(f"stop {stopped}", status=1, wait=20)
+        assert cluster.running().keys() == {"app", "db@alpha", "db/primary"}
+        primacy = cluster.world.data.postgres.databases["db"].on("alpha").primacy
+        assert primacy.acknowledged_at > cluster.world.scheduler.now - 1
+
+        # Those commits are on the primary alone, so no standby may replace it.
+        cluster.do("power alpha off", wait=25)
+        cluster.hactl("start db --no-wait", wait=20)
+        assert cluster.running().keys() == {"app", "db@beta", "db@gamma"}
+        cluster.do("power alpha on", wait=20)
+        assert node_of(cluster, "db/primary") == "alpha"
