@@ -6,6 +6,7 @@ The cluster learns of things late, so the judge keeps two answers: who it may ta
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from hacore.records.orders import Status
 from hactl.sim.scenario.model import Noise
 from hactl.sim.world.copies import RunningCopy
 from hactl.sim.world.data import ReplicaData
@@ -64,6 +65,7 @@ class Spells:
             dead = {other: each.upset for other, each in replicas.items() if each.replica is None}
             spell.may_follow = {other: since for other, since in dead.items() if since > self._now - self.patience}
         for earlier in [each for each in self.of(name) if each.host == host]:
+            spell.may_follow |= {other: at for other, at in earlier.may_follow.items() if self._seems_up(name, other)}
             spell.may_follow |= {other: self._now for other in earlier.may_follow if replicas[other].replica}
         spell.replaces = list(self.of(name))
         self._spells[name].append(spell)
@@ -96,6 +98,11 @@ class Spells:
     @property
     def _now(self) -> float:
         return self._world.scheduler.now
+
+    def _seems_up(self, name: str, host: str) -> bool:
+        """Whether the store says that the replica runs. The end of one that is polled is noticed late."""
+        report = self._world.observer.state().reports.get(f"{name}@{host}", {}).get(host)
+        return report is not None and report.status is Status.RUNNING
 
     def _end(self, name: str, host: str) -> None:
         replicas = self._world.data.sets[name]
