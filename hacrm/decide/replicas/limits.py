@@ -30,6 +30,7 @@ def replica_facts(draft: Draft, resource: Resource) -> Replica | None:
         shaky=followed and (steady is None or draft.now < steady),
         needed=count is not None and _has_the_data(draft, name, node),
         seniority=main.order.id if count is not None and main is not None else 0,
+        elected=count is not None and _is_elected(draft, name, node),
     )
 
 
@@ -65,6 +66,14 @@ def _has_the_data(draft: Draft, name: str, node: str) -> bool:
         return False
     election = draft.election(role.name)
     return node in (election.primary, *election.following, *election.quorum.members)
+
+
+def _is_elected(draft: Draft, name: str, node: str) -> bool:
+    """The role can go nowhere else, and not beside a spare."""
+    if (role := role_over(draft, name)) is None or (election := draft.election(role.name)).term:
+        return False
+    promotion = draft.copy(role.name, Action.START)
+    return node in election.winners or (promotion is not None and promotion.node == node)
 
 
 def limits_of(draft: Draft, role: Resource, *, looks_ahead: bool, asked: str | None = None) -> Iterator[Limit]:

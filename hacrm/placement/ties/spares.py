@@ -74,6 +74,7 @@ class _Chooser:
         fit = runs or workload.name not in indexed.node_infos[node].unfit
         return (
             workload.name in self._unplaced or not fit or self._lacks_an_anchor(workload, replica),
+            not replica.elected,
             not replica.needed,
             not runs,
             not any(each.node == replica.node and each.mobility in UP for each in followers),
