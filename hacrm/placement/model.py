@@ -93,7 +93,7 @@ class Replica(Frozen, frozen=True):
     shaky: bool = False  # it has not run steadily since its last failure
     needed: bool = False  # it has the data for the primary role
     seniority: int = 0  # of those that are kept running, the lowest has been so for longest; 0 for any other
-    elected: bool = False  # it has won the primary role, and has yet to be seen holding it
+    elected: bool = False  # it has won the primary role, and has not been seen holding it
 
 
 class Workload(Frozen, frozen=True):

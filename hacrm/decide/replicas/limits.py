@@ -73,7 +73,7 @@ def _is_elected(draft: Draft, name: str, node: str) -> bool:
     if (role := role_over(draft, name)) is None or (election := draft.election(role.name)).term:
         return False
     promotion = draft.copy(role.name, Action.START)
-    return node in election.winners or (promotion is not None and promotion.node == node)
+    return node in (*election.winners, election.unseen) or (promotion is not None and promotion.node == node)
 
 
 def limits_of(draft: Draft, role: Resource, *, looks_ahead: bool, asked: str | None = None) -> Iterator[Limit]:

@@ -27,7 +27,8 @@ def kept_by(draft: Draft, name: str, node: str, misplaced: Container[str], spare
     role = role_over(draft, name)
     if role is None:
         return None
-    if (election := draft.election(role.name)).primary != node:
+    election = draft.election(role.name)
+    if node not in (election.primary, election.unseen):
         return role.name if _may_yet_win(draft, role, node) and not must_empty(draft, node) else None
     # The election needs the last primary's position, and may have to promote it again.
     electing = bool(election.poll or draft.orders(role.name)) and not election.term and not must_empty(draft, node)
