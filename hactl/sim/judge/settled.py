@@ -34,6 +34,8 @@ def unsettled(world: World, elections: ElectionWatch) -> Iterator[str]:
 
 
 def _cluster(world: World, state: State) -> Iterator[str]:
+    if not world.etcd.quorate:
+        yield "The store takes no commits, so what it holds may be out of date."
     if state.leader is None or state.leader.node not in world.network.up:
         yield "No manager is at work."
     if state.head is None or state.manager_state.config_revision != state.head.revision:
