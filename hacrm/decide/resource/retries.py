@@ -4,7 +4,7 @@ from hacore.config.model import Resource
 from hacore.records.orders import Status
 from hacore.records.resources import Failures
 from hacrm.decide.draft import Draft
-from hacrm.decide.resource import dependencies
+from hacrm.decide.resource import dependencies, shunning
 from hacrm.decide.resource.transitions.failures import retries_ended, retry_begun, retry_is_up
 from hacrm.decide.resource.transitions.placement import target_set
 
@@ -25,16 +25,20 @@ def review_retries(draft: Draft, resource: Resource) -> None:
     elif draft.now >= due and draft.main(name) is None:
         draft.change_failures(name, retry_begun)
         node = failures.nodes[-1].node
-        stays = not resource.max_relocate and not _would_fetch_a_major(draft, resource, node)
+        stays = not resource.max_relocate and not _would_harm_a_partner(draft, resource, node)
         if stays or dependencies.holds_in_place(draft, name):
             # If that node cannot take it now, the planner picks another.
             draft.change_placement(name, target_set, node, "it is tried again where it failed")
 
 
-def _would_fetch_a_major(draft: Draft, resource: Resource, node: str) -> bool:
-    """Whether a partner of higher priority runs on another node. The planner would bring it to a retry's target."""
-    mains = (draft.main(partner) for partner in dependencies.unit_of(draft, resource.name)[1:])
-    return any(main and main.node != node and main.order.resource.priority > resource.priority for main in mains)
+def _would_harm_a_partner(draft: Draft, resource: Resource, node: str) -> bool:
+    """The planner brings partners to a retry's target, even one that has a higher priority, or has failed there."""
+    for name in dependencies.unit_of(draft, resource.name)[1:]:
+        if (main := draft.main(name)) is not None and main.node != node:
+            has_failed_there = node in shunning.avoided(draft.record(name).failures, draft.now)
+            if has_failed_there or main.order.resource.priority > resource.priority:
+                return True
+    return False
 
 
 def pause_of(resource: Resource, failures: Failures) -> float:

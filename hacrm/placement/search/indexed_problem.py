@@ -345,7 +345,8 @@ class IndexedProblem:
     def _spare_partners(self, unit: PlacementUnit) -> None:
         """A failed member is retried beside its running partners if they outrank it, or it has tried every node.
 
-        If a strict rule closes their node to the unit, it would never run again, so only their rank spares them.
+        If a strict rule closes their node to the unit, it fetches them, but not to where they have failed themselves.
+        They would flee again, and be fetched again at every retry.
         """
         beside = sum(1 << node for node, _ in unit.pieces)
         if not beside or beside & (~self.open_for(unit.workloads) | self.unfit_under(unit)):
@@ -354,7 +355,11 @@ class IndexedProblem:
         for workload in filter(is_retried, unit.workloads):
             if workload.name in unit.outranked:
                 self._bar(unit, ~beside, f"{workload.name} moves no running partner of higher priority")
-            elif not closed and not unit.allowed & ~self.mask_of(workload.avoid):
+            elif closed:
+                for partner in (each for each in unit.workloads if each.mobility in UP):
+                    why = f"{workload.name} does not move {partner.name} back to where that has failed"
+                    self._bar(unit, self.mask_of(partner.avoid) & ~(1 << self.node_of(partner)), why)
+            elif not unit.allowed & ~self.mask_of(workload.avoid):
                 why = f"{workload.name} has failed on every node, and moves no running partner until `hactl clear`"
                 self._bar(unit, ~beside, why)
 

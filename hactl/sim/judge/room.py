@@ -1,6 +1,6 @@
 """Finds a way to run a resource that is down, by a plain search over the strict rules and capacities."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 
 from hacore.cluster.attributes import labels_of
@@ -27,6 +27,8 @@ class Room:
     wanted: frozenset[str]  # These resources should run, and so count in rules.
     open_hosts: Sequence[str]
     placed: Mapping[str, str]  # This maps every running resource to its host.
+    fled: frozenset[tuple[str, str]] = frozenset()  # Each of these resources has spent its restarts on that host.
+    retried: frozenset[str] = frozenset()
     tries: int = 0
 
     def count(self, name: str) -> int:
@@ -67,7 +69,7 @@ class Room:
     def way_to_run(self, name: str) -> dict[str, str] | None:
         """Returns a placement that adds the resource and stops nothing.
 
-        It moves only resources of no higher priority.
+        It moves only resources of no higher priority, and for a retry no partner back to where that has failed.
         """
         resources, unit = self.catalog.resources, self.unit_of(name)
         needs = (need for member in unit for need in resources[member].requires)
@@ -84,14 +86,16 @@ class Room:
             and all(resources[member].priority <= rank for member in self.unit_of(other))
         ]
         unit = [member for member in unit if member not in self.placed or resources[member].priority <= rank]
+        spared = [member for member in unit if member in self.placed] if self.retried.intersection(unit) else []
+        closed = {(member, host) for member, host in self.fled if member in spared and host != self.placed[member]}
         self.tries = 0
         for free in (unit, unit + movable):
             fixed = {other: host for other, host in self.placed.items() if other not in free}
-            if len(free) < 200 and self._place(free, fixed):
+            if len(free) < 200 and self._place(free, fixed, closed):
                 return {each: fixed[each] for each in free if fixed[each] != self.placed.get(each)}
         return None
 
-    def _place(self, names: Sequence[str], placement: dict[str, str]) -> bool:
+    def _place(self, names: Sequence[str], placement: dict[str, str], closed: Container[tuple[str, str]]) -> bool:
         if not names:
             return True
         name = names[0]
@@ -99,8 +103,10 @@ class Room:
             self.tries += 1
             if self.tries > MOST_TRIES:
                 break
+            if (name, host) in closed:
+                continue
             placement[name] = host
-            if self._allowed(name, host, placement) and self._place(names[1:], placement):
+            if self._allowed(name, host, placement) and self._place(names[1:], placement, closed):
                 return True
         placement.pop(name, None)
         return False
@@ -149,7 +155,8 @@ class Room:
 
 
 def room_in(world: World, state: State) -> Room:
-    """Of the manager's records, it trusts only the operator's wishes."""
+    """Of the manager's records, it trusts only the operator's wishes, and what has failed where."""
+    failures = {name: record.failures for name, record in state.resources.items()}
     wishes = {name: resource_status(state, name).wanted for name in state.catalog.resources}
     closed = {name for name, node in state.nodes.items() if node.maintenance}
     return Room(
@@ -162,4 +169,6 @@ def room_in(world: World, state: State) -> Room:
         ),
         open_hosts=[name for name, host in world.hosts.items() if host.up and name not in closed],
         placed={name: hosts[0] for name, hosts in world.copies.running().items()},
+        fled=frozenset((name, shun.node) for name, each in failures.items() for shun in each.shunned),
+        retried=frozenset(name for name, each in failures.items() if each.retries and not world.copies.of(name)),
     )
