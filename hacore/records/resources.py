@@ -184,6 +184,7 @@ class Election(Frozen, frozen=True):
     damaged: bool = False  # The record was damaged, and there has been no primary since.
     unconfirmed: str | None = None  # This node was lost before it reported on its promotion, so it may have led since.
     unseen: str | None = None  # This node has reported that it led, but no manager saw that in time to begin a term.
+    elected_at: tuple[int, ...] = ()  # That node was promoted at this position, if one is known.
     vetoes: int = 0  # An OCF agent has refused so many promotions in a row.
     quorum: Quorum = Quorum()  # Only PostgreSQL's role has anything here.
 

@@ -75,7 +75,8 @@ def count(draft: Draft, role: Resource, view: PlannerView) -> Ballot:
     winners = [node for node, position in able.items() if position == best and best >= floor]
     ballot = _ballot(draft, role, view, winners)._replace(answered=bool(positions))
     blind = role.primary and role.primary.promote and not role.primary.position
-    if blind and election.unseen is not None:
+    if election.unseen is not None and (blind or () < election.elected_at < positions[election.unseen]):
+        # It has taken writes, or may have. A replica that is as far has other writes instead.
         return _ballot(draft, role, view, [election.unseen] if election.unseen in able else [])
     if blind and election.unconfirmed in ballot.winners and election.unconfirmed in _without_failed(draft, role, able):
         return ballot._replace(winners=(election.unconfirmed or "",))  # Nothing else can show that it has taken writes.

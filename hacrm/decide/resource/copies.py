@@ -39,7 +39,7 @@ def review_copies(draft: Draft, name: str, claims: Claims) -> None:
         if copy.action is Action.RECEIVE and copy.order.unprotected:
             continue  # Nothing about the target frees it until the source's job is over.
         if _has_led(draft, copy):
-            draft.change_election(name, lead_reported, copy.node)
+            draft.change_election(name, lead_reported, copy.node, copy.order.at_least)
         lock = draft.live_lock(copy.node)
         if draft.is_harmless(copy.order) and _is_lost(draft, copy.node):
             _give_up(draft, name, copy)

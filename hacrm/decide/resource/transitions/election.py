@@ -58,9 +58,12 @@ def promotion_unconfirmed(election: Election, node: str) -> Election:
     return replace(election, unconfirmed=node)
 
 
-def lead_reported(election: Election, node: str) -> Election:
-    """During a term this is no news. Nor is it of the last primary, whose followers count on."""
-    return election if election.term or node == election.primary else replace(election, unseen=node)
+def lead_reported(election: Election, node: str, elected_at: tuple[int, ...]) -> Election:
+    """During a term this is no news. Nor is it of the last primary, whose followers count on if nobody led between."""
+    if election.term or (node == election.primary and election.unseen is None):
+        return election
+    known = (elected_at, election.elected_at if node == election.unseen else ())  # An order to stop has no position.
+    return replace(election, unseen=node, elected_at=min(filter(None, known), default=()))
 
 
 def health_seen(election: Election, unhealthy: tuple[str, ...]) -> Election:

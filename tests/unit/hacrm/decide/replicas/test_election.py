@@ -5,6 +5,7 @@ import re
 import pytest
 
 from hactl.sim.world import scores
+from hactl.sim.world.writes import Writes
 from tests.unit.hacrm.decide.replicas.service import SERVICE, events, node_of, running, shown
 from tests.unit.halrm.executor.recording import ask
 from tests.unit.simulated import HOSTS, VIP
@@ -32,6 +33,20 @@ def test_a_primary_that_comes_back_empty_loses_and_spends_no_budget():
         assert node_of(cluster, "kv/primary") in ("beta", "gamma")
         failures = cluster.state().resources["kv/primary"].failures
         assert not failures.restarts and not failures.nodes
+
+
+def test_a_replica_that_took_writes_unseen_beats_the_primary_before_it(monkeypatch):
+    # Redis's position is a bare offset, which does not show that two histories have parted.
+    monkeypatch.setattr(Writes, "position", property(lambda self: (sum(count for _, count in self.lineages),)))
+    with running(sim='faults."kv/primary" = { start_time = "2s" }') as cluster:
+        cluster.do("lag kv@gamma on", wait=1)
+        cluster.do("lag kv@beta on", wait=10)
+        cluster.do("garble kv@alpha on", "crash kv@alpha", wait=1)
+        cluster.do(*(f"pause {host} hacrm" for host in HOSTS), wait=4)
+        assert node_of(cluster, "kv/primary") == "beta"
+        cluster.do("crash kv@beta", "garble kv@alpha off", wait=1)
+        cluster.do(*(f"resume {host} hacrm" for host in HOSTS))
+        assert node_of(cluster, "kv/primary") == "beta"
 
 
 def test_a_replica_that_was_not_following_waits_for_an_operator():
