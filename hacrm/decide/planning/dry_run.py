@@ -61,7 +61,7 @@ def dry_run(state: State, config: Config) -> DryRun:
 def suppose_request(state: State, command: Command) -> Answer:
     """Answers the command as the manager would, and notes in `state` what it sets in motion. No order is given."""
     draft, planner = Draft(state, state.manager_state.time), Planner()
-    planner.see_node_infos(node_infos_of(draft))
+    planner.see_node_infos(draft, node_infos_of(draft))
     planner.see_workloads(draft, sorted({*state.catalog.resources, *state.resources}))
     planner.advance(Draft(state, draft.now))  # Its answers use the last plan's reasons.
     answer = dispatch.answer(draft, planner, command)
