@@ -98,7 +98,9 @@ def _stop(draft: Draft, name: str, main: Copy, gates: Gates) -> Wait | None:
         return Wait(WaitCause.FOLLOWER_STOPS, follower)
     if wait := gates.wait_for(main.order.resource, Action.STOP, main.node):
         return wait
-    draft.issue(main.node, Action.STOP, main.order.resource, reason=why_stopped(draft, name, main))
+    # A role may yet report that it has led, and the next election then needs the position at which it was elected.
+    reason = why_stopped(draft, name, main)
+    draft.issue(main.node, Action.STOP, main.order.resource, at_least=main.order.at_least, reason=reason)
     if draft.record(name).lifetime.restart != main.order.id:
         forget_asker(draft, name)
     if draft.placement(name).target == main.node:

@@ -62,7 +62,7 @@ def lead_reported(election: Election, node: str, elected_at: tuple[int, ...]) ->
     """During a term this is no news. Nor is it of the last primary, whose followers count on if nobody led between."""
     if election.term or (node == election.primary and election.unseen is None):
         return election
-    known = (elected_at, election.elected_at if node == election.unseen else ())  # An order to stop has no position.
+    known = (elected_at, election.elected_at if node == election.unseen else ())  # Not every order has a position.
     return replace(election, unseen=node, elected_at=min(filter(None, known), default=()))
 
 

@@ -49,6 +49,21 @@ def test_a_replica_that_took_writes_unseen_beats_the_primary_before_it(monkeypat
         assert node_of(cluster, "kv/primary") == "beta"
 
 
+def test_a_replica_that_took_writes_unseen_also_wins_if_its_stop_was_ordered_before_it_reported(monkeypatch):
+    monkeypatch.setattr(Writes, "position", property(lambda self: (sum(count for _, count in self.lineages),)))
+    with running(sim='faults."kv/primary" = { start_time = "2s" }') as cluster:
+        cluster.do("stop beta hacrm", "lag kv@gamma on", wait=1)
+        cluster.do("lag kv@beta on", wait=10)
+        cluster.do("garble kv@alpha on", "crash kv@alpha", wait=1)
+        cluster.do("network beta off", "garble kv@alpha off", wait=3)
+        assert node_of(cluster, "kv/primary") == "beta"
+        cluster.hactl("stop kv/primary --no-wait", wait=2)
+        cluster.do("network beta on", wait=5)
+        assert node_of(cluster, "kv/primary") is None
+        cluster.hactl("start kv/primary")
+        assert node_of(cluster, "kv/primary") == "beta"
+
+
 def test_a_replica_that_was_not_following_waits_for_an_operator():
     with running() as cluster:
         cluster.hactl("stop kv@beta kv@gamma")
