@@ -160,7 +160,7 @@ def test_who_takes_part_and_what_is_refused():
             check_size(listed(members), two_hosts=two_hosts)
 
 
-@pytest.mark.parametrize(("state", "restarted"), [("active", 2), ("activating", 2), ("reloading", 2), ("inactive", 0)])
+@pytest.mark.parametrize(("state", "restarted"), [("active", 3), ("activating", 3), ("reloading", 3), ("inactive", 0)])
 def test_every_daemon_that_may_hold_the_old_keys_is_restarted(monkeypatch, state, restarted):
     verbs = []
     monkeypatch.setattr(units, "systemctl", lambda verb, *_: verbs.append(verb) or state)
