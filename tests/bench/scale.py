@@ -22,6 +22,8 @@ MOVES = 10
 def large_cluster(cluster):
     """With 100 resources, and then with 1,000."""
     cluster.start(names_of(100))
+    # Each node tells of its certificates half a minute after its start, and until then the manager is not idle.
+    cluster.lab.until(lambda state: all(each.certificates for each in state.enrolments.values()), "the certificates")
     samples = defaultdict(list)
     for count in (100, 1000):
         names = names_of(count)
