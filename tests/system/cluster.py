@@ -2,8 +2,12 @@
 
 import json
 import subprocess
+from base64 import b64decode
 from contextlib import contextmanager
 
+from hacore.records import keys
+from hacore.records.codec import decode
+from hacore.records.resources import ResourceRecord
 from tests.system.nspawn import RESET_COMMAND, Lab, wait_for
 
 STORE_AWAY = 3  # This is the exit status of `hactl` then.
@@ -11,6 +15,18 @@ DAEMONS = ["halrm-watchdog", "hacrm", "halrm"]
 # Appends "NODE TIME" to /shared/NAME.beats for as long as it runs. All hosts read the same clock.
 _BEAT = 'now=$(date +%s%N) && echo "$HA_NODE $now" >> /shared/$HA_RESOURCE.beats'  # A stop may kill `date` first.
 BEATING = ["/bin/sh", "-c", f"while :; do {_BEAT}; sleep 0.1; done"]
+TLS = "--cacert=/etc/hacrm/tls/ca.crt --cert=/etc/hacrm/tls/node.crt --key=/etc/hacrm/tls/node.key"
+
+
+def etcdctl(host, words):
+    """Asks the host's own member."""
+    return json.loads(host.out(f"etcdctl {TLS} --endpoints=https://{host.address}:2379 {words} -w json"))
+
+
+def record_of(host, name):
+    """The manager's record of a resource, for what `status` does not show."""
+    [found] = etcdctl(host, f"get /hacrm/default/{keys.RESOURCES}{name}")["kvs"]
+    return decode(b64decode(found["value"]), ResourceRecord)
 
 
 def seat(host):

@@ -4,16 +4,14 @@ import json
 
 import pytest
 
-from tests.system.cluster import BEATING, DAEMONS, Cluster, active, join, lab_cluster, main_pid, seat
+from tests.system.cluster import BEATING, DAEMONS, Cluster, active, etcdctl, join, lab_cluster, main_pid, seat
 from tests.system.nspawn import wait_for
 
 CONFIG = f'[resources.job]\ntype = "process"\ncommand = {json.dumps(BEATING)}\n'
-TLS = "--cacert=/etc/hacrm/tls/ca.crt --cert=/etc/hacrm/tls/node.crt --key=/etc/hacrm/tls/node.key"
 
 
 def members(host):
-    listing = json.loads(host.out(f"etcdctl {TLS} --endpoints=https://{host.address}:2379 member list -w json"))
-    return {member.get("name"): member["ID"] for member in listing["members"]}
+    return {member.get("name"): member["ID"] for member in etcdctl(host, "member list")["members"]}
 
 
 def invite(by, host, *options):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.system.cluster import lab_cluster
+from tests.system.cluster import lab_cluster, record_of
 from tests.system.image import unpack
 from tests.system.nspawn import wait_for
 
@@ -115,6 +115,16 @@ def score(cluster, host):
     return int(cluster.status()["nodes"][host.name]["attributes"].get("master-db", {}).get("value", 0))
 
 
+def wait_seasoned(primary):
+    """A standby that has only just started yields in a failover, whatever its score."""
+
+    def seasoned():
+        arrivals = record_of(primary, "db/primary").election.arrivals
+        return [each.until for each in arrivals.values()] == [None] * 3
+
+    wait_for(seasoned, "the standbys to have run beside the primary for long enough")
+
+
 def wait_for_rows(hosts, rows):
     wait_for(lambda: all(count(host, check=False) == rows for host in hosts), f"{rows} rows on {hosts}")
 
@@ -168,6 +178,7 @@ def test_the_furthest_standby_replaces_a_dead_host_though_a_lagging_one_is_prefe
     old = wait_healthy(cluster)
     lagging, furthest = standbys(cluster, old)
     cluster.apply(CONFIG + PREFERENCE.format(old, lagging))
+    wait_seasoned(old)
     receiver = sql(lagging, "SELECT pid FROM pg_stat_wal_receiver")
     lagging.run(["kill", "-STOP", receiver])
     rows = insert(cluster, 1000)
