@@ -29,7 +29,7 @@ def main(groups):
     sides = os.environ.get("SIDES", "").split() or jobs
     if unknown := [side for side in sides if side not in jobs]:
         sys.exit(f"These rows have no side named {unknown[0]}. Choose from: {' '.join(jobs)}")
-    rows = [row if row.jobs[-1] in sides else row._replace(theirs=None, share=None) for row in rows]
+    rows = [row if row.jobs[-1] in sides else row._replace(theirs=None, share=None, ahead=None) for row in rows]
     rows = [row for row in rows if row.jobs[0] in sides]
     with tempfile.TemporaryDirectory() as folder:
         for wave in waves_of(sides):
@@ -75,6 +75,9 @@ def line_of(row, results):
     target = f"ratio {row.share:.2g}" if row.share else f"{row.most:.3g} {row.unit}" if row.most else ""
     if most is not None and median(ours) > most:
         target += ": **missed**"
+    if row.ahead:
+        wins = sum(our < their for our, their in zip(ours, theirs, strict=True))
+        target = f"ahead in {row.ahead} of 5: {'**missed**, at ' * (wins < row.ahead)}{wins}"
     return f"| {row.work} | {figure(theirs, row.unit)} | {figure(ours, row.unit)} | {ratio} | {target} |"
 
 

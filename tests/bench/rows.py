@@ -16,6 +16,7 @@ class Row(NamedTuple):
     theirs: str | None = None
     most: float | None = None  # the target, in the row's unit
     share: float | None = None  # or as a part of Pacemaker's figure
+    ahead: int | None = None  # or in how many of five pairs of samples it must be the less
 
     @property
     def jobs(self):
@@ -49,7 +50,7 @@ ROWS = [
     alone("watchdog", "The same, and it was both", "s", "watchdog-coordinator/outage", DEFAULT.promise + 1),
     both("crash", "The service crashes", "s", "crash/outage", most=0.1),
     Row("crash", "The same; Pacemaker tuned", "s", "hacrm-crash/outage", "pacemaker-crash-tuned/outage", most=0.1),
-    both("move", "Planned move: the outage", "s", "move/outage", share=1),
+    both("move", "Planned move: the outage", "s", "move/outage", ahead=4),
     both("move", "Planned move: from typing the command", "s", "move/command", share=1.5),
     Row(
         "proxy",
