@@ -1,6 +1,7 @@
 """The witness: a service that appends its own timestamps to a file that all lab hosts share.
 
 Usage: service.py FILE INTERVAL [stubborn] [crash-on=NODE]. It knows nothing of the cluster but its environment.
+SIGUSR1 tells it that it goes on elsewhere, as a guest does.
 """
 
 import os
@@ -17,11 +18,12 @@ def main(path, interval, *habits):
     def write(word):
         os.write(file, f"{resource} {node} {os.getpid()} {token} {began:.6f} {time.time():.6f} {word}\n".encode())
 
-    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM, signal.SIGUSR1])
     while True:
         write("alive")
-        if signal.sigtimedwait([signal.SIGTERM], float(interval)) and "stubborn" not in habits:
-            write("stopped")
+        told = signal.sigtimedwait([signal.SIGTERM, signal.SIGUSR1], float(interval))
+        if told and "stubborn" not in habits:
+            write("stopped" if told.si_signo == signal.SIGTERM else "migrated")
             return 0
         if f"crash-on={node}" in habits and time.time() > began + 0.5:
             write("crashed")

@@ -1,32 +1,15 @@
 """A cluster of the released daemons, taken from git, is upgraded host by host."""
 
-import compileall
 import signal
-import subprocess
-import sys
-from pathlib import Path
 
 from hacore.config.vocabulary import VOCABULARY
 from tests.lab.host import DAEMONS
 from tests.lab.lab import SHORT
+from tests.lab.release import released
 
-RELEASE = "a785fbba5cbb31ffcd4fe714aebe8a353b05e46b"  # of format 1
-MODULES = {"halrm-watchdog": "halrm.watchdog.main", "hacrm": "hacrm.main", "halrm": "halrm.main", "hactl": "hactl.main"}
 DUMMY = '[resources.agent]\ntype = "ocf"\nagent = "heartbeat:Dummy"\n'
 ADDRESS = '[resources.vip]\ntype = "ip"\naddress = "192.0.2.200/24"\n'
 REPLICAS = '[resources.every]\ntype = "process"\ncommand = ["sleep", "infinity"]\nreplicas = "all"\n'
-
-
-def released(folder):
-    """The command for each of its programs."""
-    folder.mkdir()
-    git = ["git", "-c", "safe.directory=*", "-C", Path(__file__).parents[2]]
-    archive = subprocess.run([*git, "archive", RELEASE, "hacore", "hacrm", "halrm", "hactl"], capture_output=True)
-    assert archive.returncode == 0, f"this test needs the project's whole git history: {archive.stderr.decode()}"
-    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-    compileall.compile_dir(folder, quiet=1)
-    python = ["env", f"PYTHONPATH={folder}", sys.executable, "-P", "-c"]
-    return {program: [*python, f"from {module} import main; main()"] for program, module in MODULES.items()}
 
 
 def replace_daemons(lab, host, commands, vocabulary):

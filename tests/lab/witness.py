@@ -21,7 +21,7 @@ class Copy:
     token: int
     first: float
     last: float
-    word: str  # its last: alive, stopped or crashed
+    word: str  # its last: alive, stopped, migrated or crashed
 
 
 class Witness:

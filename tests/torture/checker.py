@@ -36,7 +36,9 @@ def ran_twice(copies):
 
 
 def stale_tokens(copies):
-    return [f"HA_TOKEN did not grow: {old} and {new}" for old, new in successions(copies) if new.token <= old.token]
+    """A guest keeps its token in a migration, and the first release gave it none."""
+    fresh = [(old, new) for old, new in successions(copies) if new.token and old.word != "migrated"]
+    return [f"HA_TOKEN did not grow: {old} and {new}" for old, new in fresh if new.token <= old.token]
 
 
 def _broken_rules(copies):

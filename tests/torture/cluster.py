@@ -2,12 +2,16 @@
 
 import json
 import random
+import sys
+import tomllib
+from pathlib import Path
 
 from tests.lab.lab import Timings
 
 TIMINGS = Timings(lock_timeout=4, stop_grace=1, watchdog=2, election=0.5)
 INTERVAL = 0.1  # between a witness's timestamps
 
+ZONES = "aabbc"  # of the nodes
 SERVICES = [f"s{number:02}" for number in range(46)]
 INSTANCES = 4  # at the least, and under any indexes: a scale-in takes the unhealthy first
 STUBBORN = SERVICES[43:]  # they ignore SIGTERM
@@ -16,13 +20,17 @@ STUBBORN = SERVICES[43:]  # they ignore SIGTERM
 APART = [SERVICES[0:3], SERVICES[3:5], SERVICES[5:7]]
 CONFINED = {"s07": ["node1", "node2"], "s08": ["node3", "node4", "node5"], "s00": ["node1", "node3", "node5"]}
 
+GUESTS = ["g0", "g1", "g2"]
+REPLICATED, ROLE, ADDRESS = "kv", "kv/primary", "kv-address"
+PROGRAMS = Path(__file__).with_name("services")
+
 
 def text(witness, version):
     rng = random.Random(version)
     tables = [
         f"[cluster]\nlock_timeout = {TIMINGS.lock_timeout + rng.choice([0, 0, 1])}\nstop_grace = {TIMINGS.stop_grace}",
         f'join_wait = 2\nshutdown_timeout = 10\nshutdown_policy = "{rng.choice(["migrate", "failover"])}"',
-        *(f'[nodes.node{number}]\nlabels = {{ zone = "{zone}" }}' for number, zone in enumerate("aabbc", 1)),
+        *(f'[nodes.node{number}]\nlabels = {{ zone = "{zone}" }}' for number, zone in enumerate(ZONES, 1)),
         *_resources(witness, rng),
         *_rules(rng),
         f"[groups.api]\ninstances = {INSTANCES}\nmin = {INSTANCES}\nmax = {INSTANCES + 2}",
@@ -30,6 +38,34 @@ def text(witness, version):
         "max_restart = 1000",
     ]
     return "\n".join(tables) + "\n"
+
+
+def guests():
+    keys = 'type = "vm"\nmax_restart = 1000\nstop_timeout = 2'
+    return "".join(
+        f'[resources.{name}]\n{keys}\ndomain = "{name}"\nxml = "<domain><name>{name}</name></domain>"\n'
+        for name in GUESTS
+    )
+
+
+def replicas(witness):
+    """With a witness in place of an address, since an address writes no timestamps."""
+    command = [sys.executable, "-IS", str(PROGRAMS / "replica.py"), str(witness.path.parent), str(INTERVAL)]
+    verbs = ["promote", "demote", "is_primary", "position", "follow"]
+    tables = [
+        f'[resources.{REPLICATED}]\ntype = "process"\ncommand = {json.dumps(command)}\nreplicas = "all"',
+        "max_restart = 1000\nstop_timeout = 2\n[resources.kv.primary]",
+        *(f"{verb} = {json.dumps([str(PROGRAMS / 'role'), verb.replace('_', '-')])}" for verb in verbs),
+        witness.resource(ADDRESS, interval=INTERVAL),
+        f'beside = ["{ROLE}"]\nmax_restart = 1000\nstop_timeout = 2',
+    ]
+    return "\n".join(tables) + "\n"
+
+
+def outline(config):
+    """What the check of outages needs to know of one version: its rules, and how each resource runs."""
+    tables = tomllib.loads(config)
+    return {"rules": list(tables["rules"].values()), "env": {n: r.get("env") for n, r in tables["resources"].items()}}
 
 
 def _resources(witness, rng):

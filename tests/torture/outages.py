@@ -15,6 +15,7 @@ from math import inf
 from typing import NamedTuple
 
 TICK = 1.0  # a copy's last timestamp may be this much older than its end
+HAND_OVER = 30.0  # a restart of halrm lengthens its lock by so much
 
 
 class Copy(NamedTuple):
@@ -32,6 +33,7 @@ class Kind(StrEnum):
     FENCED = "fence"  # likewise. One that an operator asked for is OFF
     FROZEN = "frozen host"
     NODE = "halrm or its watchdog daemon is away"
+    HAND_OVER = "restart of halrm"  # The lock is lengthened first, so this costs it only a node that is cut off.
     MANAGER = "hacrm is away"
     MEMBER = "etcd member is away"
     DRAIN = "maintenance or shutdown"
@@ -40,12 +42,15 @@ class Kind(StrEnum):
     KILLED = "killed"  # or made to fail, on the given node if there is one
     ASKED = "asked"  # an operator or a config change moves, restarts or removes it
     HELD = "held"  # it is to be stopped, or must wait for an operator
+    UNFIT = "unfit"  # it may not start on the given nodes. This explains no end
     # These name nothing.
     NO_STORE = "etcd has no leader"
-    DISARMED = "disarmed"  # from when every node has heard of it, until `arm` is typed
+    DISARMED = "disarmed"  # from when every node, or the given one, has heard of it, until `arm` is typed
     PAUSED = "nothing is recovered"  # from when `disarm` is typed, until the cluster is armed
-    # The manager ordered these resources to this node. That explains a delay only if the node was then lost.
-    SENT = "sent"
+    # These are the cluster's own word, and explain no end.
+    SENT = "sent"  # the manager ordered these resources to this node, which explains a delay if that was then lost
+    ELECTED = "elected"  # this node's manager. With none of these, any manager may have been
+    LISTED = "listed"  # the first node's lock names the managers of the others. With none of these, it names all
 
 
 POWER = (Kind.OFF, Kind.RESET, Kind.FENCED)
@@ -72,13 +77,18 @@ class Terms(NamedTuple):
 
 
 class Tie(NamedTuple):
-    kind: str  # "requires": the first needs the others. "together", "apart", or "nodes"
+    # "together", "apart" or "nodes". With "requires", "after" and "beside", the first resource follows the others, and
+    # with "beside" any one of them will do. "not exclusive" ones outlive their node's lock.
+    kind: str
     resources: Sequence[str]
     strict: bool = True
     nodes: Sequence[str] = ()  # for "nodes": where they must run, or would like to
     zones: Mapping[str, str] = {}  # for "apart" by topology: each node's
     first: float = -inf  # when the rule was in the config
     last: float = inf
+
+
+ALONE = ("nodes", "not exclusive")  # These tie no resource to another.
 
 
 class Finding(NamedTuple):
@@ -94,10 +104,11 @@ def clock(when):
     return f"{time.strftime('%T', time.localtime(when))}.{int(when % 1 * 1000):03}"
 
 
-def unexplained(copies, causes, ties, terms, end):
-    """All findings, in the order of time. A copy whose last timestamp is within TICK of `end` still runs."""
-    run = Run(copies, causes, ties, terms, end)
-    return sorted([*run.needless_power_offs(), *run.needless_stops(), *run.late_recoveries()])
+def unexplained(copies, causes, ties, terms, end, since=-inf):
+    """The findings after `since`, in order. A copy whose last timestamp is within TICK of `end` still runs."""
+    run = Run(copies, causes, ties, terms, end, since - 3 * terms.promise)
+    findings = [*run.needless_power_offs(), *run.needless_stops(), *run.late_recoveries()]
+    return sorted(finding for finding in findings if finding.when >= since)
 
 
 class Spans:
@@ -116,13 +127,17 @@ class Spans:
         low = bisect_right(self.spans, first, key=lambda span: span[1])
         return self.spans[low : bisect_right(self.spans, last, key=lambda span: span[0])]
 
+    def end_of(self, when):
+        """The first time from then on that is not in the set."""
+        return max([when, *(last for _, last in self.within(when, when))])
+
 
 class Reach:
     """When each node, and each manager, may have been unable to do its work."""
 
     def __init__(self, causes, terms):
         self._terms = terms
-        silent, storeless, idle = defaultdict(list), defaultdict(list), defaultdict(list)
+        silent, storeless, idle, gone = (defaultdict(list) for _ in range(4))
         for first, last, active in _stretches(causes):
             span = (first, last + terms.settle)
             down = _nodes(active, *POWER, Kind.FROZEN)
@@ -131,15 +146,19 @@ class Reach:
             served, nobody = self._served(active, down, cuts)
             for node in terms.nodes:
                 granted = terms.peers and nobody and not no_manager and not any(node in cut for cut in cuts)
-                if node in hung or not (node in served or granted):
+                restarts = node in _nodes(active, Kind.HAND_OVER)
+                if node in hung or not (node in served or (granted and not restarts)):
                     silent[node].append(span)
-                if node in hung or node not in served:
+                if node in hung or restarts or node not in served:
                     storeless[node].append(span)
                 if node in no_manager or node not in served:
                     idle[node].append(span)
+                if node in no_manager:
+                    gone[node].append(span)
         self.silent = {node: Spans(silent[node]) for node in terms.nodes}  # neither a heartbeat nor a grant
         self.storeless = {node: Spans(storeless[node]) for node in terms.nodes}  # no order and no report
         self.idle = {node: Spans(idle[node]) for node in terms.nodes}  # its manager
+        self.gone = {node: Spans(gone[node]) for node in terms.nodes}  # its manager, and so perhaps its timers
 
     def _served(self, active, down, cuts):
         """The nodes that can commit whichever member leads, and whether none can lead."""
@@ -169,17 +188,17 @@ def _nodes(causes, *kinds):
 
 
 class Run:
-    def __init__(self, copies, causes, ties, terms, end):
+    def __init__(self, copies, causes, ties, terms, end, since=-inf):
         self.terms, self.end, self.ties = terms, end, ties
         self.reach = Reach([cause for cause in causes if not cause.resources], terms)
         self._causes = defaultdict(list)
         for cause in causes:
-            for name in cause.resources or cause.nodes or [None]:
+            for name in cause.resources or cause.nodes[: 1 if cause.kind is Kind.LISTED else None] or [None]:
                 self._causes[cause.kind, name].append(cause)
         self.copies = defaultdict(list)
         for copy in sorted(copies, key=lambda copy: copy.first):
             self.copies[copy.resource].append(Copy(copy.resource, copy.node, copy.first, copy.last, copy.word))
-        self.ended = [copy for own in self.copies.values() for copy in own if copy.last < end - TICK]
+        self.ended = [copy for own in self.copies.values() for copy in own if since < copy.last < end - TICK]
         self.reasons = self._reasons()
 
     def causes(self, kind, name, first, last):
@@ -195,7 +214,9 @@ class Run:
         for kind in (Kind.RESET, Kind.FENCED):
             for node in self.terms.nodes:
                 for cause in self._causes[kind, node]:
-                    if not self._lost_lock(node, cause.first):
+                    if not self._lost_lock(
+                        node, cause.first - self.terms.promise + self.terms.lock_timeout, cause.first
+                    ):
                         yield Finding(
                             cause.first, "power", f"{kind} of {node}, which could renew its lock or was disarmed"
                         )
@@ -225,8 +246,13 @@ class Run:
                     return kind
         if any(node in (cause.nodes or [node]) for cause in self.causes(Kind.KILLED, name, when - TICK, when + TICK)):
             return Kind.KILLED
-        if self._lost_lock(node, when):
+        if copy.word == "migrated":
+            return "migration"
+        exclusive = not any(tie.kind == "not exclusive" for tie in self._ties(name, when))
+        if exclusive and self._lost_lock(node, max(when - self.terms.slack, copy.first - TICK), when):
             return "lost lock"
+        if self._disarmed(node, when - self.terms.slack, when):
+            return Kind.DRAIN if self.causes(Kind.DRAIN, node, when - self.terms.slack, when) else None
         # An order waits for a node or a manager that is away.
         since = max(copy.first - self.terms.slack, when - self.terms.promise - self.terms.slack)
         for kind, target in ((Kind.ASKED, name), (Kind.HELD, name), (Kind.DRAIN, node)):
@@ -234,13 +260,17 @@ class Run:
                 return kind
         return self._return(copy) or self._preference(copy)
 
-    def _lost_lock(self, node, when):
-        """Whether it had just then been silent for lock_timeout, less the time between two heartbeats."""
-        needed, stops = 0.9 * self.terms.lock_timeout, self.terms.promise - self.terms.lock_timeout
-        for first, last in self.reach.silent[node].within(when - stops, when):
+    def _lost_lock(self, node, since, when):
+        """Whether it had been silent for lock_timeout, less one heartbeat's period, at some time in between."""
+        needed = 0.9 * self.terms.lock_timeout
+        for first, last in self.reach.silent[node].within(since, when):
             if min(last, when + TICK / 4) - first >= needed:
-                return not any(c.first < first and when < c.last for c in self._causes[Kind.DISARMED, None])
+                return not self._disarmed(node, first, when)
         return False
+
+    def _disarmed(self, node, first, last):
+        spans = [*self._causes[Kind.DISARMED, None], *self._causes[Kind.DISARMED, node]]
+        return any(span.first < first and last < span.last for span in spans)
 
     def _return(self, copy):
         """What a drain took away goes back, once."""
@@ -254,9 +284,11 @@ class Run:
 
     def _has_come(self, node, copy):
         """Whether it may have been open to resources just before this copy ended."""
-        first = copy.last - self.terms.promise
-        closed = Spans((c.first, c.last) for kind in POWER for c in self.causes(kind, node, first, copy.last))
-        return not any(since <= first and copy.last <= until for since, until in closed.spans)
+        first = copy.last - self.terms.slack
+        # The order to stop may have waited for its own node.
+        first = min([first, *(since - TICK for since, _ in self.reach.storeless[copy.node].within(first, copy.last))])
+        closed = [c for kind in (*POWER, Kind.DRAIN) for c in self.causes(kind, node, first, copy.last)]
+        return not any(cause.first <= first and copy.last + TICK <= cause.last for cause in closed)
 
     def _preference(self, copy):
         for tie in self._ties(copy.resource, copy.last):
@@ -274,21 +306,31 @@ class Run:
 
     def _tied_reason(self, copy, reasons):
         for tie in self._ties(copy.resource, copy.last):
-            if tie.kind == "nodes" or (tie.kind == "requires" and tie.resources[0] != copy.resource):
+            follows = tie.kind in ("requires", "beside") and tie.resources[0] == copy.resource
+            if not follows and tie.kind not in ("together", "apart"):
                 continue
             for name in (name for name in tie.resources if name != copy.resource):
                 for other in self.copies[name]:
+                    if tie.kind == "beside" and other.node != copy.node:
+                        continue
                     # What is required stops after what requires it, and one that is down looks for a place.
                     if other in reasons and other.last - self.terms.slack <= copy.last:
                         back = next((later for later in self.copies[name] if later.first > other.first), None)
-                        if self._passes_on(tie, copy, back):
+                        if self._passes_on(tie, copy, name, back):
                             return f"tied to {name}"
         return None
 
-    def _passes_on(self, tie, copy, back):
+    def _passes_on(self, tie, copy, partner, back):
         """`back` is the partner's next copy."""
         if back and back.first + self.terms.slack < copy.last:
             return False
+        if tie.kind == "apart":
+            # It made way for the partner, unless its node was lost or drained before that could come.
+            span = copy.last - self.terms.slack, copy.last + self.terms.promise
+            places = [cause.nodes[0] for cause in self.causes(Kind.SENT, partner, *span)]
+            places += [other.node for other in self._during(partner, *span)]
+            lost = self.reach.storeless[copy.node].within(copy.last, copy.last + TICK)
+            return bool(lost) or any(_same_place(tie, copy.node, place) for place in places)
         # A partner that is restarted in place moves nothing.
         return tie.kind != "together" or back is None or back.node != copy.node or back.first > copy.last
 
@@ -301,50 +343,84 @@ class Run:
     # How long it stayed down.
 
     def _due(self, copy, back):
-        """Words for when and where it had to run, if that was before `back`."""
+        """Words for when and where it had to run, if that was before `back`.
+
+        It is due once a fit node and a manager have been there for a takeover and the slack, with nothing to wait for.
+        """
         terms, partners = self.terms, self._partners(copy.resource, copy.last)
+        takeover = terms.lock_timeout / 2
+        # A standby keeps the same timers, so its takeover is no part of a promise.
         waits = [wait for name in partners for wait in self._waits(name, copy.last, back)]
-        held = [(c.first, c.last) for name in partners for c in self.causes(Kind.HELD, name, copy.last, back)]
+        held = [(first, max(first, last - takeover)) for first, last in waits]
+        held += [(c.first, c.last) for name in partners for c in self.causes(Kind.HELD, name, copy.last, back)]
         held += [(c.first, c.last) for c in self.causes(Kind.PAUSED, None, copy.last, back)]
-        takeover = terms.lock_timeout / 2 + terms.slack
-        # Nobody outside knows which manager is elected, so the loss of any may cost a takeover.
-        losses = [
-            (t, t + takeover) for idle in self.reach.idle.values() for t, _ in idle.within(copy.last - takeover, back)
-        ]
+        held += [(when, when) for when in self._managers_lost(copy.last, back)]
         for node in self._allowed(copy.resource, copy.last):
             unfit = self._unfit(copy.resource, node, copy.last, back)
             for manager in terms.nodes:
-                bad = Spans([*held, *unfit, *self.reach.idle[manager].within(copy.last, back), (back, inf)])
-                for (_, first), (last, _) in pairwise([(-inf, copy.last), *bad.spans]):
-                    due = max(first, copy.last) + takeover
-                    for since, wait in sorted(waits):
-                        if since < due:
-                            due = max(due, max(since, first) + wait + terms.slack)
-                    due = max([due, *(until for _, until in Spans(losses).within(due, due))])
-                    if due < last:
+                idle = self.reach.idle[manager].within(copy.last, back)
+                for (_, first), (last, _) in pairwise(
+                    Spans([(-inf, copy.last), *held, *unfit, *idle, (back, inf)]).spans
+                ):
+                    if (due := first + takeover + terms.slack) < last:
                         return f"by {clock(due)}: {node} was fit, and {manager}'s manager had the store"
         return None
 
+    def _managers_lost(self, first, last):
+        known = any(self._causes[Kind.ELECTED, node] for node in self.terms.nodes)
+        for node, idle in self.reach.idle.items():
+            for when, _ in idle.within(first, last):
+                if not known or self.causes(Kind.ELECTED, node, when - TICK, when + TICK):
+                    yield when
+
     def _waits(self, name, first, last):
-        """From when, and for how long, the manager may have had to wait for a node that had it."""
+        """The times in which the manager may have had to wait for a node's word on it."""
         terms = self.terms
-        had = [(copy.node, copy.last) for copy in self._during(name, first - 2 * terms.promise, last)]
-        had += [(cause.nodes[0], cause.first) for cause in self.causes(Kind.SENT, name, first - terms.promise, last)]
-        for node, when in had:
-            if when <= last:
-                yield when, 0.0
-                for since, _ in self.reach.storeless[node].within(when - terms.slack, when + terms.slack):
-                    yield max(since, when), terms.promise
-        # An edit is probed on every node.
-        for cause in self.causes(Kind.ASKED, name, first - terms.promise, last):
-            yield cause.last, terms.promise
+        had = [(copy.node, copy.last, copy.last) for copy in self._during(name, first - 2 * terms.promise, last)]
+        yield from ((when, when) for _, when, _ in had)
+        sent = self.causes(Kind.SENT, name, first - 2 * terms.promise, last)
+        had += [(cause.nodes[0], cause.first, cause.last) for cause in sent]
+        # An edit is probed on every node, and so is everything after arming.
+        asked = self.causes(Kind.ASKED, name, first - terms.promise, last)
+        asked += [
+            cause._replace(first=cause.last) for cause in self.causes(Kind.PAUSED, None, first - terms.promise, last)
+        ]
+        had += [(node, cause.first, cause.last) for cause in asked for node in terms.nodes]
+        for node, since, until in had:
+            for away, back in self.reach.storeless[node].within(since - TICK, until + terms.slack):
+                yield max(away, since), self._answered(node, max(away, since), away, back)
+
+    def _answered(self, node, since, away, back):
+        """When a node that was out of touch had reported, or else its epoch had been ended."""
+        booted = any(self.causes(kind, node, away, back) for kind in POWER)
+        silences = self.reach.silent[node].within(since, back)
+        lapses = [first for first, last in silences if booted or last - first >= 0.9 * self.terms.lock_timeout]
+        return self._expiry(node, max(lapses[-1], since)) if lapses else back
+
+    def _expiry(self, node, since):
+        """When a listed manager had seen its last heartbeat for the whole promise, and could say so."""
+        promise = self.terms.promise + HAND_OVER * bool(
+            self.causes(Kind.HAND_OVER, node, since - self.terms.promise, since)
+        )
+        lists = [set(cause.nodes[1:]) for cause in self.causes(Kind.LISTED, node, since - TICK, since + TICK)]
+        times = []
+        for manager in set(self.terms.nodes).intersection(*lists):
+            idle, seen = self.reach.idle[manager], since
+            while True:
+                seen = idle.end_of(seen)
+                ended = idle.end_of(seen + promise)
+                if not (absences := self.reach.gone[manager].within(seen, ended)):
+                    break
+                seen = absences[-1][1]
+            times.append(ended)
+        return min(times, default=since + promise)
 
     def _partners(self, name, when):
         """It, and all that strict ties make it wait for."""
         found, new = set(), {name}
         while new:
             found |= new
-            ties = [tie for one in new for tie in self._ties(one, when) if tie.strict and tie.kind != "nodes"]
+            ties = [tie for one in new for tie in self._ties(one, when) if tie.strict and tie.kind not in ALONE]
             new = {other for tie in ties for other in tie.resources} - found
         return found
 
@@ -356,11 +432,10 @@ class Run:
     def _unfit(self, name, node, first, last):
         terms = self.terms
         spans = [(cause.first, cause.last) for cause in self.causes(Kind.DRAIN, node, first, last)]
-        for since, until in self.reach.storeless[node].within(first - terms.promise, last):
+        spans += [(c.first, c.last) for c in self.causes(Kind.UNFIT, name, first, last) if node in c.nodes]
+        for since, until in self.reach.storeless[node].within(first - 2 * terms.promise, last):
             # A node that has lost its lock, or booted again, may have to wait until its old epoch has been ended.
-            booted = any(self.causes(kind, node, since, until) for kind in POWER)
-            lost = booted or until - since >= 0.9 * terms.lock_timeout
-            spans.append((since, max(until, since + terms.promise) if lost else until))
+            spans.append((since, max(until, self._answered(node, since, since, until))))
         for tie in self._ties(name, first):
             for other in (other for other in tie.resources if other != name and tie.strict):
                 for copy in self._during(other, first - terms.promise, last):
@@ -369,10 +444,16 @@ class Run:
                     if tie.kind == "together" and node != copy.node:
                         spans.append((copy.first, copy.last))
             if tie.kind == "requires" and tie.resources[0] == name:
-                for other in tie.resources[1:]:
-                    runs = [(-inf, -inf), *((c.first, c.last) for c in self._during(other, first, last)), (inf, inf)]
-                    spans += [(earlier[1], later[0]) for earlier, later in pairwise(runs)]
+                spans += [gap for other in tie.resources[1:] for gap in _gaps(self._during(other, first, last))]
+            if tie.kind == "beside" and tie.resources[0] == name:
+                anchors = [copy for other in tie.resources[1:] for copy in self._during(other, first, last)]
+                spans += _gaps([copy for copy in anchors if copy.node == node])
         return spans
+
+
+def _gaps(copies):
+    runs = [(-inf, -inf), *sorted((copy.first, copy.last) for copy in copies), (inf, inf)]
+    return [(earlier[1], later[0]) for earlier, later in pairwise(runs)]
 
 
 def _same_place(tie, node, other):

@@ -22,9 +22,18 @@ class Kind(StrEnum):
     CONFIG = "config change"
     COMMAND = "operator's command"
     RESTART = "restart or stop of halrm"
+    BMC = "dead or slow BMC"
+    LAG = "lagging replica"
+    AT_PRIMARY = "fault at the primary"
+    AT_MIGRATION = "fault in a migration"
+    MIGRATION = "move of a guest"
+    PROMOTION = "move of the primary"
+    DISARM = "disarming"
+    UPGRADE = "upgrade of a host"
 
 
-PLANNED = (Kind.CONFIG, Kind.COMMAND, Kind.RESTART)  # these do not count as faults
+# These do not count as faults.
+PLANNED = (Kind.CONFIG, Kind.COMMAND, Kind.RESTART, Kind.MIGRATION, Kind.PROMOTION, Kind.DISARM, Kind.UPGRADE)
 WEIGHTS = {
     Kind.POWER_CUT: 12,
     Kind.CLOCK: 4,
@@ -41,6 +50,14 @@ WEIGHTS = {
     Kind.COMMAND: 7,
     Kind.RESTART: 2,
 }
+FULL_WEIGHTS = WEIGHTS | {
+    Kind.BMC: 4,
+    Kind.LAG: 3,
+    Kind.AT_PRIMARY: 4,
+    Kind.MIGRATION: 9,
+    Kind.PROMOTION: 3,
+    Kind.DISARM: 1.5,
+}
 
 
 class Blow(NamedTuple):
@@ -53,10 +70,10 @@ class Blow(NamedTuple):
     reckless: bool  # it lands even if it takes away the majority
 
 
-def blows(seed, hosts):
+def blows(seed, hosts, weights):
     rng = random.Random(seed)
     while True:
-        kind = rng.choices(list(WEIGHTS), list(WEIGHTS.values()))[0]
+        kind = rng.choices(list(weights), list(weights.values()))[0]
         yield Blow(
             kind,
             hosts=rng.sample(hosts, len(hosts)),

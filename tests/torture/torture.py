@@ -1,9 +1,11 @@
-"""Five lab hosts and 50 resources under a seeded stream of faults, in rounds. After each, everything must run again."""
+"""Five lab hosts and 60 resources under a seeded stream of faults, in rounds. After each, everything must run again."""
 
 import argparse
 import io
 import itertools
+import json
 import random
+import sys
 import time
 from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
@@ -13,41 +15,56 @@ from hacore.records.resources import ResourceState
 from hacore.store.base import StoreError
 from tests.lab import isolation
 from tests.lab.host import PATIENCE
-from tests.lab.lab import Lab
-from tests.torture import checker, cluster
+from tests.torture import checker, cluster, diary, outages, verdict
+from tests.torture.full_lab import FullLab
+from tests.torture.full_torturer import FullTorturer
 from tests.torture.priority import favour_daemons
 from tests.torture.stream import PLANNED, blows
-from tests.torture.torturer import Torturer
 
 ROUND = 50  # faults
 GAP = 0.8  # between blows, in the mean
 SHAPE = {"hosts": 5, "members": 5, "timings": cluster.TIMINGS, "tls": True, "peers": True}
 
 
-def torture(lab, seed, faults, seconds):
-    """Stops at the first round that goes wrong. No blow lands after `seconds`."""
-    began, torturer = time.monotonic(), Torturer(lab)
-    stream, pace = blows(seed, [host.name for host in lab.hosts]), random.Random(seed)
+def torture(lab, torturer, seed, faults, seconds, judge):
+    """`judge` is called after each round, and raises if the run is to end. No blow lands after `seconds`."""
+    began = time.monotonic()
+    stream, pace = blows(seed, [host.name for host in lab.hosts], torturer.weights), random.Random(seed)
     favour_daemons(lab)
     for host in lab.hosts:
-        (host.etc / "cluster.toml").write_text(cluster.text(lab.witness, 0))
+        (host.etc / "cluster.toml").write_text(torturer.config(0))
         host.power_on()
     recover(lab, torturer)
     for goal in itertools.chain(range(ROUND, faults, ROUND), [faults]):
-        while torturer.faults < goal and time.monotonic() < began + seconds:
-            torturer.wait(pace.expovariate(1 / GAP) if torturer.land(next(stream)) else 0.02)
-        torturer.wait_out()
-        judge(lab, torturer)
-        took = recover(lab, torturer)
-        judge(lab, torturer)
+        try:
+            while torturer.faults < goal and time.monotonic() < began + seconds:
+                torturer.wait(pace.expovariate(1 / GAP) if torturer.land(next(stream)) else 0.02)
+            torturer.wait_out()
+            took = recover(lab, torturer)
+        finally:
+            judge()
         print(f"{time.monotonic() - began:5.0f} s: {torturer.faults} faults; all ran again in {took:.1f} s", flush=True)
         assert torturer.faults >= goal, f"only {torturer.faults} faults had landed after {seconds:g} s"
-    return torturer
 
 
-def judge(lab, torturer):
-    wrong = checker.verdicts(lab.witness.copies(), {host.name: host.resets for host in lab.hosts}, torturer.hangs)
-    assert not wrong, "\n".join(wrong)
+class Judge:
+    """Saves the hosts' logs and the evidence after each round, and prints what is newly wrong."""
+
+    def __init__(self, lab, torturer, path, keep_going):
+        self.wrong = []
+        self._lab, self._torturer, self._path, self._keep_going = lab, torturer, path, keep_going
+        self._since = 0.0
+
+    def __call__(self):
+        evidence = diary.gather(self._lab, self._torturer)
+        self._path.with_suffix(".json").write_text(json.dumps(evidence))
+        self._path.write_text(self._lab.story() + "\n")
+        for finding in verdict.findings(evidence, self._since):
+            if finding not in self.wrong:
+                self.wrong.append(finding)
+                print(finding, flush=True)
+        self._since = evidence["end"] - 2 * outages.TICK
+        assert self._keep_going or not self.wrong, "this round went wrong; --keep-going would have gone on"
 
 
 def recover(lab, torturer):
@@ -62,7 +79,7 @@ def recover(lab, torturer):
             missing = [str(error)]
         else:
             take_back_wishes(lab.hosts[0], state)
-            missing = list(amiss(lab, state, asked))
+            missing = list(amiss(lab, state, asked, torturer.resources))
         if not missing:
             return time.monotonic() - began
         assert time.monotonic() < began + PATIENCE, "\n".join(["the cluster did not recover:", *missing])
@@ -75,7 +92,7 @@ def take_back_wishes(host, state):
         host.note(host.hactl("node", "maintenance", name, "off", "--no-wait", status=None).strip())
 
 
-def amiss(lab, state, since):
+def amiss(lab, state, since, resources):
     for host in lab.hosts:
         node, lock = state.nodes.get(host.name), state.locks.get(host.name)
         if not (node and node.state is NodeState.ONLINE and lock and lock.ended is None):
@@ -83,7 +100,7 @@ def amiss(lab, state, since):
     alive = {copy.resource: copy.node for copy in lab.witness.copies() if copy.word == "alive" and copy.last > since}
     if len(state.instances) < cluster.INSTANCES:
         yield f"the group has only these instances: {list(state.instances)}"
-    for name in [*cluster.SERVICES, *(f"{instance}/app" for instance in state.instances)]:
+    for name in [*resources, *(f"{instance}/app" for instance in state.instances)]:
         record = state.resources.get(name)
         if not (record and record.status.state is ResourceState.STARTED and alive.get(name) == record.status.node):
             yield f"{name} runs on {alive.get(name)}: {record}"
@@ -95,29 +112,37 @@ def summary(lab, torturer):
     for kind, count in torturer.landed.most_common():
         yield f"{count:6} {kind}{' (not counted as a fault)' * (kind in PLANNED)}"
     yield f"{torturer.faults} faults, {len(copies)} starts, {len(takeovers)} of them in place of a lost copy elsewhere."
-    yield f"No overlap. {sum(len(host.resets) for host in lab.hosts)} resets, all of hung hosts. Everything runs."
+    migrations, promotions = sum(c.word == "migrated" for c in copies), sum(c.resource == cluster.ROLE for c in copies)
+    resets, fences = sum(len(h.resets) for h in lab.hosts), sum(h.log().count("is told: off") for h in lab.hosts)
+    yield f"{migrations} live migrations, {promotions} promotions, {resets} resets and {fences} fences."
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def main(name, description, faults, torturer_for):
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--faults", type=int, default=1000)
+    parser.add_argument("--faults", type=int, default=faults)
     parser.add_argument("--seconds", type=float, help="fail if the faults have not landed by then (default: 4 each)")
+    parser.add_argument("--keep-going", action="store_true", help="go on after a round with findings")
     options = parser.parse_args()
     isolation.enter()
-    logs = Path(f"build/torture-{options.seed}.log")
+    logs = Path(f"build/{name}-{options.seed}.log")
     logs.parent.mkdir(exist_ok=True)
-    print(f"Seed {options.seed}. The hosts' logs will be in {logs}.", flush=True)
+    print(f"Seed {options.seed}. The hosts' logs will be in {logs}, and the evidence beside them.", flush=True)
     with ExitStack() as stack:
-        lab = Lab(**SHAPE)
+        lab = FullLab(**SHAPE)
         quietly = stack.enter_context(ExitStack())
         stack.enter_context(lab)
         stack.callback(lambda: quietly.enter_context(redirect_stdout(io.StringIO())))  # the story is too long to print
         stack.callback(lambda: logs.write_text(lab.story() + "\n"))
-        torturer = torture(lab, options.seed, options.faults, options.seconds or PATIENCE + 4 * options.faults)
-        lines = list(summary(lab, torturer))
-    print(*lines, sep="\n")
+        torturer = torturer_for(lab, options.faults)
+        stack.callback(torturer.lookout.close)
+        judge = Judge(lab, torturer, logs, options.keep_going)
+        torture(lab, torturer, options.seed, options.faults, options.seconds or PATIENCE + 4 * options.faults, judge)
+        print(*summary(lab, torturer), sep="\n", flush=True)
+    if judge.wrong:
+        sys.exit(f"{len(judge.wrong)} findings, above.")
+    print("No overlap, no stale primary, and no reset, fence or outage that a fault does not explain.")
 
 
 if __name__ == "__main__":
-    main()
+    main("torture", __doc__, 1000, lambda lab, _: FullTorturer(lab))

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from tests.torture import cluster
 from tests.torture.checker import Hang
-from tests.torture.stream import PLANNED
+from tests.torture.stream import PLANNED, WEIGHTS
 
 RESPITE = 2.0  # after a kill, before the same daemon is hit again
 COMMAND_TIME = 5.0
@@ -31,6 +31,8 @@ class Effect(NamedTuple):
 
 
 class Torturer:
+    weights = WEIGHTS
+
     def __init__(self, lab):
         self.lab = lab
         self.landed = Counter()
@@ -40,6 +42,14 @@ class Torturer:
     @property
     def faults(self):
         return sum(count for kind, count in self.landed.items() if kind not in PLANNED)
+
+    @property
+    def resources(self):
+        """What must run between the rounds, besides the group."""
+        return cluster.SERVICES
+
+    def config(self, version):
+        return cluster.text(self.lab.witness, version)
 
     def land(self, blow):
         """False if it missed: its target is off, or is in the hands of another blow."""
@@ -75,7 +85,7 @@ class Torturer:
             if not host.on and not self._held(host, "power"):
                 time.sleep(0.05)  # for the reset's record
                 self._boot(host)
-                self._last(0.0, down={host}, also=partial(_halrm_is_up, host))
+                self._last(0.0, down={host}, also=partial(is_up, host, "halrm"))
 
     def _boot(self, host):
         host.power_on()
@@ -179,22 +189,29 @@ class Torturer:
                 self.hangs.append(Hang(host.name, began, time.time()))
 
         replaced = service == "halrm" and number in (signal.SIGKILL, signal.SIGUSR2)
-        also = partial(_halrm_is_up, host, but=pid) if replaced else lambda: True
+        also = partial(is_up, host, "halrm", but=pid) if replaced else lambda: True
         return self._last(seconds, resume, holds={(host, part)}, down=down, also=also)
 
     def _crash(self, blow, host, *_):
         here = [copy for copy in self.lab.witness.copies() if copy.node == host.name and copy.word == "alive"]
         if alive := [copy for copy in here if copy.last > time.time() - 2 * cluster.INTERVAL]:
-            copy = alive[blow.number % len(alive)]
-            with suppress(KeyError, ProcessLookupError):
-                os.kill(host.processes()[copy.pid], signal.SIGKILL)
-                host.note(f"SIGKILL to {copy.resource}")
-                return True
+            return self._kill_copy(alive[blow.number % len(alive)])
+        return False
+
+    def _kill_copy(self, copy):
+        host = self.lab[copy.node]
+        with suppress(KeyError, ProcessLookupError):
+            os.kill(host.processes()[copy.pid], signal.SIGKILL)
+            host.note(f"SIGKILL to {copy.resource}")
+            return True
         return False
 
     def _config(self, blow, host, *_):
+        return self._apply(host, blow.number)
+
+    def _apply(self, host, version):
         edited = host.etc / "cluster.edited"
-        edited.write_text(cluster.text(self.lab.witness, blow.number))
+        edited.write_text(self.config(version))
         edited.replace(host.etc / "cluster.toml")
         return self._hactl(host, "apply", "--force")
 
@@ -228,10 +245,10 @@ class Torturer:
         return blow.reckless or not down or len(hit) <= len(self.lab.hosts) // 2
 
 
-def _halrm_is_up(host, but=None):
+def is_up(host, daemon, but=None):
     """Its handler for SIGUSR2 shows that it has loaded, which takes seconds on a busy machine. Or its host is gone."""
     with suppress(OSError):
-        if host.on and (pid := host.pid("halrm")) not in (None, but):
+        if host.on and (pid := host.pid(daemon)) not in (None, but):
             caught = Path(f"/proc/{pid}/status").read_text().partition("SigCgt:")[2].split()[0]
             return bool(int(caught, 16) >> signal.SIGUSR2 - 1 & 1)
     return not host.on

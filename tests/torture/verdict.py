@@ -1,0 +1,59 @@
+"""Judges the evidence of a long run. `python -m tests.torture.verdict build/torture-1.json` does so again, offline."""
+
+import json
+import sys
+from math import inf
+from pathlib import Path
+
+from tests.lab.witness import Copy
+from tests.torture import checker, outages, role_checker
+from tests.torture.diary import Diary
+from tests.torture.outages import Kind
+
+
+def findings(evidence, since=-inf):
+    """Everything that is wrong, as sentences. Outages before `since` have been judged already."""
+    diary, copies = Diary(evidence), [Copy(**copy) for copy in evidence["copies"]]
+    exclusive = [copy for copy in copies if "@" not in copy.resource]
+    resets = {node: [c.first for c in diary.causes if c.kind is Kind.RESET and node in c.nodes] for node in diary.nodes}
+    # The target of a migration is reset if it loses its lock.
+    hangs = [checker.Hang(*hang) for hang in evidence["hangs"]]
+    hangs += [checker.Hang(w[1], before, after) for w, before, _, after in diary.spans("order") if w[2] == "receive"]
+    reach = outages.Reach([cause for cause in diary.causes if not cause.resources], diary.terms)
+    causes = [*diary.causes, *role_checker.unfit(copies, evidence["replication"], diary.nodes, diary.end)]
+    timed = [
+        *outages.unexplained(copies, causes, diary.ties, diary.terms, diary.end, since),
+        *role_checker.verdicts(copies, evidence["replication"], reach.storeless),
+        *started_while_disarmed(exclusive, diary.causes),
+        *_fenced_for_nothing(diary),
+    ]
+    return [*checker.verdicts(exclusive, resets, hangs), *(_worded(finding, diary) for finding in sorted(timed))]
+
+
+def started_while_disarmed(copies, causes):
+    for cause in (cause for cause in causes if cause.kind is Kind.DISARMED):
+        for copy in copies:
+            if copy.node in cause.nodes and cause.first < copy.first < cause.last:
+                yield outages.Finding(
+                    copy.first, "start", f"{copy.resource} started on {copy.node}, which was disarmed"
+                )
+
+
+def _fenced_for_nothing(diary):
+    owned = [(w[1], before, after) for w, before, _, after in diary.spans("order") if "@" not in w[0]]
+    for cause in (cause for cause in diary.causes if cause.kind is Kind.FENCED):
+        node, when = cause.nodes[0], cause.first
+        if not any(on == node and first < when < last + diary.terms.promise for on, first, last in owned):
+            yield outages.Finding(when, "power", f"fence of {node}, which owned nothing exclusive")
+
+
+def _worded(finding, diary):
+    old = diary.on_release(finding.when)
+    managers = [node for (node,), before, _, after in diary.spans("manager") if before < finding.when < after]
+    return f"{finding} [on the release: {', '.join(old)}; manager: {', '.join(managers)}]" if old else str(finding)
+
+
+if __name__ == "__main__":
+    wrong = findings(json.loads(Path(sys.argv[1]).read_text()))
+    print(*wrong or ["Nothing is wrong."], sep="\n")
+    sys.exit(bool(wrong))
