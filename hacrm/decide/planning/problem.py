@@ -82,10 +82,9 @@ def _without_limits(
     runs = order is not None and order.action in RUNS
     if node_infos[target].access is Access.CLOSED or _is_busy(draft, name, record, orders):
         mobility = Mobility.PINNED
-    elif order is not None and runs and probes_matter and order.resource.run != resource.run:
-        # A move would stop the old copy before the new definition may start.
-        waits = not (is_probed(draft, resource) or record.stop.due or node_infos[target].closing)
-        mobility = Mobility.PINNED if waits else Mobility.RUNNING
+    elif runs and probes_matter and not is_probed(draft, resource):
+        # After an edit, or after arming, a move would stop this copy before another may start.
+        mobility = Mobility.RUNNING if record.stop.due or node_infos[target].closing else Mobility.PINNED
     else:
         mobility = Mobility.RUNNING if runs else Mobility.RESERVED
     workload = _workload(draft, resource, record, orders, Purpose.STAY, mobility, target)

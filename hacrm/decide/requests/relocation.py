@@ -15,9 +15,11 @@ from hacrm.decide.replicas.limits import limits_of
 from hacrm.decide.replicas.standings import is_replica_up, is_role, replica_on
 from hacrm.decide.requests import postgres
 from hacrm.decide.requests.refusal import RequestRefused
+from hacrm.decide.resource.edits import is_outdated
 from hacrm.decide.resource.failures import forgive
 from hacrm.decide.resource.migration import backs_off
 from hacrm.decide.resource.phase import is_migrating
+from hacrm.decide.resource.probes import is_probed
 from hacrm.decide.resource.transitions.election import loss_accepted
 from hacrm.decide.resource.transitions.placement import (
     backoff_cleared,
@@ -139,7 +141,14 @@ def _unpinned(draft: Draft, workload: Workload) -> Workload:
         and workload.node is not None
         and draft.responsive(workload.node)
     )
-    return replace(workload, mobility=Mobility.RUNNING) if settled and backs_off(draft, workload.name) else workload
+    passing = settled and (backs_off(draft, workload.name) or _waits_for_probes(draft, workload.name))
+    return replace(workload, mobility=Mobility.RUNNING) if passing else workload
+
+
+def _waits_for_probes(draft: Draft, name: str) -> bool:
+    """The move is taken on, and the copy runs on until they are complete."""
+    resource = draft.resource(name)
+    return resource is not None and not is_probed(draft, resource) and not is_outdated(draft, resource)
 
 
 def maintain(draft: Draft, planner: Planner, command: Maintenance) -> Answer:

@@ -40,6 +40,7 @@ class WaitCause(Enum):
     REQUIREMENT = auto()
     ANCHOR = auto()  # It is listed in `beside`.
     ANCHOR_MOVES = auto()
+    PROBES = auto()  # A copy that runs is not stopped for a move before them. There is no subject.
     HANDOVER = auto()  # The target of a role has to catch up. There is no subject.
     ELECTION = auto()  # There is no subject.
     PREDECESSOR = auto()  # It is listed in `after`.

@@ -8,6 +8,7 @@ from hacore.config.model import Resource, Wanted
 from hacore.records.orders import Action, Status
 from hacore.records.resources import Stop
 from hacrm.decide.draft import Copy, Draft
+from hacrm.decide.planning.node_infos import must_empty
 from hacrm.decide.replicas import handover
 from hacrm.decide.replicas.standings import goes_by_score, is_role, replica_on, score_on
 from hacrm.decide.replicas.turns import hands_over_first, kept_by, sibling_before
@@ -16,6 +17,7 @@ from hacrm.decide.resource.anchors import anchor_about_to_move, anchor_down, is_
 from hacrm.decide.resource.causes import DueStop, StopCause, Wait, WaitCause
 from hacrm.decide.resource.edits import Prospects
 from hacrm.decide.resource.migration import migrating_partner, moves_live
+from hacrm.decide.resource.probes import is_probed
 from hacrm.decide.resource.wording import why_stop
 
 
@@ -130,7 +132,9 @@ def _for_a_move(draft: Draft, resource: Resource, main: Copy) -> DueStop | None:
 
 
 def move_waits_for(draft: Draft, resource: Resource, main: Copy) -> Wait | None:
-    """A copy that has another target runs on while it is not certain that what it goes with will move."""
+    """A copy that has another target runs on while it could not start there, or what it goes with may not move."""
+    if not (is_probed(draft, resource) or must_empty(draft, main.node) or moves_live(draft, resource)):
+        return Wait(WaitCause.PROBES)
     if is_role(resource) and not handover.is_cleared(draft, main):
         return Wait(WaitCause.HANDOVER)
     if anchor := anchor_about_to_move(draft, resource, main.node):

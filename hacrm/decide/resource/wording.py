@@ -39,6 +39,7 @@ _WAITS = {
     WaitCause.REQUIREMENT: "it requires {subject}, which is not up",
     WaitCause.ANCHOR: "it runs beside {subject}, which is not up on {target}",
     WaitCause.ANCHOR_MOVES: "it follows {subject} to {target}",
+    WaitCause.PROBES: "it moves to {target} once every node has probed it",
     WaitCause.HANDOVER: "it moves to {target} once the replica there has caught up",
     WaitCause.ELECTION: "the election is not decided",
     WaitCause.PREDECESSOR: "it starts after {subject}",
