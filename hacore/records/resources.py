@@ -101,6 +101,8 @@ class Probes(Frozen, frozen=True):
     probed: str = ""  # Every node has probed the definition with this digest.
     probing: str = ""  # They are probing the definition with this digest.
     round: int | None = None  # The resource waits for this round of probes.
+    # They had probed the definition with this digest, and it has not changed since. They only have to look again.
+    earlier: str = ""
 
 
 class NodeFailure(Frozen, frozen=True):

@@ -94,7 +94,7 @@ def _wanted_by(draft: Draft, resource: Resource) -> Iterator[tuple[_Claim, str]]
         yield ("given up", address), "it may be the same address under its old name, and its link's old name"
     if not isinstance(run, (Process, Ocf)):
         return
-    if record.placement.last is None or record.probes.probed != digest_of(resource):
+    if record.placement.last is None or digest_of(resource) not in (record.probes.probed, record.probes.earlier):
         yield _same(run), f"it runs the same {'command' if isinstance(run, Process) else 'agent and params'}"
     for claim in _similar(run) if record.placement.last is None else ():
         yield claim, "it may be the same service under its old name; if not, run `hactl forget {}`"

@@ -6,12 +6,14 @@ from hacore.records.orders import Action, Status
 from hacrm.decide.draft import Copy, Draft
 from hacrm.decide.resource.claims import Claims
 from hacrm.decide.resource.transitions.probes import (
+    definition_changed,
     edit_probes_dropped,
     edit_probes_requested,
     probes_completed,
     probes_outdated,
     probes_requested,
     survey_ended,
+    survey_spared,
 )
 
 
@@ -21,12 +23,14 @@ def is_probed(draft: Draft, resource: Resource) -> bool:
 
 def review_probes(draft: Draft, resource: Resource, claims: Claims, finished_by_all: int) -> None:
     name, probes = resource.name, draft.record(resource.name).probes
+    digest, last_called = draft.catalog.digest(resource), draft.state.directive.round
+    if probes.earlier not in ("", digest):
+        draft.change_probes(name, definition_changed)
     unmanaged = draft.directive.disarmed or draft.wanted(name) is Wanted.IGNORED
     if claims.rival_of(draft, resource):
         keeps = not unmanaged and _only_old_copy_is_probed(draft, resource)
         draft.change_probes(name, edit_probes_dropped if keeps else probes_outdated)
         return
-    digest, last_called = draft.catalog.digest(resource), draft.state.directive.round
     if unmanaged:
         _survey(draft, name, digest, min(finished_by_all, last_called))
         return
@@ -47,7 +51,9 @@ def _survey(draft: Draft, name: str, digest: str, finished: int) -> None:
     That never counts as probed, since a copy may be started by hand at any time.
     """
     probes, survey = draft.record(name).probes, f"survey of {digest}"
-    if probes.probed == digest or (probes.probing == survey and (probes.round is None or probes.round <= finished)):
+    if probes.probed == digest:
+        draft.change_probes(name, survey_spared, survey)
+    elif probes.probing == survey and (probes.round is None or probes.round <= finished):
         draft.change_probes(name, survey_ended, survey)
     elif probes.probing != survey:
         draft.change_probes(name, probes_requested, survey, draft.state.directive.round + 1)

@@ -24,7 +24,16 @@ def probes_completed(probes: Probes) -> Probes:
 
 
 def survey_ended(probes: Probes, survey: str) -> Probes:
-    return Probes(probing=survey)
+    return Probes(probing=survey, earlier=probes.earlier)
+
+
+def survey_spared(probes: Probes, survey: str) -> Probes:
+    """It is no longer managed, and where this definition runs is known."""
+    return Probes(probing=survey, earlier=probes.probed)
+
+
+def definition_changed(probes: Probes) -> Probes:
+    return replace(probes, earlier="")
 
 
 def probes_outdated(probes: Probes) -> Probes:
