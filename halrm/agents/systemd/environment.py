@@ -10,6 +10,7 @@ from hashlib import sha256
 
 from halrm.agents.context import AgentContext
 from halrm.agents.linux.shared import SharedRun
+from halrm.agents.systemd.drop_ins import put_drop_in
 from halrm.agents.systemd.ownership import Owned
 
 
@@ -29,8 +30,7 @@ class Environment:
             drop_in = f"/run/systemd/system/{name}.d/50-hacrm.conf"
             setting = f"[Service]\nEnvironmentFile=-{self._path(name).replace('%', '%%')}\n".encode()
             unit = owned.units.get(name)
-            if files.read(drop_in) != setting:
-                files.write(drop_in, setting)
+            if put_drop_in(files, drop_in, setting):
                 stale |= unit is None or drop_in in unit.drop_ins
             # systemd reads an idle unit afresh, and then has the drop-in already.
             if unit and drop_in not in unit.drop_ins:

@@ -4,6 +4,7 @@ A primary that comes back by itself skips the election, and if it comes back emp
 """
 
 from halrm.agents.context import AgentContext
+from halrm.agents.systemd.drop_ins import put_drop_in
 from halrm.agents.systemd.facts import UnitFacts
 from halrm.agents.systemd.ownership import Owned
 
@@ -13,8 +14,7 @@ _SETTING = b"[Service]\nRestart=no\n"
 async def forbid_restarts(context: AgentContext, owned: Owned) -> None:
     systemd, files, stale = await context.systemd(), context.host.files, False
     for unit in _lasting_services(owned):
-        if files.read(_drop_in(unit)) != _SETTING:
-            files.write(_drop_in(unit), _SETTING)
+        if put_drop_in(files, _drop_in(unit), _SETTING):
             stale |= await systemd.get(unit.state, "Restart") != "no"
         elif unit.service.restarts and _drop_in(unit) not in unit.drop_ins:
             stale = True  # An earlier daemon died before its reload.
