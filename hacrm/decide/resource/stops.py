@@ -7,6 +7,7 @@ from hacore.cluster import layers
 from hacore.config.model import Resource, Wanted
 from hacore.records.orders import Action, Status
 from hacore.records.resources import Stop
+from hacrm.decide.cluster.hold import holding_back
 from hacrm.decide.draft import Copy, Draft
 from hacrm.decide.planning.node_infos import must_empty
 from hacrm.decide.replicas import handover
@@ -133,8 +134,11 @@ def _for_a_move(draft: Draft, resource: Resource, main: Copy) -> DueStop | None:
 
 def move_waits_for(draft: Draft, resource: Resource, main: Copy) -> Wait | None:
     """A copy that has another target runs on while it could not start there, or what it goes with may not move."""
-    if not (is_probed(draft, resource) or must_empty(draft, main.node) or moves_live(draft, resource)):
-        return Wait(WaitCause.PROBES)
+    if not must_empty(draft, main.node):
+        if holding_back(draft):
+            return Wait(WaitCause.HELD_BACK)
+        if not (is_probed(draft, resource) or moves_live(draft, resource)):
+            return Wait(WaitCause.PROBES)
     if is_role(resource) and not handover.is_cleared(draft, main):
         return Wait(WaitCause.HANDOVER)
     if anchor := anchor_about_to_move(draft, resource, main.node):
