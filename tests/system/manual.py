@@ -43,3 +43,11 @@ def hand_out_package(lab, package=None):
     for host in lab.hosts:
         host.run("install -D -m 600 -t .ssh /shared/id_ed25519; cp /shared/id_ed25519.pub .ssh/authorized_keys")
         host.run("echo 'StrictHostKeyChecking accept-new' > .ssh/config; systemctl start ssh; cp /shared/*.deb .")
+
+
+def start_postgres(hosts):
+    """The image has Debian's server, but disabled. This leaves it as apt does."""
+    for host in hosts:
+        # A folder of the overlay's lower layer cannot be renamed, unlike one on a real disk.
+        host.run("cd /var/lib/postgresql/15; cp -a main copy; rm -r main; mv copy main")
+        host.run("systemctl enable --now postgresql")

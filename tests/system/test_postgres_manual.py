@@ -1,9 +1,9 @@
-"""docs/postgres.md on three hosts with the Debian package and real systemd. The tests run in order."""
+"""The database of docs/recipes.md, on three hosts with the Debian package and real systemd. The tests run in order."""
 
 import pytest
 
 from tests.system.cluster import lab_cluster
-from tests.system.manual import follow, hand_out_package, steps_in
+from tests.system.manual import follow, hand_out_package, start_postgres, steps_in
 from tests.system.nspawn import wait_for
 
 PSQL = "PGPASSWORD=change-me PGCONNECT_TIMEOUT=2 psql -XAtq -h 192.0.2.20 -U app"
@@ -21,13 +21,10 @@ ROLE = ("db/primary", "db-address")
 def cluster():
     with lab_cluster(["node1", "node2", "node3"], checkout=False) as made:
         hand_out_package(made.lab)
-        for host in made.nodes:
-            # A folder of the overlay's lower layer cannot be renamed, unlike one on a real disk.
-            host.run("cd /var/lib/postgresql/15; cp -a main copy; rm -r main; mv copy main")
-            host.run("systemctl enable --now postgresql")  # As Debian leaves it.
+        start_postgres(made.nodes)
         local(made.nodes[0], "CREATE TABLE earlier AS SELECT 'kept'")
         follow(made.lab, steps_in("README.md", "## A first cluster")[:3])
-        follow(made.lab, steps_in("docs/postgres.md", "# PostgreSQL"))
+        follow(made.lab, steps_in("docs/recipes.md", "## A database")[:-1])  # The last step is a move.
         yield made
 
 

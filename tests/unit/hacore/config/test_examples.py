@@ -42,11 +42,11 @@ def test_the_full_example_has_no_warnings():
     assert warnings_of(EXAMPLE, nodes=["node1", "node2", "node3"]) == []
 
 
-def test_the_page_on_replicas_has_valid_examples_and_the_redis_one_as_it_is_shipped():
-    proxy, redis = re.findall(r"(?s)```toml\n(.*?)```", (ROOT / "docs/replicas.md").read_text())
-    assert warnings_of(proxy + redis) == []
+def test_the_page_on_replicas_has_the_redis_example_as_it_is_shipped():
+    (redis,) = re.findall(r"(?s)```toml\n(.*?)```", (ROOT / "docs/replicas.md").read_text())
+    assert warnings_of(redis) == []
     assert redis in (ROOT / "etc/examples/redis.toml").read_text()
-    Draft202012Validator(config_schema()).validate(tomli.loads(proxy + redis))
+    Draft202012Validator(config_schema()).validate(tomli.loads(redis))
 
 
 def test_the_examples_fit_the_schemas():
