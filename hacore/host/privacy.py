@@ -49,3 +49,10 @@ def config_files(config: NodeConfig) -> Iterator[str]:
     with suppress(OSError):
         names = (f"{FOLDER}/{name}" for name in sorted(os.listdir(f"{config.directory}/{FOLDER}")))
         yield from (f"{config.directory}/{name}" for name in names if is_config_file(name))
+
+
+def close_config_files(config: NodeConfig) -> str:
+    """Makes the config's files private, unless another tool owns them. Returns a sentence if that changed any."""
+    if config.sync_files and (closed := make_private(config_files(config))):
+        return f"Other users can no longer read {', '.join(closed)}: a definition may hold secrets."
+    return ""

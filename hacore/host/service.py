@@ -107,8 +107,7 @@ def _configure(program: str, path: str, log: Log) -> ChosenConfig:
             text = f"No copy of node.toml is kept, so run `hactl check` before a restart: {error}"
             log(Event("bad-config", text, node=config.name, level=Level.WARNING))
         privacy.make_private(privacy.daemons_files(config))
-        if config.sync_files and (closed := privacy.make_private(privacy.config_files(config))):
-            text = f"Other users can no longer read {', '.join(closed)}: a definition may hold secrets."
+        if text := privacy.close_config_files(config):
             log(Event("file-modes", text, node=config.name))
 
     writer = threading.Thread(target=write, daemon=True)  # a slow disk must not hold up a restart

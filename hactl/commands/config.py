@@ -19,6 +19,7 @@ from hacore.config.mistakes import Mistake
 from hacore.config.model import Config, Resource, SystemdUnit
 from hacore.config.reader import parse
 from hacore.config.replicas import configured_name
+from hacore.host.privacy import close_config_files
 from hacore.host.seams import Host
 from hacore.records.resources import ResourceRecord, ResourceState
 from hacore.store.base import Entry
@@ -66,6 +67,8 @@ async def apply(call: Call, force: bool, timeout: float | None, no_wait: bool) -
     """
     async with changing(call, timeout, no_wait) as change:
         host = await call.host()
+        if call.real and (closed := close_config_files(host.config)):
+            call.out.line(closed)
         validate = validator(host, change.state, change.warn, lambda: read_local(host).texts, force=force)
         return await _commit(call, change, lambda _: applying.apply_local(host, force, validate if call.real else None))
 

@@ -30,9 +30,14 @@ def test_an_operators_day(monkeypatch):
         assert hactl("node", "maintenance", home, "off")["resources"]["web"]["node"] == home
         assert hactl("stop", "web")["resources"]["web"]["state"] == "stopped"
 
-        with open(cluster.node_toml("node1").with_name("cluster.toml"), "a") as file:
+        config = cluster.node_toml("node1").with_name("cluster.toml")
+        config.chmod(0o644)  # As a shell or an editor makes a new file.
+        with open(config, "a") as file:
             file.write('[resources.nap]\ntype = "process"\ncommand = ["sleep", "1000"]\n')
         assert any("not applied" in warning for warning in hactl("status")["warnings"])
         assert hactl("apply")["resources"]["nap"]["state"] == "started"
         assert hactl("events", "--resource", "nap", "-n", "1")["events"][0]["kind"] == "started"
-        assert hactl("doctor")["ok"]
+        doctor = hactl("doctor")
+        assert doctor["ok"]
+        assert "file-modes" not in [finding["check"] for finding in doctor["findings"]]
+        assert config.stat().st_mode & 0o777 == 0o600
