@@ -4,6 +4,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from hacore.cluster.roster import why_gathering
+from hacore.config.quantities import format_duration
 from hacrm.decide.draft import Draft
 
 
@@ -45,5 +46,7 @@ def why_held_back(draft: Draft) -> str:
             )
         case HoldCause.FORGOTTEN_NODES:
             return f"{why_gathering(draft.state)}; waiting out the promise of any node that it has forgotten"
+        case HoldCause.COLD_START if draft.manager_state.founding:  # This wait lasts even if every node is online.
+            return f"the cluster is new, and allows {format_duration(draft.settings.join_wait)} for more nodes to join"
         case HoldCause.COLD_START:
             return "waiting for the other nodes to join"

@@ -44,5 +44,13 @@ def test_a_cold_start_waits_for_the_other_nodes_although_its_decision_is_cut_sho
         monkeypatch.setattr(Decider, "decide", decide)
         cluster.do("power alpha on", "power beta on", wait=45)
         assert cuts and not cluster.running()
+        assert "waiting for the other nodes to join" in cluster.hactl("status")
         cluster.do(wait=60)
         assert "db" in cluster.running()
+
+
+def test_a_new_cluster_whose_nodes_are_all_online_says_why_it_still_waits():
+    with Cluster(f"[cluster]\njoin_wait = 60\n{DB}") as cluster:
+        cluster.boot()
+        assert {node.state for node in cluster.status().nodes.values()} == {"online"}
+        assert "the cluster is new, and allows 1m for more nodes to join" in cluster.hactl("status")
