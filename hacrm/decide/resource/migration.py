@@ -65,7 +65,7 @@ def backs_off(draft: Draft, name: str) -> bool:
 def begin(draft: Draft, resource: Resource, main: Copy, target: str, migrating: Iterable[str]) -> Wait | None:
     """Orders the target to get ready. Returns what the migration waits for instead, if anything."""
     if not moves_live(draft, resource):
-        return Wait(WaitCause.PARTNER_MIGRATES, migrating_partner(draft, resource.name) or "its unit")
+        return Wait(WaitCause.PARTNER_MIGRATES, migrating_partner(draft, resource.name) or "its partner")
     if main.status is not Status.RUNNING or len(draft.orders(resource.name)) > 1:
         return Wait(WaitCause.OTHER_COPIES)
     if anchor := anchor_not_up(draft, resource, target):

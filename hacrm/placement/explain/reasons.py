@@ -104,7 +104,7 @@ class Reasons:
                     return f"to make way for {other.workloads[0].name}, by rule {constraint.name}", constraint.name
         if arriving := [other.workloads[0].name for other in self._arriving.get(origin, ())]:
             return f"to make room for {listed(arriving, len(arriving))}", None
-        return "so that all of its unit can run", joining_rule(self._indexed, unit)
+        return "so that all its partners can run", joining_rule(self._indexed, unit)
 
     def of_workloads(self) -> dict[str, str]:
         """Returns a reason for each workload that gets no node, or that stays where it should not."""
@@ -154,7 +154,7 @@ class Reasons:
 
     def _wrong(self, unit: PlacementUnit, node: int) -> str | None:
         if len(unit.pieces) > 1:
-            return f"rule {joining_rule(self._indexed, unit)} wants its unit on one node"
+            return f"rule {joining_rule(self._indexed, unit)} wants it on one node with its partners"
         if not unit.current_node and unit.allowed >> node & 1:
             return None  # the obstacle is that of the members that wait
         obstacle = self.obstacles.at(unit, node)
@@ -214,7 +214,7 @@ def joining_rule(indexed: IndexedProblem, unit: PlacementUnit) -> str | None:
 
 def _others(unit: PlacementUnit, node: int, indexed: IndexedProblem) -> str:
     names: Sequence[str] = [workload.name for workload in unit.workloads if indexed.node_of(workload) == node]
-    return listed(names, len(names)) if names else "the rest of its unit"
+    return listed(names, len(names)) if names else "its partners"
 
 
 def _shared_rule(unit: PlacementUnit, other: PlacementUnit) -> str | None:

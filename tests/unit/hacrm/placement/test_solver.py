@@ -251,6 +251,12 @@ def test_a_scattered_unit_gathers_where_most_of_it_runs():
     assert route(plan) == [("a", "n3", ())] and plan.steps[0].rule == "trio"
 
 
+def test_a_reason_speaks_of_partners_since_a_user_takes_a_unit_for_systemds():
+    rules = {"pair": together("a b"), "here": only("a", "n1")}
+    plan = solve(problem(2, workload("a", "n1", 40), workload("b", "n2", 40), **rules))
+    assert "rule pair wants it on one node with its partners" in plan.reasons["b"]
+
+
 def test_a_member_that_fits_nowhere_does_not_keep_the_others_on_a_draining_node():
     plan = solved(
         [draining("n1"), node_info("n2", 4)], workload("a", "n1", 2), workload("b", memory=8), pair=together("a b")
