@@ -44,3 +44,12 @@ def test_every_block_says_where_it_runs(heading):
 
 def test_the_readmes_first_cluster_is_the_first_recipe():
     assert config_in(README) == config_in(SECTIONS["A service and an address"])
+
+
+def test_the_readmes_first_example_is_valid():
+    (example,) = re.findall(r"(?s)```toml\n(.*?)```", README)
+    assert warnings_of(example, NODES) == []
+
+
+def test_the_readme_leads_to_every_page():
+    assert [page.name for page in (ROOT / "docs").glob("*.md") if f"(docs/{page.name})" not in README] == []
