@@ -3,19 +3,21 @@
 Each recipe leaves its work on node2. One power cut is then the failover of them all.
 """
 
+import json
 import re
 
 import pytest
 
 from tests.system import guests
-from tests.system.cluster import active, lab_cluster
+from tests.system.cluster import active, lab_cluster, main_pid
 from tests.system.image import add_packages
 from tests.system.manual import follow, hand_out_package, start_postgres, steps_in
-from tests.system.nspawn import wait_for
+from tests.system.nspawn import CHECKOUT, wait_for
 
 SERVERS = {"app1": "192.0.2.51", "app2": "192.0.2.52"}
 PSQL = "PGPASSWORD=change-me PGCONNECT_TIMEOUT=2 psql -XAtq -h 192.0.2.20 -U app"
 SITE, DATABASE = ("web", "vip"), ("db/primary", "db-address")
+LABS_OWN = {"watchdog", "virtual-host"}  # doctor warns of these in containers.
 
 
 @pytest.fixture(scope="module")
@@ -93,7 +95,10 @@ def test_a_load_balancer(cluster):
     add_packages(cluster.nodes, "haproxy")  # apt can fetch nothing in the lab.
     follow_recipe(cluster, "A load balancer")
     balancing(cluster, on=lab["node2"])
-    assert all(active(host, "haproxy") for host in cluster.nodes)
+    before = {main_pid(host, "haproxy") for host in cluster.nodes}
+    cluster.hactl("restart", "proxy")
+    assert not {main_pid(host, "haproxy") for host in cluster.nodes} & {0, *before}
+    cluster.hactl("move", "proxy-address", "node2")
 
 
 def test_a_database(cluster):
@@ -121,6 +126,11 @@ def test_a_job_on_one_host(cluster):
     reporting(cluster, on=cluster.lab["node2"])
 
 
+def test_doctor_finds_only_what_the_page_and_the_lab_explain(cluster):
+    findings = json.loads(cluster.hactl("doctor", "--json").stdout)["findings"]
+    assert {each["check"] for each in findings if each["severity"] != "ok"} - LABS_OWN == {"timings"}
+
+
 def test_pull_the_plug(cluster):
     dead = cluster.lab["node2"]
     dead.power_off()
@@ -132,6 +142,16 @@ def test_pull_the_plug(cluster):
     assert "-incoming" not in hosting(cluster, away_from=dead)
     reporting(cluster, away_from=dead)
     follow_recipe(cluster, "Pull the plug")
+
+
+def test_the_readme_shows_what_the_cluster_says(cluster):
+    def wording(lines):
+        return set(re.sub(r"\d", "0", lines).splitlines())
+
+    command, shown = re.search(r"(?s)```console\n\$ (.*?)\n(.*?)```", (CHECKOUT / "README.md").read_text()).groups()
+    first = cluster.lab["node1"]
+    first.run(command)
+    wait_for(lambda: wording(shown) <= wording(first.out("hactl events -n 1000")), "the README's events")
 
 
 def test_the_dead_host_rejoins_and_starts_nothing_twice(cluster):
