@@ -2,6 +2,7 @@
 
 from random import Random
 
+from hacore.config.model import ShutdownPolicy
 from hactl.sim.random.cluster import PARTS
 from hactl.sim.random.draft import ScenarioDraft
 from hactl.sim.random.identity import add_identity_incidents
@@ -53,10 +54,17 @@ def _in_order(draft: ScenarioDraft, end: float) -> list[Table]:
 def _recovery(draft: ScenarioDraft) -> Table:
     """The faults end, and the operator does only what the history has made necessary."""
     lines = ["heal", *draft.remedies]
-    if (lost := draft.host()) not in draft.spared and draft.chance(0.2):
+    if (lost := draft.host()) not in draft.spared and draft.chance(0.2) and not _is_waited_for(draft, lost):
         lines.insert(0, f"wreck {lost}")
     if "groups" in draft.config:
         lines.append("metric requests 50")
     if draft.unprotected:
         lines.append("vouch")
     return {"do": lines, "wait": SETTLE_WITHIN, "settled": True, "again": TRY_AGAIN_EVERY}
+
+
+def _is_waited_for(draft: ScenarioDraft, host: str) -> bool:
+    """Under `freeze`, the resources of a host that has left wait for it, however long that takes."""
+    leaving = {f"reboot {host}", f"shutdown {host}", f"stop {host} halrm"}
+    has_left = any(leaving.intersection(step.get("do", ())) for _, step in draft.steps)
+    return has_left and draft.config["cluster"]["shutdown_policy"] == ShutdownPolicy.FREEZE
