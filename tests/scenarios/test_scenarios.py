@@ -14,7 +14,10 @@ def test_scenario(path):
     assert run_scenario(read_scenario(str(path))).outcome.problems == []
 
 
-@pytest.mark.parametrize("seed", range(60))
+ONCE_FAILED = [400446, 401918, 402074]
+
+
+@pytest.mark.parametrize("seed", [*range(60), *ONCE_FAILED])
 def test_random_history(seed):
     finding = try_seed(seed)
     assert finding is None, f"see: hactl sim --random 1 --seed {seed}\n{finding.problems}"

@@ -47,6 +47,7 @@ class Spells:
         self._blind = 0.0  # The managers may last have been kept from their work at this time.
         world.data.on_tick = self._look
         world.data.on_role_end = self._end
+        world.data.on_leave = self._left
 
     def of(self, name: str) -> list[Spell]:
         """Returns the last spell that the cluster was told of, and the later ones that it may know of."""
@@ -111,6 +112,12 @@ class Spells:
                 spell.ended, spell.held = self._now, {other: each.writes for other, each in replicas.items()}
                 spell.may_follow |= {other: self._now for other, each in replicas.items() if each.source == host}
                 spell.planned = replicas[host].replica is not None and self.is_calm(name, host)
+
+    def _left(self, name: str, host: str, source: str) -> None:
+        """It may have begun to follow since the last look."""
+        for spell in self._spells[name]:
+            if spell.host == source and spell.ended is None:
+                spell.may_follow[host] = self._now
 
     def _look(self) -> None:
         world = self._world

@@ -28,6 +28,7 @@ class ReplicaData:
     went_down_as_primary: bool = False
     lagging: bool = False
     garbled: bool = False  # Its `position` command prints garbage.
+    unstoppable: bool = False  # It runs on after a stop has failed.
     score: int | None = None  # Its OCF agent has last given it this promotion score.
     up_since: float = 0.0
     reinstalled: float = -math.inf  # Its host was last reinstalled at this time.
@@ -57,6 +58,7 @@ class SimData:
         self.on_promotion: Callable[[str, str], None] = lambda name, host: None
         self.on_role_end: Callable[[str, str], None] = lambda name, host: None
         self.on_duty: Callable[[str, str], None] = lambda name, host: None  # A replica is told to follow, or polled.
+        self.on_leave: Callable[[str, str, str], None] = lambda name, host, source: None  # A follower has ended.
         self.on_tick: Callable[[], None] = lambda: None
         copies.on_come, copies.on_go = self._came, self._went
 
@@ -94,6 +96,12 @@ class SimData:
     def upset(self, copy: RunningCopy) -> None:
         if copy.resource.primary is not None:
             self.of(copy.resource.name, copy.host).upset = self._scheduler.now
+
+    def resist(self, copy: RunningCopy) -> None:
+        """The copy's stop has failed. The cluster no longer counts on such a replica, though it may still receive."""
+        self.upset(copy)
+        if copy.resource.primary is not None and copy is (data := self.of(copy.resource.name, copy.host)).replica:
+            data.unstoppable = True
 
     def wipe(self, host: str) -> None:
         self.replaced.add(host)
@@ -136,14 +144,16 @@ class SimData:
             data.role, data.went_down_as_primary = None, data.replica is None
             self.on_role_end(stem_of(copy.resource.name), copy.host)
         elif copy is data.replica:
-            data.replica = data.source = None
+            if data.source is not None:
+                self.on_leave(stem_of(copy.resource.name), copy.host, data.source)
+            data.replica, data.source, data.unstoppable = None, None, False
 
     def _tick(self) -> None:
         self._scheduler.after(TICK, self._tick)
         for name, replicas in self.sets.items():
             self._replicate(replicas)
             for each in replicas.values():
-                if each.garbled or (each.replica and each.replica.hung):
+                if each.garbled or each.unstoppable or (each.replica and each.replica.hung):
                     each.upset = self._scheduler.now
                 if each.serves:
                     each.writes = each.writes.with_one_more()

@@ -215,7 +215,7 @@ class SimJobs:
             self._cannot_stop(copy.host, copy.resource)
             return ORPHANED
         if self.faults_on(copy.host, copy.resource.name).stop_fails:
-            self._data.upset(copy)
+            self._data.resist(copy)
             if not isinstance(copy.resource.run, Role):  # A stop of the replica can still end the role.
                 self._cannot_stop(copy.host, ordered if ordered.exclusive else copy.resource)
             return "the scenario makes this stop fail"
