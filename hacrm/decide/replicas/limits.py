@@ -107,20 +107,19 @@ def _best_scored(draft: Draft, role: Resource, holder: str, scores: dict[str, Po
 
 
 def _while_held(draft: Draft, role: Resource, holder: str, asked: str | None) -> Iterator[Limit]:
-    election = draft.election(role.name)
+    election, staying = draft.election(role.name), (holder, draft.placement(role.name).target or holder)
     if goes_by_score(role):
         scores = {node: score for node in draft.node_names() if (score := position_on(draft, role, node)) is not None}
         yield Limit((holder, *scores), "its agent gives its replica no promotion score")
-        staying = (holder, draft.placement(role.name).target or holder)
-        if asked is None and not election.term:
-            # The scores are still those of the election. A replica that has just vetoed itself has one.
-            yield Limit(tuple(sorted(set(staying))), "the promotion has not ended")
-        elif asked is None:
+        if asked is None and election.term:
             best = (*staying, *_best_scored(draft, role, holder, scores))
             yield Limit(tuple(sorted(set(best))), "another replica has a higher score")
     else:
         following = [node for node in election.following if node not in election.straying]
         yield Limit((holder, *following), "its replica does not follow the primary")
+    if asked is None and not election.term:
+        # The followers are still those of the old primary, and a replica that has just vetoed itself still has a score.
+        yield Limit(tuple(sorted(set(staying))), "the promotion has not ended")
     if behind := {each.node for each in election.behind if each.until > draft.now} - {asked, holder}:
         rest = tuple(node for node in draft.node_names() if node not in behind)
         yield Limit(rest, "its replica has not kept up lately, and is tried again later")

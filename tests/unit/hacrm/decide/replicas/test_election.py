@@ -27,6 +27,16 @@ def test_a_crashed_primary_is_waited_for_since_it_has_the_most_data():
         assert cluster.world.data.lost == 0
 
 
+def test_a_preference_for_the_loser_waits_until_the_promotion_has_ended():
+    with running(SERVICE + PREFERS_BETA.replace("beta = 1", "alpha = 2, beta = 1")) as cluster:
+        cluster.do("lag kv@beta on", wait=2)
+        cluster.do("power alpha off", wait=18)
+        said = [line.text.split(" (")[0] for line in cluster.world.history.lines]
+        assert "vip is starting on gamma: its node was lost" in said
+        placed = next(at for at, text in enumerate(said) if text.startswith("kv/primary is placed on beta"))
+        assert placed > said.index("kv/primary is started on gamma")
+
+
 def test_a_primary_that_comes_back_empty_loses_and_spends_no_budget():
     with running() as cluster:
         cluster.do("crash kv@alpha", "empty kv@alpha")
