@@ -7,6 +7,7 @@ from hacore.config.replicas import configured_name, is_postgres, node_of_replica
 from hacore.records.orders import Action
 from hacore.records.resources import Failures
 from hacrm.decide.draft import Draft
+from hacrm.decide.planning.node_infos import must_empty
 from hacrm.decide.replicas.ballot import is_barred
 from hacrm.decide.replicas.standings import Position, eligible_nodes, goes_by_score, position_on, role_over
 from hacrm.decide.resource.anchors import is_up_on
@@ -117,8 +118,9 @@ def _while_held(draft: Draft, role: Resource, holder: str, asked: str | None) ->
     else:
         following = [node for node in election.following if node not in election.straying]
         yield Limit((holder, *following), "its replica does not follow the primary")
-    if asked is None and not election.term:
+    if asked is None and not election.term and (goes_by_score(role) or not must_empty(draft, holder)):
         # The followers are still those of the old primary, and a replica that has just vetoed itself still has a score.
+        # With no target, a node that leaves would cut the promotion short, and a replica with less data would win.
         yield Limit(tuple(sorted(set(staying))), "the promotion has not ended")
     if behind := {each.node for each in election.behind if each.until > draft.now} - {asked, holder}:
         rest = tuple(node for node in draft.node_names() if node not in behind)
