@@ -14,6 +14,7 @@ from hacrm.decide.replicas.ballot import Ballot, PlannerView, count, is_source_i
 from hacrm.decide.replicas.standings import Position, answer_on, goes_by_score, is_replica_up, position_on, replica_on
 from hacrm.decide.resource import targets
 from hacrm.decide.resource.anchors import anchor_down
+from hacrm.decide.resource.held_moves import move_held_by
 from hacrm.decide.resource.transitions.election import (
     acceptance_ended,
     fell_behind,
@@ -57,8 +58,8 @@ def review_while_held(draft: Draft, role: Resource, main: Copy | None) -> None:
     if not works or not planned or draft.directive.disarmed:
         if handover is not None and not handover.cleared:
             draft.change_election(name, handover_dropped)
-    elif target == main.node and not draft.record(name).stop.due:
-        draft.change_election(name, handover_dropped)
+    elif not draft.record(name).stop.due and (target == main.node or (target and move_held_by(draft, name, main.node))):
+        draft.change_election(name, handover_dropped)  # A target that has caught up now may lag when the wait ends.
     else:
         if target == main.node or (draft.record(name).stop.due and not is_cleared(draft, main)):
             target = None  # It is demoted in any case, so there is nothing to check beforehand.

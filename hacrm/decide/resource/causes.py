@@ -40,7 +40,7 @@ class WaitCause(Enum):
     REQUIREMENT = auto()
     ANCHOR = auto()  # It is listed in `beside`.
     ANCHOR_MOVES = auto()
-    PROBES = auto()  # A copy that runs is not stopped for a move before them. There is no subject.
+    PROBES = auto()  # The subject, which is this resource or a partner, could not start again before them.
     HANDOVER = auto()  # The target of a role has to catch up. There is no subject.
     ELECTION = auto()  # There is no subject.
     PREDECESSOR = auto()  # It is listed in `after`.
@@ -81,6 +81,8 @@ class Cause(Enum):
     HANDS_OVER = auto()  # It is the primary's replica, and the role is leaving it by plan.
     KEPT_UP = auto()  # The follower for whose sake a spare replica still runs.
     BACKING_OFF = auto()
+    MOVE_HELD = auto()  # What could not start again after the move.
+    UNPROBED = auto()  # It runs, but could not start again, and time will not change that.
     MOVE_PLANNED = auto()  # The node that it will move to.
     STRAY_COPY = auto()  # The node with the other copy.
     FOLLOWS_PARTNER = auto()

@@ -88,9 +88,11 @@ def _with_main_copy(draft: Draft, name: str, phase: ResourcePhase, main: Copy, o
             if outlook.wait and (stuck := dependencies.stuck_dependent(draft, name)):
                 return Condition(Is.ERROR, Cause.DEPENDENT_STUCK, main.node, stuck)
             return Condition(Is.STOPPING, Cause.STOP_DUE, main.node)
-        case ResourcePhase.MOVE_DUE if not moves_live(draft, main.order.resource):
+        case ResourcePhase.MOVE_DUE if (held := _held_for(name, outlook)) or not moves_live(draft, main.order.resource):
             if main.status is Status.BUSY:
                 return Condition(Is.STARTING, Cause.STARTING, main.node)
+            if held:
+                return Condition(Is.STARTED, Cause.MOVE_HELD, main.node, held, obstacle_to_move(draft, held).pending)
             return Condition(Is.STARTED, Cause.FOLLOWS_PARTNER, main.node, pending=True)
         case ResourcePhase.MOVE_DUE | ResourcePhase.MIGRATING:
             target = main.order.target or draft.placement(name).target
@@ -98,6 +100,12 @@ def _with_main_copy(draft: Draft, name: str, phase: ResourcePhase, main: Copy, o
         case ResourcePhase.STARTING:
             return Condition(Is.STARTING, Cause.STARTING, main.node)
     return _running(draft, name, main, outlook)
+
+
+def _held_for(name: str, outlook: Outlook) -> str | None:
+    """Returns the resource that could not start again, if that is what the move waits for."""
+    wait = outlook.wait
+    return (wait.subject or name) if wait and wait.cause in (WaitCause.HELD_BACK, WaitCause.PROBES) else None
 
 
 def _hands_over(draft: Draft, name: str, main: Copy) -> bool:
@@ -122,6 +130,9 @@ def _running(draft: Draft, name: str, main: Copy, outlook: Outlook) -> Condition
         return Condition(Is.STARTED, Cause.MOVE_PLANNED, main.node, outlook.planned, pending=True)
     if strays := [copy.node for copy in draft.copies(name) if copy.node != main.node and copy.order.unprotected]:
         return Condition(Is.STARTED, Cause.STRAY_COPY, main.node, strays[0])
+    unprobed = resource is not None and not resource.replicas and not probes.is_probed(draft, resource)
+    if unprobed and not holding_back(draft) and not _unprobed(draft, name).pending:
+        return Condition(Is.STARTED, Cause.UNPROBED, main.node, name)
     return Condition(Is.STARTED, Cause.RUNNING, main.node)
 
 
@@ -191,12 +202,22 @@ def obstacle_to_edit(draft: Draft, resource: Resource, outlook: Outlook) -> Cond
     return _waiting(Cause.NO_NODE) if outlook.misplaced else _waiting(Cause.NODE_WAVERS, pending=True)
 
 
+def obstacle_to_move(draft: Draft, name: str) -> Condition:
+    """Returns the condition that it would be in, if it were stopped for a move that is held."""
+    return _held_back(draft) or _unprobed(draft, name)
+
+
+def _held_back(draft: Draft) -> Condition | None:
+    hold = holding_back(draft)
+    return None if hold is None else _waiting(Cause.HELD_BACK, pending=not hold.awaited)
+
+
 def _blocked(draft: Draft, resource: Resource, outlook: Outlook) -> Condition | None:
     """What keeps it from starting on any node."""
     if hopeless := dependencies.hopeless_requirement(draft, resource):
         return _waiting(Cause.REQUIREMENT_DOWN, hopeless)
-    if held_back := holding_back(draft):
-        return _waiting(Cause.HELD_BACK, pending=not held_back.awaited)
+    if held_back := _held_back(draft):
+        return held_back
     if outlook.rival is not None:
         return _behind_rival(draft, outlook.rival.name)
     return None if probes.is_probed(draft, resource) else _unprobed(draft, resource.name)

@@ -7,9 +7,7 @@ from hacore.cluster import layers
 from hacore.config.model import Resource, Wanted
 from hacore.records.orders import Action, Status
 from hacore.records.resources import Stop
-from hacrm.decide.cluster.hold import holding_back
 from hacrm.decide.draft import Copy, Draft
-from hacrm.decide.planning.node_infos import must_empty
 from hacrm.decide.replicas import handover
 from hacrm.decide.replicas.standings import goes_by_score, is_role, replica_on, score_on
 from hacrm.decide.replicas.turns import hands_over_first, kept_by, sibling_before
@@ -17,8 +15,8 @@ from hacrm.decide.resource import dependencies
 from hacrm.decide.resource.anchors import anchor_about_to_move, anchor_down, is_sound_on
 from hacrm.decide.resource.causes import DueStop, StopCause, Wait, WaitCause
 from hacrm.decide.resource.edits import Prospects
+from hacrm.decide.resource.held_moves import move_held_by
 from hacrm.decide.resource.migration import migrating_partner, moves_live
-from hacrm.decide.resource.probes import is_probed
 from hacrm.decide.resource.wording import why_stop
 
 
@@ -134,11 +132,8 @@ def _for_a_move(draft: Draft, resource: Resource, main: Copy) -> DueStop | None:
 
 def move_waits_for(draft: Draft, resource: Resource, main: Copy) -> Wait | None:
     """A copy that has another target runs on while it could not start there, or what it goes with may not move."""
-    if not must_empty(draft, main.node):
-        if holding_back(draft):
-            return Wait(WaitCause.HELD_BACK)
-        if not (is_probed(draft, resource) or moves_live(draft, resource)):
-            return Wait(WaitCause.PROBES)
+    if wait := move_held_by(draft, resource.name, main.node):
+        return wait
     if is_role(resource) and not handover.is_cleared(draft, main):
         return Wait(WaitCause.HANDOVER)
     if anchor := anchor_about_to_move(draft, resource, main.node):

@@ -11,7 +11,7 @@ from hacrm.decide.draft import Copy, Draft
 from hacrm.decide.replicas.postgres.wording import why_several
 from hacrm.decide.replicas.wording import why_no_winner
 from hacrm.decide.resource.causes import Cause, Condition, DueStop, StopCause, WaitCause
-from hacrm.decide.resource.condition import Outlook, obstacle_to_edit
+from hacrm.decide.resource.condition import Outlook, obstacle_to_edit, obstacle_to_move
 from hacrm.decide.resource.probes import unsure_nodes
 from hacrm.decide.resource.retries import pause_of
 
@@ -39,7 +39,7 @@ _WAITS = {
     WaitCause.REQUIREMENT: "it requires {subject}, which is not up",
     WaitCause.ANCHOR: "it runs beside {subject}, which is not up on {target}",
     WaitCause.ANCHOR_MOVES: "it follows {subject} to {target}",
-    WaitCause.PROBES: "it moves to {target} once every node has probed it",
+    WaitCause.PROBES: "it moves to {target} once every node has probed {subject}",
     WaitCause.HANDOVER: "it moves to {target} once the replica there has caught up",
     WaitCause.ELECTION: "the election is not decided",
     WaitCause.PREDECESSOR: "it starts after {subject}",
@@ -123,6 +123,9 @@ def why_in_state(draft: Draft, name: str, condition: Condition, outlook: Outlook
         case Cause.EDIT_WAITS:
             why = why_in_state(draft, name, obstacle_to_edit(draft, draft.catalog.resources[name], outlook), outlook)
             return _joined("it runs under its old definition until the new one may start", why)
+        case Cause.MOVE_HELD | Cause.UNPROBED:
+            why = why_in_state(draft, subject, obstacle_to_move(draft, subject), outlook)
+            return _joined(_why_wait(outlook, record.placement) or "it can neither move nor fail over for now", why)
         case Cause.BACKING_OFF:
             return f"it stays for now: {record.placement.move_failure}"
         case Cause.FOLLOWS_PARTNER | Cause.START_WAITS:
