@@ -81,7 +81,8 @@ def count(draft: Draft, role: Resource, view: PlannerView) -> Ballot:
     if blind and election.unconfirmed in ballot.winners and election.unconfirmed in _without_failed(draft, role, able):
         return ballot._replace(winners=(election.unconfirmed or "",))  # Nothing else can show that it has taken writes.
     if blind:
-        ballot = ballot._replace(winners=_without_restarted_followers(draft, role, ballot.winners))
+        winners = _without_restarted_followers(draft, role, winners)
+        ballot = _ballot(draft, role, view, winners)._replace(answered=bool(positions))
     last = election.primary or ""
     if last in ballot.winners and not (election.handed_by or election.vetoes) and _has_led(draft, role, last):
         return ballot._replace(winners=(last,))  # Equal scores do not show that the others have its writes.
@@ -162,11 +163,11 @@ def _will_answer(draft: Draft, role: Resource, node: str, view: PlannerView) -> 
     return name not in view.misplaced or draft.finished_round(node) is None
 
 
-def _without_restarted_followers(draft: Draft, role: Resource, winners: tuple[str, ...]) -> tuple[str, ...]:
+def _without_restarted_followers(draft: Draft, role: Resource, winners: list[str]) -> list[str]:
     """A follower that has restarted since it followed may be empty, and without a `position` nothing shows that."""
     primary, failed = draft.election(role.name).primary, {each.node for each in draft.record(role.name).failures.nodes}
     ran_on = {node for node in winners if node != primary and (answer := answer_on(draft, role, node)) and answer.term}
-    return tuple(node for node in winners if node in ran_on or node == primary) if ran_on - failed else winners
+    return [node for node in winners if node in ran_on or node == primary] if ran_on - failed else winners
 
 
 def _without_restarted(draft: Draft, role: Resource, able: dict[str, Position]) -> dict[str, Position]:
