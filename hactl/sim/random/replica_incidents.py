@@ -2,10 +2,13 @@
 
 from random import Random
 
+from hactl.sim.random.cluster import is_valid
 from hactl.sim.random.draft import Part, ScenarioDraft
 from hactl.sim.random.incidents import HOST_FAULTS, strike
 from hactl.sim.random.postgres import incidents_of
 from hactl.sim.random.replicas import CACHE, PROXY, REPLICATED_PARTS, ROLE, STORE, node_rule, replica_count
+from hactl.sim.scenario.edits import merged
+from hactl.sim.scenario.model import Table
 
 SHARE = 0.4  # This share of all histories has replicas.
 
@@ -103,7 +106,9 @@ def _change_exclusive(draft: ScenarioDraft) -> None:
 
 def _add_rule(draft: ScenarioDraft) -> None:
     if not any(name.startswith("home") for name in draft.config.get("rules", ())) and "late" not in repr(draft.steps):
-        draft.change(set={"rules": {"late": node_rule(draft)}})
+        rule: Table = {"rules": {"late": node_rule(draft)}}
+        if is_valid(merged(draft.config, rule)):
+            draft.change(set=rule)
 
 
 def _lag(draft: ScenarioDraft) -> None:
