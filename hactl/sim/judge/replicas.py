@@ -17,9 +17,11 @@ def misplaced(state: State, room: Room, name: str, host: str) -> str | None:
     resource = room.catalog.resources[name]
     if away := [anchor for anchor in resource.beside if not room.runs_on(anchor, host)]:
         return f"{name} runs on {host}, but {away[0]} does not"
-    if host_in(name) and not room.admits(name, host) and not room.is_leaned_on(name):
+    role = f"{stem_of(name)}/primary"
+    awaited = role in room.wanted and role not in room.placed and election_of(state, role).primary == host
+    if host_in(name) and not room.admits(name, host) and not (room.is_leaned_on(name) or awaited):
         return f"{name} runs, though {host} is closed to it"
-    if is_postgres(resource) and election_of(state, f"{stem_of(name)}/primary").primary is None:
+    if is_postgres(resource) and election_of(state, role).primary is None:
         return None  # Any spare may have the newest data, so all may run until a primary is known.
     if host_in(name) and isinstance(resource.replicas, int) and room.count(stem_of(name)) > resource.replicas:
         return f"{name} is one of {room.count(stem_of(name))} replicas, where {resource.replicas} should run"

@@ -54,6 +54,7 @@ class SimJobs:
         self._network = network
         self._troubles = troubles
         self._alive: defaultdict[str, dict[SimJob, None]] = defaultdict(dict)  # The jobs are keyed by host.
+        self._half_promoted: list[RunningCopy] = []  # Only a stop shows that these replicas do not lead.
         self._failed_starts: Counter[str] = Counter()
         self._failed_migrations: Counter[str] = Counter()
         self._failed_follows: Counter[str] = Counter()
@@ -135,6 +136,10 @@ class SimJobs:
     def abort(self, host: str, name: str) -> None:
         for job in [job for job in self._alive[host] if job.resource.name == name and not job.firm]:
             self._end(job, "it was aborted")
+            if isinstance(job.resource.run, Role) and (
+                copy := self._copies.find(host, replica_for(job.resource, host))
+            ):
+                self._half_promoted.append(copy)
 
     def host_lost(self, host: str) -> None:
         for jobs in self._alive.values():
@@ -226,7 +231,7 @@ class SimJobs:
 
     def _cannot_stop(self, host: str, resource: Resource) -> None:
         copy = self._copies.find(host, resource)
-        if not resource.exclusive and not (copy and self._copies.role_on(copy)):
+        if not resource.exclusive and not (copy and (self._copies.role_on(copy) or copy in self._half_promoted)):
             return
         self._troubles.note(host, Trouble.UNSTOPPABLE)
         if resource.on_stop_failure is OnStopFailure.FENCE:
