@@ -5,7 +5,7 @@ BIN := .venv/bin
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo env PYTHONDONTWRITEBYTECODE=1)
 PYTEST := $(BIN)/pytest -q -p no:cacheprovider
 
-.PHONY: demo deb test test-unit test-lab test-page test-system test-releases test-simulator torture torture-upgrade torture-postgres torture-two-hosts soak saturate bench model lint dev clean
+.PHONY: demo deb test test-unit test-lab test-page test-system test-releases test-simulator torture torture-upgrade torture-postgres torture-two-hosts torture-units soak saturate bench model lint dev clean
 .NOTPARALLEL:
 
 demo: .venv/installed
@@ -57,7 +57,7 @@ torture soak saturate: dev
 	@$(BIN)/python -m compileall -q hacore hacrm halrm hactl
 	$(AS_ROOT) $(BIN)/python -m tests.torture.$@ $(ARGS)
 
-torture-upgrade torture-postgres torture-two-hosts: dev
+torture-upgrade torture-postgres torture-two-hosts torture-units: dev
 	@$(BIN)/python -m compileall -q hacore hacrm halrm hactl
 	$(AS_ROOT) $(BIN)/python -m tests.torture.$(subst -,_,$(@:torture-%=%)) $(ARGS)
 

@@ -25,6 +25,7 @@ class Run:
     def __init__(self, rack, watch):
         self.rack, self.watch = rack, watch
         self.torturer = Torturer(rack, watch)
+        self.effects = self.torturer.effects
         self.began = time.time()
         self.troubles = []
         self.accepted_losses = 0
@@ -38,19 +39,19 @@ class Run:
             goal = min(faults, torturer.faults + ROUND)
             while torturer.faults < goal and time.time() < deadline:
                 blow = next(stream)
-                torturer.wait(blow.gap if torturer.land(blow) else 0.1)
+                self.effects.wait(blow.gap if torturer.land(blow) else 0.1)
             whole = self.recover()
 
     def recover(self):
         """Lets every fault end, and waits until all is whole. Nothing can follow a round in which it does not."""
         began, missing = time.time(), ["a fault has not ended"]
         while time.time() < began + PATIENCE:
-            if self.torturer.wait_out(1.0) and not (missing := list(self._amiss())):
+            if self.effects.wait_out(1.0) and not (missing := list(self._amiss())):
                 progress = f"{self.torturer.faults} faults; all was whole again in {time.time() - began:.1f} s"
                 print(f"{time.time() - self.began:5.0f} s: {progress}", flush=True)
-                self.torturer.note("-", f"WHOLE: {progress}")
+                self.effects.note("-", f"WHOLE: {progress}")
                 return True
-            self.torturer.wait(0.5)
+            self.effects.wait(0.5)
         self.troubles.append((time.time(), "the cluster did not become whole again: " + "; ".join(missing)))
         return False
 
@@ -80,18 +81,18 @@ class Run:
 
     def _accept_loss(self, reason):
         """Once no replica that may win has a position, the manual leaves the choice to an operator."""
-        if self.torturer.wait(3.0, lambda: self.watch.where("kv/primary")):
+        if self.effects.wait(3.0, lambda: self.watch.where("kv/primary")):
             return
         self.accepted_losses += 1
-        self.torturer.note("-", f"ACCEPTS A LOSS: {reason}")
+        self.effects.note("-", f"ACCEPTS A LOSS: {reason}")
         self.rack.hosts[0].run("hactl promote kv node1 --accept-loss --timeout=10s", check=False)
         ended = max(last for name, _, _, last in self.watch.copies if name == "kv/primary" and last < time.time() - 3)
-        self.torturer.causes.append([Cause.HELD, ended + 2, time.time(), [], ["kv/primary"]])
+        self.effects.causes.append([Cause.HELD, ended + 2, time.time(), [], ["kv/primary"]])
 
     def record(self, end):
         journal = [line for host in self.rack.hosts for line in _journal(host)]
-        causes = [[kind, first, min(last, end), *rest] for kind, first, last, *rest in self.torturer.causes]
-        notes = [(when, node, f"== {text}") for when, node, text in self.torturer.notes]
+        causes = [[kind, first, min(last, end), *rest] for kind, first, last, *rest in self.effects.causes]
+        notes = [(when, node, f"== {text}") for when, node, text in self.effects.notes]
         seen = [(first, node, f"== seen: {name} runs") for name, node, first, _ in self.watch.copies]
         seen += [(last, node, f"== seen: {name} for the last time") for name, node, _, last in self.watch.copies]
         record = {"began": self.began, "end": end, "copies": self.watch.copies, "causes": causes}
@@ -104,7 +105,7 @@ class Run:
             remark = " (not counted as a fault)" if kind in PLANNED else f": {', '.join(hits)}" * bool(hits)
             yield f"{count:6} {kind}{remark}"
         runs = [name for name, *_ in self.watch.copies]
-        kinds = [kind for kind, *_ in torturer.causes]
+        kinds = [kind for kind, *_ in self.effects.causes]
         yield f"{torturer.faults} faults in {end - self.began:.0f} s."
         yield f"{runs.count('incoming')} migrations began, and {runs.count('kv/primary')} promotions were seen."
         yield f"{kinds.count(Cause.RESET)} resets, {kinds.count(Cause.FENCED)} fences."
@@ -140,7 +141,7 @@ def main():
             except (Exception, KeyboardInterrupt):
                 run.troubles.append((time.time(), traceback.format_exc()))
             end = time.time()
-        run.torturer.let_go()
+        run.effects.let_go()
         record = run.record(end)
         path.write_text(json.dumps(record))
     path.with_suffix(".log").write_text("".join(f"{clock(at)} {node} {text}\n" for at, node, text in record["story"]))

@@ -227,3 +227,11 @@ def _set_up(host):
     host.run("virsh define /dev/stdin", input=guests.domain_xml("guest").replace("</domain>", f"{MONITOR}</domain>"))
     join(host)
     host.write("/etc/hacrm/bmc.password", f"{bmc.PASSWORD}\n", 0o600)
+
+
+def named(processes, name):
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if process.name().startswith(name):
+                return process
+    return None
