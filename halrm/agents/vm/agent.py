@@ -37,6 +37,7 @@ from halrm.seams import AgentError, Presence, ProbeResult
 _POLL = 0.5
 _ASK_AGAIN = 10  # The request to shut down is repeated after this many polls, since a booting guest misses it.
 _LOOKS, _BETWEEN_LOOKS = 6, 0.25  # So many looks must agree that nothing will end a pause.
+_FIRST_BLIND_PAUSE, _LONGEST_BLIND_PAUSE = 0.2, 3600.0
 _WAKE = {"paused": "resume", "suspended": "dompmwakeup"}
 _ABOUT_FW_CFG = re.compile(r"fw_?cfg")
 
@@ -56,6 +57,7 @@ class VmAgent(BaseAgent):
         # These were seen executing as the cluster's own copy, and held ever since. Any other paused guest may have
         # run elsewhere meanwhile, or still does, so it must never execute again.
         self._wakeable: set[str] = set()
+        self._blind_pauses: dict[str, float] = {}  # This is the time until the next probe, if its QEMU cannot be found.
 
     async def probe(self, resource: Resource) -> ProbeResult:
         domains = await self._list(resource)
@@ -98,7 +100,16 @@ class VmAgent(BaseAgent):
         path = self._virsh(resource).pid_file(run_of(resource, Vm).domain)
         pid = (path and self.context.host.files.read(path, 32)) or b""
         entry = entry_of(int(pid)) if pid.strip().isdigit() else None
-        await (until_gone([entry]) if entry else super().changed(resource))
+        if entry:
+            self._blind_pauses.pop(resource.name, None)
+            await until_gone([entry])
+        elif path:
+            # QEMU has died, and libvirt may not have known that at the last probe. Or a namespace hides it.
+            pause = self._blind_pauses.get(resource.name, _FIRST_BLIND_PAUSE)
+            self._blind_pauses[resource.name] = min(2 * pause, _LONGEST_BLIND_PAUSE)
+            await asyncio.sleep(pause)
+        else:
+            await super().changed(resource)
 
     async def start(self, resource: Resource, token: int) -> None:
         await self.abort(resource)
@@ -329,6 +340,7 @@ class VmAgent(BaseAgent):
 
     def _forget(self, resource: Resource) -> None:
         self._ours.discard(resource.uid + resource.name)
+        self._blind_pauses.pop(resource.name, None)
         self._wakeable.discard(resource.name)
 
     async def _ask(self, resource: Resource, verb: str, *words: str) -> str:
