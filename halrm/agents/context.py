@@ -99,12 +99,13 @@ class AgentContext:
         scope = f"hacrm-{label_of(name)}-{os.urandom(4).hex()}.scope"
         try:
             async with asyncio.timeout(_SCOPE_WAIT):
-                await (await self.systemd()).start_scope(scope, f"hacrm resource {name}", pid, before=self.unit)
+                # A host that is shutting down gives no scope, and needs none: the daemon is not restarted any more.
+                if await (await self.systemd()).start_scope(scope, f"hacrm resource {name}", pid, before=self.unit):
+                    return scope
         except (AgentError, TimeoutError) as error:
             why = str(error) or "systemd does not answer"
             self.log("no-scope", name, f"has no scope, so it may die with {self.unit}: {why}", Level.WARNING)
-            return None
-        return scope
+        return None
 
 
 def file_name(name: str) -> str:

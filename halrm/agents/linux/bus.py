@@ -99,6 +99,10 @@ class Systemd:
         half = len(names) // 2
         return await self.units(names[:half]) + await self.units(names[half:])
 
+    async def units_like(self, pattern: str) -> list[UnitState]:
+        """Returns those that are loaded, and loads none."""
+        return [UnitState(*row) for row in await self.call("ListUnitsByPatterns", "asas", [], [pattern])]
+
     async def get(self, unit: UnitState, name: str, interface: str | None = None) -> Any:
         """Returns a property, by default of the unit's own type, or None if the unit has no such property."""
         body = [f"{_NAME}.{interface or unit.name.rpartition('.')[2].capitalize()}", name]
@@ -141,17 +145,23 @@ class Systemd:
         finally:
             self._job_lists.remove(entry)
 
-    async def start_scope(self, name: str, description: str, pid: int, before: str) -> None:
-        """Puts a process in a new scope. Units stop in reverse order, so at shutdown the scope outlasts `before`."""
+    async def start_scope(self, name: str, description: str, pid: int, before: str) -> bool:
+        """Puts a process in a new scope. Returns False if that is too late, because the host is shutting down.
+
+        Units stop in reverse order, so at shutdown the scope outlasts `before`.
+        """
         properties = [
             ["Description", Variant("s", description)],
             ["PIDs", Variant("au", [pid])],
             ["Before", Variant("as", [before])],
             ["CollectMode", Variant("s", "inactive-or-failed")],
         ]
-        result = await self.run_job("StartTransientUnit", "ssa(sv)a(sa(sv))", name, "fail", properties, [])
-        if result != "done":
-            raise AgentError(f"systemd could not start {name}: {result}")
+        with unless("TransactionIsDestructive"):
+            result = await self.run_job("StartTransientUnit", "ssa(sv)a(sa(sv))", name, "fail", properties, [])
+            if result != "done":
+                raise AgentError(f"systemd could not start {name}: {result}")
+            return True
+        return False
 
     async def start_spacer(self, name: str, after: str, before: str) -> None:
         """Starts a unit that does nothing but keep two others in order when all three stop."""

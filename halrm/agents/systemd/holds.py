@@ -4,15 +4,16 @@ Ordering a unit directly before the daemon would make a restart of the daemon wa
 also keeps systemd from forgetting how the other one ended.
 """
 
+import os
 from collections.abc import Iterable
 from hashlib import sha256
 
-from halrm.agents.linux.bus import Systemd, unless
+from halrm.agents.linux.bus import Systemd, UnitState, unless
 from halrm.agents.linux.unit import label_of
 
 
-def helper_name(job: str, unit: str) -> str:
-    return f"hacrm-{job}-{label_of(unit)}-{sha256(unit.encode()).hexdigest()[:8]}.service"
+def helper_name(job: str, unit: str, suffix: str = "") -> str:
+    return f"hacrm-{job}-{label_of(unit)}-{sha256(unit.encode()).hexdigest()[:8]}{suffix}.service"
 
 
 class Holds:
@@ -25,16 +26,24 @@ class Holds:
     async def take(self, systemd: Systemd, units: Iterable[str]) -> None:
         for name in units:
             if self._daemon and name not in self._held:
-                with unless("UnitExists", "TransactionIsDestructive"):
-                    await systemd.start_spacer(helper_name("hold", name), after=name, before=self._daemon)
+                if not await _holds_of(systemd, name):
+                    # After a daemon-reload, systemd would log an error at each new use of an earlier hold's name.
+                    hold = helper_name("hold", name, f"-{os.urandom(3).hex()}")
+                    with unless("TransactionIsDestructive"):
+                        await systemd.start_spacer(hold, after=name, before=self._daemon)
                 self._held.add(name)
 
     async def has(self, systemd: Systemd, name: str) -> bool:
-        [hold] = await systemd.units([helper_name("hold", name)])
-        return hold is not None and hold.active == "active"
+        return any(hold.active == "active" for hold in await _holds_of(systemd, name))
 
     async def release(self, systemd: Systemd, units: Iterable[str]) -> None:
         for name in units if self._daemon else ():
             self._held.discard(name)
-            with unless("NoSuchUnit"):
-                await systemd.run_job("StopUnit", "ss", helper_name("hold", name), "ignore-dependencies")
+            for hold in await _holds_of(systemd, name):
+                with unless("NoSuchUnit"):
+                    await systemd.run_job("StopUnit", "ss", hold.name, "ignore-dependencies")
+
+
+async def _holds_of(systemd: Systemd, name: str) -> list[UnitState]:
+    holds = await systemd.units_like(helper_name("hold", name, "*"))
+    return [hold for hold in holds if hold.job or hold.active not in ("inactive", "failed")]
