@@ -33,17 +33,17 @@ class Run:
     def torture(self, stream, faults, deadline):
         torturer = self.torturer
         self.rack.hosts[0].run("hactl promote kv node1 --accept-loss")
-        whole = self.recover()
+        assert self.recover(), "the cluster never came up"
         self.began = time.time()
-        while whole and torturer.faults < faults and time.time() < deadline:
+        while torturer.faults < faults and time.time() < deadline:
             goal = min(faults, torturer.faults + ROUND)
             while torturer.faults < goal and time.time() < deadline:
                 blow = next(stream)
                 self.effects.wait(blow.gap if torturer.land(blow) else 0.1)
-            whole = self.recover()
+            self.recover()
 
     def recover(self):
-        """Lets every fault end, and waits until all is whole. Nothing can follow a round in which it does not."""
+        """Lets every fault end, and waits until all is whole. If it never is, that is a finding."""
         began, missing = time.time(), ["a fault has not ended"]
         while time.time() < began + PATIENCE:
             if self.effects.wait_out(1.0) and not (missing := list(self._amiss())):
@@ -96,6 +96,7 @@ class Run:
         seen = [(first, node, f"== seen: {name} runs") for name, node, first, _ in self.watch.copies]
         seen += [(last, node, f"== seen: {name} for the last time") for name, node, _, last in self.watch.copies]
         record = {"began": self.began, "end": end, "copies": self.watch.copies, "causes": causes}
+        record["warnings"] = [line for host in self.rack.hosts for line in _journal(host, "--priority=warning")]
         return record | {"troubles": self.troubles, "story": sorted([*journal, *notes, *seen])}
 
     def summary(self, end):
@@ -112,10 +113,10 @@ class Run:
         yield f"An operator had to accept a loss {self.accepted_losses} times."
 
 
-def _journal(host):
+def _journal(host, *options):
     command = ["journalctl", f"--directory={host.root}/var/log/journal", "--output=short-unix", "--quiet", "--all"]
     when = 0.0
-    for line in host.lab.out([*command, "--no-hostname"], check=False).splitlines():
+    for line in host.lab.out([*command, "--no-hostname", *options], check=False).splitlines():
         stamp, _, text = line.partition(" ")
         when = float(stamp) if stamp[:1].isdigit() else when  # A message may have several lines.
         yield when, host.name, text

@@ -89,7 +89,7 @@ class Effects:
                 self.note(host, "boots")
                 host.boot()
                 booted = self.run(host, until_active("halrm", "hacrm"))
-                self.last(command=booted, causes=self._off.pop(host), down=host)
+                self.last(command=booted, causes=self._off.pop(host), holds=[(host, "boot")], down=host)
 
     def went_off(self, host, kind, when):
         self._off[host] = [self.cause(kind, [host], first=when)]

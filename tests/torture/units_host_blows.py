@@ -24,7 +24,7 @@ class HostBlows:
         return True
 
     def reboot(self, blow, host, **_):
-        if self.effects.held(host, "node") or not self.effects.may(blow, host):
+        if self.effects.held(host, "node") or not self._has_systemd(host) or not self.effects.may(blow, host):
             return False
         # A shutdown can be hit like anything else, so this holds nothing that another blow wants.
         self.effects.run(host, "until systemctl reboot; do sleep 0.3; done")
@@ -62,9 +62,8 @@ class HostBlows:
             self.rack.cut_only(self.effects.cuts)
             self.effects.note(host, f"{word}: {links}")
 
-        self.effects.last(
-            blow.seconds, undo=enforce, causes=[self.effects.cause(Cause.CUT, [host, *others])], down=host, cuts=pairs
-        )
+        cause = self.effects.cause(Cause.CUT, [host, *others])
+        self.effects.last(blow.seconds, undo=enforce, causes=[cause], down=host, cuts=pairs)
         enforce(f"CUT for {blow.seconds} s")
         return True
 
@@ -90,28 +89,28 @@ class HostBlows:
         """An upgrade of Debian's packages restarts libvirtd and journald too."""
         unit = blow.pick([*TARGETS, "libvirtd", "libvirtd", "systemd-journald"])
         down = host if unit == "hacrm-etcd" else None
-        if (
-            self.effects.held(host, _part(unit))
-            or self.effects.held(host, "shutdown")
-            or not self.effects.may(blow, down)
-        ):
+        if self.effects.held(host, _part(unit)) or not self._has_systemd(host) or not self.effects.may(blow, down):
             return False
-        return self._hold_daemon(host, unit, command=self.effects.run(host, f"systemctl restart {unit}"), down=down)
+        command = self.effects.run(host, f"systemctl restart {unit}")
+        return self._hold_daemon(host, unit, causes=DAEMONS | {"halrm": Cause.HAND_OVER}, command=command, down=down)
+
+    def _has_systemd(self, host):
+        return not (self.effects.held(host, "boot") or self.effects.held(host, "shutdown"))
 
     def _signal_daemon(self, host, unit, number):
         name = "etcd" if unit == "hacrm-etcd" else unit
         found = not self.effects.held(host, _part(unit)) and named(host.processes(f"system.slice/{unit}.service"), name)
         return found and self.effects.signal(host, found, number, unit)
 
-    def _hold_daemon(self, host, unit, seconds=0.0, **effect):
-        causes = [self.effects.cause(DAEMONS[unit], [host])] if unit in DAEMONS else []
-        return self.effects.last(seconds, causes=causes, holds=[(host, _part(unit))], **effect)
+    def _hold_daemon(self, host, unit, seconds=0.0, causes=DAEMONS, **effect):
+        away = [self.effects.cause(causes[unit], [host])] if unit in causes else []
+        return self.effects.last(seconds, causes=away, holds=[(host, _part(unit))], **effect)
 
     def reload(self, _, host):
-        return self.effects.last(command=self.effects.run(host, "systemctl daemon-reload"))
+        return self._has_systemd(host) and self.effects.last(command=self.effects.run(host, "systemctl daemon-reload"))
 
     def reexec(self, _, host, **__):
-        return self.effects.last(command=self.effects.run(host, "systemctl daemon-reexec"))
+        return self._has_systemd(host) and self.effects.last(command=self.effects.run(host, "systemctl daemon-reexec"))
 
 
 def _part(unit):

@@ -1,5 +1,7 @@
 """The planned work that an operator mixes in with the faults. Each method returns something false if it did nothing."""
 
+from itertools import cycle
+
 from tests.torture.outages import Kind as Cause
 
 MOVABLE = ["web", "web", "flag", "forker", "job", "proxy-ip", "guest", "guest", "kv/primary"]
@@ -8,19 +10,20 @@ MOVABLE = ["web", "web", "flag", "forker", "job", "proxy-ip", "guest", "guest", 
 class Operator:
     def __init__(self, effects, holder):
         self.effects, self.rack, self._holder = effects, effects.rack, holder
+        self._turns = cycle(self.rack.hosts)
 
     def move(self, blow, host):
         return self.begin_move(blow, host, blow.pick(MOVABLE))
 
     def begin_move(self, blow, host, name):
         source = self._holder(blow, name)
-        targets = [
-            each for each in map(self.rack.__getitem__, blow.hosts) if each is not source and self.effects.fit(each)
-        ]
+        others = [self.rack[node] for node in blow.hosts if self.rack[node] is not source]
+        targets = list(filter(self.effects.fit, others))
         if not source or not targets or self.effects.held(name, "move") or self.effects.held(None, "arming"):
             return None
         command = self._hactl(host, f"move {name} {targets[0]}")
-        self.effects.last(command=command, causes=[self.effects.cause(Cause.ASKED, [], [name])], holds=[(name, "move")])
+        causes = [self.effects.cause(Cause.ASKED, [], [name])] if name != "guest" else []  # A guest must not stop.
+        self.effects.last(command=command, causes=causes, holds=[(name, "move")])
         return source, targets[0]
 
     def maintenance(self, blow, host):
@@ -41,14 +44,8 @@ class Operator:
         def take_back(last=None):
             if last and last.returncode == 0:
                 return None
-            hosts = [
-                each
-                for each in self.rack.hosts
-                if self.effects.usable(each) and not self.effects.held(each, "shutdown")
-            ]
-            command = (
-                self._hactl(hosts[len(self.effects.notes) % len(hosts)], f"{undo} --no-wait", 3) if hosts else None
-            )
+            at = next(self._turns)
+            command = self._hactl(at, f"{undo} --no-wait", 3) if self.effects.usable(at) else None
             return self.effects.last(0.3, command=command, undo=lambda: take_back(command), holds=[(None, part)])
 
         command = self._hactl(host, do)

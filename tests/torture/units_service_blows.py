@@ -25,7 +25,8 @@ class ServiceBlows:
         """The `try-` keeps this from starting a second copy if the first has just left."""
         name, unit = blow.pick([("web", "nginx"), ("proxy@{}", "haproxy")])
         verb = blow.pick(["reload", "try-restart"])
-        if not (host := self.holder(blow, name)) or self.effects.held(host, "shutdown"):
+        host = self.holder(blow, name)
+        if not host or self.effects.held(host, "shutdown") or self.effects.held(name, "config"):
             return False
         causes = [self.effects.cause(Cause.KILLED, [host], [name.format(host)])] if verb != "reload" else []
         return self.effects.last(command=self.effects.run(host, f"systemctl {verb} {unit}"), causes=causes)
@@ -39,7 +40,7 @@ class ServiceBlows:
             victim = named(host.processes("system.slice/job.service"), "sleep")
         else:
             victim = named(host.processes(MAINS[name][0], main=False), MAINS[name][1])
-        if name == "proxy@{}":
+        if victim and name == "proxy@{}":
             self.effects.close([self.effects.cause(Cause.KILLED, [host], [name.format(host)])])
         return victim and self.effects.signal(host, victim, signal.SIGKILL, f"a worker of {name.format(host)}")
 

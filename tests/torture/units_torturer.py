@@ -51,10 +51,10 @@ class Torturer:
         return self._aim(blow, host, name, lambda source: source not in self.watch.where(first))
 
     def _aim(self, blow, host, name, has_begun):
-        all_fit = all(map(self.effects.fit, self.rack.hosts))
-        if not all_fit or not (ends := self._operator.begin_move(blow, host, name)):
+        if not (ends := self._operator.begin_move(blow, host, name)):
             return False
-        if self.effects.wait(AIM_TIME, lambda: has_begun(ends[0])):
+        self.effects.wait(AIM_TIME, lambda: has_begun(ends[0]) or not self.effects.held(name, "move"))
+        if has_begun(ends[0]) and self.effects.held(name, "move"):
             time.sleep(blow.pick([0, 0, 0.03, 0.1, 0.2, 0.5 * (blow.kind is Kind.AT_MOVE)]))
             if self._strike(blow.weapon, blow, ends[blow.pick([0, 1])], name=name):
                 self.hits[blow.kind, blow.weapon] += 1

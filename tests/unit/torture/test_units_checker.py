@@ -8,10 +8,10 @@ from tests.torture.units_checker import EXCLUSIVE, findings
 END = 200.0
 
 
-def kinds(copies=(), causes=(), story=(), troubles=()):
+def kinds(copies=(), causes=(), story=(), troubles=(), warnings=()):
     causes = [[*cause, []] if len(cause) == 4 else cause for cause in causes]
     record = {"began": 0.0, "end": END, "copies": copies, "causes": causes, "story": story, "troubles": troubles}
-    return [finding.kind for finding in findings(record)]
+    return [finding.kind for finding in findings(record | {"warnings": warnings})]
 
 
 def moved(name, stops, starts):

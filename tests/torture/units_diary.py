@@ -1,0 +1,84 @@
+"""Turns the record of a torture of real units into the copies and causes of `outages.py`."""
+
+import re
+from itertools import pairwise
+
+from tests.torture.outages import POWER, TICK, Cause, Copy, Kind
+from tests.torture.units_stream import PROMISE
+
+JOIN_WAIT = 10.0
+BETWEEN_JOBS = 1.5  # The timer waits for 0.2 s, and a daemon-reexec holds it up.
+MANAGER = r"hacrm\[\d+\]: "
+AWAY = (*POWER, Kind.FROZEN, Kind.NODE, Kind.HAND_OVER, Kind.CUT, Kind.DRAIN)
+
+
+def causes_in(record):
+    landed = [Cause(Kind(kind), *rest) for kind, *rest in record["causes"]]
+    story, end = record["story"], record["end"]
+    return [*landed, *_waits_after_arming(landed), *_elections(story, end), *_orders(story), *_disarmings(story, end)]
+
+
+def services_in(record, causes):
+    """The copies that served, from the first blow on."""
+    copies = [Copy(*each, "ended") for each in record["copies"] if each[3] > record["began"]]
+    own = {name: [copy for copy in copies if copy.resource == name] for name in ("job", "guest", "incoming")}
+    guests = [_with_its_word(guest, own["guest"], own["incoming"], causes) for guest in own["guest"]]
+    return [*(copy for copy in copies if copy.resource not in own), *_joined(own["job"]), *guests]
+
+
+def receptions(story, end):
+    """The times in which a node was the target of a migration, as `Cause`s."""
+    news = [*_said(story, MANAGER + r"guest is (?:migrating from \S+ to (\S+)|st)"), (end, None)]
+    return [Cause(Kind.SENT, first, last, [node], ["guest"]) for (first, node), (last, _) in pairwise(news) if node]
+
+
+def _said(story, pattern):
+    return [(when, *found.groups()) for when, _, text in story if (found := re.match(pattern, text))]
+
+
+def _elections(story, end):
+    news = [*_said(story, MANAGER + r"(\S+) is the manager"), (end, None)]
+    return [Cause(Kind.ELECTED, first, last, [node]) for (first, node), (last, _) in pairwise(news)]
+
+
+def _orders(story):
+    for when, name, node in _said(story, MANAGER + r"(\S+) is (?:starting on|migrating from \S+ to) (\w+)"):
+        yield Cause(Kind.SENT, when, when, [node], [name])
+
+
+def _disarmings(story, end):
+    """`disarm` warns of each node that has not heard."""
+    news = [*_said(story, r"== (?:\$ hactl arm|(hactl disarm) \S+ exit status 0 (?!.*warning))"), (end, None)]
+    for (first, heard), (last, _) in pairwise(news):
+        if heard:
+            yield Cause(Kind.DISARMED, first, last)
+
+
+def _waits_after_arming(causes):
+    """By docs/maintenance.md, nothing starts after `arm` while a node is away, for at most join_wait."""
+    away = [cause for cause in causes if cause.kind in AWAY]
+    for armed in [cause.last for cause in causes if cause.kind is Kind.PAUSED]:
+        if any(cause.first <= armed + TICK and armed - PROMISE <= cause.last for cause in away):
+            yield Cause(Kind.PAUSED, armed, armed + JOIN_WAIT)
+
+
+def _joined(jobs):
+    """The timer is at work for as long as one job follows another."""
+    spells = []
+    for job in jobs:
+        if spells and spells[-1].node == job.node and job.first - spells[-1].last < BETWEEN_JOBS:
+            spells[-1] = spells[-1]._replace(last=job.last)
+        else:
+            spells.append(job)
+    return spells
+
+
+def _with_its_word(guest, guests, incoming, causes):
+    """It has migrated if it stood still for a QEMU that awaited it, and that went on with it or was hit."""
+    for target in (each for each in incoming if each.first - TICK < guest.last < each.last + TICK):
+        arrived = any(each.node == target.node and abs(each.first - target.last) < TICK for each in guests)
+        faults = [cause for cause in causes if cause.kind in (*POWER, Kind.FROZEN, Kind.CUT, Kind.KILLED)]
+        hit = any(target.node in c.nodes and c.first < target.last + TICK and target.first < c.last for c in faults)
+        if target.node != guest.node and (arrived or hit):
+            return guest._replace(word="migrated")
+    return guest
