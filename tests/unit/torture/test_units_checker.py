@@ -76,6 +76,59 @@ def test_arming_delays_a_recovery_only_if_a_node_is_away(away, found):
     assert kinds(moved("forker", 50.0, 61.0), causes) == found
 
 
+@pytest.mark.parametrize(("incoming", "found"), [([["incoming", "node2", 49.0, 50.0]], []), ([], ["stop"])])
+def test_a_guest_may_move_only_live(incoming, found):
+    assert kinds([*moved("guest", 50.0, 50.1), *incoming]) == found
+
+
+@pytest.mark.parametrize(("blows", "found"), [([[Kind.OFF, 50.1, 53.0, ["node2"]]], []), ([], ["stop"])])
+def test_a_migration_that_does_not_arrive_needs_a_blow(blows, found):
+    guest = [["guest", "node1", 1.0, 50.0], ["incoming", "node2", 49.0, 50.0], ["guest", "node1", 52.0, END]]
+    assert kinds(guest, blows) == found
+
+
+@pytest.mark.parametrize(("back", "found"), [(52.0, []), (61.0, ["late"])])
+def test_a_crash_must_be_noticed_before_the_next_monitor(back, found):
+    guest = [["guest", "node1", 1.0, 50.0], ["guest", "node1", back, END]]
+    assert kinds(guest, [[Kind.KILLED, 50.0, 50.0, ["node1"], ["guest"]]]) == found
+
+
+@pytest.mark.parametrize(("manager", "found"), [("node2", []), ("node3", ["late"])])
+def test_only_the_loss_of_the_elected_manager_delays_a_recovery(manager, found):
+    causes = [[Kind.KILLED, 50.0, 50.0, ["node1"], ["forker"]], [Kind.MANAGER, 54.0, 55.0, ["node2"]]]
+    story = [[2.0, manager, f"hacrm[7]: {manager} is the manager"]]
+    assert kinds(moved("forker", 50.0, 60.0), causes, story) == found
+
+
+@pytest.mark.parametrize(("target", "found"), [("node1", []), ("node3", ["power"])])
+def test_the_target_of_a_migration_may_be_reset_without_a_hang(target, found):
+    causes = [[Kind.CUT, 42.0, 55.0, ["node1", "node2", "node3"]], [Kind.RESET, 50.0, 53.0, ["node1"]]]
+    story = [[41.0, "node2", f"hacrm[7]: guest is migrating from node2 to {target}"]]
+    assert kinds(causes=causes, story=story) == found
+
+
+@pytest.mark.parametrize(("output", "found"), [("Disarmed.", ["stop"]), ("warning: node1 is silent", [])])
+def test_a_cut_explains_no_stop_on_a_node_that_has_heard_of_the_disarming(output, found):
+    story = [
+        [40.0, "node2", f"== hactl disarm --timeout=6s: exit status 0 {output!r}"],
+        [60.0, "node2", "== $ hactl arm --no-wait --timeout=3s"],
+    ]
+    cut = [Kind.CUT, 45.0, 52.0, ["node1", "node2", "node3"]]
+    assert kinds(moved("forker", 50.0, 53.0), [cut], story) == found
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        ("hacrm-hold-nginx.service-23376c0b.service: Failed to open /run/systemd/transient/x", ["error"]),
+        ("Configuration file /run/systemd/system/a.service.d/50-hacrm.conf is marked world-inaccessible", ["error"]),
+        ("hacrm-etcd.service: Failed with result 'signal'.", []),
+    ],
+)
+def test_systemd_must_not_complain_of_what_halrm_makes(text, found):
+    assert kinds(warnings=[[5.0, "node1", f"systemd[1]: {text}"]]) == found
+
+
 def test_errors_and_troubles_are_findings():
     story = [[5.0, "node1", "halrm[7]: Internal error in a stop"], [6.0, "node1", "halrm[7]: web has started"]]
     assert kinds(story=story, troubles=[[9.0, "the cluster did not become whole again"]]) == ["error", "trouble"]
