@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import signal
 import sys
 import time
 import traceback
@@ -53,6 +54,7 @@ class Run:
                 return True
             self.effects.wait(0.5)
         self.troubles.append((time.time(), "the cluster did not become whole again: " + "; ".join(missing)))
+        print(f"{time.time() - self.began:5.0f} s: {self.troubles[-1][1]}", flush=True)
         return False
 
     def _amiss(self):
@@ -110,7 +112,8 @@ class Run:
         yield f"{torturer.faults} faults in {end - self.began:.0f} s."
         yield f"{runs.count('incoming')} migrations began, and {runs.count('kv/primary')} promotions were seen."
         yield f"{kinds.count(Cause.RESET)} resets, {kinds.count(Cause.FENCED)} fences."
-        yield f"An operator had to accept a loss {self.accepted_losses} times."
+        confirmed = sum("is confirmed off" in text for *_, text in self.effects.notes)
+        yield f"An operator had to accept a loss {self.accepted_losses} times, and to confirm off {confirmed} times."
 
 
 def _journal(host, *options):
@@ -130,6 +133,7 @@ def main():
     parser.add_argument("--seconds", type=float, default=float("inf"), help="land no blow after so long")
     parser.add_argument("--only", nargs="+", choices=kinds, default=kinds, help="land only these kinds of blow")
     options = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # A run that is ended still saves its record.
     deadline, path = time.time() + options.seconds, Path(f"build/torture-units-{options.seed}.json")
     path.parent.mkdir(exist_ok=True)
     print(f"Seed {options.seed}. The record will be in {path}, and the journals beside it.", flush=True)

@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 
 from tests.torture.outages import POWER, TICK, Cause, Copy, Kind
-from tests.torture.units_stream import PROMISE
+from tests.torture.units_stream import NODES, PROMISE
 
 JOIN_WAIT = 10.0
 BETWEEN_JOBS = 1.5  # The timer waits for 0.2 s, and a daemon-reexec holds it up.
@@ -15,7 +15,8 @@ AWAY = (*POWER, Kind.FROZEN, Kind.NODE, Kind.HAND_OVER, Kind.CUT, Kind.DRAIN)
 def causes_in(record):
     landed = [Cause(Kind(kind), *rest) for kind, *rest in record["causes"]]
     story, end = record["story"], record["end"]
-    return [*landed, *_waits_after_arming(landed), *_elections(story, end), *_orders(story), *_disarmings(story, end)]
+    waits = [*_waits_after_arming(landed), *_waits_for_no_promise(landed, story, end)]
+    return [*landed, *waits, *_elections(story, end), *_orders(story), *_disarmings(story, end)]
 
 
 def services_in(record, causes):
@@ -60,6 +61,15 @@ def _waits_after_arming(causes):
     for armed in [cause.last for cause in causes if cause.kind is Kind.PAUSED]:
         if any(cause.first <= armed + TICK and armed - PROMISE <= cause.last for cause in away):
             yield Cause(Kind.PAUSED, armed, armed + JOIN_WAIT)
+
+
+def _waits_for_no_promise(causes, story, end):
+    """Nothing starts until a node that went away while it was disarmed has probed, or is confirmed off."""
+    for node in NODES:
+        news = [*_said(story, rf"{MANAGER}{node} is (?:(silent: it made no promise)|online|offline)"), (end, None)]
+        for (first, silent), (last, _) in pairwise(news):
+            if silent and any(c.kind is Kind.PAUSED and c.first < first < c.last + 2 * PROMISE for c in causes):
+                yield Cause(Kind.PAUSED, first, last)
 
 
 def _joined(jobs):

@@ -90,6 +90,7 @@ class Effects:
                 host.boot()
                 booted = self.run(host, until_active("halrm", "hacrm"))
                 self.last(command=booted, causes=self._off.pop(host), holds=[(host, "boot")], down=host)
+                self.run(host, _confirm_off_if_asked(host))
 
     def went_off(self, host, kind, when):
         self._off[host] = [self.cause(kind, [host], first=when)]
@@ -139,6 +140,13 @@ class Effects:
         """Mostly a majority is left alone. Without one nothing fails over, and so nothing could run twice."""
         hit = {down, *self._off, *(effect.down for effect in self._effects)} - {None}
         return blow.reckless or down is None or len(hit) <= 1
+
+
+def _confirm_off_if_asked(host):
+    """A boot that ended while it was disarmed has made no promise. The next one asks an operator to vouch for it."""
+    asks = "systemctl show -P StatusText halrm 2>/dev/null | grep -q 'made no promise'"
+    confirm = f"hactl node confirm-off {host} --no-wait --timeout=3s"
+    return f"for _ in {{1..30}}; do sleep 1.5; if {asks} && {confirm}; then break; fi; done"
 
 
 def until_active(*units):

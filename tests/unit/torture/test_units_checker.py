@@ -129,6 +129,16 @@ def test_systemd_must_not_complain_of_what_halrm_makes(text, found):
     assert kinds(warnings=[[5.0, "node1", f"systemd[1]: {text}"]]) == found
 
 
+@pytest.mark.parametrize(("disarmed", "found"), [(40.0, []), (5.0, ["late"])])
+def test_a_node_without_a_promise_holds_up_starts_only_after_a_disarming(disarmed, found):
+    causes = [[Kind.PAUSED, disarmed, disarmed + 5, []], [Kind.KILLED, 50.0, 50.0, ["node1"], ["forker"]]]
+    story = [
+        [46.0, "node1", "hacrm[7]: node3 is silent: it made no promise, so time frees nothing"],
+        [89.0, "node1", "hacrm[7]: node3 is offline: an operator confirmed that it was off"],
+    ]
+    assert kinds(moved("forker", 50.0, 90.0), causes, story) == found
+
+
 def test_errors_and_troubles_are_findings():
     story = [[5.0, "node1", "halrm[7]: Internal error in a stop"], [6.0, "node1", "halrm[7]: web has started"]]
     assert kinds(story=story, troubles=[[9.0, "the cluster did not become whole again"]]) == ["error", "trouble"]
