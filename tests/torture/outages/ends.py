@@ -1,0 +1,137 @@
+"""Why each copy ended, and why each host was reset or fenced."""
+
+from tests.torture.outages.words import POWER, TICK, Finding, Kind
+
+
+class Ends:
+    def __init__(self, run):
+        self._run, self._terms = run, run.terms
+        self.reasons = self._reasons()
+
+    def findings(self):
+        return [*self._needless_power_offs(), *self._needless_stops()]
+
+    def _needless_stops(self):
+        for copy in self._run.ended:
+            if copy not in self.reasons:
+                text = f"{copy.resource} ended on {copy.node} ({copy.word}), and nothing explains it"
+                yield Finding(copy.last, "stop", text)
+
+    def _needless_power_offs(self):
+        for kind in (Kind.RESET, Kind.FENCED):
+            for node in self._terms.nodes:
+                for cause in self._run.causes(kind, node):
+                    if not self._lost_lock(
+                        node, cause.first - self._terms.promise + self._terms.lock_timeout, cause.first
+                    ):
+                        yield Finding(
+                            cause.first, "power", f"{kind} of {node}, which could renew its lock or was disarmed"
+                        )
+
+    def _reasons(self):
+        """A tie passes on only a reason that is already there, so two needless stops do not explain each other."""
+        reasons = {copy: reason for copy in self._run.ended if (reason := self._own_reason(copy))}
+        while more := {c: r for c in self._run.ended if c not in reasons and (r := self._tied_reason(c, reasons))}:
+            reasons |= more
+        return reasons
+
+    def _own_reason(self, copy):
+        name, node, when = copy.resource, copy.node, copy.last
+        for kind in (*POWER, Kind.FROZEN):
+            for cause in self._run.causes(kind, node, when - TICK, when + TICK):
+                # What is frozen writes no timestamp, and ends only if the power goes meanwhile.
+                if kind in POWER or any(self._run.causes(off, node, when, cause.last + TICK) for off in POWER):
+                    return kind
+        if any(
+            node in (cause.nodes or [node]) for cause in self._run.causes(Kind.KILLED, name, when - TICK, when + TICK)
+        ):
+            return Kind.KILLED
+        if copy.word == "migrated":
+            return "migration"
+        exclusive = not any(tie.kind == "not exclusive" for tie in self._run.ties(name, when))
+        if exclusive and self._lost_lock(node, max(when - self._terms.slack, copy.first - TICK), when):
+            return "lost lock"
+        if self._run.disarmed(node, when - self._terms.slack, when):
+            return Kind.DRAIN if self._run.causes(Kind.DRAIN, node, when - self._terms.slack, when) else None
+        # An order waits for a node or a manager that is away.
+        since = max(copy.first - self._terms.slack, when - self._terms.promise - self._terms.slack)
+        for kind, target in ((Kind.ASKED, name), (Kind.HELD, name), (Kind.DRAIN, node)):
+            if self._run.causes(kind, target, since, when + TICK):
+                return kind
+        return self._return(copy) or self._preference(copy)
+
+    def _lost_lock(self, node, since, when):
+        """Whether it had been silent for lock_timeout, less one heartbeat's period, at some time in between."""
+        needed = 0.9 * self._terms.lock_timeout
+        for first, last in self._run.reach.silent[node].within(since, when):
+            if min(last, when + TICK / 4) - first >= needed:
+                return not self._run.disarmed(node, first, when)
+        return False
+
+    def _return(self, copy):
+        """What a drain took away goes back, once."""
+        away = {copy.node}
+        for earlier in reversed([other for other in self._run.copies[copy.resource] if other.first < copy.first]):
+            drained = self._run.causes(
+                Kind.DRAIN, earlier.node, earlier.last - self._terms.promise, earlier.last + TICK
+            )
+            if drained and earlier.node not in away and self._has_come(earlier.node, copy):
+                return "return"
+            away.add(earlier.node)
+        return None
+
+    def _has_come(self, node, copy):
+        """Whether it may have been open to resources just before this copy ended."""
+        first = copy.last - self._terms.slack
+        # The order to stop may have waited for its own node.
+        first = min(
+            [first, *(since - TICK for since, _ in self._run.reach.storeless[copy.node].within(first, copy.last))]
+        )
+        closed = [c for kind in (*POWER, Kind.DRAIN) for c in self._run.causes(kind, node, first, copy.last)]
+        return not any(cause.first <= first and copy.last + TICK <= cause.last for cause in closed)
+
+    def _preference(self, copy):
+        for tie in self._run.ties(copy.resource, copy.last):
+            others = [name for name in tie.resources if name != copy.resource]
+            near = [
+                c.node
+                for name in others
+                for c in self._run.during(name, copy.last - self._terms.slack, copy.last + TICK)
+            ]
+            if tie.kind == "nodes" and copy.node not in tie.nodes and any(self._has_come(n, copy) for n in tie.nodes):
+                return "failback"
+            if tie.kind == "apart" and any(tie.same_place(copy.node, node) for node in near):
+                return "spreading"
+            if tie.kind == "together" and not tie.strict and any(node != copy.node for node in near):
+                return "gathering"
+        return None
+
+    def _tied_reason(self, copy, reasons):
+        for tie in self._run.ties(copy.resource, copy.last):
+            follows = tie.kind in ("requires", "beside") and tie.resources[0] == copy.resource
+            if not follows and tie.kind not in ("together", "apart"):
+                continue
+            for name in (name for name in tie.resources if name != copy.resource):
+                for other in self._run.copies[name]:
+                    if tie.kind == "beside" and other.node != copy.node:
+                        continue
+                    # What is required stops after what requires it, and one that is down looks for a place.
+                    if other in reasons and other.last - self._terms.slack <= copy.last:
+                        back = next((later for later in self._run.copies[name] if later.first > other.first), None)
+                        if self._passes_on(tie, copy, name, back):
+                            return f"tied to {name}"
+        return None
+
+    def _passes_on(self, tie, copy, partner, back):
+        """`back` is the partner's next copy."""
+        if back and back.first + self._terms.slack < copy.last:
+            return False
+        if tie.kind == "apart":
+            # It made way for the partner, unless its node was lost or drained before that could come.
+            span = copy.last - self._terms.slack, copy.last + self._terms.promise
+            places = [cause.nodes[0] for cause in self._run.causes(Kind.SENT, partner, *span)]
+            places += [other.node for other in self._run.during(partner, *span)]
+            lost = self._run.reach.storeless[copy.node].within(copy.last, copy.last + TICK)
+            return bool(lost) or any(tie.same_place(copy.node, place) for place in places)
+        # A partner that is restarted in place moves nothing.
+        return tie.kind != "together" or back is None or back.node != copy.node or back.first > copy.last
