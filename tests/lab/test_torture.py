@@ -4,7 +4,7 @@ import pytest
 
 from tests.lab.witness import Copy
 from tests.torture.checker import Hang, verdicts
-from tests.torture.torture import SHAPE, summary, torture
+from tests.torture.torture import SHAPE, torture
 from tests.torture.torturer import Torturer
 
 
@@ -12,12 +12,8 @@ def test_a_short_run(lab):
     """Outages are judged only in the long run, since on a loaded machine that would be a timed test."""
     lab = lab(**SHAPE)
     torturer = Torturer(lab)
-
-    def judge():
-        assert verdicts(lab.witness.copies(), {host.name: host.resets for host in lab.hosts}, torturer.hangs) == []
-
-    torture(lab, torturer, seed=1, faults=12, seconds=600, judge=judge)
-    print(*summary(lab, torturer), sep="\n")
+    torture(lab, torturer, seed=1, faults=12)
+    assert verdicts(lab.witness.copies(), {host.name: host.resets for host in lab.hosts}, torturer.hangs) == []
 
 
 def copy(resource, node, first, last, token=None):

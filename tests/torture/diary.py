@@ -1,47 +1,15 @@
-"""Turns what a run has left behind into the causes and ties of `outages.py`. It uses none of the product's code.
+"""Turns the evidence of a run into the causes and ties of `outages`. It uses none of the product's code."""
 
-The evidence is plain values: the harness's notes in the hosts' logs, etcd's elections, and the lookout's samples.
-"""
-
-import json
-import re
-import time
 from collections import defaultdict
-from dataclasses import asdict
-from datetime import datetime
 from itertools import pairwise
 
 from tests.torture import cluster
 from tests.torture.outages import Cause, Kind, Terms, Tie
 
-NOTE = re.compile(r"(\d{4}-\S+ \S+) \*\*\* (.*)")
 REQUEST = 4.0  # from typing a command until it has expired: its start-up, and its timeout
 ELECTION = 3 * cluster.TIMINGS.election  # etcd's wait is random, up to twice its timeout. Then comes the vote
 ETCD_START = 1.5
 AWAY = {"halrm": Kind.NODE, "halrm-watchdog": Kind.NODE, "hacrm": Kind.MANAGER, "etcd": Kind.MEMBER}
-
-
-def gather(lab, torturer):
-    end = time.time()
-    notes = [(when, host.name, "reset") for host in lab.hosts for when in host.resets]
-    for host in lab.hosts:
-        notes += [(_time(stamp), host.name, text) for stamp, text in NOTE.findall(host.log())]
-    logs = "".join((host.folder / "etcd.log").read_text(errors="replace") for host in lab.hosts)
-    return {
-        "end": end,
-        "nodes": [host.name for host in lab.hosts],
-        "notes": sorted(notes),
-        "elections": sorted(map(_time, re.findall(r'"ts":"([^"]+)".*became leader at term', logs))),
-        "samples": list(torturer.lookout.samples),
-        "outlines": torturer.outlines,
-        "hangs": torturer.hangs,
-        "copies": [asdict(copy) for copy in lab.witness.copies()],
-        "replication": [json.loads(line) for line in (lab.folder / "replication").read_text().splitlines()],
-    }
-
-
-def _time(stamp):
-    return datetime.fromisoformat(stamp).timestamp()
 
 
 class Diary:

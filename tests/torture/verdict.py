@@ -2,17 +2,25 @@
 
 import json
 import sys
-from math import inf
 from pathlib import Path
 
 from tests.lab.witness import Copy
 from tests.torture import checker, outages, role_checker
 from tests.torture.diary import Diary
 from tests.torture.outages import Kind
+from tests.torture.tally import tally
 
 
-def findings(evidence, since=-inf):
-    """Everything that is wrong, as sentences. Outages before `since` have been judged already."""
+def report(evidence):
+    """Prints the tally and the findings, and returns the exit status."""
+    wrong = findings(evidence)
+    clean = "No overlap, no stale primary, and no reset, fence or outage that a fault does not explain."
+    print(*tally(evidence), *wrong, f"{len(wrong)} findings." if wrong else clean, sep="\n")
+    return int(bool(wrong))
+
+
+def findings(evidence):
+    """Everything that is wrong, as sentences."""
     diary, copies = Diary(evidence), [Copy(**copy) for copy in evidence["copies"]]
     exclusive = [copy for copy in copies if "@" not in copy.resource]
     resets = {node: [c.first for c in diary.causes if c.kind is Kind.RESET and node in c.nodes] for node in diary.nodes}
@@ -22,7 +30,7 @@ def findings(evidence, since=-inf):
     reach = outages.Reach([cause for cause in diary.causes if not cause.resources], diary.terms)
     causes = [*diary.causes, *role_checker.unfit(copies, evidence["replication"], diary.nodes, diary.end)]
     timed = [
-        *outages.unexplained(copies, causes, diary.ties, diary.terms, diary.end, since),
+        *outages.unexplained(copies, causes, diary.ties, diary.terms, diary.end),
         *role_checker.verdicts(copies, evidence["replication"], reach.storeless),
         *started_while_disarmed(exclusive, diary.causes),
         *_fenced_for_nothing(diary),
@@ -54,6 +62,4 @@ def _worded(finding, diary):
 
 
 if __name__ == "__main__":
-    wrong = findings(json.loads(Path(sys.argv[1]).read_text()))
-    print(*wrong or ["Nothing is wrong."], sep="\n")
-    sys.exit(bool(wrong))
+    sys.exit(report(json.loads(Path(sys.argv[1]).read_text())))

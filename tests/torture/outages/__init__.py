@@ -5,8 +5,6 @@ The faults are first turned into the times in which each node could not renew it
 is then explained only by its own node, by a cause that names it, or by a tie to a resource whose end is explained.
 """
 
-from math import inf
-
 from tests.torture.outages.delays import Delays
 from tests.torture.outages.ends import Ends
 from tests.torture.outages.run import Run
@@ -15,8 +13,7 @@ from tests.torture.outages.words import POWER, TICK, Cause, Copy, Finding, Kind,
 __all__ = ["POWER", "TICK", "Cause", "Copy", "Finding", "Kind", "Terms", "Tie", "clock", "unexplained"]
 
 
-def unexplained(copies, causes, ties, terms, end, since=-inf):
-    """The findings after `since`, in order. A copy whose last timestamp is within TICK of `end` still runs."""
-    run = Run(copies, causes, ties, terms, end, since - 3 * terms.promise)
-    findings = [*Ends(run).findings(), *Delays(run).findings()]
-    return sorted(finding for finding in findings if finding.when >= since)
+def unexplained(copies, causes, ties, terms, end):
+    """The findings, in order. A copy whose last timestamp is within TICK of `end` still runs."""
+    run = Run(copies, causes, ties, terms, end)
+    return sorted([*Ends(run).findings(), *Delays(run).findings()])

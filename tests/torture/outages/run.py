@@ -8,7 +8,7 @@ from tests.torture.outages.words import TICK, Copy, Kind
 
 
 class Run:
-    def __init__(self, copies, causes, ties, terms, end, since=-inf):
+    def __init__(self, copies, causes, ties, terms, end):
         self.terms, self.end, self._ties = terms, end, ties
         self.reach = Reach([cause for cause in causes if not cause.resources], terms)
         self._causes = defaultdict(list)
@@ -18,7 +18,7 @@ class Run:
         self.copies = defaultdict(list)
         for copy in sorted(copies, key=lambda copy: copy.first):
             self.copies[copy.resource].append(Copy(copy.resource, copy.node, copy.first, copy.last, copy.word))
-        self.ended = [copy for own in self.copies.values() for copy in own if since < copy.last < end - TICK]
+        self.ended = [copy for own in self.copies.values() for copy in own if copy.last < end - TICK]
 
     def causes(self, kind, name, first=-inf, last=inf):
         return [cause for cause in self._causes[kind, name] if cause.first <= last and first <= cause.last]
