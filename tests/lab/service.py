@@ -18,12 +18,15 @@ def main(path, interval, *habits):
     def write(word):
         os.write(file, f"{resource} {node} {os.getpid()} {token} {began:.6f} {time.time():.6f} {word}\n".encode())
 
-    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM, signal.SIGUSR1])
+    # Python's sigtimedwait makes up a signal if its time runs out while the process is frozen.
+    signals = [signal.SIGALRM, signal.SIGTERM, signal.SIGUSR1]
+    signal.pthread_sigmask(signal.SIG_BLOCK, signals)
+    signal.setitimer(signal.ITIMER_REAL, float(interval), float(interval))
     while True:
         write("alive")
-        told = signal.sigtimedwait([signal.SIGTERM, signal.SIGUSR1], float(interval))
-        if told and "stubborn" not in habits:
-            write("stopped" if told.si_signo == signal.SIGTERM else "migrated")
+        told = signal.sigwait(signals)
+        if told != signal.SIGALRM and "stubborn" not in habits:
+            write("stopped" if told == signal.SIGTERM else "migrated")
             return 0
         if f"crash-on={node}" in habits and time.time() > began + 0.5:
             write("crashed")

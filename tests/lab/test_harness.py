@@ -3,7 +3,9 @@
 import asyncio
 import json
 import os
+import signal
 import socket
+import subprocess
 import time
 
 import pytest
@@ -21,6 +23,21 @@ def test_the_checker_sees_an_overlap(tmp_path):
     with open(witness.path, "a") as file:
         file.write("web node1 7 1 1.0 3.5 alive\nweb node1 7")
     assert [(first.node, second.node) for first, second in witness.overlaps()] == [("node1", "node2")]
+
+
+def test_a_witness_outlives_a_freeze(tmp_path):
+    witness = Witness(tmp_path / "witness")
+    names = {"HA_RESOURCE": "web", "HA_NODE": "node1", "HA_TOKEN": "1"}
+    with subprocess.Popen(json.loads(witness.command()), env=names) as service:
+        try:
+            witness.running("web")
+            service.send_signal(signal.SIGSTOP)
+            time.sleep(0.1)
+            service.send_signal(signal.SIGCONT)
+            witness.running("web")
+        finally:
+            service.terminate()
+    assert [copy.word for copy in witness.copies()] == ["stopped"]
 
 
 def test_hosts_are_apart_and_the_lab_has_no_way_out(lab):
