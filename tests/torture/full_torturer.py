@@ -107,7 +107,9 @@ class FullTorturer(Torturer):
         return next((c for c in copies if c.word == "alive" and c.last > time.time() - 3 * cluster.INTERVAL), None)
 
     def _migration(self, blow, host, *others):
-        """Three in four are ambushed."""
+        """Three in four are ambushed. A disarmed cluster refuses them, so few are tried then."""
+        if self.lookout.sees("disarming") and not blow.reckless:
+            return False
         if not (copy := self._alive(cluster.GUESTS[blow.number % len(cluster.GUESTS)])):
             return False
         if not (targets := [other for other in others if other.name != copy.node and self._is_well(other)]):
@@ -132,21 +134,23 @@ class FullTorturer(Torturer):
                 self._ambushes.remove(ambush)
 
     def _strike_migration(self, blow, source, target):
-        how = blow.number // 12 % 5
+        how = blow.number // 12 % 6
         if not self._usable(victim := source if how < 2 else target):
             return
         if how == 4:
             hit = self._put_file(target, libvirtd.REFUSE, RESPITE, "it refuses guests")
+        elif how == 5:
+            hit = self._partial(blow._replace(width=1), source, target)
         else:
             hit = self._strike(blow, victim)
         self.landed[Kind.AT_MIGRATION] += bool(hit)
 
     def _strike(self, blow, host):
-        """One of the usual faults, at this host."""
+        """One of the usual faults, at this host. If it would cost the majority, the next is tried."""
         others = [self.lab[name] for name in blow.hosts if name != host.name]
-        weapon = [self._power_cut, self._freeze, self._partition, self._kill, self._pause][blow.number // 60 % 5]
+        weapons = [self._power_cut, self._freeze, self._partition, self._pause, self._kill][blow.number // 72 % 5 :]
         aimed = blow._replace(hosts=[each.name for each in (host, *others)], width=1, words=["halrm"])
-        return weapon(aimed, host, *others)
+        return any(weapon(aimed, host, *others) for weapon in weapons)
 
     def _apply(self, host, version):
         """What leaves the config while it is ignored runs on, under no promise, until somebody stops it by hand."""

@@ -1,5 +1,6 @@
 """Judges the evidence of a long run. `python -m tests.torture.verdict build/torture-1.json` does so again, offline."""
 
+import argparse
 import json
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ from tests.lab.witness import Copy
 from tests.torture import checker, outages, role_checker
 from tests.torture.diary import Diary
 from tests.torture.outages import Kind
+from tests.torture.outages.reach import Reach
 from tests.torture.tally import tally
 
 
@@ -27,7 +29,7 @@ def findings(evidence):
     # The target of a migration is reset if it loses its lock.
     hangs = [checker.Hang(*hang) for hang in evidence["hangs"]]
     hangs += [checker.Hang(w[1], before, after) for w, before, _, after in diary.spans("order") if w[2] == "receive"]
-    reach = outages.Reach([cause for cause in diary.causes if not cause.resources], diary.terms)
+    reach = Reach([cause for cause in diary.causes if not cause.resources], diary.terms)
     causes = [*diary.causes, *role_checker.unfit(copies, evidence["replication"], diary.nodes, diary.end)]
     timed = [
         *outages.unexplained(copies, causes, diary.ties, diary.terms, diary.end),
@@ -61,5 +63,18 @@ def _worded(finding, diary):
     return f"{finding} [on the release: {', '.join(old)}; manager: {', '.join(managers)}]" if old else str(finding)
 
 
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("evidence", type=Path)
+    parser.add_argument("--without", metavar="TIME", help="as if the fault that the log notes at TIME had not happened")
+    options = parser.parse_args()
+    evidence = json.loads(options.evidence.read_text())
+    # A note's time has whole milliseconds, which a float may fall just short of.
+    notes = [note for note in evidence["notes"] if outages.clock(note[0] + 1e-4) != options.without]
+    if options.without and notes == evidence["notes"]:
+        parser.error(f"no line with *** has the time {options.without}")
+    sys.exit(report(evidence | {"notes": notes}))
+
+
 if __name__ == "__main__":
-    sys.exit(report(json.loads(Path(sys.argv[1]).read_text())))
+    main()

@@ -47,7 +47,7 @@ class Ends:
         ):
             return Kind.KILLED
         if copy.word == "migrated":
-            return "migration"
+            return self._migration(copy)
         exclusive = not any(tie.kind == "not exclusive" for tie in self._run.ties(name, when))
         if exclusive and self._lost_lock(node, max(when - self._terms.slack, copy.first - TICK), when):
             return "lost lock"
@@ -59,6 +59,21 @@ class Ends:
             if self._run.causes(kind, target, since, when + TICK):
                 return kind
         return self._return(copy) or self._preference(copy)
+
+    def _migration(self, copy):
+        """It went on elsewhere at once, or a fault hit the hand-over."""
+        name, when = copy.resource, copy.last
+        if any(other.first > when and other.node != copy.node for other in self._run.during(name, when, when + TICK)):
+            return "migration"
+        targets = {cause.nodes[0] for cause in self._run.causes(Kind.SENT, name, when - self._terms.promise, when)}
+        for target in targets - {copy.node}:
+            cut = self._run.causes(Kind.CUT, copy.node, when - TICK, when + TICK)
+            hit = [
+                c for kind in (*POWER, Kind.FROZEN) for c in self._run.causes(kind, target, when - TICK, when + TICK)
+            ]
+            if hit or any({copy.node, target} <= set(cause.nodes) for cause in cut):
+                return "broken migration"
+        return None
 
     def _lost_lock(self, node, since, when):
         """Whether it had been silent for lock_timeout, less one heartbeat's period, at some time in between."""
@@ -131,7 +146,8 @@ class Ends:
             span = copy.last - self._terms.slack, copy.last + self._terms.promise
             places = [cause.nodes[0] for cause in self._run.causes(Kind.SENT, partner, *span)]
             places += [other.node for other in self._run.during(partner, *span)]
-            lost = self._run.reach.storeless[copy.node].within(copy.last, copy.last + TICK)
-            return bool(lost) or any(tie.same_place(copy.node, place) for place in places)
+            away = self._run.reach.storeless[copy.node].within(copy.last, copy.last + TICK)
+            lost = any(since > copy.last - TICK for since, _ in away)
+            return lost or any(tie.same_place(copy.node, place) for place in places)
         # A partner that is restarted in place moves nothing.
         return tie.kind != "together" or back is None or back.node != copy.node or back.first > copy.last

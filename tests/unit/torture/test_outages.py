@@ -78,6 +78,22 @@ def test_a_reset_or_a_fence_needs_a_reason_itself(kind):
     assert found([off, cut("a", 91, 100)], moved()) == []
 
 
+def test_a_migration_explains_an_end_only_if_the_guest_goes_on_or_the_hand_over_is_hit():
+    assert found([], moved(word="migrated", back=100.1)) == []
+    sent, lost = Cause(Kind.SENT, 98, 98, ["b"], ["web"]), moved(word="migrated", back=102, target="a")
+    assert found([sent], lost) == ["stop"]
+    assert found([sent, Cause(Kind.OFF, 100, 110, ["c"])], lost) == ["stop"]
+    assert found([sent, Cause(Kind.OFF, 100, 110, ["b"])], lost) == []
+    assert found([sent, Cause(Kind.CUT, 100, 110, ["a", "b"])], lost) == []
+
+
+def test_what_is_kept_apart_makes_way_only_for_a_partner_that_comes():
+    causes = [Cause(Kind.KILLED, 99, 99, resources=["db"]), cut("a", 95, 100)]
+    ties = [Tie("apart", ["web", "db"])]
+    assert found(causes, moved() + moved("db", 99, 102, source="c", target="a"), ties) == []
+    assert found(causes, moved() + moved("db", 99, 102, source="c", target="c"), ties) == ["stop"]
+
+
 def test_a_tie_passes_a_reason_on_but_makes_none():
     copies, ties = moved("web") + moved("db"), [Tie("together", ["web", "db"])]
     assert found([], copies, ties) == ["stop", "stop"]
