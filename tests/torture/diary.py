@@ -8,7 +8,7 @@ from tests.torture.outages import Cause, Kind, Terms, Tie
 
 REQUEST = 4.0  # from typing a command until it has expired: its start-up, and its timeout
 ELECTION = 3 * cluster.TIMINGS.election  # etcd's wait is random, up to twice its timeout. Then comes the vote
-ETCD_START = 1.5
+HAS_LEADER = "its etcd member has a leader"
 AWAY = {"halrm": Kind.NODE, "halrm-watchdog": Kind.NODE, "hacrm": Kind.MANAGER, "etcd": Kind.MEMBER}
 
 
@@ -44,7 +44,7 @@ class Diary:
                     kind = {"power off": Kind.OFF, "reset": Kind.RESET}.get(text, Kind.FENCED)
                     yield Cause(kind, when - 0.1, self.next(node, when, "power on"), [node])
                 case ["power", "on"]:
-                    yield Cause(Kind.MEMBER, when, when + ETCD_START, [node])
+                    yield Cause(Kind.MEMBER, when, self.next(node, when, HAS_LEADER), [node])
                     for daemon in ("halrm", "halrm-watchdog", "hacrm"):
                         yield Cause(AWAY[daemon], when, self.next(node, when, f"{daemon} is up"), [node])
                 case ["freeze"]:
@@ -57,8 +57,9 @@ class Diary:
                     if self._was_loading(node, daemon, when):
                         resumed = self.next(node, resumed, f"{daemon} is up")
                     yield Cause(AWAY[daemon], when, resumed, [node])
-                case ["SIGKILL", "to", "etcd"]:
-                    yield Cause(Kind.MEMBER, when, when + ETCD_START, [node])
+                case ["SIGKILL", "to", "etcd"] | ["its", "etcd", "member", "has", "no", "leader"]:
+                    # A majority that is in touch may still elect nobody, if the member in its middle lags.
+                    yield Cause(Kind.MEMBER, when, self.next(node, when, HAS_LEADER), [node])
                 case ["SIGKILL", "to", name] if name not in AWAY:
                     # The role and its replica are one process.
                     both = [cluster.ROLE, f"{cluster.REPLICATED}@{node}"]
@@ -136,6 +137,7 @@ class Diary:
         yield from [Tie("requires", ["s21", "s20"]), Tie("after", ["s22", "s20"])]
         yield from [Tie("beside", [cluster.ROLE, *replicas]), Tie("beside", [cluster.ADDRESS, cluster.ROLE])]
         yield from [Tie("not exclusive", replicas), Tie("apart", self._instances, strict=False)]
+        yield Tie("stubborn", cluster.STUBBORN)
         yield from (Tie("nodes", [name], nodes=[name.partition("@")[2]]) for name in replicas)
         configs = self._configs()
         always = [rule for rule in configs[0][0]["rules"] if all(rule in each["rules"] for each, *_ in configs)]

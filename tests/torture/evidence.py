@@ -7,6 +7,7 @@ from dataclasses import asdict
 from datetime import datetime
 
 NOTE = re.compile(r"(\d{4}-\S+ \S+) \*\*\* (.*)")
+LEADER = re.compile(r'"ts":"([^"]+)".*raft.node: \w+ (lost|elected) leader')
 
 
 def gather(lab, torturer):
@@ -14,6 +15,8 @@ def gather(lab, torturer):
     notes = [(when, host.name, "reset") for host in lab.hosts for when in host.resets]
     for host in lab.hosts:
         notes += [(_time(stamp), host.name, text) for stamp, text in NOTE.findall(host.log())]
+        for stamp, verb in LEADER.findall((host.folder / "etcd.log").read_text(errors="replace")):
+            notes.append((_time(stamp), host.name, f"its etcd member has {'no' if verb == 'lost' else 'a'} leader"))
     logs = "".join((host.folder / "etcd.log").read_text(errors="replace") for host in lab.hosts)
     return {
         "end": end,

@@ -31,7 +31,8 @@ class Ends:
     def _reasons(self):
         """A tie passes on only a reason that is already there, so two needless stops do not explain each other."""
         reasons = {copy: reason for copy in self._run.ended if (reason := self._own_reason(copy))}
-        while more := {c: r for c in self._run.ended if c not in reasons and (r := self._tied_reason(c, reasons))}:
+        asked = [copy for copy in self._run.ended if self._may_have_been_asked(copy)]
+        while more := {c: r for c in asked if c not in reasons and (r := self._tied_reason(c, reasons))}:
             reasons |= more
         return reasons
 
@@ -51,6 +52,8 @@ class Ends:
         exclusive = not any(tie.kind == "not exclusive" for tie in self._run.ties(name, when))
         if exclusive and self._lost_lock(node, max(when - self._terms.slack, copy.first - TICK), when):
             return "lost lock"
+        if not self._may_have_been_asked(copy):
+            return None
         if self._run.disarmed(node, when - self._terms.slack, when):
             return Kind.DRAIN if self._run.causes(Kind.DRAIN, node, when - self._terms.slack, when) else None
         # An order waits for a node or a manager that is away.
@@ -59,6 +62,12 @@ class Ends:
             if self._run.causes(kind, target, since, when + TICK):
                 return kind
         return self._return(copy) or self._preference(copy)
+
+    def _may_have_been_asked(self, copy):
+        """What the cluster plans begins with a clean stop. Only one that is ignored, or not heard, ends by force."""
+        stubborn = any(tie.kind == "stubborn" for tie in self._run.ties(copy.resource, copy.last))
+        frozen = self._run.causes(Kind.FROZEN, copy.node, copy.last - TICK, copy.last + TICK)
+        return copy.word != "alive" or stubborn or bool(frozen)
 
     def _migration(self, copy):
         """It went on elsewhere at once, or a fault hit the hand-over."""

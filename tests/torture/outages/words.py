@@ -14,7 +14,7 @@ class Copy(NamedTuple):
     node: str
     first: float
     last: float
-    word: str  # its last: "stopped" if it was asked to end, "migrated" if it went on elsewhere; else it was cut short
+    word: str  # its last: "alive" if it was cut short, "migrated" if it went on elsewhere; else it may have been asked
 
 
 class Kind(StrEnum):
@@ -69,7 +69,8 @@ class Terms(NamedTuple):
 
 class Tie(NamedTuple):
     # "together", "apart" or "nodes". With "requires", "after" and "beside", the first resource follows the others, and
-    # with "beside" any one of them will do. "not exclusive" ones outlive their node's lock.
+    # with "beside" any one of them will do. "not exclusive" ones outlive their node's lock, and "stubborn" ones end
+    # only by force.
     kind: str
     resources: Sequence[str]
     strict: bool = True

@@ -94,6 +94,12 @@ def test_what_is_kept_apart_makes_way_only_for_a_partner_that_comes():
     assert found(causes, moved() + moved("db", 99, 102, source="c", target="c"), ties) == ["stop"]
 
 
+def test_a_planned_stop_does_not_explain_a_crash():
+    drain = [Cause(Kind.DRAIN, 99, 120, ["a"])]
+    assert found(drain, moved(word="alive")) == ["stop"]
+    assert found(drain, moved(word="alive"), [Tie("stubborn", ["web"])]) == []
+
+
 def test_a_tie_passes_a_reason_on_but_makes_none():
     copies, ties = moved("web") + moved("db"), [Tie("together", ["web", "db"])]
     assert found([], copies, ties) == ["stop", "stop"]
