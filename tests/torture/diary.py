@@ -4,7 +4,7 @@ from collections import defaultdict
 from itertools import pairwise
 
 from tests.torture import cluster
-from tests.torture.outages import Cause, Kind, Terms, Tie
+from tests.torture.outages import TICK, Cause, Kind, Terms, Tie
 
 REQUEST = 4.0  # from typing a command until it has expired: its start-up, and its timeout
 ELECTION = 3 * cluster.TIMINGS.election  # etcd's wait is random, up to twice its timeout. Then comes the vote
@@ -124,13 +124,19 @@ class Diary:
             yield from (Cause(Kind.HELD, before, after, resources=[name]) for name in names - set(outline["env"]))
 
     def _orders(self):
-        for (name, node, action, _), before, seen, _ in self.spans("order"):
+        for (name, node, action, _), before, seen, after in self.spans("order"):
+            if action in ("migrate", "receive") and self._epoch_ended(node, after):
+                yield Cause(Kind.PROBED, after, after, resources=[name])
             if action in ("start", "adopt", "receive"):
                 yield Cause(Kind.SENT, before, seen, [node], [name])
         yield from (Cause(Kind.ELECTED, before, after, words) for words, before, _, after in self.spans("manager"))
         for (node, *_, managers), before, _, after in self.spans("lock"):
             if managers:
                 yield Cause(Kind.LISTED, before, after, [node, *managers.split()])
+
+    def _epoch_ended(self, node, when):
+        last_seen = {epoch: after for (on, epoch, *_), _, _, after in self.spans("lock") if on == node}
+        return any(abs(after - when) < TICK for after in last_seen.values())
 
     def _ties(self):
         replicas = [f"{cluster.REPLICATED}@{node}" for node in self.nodes]

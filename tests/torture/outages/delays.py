@@ -63,6 +63,7 @@ class Delays:
         had += [(cause.nodes[0], cause.first, cause.last) for cause in sent]
         # An edit is probed on every node, and so is everything after arming.
         asked = self._run.causes(Kind.ASKED, name, first - terms.promise, last)
+        asked += self._run.causes(Kind.PROBED, name, first - terms.promise, last)
         asked += [
             cause._replace(first=cause.last)
             for cause in self._run.causes(Kind.PAUSED, None, first - terms.promise, last)

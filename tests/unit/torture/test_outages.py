@@ -136,6 +136,7 @@ DEATH = Cause(Kind.OFF, 100, 200, ["a"])
         ([DEATH, Cause(Kind.PAUSED, 90, 150)], 167, 170),
         ([DEATH, Cause(Kind.NODE, 115, 200, ["c"])], 117, 120),
         ([DEATH, Cause(Kind.NODE, 115, 200, ["c"]), Cause(Kind.SENT, 116, 116, ["c"], ["web"])], 133, 136),
+        ([DEATH, Cause(Kind.NODE, 115, 200, ["c"]), Cause(Kind.PROBED, 116, 116, resources=["web"])], 133, 136),
         ([Cause(Kind.KILLED, 100, 100, resources=["web"])], 105, 108),
         ([Cause(Kind.HELD, 99, 150, resources=["web"])], 155, 158),
     ],
