@@ -1,47 +1,15 @@
-"""Turns what a run has left behind into the causes and ties of `outages.py`. It uses none of the product's code.
+"""Turns the evidence of a run into the causes and ties of `outages`. It uses none of the product's code."""
 
-The evidence is plain values: the harness's notes in the hosts' logs, etcd's elections, and the lookout's samples.
-"""
-
-import json
-import re
-import time
 from collections import defaultdict
-from dataclasses import asdict
-from datetime import datetime
 from itertools import pairwise
 
 from tests.torture import cluster
-from tests.torture.outages import Cause, Kind, Terms, Tie
+from tests.torture.outages import TICK, Cause, Kind, Terms, Tie
 
-NOTE = re.compile(r"(\d{4}-\S+ \S+) \*\*\* (.*)")
 REQUEST = 4.0  # from typing a command until it has expired: its start-up, and its timeout
 ELECTION = 3 * cluster.TIMINGS.election  # etcd's wait is random, up to twice its timeout. Then comes the vote
-ETCD_START = 1.5
+HAS_LEADER = "its etcd member has a leader"
 AWAY = {"halrm": Kind.NODE, "halrm-watchdog": Kind.NODE, "hacrm": Kind.MANAGER, "etcd": Kind.MEMBER}
-
-
-def gather(lab, torturer):
-    end = time.time()
-    notes = [(when, host.name, "reset") for host in lab.hosts for when in host.resets]
-    for host in lab.hosts:
-        notes += [(_time(stamp), host.name, text) for stamp, text in NOTE.findall(host.log())]
-    logs = "".join((host.folder / "etcd.log").read_text(errors="replace") for host in lab.hosts)
-    return {
-        "end": end,
-        "nodes": [host.name for host in lab.hosts],
-        "notes": sorted(notes),
-        "elections": sorted(map(_time, re.findall(r'"ts":"([^"]+)".*became leader at term', logs))),
-        "samples": list(torturer.lookout.samples),
-        "outlines": torturer.outlines,
-        "hangs": torturer.hangs,
-        "copies": [asdict(copy) for copy in lab.witness.copies()],
-        "replication": [json.loads(line) for line in (lab.folder / "replication").read_text().splitlines()],
-    }
-
-
-def _time(stamp):
-    return datetime.fromisoformat(stamp).timestamp()
 
 
 class Diary:
@@ -76,7 +44,7 @@ class Diary:
                     kind = {"power off": Kind.OFF, "reset": Kind.RESET}.get(text, Kind.FENCED)
                     yield Cause(kind, when - 0.1, self.next(node, when, "power on"), [node])
                 case ["power", "on"]:
-                    yield Cause(Kind.MEMBER, when, when + ETCD_START, [node])
+                    yield Cause(Kind.MEMBER, when, self.next(node, when, HAS_LEADER), [node])
                     for daemon in ("halrm", "halrm-watchdog", "hacrm"):
                         yield Cause(AWAY[daemon], when, self.next(node, when, f"{daemon} is up"), [node])
                 case ["freeze"]:
@@ -89,8 +57,9 @@ class Diary:
                     if self._was_loading(node, daemon, when):
                         resumed = self.next(node, resumed, f"{daemon} is up")
                     yield Cause(AWAY[daemon], when, resumed, [node])
-                case ["SIGKILL", "to", "etcd"]:
-                    yield Cause(Kind.MEMBER, when, when + ETCD_START, [node])
+                case ["SIGKILL", "to", "etcd"] | ["its", "etcd", "member", "has", "no", "leader"]:
+                    # A majority that is in touch may still elect nobody, if the member in its middle lags.
+                    yield Cause(Kind.MEMBER, when, self.next(node, when, HAS_LEADER), [node])
                 case ["SIGKILL", "to", name] if name not in AWAY:
                     # The role and its replica are one process.
                     both = [cluster.ROLE, f"{cluster.REPLICATED}@{node}"]
@@ -155,7 +124,9 @@ class Diary:
             yield from (Cause(Kind.HELD, before, after, resources=[name]) for name in names - set(outline["env"]))
 
     def _orders(self):
-        for (name, node, action, _), before, seen, _ in self.spans("order"):
+        for (name, node, action, _), before, seen, after in self.spans("order"):
+            if action in ("migrate", "receive") and self._epoch_ended(node, after):
+                yield Cause(Kind.PROBED, after, after, resources=[name])
             if action in ("start", "adopt", "receive"):
                 yield Cause(Kind.SENT, before, seen, [node], [name])
         yield from (Cause(Kind.ELECTED, before, after, words) for words, before, _, after in self.spans("manager"))
@@ -163,11 +134,16 @@ class Diary:
             if managers:
                 yield Cause(Kind.LISTED, before, after, [node, *managers.split()])
 
+    def _epoch_ended(self, node, when):
+        last_seen = {epoch: after for (on, epoch, *_), _, _, after in self.spans("lock") if on == node}
+        return any(abs(after - when) < TICK for after in last_seen.values())
+
     def _ties(self):
         replicas = [f"{cluster.REPLICATED}@{node}" for node in self.nodes]
         yield from [Tie("requires", ["s21", "s20"]), Tie("after", ["s22", "s20"])]
         yield from [Tie("beside", [cluster.ROLE, *replicas]), Tie("beside", [cluster.ADDRESS, cluster.ROLE])]
         yield from [Tie("not exclusive", replicas), Tie("apart", self._instances, strict=False)]
+        yield Tie("stubborn", cluster.STUBBORN)
         yield from (Tie("nodes", [name], nodes=[name.partition("@")[2]]) for name in replicas)
         configs = self._configs()
         always = [rule for rule in configs[0][0]["rules"] if all(rule in each["rules"] for each, *_ in configs)]
