@@ -35,7 +35,7 @@ def findings(record):
         [
             *ran_twice([Copy(*each, "ended") for each in record["copies"]]),
             *needless_resets(causes, diary.receptions(story, end)),
-            *unexplained(diary.services_in(record, causes), causes, TIES, TERMS, end),
+            *unexplained(diary.services_in(record), causes, TIES, TERMS, end),
             *(Finding(when, "trouble", text) for when, text in record["troubles"]),
             *logged_errors(story, record["warnings"]),
         ]

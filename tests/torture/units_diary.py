@@ -1,4 +1,4 @@
-"""Turns the record of a torture of real units into the copies and causes of `outages.py`."""
+"""Turns the record of a torture of real units into the copies and causes of `outages`."""
 
 import re
 from itertools import pairwise
@@ -15,15 +15,16 @@ AWAY = (*POWER, Kind.FROZEN, Kind.NODE, Kind.HAND_OVER, Kind.CUT, Kind.DRAIN)
 def causes_in(record):
     landed = [Cause(Kind(kind), *rest) for kind, *rest in record["causes"]]
     story, end = record["story"], record["end"]
-    waits = [*_waits_after_arming(landed), *_waits_for_no_promise(landed, story, end)]
-    return [*landed, *waits, *_elections(story, end), *_orders(story), *_disarmings(story, end)]
+    derived = [*_waits_after_arming(landed), *_waits_for_no_promise(landed, story, end)]
+    derived += _broken_migrations(landed, receptions(story, end))
+    return [*landed, *derived, *_elections(story, end), *_orders(story), *_disarmings(story, end)]
 
 
-def services_in(record, causes):
+def services_in(record):
     """The copies that served, from the first blow on."""
     copies = [Copy(*each, "ended") for each in record["copies"] if each[3] > record["began"]]
     own = {name: [copy for copy in copies if copy.resource == name] for name in ("job", "guest", "incoming")}
-    guests = [_with_its_word(guest, own["guest"], own["incoming"], causes) for guest in own["guest"]]
+    guests = [_with_its_word(guest, own["incoming"]) for guest in own["guest"]]
     return [*(copy for copy in copies if copy.resource not in own), *_joined(own["job"]), *guests]
 
 
@@ -83,12 +84,17 @@ def _joined(jobs):
     return spells
 
 
-def _with_its_word(guest, guests, incoming, causes):
-    """It has migrated if it stood still for a QEMU that awaited it, and that went on with it or was hit."""
-    for target in (each for each in incoming if each.first - TICK < guest.last < each.last + TICK):
-        arrived = any(each.node == target.node and abs(each.first - target.last) < TICK for each in guests)
-        faults = [cause for cause in causes if cause.kind in (*POWER, Kind.FROZEN, Kind.CUT, Kind.KILLED)]
-        hit = any(target.node in c.nodes and c.first < target.last + TICK and target.first < c.last for c in faults)
-        if target.node != guest.node and (arrived or hit):
-            return guest._replace(word="migrated")
-    return guest
+def _with_its_word(guest, incoming):
+    """It was migrating if it stood still while a QEMU elsewhere awaited it. `outages` asks what became of that."""
+    awaited = any(each.node != guest.node and each.first - TICK < guest.last < each.last + TICK for each in incoming)
+    return guest._replace(word="migrated") if awaited else guest
+
+
+def _broken_migrations(causes, received):
+    """The death of the target's QEMU may pause the source's, or end it. After an end is lost, every node probes."""
+    for target in received:
+        for cause in (cause for cause in causes if cause.first < target.last and target.first < cause.last):
+            if cause.kind is Kind.KILLED and (cause.nodes, cause.resources) == (target.nodes, ["guest"]):
+                yield cause._replace(nodes=[])
+            elif cause.kind in POWER:
+                yield Cause(Kind.PROBED, target.last, target.last, resources=["guest"])

@@ -81,10 +81,18 @@ def test_a_guest_may_move_only_live(incoming, found):
     assert kinds([*moved("guest", 50.0, 50.1), *incoming]) == found
 
 
-@pytest.mark.parametrize(("blows", "found"), [([[Kind.OFF, 50.1, 53.0, ["node2"]]], []), ([], ["stop"])])
+@pytest.mark.parametrize(
+    ("blows", "found"),
+    [
+        ([[Kind.OFF, 50.1, 53.0, ["node2"]]], []),
+        ([[Kind.KILLED, 50.1, 50.1, ["node2"], ["guest"]]], []),
+        ([[Kind.KILLED, 50.1, 50.1, ["node3"], ["guest"]]], ["stop"]),
+        ([], ["stop"]),
+    ],
+)
 def test_a_migration_that_does_not_arrive_needs_a_blow(blows, found):
     guest = [["guest", "node1", 1.0, 50.0], ["incoming", "node2", 49.0, 50.0], ["guest", "node1", 52.0, END]]
-    assert kinds(guest, blows) == found
+    assert kinds(guest, blows, [[48.0, "node3", "hacrm[7]: guest is migrating from node1 to node2"]]) == found
 
 
 @pytest.mark.parametrize(("back", "found"), [(52.0, []), (61.0, ["late"])])
