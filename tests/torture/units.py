@@ -9,6 +9,7 @@ import traceback
 from pathlib import Path
 
 from tests.system import bmc
+from tests.system.nspawn import wait_for
 from tests.torture import units_checker as checker
 from tests.torture.outages import Kind as Cause
 from tests.torture.outages import clock
@@ -32,8 +33,9 @@ class Run:
         self.accepted_losses = 0
 
     def torture(self, stream, faults, deadline):
-        torturer = self.torturer
-        self.rack.hosts[0].run("hactl promote kv node1 --accept-loss")
+        torturer, self.began = self.torturer, time.time()
+        # It is refused until the replica runs, which in a new cluster takes join_wait.
+        wait_for(lambda: self.rack.hosts[0].ok("hactl promote kv node1 --accept-loss"), "the first primary")
         assert self.recover(), "the cluster never came up"
         self.began = time.time()
         while torturer.faults < faults and time.time() < deadline:
