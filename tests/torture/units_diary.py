@@ -16,7 +16,7 @@ def causes_in(record):
     landed = [Cause(Kind(kind), *rest) for kind, *rest in record["causes"]]
     story, end = record["story"], record["end"]
     derived = [*_waits_after_arming(landed), *_waits_for_no_promise(landed, story, end)]
-    derived += _broken_migrations(landed, receptions(story, end))
+    derived += [*_broken_migrations(landed, receptions(story, end)), *_stops_after_crashes(landed, story)]
     return [*landed, *derived, *_elections(story, end), *_orders(story), *_disarmings(story, end)]
 
 
@@ -49,11 +49,20 @@ def _orders(story):
 
 
 def _disarmings(story, end):
-    """`disarm` warns of each node that has not heard."""
-    news = [*_said(story, r"== (?:\$ hactl arm|(hactl disarm) \S+ exit status 0 (?!.*warning))"), (end, None)]
-    for (first, heard), (last, _) in pairwise(news):
-        if heard:
-            yield Cause(Kind.DISARMED, first, last)
+    """`disarm` warns of each node that has not heard. Its exit may be noted only after `arm` has been typed."""
+    typed = [*_said(story, r"== \$ hactl (disarm|arm)"), (end, None)]
+    heard = _said(story, r"== hactl disarm \S+ exit status 0 (?!.*warning)")
+    for (first, verb), (last, _) in pairwise(typed):
+        yield from (Cause(Kind.DISARMED, when, last) for (when,) in heard if verb == "disarm" and first < when < last)
+
+
+def _stops_after_crashes(causes, story):
+    """By docs/systemd.md a crash is a failure even if `Restart=` has mended it, so that copy is stopped in its turn."""
+    for crash in (cause for cause in causes if cause.kind is Kind.KILLED):
+        later = [line for line in story if line[1] in crash.nodes and crash.first < line[0] < crash.last + PROMISE]
+        news = _said(later, rf"halrm\[\d+\]: {crash.resources[0]} (?:has started|(is stopped on this node: it failed))")
+        if news and news[0][1]:
+            yield crash._replace(first=news[0][0], last=news[0][0])
 
 
 def _waits_after_arming(causes):

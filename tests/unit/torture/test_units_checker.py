@@ -118,6 +118,7 @@ def test_the_target_of_a_migration_may_be_reset_without_a_hang(target, found):
 @pytest.mark.parametrize(("output", "found"), [("Disarmed.", ["stop"]), ("warning: node1 is silent", [])])
 def test_a_cut_explains_no_stop_on_a_node_that_has_heard_of_the_disarming(output, found):
     story = [
+        [39.0, "node2", "== $ hactl disarm --timeout=6s"],
         [40.0, "node2", f"== hactl disarm --timeout=6s: exit status 0 {output!r}"],
         [60.0, "node2", "== $ hactl arm --no-wait --timeout=3s"],
     ]
@@ -150,3 +151,21 @@ def test_a_node_without_a_promise_holds_up_starts_only_after_a_disarming(disarme
 def test_errors_and_troubles_are_findings():
     story = [[5.0, "node1", "halrm[7]: Internal error in a stop"], [6.0, "node1", "halrm[7]: web has started"]]
     assert kinds(story=story, troubles=[[9.0, "the cluster did not become whole again"]]) == ["error", "trouble"]
+
+
+def test_a_disarming_that_is_noted_only_after_the_arming_is_over():
+    story = [
+        [40.0, "node2", "== $ hactl disarm --timeout=6s"],
+        [42.0, "node1", "== $ hactl arm --no-wait --timeout=3s"],
+        [42.0, "node2", "== hactl disarm --timeout=6s: exit status 0 'Disarmed.'"],
+    ]
+    assert kinds(moved("forker", 50.0, 51.0), [[Kind.ASKED, 49.0, 51.0, [], ["forker"]]], story) == []
+
+
+@pytest.mark.parametrize(
+    ("earlier", "found"), [([], []), ([[50.5, "node1", "halrm[7]: forker has started on this node"]], ["stop"])]
+)
+def test_what_systemd_restarted_by_itself_is_stopped_once_for_the_crash(earlier, found):
+    copies = [["forker", "node1", first, last] for first, last in [(1.0, 50.0), (50.2, 53.0), (53.2, END)]]
+    story = [*earlier, [53.1, "node1", "halrm[7]: forker is stopped on this node: it failed: it was killed"]]
+    assert kinds(copies, [[Kind.KILLED, 50.0, 50.0, ["node1"], ["forker"]]], story) == found
