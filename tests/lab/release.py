@@ -18,4 +18,7 @@ def released(folder):
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
     compileall.compile_dir(folder, quiet=1)
     python = ["env", f"PYTHONPATH={folder}", sys.executable, "-P", "-c"]
-    return {program: [*python, f"from {module} import main; main()"] for program, module in MODULES.items()}
+    return {
+        program: [*python, f"from {module} import main; raise SystemExit(main())"]
+        for program, module in MODULES.items()
+    }
