@@ -107,14 +107,15 @@ class FullTorturer(Torturer):
         return next((c for c in copies if c.word == "alive" and c.last > time.time() - 3 * cluster.INTERVAL), None)
 
     def _migration(self, blow, host, *others):
-        """Three in four are ambushed. A disarmed cluster refuses them, so few are tried then."""
-        if self.lookout.sees("disarming") and not blow.reckless:
-            return False
+        """Two in three are ambushed. Few are tried that could not even begin."""
         if not (copy := self._alive(cluster.GUESTS[blow.number % len(cluster.GUESTS)])):
             return False
         if not (targets := [other for other in others if other.name != copy.node and self._is_well(other)]):
             return False
-        if blow.number // 3 % 4:
+        can_begin = self.lookout.has_store() and not self.lookout.sees("disarming")
+        if not (blow.reckless or (can_begin and self._is_well(self.lab[copy.node]) and self._is_well(host))):
+            return False
+        if blow.number // 1000 % 3:
             self._ambushes.append((time.time() + AMBUSH, blow, self.lab[copy.node]))
         return self._hactl(host, "move", copy.resource, targets[0].name)
 

@@ -29,6 +29,9 @@ class Lookout:
     def sees(self, *fact):
         return fact in self._facts
 
+    def has_store(self):
+        return bool(self.samples) and self.samples[-1]["answered"] > time.time() - 2 * EVERY
+
     async def _watch(self, store):
         while not self._done.is_set():
             asked = time.time()

@@ -54,7 +54,7 @@ FULL_WEIGHTS = WEIGHTS | {
     Kind.BMC: 4,
     Kind.LAG: 3,
     Kind.AT_PRIMARY: 4,
-    Kind.MIGRATION: 12,
+    Kind.MIGRATION: 22,
     Kind.PROMOTION: 3,
     Kind.DISARM: 1.5,
 }
