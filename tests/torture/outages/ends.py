@@ -124,7 +124,7 @@ class Ends:
             ]
             if tie.kind == "nodes" and copy.node not in tie.nodes and any(self._has_come(n, copy) for n in tie.nodes):
                 return "failback"
-            if tie.kind == "apart" and any(tie.same_place(copy.node, node) for node in near):
+            if tie.kind == "apart" and not tie.strict and any(tie.same_place(copy.node, node) for node in near):
                 return "spreading"
             if tie.kind == "together" and not tie.strict and any(node != copy.node for node in near):
                 return "gathering"

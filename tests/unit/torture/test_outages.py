@@ -100,6 +100,11 @@ def test_a_planned_stop_does_not_explain_a_crash():
     assert found(drain, moved(word="alive"), [Tie("stubborn", ["web"])]) == []
 
 
+def test_a_strict_rule_explains_no_swap_by_itself():
+    swap = moved("web") + moved("db", source="b", target="a")
+    assert found([], swap, [Tie("apart", ["web", "db"])]) == ["stop", "stop"]
+
+
 def test_a_tie_passes_a_reason_on_but_makes_none():
     copies, ties = moved("web") + moved("db"), [Tie("together", ["web", "db"])]
     assert found([], copies, ties) == ["stop", "stop"]
