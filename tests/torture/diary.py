@@ -7,7 +7,8 @@ from tests.torture import cluster
 from tests.torture.outages import TICK, Cause, Kind, Terms, Tie
 
 REQUEST = 4.0  # from typing a command until it has expired: its start-up, and its timeout
-ELECTION = 3 * cluster.TIMINGS.election  # etcd's wait is random, up to twice its timeout. Then comes the vote
+NOTICE = 2 * cluster.TIMINGS.election  # etcd's wait for its leader is random, up to twice its timeout
+ELECTION = NOTICE + cluster.TIMINGS.election  # Then comes the vote.
 HAS_LEADER = "its etcd member has a leader"
 AWAY = {"halrm": Kind.NODE, "halrm-watchdog": Kind.NODE, "hacrm": Kind.MANAGER, "etcd": Kind.MEMBER}
 
@@ -57,9 +58,11 @@ class Diary:
                     if self._was_loading(node, daemon, when):
                         resumed = self.next(node, resumed, f"{daemon} is up")
                     yield Cause(AWAY[daemon], when, resumed, [node])
-                case ["SIGKILL", "to", "etcd"] | ["its", "etcd", "member", "has", "no", "leader"]:
-                    # A majority that is in touch may still elect nobody, if the member in its middle lags.
+                case ["SIGKILL", "to", "etcd"]:
                     yield Cause(Kind.MEMBER, when, self.next(node, when, HAS_LEADER), [node])
+                case ["its", "etcd", "member", "has", "no", "leader"]:
+                    # A majority that is in touch may still elect nobody, if the member in its middle lags.
+                    yield Cause(Kind.MEMBER, when - NOTICE, self.next(node, when, HAS_LEADER), [node])
                 case ["SIGKILL", "to", name] if name not in AWAY:
                     # The role and its replica are one process.
                     both = [cluster.ROLE, f"{cluster.REPLICATED}@{node}"]
@@ -119,9 +122,22 @@ class Diary:
         for (old, *_), (new, before, seen, _) in pairwise(configs):
             edited = [name for name, env in new["env"].items() if old["env"].get(name, env) != env]
             yield from (Cause(Kind.ASKED, before, seen, resources=[name]) for name in edited)
+            defined = [name for name, env in new["env"].items() if old["env"].get(name, "none") != env]
+            if defined:
+                yield Cause(Kind.PROBED, before, self._old_copies_end(seen), resources=defined)
         names = {name for outline, *_ in configs for name in outline["env"]}
         for outline, before, _, after in configs:
             yield from (Cause(Kind.HELD, before, after, resources=[name]) for name in names - set(outline["env"]))
+
+    def _old_copies_end(self, when):
+        """The services share one command, so a new definition may be a new name for any that is out of date."""
+
+        def definition(name, at):
+            outlines = [outline for outline, _, seen, _ in self._configs() if seen <= at]
+            return outlines[-1]["env"].get(name, "none") if outlines else None
+
+        held = [(name, seen, after) for (name, *_), _, seen, after in self.spans("order") if seen < when < after]
+        return max([when, *(after for name, seen, after in held if definition(name, seen) != definition(name, when))])
 
     def _orders(self):
         for (name, node, action, _), before, seen, after in self.spans("order"):

@@ -40,7 +40,7 @@ class Kind(StrEnum):
     PAUSED = "nothing is recovered"  # from when `disarm` is typed, until the cluster is armed
     # These are the cluster's own word, and explain no end.
     SENT = "sent"  # the manager ordered these resources to this node, which explains a delay if that was then lost
-    PROBED = "probed"  # an end of its migration was lost, so every node must look for it before it starts
+    PROBED = "probed"  # every node must look for it first: it has a new definition, or its migration lost an end
     ELECTED = "elected"  # this node's manager. With none of these, any manager may have been
     LISTED = "listed"  # the first node's lock names the managers of the others. With none of these, it names all
 
