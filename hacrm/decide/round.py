@@ -37,7 +37,7 @@ from hacrm.decide.replicas.ballot import PlannerView
 from hacrm.decide.replicas.notices.gates import Gates
 from hacrm.decide.replicas.standings import role_over
 from hacrm.decide.requests import dispatch, expiry, removal
-from hacrm.decide.resource import copies, dependencies, lifetime, orders, probes, stalled, targets
+from hacrm.decide.resource import copies, dependencies, edits, lifetime, orders, probes, stalled, targets
 from hacrm.decide.resource.condition import condition_of
 from hacrm.decide.resource.edits import Prospects
 from hacrm.decide.resource.observe import observe
@@ -150,7 +150,10 @@ class Decider:
 
     def _recall_probed(self, draft: Draft) -> None:
         """Marks the resources whose round of probes is complete, or is now held up by other nodes than before."""
-        silent = [node for node in draft.node_names() if not draft.responsive(node) and draft.live_lock(node)]
+        silent = probes.silent_nodes(draft)
+        if self._silent and not silent:  # Those that swap what they hold have waited for this, with no round.
+            holders = filter(None, map(draft.resource, self._dirty.claims.held))
+            self._dirty.resources.update(each.name for each in holders if edits.is_outdated(draft, each))
         if probing := self._index.probing:
             done = probes.round_finished_by_all(draft)
             self._dirty.resources.update(name for name, due in probing.items() if due <= done or silent != self._silent)

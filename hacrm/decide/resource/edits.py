@@ -13,7 +13,7 @@ from hacrm.decide.draft import Copy, Draft
 from hacrm.decide.replicas.standings import replica_on
 from hacrm.decide.replicas.turns import sibling_before
 from hacrm.decide.resource.claims import Claims
-from hacrm.decide.resource.probes import is_probed
+from hacrm.decide.resource.probes import is_probed, silent_nodes
 
 
 def is_outdated(draft: Draft, resource: Resource) -> bool:
@@ -34,7 +34,7 @@ class Prospects(NamedTuple):
         if draft.placement(name).target != main.node or not _works(main) or _found_elsewhere(draft, resource):
             return False
         if self.claims.rival_of(draft, resource) is not None:
-            return not self._waits_for_itself(draft, resource)
+            return not self._waits_for_itself(draft, resource) or bool(holding_back(draft) or silent_nodes(draft))
         if waits_for_a_replica(draft, resource, main):
             return True
         unsure = main.status is Status.UNKNOWN or not draft.reachable(main) or wavers(draft, main)

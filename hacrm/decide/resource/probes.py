@@ -91,6 +91,11 @@ def late_nodes(draft: Draft, name: str) -> list[str]:
     return [node for node in _expected_nodes(draft) if (draft.finished_round(node) or 0) < needed]
 
 
+def silent_nodes(draft: Draft) -> list[str]:
+    """Returns the nodes that would hold up a new round."""
+    return [node for node in draft.node_names() if not draft.responsive(node) and draft.live_lock(node)]
+
+
 def unsure_nodes(draft: Draft, name: str) -> dict[str, str]:
     """Returns the nodes whose probe could not tell whether the resource runs there, each with what it reported."""
     return {
