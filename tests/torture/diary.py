@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from tests.torture import cluster
 from tests.torture.outages import TICK, Cause, Kind, Terms, Tie
+from tests.torture.outages.reach import Spans
 
 REQUEST = 4.0  # from typing a command until it has expired: its start-up, and its timeout
 NOTICE = 2 * cluster.TIMINGS.election  # etcd's wait for its leader is random, up to twice its timeout
@@ -103,9 +104,11 @@ class Diary:
             arm = next((when for when, _, text in self.notes if text == "hactl arm" and when > asked), self.end)
             if seen < arm:
                 yield Cause(Kind.DISARMED, seen, arm, [node])
-        # A node makes no promise until it has heard of the arming.
-        for fact in ("disarming", "no promise"):
-            yield from (Cause(Kind.PAUSED, before, after) for _, before, _, after in self.spans(fact))
+        yield from (Cause(Kind.PAUSED, first, last) for first, last in self._pauses().spans)
+
+    def _pauses(self):
+        """A node makes no promise until it has heard of the arming."""
+        return Spans((before, after) for _, before, _, after in self.spans("disarming") + self.spans("no promise"))
 
     def _scaled(self, before):
         """When the group was last asked to change."""
@@ -121,7 +124,9 @@ class Diary:
         configs = self._configs()
         for (old, *_), (new, before, seen, _) in pairwise(configs):
             edited = [name for name, env in new["env"].items() if old["env"].get(name, env) != env]
-            yield from (Cause(Kind.ASKED, before, seen, resources=[name]) for name in edited)
+            # A disarmed cluster takes up an edit once it is armed, and every node has promised again.
+            for first, last in [(before, seen), *((end, end) for _, end in self._pauses().within(before, seen))]:
+                yield from (Cause(Kind.ASKED, first, last, resources=[name]) for name in edited)
             defined = [name for name, env in new["env"].items() if old["env"].get(name, "none") != env]
             if defined:
                 yield Cause(Kind.PROBED, before, self._old_copies_end(seen), resources=defined)

@@ -29,7 +29,7 @@ class FullTorturer(Torturer):
         self.has_replicas = True
         self._loaded = {}  # each host's daemons, when last seen at work
         self._ambushes = []
-        self._arm_at = self._applied_at = 0.0
+        self._arm_at = self._applied_at = self._confirm_at = 0.0
         self._ignores = False  # the mode of the latest disarming
 
     @property
@@ -53,6 +53,7 @@ class FullTorturer(Torturer):
             self._note_daemons()
             self._spring_ambushes()
             self._arm()
+            self._confirm_off()
 
     def _revive(self):
         for host in self.lab.hosts:
@@ -174,6 +175,19 @@ class FullTorturer(Torturer):
         if self.lookout.sees("disarming") and time.time() > self._arm_at and hosts:
             self._arm_at = time.time() + COMMAND_TIME / 2
             self._hactl(hosts[int(self._arm_at) % len(hosts)], "arm")
+
+    def _confirm_off(self):
+        """Only an operator can free what a host had that died disarmed. This one does so once it has booted again."""
+        hosts = [host for host in self.lab.hosts if self._is_well(host)]
+        if (
+            (stranded := self.lookout.stranded)
+            and self.lookout.has_store()
+            and time.time() > self._confirm_at
+            and hosts
+        ):
+            self._confirm_at = time.time() + COMMAND_TIME
+            for node in stranded:
+                self._hactl(hosts[int(self._confirm_at) % len(hosts)], "node", "confirm-off", node)
 
 
 def _is_switched_on(bmc):

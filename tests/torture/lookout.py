@@ -17,6 +17,7 @@ class Lookout:
 
     def __init__(self, lab):
         self.samples = []
+        self.stranded = set()  # the nodes that have booted again, and wait for an epoch that made no promise
         self._facts = set()
         self._done = threading.Event()
         self._thread = threading.Thread(target=lab.with_store, args=[self._watch], daemon=True)
@@ -36,11 +37,18 @@ class Lookout:
         while not self._done.is_set():
             asked = time.time()
             with suppress(StoreError):
-                facts = set(_facts(State.of((await store.read(keys.LIVE, 1.0)).entries)))
+                state = State.of((await store.read(keys.LIVE, 1.0)).entries)
+                facts, self.stranded = set(_facts(state)), set(_stranded(state))
                 new, gone = sorted(facts - self._facts), sorted(self._facts - facts)
                 self.samples.append({"asked": asked, "answered": time.time(), "new": new, "gone": gone})
                 self._facts = facts
             await asyncio.sleep(asked + EVERY - time.time())
+
+
+def _stranded(state):
+    for node, back in state.returns.items():
+        if (lock := state.locks.get(node)) and lock.epoch == back.epoch and not (lock.ended or lock.terms.watchdog):
+            yield node
 
 
 def _facts(state):

@@ -47,7 +47,7 @@ def torture(lab, torturer, seed, faults, seconds=inf, after_round=lambda: None):
 
 
 def recover(lab, torturer):
-    """The only help that the cluster gets is that an operator takes back `stop` and `maintenance`."""
+    """An operator takes back `stop` and `maintenance`."""
     began = time.monotonic()
     while True:
         asked = time.time()

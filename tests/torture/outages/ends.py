@@ -95,7 +95,12 @@ class Ends:
     def _return(self, copy):
         """What a drain took away goes back, once."""
         away = {copy.node}
-        for earlier in reversed([other for other in self._run.copies[copy.resource] if other.first < copy.first]):
+        stays = [other for other in self._run.copies[copy.resource] if other.first < copy.first]
+        # One that was down when a drain began may have been starting there, with no timestamp yet.
+        drains = [cause for node in self._terms.nodes for cause in self._run.causes(Kind.DRAIN, node, last=copy.first)]
+        unseen = [cause for cause in drains if not self._run.during(copy.resource, cause.first, cause.first)]
+        stays += [copy._replace(node=cause.nodes[0], first=cause.first, last=cause.first) for cause in unseen]
+        for earlier in sorted(stays, key=lambda stay: -stay.last):
             drained = self._run.causes(
                 Kind.DRAIN, earlier.node, earlier.last - self._terms.promise, earlier.last + TICK
             )
