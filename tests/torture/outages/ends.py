@@ -95,7 +95,12 @@ class Ends:
     def _return(self, copy):
         """What a drain took away goes back, once."""
         away = {copy.node}
-        for earlier in reversed([other for other in self._run.copies[copy.resource] if other.first < copy.first]):
+        stays = [other for other in self._run.copies[copy.resource] if other.first < copy.first]
+        # One that was down when a drain began may have been starting there, with no timestamp yet.
+        drains = [cause for node in self._terms.nodes for cause in self._run.causes(Kind.DRAIN, node, last=copy.first)]
+        unseen = [cause for cause in drains if not self._run.during(copy.resource, cause.first, cause.first)]
+        stays += [copy._replace(node=cause.nodes[0], first=cause.first, last=cause.first) for cause in unseen]
+        for earlier in sorted(stays, key=lambda stay: -stay.last):
             drained = self._run.causes(
                 Kind.DRAIN, earlier.node, earlier.last - self._terms.promise, earlier.last + TICK
             )
@@ -124,7 +129,7 @@ class Ends:
             ]
             if tie.kind == "nodes" and copy.node not in tie.nodes and any(self._has_come(n, copy) for n in tie.nodes):
                 return "failback"
-            if tie.kind == "apart" and any(tie.same_place(copy.node, node) for node in near):
+            if tie.kind == "apart" and not tie.strict and any(tie.same_place(copy.node, node) for node in near):
                 return "spreading"
             if tie.kind == "together" and not tie.strict and any(node != copy.node for node in near):
                 return "gathering"
