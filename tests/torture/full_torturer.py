@@ -29,7 +29,7 @@ class FullTorturer(Torturer):
         self.has_replicas = True
         self._loaded = {}  # each host's daemons, when last seen at work
         self._ambushes = []
-        self._arm_at = self._applied_at = 0.0
+        self._arm_at = self._applied_at = self._confirm_at = 0.0
         self._ignores = False  # the mode of the latest disarming
 
     @property
@@ -53,6 +53,7 @@ class FullTorturer(Torturer):
             self._note_daemons()
             self._spring_ambushes()
             self._arm()
+            self._confirm_off()
 
     def _revive(self):
         for host in self.lab.hosts:
@@ -107,12 +108,15 @@ class FullTorturer(Torturer):
         return next((c for c in copies if c.word == "alive" and c.last > time.time() - 3 * cluster.INTERVAL), None)
 
     def _migration(self, blow, host, *others):
-        """Three in four are ambushed."""
+        """Two in three are ambushed. Few are tried that could not even begin."""
         if not (copy := self._alive(cluster.GUESTS[blow.number % len(cluster.GUESTS)])):
             return False
         if not (targets := [other for other in others if other.name != copy.node and self._is_well(other)]):
             return False
-        if blow.number // 3 % 4:
+        can_begin = self.lookout.has_store() and not self.lookout.sees("disarming")
+        if not (blow.reckless or (can_begin and self._is_well(self.lab[copy.node]) and self._is_well(host))):
+            return False
+        if blow.number // 1000 % 3:
             self._ambushes.append((time.time() + AMBUSH, blow, self.lab[copy.node]))
         return self._hactl(host, "move", copy.resource, targets[0].name)
 
@@ -132,21 +136,23 @@ class FullTorturer(Torturer):
                 self._ambushes.remove(ambush)
 
     def _strike_migration(self, blow, source, target):
-        how = blow.number // 12 % 5
+        how = blow.number // 12 % 6
         if not self._usable(victim := source if how < 2 else target):
             return
         if how == 4:
             hit = self._put_file(target, libvirtd.REFUSE, RESPITE, "it refuses guests")
+        elif how == 5:
+            hit = self._partial(blow._replace(width=1), source, target)
         else:
             hit = self._strike(blow, victim)
         self.landed[Kind.AT_MIGRATION] += bool(hit)
 
     def _strike(self, blow, host):
-        """One of the usual faults, at this host."""
+        """One of the usual faults, at this host. If it would cost the majority, the next is tried."""
         others = [self.lab[name] for name in blow.hosts if name != host.name]
-        weapon = [self._power_cut, self._freeze, self._partition, self._kill, self._pause][blow.number // 60 % 5]
+        weapons = [self._power_cut, self._freeze, self._partition, self._pause, self._kill][blow.number // 72 % 5 :]
         aimed = blow._replace(hosts=[each.name for each in (host, *others)], width=1, words=["halrm"])
-        return weapon(aimed, host, *others)
+        return any(weapon(aimed, host, *others) for weapon in weapons)
 
     def _apply(self, host, version):
         """What leaves the config while it is ignored runs on, under no promise, until somebody stops it by hand."""
@@ -169,6 +175,19 @@ class FullTorturer(Torturer):
         if self.lookout.sees("disarming") and time.time() > self._arm_at and hosts:
             self._arm_at = time.time() + COMMAND_TIME / 2
             self._hactl(hosts[int(self._arm_at) % len(hosts)], "arm")
+
+    def _confirm_off(self):
+        """Only an operator can free what a host had that died disarmed. This one does so once it has booted again."""
+        hosts = [host for host in self.lab.hosts if self._is_well(host)]
+        if (
+            (stranded := self.lookout.stranded)
+            and self.lookout.has_store()
+            and time.time() > self._confirm_at
+            and hosts
+        ):
+            self._confirm_at = time.time() + COMMAND_TIME
+            for node in stranded:
+                self._hactl(hosts[int(self._confirm_at) % len(hosts)], "node", "confirm-off", node)
 
 
 def _is_switched_on(bmc):
