@@ -15,7 +15,7 @@ from hacrm.decide.replicas.turns import halted_by, hands_over_first, sibling_bef
 from hacrm.decide.resource import dependencies, probes
 from hacrm.decide.resource.causes import Cause, Condition, Wait, WaitCause
 from hacrm.decide.resource.claims import Rival
-from hacrm.decide.resource.edits import waits_for_a_replica
+from hacrm.decide.resource.edits import is_outdated, waits_for_a_replica
 from hacrm.decide.resource.migration import backs_off, moves_live
 from hacrm.decide.resource.phase import ResourcePhase, phase_of
 
@@ -198,6 +198,9 @@ def _anchor_needs_an_operator(draft: Draft, wait: Wait | None) -> bool:
 def obstacle_to_edit(draft: Draft, resource: Resource, outlook: Outlook) -> Condition:
     """Returns the condition that the new definition would be in, if the old copy were stopped now."""
     if blocked := _blocked(draft, resource, outlook):
+        rival = draft.resource(blocked.subject) if blocked.cause is Cause.RIVAL_RUNS else None
+        if rival and is_outdated(draft, rival) and (silent := probes.silent_nodes(draft)):
+            return _behind_silent(draft, silent)  # In a swap, each would only name the other.
         return blocked
     return _waiting(Cause.NO_NODE) if outlook.misplaced else _waiting(Cause.NODE_WAVERS, pending=True)
 
@@ -236,8 +239,12 @@ def _unprobed(draft: Draft, name: str) -> Condition:
     if probes.unsure_nodes(draft, name):
         return _waiting(Cause.PROBE_UNSURE)
     if silent := [node for node in probes.late_nodes(draft, name) if not draft.responsive(node)]:
-        return _waiting(Cause.PROBE_NODE_SILENT, silent[0], pending=all(map(draft.has_promised, silent)))
+        return _behind_silent(draft, silent)
     return _waiting(Cause.PROBING, pending=True)
+
+
+def _behind_silent(draft: Draft, silent: list[str]) -> Condition:
+    return _waiting(Cause.PROBE_NODE_SILENT, silent[0], pending=all(map(draft.has_promised, silent)))
 
 
 def _waiting(cause: Cause, subject: str = "", *, pending: bool = False) -> Condition:

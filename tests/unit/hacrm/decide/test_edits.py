@@ -3,7 +3,7 @@
 from hacore.config.model import Resource, SystemdUnit
 from hactl.sim.scenario.model import ScenarioStep
 from hactl.sim.world.copies import RunningCopy
-from tests.unit.simulated import Cluster
+from tests.unit.simulated import VIP, Cluster
 
 PINNED = """
 [resources.db]
@@ -54,3 +54,16 @@ def test_a_copy_that_it_finds_is_unprotected():
             ("adopt", True),
             ("adopt", False),
         ]
+
+
+def test_a_swap_that_waits_names_the_silent_node():
+    web = '[resources.web]\ntype = "systemd"\nunit = "new.service"\n'
+    with Cluster(PINNED + web + VIP, 'running = { db = "alpha", web = "beta", vip = "gamma" }') as cluster:
+        cluster.boot()
+        cluster.hactl("disarm")
+        cluster.do("power gamma off")
+        cluster.hactl("arm", wait=15)
+        swap = {"db": {"unit": "new.service"}, "web": {"unit": "old.service"}}
+        cluster.operator.edit(ScenarioStep(wait=0, set={"resources": swap}))
+        cluster.do()
+        assert "hactl node confirm-off gamma" in cluster.status().resources["db"].reason
