@@ -10,6 +10,7 @@ from hacore.config.quantities import format_duration
 from hacore.records.events import Level
 from hacore.records.resources import Counted, Handover
 from hacrm.decide.draft import Copy, Draft
+from hacrm.decide.planning.node_infos import must_empty
 from hacrm.decide.replicas.ballot import Ballot, PlannerView, count, is_source_intact
 from hacrm.decide.replicas.standings import Position, answer_on, goes_by_score, is_replica_up, position_on, replica_on
 from hacrm.decide.resource import targets
@@ -28,6 +29,7 @@ from hacrm.decide.resource.transitions.election import (
 from hacrm.placement.model import Access
 
 CATCH_UP = 5.0  # The target has this long to catch up, before the demotion and again after it.
+FIRST_FOLLOW = 20.0  # A shutdown waits so long for a replica to follow a primary that has no follower.
 ANSWER = 2.0  # Of the first time, this much may pass in waiting for the positions of the other followers.
 
 
@@ -39,6 +41,17 @@ def is_cleared(draft: Draft, main: Copy) -> bool:
         return True
     handover = election.handover
     return election.term == main.order.id and handover is not None and handover.cleared and handover.node == target
+
+
+def awaits_a_follower(draft: Draft, role: Resource, node: str) -> bool:
+    """Whether the primary of a node that leaves runs on for now. If nobody had followed it, nobody could succeed it."""
+    election = draft.election(role.name)
+    if goes_by_score(role) or not election.term or election.following or draft.record(role.name).stop.due:
+        return False
+    if not must_empty(draft, node) or (election.handover is not None and draft.now >= election.handover.until):
+        return False
+    up = [each for each in draft.node_names() if is_replica_up(draft, role, each)]
+    return node in up and len(up) > 1
 
 
 def review_while_held(draft: Draft, role: Resource, main: Copy | None) -> None:
@@ -63,6 +76,10 @@ def review_while_held(draft: Draft, role: Resource, main: Copy | None) -> None:
     else:
         if target == main.node or (draft.record(name).stop.due and not is_cleared(draft, main)):
             target = None  # It is demoted in any case, so there is nothing to check beforehand.
+        if target is None and awaits_a_follower(draft, role, main.node):
+            if handover is None or handover.node is not None:  # A poll would keep a new follower from being confirmed.
+                draft.change_election(name, handover_begun, Handover(None, draft.now + FIRST_FOLLOW), 0)
+            return
         if handover is None or handover.node != target:
             poll = draft.next_serial()
             draft.change_election(name, handover_begun, Handover(target, draft.now + CATCH_UP), poll)

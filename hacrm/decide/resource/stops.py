@@ -126,7 +126,8 @@ def _for_a_move(draft: Draft, resource: Resource, main: Copy) -> DueStop | None:
     if target == main.node or moves_live(draft, resource) or migrating_partner(draft, resource.name):
         return None
     if target is None:
-        return DueStop(StopCause.NO_TARGET)
+        waits = is_role(resource) and handover.awaits_a_follower(draft, resource, main.node)
+        return None if waits else DueStop(StopCause.NO_TARGET)
     return None if move_waits_for(draft, resource, main) else DueStop(StopCause.MOVING)
 
 

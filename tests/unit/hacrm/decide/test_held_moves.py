@@ -110,12 +110,15 @@ def test_a_move_that_waits_does_not_hold_up_a_shutdown():
         assert cluster.state().locks["alpha"].ended
 
 
-def test_a_shutdown_does_not_cut_a_promotion_short_in_favour_of_a_replica_that_lags():
-    slow = 'faults."kv/primary" = { start_time = "8s" }'
+@pytest.mark.parametrize(("follow_time", "primary"), [(0, ["gamma"]), (10, ["gamma"]), (50, [])])
+def test_a_shutdown_lets_a_promotion_end_and_waits_a_while_for_a_follower_to_take_over(follow_time, primary):
+    slow = f'faults."kv/primary" = {{ start_time = "8s" }}\nfaults.kv = {{ follow_time = {follow_time} }}'
     with Cluster(MIGRATE + KV, f"running = {{ {KV_RUNS} }}\n{slow}") as cluster:
         cluster.boot()
+        cluster.do(wait=follow_time)
         cluster.do("lag kv@gamma on", wait=2)
         cluster.do("power alpha off", wait=19)
-        cluster.do("lag kv@gamma off", "stop beta halrm", wait=30)
+        cluster.do("lag kv@gamma off", "stop beta halrm", wait=40)
+        assert hosts_of(cluster, "kv/primary") == primary
         assert cluster.state().locks["beta"].ended
         assert cluster.world.data.lost <= 1  # A follower is one write behind.
