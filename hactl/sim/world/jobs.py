@@ -136,9 +136,10 @@ class SimJobs:
     def abort(self, host: str, name: str) -> None:
         for job in [job for job in self._alive[host] if job.resource.name == name and not job.firm]:
             self._end(job, "it was aborted")
-            if isinstance(job.resource.run, Role) and (
-                copy := self._copies.find(host, replica_for(job.resource, host))
-            ):
+            copy = (
+                self._copies.find(host, replica_for(job.resource, host)) if isinstance(job.resource.run, Role) else None
+            )
+            if copy and not self._copies.role_on(copy):
                 self._half_promoted.append(copy)
 
     def host_lost(self, host: str) -> None:
