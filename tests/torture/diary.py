@@ -164,7 +164,7 @@ class Diary:
         yield from [Tie("requires", ["s21", "s20"]), Tie("after", ["s22", "s20"])]
         yield from [Tie("beside", [cluster.ROLE, *replicas]), Tie("beside", [cluster.ADDRESS, cluster.ROLE])]
         yield from [Tie("not exclusive", replicas), Tie("apart", self._instances, strict=False)]
-        yield Tie("stubborn", cluster.STUBBORN)
+        yield from [Tie("stubborn", cluster.STUBBORN), Tie("role", [cluster.ROLE, *replicas])]
         yield from (Tie("nodes", [name], nodes=[name.partition("@")[2]]) for name in replicas)
         configs = self._configs()
         always = [rule for rule in configs[0][0]["rules"] if all(rule in each["rules"] for each, *_ in configs)]

@@ -7,7 +7,7 @@ from tests.torture.outages.reach import Spans
 from tests.torture.outages.words import POWER, TICK, Finding, Kind, clock
 
 HAND_OVER = 30.0  # a restart of halrm lengthens its lock by so much
-ALONE = ("nodes", "not exclusive", "stubborn")  # These tie no resource to another.
+ALONE = ("nodes", "not exclusive", "stubborn", "role")  # These make no resource wait for another.
 
 
 class Delays:

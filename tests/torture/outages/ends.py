@@ -49,8 +49,7 @@ class Ends:
             return Kind.KILLED
         if copy.word == "migrated":
             return self._migration(copy)
-        exclusive = not any(tie.kind == "not exclusive" for tie in self._run.ties(name, when))
-        if exclusive and self._lost_lock(node, max(when - self._terms.slack, copy.first - TICK), when):
+        if self._needs_the_lock(copy) and self._lost_lock(node, max(when - self._terms.slack, copy.first - TICK), when):
             return "lost lock"
         if not self._may_have_been_asked(copy):
             return None
@@ -62,6 +61,13 @@ class Ends:
             if self._run.causes(kind, target, since, when + TICK):
                 return kind
         return self._return(copy) or self._preference(copy)
+
+    def _needs_the_lock(self, copy):
+        """What is exclusive does. So does the primary's replica, which is stopped if it cannot be demoted in time."""
+        ties = self._run.ties(copy.resource, copy.last)
+        roles = [tie.resources[0] for tie in ties if tie.kind == "role"]
+        held = [role for name in roles for role in self._run.during(name, copy.last - TICK, copy.last)]
+        return any(role.node == copy.node for role in held) or not any(tie.kind == "not exclusive" for tie in ties)
 
     def _may_have_been_asked(self, copy):
         """What the cluster plans begins with a clean stop. Only one that is ignored, or not heard, ends by force."""

@@ -71,7 +71,7 @@ class Terms(NamedTuple):
 class Tie(NamedTuple):
     # "together", "apart" or "nodes". With "requires", "after" and "beside", the first resource follows the others, and
     # with "beside" any one of them will do. "not exclusive" ones outlive their node's lock, and "stubborn" ones end
-    # only by force.
+    # only by force. With "role", one of the others holds the first.
     kind: str
     resources: Sequence[str]
     strict: bool = True

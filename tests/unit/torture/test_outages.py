@@ -105,6 +105,13 @@ def test_a_strict_rule_explains_no_swap_by_itself():
     assert found([], swap, [Tie("apart", ["web", "db"])]) == ["stop", "stop"]
 
 
+def test_a_lost_lock_explains_the_end_of_a_replica_only_if_that_was_the_primary():
+    replica, causes = moved("kv@a", target="a"), [cut("a", 92, 110)]
+    ties = [Tie("not exclusive", ["kv@a"]), Tie("role", ["kv/primary", "kv@a"])]
+    assert found(causes, replica + moved("kv/primary"), ties) == []
+    assert found(causes, [*replica, Copy("kv/primary", "b", 0, END, "alive")], ties) == ["stop"]
+
+
 def test_a_tie_passes_a_reason_on_but_makes_none():
     copies, ties = moved("web") + moved("db"), [Tie("together", ["web", "db"])]
     assert found([], copies, ties) == ["stop", "stop"]
