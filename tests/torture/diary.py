@@ -108,7 +108,11 @@ class Diary:
 
     def _pauses(self):
         """A node makes no promise until it has heard of the arming."""
-        return Spans((before, after) for _, before, _, after in self.spans("disarming") + self.spans("no promise"))
+        disarmed = Spans((before, after) for _, before, _, after in self.spans("disarming"))
+        unheard = [
+            (before, after) for _, before, seen, after in self.spans("no promise") if disarmed.within(before, seen)
+        ]
+        return Spans(disarmed.spans + unheard)
 
     def _scaled(self, before):
         """When the group was last asked to change."""

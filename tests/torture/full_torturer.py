@@ -164,6 +164,8 @@ class FullTorturer(Torturer):
     def _disarm(self, blow, host, *_):
         if self.lookout.sees("disarming") or time.time() < self._arm_at + 2 * cluster.TIMINGS.promise:
             return False
+        if not (self.lookout.has_store() and self._is_well(host)):
+            return False
         self._ignores = blow.number % 3 > 0 and time.time() > self._applied_at + 2 * cluster.TIMINGS.promise
         self._arm_at = time.time() + cluster.TIMINGS.promise + blow.seconds
         self._last(self._arm_at - time.time(), also=lambda: not self.lookout.sees("disarming"))

@@ -56,7 +56,7 @@ FULL_WEIGHTS = WEIGHTS | {
     Kind.AT_PRIMARY: 4,
     Kind.MIGRATION: 22,
     Kind.PROMOTION: 3,
-    Kind.DISARM: 1.5,
+    Kind.DISARM: 4,
 }
 
 
