@@ -128,15 +128,23 @@ class Diary:
         configs = self._configs()
         for (old, *_), (new, before, seen, _) in pairwise(configs):
             edited = [name for name, env in new["env"].items() if old["env"].get(name, env) != env]
-            # A disarmed cluster takes up an edit once it is armed, and every node has promised again.
-            for first, last in [(before, seen), *((end, end) for _, end in self._pauses().within(before, seen))]:
-                yield from (Cause(Kind.ASKED, first, last, resources=[name]) for name in edited)
+            for name in edited:
+                taken_up = self._taken_up(name, before, seen)
+                yield Cause(Kind.ASKED, before, seen, resources=[name])
+                yield Cause(Kind.ASKED, taken_up - TICK, taken_up, resources=[name])
             defined = [name for name, env in new["env"].items() if old["env"].get(name, "none") != env]
             if defined:
                 yield Cause(Kind.PROBED, before, self._old_copies_end(seen), resources=defined)
         names = {name for outline, *_ in configs for name in outline["env"]}
         for outline, before, _, after in configs:
             yield from (Cause(Kind.HELD, before, after, resources=[name]) for name in names - set(outline["env"]))
+
+    def _taken_up(self, name, before, seen):
+        """An edit waits for silent nodes, and then ends the copy of its day. If disarmed, all must promise first."""
+        if pauses := self._pauses().within(before, seen):
+            return pauses[-1][1]
+        orders = [after for (of, *_), _, since, after in self.spans("order") if of == name and since < seen < after]
+        return max([seen, *orders])
 
     def _old_copies_end(self, when):
         """The services share one command, so a new definition may be a new name for any that is out of date."""

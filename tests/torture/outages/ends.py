@@ -60,7 +60,13 @@ class Ends:
         for kind, target in ((Kind.ASKED, name), (Kind.HELD, name), (Kind.DRAIN, node)):
             if self._run.causes(kind, target, since, when + TICK):
                 return kind
-        return self._return(copy) or self._preference(copy)
+        return None if self._restarted_in_place(copy) else self._return(copy) or self._preference(copy)
+
+    def _restarted_in_place(self, copy):
+        """That is no move to a better node, unless it was sent to one meanwhile."""
+        name, span = copy.resource, (copy.last, copy.last + TICK)
+        back = any(other.first > copy.last and other.node == copy.node for other in self._run.during(name, *span))
+        return back and all(cause.nodes[0] == copy.node for cause in self._run.causes(Kind.SENT, name, *span))
 
     def _needs_the_lock(self, copy):
         """What is exclusive does. So does the primary's replica, which is stopped if it cannot be demoted in time."""

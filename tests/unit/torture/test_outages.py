@@ -127,6 +127,7 @@ def test_what_is_required_does_not_stop_for_what_requires_it():
 def test_a_preference_explains_only_a_move_from_a_worse_node():
     assert found([], moved(), [Tie("nodes", ["web"], strict=False, nodes=["b"])]) == []
     assert found([], moved(), [Tie("nodes", ["web"], strict=False, nodes=["a"])]) == ["stop"]
+    assert found([], moved(back=100.1, target="a"), [Tie("nodes", ["web"], strict=False, nodes=["b"])]) == ["stop"]
 
 
 def test_what_was_drained_returns_once():
