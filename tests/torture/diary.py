@@ -108,7 +108,11 @@ class Diary:
 
     def _pauses(self):
         """A node makes no promise until it has heard of the arming."""
-        return Spans((before, after) for _, before, _, after in self.spans("disarming") + self.spans("no promise"))
+        disarmed = Spans((before, after) for _, before, _, after in self.spans("disarming"))
+        unheard = [
+            (before, after) for _, before, seen, after in self.spans("no promise") if disarmed.within(before, seen)
+        ]
+        return Spans(disarmed.spans + unheard)
 
     def _scaled(self, before):
         """When the group was last asked to change."""
@@ -124,15 +128,23 @@ class Diary:
         configs = self._configs()
         for (old, *_), (new, before, seen, _) in pairwise(configs):
             edited = [name for name, env in new["env"].items() if old["env"].get(name, env) != env]
-            # A disarmed cluster takes up an edit once it is armed, and every node has promised again.
-            for first, last in [(before, seen), *((end, end) for _, end in self._pauses().within(before, seen))]:
-                yield from (Cause(Kind.ASKED, first, last, resources=[name]) for name in edited)
+            for name in edited:
+                taken_up = self._taken_up(name, before, seen)
+                yield Cause(Kind.ASKED, before, seen, resources=[name])
+                yield Cause(Kind.ASKED, taken_up - TICK, taken_up, resources=[name])
             defined = [name for name, env in new["env"].items() if old["env"].get(name, "none") != env]
             if defined:
                 yield Cause(Kind.PROBED, before, self._old_copies_end(seen), resources=defined)
         names = {name for outline, *_ in configs for name in outline["env"]}
         for outline, before, _, after in configs:
             yield from (Cause(Kind.HELD, before, after, resources=[name]) for name in names - set(outline["env"]))
+
+    def _taken_up(self, name, before, seen):
+        """An edit waits for silent nodes, and then ends the copy of its day. If disarmed, all must promise first."""
+        if pauses := self._pauses().within(before, seen):
+            return pauses[-1][1]
+        orders = [after for (of, *_), _, since, after in self.spans("order") if of == name and since < seen < after]
+        return max([seen, *orders])
 
     def _old_copies_end(self, when):
         """The services share one command, so a new definition may be a new name for any that is out of date."""
@@ -164,7 +176,7 @@ class Diary:
         yield from [Tie("requires", ["s21", "s20"]), Tie("after", ["s22", "s20"])]
         yield from [Tie("beside", [cluster.ROLE, *replicas]), Tie("beside", [cluster.ADDRESS, cluster.ROLE])]
         yield from [Tie("not exclusive", replicas), Tie("apart", self._instances, strict=False)]
-        yield Tie("stubborn", cluster.STUBBORN)
+        yield from [Tie("stubborn", cluster.STUBBORN), Tie("role", [cluster.ROLE, *replicas])]
         yield from (Tie("nodes", [name], nodes=[name.partition("@")[2]]) for name in replicas)
         configs = self._configs()
         always = [rule for rule in configs[0][0]["rules"] if all(rule in each["rules"] for each, *_ in configs)]
