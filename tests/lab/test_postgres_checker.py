@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.torture.postgres_checker import Spell, lost_rows, not_streaming, two_writable
+from tests.torture.postgres.checker import Spell, lost_rows, not_streaming, two_writable
 
 
 def spells(one, other, node="node2"):

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.lab.witness import Copy
-from tests.torture.postgres_checker import Spell
-from tests.torture.two_hosts_checker import disturbed, disturbed_primaries
+from tests.torture.postgres.checker import Spell
+from tests.torture.two_hosts.checker import disturbed, disturbed_primaries
 
 UP = {"home": [], "away": []}
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.torture.outages import Kind
-from tests.torture.units_checker import EXCLUSIVE, findings
+from tests.torture.units.checker import EXCLUSIVE, findings
 
 END = 200.0
 

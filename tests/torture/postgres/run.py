@@ -1,9 +1,8 @@
-"""PostgreSQL on three lab hosts, under a writing client and a seeded stream of faults. No operator helps it."""
+"""A run of faults against PostgreSQL, in rounds, and its command line. The torture of two hosts builds on it."""
 
 import argparse
 import io
 import shutil
-import sys
 import time
 import traceback
 from contextlib import redirect_stdout, suppress
@@ -11,12 +10,11 @@ from pathlib import Path
 
 from tests.lab import isolation
 from tests.lab.host import PATIENCE
-from tests.lab.lab import Lab
 from tests.lab.postgres import Postgres, Writer, config
-from tests.torture import postgres_checker as checker
-from tests.torture.postgres_stream import TIMINGS, Kind, blows
-from tests.torture.postgres_torturer import NEED_HEALTH, WEAPONS, PostgresTorturer
-from tests.torture.postgres_watch import Sampler
+from tests.torture.postgres import checker
+from tests.torture.postgres.stream import TIMINGS
+from tests.torture.postgres.torturer import NEED_HEALTH, WEAPONS, PostgresTorturer
+from tests.torture.postgres.watch import Sampler
 from tests.torture.priority import favour_daemons
 
 ROUND = 10  # faults, at most, between two checks of everything
@@ -157,7 +155,3 @@ def main(name, description, new_run, blows, kinds, faults):
     with redirect_stdout(io.StringIO()):  # The lab's own checks would print the story, which is in the report.
         run.lab.__exit__(None)
     return 1 if failure else 0
-
-
-if __name__ == "__main__":
-    sys.exit(main("postgres", __doc__, lambda: Run(Lab(timings=TIMINGS, peers=True)), blows, Kind, faults=300))

@@ -4,7 +4,7 @@ import signal
 import time
 
 from tests.torture.outages import Kind as Cause
-from tests.torture.units_lab import named
+from tests.torture.units.lab import named
 
 # Each resource's cgroups, and its main process's name.
 MAINS = {

@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 
 from tests.torture.outages import POWER, TICK, Cause, Copy, Kind
-from tests.torture.units_stream import NODES, PROMISE
+from tests.torture.units.stream import NODES, PROMISE
 
 JOIN_WAIT = 10.0
 BETWEEN_JOBS = 1.5  # The timer waits for 0.2 s, and a daemon-reexec holds it up.

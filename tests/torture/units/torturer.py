@@ -3,11 +3,11 @@
 import time
 from collections import Counter
 
-from tests.torture.units_effects import Effects
-from tests.torture.units_host_blows import HostBlows
-from tests.torture.units_operator import Operator
-from tests.torture.units_service_blows import ServiceBlows
-from tests.torture.units_stream import PLANNED, Kind
+from tests.torture.units.effects import Effects
+from tests.torture.units.host_blows import HostBlows
+from tests.torture.units.operator import Operator
+from tests.torture.units.service_blows import ServiceBlows
+from tests.torture.units.stream import PLANNED, Kind
 
 AIM_TIME = 4.0
 

@@ -10,13 +10,13 @@ from pathlib import Path
 
 from tests.system import bmc
 from tests.system.nspawn import wait_for
-from tests.torture import units_checker as checker
 from tests.torture.outages import Kind as Cause
 from tests.torture.outages import clock
-from tests.torture.units_lab import ADDRESSES, FENCED, PROXY_PORT, Rack
-from tests.torture.units_stream import PLANNED, WEAPONS, Kind, blows
-from tests.torture.units_torturer import Torturer
-from tests.torture.units_watch import Watch
+from tests.torture.units import checker
+from tests.torture.units.lab import ADDRESSES, FENCED, PROXY_PORT, Rack
+from tests.torture.units.stream import PLANNED, WEAPONS, Kind, blows
+from tests.torture.units.torturer import Torturer
+from tests.torture.units.watch import Watch
 
 ROUND = 25  # faults
 PATIENCE = 45.0

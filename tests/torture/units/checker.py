@@ -1,6 +1,6 @@
 """Judges the record of a torture of real units. It uses none of the product's code.
 
-To judge a run again: python -m tests.torture.units_checker build/torture-units-1.json
+To judge a run again: python -m tests.torture.units.checker build/torture-units-1.json
 """
 
 import json
@@ -9,9 +9,9 @@ import sys
 from itertools import combinations
 from pathlib import Path
 
-from tests.torture import units_diary as diary
 from tests.torture.outages import Copy, Finding, Kind, Terms, Tie, clock, unexplained
-from tests.torture.units_stream import LOCK_TIMEOUT, NODES, PROMISE, STOP_GRACE, WATCHDOG
+from tests.torture.units import diary
+from tests.torture.units.stream import LOCK_TIMEOUT, NODES, PROMISE, STOP_GRACE, WATCHDOG
 
 EXCLUSIVE = ("web", "web-ip", "proxy-ip", "kv/primary", "kv-vip", "flag", "forker", "job", "guest")
 REPLICAS = tuple(f"{name}@{node}" for name in ("proxy", "kv") for node in NODES)

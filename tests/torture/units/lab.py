@@ -12,7 +12,7 @@ from tests.system import bmc, guests, units
 from tests.system.cluster import Cluster, join, seat
 from tests.system.image import add_packages
 from tests.system.nspawn import CHECKOUT, CLIENT, Host, Lab
-from tests.torture.units_stream import LOCK_TIMEOUT, NODES, STOP_GRACE
+from tests.torture.units.stream import LOCK_TIMEOUT, NODES, STOP_GRACE
 
 EXAMPLES = CHECKOUT / "etc/examples"
 FENCED = NODES[:2]

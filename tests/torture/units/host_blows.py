@@ -4,8 +4,8 @@ import signal
 import time
 
 from tests.torture.outages import Kind as Cause
-from tests.torture.units_effects import until_active
-from tests.torture.units_lab import named
+from tests.torture.units.effects import until_active
+from tests.torture.units.lab import named
 
 DAEMONS = {"halrm": Cause.NODE, "halrm-watchdog": Cause.NODE, "hacrm": Cause.MANAGER, "hacrm-etcd": Cause.MEMBER}
 TARGETS = ["halrm"] * 3 + ["hacrm", "hacrm-etcd"] * 2 + ["halrm-watchdog"]

@@ -8,7 +8,7 @@ import threading
 import time
 from pathlib import Path
 
-from tests.torture.units_lab import ADDRESSES, FLAG, PASSWORD, QEMU_SOCKET, REDIS_SOCKET
+from tests.torture.units.lab import ADDRESSES, FLAG, PASSWORD, QEMU_SOCKET, REDIS_SOCKET
 
 INTERVAL = 0.05
 UNITS = {"web": "nginx.service", "forker": "forker.service", "job": "job.service", "proxy@{}": "haproxy.service"}

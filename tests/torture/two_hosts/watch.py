@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 from http.client import HTTPConnection, HTTPException
 
 from hacore.records.two_hosts import Stage
-from tests.torture.two_hosts_stream import Step
+from tests.torture.two_hosts.stream import Step
 
 
 def is_armed(host):

@@ -6,9 +6,9 @@ from collections import Counter
 
 from hacore.records.two_hosts import Stage
 from tests.lab.host import PATIENCE
-from tests.torture.postgres_torturer import PostgresTorturer
-from tests.torture.two_hosts_stream import RACE_DELAY, TIMINGS, Kind, Step
-from tests.torture.two_hosts_watch import step_of
+from tests.torture.postgres.torturer import PostgresTorturer
+from tests.torture.two_hosts.stream import RACE_DELAY, TIMINGS, Kind, Step
+from tests.torture.two_hosts.watch import step_of
 
 STEPS = list(Step)
 LINGER = {Step.BOOTING: 0.5, Step.COPYING: 0.3, Step.PAIRED: 1.5}  # A blow comes up to this long into such a step.

@@ -9,8 +9,8 @@ from contextlib import suppress
 from functools import partial
 
 from tests.lab.network import HARNESS
-from tests.torture.postgres_stream import TIMINGS, Kind
-from tests.torture.postgres_watch import Lookout, next_promotion
+from tests.torture.postgres.stream import TIMINGS, Kind
+from tests.torture.postgres.watch import Lookout, next_promotion
 from tests.torture.torturer import RESPITE, Torturer
 
 ONLY_AT_PRIMARY = (Kind.FREEZE_PRIMARY, Kind.SWITCHOVER, Kind.AT_PROMOTION, Kind.AT_REWIND)

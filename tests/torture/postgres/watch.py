@@ -13,7 +13,7 @@ from pathlib import Path
 from psycopg import OperationalError
 
 from tests.lab.postgres import Session
-from tests.torture.postgres_checker import Spell
+from tests.torture.postgres.checker import Spell
 
 WRITABLE = "select case when pg_is_in_recovery() then '' else pg_postmaster_start_time()::text end"
 TOOLS = ("pg_rewind", "pg_basebackup")

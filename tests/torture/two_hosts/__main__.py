@@ -7,12 +7,14 @@ from collections import Counter
 
 from tests.lab.host import PATIENCE
 from tests.lab.postgres import config
-from tests.torture import checker, postgres, two_hosts_checker
+from tests.torture import checker
+from tests.torture.postgres import run as postgres
 from tests.torture.priority import favour_daemons
-from tests.torture.two_hosts_lab import MortalLab
-from tests.torture.two_hosts_stream import RACE_DELAY, TIMINGS, Kind, Step, blows
-from tests.torture.two_hosts_torturer import TwoHostTorturer
-from tests.torture.two_hosts_watch import are_paired
+from tests.torture.two_hosts.checker import disturbed, disturbed_primaries
+from tests.torture.two_hosts.lab import MortalLab
+from tests.torture.two_hosts.stream import RACE_DELAY, TIMINGS, Kind, Step, blows
+from tests.torture.two_hosts.torturer import TwoHostTorturer
+from tests.torture.two_hosts.watch import are_paired
 
 ROUND = 5  # faults, at most, between two checks of everything
 HOMES = {"web1": "node1", "web2": "node2"}
@@ -77,8 +79,8 @@ class Run(postgres.Run):
         super().judge(primary)
         copies, downs = self.lab.witness.copies(), {host.name: host.downs for host in self.lab.hosts}
         self._require([*checker.ran_twice(copies), *checker.stale_tokens(copies)])
-        self._require(two_hosts_checker.disturbed(copies, HOMES, downs))
-        self._require(two_hosts_checker.disturbed_primaries(self.sampler.spells(), downs))
+        self._require(disturbed(copies, HOMES, downs))
+        self._require(disturbed_primaries(self.sampler.spells(), downs))
 
     def tally(self):
         torturer, hosts = self.torturer, self.lab.hosts
