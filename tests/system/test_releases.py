@@ -13,7 +13,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.lab.test_upgrade import RELEASE
+from tests.lab.release import RELEASE
 from tests.system.cluster import BEATING, DAEMONS, active, lab_cluster, main_pid
 from tests.system.image import FEW_PACKAGES, downloaded_upgrade, image
 from tests.system.manual import build_package, follow, hand_out_package, steps_in
