@@ -136,7 +136,7 @@ def main():
     parser.add_argument("--only", nargs="+", choices=kinds, default=kinds, help="land only these kinds of blow")
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # A run that is ended still saves its record.
-    deadline, path = time.time() + options.seconds, Path(f"build/torture-units-{options.seed}.json")
+    path = Path(f"build/torture-units-{options.seed}.json")
     path.parent.mkdir(exist_ok=True)
     print(f"Seed {options.seed}. The record will be in {path}, and the journals beside it.", flush=True)
     with Rack() as rack, bmc.running_bmcs([rack[name] for name in FENCED]):
@@ -144,6 +144,7 @@ def main():
             run = Run(rack, watch)
             try:
                 rack.set_up()
+                deadline = time.time() + options.seconds
                 run.torture(blows(options.seed, [kinds[name] for name in options.only]), options.faults, deadline)
             except (Exception, KeyboardInterrupt):
                 run.troubles.append((time.time(), traceback.format_exc()))
