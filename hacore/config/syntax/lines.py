@@ -8,11 +8,12 @@ import tomli
 from hacore.config.mistakes import Path
 
 # Each kind may also end with the text or the line, so that an open quote costs one pass.
+# Debian 12's Python keeps what the last branch of a possessive group read before it failed. So `(?!)` comes last.
 STRING = (
     r'"[^"\\\n]++"'  # Nearly all strings are this plain, and trying that first halves the time.
-    r'|"""(?:[^"\\]++|\\[\s\S]?|"(?!""))*+(?:"{3,5}|\Z)'
-    r"|'''(?:[^']++|'(?!''))*+(?:'{3,5}|\Z)"
-    r'|"(?:[^"\\\n]++|\\.)*+"?'
+    r'|"""(?:[^"\\]++|\\[\s\S]?|"(?!"")|(?!))*+(?:"{3,5}|\Z)'
+    r"|'''(?:[^']++|'(?!'')|(?!))*+(?:'{3,5}|\Z)"
+    r'|"(?:[^"\\\n]++|\\.|(?!))*+"?'
     r"|'[^'\n]*+'?"
 )
 _TOKEN = rf"{STRING}|#.*|[\n\[\]{{}}=,.]|[^\s\[\]{{}}=,.#\"']+"  # Most runs never need it compiled.
