@@ -1,6 +1,6 @@
 """A decision in the making: the store's state, with this round's changes laid over it."""
 
-from collections.abc import Callable, Container, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Hashable, Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, Concatenate, ParamSpec
 
@@ -66,10 +66,11 @@ class Draft:
         refused: Container[str] = (),
         wall: float = 0.0,
         lapsed: Container[str] = (),
+        overdue: Collection[str] = (),
         back_at: float = 0.0,
         tallies: "Tallies[Draft] | None" = None,
     ) -> None:
-        """`now` is cluster time. `wall` is the time of day, which no decision reads. `Facts` explains the next two.
+        """`now` is cluster time. `wall` is the time of day, which no decision reads. `Facts` explains the next three.
 
         The resources in `refused` keep their orders, and the sections that follow from those, and have no events. An
         operator's wish, the need for new probes and the status are still stored, since nothing would repeat them.
@@ -79,6 +80,7 @@ class Draft:
         self.now = now
         self.wall = wall
         self.lapsed = lapsed
+        self.overdue = overdue
         self.back_at = back_at
         self.catalog = state.catalog
         self.settings = state.config.cluster

@@ -22,4 +22,5 @@ class Facts(Frozen, frozen=True):
     metrics: Mapping[str, float] = {}  # These numbers were last published for autoscaling.
     store_marks: tuple[StoreMark, ...] = ()
     lapsed: frozenset[str] = frozenset()  # These nodes have been silent for their whole `lock_timeout`.
+    overdue: frozenset[str] = frozenset()  # These nodes have missed heartbeats, and are sent nothing new.
     back_at: float = 0.0  # The store's last outage ended at this cluster time, and no silence counts from before it.

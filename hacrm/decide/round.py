@@ -116,7 +116,9 @@ class Decider:
         return Decision(commits_of(draft, facts.wall, refusal), wake_at)
 
     def _draft(self, facts: Facts, refused: Mapping[str, Breach]) -> tuple[Draft, float | None]:
-        draft = Draft(self.state, facts.now, refused, facts.wall, facts.lapsed, facts.back_at, self._dirty.tallies)
+        draft = Draft(
+            self.state, facts.now, refused, facts.wall, facts.lapsed, facts.overdue, facts.back_at, self._dirty.tallies
+        )
         self._dirty.nodes.update(facts.lapsed ^ self._lapsed)
         self._lapsed = facts.lapsed
         self._review_cluster(draft, facts)

@@ -33,7 +33,7 @@ class LeaderLoop:
 
     One round runs at a time. Every commit is guarded on the election and on the revision of the manager's state. If a
     commit fails, the decider forgets that decision and decides again. A heartbeat causes a round only if it changes
-    which nodes are silent.
+    which nodes are silent, or was overdue in the last round.
     """
 
     def __init__(
@@ -55,6 +55,7 @@ class LeaderLoop:
         self._beats: dict[str, bytes | None] = {}
         self._due = True
         self._last_silent: tuple[frozenset[str], frozenset[str]] | None = None  # as in the last round
+        self._overdue: frozenset[str] = frozenset()  # likewise
         self._stalled = LogOnce(host, "manager", patience=10.0)
         self._uncommitted = LogOnce(host, "manager")
         self._offset = self._cluster_time() - view.manager_state_seen  # cluster time minus this host's clock
@@ -89,7 +90,8 @@ class LeaderLoop:
             self._changes[key] = entry
             if key.startswith(HEARTBEATS):
                 value = None if entry is None else entry.value
-                due, beat = due or self._beats.get(key) != value, beat or key == keys.LEADER
+                due = due or self._beats.get(key) != value or key.removeprefix(keys.LOCKS) in self._overdue
+                beat = beat or key == keys.LEADER
                 self._beats[key] = value
             else:
                 due = True
@@ -108,6 +110,7 @@ class LeaderLoop:
         changes, self._changes, self._due = self._changes, {}, False
         head, config = view.follower.head, view.config
         silent, lapsed = self._last_silent = self._silence()
+        self._overdue = view.detector.overdue(config.cluster.lock_timeout)
         facts = Facts(
             clock.now() + self._offset,
             clock.wall(),
@@ -117,6 +120,7 @@ class LeaderLoop:
             dict(self._metrics()),
             store_marks=self._marks.recent(),
             lapsed=lapsed,
+            overdue=self._overdue,
             back_at=view.detector.committing_since(clock.now(), config.cluster.lock_timeout) + self._offset,
         )
 

@@ -68,6 +68,11 @@ class FailureDetector:
                 heartbeat.silent = True
         return frozenset(node for node, heartbeat in self.heartbeats.items() if heartbeat.silent)
 
+    def overdue(self, lock_timeout: float) -> frozenset[str]:
+        """Returns the nodes that have missed two heartbeats. They may be dead, long before they are called silent."""
+        due = self.last_commit - lock_timeout / 4
+        return frozenset(node for node, each in self.heartbeats.items() if each.since <= due and not each.lock.ended)
+
     def lapsed(self) -> frozenset[str]:
         """Returns the nodes that have been silent for their whole `lock_timeout`."""
         return frozenset(

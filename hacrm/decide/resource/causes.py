@@ -50,6 +50,7 @@ class WaitCause(Enum):
     PARTNER_MIGRATES = auto()
     OTHER_COPIES = auto()  # A migration waits until the guest is known to run once. There is no subject.
     MIGRATION_SLOT = auto()  # The subject is the node that has reached `max_migrations`.
+    HEARTBEAT = auto()  # The subject is the target, whose heartbeat is overdue.
     NOTIFICATION = auto()  # The subject names the step of an OCF transition that has to end first.
 
 
@@ -111,6 +112,7 @@ class Cause(Enum):
     PROBING = auto()
     PROBE_UNSURE = auto()
     PROBE_NODE_SILENT = auto()  # That node.
+    HEARTBEAT_OVERDUE = auto()  # That node.
     START_WAITS = auto()
     PLACING = auto()
     NO_NODE = auto()

@@ -51,7 +51,9 @@ class Claims:
         """Returns another resource that may still be running this one's service."""
         for claim, why in _wanted_by(draft, resource) if self._holders else ():
             if rivals := [name for name in self._holders.get(claim, ()) if _excludes(claim, name, resource.name)]:
-                return Rival(min(rivals), why.format(min(rivals)))
+                # One that has left the config is named first, since the others may be waiting for it too.
+                first = min(rivals, key=lambda name: (draft.resource(name) is not None, name))
+                return Rival(first, why.format(first))
         return None
 
     def rivals_of(self, draft: Draft, resource: Resource) -> Iterator[str]:

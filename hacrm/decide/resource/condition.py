@@ -199,8 +199,11 @@ def obstacle_to_edit(draft: Draft, resource: Resource, outlook: Outlook) -> Cond
     """Returns the condition that the new definition would be in, if the old copy were stopped now."""
     if blocked := _blocked(draft, resource, outlook):
         rival = draft.resource(blocked.subject) if blocked.cause is Cause.RIVAL_RUNS else None
-        if rival and is_outdated(draft, rival) and (silent := probes.silent_nodes(draft)):
-            return _behind_silent(draft, silent)  # In a swap, each would only name the other.
+        if rival and is_outdated(draft, rival):  # In a swap, each would only name the other.
+            if silent := probes.silent_nodes(draft):
+                return _behind_silent(draft, silent)
+            if draft.overdue:
+                return _waiting(Cause.HEARTBEAT_OVERDUE, min(draft.overdue), pending=True)
         return blocked
     return _waiting(Cause.NO_NODE) if outlook.misplaced else _waiting(Cause.NODE_WAVERS, pending=True)
 

@@ -34,20 +34,24 @@ class Prospects(NamedTuple):
         if draft.placement(name).target != main.node or not _works(main) or _found_elsewhere(draft, resource):
             return False
         if self.claims.rival_of(draft, resource) is not None:
-            return not self._waits_for_itself(draft, resource) or bool(holding_back(draft) or silent_nodes(draft))
+            overdue = draft.overdue and not draft.record(name).stop.due
+            return bool(overdue or holding_back(draft) or silent_nodes(draft)) or not self._only_swaps(draft, resource)
         if waits_for_a_replica(draft, resource, main):
             return True
         unsure = main.status is Status.UNKNOWN or not draft.reachable(main) or wavers(draft, main)
         return unsure or not is_probed(draft, resource) or bool(holding_back(draft)) or name in self.misplaced
 
-    def _waits_for_itself(self, draft: Draft, resource: Resource) -> bool:
-        """Resources that swap what they hold would wait for each other for ever."""
-        seen = set[str]()
+    def _only_swaps(self, draft: Draft, resource: Resource) -> bool:
+        """Whether all that it waits for wait for it in turn, which would last for ever. Any other rival goes first."""
+        waiters: dict[str, list[str]] = {resource.name: []}
         for each in (queue := [resource]):
-            rivals = set(self.claims.rivals_of(draft, each)) - seen
-            seen |= rivals
-            queue += filter(None, map(draft.resource, rivals))
-        return resource.name in seen
+            for rival in self.claims.rivals_of(draft, each):
+                if rival not in waiters and (defined := draft.resource(rival)):
+                    queue.append(defined)
+                waiters.setdefault(rival, []).append(each.name)
+        for name in (ring := [resource.name]):
+            ring += waiters.pop(name, ())
+        return not waiters
 
 
 def waits_for_a_replica(draft: Draft, resource: Resource, main: Copy) -> str | None:

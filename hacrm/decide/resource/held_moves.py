@@ -18,6 +18,14 @@ def move_held_by(draft: Draft, name: str, node: str) -> Wait | None:
     return Wait(WaitCause.PROBES, unprobed) if unprobed else None
 
 
+def overdue_target(draft: Draft, name: str, node: str) -> Wait | None:
+    """A stop that is due stays so, since what requires the resource may have stopped for it already."""
+    target = draft.placement(name).target
+    if target is None or target not in draft.overdue or draft.record(name).stop.due or must_empty(draft, node):
+        return None
+    return Wait(WaitCause.HEARTBEAT, target)
+
+
 def _runs_unprobed(draft: Draft, name: str) -> bool:
     resource = draft.resource(name)
     if resource is None or is_probed(draft, resource):

@@ -81,6 +81,8 @@ def _start(draft: Draft, resource: Resource, node: str, others: OtherResources) 
         return Wait(WaitCause.ELECTION)
     if wait := others.gates.wait_for(resource, Action.START, node):
         return wait
+    if node in draft.overdue:
+        return Wait(WaitCause.HEARTBEAT, node)  # If the node is dead, an order would bind it there for a whole promise.
     reason = why_there(draft, resource.name, node)
     forget_asker(draft, resource.name)
     if is_role(resource):

@@ -15,7 +15,7 @@ from hacrm.decide.resource import dependencies
 from hacrm.decide.resource.anchors import anchor_about_to_move, anchor_down, is_sound_on
 from hacrm.decide.resource.causes import DueStop, StopCause, Wait, WaitCause
 from hacrm.decide.resource.edits import Prospects
-from hacrm.decide.resource.held_moves import move_held_by
+from hacrm.decide.resource.held_moves import move_held_by, overdue_target
 from hacrm.decide.resource.migration import migrating_partner, moves_live
 from hacrm.decide.resource.wording import why_stop
 
@@ -139,4 +139,4 @@ def move_waits_for(draft: Draft, resource: Resource, main: Copy) -> Wait | None:
         return Wait(WaitCause.HANDOVER)
     if anchor := anchor_about_to_move(draft, resource, main.node):
         return Wait(WaitCause.ANCHOR_MOVES, anchor)
-    return None
+    return overdue_target(draft, resource.name, main.node)

@@ -49,6 +49,7 @@ _WAITS = {
     WaitCause.PARTNER_MIGRATES: "it follows to {target} once {subject} has migrated",
     WaitCause.OTHER_COPIES: "it migrates once it is known to run here alone",
     WaitCause.MIGRATION_SLOT: "{subject} has as many migrations under way as max_migrations allows",
+    WaitCause.HEARTBEAT: "it waits for a heartbeat of {subject}, which is overdue",
     WaitCause.NOTIFICATION: "it waits for {subject}",
 }
 # These need no more than the condition. `why_in_state` has the rest.
@@ -76,6 +77,7 @@ _CAUSES = {
     Cause.REQUIREMENT_DOWN: "it requires {subject}, which is not running",
     Cause.RIVAL_RELEASED: "{subject} has just let go of it",
     Cause.PROBING: "waiting for every node to probe it",
+    Cause.HEARTBEAT_OVERDUE: "a heartbeat of {subject} is overdue",
     Cause.NODE_WAVERS: "its node has just had a failed node check, or lacks its link",
     Cause.PLACING: "it is being placed",
 }
