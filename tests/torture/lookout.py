@@ -67,6 +67,8 @@ def _facts(state):
     yield from (("instance", name) for name in state.instances)
     for name, record in state.resources.items():
         yield "resource", name
+        if record.placement.target:
+            yield "target", name, record.placement.target
         if record.lifetime.wish and record.lifetime.wish.state == "stopped":
             yield "stopped", name
     for name, orders in state.orders.items():

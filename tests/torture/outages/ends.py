@@ -60,7 +60,28 @@ class Ends:
         for kind, target in ((Kind.ASKED, name), (Kind.HELD, name), (Kind.DRAIN, node)):
             if self._run.causes(kind, target, since, when + TICK):
                 return kind
-        return None if self._restarted_in_place(copy) else self._return(copy) or self._preference(copy)
+        if self._foiled(copy) and (partner := self._partner_was_to_stop(copy)):
+            return f"tied to {partner}, whose stop was called off"
+        if self._restarted_in_place(copy) and not self._foiled(copy):
+            return None
+        return self._return(copy) or self._preference(copy)
+
+    def _foiled(self, copy):
+        """Whether another node was lost so shortly before that the manager could not know, or just after."""
+        first, last = copy.last - self._terms.lock_timeout / 4 - TICK / 2, copy.last + TICK
+        others = (spans for node, spans in self._run.reach.storeless.items() if node != copy.node)
+        return any(since > first for spans in others for since, _ in spans.within(first, last))
+
+    def _partner_was_to_stop(self, copy):
+        """What requires a resource stops first, and cannot take that back if the plan then fails."""
+        since = copy.last - self._terms.slack
+        for tie in self._run.ties(copy.resource, copy.last):
+            for name in tie.resources[1:] if tie.kind == "requires" and tie.resources[0] == copy.resource else ():
+                cut = [other._replace(last=copy.last) for other in self._run.during(name, copy.last, copy.last)]
+                asked = self._run.causes(Kind.ASKED, name, since, copy.last)
+                if any(asked or self._return(other) or self._preference(other) for other in cut):
+                    return name
+        return None
 
     def _restarted_in_place(self, copy):
         """That is no move to a better node, unless it was sent to one meanwhile."""

@@ -130,6 +130,15 @@ def test_a_preference_explains_only_a_move_from_a_worse_node():
     assert found([], moved(back=100.1, target="a"), [Tie("nodes", ["web"], strict=False, nodes=["b"])]) == ["stop"]
 
 
+@pytest.mark.parametrize(("lost", "findings"), [(98, []), (100.5, []), (97, ["stop"]), (102, ["stop"])])
+def test_a_plan_may_fail_only_for_a_loss_that_the_manager_could_not_know_of(lost, findings):
+    loss, in_place = Cause(Kind.FROZEN, lost, 104, ["b"]), moved(back=100.1, target="a")
+    assert found([loss], in_place, [Tie("nodes", ["web"], strict=False, nodes=["b"])]) == findings
+    required, ties = [Copy("db", "a", 0, END, "alive")], [Tie("requires", ["web", "db"])]
+    assert found([loss, Cause(Kind.ASKED, 99, 100, resources=["db"])], in_place + required, ties) == findings
+    assert found([loss], in_place + required, ties) == ["stop"]
+
+
 def test_what_was_drained_returns_once():
     stays = [("a", 0, 50), ("b", 51, 100), ("a", 101, 150), ("b", 151, END)]
     copies = [Copy("web", *stay, "stopped") for stay in stays]
