@@ -119,10 +119,18 @@ class Planner:
         self._finish_steps(draft)
         touched = self._replan(draft) if self.stale else []
         for index, step in self._steps.items():
-            if index not in self._begun and not any(earlier in self._steps for earlier in step.after):
+            if index in self._begun or any(earlier in self._steps for earlier in step.after):
+                continue
+            if step.node is not None or not self._needs_overdue_node(draft):
                 self._begun.add(index)
                 touched += self.begin(draft, step)
         return touched
+
+    def _needs_overdue_node(self, draft: Draft) -> bool:
+        """Whether the moves that have yet to begin may never be made, so that nothing should make way for them."""
+        return bool(draft.overdue) and any(
+            node in draft.overdue for name, target in self.planned.items() for node in (target, *draft.orders(name))
+        )
 
     def begin(self, draft: Draft, step: Step) -> tuple[str, ...]:
         for name in step.resources:

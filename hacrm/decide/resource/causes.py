@@ -50,7 +50,9 @@ class WaitCause(Enum):
     PARTNER_MIGRATES = auto()
     OTHER_COPIES = auto()  # A migration waits until the guest is known to run once. There is no subject.
     MIGRATION_SLOT = auto()  # The subject is the node that has reached `max_migrations`.
-    HEARTBEAT = auto()  # The subject is the target, whose heartbeat is overdue.
+    HEARTBEAT = auto()  # A start waits for its target, whose heartbeat is overdue.
+    MOVE_NEEDS_NODE = auto()  # Likewise a move, for its target or for a node that has to stop something.
+    FIRST_FOLLOWER = auto()  # The subject is the role that nobody has followed yet.
     NOTIFICATION = auto()  # The subject names the step of an OCF transition that has to end first.
 
 

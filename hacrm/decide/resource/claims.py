@@ -51,8 +51,8 @@ class Claims:
         """Returns another resource that may still be running this one's service."""
         for claim, why in _wanted_by(draft, resource) if self._holders else ():
             if rivals := [name for name in self._holders.get(claim, ()) if _excludes(claim, name, resource.name)]:
-                # One that has left the config is named first, since the others may be waiting for it too.
-                first = min(rivals, key=lambda name: (draft.resource(name) is not None, name))
+                # One that is on its way out is named first, since the others may be waiting for it too.
+                first = min(rivals, key=lambda name: (_runs_on(draft, name), name))
                 return Rival(first, why.format(first))
         return None
 
@@ -74,6 +74,10 @@ class Claims:
             if _excludes(claim, name, resource.name) and claim in dict(_wanted_by(draft, resource))
         }
         return [waiting[each] for each in sorted(waiting)]
+
+
+def _runs_on(draft: Draft, name: str) -> bool:
+    return draft.resource(name) is not None and draft.main(name) is not None and not draft.record(name).stop.due
 
 
 def _excludes(claim: _Claim, holder: str, name: str) -> bool:

@@ -165,15 +165,18 @@ def stuck_dependent(draft: Draft, name: str) -> str | None:
     """Returns a resource that requires this one, directly or not, and whose stop has failed."""
     if not _any_above(draft, name, Draft.stuck):
         return None
+    return next(filter(draft.stuck, dependents_above(draft, name)), None)
+
+
+def dependents_above(draft: Draft, name: str) -> Iterator[str]:
+    """Yields all that may be running, and would have to stop before this resource."""
     queue, seen = [name], {name}
     for each in queue:
         for dependent in _dependents(draft, each, Draft.orders, backwards=False):
-            if draft.stuck(dependent):
-                return dependent
             if dependent not in seen:
+                yield dependent
                 seen.add(dependent)
                 queue.append(dependent)
-    return None
 
 
 def ignored_dependent(draft: Draft, name: str) -> str | None:

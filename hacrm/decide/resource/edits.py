@@ -6,13 +6,14 @@ Every node but the old copy's probes the new definition first. That one does so 
 from collections.abc import Container, Mapping
 from typing import NamedTuple
 
-from hacore.config.model import Resource, Role
+from hacore.config.model import Resource, Role, Wanted
 from hacore.records.orders import Action, Status
 from hacrm.decide.cluster.hold import holding_back
 from hacrm.decide.draft import Copy, Draft
 from hacrm.decide.replicas.standings import replica_on
 from hacrm.decide.replicas.turns import sibling_before
 from hacrm.decide.resource.claims import Claims
+from hacrm.decide.resource.dependencies import stuck_dependent
 from hacrm.decide.resource.probes import is_probed, silent_nodes
 
 
@@ -46,12 +47,16 @@ class Prospects(NamedTuple):
         waiters: dict[str, list[str]] = {resource.name: []}
         for each in (queue := [resource]):
             for rival in self.claims.rivals_of(draft, each):
-                if rival not in waiters and (defined := draft.resource(rival)):
+                if rival not in waiters and (defined := draft.resource(rival)) and _would_stop(draft, rival):
                     queue.append(defined)
                 waiters.setdefault(rival, []).append(each.name)
         for name in (ring := [resource.name]):
             ring += waiters.pop(name, ())
         return not waiters
+
+
+def _would_stop(draft: Draft, name: str) -> bool:
+    return draft.wanted(name) is not Wanted.IGNORED and not draft.stuck(name) and not stuck_dependent(draft, name)
 
 
 def waits_for_a_replica(draft: Draft, resource: Resource, main: Copy) -> str | None:

@@ -5,25 +5,20 @@ from hacrm.decide.cluster.hold import holding_back
 from hacrm.decide.draft import Draft
 from hacrm.decide.planning.node_infos import must_empty
 from hacrm.decide.resource.causes import Wait, WaitCause
+from hacrm.decide.resource.overdue import overdue_for_move
 from hacrm.decide.resource.probes import is_probed
 
 
 def move_held_by(draft: Draft, name: str, node: str) -> Wait | None:
     """Partners wait for each other. A guest waits too, since it would leave behind what runs with it."""
+    if overdue := overdue_for_move(draft, name):
+        return Wait(WaitCause.MOVE_NEEDS_NODE, overdue)
     if must_empty(draft, node):
         return None
     if holding_back(draft):
         return Wait(WaitCause.HELD_BACK)
     unprobed = name if _runs_unprobed(draft, name) else draft.first(draft.catalog.layers.unit(name), _runs_unprobed)
     return Wait(WaitCause.PROBES, unprobed) if unprobed else None
-
-
-def overdue_target(draft: Draft, name: str, node: str) -> Wait | None:
-    """A stop that is due stays so, since what requires the resource may have stopped for it already."""
-    target = draft.placement(name).target
-    if target is None or target not in draft.overdue or draft.record(name).stop.due or must_empty(draft, node):
-        return None
-    return Wait(WaitCause.HEARTBEAT, target)
 
 
 def _runs_unprobed(draft: Draft, name: str) -> bool:

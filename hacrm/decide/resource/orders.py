@@ -79,10 +79,10 @@ def _start(draft: Draft, resource: Resource, node: str, others: OtherResources) 
         return wait
     if is_role(resource) and node not in draft.election(resource.name).winners:
         return Wait(WaitCause.ELECTION)
-    if wait := others.gates.wait_for(resource, Action.START, node):
-        return wait
     if node in draft.overdue:
         return Wait(WaitCause.HEARTBEAT, node)  # If the node is dead, an order would bind it there for a whole promise.
+    if wait := others.gates.wait_for(resource, Action.START, node):
+        return wait
     reason = why_there(draft, resource.name, node)
     forget_asker(draft, resource.name)
     if is_role(resource):

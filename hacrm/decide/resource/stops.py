@@ -12,10 +12,10 @@ from hacrm.decide.replicas import handover
 from hacrm.decide.replicas.standings import goes_by_score, is_role, replica_on, score_on
 from hacrm.decide.replicas.turns import hands_over_first, kept_by, sibling_before
 from hacrm.decide.resource import dependencies
-from hacrm.decide.resource.anchors import anchor_about_to_move, anchor_down, is_sound_on
+from hacrm.decide.resource.anchors import anchor_about_to_move, anchor_down, anchors_on, is_sound_on
 from hacrm.decide.resource.causes import DueStop, StopCause, Wait, WaitCause
 from hacrm.decide.resource.edits import Prospects
-from hacrm.decide.resource.held_moves import move_held_by, overdue_target
+from hacrm.decide.resource.held_moves import move_held_by
 from hacrm.decide.resource.migration import migrating_partner, moves_live
 from hacrm.decide.resource.wording import why_stop
 
@@ -126,17 +126,24 @@ def _for_a_move(draft: Draft, resource: Resource, main: Copy) -> DueStop | None:
     if target == main.node or moves_live(draft, resource) or migrating_partner(draft, resource.name):
         return None
     if target is None:
-        waits = is_role(resource) and handover.awaits_a_follower(draft, resource, main.node)
-        return None if waits else DueStop(StopCause.NO_TARGET)
+        return None if _unfollowed_role(draft, resource, main.node) else DueStop(StopCause.NO_TARGET)
     return None if move_waits_for(draft, resource, main) else DueStop(StopCause.MOVING)
+
+
+def _unfollowed_role(draft: Draft, resource: Resource, node: str) -> str | None:
+    """Returns the role that stays on a leaving node for now, if the resource is that or runs beside it."""
+    roles = filter(is_role, [resource, *filter(None, map(draft.resource, anchors_on(draft, resource, node)))])
+    return next((role.name for role in roles if handover.awaits_a_follower(draft, role, node)), None)
 
 
 def move_waits_for(draft: Draft, resource: Resource, main: Copy) -> Wait | None:
     """A copy that has another target runs on while it could not start there, or what it goes with may not move."""
+    if draft.placement(resource.name).target is None and (role := _unfollowed_role(draft, resource, main.node)):
+        return Wait(WaitCause.FIRST_FOLLOWER, role)
     if wait := move_held_by(draft, resource.name, main.node):
         return wait
     if is_role(resource) and not handover.is_cleared(draft, main):
         return Wait(WaitCause.HANDOVER)
     if anchor := anchor_about_to_move(draft, resource, main.node):
         return Wait(WaitCause.ANCHOR_MOVES, anchor)
-    return overdue_target(draft, resource.name, main.node)
+    return None

@@ -49,7 +49,9 @@ _WAITS = {
     WaitCause.PARTNER_MIGRATES: "it follows to {target} once {subject} has migrated",
     WaitCause.OTHER_COPIES: "it migrates once it is known to run here alone",
     WaitCause.MIGRATION_SLOT: "{subject} has as many migrations under way as max_migrations allows",
-    WaitCause.HEARTBEAT: "it waits for a heartbeat of {subject}, which is overdue",
+    WaitCause.HEARTBEAT: "it waits for {subject}, whose heartbeat is overdue",
+    WaitCause.MOVE_NEEDS_NODE: "its move to {target} waits for {subject}, whose heartbeat is overdue",
+    WaitCause.FIRST_FOLLOWER: "it leaves this node once another replica follows {subject}, and so can take it over",
     WaitCause.NOTIFICATION: "it waits for {subject}",
 }
 # These need no more than the condition. `why_in_state` has the rest.

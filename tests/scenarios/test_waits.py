@@ -1,0 +1,32 @@
+"""What is said and done while something waits, which a scenario file cannot check."""
+
+from pathlib import Path
+
+import pytest
+
+from hactl.sim.runner import run_scenario
+from hactl.sim.scenario.reader import read_scenario
+
+
+def outcome(name):
+    return run_scenario(read_scenario(str(Path(__file__).parent / f"{name}.toml"))).outcome
+
+
+@pytest.mark.parametrize(
+    ("scenario", "step", "resource", "words"),
+    [
+        ("config/swap-behind-another-edit", 2, "a", "c has to stop first"),
+        ("config/swap-behind-another-edit", 2, "b", "c has to stop first"),
+        ("failover/dependent-waits-for-a-held-move", 3, "web", "its move to beta waits for gamma"),
+        ("replicas/notified-start-waits-for-a-heartbeat", 4, "kv@gamma", "gamma, whose heartbeat is overdue"),
+        ("replicas/shutdown-waits-for-a-follower", 3, "kv/primary", "once another replica follows kv/primary"),
+        ("replicas/shutdown-waits-for-a-follower", 3, "vip", "once another replica follows kv/primary"),
+    ],
+)
+def test_status_names_what_is_waited_for(scenario, step, resource, words):
+    assert words in outcome(scenario).steps[step - 1].status.resources[resource].reason
+
+
+def test_a_start_that_waits_is_announced_once():
+    events = outcome("replicas/notified-start-waits-for-a-heartbeat").events
+    assert sum(event.time > 20 and "kv@alpha is told pre-start" in event.text for event in events) == 1
