@@ -8,15 +8,15 @@ from hactl.sim.runner import run_scenario
 from hactl.sim.scenario.reader import read_scenario
 
 
-def outcome(name):
-    return run_scenario(read_scenario(str(Path(__file__).parent / f"{name}.toml"))).outcome
+def run(name):
+    return run_scenario(read_scenario(str(Path(__file__).parent / f"{name}.toml")))
 
 
 @pytest.mark.parametrize(
     ("scenario", "step", "resource", "words"),
     [
-        ("config/swap-behind-another-edit", 2, "a", "c has to stop first"),
-        ("config/swap-behind-another-edit", 2, "b", "c has to stop first"),
+        ("config/swap-behind-another-edit", 2, "a", "c has to stop on gamma first"),
+        ("config/swap-behind-another-edit", 2, "b", "c has to stop on gamma first"),
         ("failover/dependent-waits-for-a-held-move", 3, "web", "its move to beta waits for gamma"),
         ("replicas/notified-start-waits-for-a-heartbeat", 4, "kv@gamma", "gamma, whose heartbeat is overdue"),
         ("replicas/shutdown-waits-for-a-follower", 3, "kv/primary", "once another replica follows kv/primary"),
@@ -24,9 +24,9 @@ def outcome(name):
     ],
 )
 def test_status_names_what_is_waited_for(scenario, step, resource, words):
-    assert words in outcome(scenario).steps[step - 1].status.resources[resource].reason
+    assert words in run(scenario).outcome.steps[step - 1].status.resources[resource].reason
 
 
 def test_a_start_that_waits_is_announced_once():
-    events = outcome("replicas/notified-start-waits-for-a-heartbeat").events
-    assert sum(event.time > 20 and "kv@alpha is told pre-start" in event.text for event in events) == 1
+    lines = run("replicas/notified-start-waits-for-a-heartbeat").history.lines
+    assert sum(line.time > 20 and "kv@alpha is told pre-start" in line.text for line in lines) == 1

@@ -54,7 +54,7 @@ class Ends:
         if not self._may_have_been_asked(copy):
             return None
         if self._run.disarmed(node, when - self._terms.slack, when):
-            return Kind.DRAIN if self._run.causes(Kind.DRAIN, node, when - self._terms.slack, when) else None
+            return Kind.DRAIN if self._run.causes(Kind.DRAIN, node, when - self._terms.slack, when + TICK) else None
         # An order waits for a node or a manager that is away.
         since = max(copy.first - self._terms.slack, when - self._terms.promise - self._terms.slack)
         for kind, target in ((Kind.ASKED, name), (Kind.HELD, name), (Kind.DRAIN, node)):

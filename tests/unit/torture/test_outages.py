@@ -60,6 +60,7 @@ def test_these_explain_no_stop(causes):
         [Cause(Kind.KILLED, 100, 100, ["a"], ["web"])],
         [Cause(Kind.ASKED, 99, 100, resources=["web"])],
         [Cause(Kind.DRAIN, 99, 120, ["a"])],
+        [Cause(Kind.DRAIN, 100.1, 120, ["a"]), Cause(Kind.DISARMED, 80, 120)],
     ],
 )
 def test_these_explain_a_stop(causes):
