@@ -17,7 +17,7 @@ def run(name):
     [
         ("config/swap-behind-another-edit", 2, "a", "c has to stop on gamma first"),
         ("config/swap-behind-another-edit", 2, "b", "c has to stop on gamma first"),
-        ("failover/dependent-waits-for-a-held-move", 3, "web", "its move to beta waits for gamma"),
+        ("failover/dependent-waits-for-a-held-move", 3, "web", "its move waits for gamma"),
         ("replicas/notified-start-waits-for-a-heartbeat", 4, "kv@gamma", "gamma, whose heartbeat is overdue"),
         ("replicas/shutdown-waits-for-a-follower", 3, "kv/primary", "once another replica follows kv/primary"),
         ("replicas/shutdown-waits-for-a-follower", 3, "vip", "once another replica follows kv/primary"),

@@ -14,7 +14,8 @@ from hacrm.decide.planning.node_infos import must_empty
 from hacrm.decide.planning.problem import amended, workload_of
 from hacrm.decide.resource import shunning, targets
 from hacrm.decide.resource.anchors import anchors_on
-from hacrm.decide.resource.dependencies import unit_of
+from hacrm.decide.resource.dependencies import dependents_above, unit_of
+from hacrm.decide.resource.migration import moves_live
 from hacrm.decide.resource.transitions.failures import node_changed
 from hacrm.decide.resource.transitions.placement import (
     drained_from,
@@ -121,16 +122,25 @@ class Planner:
         for index, step in self._steps.items():
             if index in self._begun or any(earlier in self._steps for earlier in step.after):
                 continue
-            if step.node is not None or not self._needs_overdue_node(draft):
+            if step.node is not None or not self._needs_overdue_node(draft, index):
                 self._begun.add(index)
                 touched += self.begin(draft, step)
         return touched
 
-    def _needs_overdue_node(self, draft: Draft) -> bool:
-        """Whether the moves that have yet to begin may never be made, so that nothing should make way for them."""
-        return bool(draft.overdue) and any(
-            node in draft.overdue for name, target in self.planned.items() for node in (target, *draft.orders(name))
-        )
+    def _needs_overdue_node(self, draft: Draft, index: int) -> bool:
+        """Whether the moves that this step makes way for may never be made."""
+        if not draft.overdue:
+            return False
+        chain = {index}
+        for later, step in self._steps.items():
+            if not chain.isdisjoint(step.after):
+                chain.add(later)
+        names = {name for each in chain for name in self._steps[each].resources}
+        live = {each.name for each in filter(None, map(draft.resource, names)) if moves_live(draft, each)}
+        stopping = names - live.difference(self._steps[index].resources)
+        needed = names.union(*(dependents_above(draft, name) for name in stopping))
+        nodes = {*map(self.planned.get, names), *(node for name in needed for node in draft.orders(name))}
+        return not nodes.isdisjoint(draft.overdue)
 
     def begin(self, draft: Draft, step: Step) -> tuple[str, ...]:
         for name in step.resources:

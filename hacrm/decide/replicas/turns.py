@@ -17,13 +17,17 @@ def kept_by(draft: Draft, name: str, node: str, misplaced: Container[str], spare
     """Returns what keeps a spare replica running.
 
     On a node that is being drained, that is anything beside it. Otherwise what has nowhere to go stops with it, unless
-    that is the role.
+    that is the role. A successor that waits for an overdue node keeps it too.
     """
     drained = must_empty(draft, node) or draft.node(node).maintenance or draft.node(node).removal is not None
     for follower in followers_on(draft, name, node):
         holds = drained or follower in spare or follower not in misplaced or is_role(draft.resource(follower))
         if holds and not draft.record(follower).stop.due:
             return follower
+    if draft.overdue and not must_empty(draft, node) and not draft.record(name).stop.due:
+        for sibling in draft.catalog.replicas.get(configured_name(name), ()):
+            if draft.placement(sibling).target in draft.overdue and not draft.orders(sibling):
+                return sibling
     role = role_over(draft, name)
     if role is None:
         return None

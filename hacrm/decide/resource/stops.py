@@ -8,6 +8,7 @@ from hacore.config.model import Resource, Wanted
 from hacore.records.orders import Action, Status
 from hacore.records.resources import Stop
 from hacrm.decide.draft import Copy, Draft
+from hacrm.decide.planning.node_infos import must_empty
 from hacrm.decide.replicas import handover
 from hacrm.decide.replicas.standings import goes_by_score, is_role, replica_on, score_on
 from hacrm.decide.replicas.turns import hands_over_first, kept_by, sibling_before
@@ -131,8 +132,15 @@ def _for_a_move(draft: Draft, resource: Resource, main: Copy) -> DueStop | None:
 
 
 def _unfollowed_role(draft: Draft, resource: Resource, node: str) -> str | None:
-    """Returns the role that stays on a leaving node for now, if the resource is that or runs beside it."""
-    roles = filter(is_role, [resource, *filter(None, map(draft.resource, anchors_on(draft, resource, node)))])
+    """Returns the role that stays on a leaving node for now, if the resource is that or has to run where it does."""
+    if not must_empty(draft, node):
+        return None
+    seen = {resource.name}
+    for each in (tied := [resource]):
+        new = {*anchors_on(draft, each, node), *draft.catalog.layers.unit(each.name)} - seen
+        seen |= new
+        tied += filter(None, map(draft.resource, sorted(new)))
+    roles = filter(is_role, tied)
     return next((role.name for role in roles if handover.awaits_a_follower(draft, role, node)), None)
 
 

@@ -50,7 +50,7 @@ _WAITS = {
     WaitCause.OTHER_COPIES: "it migrates once it is known to run here alone",
     WaitCause.MIGRATION_SLOT: "{subject} has as many migrations under way as max_migrations allows",
     WaitCause.HEARTBEAT: "it waits for {subject}, whose heartbeat is overdue",
-    WaitCause.MOVE_NEEDS_NODE: "its move to {target} waits for {subject}, whose heartbeat is overdue",
+    WaitCause.MOVE_NEEDS_NODE: "its move waits for {subject}, whose heartbeat is overdue",
     WaitCause.FIRST_FOLLOWER: "it leaves this node once another replica follows {subject}, and so can take it over",
     WaitCause.NOTIFICATION: "it waits for {subject}",
 }
@@ -113,6 +113,8 @@ def why_in_state(draft: Draft, name: str, condition: Condition, outlook: Outlook
             return main.detail
         case Cause.RUNNING | Cause.NO_NODE | Cause.SPARE:
             return outlook.misplaced or ""
+        case Cause.KEPT_UP if (node := draft.placement(subject).target) in draft.overdue and not draft.orders(subject):
+            return f"{outlook.misplaced}; it waits for {node}, whose heartbeat is overdue"
         case Cause.KEPT_UP if draft.election(subject).primary and condition.node not in draft.orders(subject):
             return f"{outlook.misplaced}; it may have the most data, so it runs on until {subject} is promoted"
         case Cause.KEPT_UP:
