@@ -35,9 +35,8 @@ class ElectionWatch:
 
     def surely_eligible(self, name: str) -> set[str]:
         """Returns the hosts whose replicas the cluster must know to be eligible."""
-        spells = self._spells.of(name)
         hosts = set(self._world.scenario.hosts)
-        for spell in spells:
+        for spell in self._spells.of(name) + self._spells.rewound[name]:
             hosts &= {spell.host, *spell.must_follow}
         return hosts - self._world.data.replaced
 

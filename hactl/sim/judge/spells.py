@@ -42,6 +42,8 @@ class Spells:
     def __init__(self, world: World) -> None:
         self._world = world
         self._spells: defaultdict[str, list[Spell]] = defaultdict(list)
+        # These had ended when the store was restored. The snapshot may know of them, until a new primary is recorded.
+        self.rewound: defaultdict[str, list[Spell]] = defaultdict(list)
         self._troubled: defaultdict[str, float] = defaultdict(float)  # Each host last had trouble at this time.
         self._rough = 0.0  # The store was last harsh at this time.
         self._blind = 0.0  # The managers may last have been kept from their work at this time.
@@ -73,7 +75,7 @@ class Spells:
 
     def record(self, name: str, host: str) -> None:
         for spell in [each for each in self._spells[name] if each.host == host][-1:]:
-            spell.replaces = []
+            spell.replaces, self.rewound[name] = [], []
 
     def confirm(self, name: str, host: str) -> None:
         for spell in [each for each in self._spells[name] if each.host == host][-1:]:
@@ -84,6 +86,8 @@ class Spells:
     def forget(self, name: str | None = None) -> None:
         """The cluster has lost its records, so only a primary that still runs counts."""
         for each in [name] if name else self._spells:
+            ended = [spell for spell in self._spells[each] if spell.ended]
+            self.rewound[each] = [] if name else self.rewound[each] + ended
             self._spells[each] = [Spell(spell.host, spell.replica) for spell in self._spells[each] if not spell.ended]
 
     def is_calm(self, name: str, host: str, since: float | None = None) -> bool:
