@@ -13,6 +13,7 @@ from hacore.records import keys
 from hacore.records.codec import Damaged
 from hacore.store.base import StoreError, StoreFull
 from hacore.store.mirror import Changes, Mirror
+from hactl.client.late_watch import LateWatch
 
 T = TypeVar("T")
 
@@ -59,7 +60,8 @@ class LiveState:
 
     def __init__(self, host: Host) -> None:
         self.state = State(format=host.format)
-        self.mirror = Mirror(host.store, keys.LIVE, self._take)
+        self._store = LateWatch(host.store)
+        self.mirror = Mirror(self._store, keys.LIVE, self._take)
         self._host = host
         self._changed = asyncio.Event()
         self._last_contact = host.clock.now()
@@ -71,6 +73,10 @@ class LiveState:
 
     async def advance(self, within: float = TICK, *, max_outage: float = LOST_AFTER) -> None:
         """Waits up to `within` for a change. Raises StoreError once the store has been away for `max_outage`."""
+        self._store.wanted.set()
+        await self._catch_up(within, max_outage)
+
+    async def _catch_up(self, within: float, max_outage: float) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(min(within, TICK)):
                 await self._changed.wait()
@@ -93,9 +99,9 @@ class LiveState:
         return None
 
     async def load(self) -> None:
-        await self.advance(RETRY_AFTER, max_outage=RETRY_FOR)
+        await self._catch_up(RETRY_AFTER, RETRY_FOR)
         while not self.mirror.loaded:
-            await self.advance(RETRY_AFTER, max_outage=RETRY_FOR)
+            await self._catch_up(RETRY_AFTER, RETRY_FOR)
 
 
 @asynccontextmanager
