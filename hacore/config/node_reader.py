@@ -69,8 +69,8 @@ def parse_node(path: str, text: str, host_name: str) -> NodeConfig:
 
 def _refuse_new_syntax(document: Document) -> None:
     """halrm-watchdog reads this file too, with the standard library's parser, which may be older than tomli."""
-    if "{" not in document.text and "\\" not in document.text:
-        return  # What TOML 1.1 adds is in braces and escapes, and in times of day, which no key takes.
+    if not any(sign in document.text for sign in ("{", "\\e", "\\x")):
+        return  # What TOML 1.1 adds is in braces, in these two escapes, and in times of day, which no key takes.
     import tomllib
 
     try:

@@ -15,7 +15,8 @@ MOST_WRAPPED_ROWS = 200
 
 _ENTER_SCREEN, _LEAVE_SCREEN = "\x1b[?1049h\x1b[?25l", "\x1b[?25h\x1b[?1049l"
 _HOME, _CLEAR_LINE, _CLEAR_BELOW = "\x1b[H", "\x1b[2K", "\x1b[J"
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# This is slow to compile, and most text is printable without it.
+_CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
 class Tone(StrEnum):
@@ -40,7 +41,7 @@ Part = str | Styled
 
 def printable(text: str) -> str:
     """Returns the text with control characters spelt out, other than newlines and tabs."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+    return text if text.isprintable() else re.sub(_CONTROL, lambda match: ascii(match[0])[1:-1], text)
 
 
 class Output:
@@ -152,7 +153,7 @@ def _over_screen(text: str) -> str:
 
 def _json_text(data: bytes) -> str:
     """Escapes the remaining control characters, since JSON itself escapes only the first 32."""
-    return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", data.decode()) + "\n"
+    return re.sub(_CONTROL, lambda match: f"\\u{ord(match[0]):04x}", data.decode()) + "\n"
 
 
 def _is_terminal(file: TextIO) -> bool:

@@ -36,6 +36,7 @@ def node_toml(tmp_path_factory):
         asyncio.run(etcd.ready())
         store = etcd.config()
         tables = {"store": {"endpoints": store.endpoints, "ca": store.ca, "cert": store.cert, "key": store.key}}
+        tables["watchdog"] = {"reset_command": ["sh", "-c", 'echo "reset"']}  # Its escapes need no second parser.
         (folder / "node.toml").write_text(tomli_w.dumps({"name": "a", "state_dir": "state", "run_dir": "run"} | tables))
         yield folder / "node.toml"
 

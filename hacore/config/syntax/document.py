@@ -19,7 +19,7 @@ _RETRIES = 20  # At most this many more syntax errors are looked for in one file
 _RETRY_BYTES = 4 * 2**20  # The retries together parse at most this much text.
 
 _PROSE = re.compile(rf"{STRING}|#.*")
-_DOTS = re.compile(rf"\.(?:[^.\n=,]*+\.){{{MAX_NESTING}}}")
+_DOTS = rf"\.(?:[^.\n=,]*+\.){{{MAX_NESTING}}}"  # A file with few dots never needs it compiled.
 _NO_BRACKETS = bytes(byte for byte in range(256) if byte not in b"[]{}")
 _STEPS = {"[": 1, "{": 1, "]": -1, "}": -1}
 # These are compiled only once there is a mistake.
@@ -114,10 +114,10 @@ def _past_limits(name: str, text: str) -> Mistake | None:
         return too_large(name)
     bare = _PROSE.sub("", text)
     depths = accumulate(map(_STEPS.__getitem__, bare.encode(errors="ignore").translate(None, _NO_BRACKETS).decode()))
-    if max(depths, default=0) <= MAX_NESTING and not _DOTS.search(bare):
+    if max(depths, default=0) <= MAX_NESTING and not (bare.count(".") > MAX_NESTING and re.search(_DOTS, bare)):
         return None
     bare = _PROSE.sub(lambda match: "\n" * match[0].count("\n"), text)
-    deep, depth = _DOTS.search(bare), 0
+    deep, depth = re.search(_DOTS, bare), 0
     for bracket in () if deep else re.finditer(r"[\[\]{}]", bare):
         depth += _STEPS[bracket[0]]
         if depth > MAX_NESTING:

@@ -31,12 +31,12 @@ def text(form: Callable[[str], str] | None = None) -> Scalar:
 
 
 def matching(pattern: str, what: str, fix: str, longest: int = 255) -> Callable[[str], str]:
-    compiled = re.compile(pattern)
+    """The pattern is compiled at its first use, since most files need few of the forms."""
 
     def form(value: str) -> str:
         if len(value) > longest:
             raise Wrong(f"{show(value)} is too long for {what}", f"use at most {longest} characters")
-        if not compiled.fullmatch(value):
+        if not re.fullmatch(pattern, value):
             raise Wrong(f"{show(value)} is not {what}", fix)
         return value
 

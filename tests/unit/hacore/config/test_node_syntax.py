@@ -9,7 +9,15 @@ from hacore.config.node_reader import parse_node
 
 
 @pytest.mark.parametrize(
-    "text", ['store = { path = "a", }', 'store = {\npath = "a"\n}', '[store]\npath = "\\x61"', '[store]\npath = "a"']
+    "text",
+    [
+        'store = { path = "a", }',
+        'store = {\npath = "a"\n}',
+        '[store]\npath = "\\x61"',
+        'state_dir = "\\e"\n[store]\npath = "a"',
+        '[store]\npath = "\\u0061"',
+        '[store]\npath = "a"',
+    ],
 )
 def test_a_file_is_accepted_only_if_the_standard_library_reads_it(text):
     try:
