@@ -45,8 +45,13 @@ def _reinstall(draft: ScenarioDraft) -> None:
 
 
 def _clone(draft: ScenarioDraft) -> None:
-    """A clone may outlive its original and take its place. Fence devices and migrations would not know of that."""
+    """A clone may outlive its original and take its place. Fence devices and migrations would not know of that.
+
+    Nor would an election, which counts on a node's name for its data unless the service is PostgreSQL.
+    """
     host = draft.host()
+    if any(each.get("primary") and each["type"] != "postgres" for each in draft.config["resources"].values()):
+        return
     if "fence" not in draft.config.get("nodes", {}).get(host, {}) and "'vm'" not in repr((draft.config, draft.steps)):
         draft.for_a_while([f"clone {host} on"], [f"clone {host} off"])
 
