@@ -16,9 +16,10 @@ from hacore.records.groups import Phase
 from hacore.records.locks import Ending
 from hacore.records.orders import Action, Past, Status
 from hacrm.decide.draft import RUNS, Copy, Draft
+from hacrm.decide.replicas.standings import is_replica_up
 from hacrm.decide.resource import probes, targets
 from hacrm.decide.resource.claims import Claims
-from hacrm.decide.resource.transitions.election import lead_reported, promotion_unconfirmed
+from hacrm.decide.resource.transitions.election import following_seen, lead_reported, promotion_unconfirmed
 from hacrm.decide.resource.transitions.probes import probes_outdated
 
 SEEN_OFF = (Ending.FENCED, Ending.CONFIRMED)
@@ -39,7 +40,7 @@ def review_copies(draft: Draft, name: str, claims: Claims) -> None:
         if copy.action is Action.RECEIVE and copy.order.unprotected:
             continue  # Nothing about the target frees it until the source's job is over.
         if _has_led(draft, copy):
-            draft.change_election(name, lead_reported, copy.node, copy.order.at_least)
+            _note_lead(draft, copy)
         lock = draft.live_lock(copy.node)
         if draft.is_harmless(copy.order) and _is_lost(draft, copy.node):
             _give_up(draft, name, copy)
@@ -60,6 +61,16 @@ def _has_led(draft: Draft, copy: Copy) -> bool:
     lock = draft.state.locks.get(copy.node)
     recent = lock is not None and lock.epoch == copy.order.epoch and lock.ended not in SEEN_OFF
     return recent and isinstance(copy.order.resource.run, Role) and copy.node not in draft.manager_state.awaited
+
+
+def _note_lead(draft: Draft, copy: Copy) -> None:
+    """If the last primary has led again, and no term will begin, a follower that is down has missed that."""
+    role, election = copy.order.resource, draft.election(copy.order.resource.name)
+    over = copy.action is Action.STOP or copy.status is not Status.RUNNING
+    if over and not election.term and copy.node == election.primary and copy.order.id > election.ended:
+        up = tuple(node for node in election.following if is_replica_up(draft, role, node))
+        draft.change_election(role.name, following_seen, up, {}, {})
+    draft.change_election(role.name, lead_reported, copy.node, copy.order.at_least)
 
 
 def _is_lost(draft: Draft, node: str) -> bool:
