@@ -137,7 +137,7 @@ class Planner:
                 chain.add(later)
         names = {name for each in chain for name in self._steps[each].resources}
         live = {each.name for each in filter(None, map(draft.resource, names)) if moves_live(draft, each)}
-        stopping = names - live.difference(self._steps[index].resources)
+        stopping = set(filter(draft.orders, names)) - live.difference(self._steps[index].resources)
         needed = names.union(*(dependents_above(draft, name) for name in stopping))
         nodes = {*map(self.planned.get, names), *(node for name in needed for node in draft.orders(name))}
         return not nodes.isdisjoint(draft.overdue)
