@@ -135,6 +135,7 @@ class Diary:
             defined = [name for name, env in new["env"].items() if old["env"].get(name, "none") != env]
             if defined:
                 yield Cause(Kind.PROBED, before, self._old_copies_end(seen), resources=defined)
+                yield from self._behind_removed_instances(defined, seen)
         names = {name for outline, *_ in configs for name in outline["env"]}
         for outline, before, _, after in configs:
             yield from (Cause(Kind.HELD, before, after, resources=[name]) for name in names - set(outline["env"]))
@@ -155,6 +156,16 @@ class Diary:
 
         held = [(name, seen, after) for (name, *_), _, seen, after in self.spans("order") if seen < when < after]
         return max([when, *(after for name, seen, after in held if definition(name, seen) != definition(name, when))])
+
+    def _behind_removed_instances(self, defined, when):
+        """An instance that is removed has that command too, and holds up a first start until it has stopped."""
+        starts = [(name, seen) for (name, _, action, _), _, seen, _ in self.spans("order") if action == "start"]
+        gone = {(f"{name}/app", after) for (name,), _, _, after in self.spans("instance") if after < self.end}
+        for (name, _, action, _), before, _, after in self.spans("order"):
+            if action == "stop" and when < after and any(of == name and abs(end - after) < TICK for of, end in gone):
+                ordered = {of for of, seen in starts if when < seen < after}
+                if waiting := sorted(set(defined) - ordered):
+                    yield Cause(Kind.PROBED, before, after, resources=waiting)
 
     def _orders(self):
         for (name, node, action, _), before, seen, after in self.spans("order"):

@@ -7,17 +7,19 @@ from itertools import pairwise
 
 from tests.torture.cluster import ADDRESS, REPLICATED, ROLE, TIMINGS
 from tests.torture.outages import Cause, Finding, Kind
+from tests.torture.outages.words import TICK
 
 ADMISSION = TIMINGS.lock_timeout  # So long after it follows, a replica in touch with the store is known to be eligible.
 
 
-def verdicts(copies, events, storeless):
+def verdicts(copies, events, storeless, causes):
     """`storeless` has, by node, the `Spans` in which it may have been unable to report."""
     primaries = [copy for copy in copies if copy.resource == ROLE]
     addresses = [copy for copy in copies if copy.resource == ADDRESS]
     for address in addresses:
         for primary in primaries:
-            if primary.node != address.node and primary.first < address.last and address.first < primary.last:
+            apart = primary.node != address.node and primary.first < address.last and address.first < primary.last
+            if apart and not _is_still_disarmed(address.node, primary.first, storeless, causes):
                 text = f"{ADDRESS} was on {address.node} while {primary.node} was the primary"
                 yield Finding(max(primary.first, address.first), "role", text)
     for event in (event for event in events if event["what"] == "promoted"):
@@ -25,6 +27,12 @@ def verdicts(copies, events, storeless):
         if earlier and (reason := _better(event, earlier, addresses, copies, events, storeless)):
             position = event["positions"][event["node"]]
             yield Finding(event["when"], "role", f"{event['node']} was promoted at {position}, although {reason}")
+
+
+def _is_still_disarmed(node, when, storeless, causes):
+    """A node that has been out of touch since the arming has made no promise, so nothing can stop its address."""
+    armings = [cause.last for cause in causes if cause.kind is Kind.DISARMED and node in cause.nodes]
+    return any(since - TICK < arming < when for since, _ in storeless[node].within(when, when) for arming in armings)
 
 
 def _better(event, earlier, addresses, copies, events, storeless):

@@ -33,7 +33,7 @@ def findings(evidence):
     causes = [*diary.causes, *role_checker.unfit(copies, evidence["replication"], diary.nodes, diary.end)]
     timed = [
         *outages.unexplained(copies, causes, diary.ties, diary.terms, diary.end),
-        *role_checker.verdicts(copies, evidence["replication"], reach.storeless),
+        *role_checker.verdicts(copies, evidence["replication"], reach.storeless, diary.causes),
         *started_while_disarmed(exclusive, diary.causes),
         *_fenced_for_nothing(diary),
     ]

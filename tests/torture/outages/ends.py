@@ -118,8 +118,11 @@ class Ends:
         return None
 
     def _lost_lock(self, node, since, when):
-        """Whether it had been silent for lock_timeout, less one heartbeat's period, at some time in between."""
-        needed = 0.9 * self._terms.lock_timeout
+        """Whether it had been silent for lock_timeout at some time in between.
+
+        Its last renewal may be a quarter of that older than the fault: a grant's period, or a heartbeat's and a retry.
+        """
+        needed = 0.75 * self._terms.lock_timeout
         for first, last in self._run.reach.silent[node].within(since, when):
             if min(last, when + TICK / 4) - first >= needed:
                 return not self._run.disarmed(node, first, when)
