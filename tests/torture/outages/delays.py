@@ -72,19 +72,25 @@ class Delays:
         for node, since, until in had:
             for away, back in self._run.reach.storeless[node].within(since - TICK, until + terms.slack):
                 yield max(away, since), self._answered(node, max(away, since), away, back)
+            # A host that has booted again is in touch, but takes no order until its old epoch has been ended.
+            for away, back in self._run.reach.storeless[node].within(since - HAND_OVER, since):
+                if self._hand_overs(node, away, back) and (ended := self._answered(node, away, away, back)) > since:
+                    yield since, ended
 
     def _answered(self, node, since, away, back):
         """When a node that was out of touch had reported, or else its epoch had been ended."""
         booted = any(self._run.causes(kind, node, away, back) for kind in POWER)
         silences = self._run.reach.silent[node].within(since, back)
         lapses = [first for first, last in silences if booted or last - first >= 0.9 * self._terms.lock_timeout]
-        return self._expiry(node, max(lapses[-1], since)) if lapses else back
+        return self._expiry(node, max(lapses[-1], since), back) if lapses else back
 
-    def _expiry(self, node, since):
+    def _hand_overs(self, node, since, back):
+        return [cause.first for cause in self._run.causes(Kind.HAND_OVER, node, since - self._terms.promise, back)]
+
+    def _expiry(self, node, since, back):
         """When a listed manager had seen its last heartbeat for the whole promise, and could say so."""
-        promise = self._terms.promise + HAND_OVER * bool(
-            self._run.causes(Kind.HAND_OVER, node, since - self._terms.promise, since)
-        )
+        hand_overs = self._hand_overs(node, since, back)  # Each began with a heartbeat.
+        promise, since = self._terms.promise + HAND_OVER * bool(hand_overs), max([since, *hand_overs])
         lists = [set(cause.nodes[1:]) for cause in self._run.causes(Kind.LISTED, node, since - TICK, since + TICK)]
         times = []
         for manager in set(self._terms.nodes).intersection(*lists):
@@ -116,7 +122,7 @@ class Delays:
         terms = self._terms
         spans = [(cause.first, cause.last) for cause in self._run.causes(Kind.DRAIN, node, first, last)]
         spans += [(c.first, c.last) for c in self._run.causes(Kind.UNFIT, name, first, last) if node in c.nodes]
-        for since, until in self._run.reach.storeless[node].within(first - 2 * terms.promise, last):
+        for since, until in self._run.reach.storeless[node].within(first - 2 * terms.promise - HAND_OVER, last):
             # A node that has lost its lock, or booted again, may have to wait until its old epoch has been ended.
             spans.append((since, max(until, self._answered(node, since, since, until))))
         for tie in self._run.ties(name, first):

@@ -173,3 +173,10 @@ def test_one_that_never_comes_back_is_late_unless_no_node_may_have_it():
     copies, forever = moved()[:1], DEATH._replace(last=END)
     assert found([forever], copies) == ["late"]
     assert found([forever], copies, [Tie("nodes", ["web"], nodes=["a"])]) == []
+
+
+@pytest.mark.parametrize(("back", "findings"), [(137, []), (145, ["late"])])
+def test_a_host_that_boots_during_a_hand_over_is_waited_for_until_its_long_promise_ends(back, findings):
+    causes = [Cause(Kind.HAND_OVER, 90, 94, ["b"]), Cause(Kind.OFF, 90.1, 94, ["b"])]
+    causes += [Cause(Kind.ASKED, 99, 100, resources=["web"]), Cause(Kind.SENT, 100, 100, ["b"], ["web"])]
+    assert found(causes, moved(back=back, target="c")) == findings
