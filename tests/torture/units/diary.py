@@ -13,8 +13,9 @@ AWAY = (*POWER, Kind.FROZEN, Kind.NODE, Kind.HAND_OVER, Kind.CUT, Kind.DRAIN)
 
 
 def causes_in(record):
-    landed = [Cause(Kind(kind), *rest) for kind, *rest in record["causes"]]
     story, end = record["story"], record["end"]
+    tried = [Cause(Kind(kind), *rest) for kind, *rest in record["causes"]]
+    landed = [cause for cause in tried if not (cause.kind is Kind.DRAIN and _never_drained(cause, story))]
     derived = [*_waits_after_arming(landed), *_waits_for_no_promise(landed, story, end)]
     derived += [*_broken_migrations(landed, receptions(story, end)), *_stops_after_crashes(landed, story)]
     return [*landed, *derived, *_elections(story, end), *_orders(story), *_disarmings(story, end)]
@@ -36,6 +37,18 @@ def receptions(story, end):
 
 def _said(story, pattern):
     return [(when, *found.groups()) for when, _, text in story if (found := re.match(pattern, text))]
+
+
+def _never_drained(cause, story):
+    """Whether the command for a maintenance fell into an outage, and no manager took it up."""
+
+    def said(pattern, last):
+        return any(cause.first - TICK < when < last for (when,) in _said(story, pattern))
+
+    node = cause.nodes[0]
+    typed = said(rf"== \$ hactl node maintenance {node} on", cause.first + TICK)
+    failed = said(rf"== hactl node maintenance {node} on .* exit status 3", cause.last)
+    return typed and failed and not said(MANAGER + rf"{node} (?:goes into|is in) maintenance", cause.last)
 
 
 def _elections(story, end):
