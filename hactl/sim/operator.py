@@ -85,7 +85,8 @@ class Operator:
         for name, host in self._world.hosts.items():
             line, lock = f"hactl node confirm-off {name}", state.locks.get(name)
             gone = not host.up or (lock is not None and lock.ended is None and lock.epoch not in host.ids)
-            if gone and any(f"{line}`" in reason for reason in reasons):
+            asks = [reason for reason in reasons if f"{line}`" in reason]
+            if gone and any(host.wrecked or "lost for good" not in reason for reason in asks):
                 self.run(DoLine(line, tuple(line.split())))
 
     def forgive(self) -> None:
