@@ -74,15 +74,17 @@ def hundred(cluster):
     """One host with 100 resources dies: from the fence agent's answer to the last one's first timestamp."""
     names, host, times = names_of(100), cluster.hosts[-1], []
     cluster.start(names, prefer=host)
-    for turn in range(RUNS):
-        assert cluster.coordinator() is not host
+    for _ in range(2 * RUNS):
+        counts = cluster.coordinator() is not host  # Now and then Pacemaker elects the host that has come back.
         cut = cluster.cut_power(host)
-        times.append(max(copy.first for copy in cluster.running(names, since=cut)) - cluster.fenced(host))
-        if turn < RUNS - 1:
-            cluster.revive(host)
-            cluster.running(names, on=host)
-            cluster.settle()
-    return {"last start": times}
+        last = max(copy.first for copy in cluster.running(names, since=cut))
+        times += [last - cluster.fenced(host)] * counts
+        if len(times) == RUNS:
+            return {"last start": times}
+        cluster.revive(host)
+        cluster.running(names, on=host)
+        cluster.settle()
+    raise AssertionError(f"{host.name} was the coordinator too often")
 
 
 def idle(cluster):
