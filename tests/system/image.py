@@ -43,10 +43,14 @@ def debian_sources(release=OWN_RELEASE):
     return [source.replace(f" {OWN_RELEASE}", f" {release}") for source in sources]
 
 
+def download(package, folder):
+    subprocess.run(["apt-get", "-qq", "-o", "APT::Sandbox::User=root", "download", package], cwd=folder, check=True)
+
+
 def unpack(package, folder):
     """Puts a Debian package's files in the folder. Nothing is installed, and what it depends on is left out."""
     with tempfile.TemporaryDirectory() as work:
-        subprocess.run(["apt-get", "-qq", "-o", "APT::Sandbox::User=root", "download", package], cwd=work, check=True)
+        download(package, work)
         subprocess.run(["dpkg-deb", "-x", next(Path(work).glob("*.deb")), folder], check=True)
 
 
