@@ -23,6 +23,7 @@ from hacrm.decide.replicas.standings import (
     run_on,
     sync_of,
 )
+from hacrm.decide.resource.anchors import anchors_under
 from hacrm.placement.model import Access, NodeInfo
 
 
@@ -129,8 +130,15 @@ def _without_a_final_position(draft: Draft, role: Resource, view: PlannerView, s
 def _ballot(draft: Draft, role: Resource, view: PlannerView, nodes: list[str]) -> Ballot:
     """A winner on a node that is being drained, or that a rule has just barred, takes the role if no other can."""
     able = [node for node in nodes if is_replica_up(draft, role, node) and _can_hold(view.nodes.get(node))]
-    welcome = [node for node in able if view.nodes[node].access is Access.OPEN and not is_barred(draft, role, node)]
+    welcome = [node for node in able if _is_welcome(draft, role, view, node)]
     return Ballot(tuple(welcome)) if welcome or not able else Ballot(tuple(able[:1]), pinned=True)
+
+
+def _is_welcome(draft: Draft, role: Resource, view: PlannerView, node: str) -> bool:
+    """The solver puts no role beside a replica that has to leave, because of a rule on it or on what is under it."""
+    barred, replica = barred_from(draft.state, node, labels_of(draft.state, node)), replica_on(role, node)
+    leaves = replica in view.misplaced and not barred.isdisjoint(anchors_under(draft, role, node))
+    return view.nodes[node].access is Access.OPEN and role.name not in barred and not leaves
 
 
 def is_barred(draft: Draft, role: Resource, node: str) -> bool:

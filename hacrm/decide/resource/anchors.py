@@ -12,6 +12,14 @@ def anchors_on(draft: Draft, resource: Resource, node: str) -> list[str]:
     return [draft.catalog.on_node(name, node) for name in resource.beside]
 
 
+def anchors_under(draft: Draft, resource: Resource, node: str) -> list[str]:
+    """Returns its anchors on that node, and theirs in turn."""
+    for name in (found := anchors_on(draft, resource, node)):
+        if (anchor := draft.resource(name)) is not None:
+            found += [each for each in anchors_on(draft, anchor, node) if each not in found]
+    return found
+
+
 def is_anchor_of(draft: Draft, name: str, follower: str) -> bool:
     beside = draft.catalog.resources[follower].beside
     return bool(beside) and (name in beside or (node_of_replica(name) is not None and configured_name(name) in beside))

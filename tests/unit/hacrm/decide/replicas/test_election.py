@@ -6,8 +6,8 @@ import pytest
 
 from hactl.sim.world import scores
 from hactl.sim.world.writes import Writes
-from tests.unit.hacrm.decide.replicas.service import SERVICE, events, node_of, running, shown
-from tests.unit.halrm.executor.recording import ask
+from tests.unit.hacrm.decide.replicas.service import PROXY, SERVICE, events, node_of, running, shown
+from tests.unit.halrm.executor.recording import ask, edit
 from tests.unit.simulated import HOSTS, VIP
 
 BY_AGENT = '[resources.kv]\ntype = "ocf"\nagent = "pacemaker:Stateful"\nreplicas = "all"\nprimary = true\n'
@@ -412,3 +412,17 @@ def test_a_dead_replica_that_only_its_role_has_noticed_is_not_promoted_over_and_
         cluster.do("crash kv@beta", wait=15)
         assert node_of(cluster, "vip") == node_of(cluster, "kv/primary") is not None
         assert sum("is not held on this node" in line.text for line in cluster.world.history.lines) <= 1
+
+
+@pytest.mark.parametrize("ruled", ["kv", "proxy"])
+def test_the_furthest_replica_hands_its_data_over_though_a_rule_has_come_to_bar_it(ruled):
+    config = SERVICE.replace('replicas = "all"', 'replicas = "all"\nbeside = ["proxy"]') + PROXY
+    with running(config) as cluster:
+        cluster.do("lag kv@gamma on", wait=20)
+        cluster.do("power alpha off", wait=8)
+        rule = f'[rules.home]\ntype = "node-affinity"\nresources = ["{ruled}"]\nstrict = true\nnodes.gamma = 1'
+        edit(cluster, rule, wait=20)
+        assert node_of(cluster, "vip") == "beta"
+        cluster.do("lag kv@gamma off", wait=60)
+        assert (node_of(cluster, "vip"), node_of(cluster, "kv@beta")) == ("gamma", None)
+        assert cluster.world.data.lost <= 1
