@@ -135,9 +135,13 @@ def _ballot(draft: Draft, role: Resource, view: PlannerView, nodes: list[str]) -
 
 
 def _is_welcome(draft: Draft, role: Resource, view: PlannerView, node: str) -> bool:
-    """The solver puts no role beside a replica that has to leave, because of a rule on it or on what is under it."""
+    """The solver puts no role beside a replica that has to leave, because of a rule on it or with what is under it."""
     barred, replica = barred_from(draft.state, node, labels_of(draft.state, node)), replica_on(role, node)
-    leaves = replica in view.misplaced and not barred.isdisjoint(anchors_under(draft, role, node))
+    under = anchors_under(draft, role, node)
+    # The replica's own number is no such cause, since the winner is given one of those places.
+    leaves = replica in view.misplaced and any(
+        each in barred or (each != replica and each in view.misplaced) for each in under
+    )
     return view.nodes[node].access is Access.OPEN and role.name not in barred and not leaves
 
 

@@ -426,3 +426,15 @@ def test_the_furthest_replica_hands_its_data_over_though_a_rule_has_come_to_bar_
         cluster.do("lag kv@gamma off", wait=60)
         assert (node_of(cluster, "vip"), node_of(cluster, "kv@beta")) == ("gamma", None)
         assert cluster.world.data.lost <= 1
+
+
+def test_the_furthest_replica_hands_its_data_over_though_what_is_under_it_has_become_one_too_many():
+    config = SERVICE.replace('replicas = "all"', 'replicas = "all"\nbeside = ["proxy"]') + PROXY
+    with running(config) as cluster:
+        cluster.do("lag kv@beta on", wait=20)
+        cluster.do("power alpha off", wait=8)
+        edit(cluster, "[resources.proxy]\nreplicas = 1", wait=20)
+        assert node_of(cluster, "vip") == "gamma"
+        cluster.do("lag kv@beta off", wait=60)
+        assert node_of(cluster, "vip") is not None and len(cluster.running()["kv/primary"]) == 1
+        assert cluster.world.data.lost <= 1
