@@ -1,5 +1,6 @@
 """The database `db` of the manual on nspawn hosts, and a client that writes to it."""
 
+import subprocess
 from contextlib import contextmanager
 
 from tests.system.cluster import lab_cluster
@@ -7,12 +8,12 @@ from tests.system.manual import follow, hand_out_package, start_postgres, steps_
 from tests.system.nspawn import wait_for
 
 ADDRESS = "192.0.2.20"
-# It prints each row's number once that is acknowledged.
+# It prints each row's number once that is acknowledged, and ends with its input.
 WRITER = """
 export PGPASSWORD=change-me PGCONNECT_TIMEOUT=2
 for ((n = 1; ; n++)); do
-    timeout 10 psql -XAtq -d "{} user=app" -c "INSERT INTO notes VALUES ($n)" 2>/dev/null && echo $n >> {}
-    sleep 0.1
+    timeout 10 psql -XAtq -d "{target} user=app" -c "INSERT INTO notes VALUES ($n)" 2>/dev/null && echo $n >> {path}
+    read -rt 0.1 || (($? > 128)) || exit 0
 done
 """
 
@@ -58,9 +59,5 @@ class Writer:
 @contextmanager
 def writing(lab, target=f"host={ADDRESS}"):
     (path := lab.shared / "acknowledged").write_text("")
-    process = lab.spawn(WRITER.format(target, path))
-    try:
+    with lab.spawn(WRITER.format(target=target, path=path), stdin=subprocess.PIPE):
         yield Writer(path)
-    finally:
-        process.kill()
-        process.wait()

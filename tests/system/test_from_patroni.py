@@ -1,17 +1,17 @@
 """Debian's Patroni is taken over by following docs/postgres.md word for word, under a writing client."""
 
 import json
-from contextlib import contextmanager
 
 import pytest
 
 from tests.system.cluster import lab_cluster
 from tests.system.image import add_packages
-from tests.system.manual import follow, steps_in
+from tests.system.manual import follow, hand_out_package, steps_in
 from tests.system.nspawn import CLIENT, wait_for
 from tests.system.postgres import local, role, wait_for_standbys, writing
 
 PATRONICTL = "patronictl -c /etc/patroni/15-main.yml"
+ETCD = f"http://{CLIENT}:2379"
 SET_UP = f"""
 pg_dropcluster 15 main
 printf 'etcd3:\\n  host: {CLIENT}:2379\\n' > /etc/patroni/dcs.yml
@@ -19,19 +19,6 @@ sed -i '/@NETWORK@/s/^#//' /etc/patroni/config.yml.in
 pg_createconfig_patroni --hostip=$(hostname -i) --network=192.0.2.0/24 15 main
 systemctl enable --now patroni@15-main
 """
-
-
-@contextmanager
-def patronis_etcd(lab):
-    url = f"http://{CLIENT}:2379"
-    etcd = lab.spawn(
-        f"exec etcd --data-dir=/run/etcd --listen-client-urls={url} --advertise-client-urls={url} 2>/run/etcd.log"
-    )
-    try:
-        yield
-    finally:
-        etcd.kill()
-        etcd.wait()
 
 
 def roles_in_patroni(host):
@@ -45,8 +32,11 @@ def started(hosts):
 
 @pytest.mark.parametrize("synchronous", [False, True])
 def test_no_server_is_restarted_and_a_failover_then_loses_nothing(synchronous):
-    with lab_cluster(["node1", "node2", "node3"]) as cluster, patronis_etcd(cluster.lab):
+    with lab_cluster(["node1", "node2", "node3"], checkout=False) as cluster:
         first, primary, third = hosts = list(cluster.nodes)
+        etcd = f"etcd --data-dir=/run/etcd --listen-client-urls={ETCD} --advertise-client-urls={ETCD}"
+        cluster.lab.run(f"{etcd} >/run/etcd.log 2>&1 &")
+        hand_out_package(cluster.lab)
         add_packages(hosts, "patroni", "python3-etcd")
         primary.run(SET_UP)
         wait_for(lambda: roles_in_patroni(primary) == ["Leader"], "Patroni to found its cluster")
@@ -58,7 +48,8 @@ def test_no_server_is_restarted_and_a_failover_then_loses_nothing(synchronous):
             host.run(SET_UP)
         expected = ["Leader", "Replica", "Sync Standby" if synchronous else "Replica"]
         wait_for(lambda: roles_in_patroni(primary) == expected, "Patroni's standbys")
-        cluster.found(hosts)
+        follow(cluster.lab, steps_in("README.md", "## A first cluster")[:3])
+        cluster.wait_online()
         before = started(hosts)
 
         everywhere = ",".join(host.address for host in hosts)
