@@ -18,12 +18,15 @@ def misplaced(state: State, room: Room, name: str, host: str) -> str | None:
     if away := [anchor for anchor in resource.beside if not room.runs_on(anchor, host)]:
         return f"{name} runs on {host}, but {away[0]} does not"
     role = f"{stem_of(name)}/primary"
-    awaited = role in room.wanted and role not in room.placed and election_of(state, role).primary == host
-    if host_in(name) and not room.admits(name, host) and not (room.is_leaned_on(name) or awaited):
+    awaited = election_of(state, role).primary if role in room.wanted and role not in room.placed else None
+    if host_in(name) and not room.admits(name, host) and not (room.is_leaned_on(name) or awaited == host):
         return f"{name} runs, though {host} is closed to it"
     if is_postgres(resource) and election_of(state, role).primary is None:
         return None  # Any spare may have the newest data, so all may run until a primary is known.
-    if host_in(name) and isinstance(resource.replicas, int) and room.count(stem_of(name)) > resource.replicas:
+    # On a closed host, the last primary's replica runs only for the election, and takes none of the places.
+    last = f"{stem_of(name)}@{awaited}"
+    extra = awaited is not None and last in room.placed and not room.admits(last, awaited)
+    if host_in(name) and isinstance(resource.replicas, int) and room.count(stem_of(name)) - extra > resource.replicas:
         return f"{name} is one of {room.count(stem_of(name))} replicas, where {resource.replicas} should run"
     return None
 

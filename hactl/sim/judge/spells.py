@@ -3,9 +3,11 @@
 The cluster learns of things late, so the judge keeps two answers: who it may take for a follower, and who it must.
 """
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from hacore.records.nodes import Removal
 from hacore.records.orders import Status
 from hactl.sim.scenario.model import Noise
 from hactl.sim.world.copies import RunningCopy
@@ -145,6 +147,8 @@ class Spells:
         elif host in spell.may_follow and self._blind > spell.may_follow[host] - self.patience and not spell.ended:
             # It has left, but the cluster may not have heard of that yet.
             spell.may_follow[host] = max(spell.may_follow[host], self._blind)
+        if self._runs_unheard(spell) and spell.may_follow.get(host, -math.inf) > self._now - self.patience:
+            spell.may_follow[host] = self._now
         if spell.ended is not None:
             return
         if data.source != spell.host or not self.is_calm(name, host):
@@ -152,6 +156,13 @@ class Spells:
             spell.must_follow.discard(host)
         elif max(spell.following_since.setdefault(host, self._now), self._blind) < self._now - self.patience / 2:
             spell.must_follow.add(host)
+
+    def _runs_unheard(self, spell: Spell) -> bool:
+        """A host that was removed by force reports nothing, so for the cluster its primary was lost at that time."""
+        if spell.ended is not None or spell.host not in self._world.data.replaced:
+            return False
+        record = self._world.observer.state().nodes.get(spell.host)
+        return record is not None and record.removal is Removal.DONE
 
     def _is_troubled(self, host: str) -> bool:
         world = self._world
