@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tests.lab.witness import Copy
 from tests.torture import checker, outages, role_checker
+from tests.torture.cluster import TIMINGS
 from tests.torture.diary import Diary
 from tests.torture.outages import Kind
 from tests.torture.outages.reach import Reach
@@ -26,9 +27,12 @@ def findings(evidence):
     diary, copies = Diary(evidence), [Copy(**copy) for copy in evidence["copies"]]
     exclusive = [copy for copy in copies if "@" not in copy.resource]
     resets = {node: [c.first for c in diary.causes if c.kind is Kind.RESET and node in c.nodes] for node in diary.nodes}
-    # The target of a migration is reset if it loses its lock.
+    # The target of a migration is reset if it loses its lock. One that is cut off does not hear that it is over.
     hangs = [checker.Hang(*hang) for hang in evidence["hangs"]]
-    hangs += [checker.Hang(w[1], before, after) for w, before, _, after in diary.spans("order") if w[2] == "receive"]
+    for (_, node, action, _), before, _, after in diary.spans("order"):
+        if action == "receive":
+            cut_off = any(c.kind is Kind.CUT and node in c.nodes and c.first <= after <= c.last for c in diary.causes)
+            hangs.append(checker.Hang(node, before, after + cut_off * TIMINGS.lock_timeout))
     reach = Reach([cause for cause in diary.causes if not cause.resources], diary.terms)
     causes = [*diary.causes, *role_checker.unfit(copies, evidence["replication"], diary.nodes, diary.end)]
     timed = [
