@@ -14,7 +14,22 @@ def test_scenario(path):
     assert run_scenario(read_scenario(str(path))).outcome.problems == []
 
 
-ONCE_FAILED = [400446, 401918, 402074, 600795, 601147, 601868, 801261, 801759, 803958, 809934, 811626, 813450, 814330]
+ONCE_FAILED = [
+    400446,
+    401918,
+    402074,
+    600795,
+    601147,
+    601868,
+    801261,
+    801759,
+    803958,
+    809934,
+    811626,
+    813450,
+    814330,
+    820417,
+]
 
 
 @pytest.mark.parametrize("seed", [*range(60), *ONCE_FAILED])

@@ -74,6 +74,8 @@ def _minds_a_move(unit: PlacementUnit) -> bool:
 
 
 def _is_freer(old: Workload, new: Workload) -> bool:
+    if old.mobility is Mobility.LINGERING and new.leaving != old.leaving:
+        return True
     if old.mobility in _FIXED:
         return (new.mobility, new.node) != (old.mobility, old.node)
     return new.mobility is Mobility.LINGERING or (new.mobility is Mobility.NONE and old.mobility is not Mobility.NONE)

@@ -30,7 +30,7 @@ class Board:
         self.breached: set[AffinityConstraint] = set()  # those that were violated at the beginning
         self.cost = 0
         self.least_needs = 0  # the lowest that the NEEDS part of the cost can go, if an earlier search found that
-        for node, piece in indexed.pieces_of(indexed.lingering):
+        for node, piece in indexed.lingering_pieces():
             self.free_cpu[node] -= piece.cpu
             self.free_memory[node] -= piece.memory
             self.loads.add(node, piece, 1)

@@ -9,6 +9,7 @@ from itertools import groupby
 from operator import attrgetter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from hacore.config.model import Affinity, NodeAffinity, ResourceAffinity, Scheduler
 from hacore.config.selectors import matches
@@ -381,6 +382,16 @@ class IndexedProblem:
             if workload.node:
                 by_node.setdefault(self.number[workload.node], []).append(workload)
         return [(node, self.piece_of(members)) for node, members in by_node.items()]
+
+    def lingering_pieces(self) -> list[tuple[int, Piece]]:
+        """Nothing stops the further copies of what lingers, so they keep their room too."""
+        further = (
+            replace(workload, node=node)
+            for workload in self.lingering
+            for node in workload.leaving
+            if node in self.number and node != workload.node
+        )
+        return self.pieces_of([*self.lingering, *further])
 
     def _link_requirements(self) -> None:
         links: dict[tuple[PlacementUnit, PlacementUnit], None] = {}

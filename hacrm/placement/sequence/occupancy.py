@@ -13,7 +13,7 @@ EARLIER = -1  # stands for the moves that were under way before this plan
 class Stay(Struct, eq=False):
     """The presence of some members of a unit on one node."""
 
-    unit: PlacementUnit | None  # None for a lingering workload
+    unit: PlacementUnit | None  # None for a workload that is in no unit
     node: int
     piece: Piece
     until: int | None = None  # the leg that ends it
@@ -29,13 +29,14 @@ class InitialOccupancy:
         self.leavers = [
             (indexed.unit_of.get(workload.name), indexed.number[name], indexed.piece_of((workload,)))
             for workload in indexed.problem.workloads
+            if workload.mobility is not Mobility.LINGERING
             for name in workload.leaving
             if name in indexed.number and (name != workload.node or workload.mobility is Mobility.RESERVED)
         ]
         pieces = [
             each for unit in indexed.units if unit.cpu or unit.memory for each in unit.footprint(unit.current_node)
         ]
-        for node, piece in [*pieces, *indexed.pieces_of(indexed.lingering)]:
+        for node, piece in [*pieces, *indexed.lingering_pieces()]:
             self.free_cpu[node] -= piece.cpu
             self.free_memory[node] -= piece.memory
 

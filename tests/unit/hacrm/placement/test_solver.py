@@ -420,6 +420,12 @@ def test_a_leaver_that_cannot_start_still_keeps_its_rivals_out():
     assert not solve(problem(2, leaver, workload("b"), rivals=apart("a b"), pin=only("b", "n1"))).steps
 
 
+def test_a_start_does_not_wait_for_the_second_copy_of_what_is_ignored():
+    ignored = workload("a", "n1", 4, leaving=("n2",), mobility=Mobility.LINGERING)
+    others = workload("b", "n3", 1), workload("c", "n3", 1)
+    assert route(solve(problem(sized(8, 8, 8), ignored, *others, workload("d", memory=6)))) == [("d", "n3", ())]
+
+
 def test_its_own_leaving_does_not_block_it():
     assert route(solve(problem(sized(8), workload("a", memory=8, leaving=("n1",))))) == [("a", "n1", ())]
 
