@@ -212,7 +212,7 @@ class Decider:
         planner, names = self._planner, list(names)
         prospects = Prospects(self._dirty.claims, planner.reasons, planner.spare)
         reached = review_stops(draft, names, prospects)
-        view = PlannerView(planner.node_infos, planner.reasons)
+        view = PlannerView(planner.node_infos, planner.reasons, planner.spare)
         if parts := election.review_roles(draft, [*names, *reached], view):
             reached += [*parts, *review_stops(draft, parts, prospects)]
             election.review_roles(draft, parts, view)

@@ -32,6 +32,7 @@ class PlannerView(NamedTuple):
 
     nodes: Mapping[str, NodeInfo]
     misplaced: Container[str]  # The solver has no place for these.
+    spare: Container[str]  # These replicas are not to run. Others that are misplaced may well stay.
 
 
 class Ballot(NamedTuple):
@@ -140,7 +141,7 @@ def _is_welcome(draft: Draft, role: Resource, view: PlannerView, node: str) -> b
     under = anchors_under(draft, role, node)
     # The replica's own number is no such cause, since the winner is given one of those places.
     leaves = replica in view.misplaced and any(
-        each in barred or (each != replica and each in view.misplaced) for each in under
+        each in barred or (each != replica and each in view.spare) for each in under
     )
     return view.nodes[node].access is Access.OPEN and role.name not in barred and not leaves
 

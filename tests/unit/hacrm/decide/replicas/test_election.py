@@ -8,7 +8,7 @@ from hactl.sim.world import scores
 from hactl.sim.world.writes import Writes
 from tests.unit.hacrm.decide.replicas.service import PROXY, SERVICE, events, node_of, running, shown
 from tests.unit.halrm.executor.recording import ask, edit
-from tests.unit.simulated import HOSTS, VIP
+from tests.unit.simulated import DB, HOSTS, VIP, Cluster
 
 BY_AGENT = '[resources.kv]\ntype = "ocf"\nagent = "pacemaker:Stateful"\nreplicas = "all"\nprimary = true\n'
 FAILS_ON_BETA = '[sim.faults."kv/primary"]\nstart_failures = 100\non = "beta"'
@@ -438,3 +438,25 @@ def test_the_furthest_replica_hands_its_data_over_though_what_is_under_it_has_be
         cluster.do("lag kv@beta off", wait=60)
         assert node_of(cluster, "vip") is not None and len(cluster.running()["kv/primary"]) == 1
         assert cluster.world.data.lost <= 1
+
+
+def test_a_replica_on_an_overfull_node_is_not_promoted_against_a_strict_rule():
+    sized = SERVICE.replace('replicas = "all"', 'replicas = "all"\nbeside = ["proxy"]\nmemory = "2GiB"')
+    config = f"""{sized}{PROXY}memory = "2GiB"
+{DB}
+[nodes]
+alpha = {{}}
+beta = {{}}
+gamma = {{ memory = "3GiB" }}
+
+[rules]
+home = {{ type = "node-affinity", resources = ["db"], nodes = ["gamma"], strict = true }}
+apart = {{ type = "resource-affinity", resources = ["db", "kv/primary"], affinity = "negative", strict = true }}
+"""
+    replicas = ", ".join(f'"{name}@{host}" = "{host}"' for name in ("kv", "proxy") for host in HOSTS)
+    with Cluster(config, f'running = {{ {replicas}, "kv/primary" = "alpha", vip = "alpha" }}') as cluster:
+        cluster.boot()
+        cluster.do("lag kv@beta on")
+        cluster.do("power alpha off", wait=40)
+        assert "gamma: rule apart keeps it apart from db" in shown(cluster, "kv/primary")
+        assert node_of(cluster, "kv/primary") is None
