@@ -24,12 +24,15 @@ class NoKeys(Exception):
 class Call:
     """One run of a command, with its output and its host. The host is opened at most once, and `close` closes it."""
 
-    def __init__(self, out: Output, config_path: str | None, host: "Host | None" = None, *, real: bool = False) -> None:
+    def __init__(
+        self, out: Output, config_path: str | None, host: "Host | None" = None, *, real: bool = False, pid: int | None = None
+    ) -> None:
         """Without `host`, the command runs on the real host, which is opened when the command first asks for it."""
         self.out = out
         self.config_path = config_path  # This is the path that --config gave.
         self.real = real or host is None  # This is false in the simulator, where nothing may bypass the host's seams.
         self._host = host
+        self._pid = pid  # The user has started this process, and not the one that runs the command.
         self._opened = AsyncExitStack()
 
     def node_config(self) -> "NodeConfig":
@@ -46,7 +49,8 @@ class Call:
             from hacore.host.real import open_host
 
             config = config or self._config_with_keys()
-            self._host = replace(await self._opened.enter_async_context(open_host(config, "hactl")), user=_user)
+            host = await self._opened.enter_async_context(open_host(config, "hactl"))
+            self._host = replace(host, user=lambda: _user(self._pid))
         return self._host
 
     def _config_with_keys(self) -> "NodeConfig":
@@ -84,8 +88,8 @@ def _is_forbidden(path: str) -> bool:
 
 
 @cache
-def _user() -> str:
+def _user(pid: int | None) -> str:
     """Only a command that changes something asks, since a directory of users may be slow."""
     from hactl.client.caller import user
 
-    return user()
+    return user(pid)

@@ -17,7 +17,8 @@ from hactl.cli.output import Output
 from hactl.main import COMPLETE
 
 
-def run() -> int:
+def run(argv: Sequence[str], pid: int | None = None) -> int:
+    """`pid` is the process that the user has started, if that is not this one."""
     if instruction := os.environ.get(COMPLETE):
         from click.shell_completion import add_completion_class, shell_complete
 
@@ -30,7 +31,7 @@ def run() -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     sys.unraisablehook, exit_at_once = _unless_interrupted, signal.getsignal(signal.SIGINT)
     try:
-        return _run(sys.argv[1:])
+        return _run(argv, pid)
     except KeyboardInterrupt:
         return Exit.INTERRUPTED
     except OSError as error:
@@ -57,13 +58,13 @@ def _unless_interrupted(unraisable: "sys.UnraisableHookArgs") -> None:
         sys.__unraisablehook__(unraisable)
 
 
-def _run(argv: Sequence[str]) -> int:
+def _run(argv: Sequence[str], pid: int | None) -> int:
     output = Output(sys.stdout, sys.stderr, json=tree.asks_for_json(argv))
     call = None
     try:
         parsed = tree.parse(argv)
         output.json = parsed.json
-        call = Call(output, parsed.config_path)
+        call = Call(output, parsed.config_path, pid=pid)
         if not iscoroutinefunction(parsed.function):
             _raise_on_ctrl_c()
         result = parsed.begin(call)

@@ -13,8 +13,10 @@ _NO_LOGIN = 2**32 - 1
 _UNITS = {"hacrm", "halrm", "hacrm.service", "halrm.service"}
 
 
-def user() -> str:
-    """Returns one short line that is safe to show."""
+def user(pid: int | None = None) -> str:
+    """Returns who is behind that process, or this one, as one short line that is safe to show."""
+    if pid is not None:
+        return _behind(pid)
     # systemd gives these two to a unit's ExecReload, which inherits nothing from whoever asked for it.
     if "MAINPID" in os.environ and "INVOCATION_ID" in os.environ and os.getppid() == 1:
         askers = _reloaders()

@@ -6,7 +6,7 @@ import tomli_w
 
 from hacore.records.resources import ResourceState
 from tests.bench.cluster import PROGRAMS, Cluster
-from tests.lab.host import DAEMONS
+from tests.lab.host import DAEMONS, PRELOAD
 from tests.lab.lab import DEFAULT, Lab
 from tests.lab.two_hosts import TwoHostLab
 
@@ -22,6 +22,8 @@ class Hacrm(Cluster):
         super().__init__(self._build_lab(hosts), interval)
         self.managers = self.hosts[:managers]
         self._fence = fence
+        for host in self.hosts:
+            host.services[PRELOAD] = [PRELOAD]
         for host in self.hosts[managers:]:
             del host.services["hacrm"]
 
@@ -41,7 +43,7 @@ class Hacrm(Cluster):
             host.power_on(services=["etcd"] if host in self.lab.members else [])
         self.lab.until(lambda _: True, "etcd")
         for host in self.hosts:
-            for daemon in DAEMONS:
+            for daemon in (*DAEMONS, PRELOAD):
                 if daemon in host.services:
                     host.start(daemon)
             if host is self.hosts[0] or self.hosts.index(host) % 4 == 3:  # the first is elected; the rest come in turn
@@ -71,7 +73,7 @@ class Hacrm(Cluster):
         self.hosts[0].hactl("move", name, host.name)
 
     def daemons(self, host):
-        return {"daemons": [host.pid(daemon) for daemon in DAEMONS], "etcd": [host.pid("etcd")]}
+        return {"daemons": [host.pid(daemon) for daemon in (*DAEMONS, PRELOAD)], "etcd": [host.pid("etcd")]}
 
     def _build_lab(self, hosts):
         flags = ["--logger=zap", "--log-level=error", "--snapshot-count=10000"]

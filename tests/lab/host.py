@@ -12,6 +12,7 @@ from tests.lab.network import ip
 
 PATIENCE = 90  # for anything that should happen; a loaded machine is slow, not wrong
 DAEMONS = ("halrm-watchdog", "hacrm", "halrm")
+PRELOAD = "hactl-preload"
 READY = "The watchdog is ready"
 
 # Its init ignores SIGCHLD, and so reaps every orphan.

@@ -1,0 +1,85 @@
+"""Has `hactl-preload` run a command. It imports only what is built into Python, to start fast.
+
+The fork speaks first, with its pid and its `surroundings`. It then gets the command with this process's output, and
+answers with the exit status. Until the command is sent, this process may still run it itself.
+"""
+
+import _signal  # type: ignore[import-not-found]
+import _socket
+import marshal
+import os
+import sys
+
+FOLDER = "/run/hactl"
+SOCKET = f"{FOLDER}/preload.sock"
+LONGEST_MESSAGE = 1 << 16
+PATIENCE = 0.1  # Loading takes about this long.
+
+# With these options, these commands end by themselves, start no program, and read no file that the user names.
+COMMANDS = {"status", "start", "stop", "restart", "move", "promote", "ignore", "clear"}
+OPTIONS = {"--json", "--timeout", "--no-wait", "--offline", "--accept-loss"}
+
+_NAMESPACES = "/proc/self/ns"
+LOST = "error: hactl-preload has lost this command. A change that it had begun may go on: see `hactl status`."
+
+
+def surroundings() -> bytes:
+    """Describes what must be the same in the fork for a command to mean the same there."""
+    root = os.stat("/")
+    spaces = [os.readlink(f"{_NAMESPACES}/{kind}") for kind in sorted(os.listdir(_NAMESPACES))]
+    config = os.environ.get("HACRM_CONFIG") and os.path.abspath(os.environ["HACRM_CONFIG"])
+    return ascii((__file__, sys.version, config, os.geteuid(), root.st_dev, root.st_ino, spaces)).encode()
+
+
+def delegate(argv: list[str]) -> int | None:
+    """Returns the command's exit status, or None if nothing has been done, and the caller has to run it."""
+    words = [word for word in argv if not word.startswith("-")]
+    options = {word.partition("=")[0] for word in argv if word.startswith("-")}
+    if not (words and words[0] in COMMANDS and options <= OPTIONS and sys.stdout and sys.stderr):
+        return None
+    command = marshal.dumps((argv, dict(os.environb), sys.stdout.encoding))
+    if len(command) > LONGEST_MESSAGE:
+        return None
+    channel = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
+    try:
+        channel.settimeout(PATIENCE)
+        channel.connect(SOCKET)
+        pid, _, theirs = channel.recv(LONGEST_MESSAGE).partition(b" ")
+        if theirs != surroundings():
+            return None
+        fork = os.pidfd_open(int(pid))
+        outputs = b"".join(number.to_bytes(4, sys.byteorder) for number in (1, 2))
+        channel.sendmsg([command], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, outputs)])
+    except OSError:
+        return None
+    else:
+        return _await_status(channel, fork)
+    finally:
+        channel.close()
+
+
+def _await_status(channel: _socket.socket, fork: int) -> int:
+    """Ctrl-C and SIGTERM are passed on, so that the command withdraws its request."""
+    passed_on = []
+
+    def pass_on(number: int, _: object) -> None:
+        passed_on.append(number)
+        try:  # noqa: SIM105  # contextlib is slow to import.
+            _signal.pidfd_send_signal(fork, number)
+        except ProcessLookupError:
+            pass
+
+    for number in (_signal.SIGINT, _signal.SIGTERM):
+        if _signal.getsignal(number) != _signal.SIG_IGN:
+            _signal.signal(number, pass_on)
+    channel.settimeout(None)
+    try:
+        status = channel.recv(1)
+    except ConnectionResetError:
+        status = b""
+    if status:
+        return status[0]
+    if passed_on:
+        return 128 + passed_on[0]
+    print(LOST, file=sys.stderr)
+    return 1
