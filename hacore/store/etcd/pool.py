@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import ssl
+from asyncio import sslproto
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any
@@ -16,6 +17,9 @@ IDLE = 15.0  # A connection that has not been used for this long is closed, befo
 NAME_LIFE = 10.0  # A name's addresses are used for this long.
 NEXT_ADDRESS = 0.25  # Each of a name's addresses is tried this long before the next one is too.
 PORTS = {"http": 80, "https": 443}
+
+# By default asyncio holds 256 KiB for each TLS connection, and maps as much again for every read. A record has 16.
+sslproto.SSLProtocol.max_size = 32 << 10
 
 Address = tuple[int, int, int, str, tuple[Any, ...]]  # as getaddrinfo gives it
 
