@@ -25,7 +25,13 @@ class Call:
     """One run of a command, with its output and its host. The host is opened at most once, and `close` closes it."""
 
     def __init__(
-        self, out: Output, config_path: str | None, host: "Host | None" = None, *, real: bool = False, pid: int | None = None
+        self,
+        out: Output,
+        config_path: str | None,
+        host: "Host | None" = None,
+        *,
+        real: bool = False,
+        pid: int | None = None,
     ) -> None:
         """Without `host`, the command runs on the real host, which is opened when the command first asks for it."""
         self.out = out

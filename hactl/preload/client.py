@@ -1,7 +1,7 @@
 """Has `hactl-preload` run a command. It imports only what is built into Python, to start fast.
 
-The fork speaks first, with its pid and its `surroundings`. It then gets the command with this process's output, and
-answers with the exit status. Until the command is sent, this process may still run it itself.
+The fork speaks first, with its pid and its `surroundings`, and is sent the command and this process's output. It then
+says that it has begun, and last the exit status. If it ends without having begun, this process runs the command itself.
 """
 
 import _signal  # type: ignore[import-not-found]
@@ -42,20 +42,27 @@ def delegate(argv: list[str]) -> int | None:
         return None
     channel = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
     try:
+        fork = _hand_over(channel, command)
+        return None if fork is None else _await_status(channel, fork)
+    finally:
+        channel.close()
+
+
+def _hand_over(channel: _socket.socket, command: bytes) -> int | None:
+    """Returns a pidfd of the fork, once that has begun."""
+    try:
         channel.settimeout(PATIENCE)
         channel.connect(SOCKET)
         pid, _, theirs = channel.recv(LONGEST_MESSAGE).partition(b" ")
         if theirs != surroundings():
             return None
         fork = os.pidfd_open(int(pid))
+        channel.settimeout(None)  # To give up once the command is sent could run it twice.
         outputs = b"".join(number.to_bytes(4, sys.byteorder) for number in (1, 2))
         channel.sendmsg([command], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, outputs)])
+        return fork if channel.recv(LONGEST_MESSAGE) else None
     except OSError:
         return None
-    else:
-        return _await_status(channel, fork)
-    finally:
-        channel.close()
 
 
 def _await_status(channel: _socket.socket, fork: int) -> int:
@@ -72,12 +79,7 @@ def _await_status(channel: _socket.socket, fork: int) -> int:
     for number in (_signal.SIGINT, _signal.SIGTERM):
         if _signal.getsignal(number) != _signal.SIG_IGN:
             _signal.signal(number, pass_on)
-    channel.settimeout(None)
-    try:
-        status = channel.recv(1)
-    except ConnectionResetError:
-        status = b""
-    if status:
+    if status := channel.recv(1):
         return status[0]
     if passed_on:
         return 128 + passed_on[0]

@@ -11,7 +11,6 @@ import sys
 import time
 
 from hactl.cli import program
-from hactl.main import exit_on_ctrl_c
 from hactl.preload.client import LONGEST_MESSAGE, surroundings
 
 
@@ -19,10 +18,10 @@ def serve(channel: socket.socket) -> None:
     client, uid, _ = struct.unpack("iII", channel.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
     if uid != os.geteuid():
         return
-    exit_on_ctrl_c()
     channel.send(b"%d %s" % (os.getpid(), surroundings()))
     command, outputs, _, _ = socket.recv_fds(channel, LONGEST_MESSAGE, 2)
-    if not (command and _die_with_client(channel)):
+    # A security module may withhold the descriptors.
+    if len(outputs) != 2 or not _die_with_client(channel):
         return
     argv, environment, encoding = marshal.loads(command)
     os.environb.clear()
@@ -32,6 +31,7 @@ def serve(channel: socket.socket) -> None:
         os.dup2(output, number)
         os.close(output)
     sys.stdout, sys.stderr = (open(each, "w", encoding=encoding, errors="backslashreplace") for each in (1, 2))  # noqa: SIM115
+    channel.send(b"begun")
     try:
         status = program.run(argv, client)
     except SystemExit as exit:

@@ -1,69 +1,10 @@
-"""The `hactl-preload` daemon. It holds only code: each fork reads node.toml and connects to the store by itself."""
+"""The `hactl-preload` command. It loads nothing until Ctrl-C is provided for."""
 
-import gc
-import os
-import signal
-import socket
-import sys
-from contextlib import suppress
-from importlib import import_module
-
-from hacore.host.file_stamps import stamp_of
-from hactl.cli import tree
-from hactl.preload import fork
-from hactl.preload.client import COMMANDS, FOLDER, SOCKET
-
-# Commands import these only once they run.
-LATE_IMPORTS = ("hacore.config.node_reader", "hacore.host.real", "hacore.store.etcd", "hactl.client.caller")
+from hactl.main import exit_on_ctrl_c
 
 
-def main() -> int:
-    if sys.argv[1:]:
-        print("hactl-preload takes no arguments, and halrm.service starts it. See `man hactl-preload`.", file=sys.stderr)
-        return 2
-    try:
-        _serve(_load())
-    except KeyboardInterrupt:
-        return 130
-    except OSError as error:
-        print(f"Commands cannot be served at {SOCKET}, so hactl starts more slowly: {error}", file=sys.stderr)
-        return 1
-    print("The code on the disk has changed, so hactl-preload ends, to be started again.", file=sys.stderr)
-    return 0
+def main() -> None:
+    exit_on_ctrl_c()
+    from hactl.preload.program import run
 
-
-def _load() -> list[str]:
-    """Returns the files that the code came from."""
-    for name in COMMANDS:
-        tree.load(name)
-    for name in LATE_IMPORTS:
-        import_module(name)
-    gc.freeze()  # A fork's collections would copy every page.
-    return [path for module in list(sys.modules.values()) if (path := getattr(module, "__file__", None))]
-
-
-def _serve(files: list[str]) -> None:
-    """Returns at the first command after one of the files has changed. That command's client runs it itself."""
-    loaded = stamp_of(*files)
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel then reaps the forks.
-    with _listen() as listener:
-        while True:
-            with listener.accept()[0] as channel:
-                if stamp_of(*files) != loaded:
-                    return
-                if os.fork() == 0:
-                    try:
-                        listener.close()
-                        fork.serve(channel)
-                    finally:
-                        os._exit(0)
-
-
-def _listen() -> socket.socket:
-    os.makedirs(FOLDER, 0o700, exist_ok=True)
-    with suppress(FileNotFoundError):
-        os.unlink(SOCKET)
-    listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-    listener.bind(SOCKET)
-    listener.listen()
-    return listener
+    run(prog_name="hactl-preload")

@@ -69,6 +69,10 @@ def join(
         marker = Path(load_node(str(layout.node_config)).state_dir, JOINED)
         disk.write(marker, encode(bundle.nodes_known).decode(), disk.PUBLIC)
     started = two_hosts.start(renewed=renewed) if bundle.two_hosts else _start(bundle, choice, renewed=renewed)
+    if bundle.entry.role is not Role.WITNESS:
+        with suppress(Failure):  # It only saves time, and may be masked, or missing among older units.
+            units.systemctl("enable", "--now", units.PRELOAD)
+            started.append(units.PRELOAD)
     call.out.line(f"Started {', '.join(started)}.")
 
     warnings = [*warnings_about(bundle), *([choice.warning] if choice and choice.warning else [])]

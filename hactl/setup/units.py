@@ -21,6 +21,7 @@ WATCHDOG = "halrm-watchdog.service"
 MANAGER = "hacrm.service"
 NODE = "halrm.service"
 API = "hacrm-api.service"
+PRELOAD = "hactl-preload.service"
 DAEMONS = (WATCHDOG, MANAGER, NODE)
 LOCAL = Path("/etc/systemd/system")
 SOURCE = Path(__file__).with_name("systemd")
@@ -49,7 +50,7 @@ def install_units(call: Call, output_dir: Path) -> Placed:
 
 def place(folder: Path = LOCAL) -> list[Path]:
     programs = _programs_folder()
-    paths = [folder / name for name in (*DAEMONS, ETCD, API)]
+    paths = [folder / name for name in (*DAEMONS, ETCD, API, PRELOAD)]
     for path in paths:
         if path.is_symlink() or not (disk.read(path) or MARK).startswith(MARK):
             raise Failure(f"{path} was not placed by this command, so nothing was changed. Move it away first.")

@@ -5,6 +5,7 @@ The tests share one cluster and run in order.
 
 import json
 import re
+import subprocess
 
 import pytest
 
@@ -69,8 +70,23 @@ def test_the_walk_through_gives_a_working_site(cluster):
     assert len(owner.out("cat /etc/hacrm/cluster.toml").splitlines()) <= 15
     assert all(active(host, "etcd") and active(host, "hacrm-etcd") for host in cluster.nodes)
     assert not owner.out(
-        "systemd-analyze verify --man=no {halrm,hacrm,halrm-watchdog,hacrm-etcd,hacrm-api}.service 2>&1"
+        "systemd-analyze verify --man=no {halrm,hacrm,halrm-watchdog,hacrm-etcd,hacrm-api,hactl-preload}.service 2>&1"
     )
+
+
+def test_roots_commands_run_in_hactl_preload_and_outlast_its_restart(cluster):
+    host = cluster.nodes[0]
+    for each in cluster.nodes:
+        each.run("systemctl kill --kill-who=main --signal=STOP hacrm")
+    try:
+        command = host.spawn("hactl clear web", stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        assert "does not answer" in command.stderr.readline()
+        assert len(host.out("cat /sys/fs/cgroup/system.slice/hactl-preload.service/cgroup.procs").split()) == 2
+        host.run("systemctl restart hactl-preload")
+    finally:
+        for each in cluster.nodes:
+            each.run("systemctl kill --kill-who=main --signal=CONT hacrm")
+    assert command.communicate(timeout=120)[0].endswith("Done.\n") and command.returncode == 0
 
 
 def test_every_thread_of_etcd_has_the_units_timer_slack(cluster):
@@ -82,9 +98,8 @@ def test_every_thread_of_etcd_has_the_units_timer_slack(cluster):
 def test_the_package_has_manuals_and_completion(cluster):
     host = cluster.nodes[0]
     assert "hactl node fence" in host.out("zcat /usr/share/man/man1/hactl.1.gz")
-    host.run(
-        "ls /usr/share/man/man8/{hacrm,hacrm-api,halrm,halrm-watchdog}.8.gz /usr/share/doc/hacrm/examples/node.toml"
-    )
+    host.run("ls /usr/share/man/man8/{hacrm,hacrm-api,hactl-preload,halrm,halrm-watchdog}.8.gz")
+    host.run("ls /usr/share/doc/hacrm/examples/node.toml")
     host.run("ls /usr/share/man/man5/hacrm-{cluster,node}.toml.5.gz /usr/share/doc/hacrm/etc/node.toml")
     assert not host.out("dpkg --verify hacrm")  # so no daemon has had to compile its code again either
     host.run("test -x /usr/lib/hacrm/lib/python3*/site-packages/halrm/tools/stand-in")

@@ -52,6 +52,11 @@ def test_a_command_loads_only_what_it_needs(node_toml, command, said):
     assert loaded & (LARGE | NEEDLESS_IN_A_COMMAND) == set()
 
 
+def test_handing_a_command_over_loads_only_the_socket_module():
+    loaded, _ = loaded_by("import hactl.main, hactl.preload.client")
+    assert {name.partition(".")[0] for name in loaded} - {"gc"} == {"hactl", "_socket"}
+
+
 @pytest.mark.parametrize("daemon", ["hacrm", "halrm"])
 def test_a_daemon_loads_no_large_library_until_the_config_asks_for_it(node_toml, daemon):
     loaded, _ = loaded_by(f"""

@@ -30,7 +30,7 @@ sys.exit(main())
 
 
 @pytest.mark.parametrize("number", [1, 12, 30])
-@pytest.mark.parametrize("package", ["hactl", "hacrm", "halrm", "halrm.watchdog"])
+@pytest.mark.parametrize("package", ["hactl", "hacrm", "halrm", "halrm.watchdog", "hactl.preload"])
 def test_ctrl_c_during_the_imports_prints_nothing(package, number, tmp_path):
     arguments = ["status"] * (package == "hactl") + ["--config", str(tmp_path / "none.toml")]
     done = subprocess.run(
