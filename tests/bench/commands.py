@@ -13,6 +13,7 @@ from hacore.config.model import NodeAffinity
 from hactl.sim.scenario.writer import to_toml
 from tests.bench.cib import after_loss
 from tests.bench.cluster import RUNS, names_of
+from tests.lab.host import PRELOAD
 from tests.unit.hacrm.placement.build import large_problem
 
 NODES, RESOURCES, LOST = 64, 10_000, "n003"
@@ -66,11 +67,16 @@ def answers(cluster):
     """Wall time, on a host of a cluster with ten resources."""
     cluster.start(names_of(10))
     samples = defaultdict(list)
-    for argument in RUNS * ["status", "--help"]:
+
+    def timed(argument):
         began = time.monotonic()
         cluster.hosts[0].run("hactl", argument, check=True)
-        samples[argument].append(time.monotonic() - began)
-    return samples
+        return time.monotonic() - began
+
+    for argument in RUNS * ["status", "--help"]:
+        samples[argument].append(timed(argument))
+    cluster.hosts[0].stop(PRELOAD)
+    return samples | {"status alone": [timed("status") for _ in range(RUNS)]}
 
 
 def _problem():
