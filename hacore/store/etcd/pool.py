@@ -18,8 +18,8 @@ NAME_LIFE = 10.0  # A name's addresses are used for this long.
 NEXT_ADDRESS = 0.25  # Each of a name's addresses is tried this long before the next one is too.
 PORTS = {"http": 80, "https": 443}
 
-# By default asyncio holds 256 KiB for each TLS connection, and maps as much again for every read. A record has 16.
-sslproto.SSLProtocol.max_size = 32 << 10
+# By default asyncio holds 256 KiB for each TLS connection, and has the kernel map as much again for every read.
+sslproto.SSLProtocol.max_size = 64 << 10
 
 Address = tuple[int, int, int, str, tuple[Any, ...]]  # as getaddrinfo gives it
 
