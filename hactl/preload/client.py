@@ -1,7 +1,8 @@
 """Has `hactl-preload` run a command. It imports only what is built into Python, to start fast.
 
-The fork speaks first, with its pid and its `surroundings`, and is sent the command and this process's output. It then
-says that it has begun, and last the exit status. If it ends without having begun, this process runs the command itself.
+The fork speaks first, with its pid and its `surroundings`, and is sent the command, this process's output, and a
+pipe that closes when this process ends. It then says that it has begun, and last the exit status. If it ends without
+having begun, this process runs the command itself.
 """
 
 import _signal  # type: ignore[import-not-found]
@@ -14,6 +15,7 @@ FOLDER = "/run/hactl"
 SOCKET = f"{FOLDER}/preload.sock"
 LONGEST_MESSAGE = 1 << 16
 PATIENCE = 0.1  # Loading takes about this long.
+TIME_TO_WITHDRAW = 5  # After a signal, a fork that has not ended within this many seconds is killed.
 
 # With these options, these commands end by themselves, start no program, and read no file that the user names.
 COMMANDS = {"status", "start", "stop", "restart", "move", "promote", "ignore", "clear"}
@@ -37,6 +39,8 @@ def delegate(argv: list[str]) -> int | None:
     options = {word.partition("=")[0] for word in argv if word.startswith("-")}
     if not (words and words[0] in COMMANDS and options <= OPTIONS and sys.stdout and sys.stderr):
         return None
+    if "MAINPID" in os.environ:  # Only the process that systemd has started can tell who asked for a reload.
+        return None
     command = marshal.dumps((argv, dict(os.environb), sys.stdout.encoding))
     if len(command) > LONGEST_MESSAGE:
         return None
@@ -58,8 +62,9 @@ def _hand_over(channel: _socket.socket, command: bytes) -> int | None:
             return None
         fork = os.pidfd_open(int(pid))
         channel.settimeout(None)  # To give up once the command is sent could run it twice.
-        outputs = b"".join(number.to_bytes(4, sys.byteorder) for number in (1, 2))
-        channel.sendmsg([command], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, outputs)])
+        lifeline, _held_until_exit = os.pipe()
+        descriptors = b"".join(number.to_bytes(4, sys.byteorder) for number in (1, 2, lifeline))
+        channel.sendmsg([command], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptors)])
         return fork if channel.recv(LONGEST_MESSAGE) else None
     except OSError:
         return None
@@ -67,18 +72,21 @@ def _hand_over(channel: _socket.socket, command: bytes) -> int | None:
 
 def _await_status(channel: _socket.socket, fork: int) -> int:
     """Ctrl-C and SIGTERM are passed on, so that the command withdraws its request."""
-    passed_on = []
+    passed_on: list[int] = []
 
     def pass_on(number: int, _: object) -> None:
+        if not passed_on:
+            _signal.signal(_signal.SIGALRM, lambda *_: os._exit(128 + number))
+            _signal.alarm(TIME_TO_WITHDRAW)
         passed_on.append(number)
         try:  # noqa: SIM105  # contextlib is slow to import.
             _signal.pidfd_send_signal(fork, number)
         except ProcessLookupError:
             pass
 
-    for number in (_signal.SIGINT, _signal.SIGTERM):
-        if _signal.getsignal(number) != _signal.SIG_IGN:
-            _signal.signal(number, pass_on)
+    _signal.signal(_signal.SIGTERM, pass_on)
+    if _signal.getsignal(_signal.SIGINT) != _signal.SIG_IGN:
+        _signal.signal(_signal.SIGINT, pass_on)
     if status := channel.recv(1):
         return status[0]
     if passed_on:

@@ -1,10 +1,12 @@
 """The `hactl-preload` daemon. It holds only code: each fork reads node.toml and connects to the store by itself."""
 
+import errno
 import gc
 import os
 import signal
 import socket
 import sys
+import time
 from contextlib import suppress
 from importlib import import_module
 
@@ -16,6 +18,7 @@ from hactl.cli import tree
 from hactl.preload import fork
 from hactl.preload.client import COMMANDS, FOLDER, SOCKET
 
+START_NS = 1_000_000_000  # Python and the first modules have loaded within this long before `main` began.
 # Commands import these only once they run.
 LATE_IMPORTS = (
     "hacore.config.node_reader",
@@ -28,9 +31,10 @@ LATE_IMPORTS = (
 
 @click.command(help="Keep hactl loaded, so that its most used commands start quickly.")
 @click.version_option(__version__, message="%(prog)s %(version)s")
-def run() -> None:
+@click.pass_obj
+def run(began: int) -> None:
     try:
-        _serve(_load())
+        _serve(_load(), began)
     except OSError as error:
         raise click.ClickException(f"{SOCKET} is not served, so hactl starts more slowly: {error}") from error
     print("The code on the disk has changed. hactl-preload ends, so that systemd starts it anew.", file=sys.stderr)
@@ -46,9 +50,11 @@ def _load() -> list[str]:
     return [path for module in list(sys.modules.values()) if (path := getattr(module, "__file__", None))]
 
 
-def _serve(files: list[str]) -> None:
+def _serve(files: list[str], began: int) -> None:
     """Returns at the first command after one of the files has changed. That command's client runs it itself."""
     loaded = stamp_of(*files)
+    if any(began - START_NS < changed <= time.time_ns() for _, changed, _ in filter(None, loaded)):
+        return  # An upgrade is under way, and this may be the code from before it.
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel then reaps the forks.
     with _listen() as listener:
         while True:
@@ -65,6 +71,9 @@ def _serve(files: list[str]) -> None:
 
 def _listen() -> socket.socket:
     os.makedirs(FOLDER, 0o700, exist_ok=True)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK) as probe:
+        if probe.connect_ex(SOCKET) in (0, errno.EAGAIN):
+            raise click.ClickException("Another hactl-preload is running. See `systemctl status hactl-preload`.")
     with suppress(FileNotFoundError):
         os.unlink(SOCKET)
     listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)

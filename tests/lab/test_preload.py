@@ -4,13 +4,20 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import hactl
 from hactl.preload.client import SOCKET
+from hactl.preload.program import START_NS
 from tests.lab.host import PATIENCE, PRELOAD, wait_until
 
 TRACED = ("env", "PYTHONPROFILEIMPORTTIME=1")
+REPLACES_ITSELF = """
+# End
+from pathlib import Path
+Path(__file__).write_text(Path(__file__).read_text().partition("# End")[0].replace('"thing"', '"it' + 'em"'))
+"""
 
 
 def started(lab):
@@ -18,6 +25,8 @@ def started(lab):
     lab = lab(hosts=1, members=1)
     [host] = lab.hosts
     shutil.copytree(Path(hactl.__file__).parent, lab.folder / "code/hactl")
+    client = lab.folder / "code/hactl/preload/client.py"
+    client.write_text(client.read_text() + "PATIENCE = 5\n")  # A busy machine must not decide who runs a command.
     host.environment["PYTHONPATH"] = lab.folder / "code"
     host.services[PRELOAD] = [PRELOAD]
     lab.start(lab.witness.resource("web"))
@@ -45,6 +54,7 @@ def test_the_output_the_status_and_the_author_are_the_callers(lab):
         "hactl status >&-",
         "PYTHONUNBUFFERED= hactl status >/dev/full",
         "mkfifo /run/p; exec 3<>/run/p 4>/run/p 3<&-; rm /run/p; hactl status >&4",
+        "mkfifo /run/p; exec 3<>/run/p 4>/run/p 3<&-; rm /run/p; PYTHONUNBUFFERED=1 hactl move x node1 >&4 2>&4",
         "hactl move wéb node1",
         "PYTHONIOENCODING=ascii hactl move wéb node1",
         "hactl move \"$(printf '\\377')\" node1",
@@ -77,7 +87,7 @@ def test_a_command_ends_with_its_caller(lab):
         """Returns the command once its request is in the store, with the pids of its caller and of its fork."""
         wait_until(lambda: not forks(host), "the last fork to end")
         before = set(lab.state().requests)
-        argv = host.entered("env", "--default-signal", "sh", "-c", "echo $$; exec hactl stop web")
+        argv = host.entered("env", "--default-signal", "sh", "-c", "trap '' TERM; echo $$; exec hactl stop web")
         command = subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
         lab.until(lambda state: set(state.requests) - before, "the request")
         [fork] = forks(host)
@@ -98,10 +108,16 @@ def test_a_command_ends_with_its_caller(lab):
     os.kill(caller, signal.SIGKILL)
     command.communicate(timeout=PATIENCE)
 
+    command, caller, fork = waiting()
+    os.kill(fork, signal.SIGSTOP)
+    os.kill(caller, signal.SIGTERM)
+    command.communicate(timeout=PATIENCE)
+    assert command.returncode == 143
+
     command, _, fork = waiting()
     os.kill(fork, signal.SIGKILL)
     assert "may go on" in command.communicate(timeout=PATIENCE)[1] and command.returncode == 1
-    assert len(lab.state().requests) == 2  # The caller has not sent it again.
+    assert len(lab.state().requests) == 3  # The caller has not sent it again.
 
 
 def test_hactl_runs_the_command_itself_where_a_fork_would_differ(lab):
@@ -110,6 +126,8 @@ def test_hactl_runs_the_command_itself_where_a_fork_would_differ(lab):
     assert not is_served(host, command=f"status --config {host.etc}/node.toml")
     assert not is_served(host, "env", "-u", "PYTHONPATH")
     assert not is_served(host, "env", f"PADDING={'x' * 100_000}")
+    assert not is_served(host, "env", "MAINPID=1")
+    assert "Another hactl-preload is running" in host.run(PRELOAD).stderr
     assert "none.toml" in host.run("env", "HACRM_CONFIG=/run/none.toml", "hactl", "status").stderr
     assert host.path(SOCKET).parent.stat().st_mode & 0o777 == 0o700
 
@@ -125,3 +143,12 @@ def test_hactl_runs_the_command_itself_where_a_fork_would_differ(lab):
     assert "no thing named" in host.hactl("stop", "db", status=1)
     wait_until(lambda: is_served(host), "hactl-preload to start anew")
     assert "no thing named" in host.hactl("stop", "db", status=1)
+
+    # This file is replaced once more while the daemon loads it.
+    upgraded.write_text(upgraded.read_text() + REPLACES_ITSELF)
+    host.stop(PRELOAD)
+    time.sleep(START_NS / 1e9)
+    host.start(PRELOAD)
+    wait_until(lambda: '"item"' in upgraded.read_text(), "the daemon to load the file")
+    wait_until(lambda: is_served(host), "hactl-preload to start anew")
+    assert "no item named" in host.hactl("stop", "db", status=1)

@@ -75,18 +75,24 @@ def test_the_walk_through_gives_a_working_site(cluster):
 
 
 def test_roots_commands_run_in_hactl_preload_and_outlast_its_restart(cluster):
-    host = cluster.nodes[0]
+    host, commands = cluster.nodes[0], []
+
+    def handed_over():
+        """On a busy machine, hactl may not wait for the daemon."""
+        commands.append(host.spawn("hactl clear web", stdout=subprocess.PIPE, stderr=subprocess.PIPE))
+        assert "Waiting up to" in commands[-1].stderr.readline()
+        return len(host.out("cat /sys/fs/cgroup/system.slice/hactl-preload.service/cgroup.procs").split()) == 2
+
     for each in cluster.nodes:
         each.run("systemctl kill --kill-who=main --signal=STOP hacrm")
     try:
-        command = host.spawn("hactl clear web", stdout=subprocess.PIPE, stderr=subprocess.PIPE)
-        assert "does not answer" in command.stderr.readline()
-        assert len(host.out("cat /sys/fs/cgroup/system.slice/hactl-preload.service/cgroup.procs").split()) == 2
+        wait_for(handed_over, "a command in hactl-preload")
         host.run("systemctl restart hactl-preload")
     finally:
         for each in cluster.nodes:
             each.run("systemctl kill --kill-who=main --signal=CONT hacrm")
-    assert command.communicate(timeout=120)[0].endswith("Done.\n") and command.returncode == 0
+    for command in commands:
+        assert command.communicate(timeout=120)[0].endswith("Done.\n") and command.returncode == 0
 
 
 def test_every_thread_of_etcd_has_the_units_timer_slack(cluster):
