@@ -1,8 +1,8 @@
 """Has `hactl-preload` run a command. It imports only what is built into Python, to start fast.
 
 The fork speaks first, with its pid and its `surroundings`, and is sent the command, this process's output, and a
-pipe that closes when this process ends. It then says that it has begun, and last the exit status. If it ends without
-having begun, this process runs the command itself.
+pipe that closes when this process ends. It says "ready", is told "go", and answers with the exit status. Until "go",
+it does nothing, and this process may still run the command itself.
 """
 
 import _signal  # type: ignore[import-not-found]
@@ -47,13 +47,13 @@ def delegate(argv: list[str]) -> int | None:
     channel = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
     try:
         fork = _hand_over(channel, command)
-        return None if fork is None else _await_status(channel, fork)
+        return None if fork is None else _run(channel, fork)
     finally:
         channel.close()
 
 
 def _hand_over(channel: _socket.socket, command: bytes) -> int | None:
-    """Returns a pidfd of the fork, once that has begun."""
+    """Returns a pidfd of the fork, once that is ready."""
     try:
         channel.settimeout(PATIENCE)
         channel.connect(SOCKET)
@@ -61,7 +61,6 @@ def _hand_over(channel: _socket.socket, command: bytes) -> int | None:
         if theirs != surroundings():
             return None
         fork = os.pidfd_open(int(pid))
-        channel.settimeout(None)  # To give up once the command is sent could run it twice.
         lifeline, _held_until_exit = os.pipe()
         descriptors = b"".join(number.to_bytes(4, sys.byteorder) for number in (1, 2, lifeline))
         channel.sendmsg([command], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptors)])
@@ -70,8 +69,8 @@ def _hand_over(channel: _socket.socket, command: bytes) -> int | None:
         return None
 
 
-def _await_status(channel: _socket.socket, fork: int) -> int:
-    """Ctrl-C and SIGTERM are passed on, so that the command withdraws its request."""
+def _run(channel: _socket.socket, fork: int) -> int:
+    """Returns the exit status. Ctrl-C and SIGTERM are passed on, so that the command withdraws its request."""
     passed_on: list[int] = []
 
     def pass_on(number: int, _: object) -> None:
@@ -87,8 +86,13 @@ def _await_status(channel: _socket.socket, fork: int) -> int:
     _signal.signal(_signal.SIGTERM, pass_on)
     if _signal.getsignal(_signal.SIGINT) != _signal.SIG_IGN:
         _signal.signal(_signal.SIGINT, pass_on)
-    if status := channel.recv(1):
-        return status[0]
+    channel.settimeout(None)
+    try:
+        channel.send(b"go")  # Any earlier, a signal would kill the fork, which could then withdraw nothing.
+        if status := channel.recv(1):
+            return status[0]
+    except ConnectionError:
+        pass
     if passed_on:
         return 128 + passed_on[0]
     print(LOST, file=sys.stderr)

@@ -31,7 +31,9 @@ def serve(channel: socket.socket) -> None:
         os.dup2(output, number)
         os.close(output)
     sys.stdout, sys.stderr = (os.fdopen(each, "w", 1, encoding, "backslashreplace", closefd=False) for each in (1, 2))
-    channel.send(b"begun")
+    channel.send(b"ready")
+    if not channel.recv(2):
+        return
     try:
         status = program.run(argv, client)
     except SystemExit as exit:

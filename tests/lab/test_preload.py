@@ -13,6 +13,11 @@ from hactl.preload.program import START_NS
 from tests.lab.host import PATIENCE, PRELOAD, wait_until
 
 TRACED = ("env", "PYTHONPROFILEIMPORTTIME=1")
+FOR_THE_TEST = """
+PATIENCE = 5  # A busy machine must not decide who runs a command.
+if "DIE_BEFORE_HANDLERS" in os.environ:
+    _run = lambda *_: os.system("sleep 1; kill $PPID")
+"""
 REPLACES_ITSELF = """
 # End
 from pathlib import Path
@@ -26,7 +31,7 @@ def started(lab):
     [host] = lab.hosts
     shutil.copytree(Path(hactl.__file__).parent, lab.folder / "code/hactl")
     client = lab.folder / "code/hactl/preload/client.py"
-    client.write_text(client.read_text() + "PATIENCE = 5\n")  # A busy machine must not decide who runs a command.
+    client.write_text(client.read_text() + FOR_THE_TEST)
     host.environment["PYTHONPATH"] = lab.folder / "code"
     host.services[PRELOAD] = [PRELOAD]
     lab.start(lab.witness.resource("web"))
@@ -93,6 +98,7 @@ def test_a_command_ends_with_its_caller(lab):
         [fork] = forks(host)
         return command, host.processes()[int(command.stdout.readline())], fork
 
+    assert host.run("env", "DIE_BEFORE_HANDLERS=1", "hactl", "stop", "web").returncode and not lab.state().requests
     for number in (signal.SIGINT, signal.SIGTERM):
         command, caller, _ = waiting()
         os.kill(caller, number)
