@@ -35,6 +35,7 @@ def _lines() -> Iterator[str]:
     yield from (
         ".BR hacrm (8),",
         r".BR hacrm\-api (8),",
+        r".BR hactl\-preload (8),",
         ".BR halrm (8),",
         r".BR halrm\-watchdog (8),",
         "and /usr/share/doc/hacrm.",
