@@ -17,6 +17,7 @@ from hacore.records.notices import Notice
 from hacore.records.replication import Lead
 from halrm.agents.base import STOPPED, BaseAgent, Reading, reason_of, unknown
 from halrm.agents.context import AgentContext
+from halrm.agents.engines import Engines
 from halrm.agents.health.checks import check, http_client
 from halrm.agents.health.stragglers import Stragglers
 from halrm.agents.linux.program import prepare_to_be_a_parent
@@ -53,6 +54,7 @@ class HostAgent:
         self._kinds: dict[type, BaseAgent] = {Process: ProcessAgent(self._context), Role: self._roles}
         self._readings: dict[str, tuple[float, Reading]] = {}
         self._stragglers = Stragglers(self._context)
+        self._engines = Engines(self._context)
         # The node acts on each resource by this definition, until it has stopped it or merely watches it.
         self._held: dict[str, Resource] = {}
         self._has_addresses = asyncio.Event()  # `link_faults` has been asked about an address.
@@ -80,6 +82,7 @@ class HostAgent:
 
     async def probe(self, resource: Resource) -> ProbeResult:
         self._held[resource.name] = resource
+        self._engines.hold_for(resource)
         try:
             return _tidy(await (await self._kind(resource)).probe(resource))
         except Exception as error:
@@ -112,6 +115,7 @@ class HostAgent:
     async def start(self, resource: Resource, token: int) -> None:
         self._readings.pop(resource.name, None)
         self._held[resource.name] = resource
+        self._engines.hold_for_start(resource)
         async with self._acting(resource) as kind:
             await kind.start(resource, token)
 

@@ -124,8 +124,8 @@ class Cluster:
 
 
 @contextmanager
-def lab_cluster(names, **options):
-    with Lab(names, **options) as lab:
+def lab_cluster(names, kind=Lab, **options):
+    with kind(names, **options) as lab:
         cluster = Cluster(lab)
         try:
             yield cluster

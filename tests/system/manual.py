@@ -17,6 +17,11 @@ def steps_in(page, heading):
     return steps
 
 
+def block_in(page, heading, language):
+    """The first block of that language after the heading."""
+    return (CHECKOUT / page).read_text().split(f"\n{heading}\n", 1)[1].split(f"```{language}\n")[1].split("```")[0]
+
+
 def follow(lab, steps):
     for where, script in steps:
         for host in lab.hosts if where == "every host" else [lab[where]]:

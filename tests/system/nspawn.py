@@ -158,19 +158,23 @@ class Host(Shell):
         self.root = f"/run/lab/{name}/root"  # its disk, as the lab's `run` sees it, also while it is off
         self.resets = 0
         self._boots = itertools.count(1)
-        self._nspawn = self._init = None
+        self._process = self._init = None
 
     def __repr__(self):
         return self.name
 
     @property
+    def image(self):
+        return self.lab.image
+
+    @property
     def powered(self):
-        return self._nspawn is not None and self._nspawn.poll() is None
+        return self._process is not None and self._process.poll() is None
 
     def install(self):
         self.lab.run(f"""
             mkdir -p /run/lab/{self.name} && cd /run/lab/{self.name} && mkdir upper work root
-            mount -t overlay overlay -o lowerdir={shlex.quote(str(self.lab.image))},upperdir=upper,workdir=work root
+            mount -t overlay overlay -o lowerdir={shlex.quote(str(self.image))},upperdir=upper,workdir=work root
             echo {self.name} > root/etc/hostname
             tr -d - < /proc/sys/kernel/random/uuid > root/etc/machine-id
         """)
@@ -194,7 +198,7 @@ class Host(Shell):
     def power_on(self, wait=True):
         if self.powered:
             return
-        if self._nspawn:
+        if self._process:
             self.lab.run(f"ip link delete {self.port}; ip netns delete {self.port}")
         self.port = f"h{self.number}b{next(self._boots)}"  # its end of the cable, on the bridge
         self._plug_in()
@@ -216,7 +220,7 @@ class Host(Shell):
         outer = f"echo 0 > {cgroup}/cgroup.procs; exec {unshare} sh -ec {shlex.quote(inner)}"
         self._init = None
         with open(self.lab.folder / f"{self.name}.console", "a") as console:
-            self._nspawn = self.lab.spawn(outer, stdout=console, stderr=console)
+            self._process = self.lab.spawn(outer, stdout=console, stderr=console)
         (self.lab.folder / f"{self.name}.on").touch()
         if wait:
             self.wait_booted()
@@ -235,7 +239,7 @@ class Host(Shell):
     def _find_init(self):
         assert self.powered, f"{self} is off:\n{(self.lab.folder / f'{self.name}.console').read_text()[-3000:]}"
         with contextlib.suppress(psutil.NoSuchProcess):
-            for process in psutil.Process(self._nspawn.pid).children(recursive=True):
+            for process in psutil.Process(self._process.pid).children(recursive=True):
                 if process.name() == "systemd" and process.parent().name() == "systemd-nspawn":
                     return process
         return None
@@ -267,7 +271,7 @@ class Host(Shell):
         self.wait_off()
 
     def wait_off(self):
-        self._nspawn.wait(timeout=180)
+        self._process.wait(timeout=180)
         (self.lab.folder / f"{self.name}.on").unlink(missing_ok=True)
 
     def reset(self):

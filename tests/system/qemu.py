@@ -23,7 +23,7 @@ PATIENCE = 900  # seconds; a boot takes about 12 s of a core
 BOOT_MODULES = ["virtio_pci", "9pnet_virtio", "9p"]
 MODULES = [
     *BOOT_MODULES,
-    *("i6300esb", "softdog", "ipmi_si", "ipmi_watchdog"),
+    *("i6300esb", "softdog", "ipmi_si", "ipmi_watchdog", "qemu_fw_cfg"),
     *("overlay", "virtio_net", "virtio_blk", "drbd", "ext4", "crc32c_generic"),
 ]
 # The clock counts instructions, so a busy machine does not show as a stall inside the guest.
@@ -81,12 +81,12 @@ def _unpack_kernel(work):
     return work / "kept"
 
 
-def _initrd(folder):
+def initrd(folder, init=INIT):
     root = shutil.copytree(kernel() / "root", folder / "initrd")
     for name in ("bin", "new"):
         (root / name).mkdir()
     shutil.copy("/bin/busybox", root / "bin")  # busybox-static
-    (root / "init").write_text(INIT)
+    (root / "init").write_text(init)
     (root / "init").chmod(0o755)
     subprocess.run("find . | busybox cpio -o -H newc > ../initrd.cpio 2>/dev/null", shell=True, cwd=root, check=True)
     return folder / "initrd.cpio"
@@ -107,7 +107,7 @@ class Guest:
             *("-virtfs", f"{shared},mount_tag=root,path=/,readonly=on"),
             *("-virtfs", f"{shared},mount_tag=share,path={self.share}"),
             *("-chardev", f"socket,id=qmp,fd={theirs.fileno()}", "-mon", "chardev=qmp,mode=control"),
-            *("-kernel", kernel() / "vmlinuz", "-initrd", _initrd(folder)),
+            *("-kernel", kernel() / "vmlinuz", "-initrd", initrd(folder)),
             # With random addresses, QEMU would translate each program anew every time that it runs.
             *("-append", "console=ttyS0 loglevel=1 cryptomgr.notests mitigations=off norandmaps"),
         ]

@@ -2,6 +2,7 @@
 
 import bisect
 import json
+import shutil
 import uuid
 
 import pytest
@@ -12,7 +13,9 @@ from halrm.seams import AgentError, Presence, ProbeResult
 from tests.lab.agent import resource
 from tests.system.guests import DESTINATION_URI, define_guest, domain_xml, enable_libvirt, running_guests
 from tests.system.image import add_packages
+from tests.system.manual import block_in
 from tests.system.nspawn import Lab, wait_for
+from tests.system.qemu import initrd, kernel
 from tests.system.test_agent_host import STAND_IN, presence, restart_agent
 
 # libvirt calls this at each step in the life of a guest, with the guest's definition on stdin.
@@ -22,6 +25,19 @@ FW_CFG = "name=opt/hacrm/HA_TOKEN,string="
 TAKE_DISK = (
     "import fcntl, time; disk = open('/run/disk', 'r+'); fcntl.lockf(disk, fcntl.LOCK_EX, 1, 101); time.sleep(300)"
 )
+
+LINUX = """<domain type="qemu">
+  <name>mail</name>
+  <memory unit="MiB">256</memory>
+  <os>
+    <type machine="pc">hvm</type>
+    <kernel>/shared/vmlinuz</kernel>
+    <initrd>/shared/initrd.cpio</initrd>
+    <cmdline>console=ttyS0 loglevel=1</cmdline>
+  </os>
+  <features><acpi/></features>
+  <devices><serial type="file"><source path="/run/console"/></serial></devices>
+</domain>"""
 
 
 @pytest.fixture(scope="module")
@@ -197,6 +213,19 @@ def test_a_guest_gets_its_token_and_keeps_it_through_a_migration(lab, host, agen
     if defined:
         assert [end.out(f"virsh dumpxml {name}") for end in lab.hosts] == [stored, stored]
         assert name not in host.out("virsh list --all --with-managed-save --name")
+
+
+def test_a_linux_guest_and_its_host_read_the_token_as_the_manual_says(lab, host, agent):
+    inside, outside = block_in("docs/guests.md", "## HA_TOKEN", "sh").split("# On its host:")
+    start = "#!/bin/busybox sh\n/bin/busybox --install -s /bin\nmkdir /sys\nmount -t sysfs sysfs /sys\n"
+    initrd(lab.shared, f'{start}echo "read <$({inside})>"\nsleep 600\n')
+    shutil.copy(kernel() / "vmlinuz", lab.shared)
+    mail = guest("mail", LINUX)
+    agent.start(mail, 1798286400123000000)
+    seen = wait_for(lambda: host.out("grep -ao 'read <.*>' /run/console", check=False), "the guest to boot", 600)
+    assert seen == "read <1798286400123000000>"
+    assert host.out(outside) == "<token>1798286400123000000</token>"
+    agent.kill(mail)
 
 
 def test_a_start_that_fails_leaves_the_stored_definition_and_no_copy_of_it(host, agent):

@@ -20,7 +20,7 @@ from halrm.agents.linux.pidfd import Watched, send, until_gone
 from halrm.agents.linux.program import Program, account_of
 from halrm.agents.linux.spawn import spawn
 from halrm.agents.linux.unit import pids_in
-from halrm.agents.process.wrappers import WrapperExit, Wrappers, under_parent
+from halrm.agents.process.wrappers import WrapperExit, Wrappers, containers_among, under_parent
 from halrm.seams import AgentError, Presence, ProbeResult
 
 _RECORDS = "process"
@@ -146,7 +146,7 @@ class ProcessAgent(BaseAgent):
             if resource.force:
                 _signal(main, family, number)
             elif family:
-                self._ask_wrapper(resource, family)
+                self._ask_wrapper(resource, family, containers_among(family, table))
             await until_gone(family)
         self._doomed.pop(name, None)
         if main:
@@ -158,13 +158,18 @@ class ProcessAgent(BaseAgent):
         self._started.pop(name, None)
         self._wrappers.forget(name)
 
-    def _ask_wrapper(self, resource: Resource, family: list[ProcessEntry]) -> None:
-        """Sends a wrapper its SIGTERM, but only once, because docker gives up on a clean stop at the second."""
+    def _ask_wrapper(self, resource: Resource, family: list[ProcessEntry], containers: list[ProcessEntry]) -> None:
+        """Sends a wrapper its SIGTERM, but only once, because docker gives up on a clean stop at the second.
+
+        While it lives, its containers are its own to stop: it passes the signal on, so they would get it twice.
+        """
         started, main = self._recall(resource.name)
-        if started and started.asked:
-            return
         asked = bool(main and main.alive)
-        _signal(main, family, signal.SIGTERM)
+        if started and started.asked:
+            if not asked:
+                send(containers, signal.SIGTERM, signal.SIGCONT)
+            return
+        _signal(main, [entry for entry in family if not (asked and entry in containers)], signal.SIGTERM)
         # If the record was lost, a new one keeps the next stop from finding nothing, and calling that stopped.
         started = started or Started(self.context.stamp(resource), "", self._boot, family[0].pid, family[0].born)
         self._started[resource.name] = replace(started, asked=asked), main

@@ -1,6 +1,7 @@
 """Does the host have a process's program, directory and user?"""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -12,10 +13,13 @@ from halrm.agents.linux.program import account_of, search_path
 from halrm.agents.validate.remark import Remark
 from halrm.seams import AgentError
 
+_RUNS_CONTAINERS = re.compile(r"\b(docker|nerdctl|podman)[ -](?:container )?(run|start|compose)\b")
+
 
 async def validate(resources: Sequence[Resource]) -> list[Remark]:
     remarks = await in_thread(lambda: list(_missing_files(resources)))
     remarks += _bare_compose(resources)
+    remarks += _containers(resources)
     for user in dict.fromkeys(run_of(resource, Process).user for resource in resources):
         try:
             await account_of(user)
@@ -35,6 +39,21 @@ def _bare_compose(resources: Sequence[Resource]) -> Iterator[Remark]:
             text = "compose exits 130 whether or not it has stopped its containers, so its stops will fail"
             fix = 'write ["sh", "-c", "trap : TERM; docker compose up; docker compose down"]'
             yield Remark(resource.name, "command", text, fix)
+
+
+def _containers(resources: Sequence[Resource]) -> Iterator[Remark]:
+    for resource in resources:
+        line = " ".join(run_of(resource, Process).command)
+        if not (found := _RUNS_CONTAINERS.search(line)):
+            continue
+        # podman's containers descend from the command, so force does reach them.
+        if resource.force and found[1] != "podman":
+            text = f"`{found[0]}` looks like a wrapper, whose work would outlive a stop by force"
+            yield Remark(resource.name, "force", text, "add force = false", advice=True)
+        elif found.groups() == ("podman", "run") and "--cgroup" not in line:
+            text = "systemd stops podman's container when a shutdown begins, before the cluster has moved it"
+            fix = "give `podman run` the flag --cgroup-parent=system.slice"
+            yield Remark(resource.name, "command", text, fix, advice=True)
 
 
 def _missing_files(resources: Sequence[Resource]) -> Iterator[Remark]:

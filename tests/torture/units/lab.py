@@ -125,7 +125,7 @@ class RackHost(Host):
 
     def power_on(self, wait=True):
         self.boot_due = 0.0
-        if not self._nspawn:
+        if not self._process:
             self.boot()
 
     def power_off(self):

@@ -164,6 +164,43 @@ async def test_compose_without_a_down_is_warned_of(wrapper, name, warnings):
     assert ["exits 130" in str(remark) for remark in await validate_all([wrapper("", name)])] == [True] * warnings
 
 
+@pytest.mark.parametrize(
+    ("command", "force", "fix"),
+    [
+        (("sh", "-c", "trap : TERM; docker compose up; docker compose down"), True, "force = false"),
+        (("sh", "-c", "exec /usr/bin/docker container run app"), True, "force = false"),
+        (("sh", "-c", "docker run app"), False, None),
+        (("sh", "-c", "docker-registry serve"), True, None),
+        (("sh", "-c", "podman run app"), False, "--cgroup-parent"),
+        (("sh", "-c", "podman run --cgroup-parent=system.slice app"), True, None),
+    ],
+)
+async def test_a_command_that_runs_containers_is_advised_of_what_it_lacks(command, force, fix):
+    remarks = await validate_all([resource(Process(command), force=force)])
+    assert [(fix in each.fix, each.advice) for each in remarks] == ([(True, True)] if fix else [])
+
+
+@pytest.mark.parametrize("left", [False, True])
+async def test_podmans_container_is_signalled_only_once_the_wrapper_has_left_it(agent, wrapper, pids, tmp_path, left):
+    (tmp_path / "conmon").write_text(f"#!/bin/sh\ntrap 'touch heard' TERM\n(trap exit TERM; {IDLE}) & wait $!\n")
+    (tmp_path / "conmon").chmod(0o755)
+    web = wrapper("trap 'touch asked' TERM; setsid ./conmon & echo $$ >> pids; until [ -e end ]; do sleep 0.02; done")
+    await agent.start(web, 1)
+    await until(lambda: pids(2))
+    hurried = replace(web, stop_timeout=0.2)
+    while not (tmp_path / "asked").exists():
+        assert await actions.stop(agent, hurried, 0)
+    assert await actions.stop(agent, hurried, 0)
+    assert not (tmp_path / "heard").exists()
+    if not left:
+        (tmp_path / "go").touch()
+        await until(lambda: sum(map(alive, pids(2))) == 1)
+    (tmp_path / "end").touch()
+    await agent.changed(web)
+    assert await actions.stop(agent, web, 0) == ""
+    assert (tmp_path / "heard").exists() == left
+
+
 @pytest.mark.parametrize("deleted", [False, True])
 async def test_the_daemons_spare_records_do_not_hide_how_it_ended(wrapper, pids, tmp_path, deleted):
     agent, web = make_agent(tmp_path / "run"), wrapper(f"trap 'exit 1' TERM; {IDLE}")

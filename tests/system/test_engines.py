@@ -1,0 +1,86 @@
+"""The order in which a container engine and halrm stop. `test_containers.py` has the real engines."""
+
+import pytest
+
+from hacore.config.model import Ocf, Process
+from tests.lab.agent import resource
+from tests.system.nspawn import Lab, wait_for
+from tests.system.test_agent_host import STAND_IN, restart_agent
+from tests.system.units import install, managed, states
+
+DRAIN = "[Service] | ExecStop=sleep 1 | ExecStop=sh -c 'systemctl is-active docker > /shared/engine'"
+ENGINE = {"docker.service": "[Service] | ExecStartPre=flock /run/hang true | ExecStart=sleep infinity"}
+WRAPPER = resource(Process(("sh", "-c", "trap : TERM; sleep 300; true")), force=False)
+
+
+@pytest.fixture(scope="module")
+def lab():
+    with Lab(["node1"]) as lab:
+        yield lab
+
+
+@pytest.fixture
+def host(lab):
+    """It has just booted, and has no engine."""
+    [host] = lab.hosts
+    host.write("/etc/systemd/system/halrm.service", STAND_IN)
+    install(host, {"halrm.service.d/drain.conf": DRAIN, "shop.service": "[Service] | ExecStart=sleep 300"})
+    yield host
+    host.run("rm -f /etc/systemd/system/docker.service")
+    if holds(host):
+        host.reboot()
+
+
+def holds(host):
+    return host.out("systemctl list-units --plain --no-legend --state=active 'hacrm-engine-*'").splitlines()
+
+
+def start_engine(host):
+    install(host, ENGINE)
+    host.run("systemctl start docker")
+
+
+def assert_the_engine_outlasts_the_drain(host):
+    wait_for(lambda: holds(host), "the hold")
+    host.run("rm -f /shared/engine")
+    host.reboot()
+    assert host.out("cat /shared/engine") == "active"
+
+
+@pytest.mark.parametrize(
+    "found", [managed("shop.service", force=False), resource(Ocf("heartbeat:docker", {"image": "shop"}))]
+)
+def test_what_is_adopted_keeps_its_engine_until_the_drain_is_over(host, found):
+    start_engine(host)
+    restart_agent(host).probe(found)
+    assert_the_engine_outlasts_the_drain(host)
+
+
+def test_so_does_a_start_after_the_engine_was_installed(host):
+    agent = restart_agent(host)
+    agent.start(WRAPPER, 1)
+    agent.probe(WRAPPER)
+    start_engine(host)
+    agent.start(WRAPPER, 2)
+    assert_the_engine_outlasts_the_drain(host)
+
+
+def test_an_engine_that_is_itself_a_resource_stays_held_after_its_stop(host):
+    install(host, ENGINE)
+    agent, engine = restart_agent(host), managed("docker.service")
+    agent.start(engine, 1)
+    agent.probe(WRAPPER)
+    held = wait_for(lambda: holds(host), "the hold")
+    agent.stop(engine)
+    assert holds(host) == held
+
+
+def test_an_engine_that_hangs_in_its_start_does_not_hold_up_a_restart_of_halrm(host):
+    install(host, ENGINE)
+    host.run("systemd-run --unit=hang flock /run/hang sleep infinity")
+    wait_for(lambda: not host.ok("flock --nonblock /run/hang true"), "the lock to be taken")
+    host.run("systemctl start --no-block docker")
+    restart_agent(host).probe(WRAPPER)
+    wait_for(lambda: holds(host), "the hold")
+    restart_agent(host)
+    assert states(host, "docker", "halrm") == ["activating", "active"]
