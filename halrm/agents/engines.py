@@ -1,4 +1,4 @@
-"""Keeps the container engines up at shutdown until the node has drained.
+"""Keeps the container engines up at shutdown until the resources that may need them have stopped.
 
 A container can be stopped only through its engine. If that went first, the stop would fail and the host be reset.
 """
@@ -16,39 +16,58 @@ _ENGINES = ["docker.service", "containerd.service", "podman.service"]
 
 
 class Engines:
-    """Holds the engines that are installed, once a resource runs that may need one, and until the host goes down.
+    """Holds the engines that are installed while a resource that may need one is on this host.
 
-    It works in the background, so that a systemd that hangs delays neither a start nor a probe.
+    They are not held for longer, since an engine may use a mount that the node has yet to stop. The work is done in
+    the background, so that a systemd that hangs delays neither an action nor a probe.
     """
 
     def __init__(self, context: AgentContext) -> None:
         self._context = context
-        self._holding: asyncio.Task[None] | None = None
+        self._users: set[str] = set()
+        self._due = False
+        self._working: asyncio.Task[None] | None = None
         self._warned = False
 
-    def hold_for_start(self, resource: Resource) -> None:
-        """Looks again, since an engine may have been installed meanwhile."""
-        if self._holding and self._holding.done() and _may_need_one(resource):
-            self._holding = None
-        self.hold_for(resource)
-
     def hold_for(self, resource: Resource) -> None:
-        if self._holding is None and self._context.unit and _may_need_one(resource):
-            self._holding = asyncio.create_task(self._hold(resource.name))
+        if resource.name not in self._users and _may_need_one(resource):
+            self._users.add(resource.name)
+            self._due = True
+        self._work()
 
-    async def _hold(self, name: str) -> None:
+    def release_for(self, resource: Resource) -> None:
+        if resource.name in self._users:
+            self._users.remove(resource.name)
+            self._due |= not self._users
+        self._work()
+
+    def _work(self) -> None:
+        if self._due and self._context.unit and not (self._working and not self._working.done()):
+            self._working = asyncio.create_task(self._catch_up())
+
+    async def _catch_up(self) -> None:
         try:
-            module = await in_thread(lambda: import_module("halrm.agents.systemd.holds"))
-            systemd = await self._context.systemd()
-            installed = [unit.name for unit in await systemd.units(_ENGINES) if unit and unit.load == "loaded"]
-            # These have a name of their own, since an engine may also be a resource, whose stop ends its hold.
-            await module.Holds(self._context.unit, "engine").take(systemd, installed)
+            while self._due:
+                self._due = False
+                await self._hold_or_release()
         except Exception as error:
-            self._holding = None  # The next probe tries again.
+            self._due = True  # The next probe tries again.
             if not self._warned:
-                text = f"a container engine may stop before it at shutdown: {reason_of(error)}"
-                self._context.log("no-hold", name, text, Level.WARNING)
+                text = f"cannot order the container engines' stop at shutdown: {reason_of(error)}"
+                self._context.log("no-hold", min(self._users, default="halrm"), text, Level.WARNING)
             self._warned = True
+
+    async def _hold_or_release(self) -> None:
+        module = await in_thread(lambda: import_module("halrm.agents.systemd.holds"))
+        systemd = await self._context.systemd()
+        # These have a name of their own, since an engine may also be a resource, whose stop ends its hold.
+        holds = module.Holds(self._context.unit, "engine")
+        installed = [unit.name for unit in await systemd.units(_ENGINES) if unit and unit.load == "loaded"]
+        if user := min(self._users, default=None):
+            for warning in await holds.take(systemd, installed):
+                self._context.log("no-hold", user, warning, Level.WARNING)
+        else:
+            await holds.release(systemd, installed)
 
 
 def _may_need_one(resource: Resource) -> bool:

@@ -115,7 +115,7 @@ class HostAgent:
     async def start(self, resource: Resource, token: int) -> None:
         self._readings.pop(resource.name, None)
         self._held[resource.name] = resource
-        self._engines.hold_for_start(resource)
+        self._engines.hold_for(resource)
         async with self._acting(resource) as kind:
             await kind.start(resource, token)
 
@@ -123,11 +123,13 @@ class HostAgent:
         async with self._acting(resource) as kind:
             await kind.stop(resource)
         self._held.pop(resource.name, None)
+        self._engines.release_for(resource)
 
     async def kill(self, resource: Resource) -> None:
         async with self._acting(resource) as kind:
             await kind.kill(resource)
         self._held.pop(resource.name, None)
+        self._engines.release_for(resource)
 
     async def abort(self, resource: Resource) -> None:
         async with self._acting(resource) as kind:

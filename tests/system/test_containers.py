@@ -36,26 +36,29 @@ ExecStop=docker compose down
 CLUSTER = """
 [cluster]
 lock_timeout = "20s"
-return_after_maintenance = false
 """
 WRAPPERS = "docs/resources.md", "### Wrappers"
 
 
-def process(line):
-    return f'[resources.shop]\ntype = "process"\ncommand = {json.dumps(line.split())}\nforce = false\n'
+def process(*command, force="false"):
+    return f'[resources.shop]\ntype = "process"\ncommand = {json.dumps(command)}\nforce = {force}\n'
 
 
 KINDS = {
     "compose": block_in(*WRAPPERS, "toml"),
     "unit": block_in("docs/systemd.md", "## Wrappers", "toml"),
-    "docker-run": process(f"docker run --rm {RUN} shop"),
-    "podman-run": process(f"podman run --rm --cgroup-parent=system.slice {RUN} shop"),
+    "docker-run": process(*f"docker run --rm {RUN} shop".split()),
+    "podman-run": process(*f"podman run --rm --cgroup-parent=system.slice {RUN} shop".split()),
     "ocf": f"""
 [resources.shop]
 type = "ocf"
 agent = "heartbeat:docker"
 params = {{ image = "shop", name = "shop", run_opts = "{RUN.removeprefix("--name shop ")}" }}
 """,
+}
+PODMANS = {
+    "forced": process(*f"podman run --rm {RUN} shop".split(), force="true"),
+    "detached": process("sh", "-c", f"trap 'exit 0' TERM; podman run -d --rm {RUN} shop; sleep infinity"),
 }
 
 
@@ -92,7 +95,7 @@ def start(cluster):
 
     def apply(kind):
         (cluster.lab.shared / "shop.log").write_text("")
-        cluster.apply(CLUSTER + KINDS[kind])
+        cluster.apply(CLUSTER + (KINDS | PODMANS)[kind])
         owner = cluster.wait_started("shop")
         assert_notes(cluster, [f"up {owner}"])
         return owner, next(host for host in cluster.nodes if host is not owner)
@@ -129,6 +132,13 @@ def test_a_move_and_a_reboot_each_stop_the_container_cleanly_before_it_starts_el
     cluster.hactl("stop", "shop", "--timeout=5m")
     second.power_on()
     cluster.wait_online()
+
+
+@pytest.mark.parametrize("kind", PODMANS)
+def test_podmans_container_gets_one_sigterm_whoever_passes_it_on(cluster, start, kind):
+    first, second = start(kind)
+    cluster.hactl("move", "shop", second.name, "--timeout=5m")
+    assert_notes(cluster, [f"up {first}", *move(first, second)])
 
 
 def test_compose_is_restarted_in_place_after_a_restart_of_the_engine(cluster, start):

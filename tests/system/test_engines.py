@@ -1,8 +1,10 @@
 """The order in which a container engine and halrm stop. `test_containers.py` has the real engines."""
 
 import pytest
+from msgspec.structs import replace
 
 from hacore.config.model import Ocf, Process
+from halrm.seams import Presence
 from tests.lab.agent import resource
 from tests.system.nspawn import Lab, wait_for
 from tests.system.test_agent_host import STAND_IN, restart_agent
@@ -10,7 +12,7 @@ from tests.system.units import install, managed, states
 
 DRAIN = "[Service] | ExecStop=sleep 1 | ExecStop=sh -c 'systemctl is-active docker > /shared/engine'"
 ENGINE = {"docker.service": "[Service] | ExecStartPre=flock /run/hang true | ExecStart=sleep infinity"}
-WRAPPER = resource(Process(("sh", "-c", "trap : TERM; sleep 300; true")), force=False)
+WRAPPER = resource(Process(("sh", "-c", "trap 'exit 0' TERM; touch /run/trapped; sleep 300")), force=False)
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +29,7 @@ def host(lab):
     install(host, {"halrm.service.d/drain.conf": DRAIN, "shop.service": "[Service] | ExecStart=sleep 300"})
     yield host
     host.run("rm -f /etc/systemd/system/docker.service")
-    if holds(host):
+    if host.ok("systemctl is-active halrm"):
         host.reboot()
 
 
@@ -61,8 +63,42 @@ def test_so_does_a_start_after_the_engine_was_installed(host):
     agent.start(WRAPPER, 1)
     agent.probe(WRAPPER)
     start_engine(host)
-    agent.start(WRAPPER, 2)
+    agent.start(replace(WRAPPER, name="second"), 2)
     assert_the_engine_outlasts_the_drain(host)
+
+
+def test_the_engine_may_go_once_the_last_wrapper_has_stopped(host):
+    """It may use a mount that is stopped next."""
+    start_engine(host)
+    agent, shop = restart_agent(host), managed("shop.service", force=False)
+    agent.start(shop, 1)
+    agent.start(WRAPPER, 1)
+    held = wait_for(lambda: holds(host), "the hold")
+    agent.stop(shop)
+    assert agent.probe(WRAPPER).presence is Presence.RUNNING
+    assert holds(host) == held
+    wait_for(lambda: host.ok("test -e /run/trapped"), "the wrapper's trap")
+    agent.stop(WRAPPER)
+    wait_for(lambda: not holds(host), "the release")
+
+
+@pytest.mark.parametrize(
+    ("late", "after"), [("docker", "multi-user.target"), ("docker", "halrm.service"), ("shop", "multi-user.target")]
+)
+def test_a_unit_that_is_ordered_after_halrm_closes_no_cycle(host, late, after):
+    """systemd would break it at shutdown by dropping a stop, perhaps that of halrm."""
+    install(host, {f"{late}.service.d/late.conf": f"[Unit] | After={after}"})
+    host.run("systemctl add-wants --runtime multi-user.target halrm")
+    start_engine(host)
+    agent = restart_agent(host)
+    agent.start(managed("shop.service", force=False), 1)
+    [warning] = wait_for(lambda: [event.text for event in agent.events() if event.kind == "no-hold"], "the warning")
+    assert f"{late}.service is ordered after halrm.service" in warning
+    wait_for(lambda: holds(host), "the hold")
+    host.run(f"rm -f /shared/engine /etc/systemd/system/{late}.service.d/late.conf")
+    host.reboot()
+    assert "ordering cycle" not in host.journal()
+    assert host.ok("test -e /shared/engine")
 
 
 def test_an_engine_that_is_itself_a_resource_stays_held_after_its_stop(host):

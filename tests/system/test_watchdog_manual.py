@@ -20,6 +20,7 @@ command = ["sleep", "infinity"]
 type = "node-affinity"
 resources = ["job"]
 nodes = ["machine"]
+strict = false
 """
 
 

@@ -163,15 +163,15 @@ class Systemd:
             return True
         return False
 
-    async def start_spacer(self, name: str, after: str, before: str) -> None:
+    async def start_spacer(self, name: str, after: str, before: str | None) -> None:
         """Starts a unit that does nothing but keep two others in order when all three stop."""
         properties = {
-            "Description": Variant("s", f"Keep {after} up until {before} has stopped"),
+            "Description": Variant("s", f"Keep {after} up until {before} has stopped" if before else f"Hold {after}"),
             "Type": Variant("s", "oneshot"),
             "RemainAfterExit": Variant("b", True),
             "ExecStart": Variant("a(sasb)", [["/bin/true", ["/bin/true"], False]]),
             "After": Variant("as", [after]),
-            "Before": Variant("as", [before]),
+            "Before": Variant("as", [before] if before else []),
             "CollectMode": Variant("s", "inactive-or-failed"),
         }
         await self.start_transient(name, properties)

@@ -20,7 +20,8 @@ from halrm.agents.linux.pidfd import Watched, send, until_gone
 from halrm.agents.linux.program import Program, account_of
 from halrm.agents.linux.spawn import spawn
 from halrm.agents.linux.unit import pids_in
-from halrm.agents.process.wrappers import WrapperExit, Wrappers, containers_among, under_parent
+from halrm.agents.process.podman import Containers
+from halrm.agents.process.wrappers import WrapperExit, Wrappers, under_parent
 from halrm.seams import AgentError, Presence, ProbeResult
 
 _RECORDS = "process"
@@ -53,6 +54,7 @@ class ProcessAgent(BaseAgent):
         self._extinct: set[str] = set()  # None of these resources' processes is left, so none can appear until a start.
         # A stop remembers the processes, because it cuts the ties by which it found them.
         self._doomed: dict[str, list[ProcessEntry]] = {}
+        self._asked_containers: dict[str, set[int]] = {}
 
     async def probe(self, resource: Resource) -> ProbeResult:
         name = resource.name
@@ -143,12 +145,13 @@ class ProcessAgent(BaseAgent):
                 self._extinct.add(name)
             elif started and self._verdict(started, resource) is Ownership.OTHER_CLUSTER:
                 raise AgentError(_foreign(started))
-            if resource.force:
+            if resource.force and number == signal.SIGKILL:
                 _signal(main, family, number)
-            elif family:
-                self._ask_wrapper(resource, family, containers_among(family, table))
+            else:
+                await self._ask(resource, main, family, table)
             await until_gone(family)
         self._doomed.pop(name, None)
+        self._asked_containers.pop(name, None)
         if main:
             await main.wait()
         self.context.close_output(name)
@@ -158,20 +161,25 @@ class ProcessAgent(BaseAgent):
         self._started.pop(name, None)
         self._wrappers.forget(name)
 
-    def _ask_wrapper(self, resource: Resource, family: list[ProcessEntry], containers: list[ProcessEntry]) -> None:
-        """Sends a wrapper its SIGTERM, but only once, because docker gives up on a clean stop at the second.
+    async def _ask(
+        self, resource: Resource, main: Watched | None, family: list[ProcessEntry], table: ProcessTable
+    ) -> None:
+        containers = Containers(family, table)
+        if resource.force:
+            _signal(main, containers.outside, signal.SIGTERM)
+        elif family:
+            self._ask_wrapper(resource, family[0], containers.outside)
+        await containers.ask_those_left(self._asked_containers.setdefault(resource.name, set()))
 
-        While it lives, its containers are its own to stop: it passes the signal on, so they would get it twice.
-        """
+    def _ask_wrapper(self, resource: Resource, anyone: ProcessEntry, family: list[ProcessEntry]) -> None:
+        """Sends a wrapper its SIGTERM, but only once, because docker gives up on a clean stop at the second."""
         started, main = self._recall(resource.name)
-        asked = bool(main and main.alive)
         if started and started.asked:
-            if not asked:
-                send(containers, signal.SIGTERM, signal.SIGCONT)
             return
-        _signal(main, [entry for entry in family if not (asked and entry in containers)], signal.SIGTERM)
+        asked = bool(main and main.alive)
+        _signal(main, family, signal.SIGTERM)
         # If the record was lost, a new one keeps the next stop from finding nothing, and calling that stopped.
-        started = started or Started(self.context.stamp(resource), "", self._boot, family[0].pid, family[0].born)
+        started = started or Started(self.context.stamp(resource), "", self._boot, anyone.pid, anyone.born)
         self._started[resource.name] = replace(started, asked=asked), main
         with suppress(OSError):
             self.context.write(_RECORDS, resource.name, self._started[resource.name][0])

@@ -13,7 +13,6 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from hacore.host.files import DiskFiles
-from hacore.host.processes import ProcessEntry, ProcessTable, name_of
 from halrm.agents.context import AgentContext
 from halrm.agents.linux.pidfd import Watched, ending_of
 
@@ -52,11 +51,6 @@ def _exits_as_its_container(command: Sequence[str]) -> bool:
     program, *words = command
     proxies = not any(word.startswith("--sig-proxy") for word in words)
     return os.path.basename(program) in _ENGINES and words[:1] == ["run"] and proxies
-
-
-def containers_among(family: Sequence[ProcessEntry], table: ProcessTable) -> list[ProcessEntry]:
-    """Returns podman's containers, each with its monitor. Unlike docker's, they descend from the wrapper."""
-    return table.family(entry.pid for entry in family if name_of(entry.pid) == b"conmon")
 
 
 def under_parent(command: Sequence[str]) -> list[str]:

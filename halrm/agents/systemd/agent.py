@@ -205,7 +205,8 @@ class SystemdAgent(BaseAgent):
         units = tuple(sorted({*record.units, *owned.lasting}))
         excused = tuple(name for name, unit in owned.units.items() if name in record.excused and unit.at_rest)
         self._memory.keep(replace(record, units=units, running=running, excused=excused if running else ()))
-        await self._holds.take(await self.context.systemd(), owned.lasting)
+        for warning in await self._holds.take(await self.context.systemd(), owned.lasting):
+            self.context.log("no-hold", resource.name, warning, Level.WARNING)
 
     async def _teardown(self, resource: Resource) -> Teardown:
         look = partial(self._look_to_stop, resource)

@@ -4,6 +4,7 @@ Ordering a unit directly before the daemon would make a restart of the daemon wa
 also keeps systemd from forgetting how the other one ended.
 """
 
+import asyncio
 import os
 from collections.abc import Iterable
 from hashlib import sha256
@@ -24,15 +25,29 @@ class Holds:
         self._job = job
         self._held: set[str] = set()
 
-    async def take(self, systemd: Systemd, units: Iterable[str]) -> None:
+    async def take(self, systemd: Systemd, units: Iterable[str]) -> list[str]:
+        """Returns a warning for each unit that will not stay up, because it is itself ordered after the daemon.
+
+        Its hold gets no place before the daemon. That would close a cycle, which systemd breaks by dropping a stop,
+        perhaps the daemon's own.
+        """
+        warnings = []
+        later: set[str] | None = None
         for name in units:
             if self._daemon and name not in self._held:
                 if not await self._holds_of(systemd, name):
+                    later = later or await _ordered_after(systemd, self._daemon)
                     # After a daemon-reload, systemd would log an error at each new use of an earlier hold's name.
                     hold = helper_name(self._job, name, f"-{os.urandom(3).hex()}")
                     with unless("TransactionIsDestructive"):
-                        await systemd.start_spacer(hold, after=name, before=self._daemon)
+                        await systemd.start_spacer(hold, after=name, before=None if name in later else self._daemon)
+                    if name in later:
+                        warnings.append(
+                            f"{name} is ordered after {self._daemon}, so a shutdown stops it before the node has "
+                            "drained; take out the After= that leads there, such as After=multi-user.target"
+                        )
                 self._held.add(name)
+        return warnings
 
     async def has(self, systemd: Systemd, name: str) -> bool:
         return any(hold.active == "active" for hold in await self._holds_of(systemd, name))
@@ -47,3 +62,15 @@ class Holds:
     async def _holds_of(self, systemd: Systemd, name: str) -> list[UnitState]:
         holds = await systemd.units_like(helper_name(self._job, name, "*"))
         return [hold for hold in holds if hold.job or hold.active not in ("inactive", "failed")]
+
+
+async def _ordered_after(systemd: Systemd, name: str) -> set[str]:
+    """Returns the unit and all that start after it, also by way of others."""
+    found, wave = {name}, [name]
+    while wave:
+        units = filter(None, await systemd.units(wave))
+        lists = await asyncio.gather(*(systemd.get(unit, "Before", "Unit") for unit in units))
+        # Nothing that lies behind shutdown.target is stopped at shutdown.
+        wave = sorted({each for names in lists for each in names} - found - {"shutdown.target"})
+        found.update(wave)
+    return found

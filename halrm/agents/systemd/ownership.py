@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from halrm.agents.systemd.facts import PULLED_BY, PULLS, STARTS_LATER, TRIGGERS, Graph, UnitFacts
 
 _OURS = ("halrm.service", "halrm-watchdog.service", "hacrm.service", "hacrm-etcd.service")
-_OUR_HELPERS = ("hacrm-hold-", "hacrm-stop-")
+_OUR_HELPERS = ("hacrm-hold-", "hacrm-engine-", "hacrm-stop-")
 _MEMBERS = ("service", "socket", "timer", "path", "target")
 _BOOT = {f"{name}.target" for name in ("multi-user", "graphical", "basic", "sysinit", "sockets", "timers", "paths")}
 

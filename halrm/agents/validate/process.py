@@ -1,7 +1,6 @@
 """Does the host have a process's program, directory and user?"""
 
 import os
-import re
 import shutil
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -13,7 +12,7 @@ from halrm.agents.linux.program import account_of, search_path
 from halrm.agents.validate.remark import Remark
 from halrm.seams import AgentError
 
-_RUNS_CONTAINERS = re.compile(r"\b(docker|nerdctl|podman)[ -](?:container )?(run|start|compose)\b")
+_ENGINES = ("docker", "docker-compose", "podman", "podman-compose", "nerdctl")
 
 
 async def validate(resources: Sequence[Resource]) -> list[Remark]:
@@ -42,15 +41,17 @@ def _bare_compose(resources: Sequence[Resource]) -> Iterator[Remark]:
 
 
 def _containers(resources: Sequence[Resource]) -> Iterator[Remark]:
+    """These are only advice, since the words may be part of a script that does something else."""
     for resource in resources:
-        line = " ".join(run_of(resource, Process).command)
-        if not (found := _RUNS_CONTAINERS.search(line)):
+        words = " ".join(run_of(resource, Process).command).replace(";", " ").split()
+        engine = next((name for name in map(os.path.basename, words) if name in _ENGINES), None)
+        if engine is None or {"run", "start", "up"}.isdisjoint(words):
             continue
-        # podman's containers descend from the command, so force does reach them.
-        if resource.force and found[1] != "podman":
-            text = f"`{found[0]}` looks like a wrapper, whose work would outlive a stop by force"
+        if resource.force:
+            text = f"its command calls {engine}, whose containers may outlive a stop by force"
             yield Remark(resource.name, "force", text, "add force = false", advice=True)
-        elif found.groups() == ("podman", "run") and "--cgroup" not in line:
+        placed = any(word.startswith(("--cgroup-parent", "--cgroups")) for word in words)
+        if engine == "podman" and "run" in words and not placed:
             text = "systemd stops podman's container when a shutdown begins, before the cluster has moved it"
             fix = "give `podman run` the flag --cgroup-parent=system.slice"
             yield Remark(resource.name, "command", text, fix, advice=True)

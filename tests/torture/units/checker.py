@@ -26,7 +26,7 @@ TIES = [
     *(Tie("nodes", [name], nodes=[name.partition("@")[2]]) for name in REPLICAS),
 ]
 # These are the units and files that halrm makes for systemd.
-COMPLAINT = re.compile(r"systemd\[1\]: .*(hacrm-hold-|hacrm-\S+\.scope|-hacrm\S*\.conf)")
+COMPLAINT = re.compile(r"systemd\[1\]: .*(hacrm-hold-|hacrm-engine-|hacrm-\S+\.scope|-hacrm\S*\.conf)")
 
 
 def findings(record):

@@ -165,40 +165,22 @@ async def test_compose_without_a_down_is_warned_of(wrapper, name, warnings):
 
 
 @pytest.mark.parametrize(
-    ("command", "force", "fix"),
+    ("line", "force", "keys"),
     [
-        (("sh", "-c", "trap : TERM; docker compose up; docker compose down"), True, "force = false"),
-        (("sh", "-c", "exec /usr/bin/docker container run app"), True, "force = false"),
-        (("sh", "-c", "docker run app"), False, None),
-        (("sh", "-c", "docker-registry serve"), True, None),
-        (("sh", "-c", "podman run app"), False, "--cgroup-parent"),
-        (("sh", "-c", "podman run --cgroup-parent=system.slice app"), True, None),
+        ("trap : TERM; docker compose up; docker compose down", True, ["force"]),
+        ("exec /usr/bin/docker --context local container run app", True, ["force"]),
+        ("podman-compose up", True, ["force"]),
+        ("docker run app", False, []),
+        ("docker-run-exporter run", True, []),
+        ("docker compose logs -f", True, []),
+        ("podman run --cgroupns=host app", False, ["command"]),
+        ("podman run app", True, ["force", "command"]),
+        ("podman run --cgroup-parent=system.slice app", False, []),
     ],
 )
-async def test_a_command_that_runs_containers_is_advised_of_what_it_lacks(command, force, fix):
-    remarks = await validate_all([resource(Process(command), force=force)])
-    assert [(fix in each.fix, each.advice) for each in remarks] == ([(True, True)] if fix else [])
-
-
-@pytest.mark.parametrize("left", [False, True])
-async def test_podmans_container_is_signalled_only_once_the_wrapper_has_left_it(agent, wrapper, pids, tmp_path, left):
-    (tmp_path / "conmon").write_text(f"#!/bin/sh\ntrap 'touch heard' TERM\n(trap exit TERM; {IDLE}) & wait $!\n")
-    (tmp_path / "conmon").chmod(0o755)
-    web = wrapper("trap 'touch asked' TERM; setsid ./conmon & echo $$ >> pids; until [ -e end ]; do sleep 0.02; done")
-    await agent.start(web, 1)
-    await until(lambda: pids(2))
-    hurried = replace(web, stop_timeout=0.2)
-    while not (tmp_path / "asked").exists():
-        assert await actions.stop(agent, hurried, 0)
-    assert await actions.stop(agent, hurried, 0)
-    assert not (tmp_path / "heard").exists()
-    if not left:
-        (tmp_path / "go").touch()
-        await until(lambda: sum(map(alive, pids(2))) == 1)
-    (tmp_path / "end").touch()
-    await agent.changed(web)
-    assert await actions.stop(agent, web, 0) == ""
-    assert (tmp_path / "heard").exists() == left
+async def test_a_command_that_runs_containers_is_advised_of_what_it_lacks(line, force, keys):
+    remarks = await validate_all([resource(Process(("sh", "-c", line)), force=force)])
+    assert [(each.key, each.advice) for each in remarks] == [(key, True) for key in keys]
 
 
 @pytest.mark.parametrize("deleted", [False, True])
