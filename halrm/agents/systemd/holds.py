@@ -7,9 +7,10 @@ also keeps systemd from forgetting how the other one ended.
 import asyncio
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from hashlib import sha256
 
-from halrm.agents.linux.bus import Systemd, UnitState, unless
+from halrm.agents.linux.bus import Systemd, SystemdRefused, UnitState, unless
 from halrm.agents.linux.unit import label_of
 
 
@@ -31,23 +32,22 @@ class Holds:
         Its hold gets no place before the daemon. That would close a cycle, which systemd breaks by dropping a stop,
         perhaps the daemon's own.
         """
-        warnings = []
-        later: set[str] | None = None
-        for name in units:
-            if self._daemon and name not in self._held:
-                if not await self._holds_of(systemd, name):
-                    later = later or await _ordered_after(systemd, self._daemon)
-                    # After a daemon-reload, systemd would log an error at each new use of an earlier hold's name.
-                    hold = helper_name(self._job, name, f"-{os.urandom(3).hex()}")
-                    with unless("TransactionIsDestructive"):
-                        await systemd.start_spacer(hold, after=name, before=None if name in later else self._daemon)
-                    if name in later:
-                        warnings.append(
-                            f"{name} is ordered after {self._daemon}, so a shutdown stops it before the node has "
-                            "drained; take out the After= that leads there, such as After=multi-user.target"
-                        )
-                self._held.add(name)
-        return warnings
+        names = [name for name in dict.fromkeys(units) if name not in self._held]
+        if not (self._daemon and names):
+            return []
+        bare = [name for name in names if not await self._holds_of(systemd, name)]
+        late = await _ordered_after(systemd, self._daemon, bare) if bare else []
+        for name in bare:
+            # After a daemon-reload, systemd would log an error at each new use of an earlier hold's name.
+            hold = helper_name(self._job, name, f"-{os.urandom(3).hex()}")
+            with unless("TransactionIsDestructive"):
+                await systemd.start_spacer(hold, after=name, before=None if name in late else self._daemon)
+        self._held.update(names)
+        return [
+            f"{name} is ordered after {self._daemon}, so a shutdown stops it before the node has drained; "
+            "take out the After= that leads there, such as After=multi-user.target"
+            for name in late
+        ]
 
     async def has(self, systemd: Systemd, name: str) -> bool:
         return any(hold.active == "active" for hold in await self._holds_of(systemd, name))
@@ -64,13 +64,22 @@ class Holds:
         return [hold for hold in holds if hold.job or hold.active not in ("inactive", "failed")]
 
 
-async def _ordered_after(systemd: Systemd, name: str) -> set[str]:
-    """Returns the unit and all that start after it, also by way of others."""
-    found, wave = {name}, [name]
+async def _ordered_after(systemd: Systemd, daemon: str, names: list[str]) -> list[str]:
+    """Returns those of the units that start after the daemon, also by way of others."""
+    # systemd forgets a unit that is not active, and its place in the order, unless something refers to it.
+    await _tell_each(systemd, "RefUnit", names)
+    found, wave = {daemon}, [daemon]
     while wave:
         units = filter(None, await systemd.units(wave))
         lists = await asyncio.gather(*(systemd.get(unit, "Before", "Unit") for unit in units))
         # Nothing that lies behind shutdown.target is stopped at shutdown.
-        wave = sorted({each for names in lists for each in names} - found - {"shutdown.target"})
+        wave = sorted({each for later in lists for each in later} - found - {"shutdown.target"})
         found.update(wave)
-    return found
+    await _tell_each(systemd, "UnrefUnit", names)
+    return [name for name in names if name in found]
+
+
+async def _tell_each(systemd: Systemd, member: str, names: list[str]) -> None:
+    for name in names:
+        with suppress(SystemdRefused):  # A unit that cannot be loaded has no place in the order.
+            await systemd.call(member, "s", name)
