@@ -59,11 +59,6 @@ def entry_of(pid: int) -> ProcessEntry | None:
     )
 
 
-def name_of(pid: int) -> bytes:
-    """Returns the name of the process's program, or nothing if it is gone."""
-    return _read(f"/proc/{pid}/comm").rstrip()
-
-
 class ProcessTable:
     """The live processes at one moment. Making one blocks."""
 

@@ -6,7 +6,7 @@ A container can be stopped only through its engine. If that went first, the stop
 import asyncio
 from importlib import import_module
 
-from hacore.config.model import Ocf, Resource
+from hacore.config.model import Ocf, Resource, SystemdUnit
 from hacore.host.threads import in_thread
 from hacore.records.events import Level
 from halrm.agents.base import reason_of
@@ -18,8 +18,8 @@ _ENGINES = ["docker.service", "containerd.service", "podman.service"]
 class Engines:
     """Holds the engines that are installed while a resource that may need one is on this host.
 
-    They are not held for longer, since an engine may use a mount that the node has yet to stop. The work is done in
-    the background, so that a systemd that hangs delays neither an action nor a probe.
+    None is held if one is ordered after a resource's unit, such as a mount: it would keep that busy through the drain.
+    The work is done in the background, so that a systemd that hangs delays neither an action nor a probe.
     """
 
     def __init__(self, context: AgentContext) -> None:
@@ -62,12 +62,16 @@ class Engines:
         systemd = await self._context.systemd()
         # These have a name of their own, since an engine may also be a resource, whose stop ends its hold.
         holds = module.Holds(self._context.unit, "engine")
-        installed = [unit.name for unit in await systemd.units(_ENGINES) if unit and unit.load == "loaded"]
-        if user := min(self._users, default=None):
-            for warning in await holds.take(systemd, installed):
+        installed = [unit for unit in await systemd.units(_ENGINES) if unit and unit.load == "loaded"]
+        names = [unit.name for unit in installed]
+        below = {name for unit in installed for name in await systemd.get(unit, "After", "Unit")}
+        managed = (each.run.unit for each in self._context.known.values() if isinstance(each.run, SystemdUnit))
+        if self._users and below.isdisjoint(managed):
+            user = min(self._users)
+            for warning in await holds.take(systemd, names):
                 self._context.log("no-hold", user, warning, Level.WARNING)
         else:
-            await holds.release(systemd, installed)
+            await holds.release(systemd, names)
 
 
 def _may_need_one(resource: Resource) -> bool:

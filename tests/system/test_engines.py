@@ -68,7 +68,6 @@ def test_so_does_a_start_after_the_engine_was_installed(host):
 
 
 def test_the_engine_may_go_once_the_last_wrapper_has_stopped(host):
-    """It may use a mount that is stopped next."""
     start_engine(host)
     agent, shop = restart_agent(host), managed("shop.service", force=False)
     agent.start(shop, 1)
@@ -79,6 +78,19 @@ def test_the_engine_may_go_once_the_last_wrapper_has_stopped(host):
     assert holds(host) == held
     wait_for(lambda: host.ok("test -e /run/trapped"), "the wrapper's trap")
     agent.stop(WRAPPER)
+    wait_for(lambda: not holds(host), "the release")
+
+
+def test_an_engine_that_rests_on_a_resource_is_not_held(host):
+    """It would keep a mount busy that the node has to stop."""
+    install(host, {"srv.mount": "[Mount] | What=tmpfs | Where=/srv | Type=tmpfs"})
+    start_engine(host)
+    agent = restart_agent(host)
+    agent.probe(WRAPPER)
+    wait_for(lambda: holds(host), "the hold")
+    install(host, {"docker.service": f"[Unit] | RequiresMountsFor=/srv | {ENGINE['docker.service']}"})
+    agent.know({"data": managed("srv.mount", "data")})
+    agent.probe(replace(WRAPPER, name="second"))
     wait_for(lambda: not holds(host), "the release")
 
 

@@ -20,7 +20,6 @@ from halrm.agents.linux.pidfd import Watched, send, until_gone
 from halrm.agents.linux.program import Program, account_of
 from halrm.agents.linux.spawn import spawn
 from halrm.agents.linux.unit import pids_in
-from halrm.agents.process.podman import Containers
 from halrm.agents.process.wrappers import WrapperExit, Wrappers, under_parent
 from halrm.seams import AgentError, Presence, ProbeResult
 
@@ -54,7 +53,6 @@ class ProcessAgent(BaseAgent):
         self._extinct: set[str] = set()  # None of these resources' processes is left, so none can appear until a start.
         # A stop remembers the processes, because it cuts the ties by which it found them.
         self._doomed: dict[str, list[ProcessEntry]] = {}
-        self._asked_containers: dict[str, set[int]] = {}
 
     async def probe(self, resource: Resource) -> ProbeResult:
         name = resource.name
@@ -145,13 +143,12 @@ class ProcessAgent(BaseAgent):
                 self._extinct.add(name)
             elif started and self._verdict(started, resource) is Ownership.OTHER_CLUSTER:
                 raise AgentError(_foreign(started))
-            if resource.force and number == signal.SIGKILL:
+            if resource.force:
                 _signal(main, family, number)
-            else:
-                await self._ask(resource, main, family, table)
+            elif family:
+                self._ask_wrapper(resource, family)
             await until_gone(family)
         self._doomed.pop(name, None)
-        self._asked_containers.pop(name, None)
         if main:
             await main.wait()
         self.context.close_output(name)
@@ -161,17 +158,7 @@ class ProcessAgent(BaseAgent):
         self._started.pop(name, None)
         self._wrappers.forget(name)
 
-    async def _ask(
-        self, resource: Resource, main: Watched | None, family: list[ProcessEntry], table: ProcessTable
-    ) -> None:
-        containers = Containers(family, table)
-        if resource.force:
-            _signal(main, containers.outside, signal.SIGTERM)
-        elif family:
-            self._ask_wrapper(resource, family[0], containers.outside)
-        await containers.ask_those_left(self._asked_containers.setdefault(resource.name, set()))
-
-    def _ask_wrapper(self, resource: Resource, anyone: ProcessEntry, family: list[ProcessEntry]) -> None:
+    def _ask_wrapper(self, resource: Resource, family: list[ProcessEntry]) -> None:
         """Sends a wrapper its SIGTERM, but only once, because docker gives up on a clean stop at the second."""
         started, main = self._recall(resource.name)
         if started and started.asked:
@@ -179,7 +166,7 @@ class ProcessAgent(BaseAgent):
         asked = bool(main and main.alive)
         _signal(main, family, signal.SIGTERM)
         # If the record was lost, a new one keeps the next stop from finding nothing, and calling that stopped.
-        started = started or Started(self.context.stamp(resource), "", self._boot, anyone.pid, anyone.born)
+        started = started or Started(self.context.stamp(resource), "", self._boot, family[0].pid, family[0].born)
         self._started[resource.name] = replace(started, asked=asked), main
         with suppress(OSError):
             self.context.write(_RECORDS, resource.name, self._started[resource.name][0])

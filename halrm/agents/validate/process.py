@@ -13,6 +13,10 @@ from halrm.agents.validate.remark import Remark
 from halrm.seams import AgentError
 
 _ENGINES = ("docker", "docker-compose", "podman", "podman-compose", "nerdctl")
+_COMPOSE_FIX = (
+    """write ["sh", "-c", "trap 'exec docker compose down' TERM EXIT; """
+    """docker compose up -d && docker compose logs -f"]"""
+)
 
 
 async def validate(resources: Sequence[Resource]) -> list[Remark]:
@@ -36,8 +40,7 @@ def _bare_compose(resources: Sequence[Resource]) -> Iterator[Remark]:
         name = os.path.basename(program)
         if not resource.force and (name == "docker-compose" or (name == "docker" and words[:1] == ["compose"])):
             text = "compose exits 130 whether or not it has stopped its containers, so its stops will fail"
-            fix = 'write ["sh", "-c", "trap : TERM; docker compose up; docker compose down"]'
-            yield Remark(resource.name, "command", text, fix)
+            yield Remark(resource.name, "command", text, _COMPOSE_FIX)
 
 
 def _containers(resources: Sequence[Resource]) -> Iterator[Remark]:
@@ -50,6 +53,10 @@ def _containers(resources: Sequence[Resource]) -> Iterator[Remark]:
         if resource.force:
             text = f"its command calls {engine}, whose containers may outlive a stop by force"
             yield Remark(resource.name, "force", text, "add force = false", advice=True)
+        in_script = engine == "docker" and os.path.basename(words[0]) != engine  # Otherwise `_bare_compose` speaks.
+        if in_script and {"compose", "up"} <= set(words) and {"-d", "--detach", "--wait"}.isdisjoint(words):
+            text = "`docker compose up` without -d hears a stop twice, and may then kill its containers at once"
+            yield Remark(resource.name, "command", text, _COMPOSE_FIX, advice=True)
         placed = any(word.startswith(("--cgroup-parent", "--cgroups")) for word in words)
         if engine == "podman" and "run" in words and not placed:
             text = "systemd stops podman's container when a shutdown begins, before the cluster has moved it"

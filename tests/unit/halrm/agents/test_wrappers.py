@@ -167,7 +167,9 @@ async def test_compose_without_a_down_is_warned_of(wrapper, name, warnings):
 @pytest.mark.parametrize(
     ("line", "force", "keys"),
     [
-        ("trap : TERM; docker compose up; docker compose down", True, ["force"]),
+        ("trap : TERM; docker compose up; docker compose down", False, ["command"]),
+        ("trap 'exec docker compose down' TERM EXIT; docker compose up -d && docker compose logs -f", False, []),
+        ("trap 'exec docker compose down' TERM EXIT; docker compose up -d && docker compose logs -f", True, ["force"]),
         ("exec /usr/bin/docker --context local container run app", True, ["force"]),
         ("podman-compose up", True, ["force"]),
         ("docker run app", False, []),
