@@ -27,7 +27,7 @@ class Engines:
         self._users: set[str] = set()
         self._due = False
         self._working: asyncio.Task[None] | None = None
-        self._warned = False
+        self._warned: set[str] = set()
 
     def hold_for(self, resource: Resource) -> None:
         if resource.name not in self._users and _may_need_one(resource):
@@ -41,6 +41,10 @@ class Engines:
             self._due |= not self._users
         self._work()
 
+    def reconsider(self) -> None:
+        """The resources have changed. The next probe does the work."""
+        self._due |= bool(self._users)
+
     def _work(self) -> None:
         if self._due and self._context.unit and not (self._working and not self._working.done()):
             self._working = asyncio.create_task(self._catch_up())
@@ -52,10 +56,7 @@ class Engines:
                 await self._hold_or_release()
         except Exception as error:
             self._due = True  # The next probe tries again.
-            if not self._warned:
-                text = f"cannot order the container engines' stop at shutdown: {reason_of(error)}"
-                self._context.log("no-hold", min(self._users, default="halrm"), text, Level.WARNING)
-            self._warned = True
+            self._warn(f"cannot order the container engines' stop at shutdown: {reason_of(error)}")
 
     async def _hold_or_release(self) -> None:
         module = await in_thread(lambda: import_module("halrm.agents.systemd.holds"))
@@ -65,13 +66,22 @@ class Engines:
         installed = [unit for unit in await systemd.units(_ENGINES) if unit and unit.load == "loaded"]
         names = [unit.name for unit in installed]
         below = {name for unit in installed for name in await systemd.get(unit, "After", "Unit")}
-        managed = (each.run.unit for each in self._context.known.values() if isinstance(each.run, SystemdUnit))
-        if self._users and below.isdisjoint(managed):
-            user = min(self._users)
+        managed = {each.run.unit for each in self._context.known.values() if isinstance(each.run, SystemdUnit)}
+        if self._users and not below & managed:
             for warning in await holds.take(systemd, names):
-                self._context.log("no-hold", user, warning, Level.WARNING)
-        else:
-            await holds.release(systemd, names)
+                self._warn(warning)
+            return
+        if self._users:
+            self._warn(
+                f"a container engine is ordered after {min(below & managed)}, which is a resource, so no engine is "
+                "kept up at shutdown; make the engine a resource too"
+            )
+        await holds.release(systemd, names)
+
+    def _warn(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            self._context.log("no-hold", min(self._users, default="halrm"), text, Level.WARNING)
 
 
 def _may_need_one(resource: Resource) -> bool:

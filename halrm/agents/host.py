@@ -66,6 +66,7 @@ class HostAgent:
 
     def know(self, resources: Mapping[str, Resource]) -> None:
         self._context.known = resources
+        self._engines.reconsider()
         if self._loading_http is None and any(map(_is_checked_by_http, resources.values())):
             self._begin_to_load_http()  # Otherwise a failover would wait for that.
 

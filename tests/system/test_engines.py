@@ -90,8 +90,10 @@ def test_an_engine_that_rests_on_a_resource_is_not_held(host):
     wait_for(lambda: holds(host), "the hold")
     install(host, {"docker.service": f"[Unit] | RequiresMountsFor=/srv | {ENGINE['docker.service']}"})
     agent.know({"data": managed("srv.mount", "data")})
-    agent.probe(replace(WRAPPER, name="second"))
-    wait_for(lambda: not holds(host), "the release")
+    wait_for(lambda: agent.probe(WRAPPER) and not holds(host), "the release")
+    assert any("ordered after srv.mount" in event.text for event in agent.events())
+    agent.know({})
+    wait_for(lambda: agent.probe(WRAPPER) and holds(host), "the new hold")
 
 
 @pytest.mark.parametrize(

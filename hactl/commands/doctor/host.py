@@ -119,7 +119,9 @@ async def resources(config: NodeConfig, state: State) -> list[CheckResult]:
     advised: dict[tuple[str, str], list[str]] = {}  # All instances of a group get the same advice.
     for each in remarks:
         if each.advice:
-            advised.setdefault((each.text, each.fix.capitalize()), []).append(configured_name(each.resource))
+            advised.setdefault((each.text, each.fix[:1].upper() + each.fix[1:]), []).append(
+                configured_name(each.resource)
+            )
     return results + [warning(f"{listed(names, 3)}: {text}", fix) for (text, fix), names in advised.items()]
 
 

@@ -15,7 +15,7 @@ from halrm.seams import AgentError
 _ENGINES = ("docker", "docker-compose", "podman", "podman-compose", "nerdctl")
 _COMPOSE_FIX = (
     """write ["sh", "-c", "trap 'exec docker compose down' TERM EXIT; """
-    """docker compose up -d && docker compose logs -f"]"""
+    """docker compose up -d && { docker compose logs -f & wait; }"]"""
 )
 
 
@@ -53,9 +53,13 @@ def _containers(resources: Sequence[Resource]) -> Iterator[Remark]:
         if resource.force:
             text = f"its command calls {engine}, whose containers may outlive a stop by force"
             yield Remark(resource.name, "force", text, "add force = false", advice=True)
+        detached = not {"-d", "--detach", "--wait"}.isdisjoint(words)
+        if not resource.force and detached and {"logs", "wait", "attach", "sleep"}.isdisjoint(words):
+            text = "it seems to exit while its containers run, which counts as stopped"
+            yield Remark(resource.name, "command", text, "keep it in the foreground", advice=True)
         in_script = engine == "docker" and os.path.basename(words[0]) != engine  # Otherwise `_bare_compose` speaks.
-        if in_script and {"compose", "up"} <= set(words) and {"-d", "--detach", "--wait"}.isdisjoint(words):
-            text = "`docker compose up` without -d hears a stop twice, and may then kill its containers at once"
+        if in_script and {"compose", "up"} <= set(words) and not detached:
+            text = "an attached `docker compose up` hears a stop twice, and may then kill its containers at once"
             yield Remark(resource.name, "command", text, _COMPOSE_FIX, advice=True)
         placed = any(word.startswith(("--cgroup-parent", "--cgroups")) for word in words)
         if engine == "podman" and "run" in words and not placed:

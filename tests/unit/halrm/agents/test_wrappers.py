@@ -168,11 +168,20 @@ async def test_compose_without_a_down_is_warned_of(wrapper, name, warnings):
     ("line", "force", "keys"),
     [
         ("trap : TERM; docker compose up; docker compose down", False, ["command"]),
-        ("trap 'exec docker compose down' TERM EXIT; docker compose up -d && docker compose logs -f", False, []),
-        ("trap 'exec docker compose down' TERM EXIT; docker compose up -d && docker compose logs -f", True, ["force"]),
+        (
+            "trap 'exec docker compose down' TERM EXIT; docker compose up -d && { docker compose logs -f & wait; }",
+            False,
+            [],
+        ),
+        (
+            "trap 'exec docker compose down' TERM EXIT; docker compose up -d && { docker compose logs -f & wait; }",
+            True,
+            ["force"],
+        ),
         ("exec /usr/bin/docker --context local container run app", True, ["force"]),
         ("podman-compose up", True, ["force"]),
         ("docker run app", False, []),
+        ("cd /srv/shop && docker compose up -d", False, ["command"]),
         ("docker-run-exporter run", True, []),
         ("docker compose logs -f", True, []),
         ("podman run --cgroupns=host app", False, ["command"]),
