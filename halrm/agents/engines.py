@@ -56,7 +56,7 @@ class Engines:
                 await self._hold_or_release()
         except Exception as error:
             self._due = True  # The next probe tries again.
-            self._warn(f"cannot order the container engines' stop at shutdown: {reason_of(error)}")
+            self._warn(f"cannot order the container engines' stop at shutdown: {reason_of(error)}", "error")
 
     async def _hold_or_release(self) -> None:
         module = await in_thread(lambda: import_module("halrm.agents.systemd.holds"))
@@ -71,16 +71,17 @@ class Engines:
             for warning in await holds.take(systemd, names):
                 self._warn(warning)
             return
-        if self._users:
+        if self._users and managed.isdisjoint(names):  # An engine that is a resource has a hold of its own.
             self._warn(
                 f"a container engine is ordered after {min(below & managed)}, which is a resource, so no engine is "
                 "kept up at shutdown; make the engine a resource too"
             )
         await holds.release(systemd, names)
 
-    def _warn(self, text: str) -> None:
-        if text not in self._warned:
-            self._warned.add(text)
+    def _warn(self, text: str, topic: str = "") -> None:
+        """Logs each topic once. By default the text is the topic."""
+        if (topic or text) not in self._warned:
+            self._warned.add(topic or text)
             self._context.log("no-hold", min(self._users, default="halrm"), text, Level.WARNING)
 
 
