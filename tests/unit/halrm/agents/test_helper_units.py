@@ -19,9 +19,14 @@ class Transients(Systemd):
             self.active.add(body[0])
             self.started.append(body[0])
             return None
+        if member in ("RefUnit", "UnrefUnit"):
+            return None
         assert member == "ListUnitsByPatterns"
         names = [name for name in self.active if fnmatch(name, body[1][0])]
         return [[name, "", "loaded", "active", "exited", "", "/", 0, "", "/"] for name in names]
+
+    async def units(self, names):
+        return [None] * len(names)  # Nothing is ordered after the daemon.
 
     async def run_job(self, member, _, name, *__):
         assert member == "StopUnit"
