@@ -39,6 +39,29 @@ RemainAfterExit=yes
 ExecStart=podman run -d --rm --cgroup-parent=system.slice {RUN} shop
 ExecStop=podman stop shop
 """
+DATA = """[Mount]
+What=/root/docker.img
+Where=/var/lib/docker
+Options=loop
+"""
+STACK = """
+[resources.data]
+type = "systemd"
+unit = "var-lib-docker.mount"
+
+[resources.docker]
+type = "systemd"
+unit = "docker.service"
+
+[rules.site]
+type = "stack"
+resources = ["data", "docker", "shop"]
+"""
+RELAY = """[Unit]
+After=docker.service
+[Service]
+ExecStart=systemd-socket-activate --listen=/run/relay.sock /usr/lib/systemd/systemd-socket-proxyd /run/docker.sock
+"""
 CLUSTER = """
 [cluster]
 lock_timeout = "20s"
@@ -97,9 +120,9 @@ def set_up(host):
 def start(cluster):
     """Gives the host on which the container runs, and the other one."""
 
-    def apply(kind):
+    def apply(kind, more=""):
         (cluster.lab.shared / "shop.log").write_text("")
-        cluster.apply(CLUSTER + KINDS[kind])
+        cluster.apply(CLUSTER + KINDS[kind] + more)
         owner = cluster.wait_started("shop")
         assert_notes(cluster, [f"up {owner}"])
         return owner, next(host for host in cluster.nodes if host is not owner)
@@ -129,7 +152,36 @@ def move(source, target):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_move_and_a_reboot_each_stop_the_container_cleanly_before_it_starts_elsewhere(cluster, start, kind):
-    first, second = start(kind)
+    move_and_reboot(cluster, *start(kind))
+
+
+def test_so_they_do_if_the_stop_needs_a_service_that_is_ordered_before_halrm(cluster, start):
+    for host in cluster.nodes:
+        host.write("/run/systemd/system/relay.service", RELAY)
+        host.run(r"printf '[Unit]\nAfter=relay.service\n' | systemctl edit --stdin halrm; systemctl start relay")
+    move_and_reboot(cluster, *start("compose", 'env = { DOCKER_HOST = "unix:///run/relay.sock" }\n'))
+
+
+@pytest.fixture
+def engines_on_a_mount(cluster):
+    for host in cluster.nodes:
+        host.write("/etc/systemd/system/var-lib-docker.mount", DATA)
+        host.write("/etc/systemd/system/docker.service.d/data.conf", "[Unit]\nRequiresMountsFor=/var/lib/docker\n")
+        host.run("systemctl disable --now docker.socket docker; mkfs.ext4 -q -d /var/lib/docker docker.img 200M")
+    yield
+    for host in cluster.nodes:
+        host.run("cd /etc/systemd/system; rm var-lib-docker.mount docker.service.d/data.conf")
+        host.run("systemctl enable --now docker.socket docker")
+
+
+def test_so_they_do_if_the_engine_is_a_resource_on_a_mount(cluster, engines_on_a_mount, start):
+    first, second = start("compose", STACK)
+    move_and_reboot(cluster, first, second)
+    assert first.ok("mountpoint /var/lib/docker")
+    assert "kept up at shutdown" not in first.journal("--unit=halrm")
+
+
+def move_and_reboot(cluster, first, second):
     cluster.hactl("move", "shop", second.name, "--timeout=5m")
     notes = [f"up {first}", *move(first, second)]
     assert_notes(cluster, notes)
