@@ -15,7 +15,7 @@ deb: .venv/installed-deb
 	@$(BIN)/python packaging/build_deb.py
 
 # Of the system tests, those that fit in CI's half hour.
-IN_CI := agent_companions api attributes engines package pgsqlms postgres postgres_adoption postgres_manual real_resources redis redis_example replicas two_hosts units
+IN_CI := agent_companions api attributes engines package pgsqlms postgres postgres_adoption postgres_manual real_resources redis redis_example replicas shutdown two_hosts units
 
 # The labs leave a third of the CPU unused, and the scenarios run in that.
 test: dev

@@ -37,6 +37,10 @@ def holds(host):
     return host.out("systemctl list-units --plain --no-legend --state=active 'hacrm-engine-*'").splitlines()
 
 
+def warnings(agent):
+    return [event.text for event in agent.events() if event.kind == "no-hold"]
+
+
 def start_engine(host):
     install(host, ENGINE)
     host.run("systemctl start docker")
@@ -96,6 +100,30 @@ def test_an_engine_that_rests_on_a_resource_is_not_held(host):
     wait_for(lambda: agent.probe(WRAPPER) and holds(host), "the new hold")
 
 
+def test_there_is_no_warning_of_that_if_the_engine_is_a_resource_too(host):
+    install(host, {"srv.mount": "[Mount] | What=tmpfs | Where=/srv | Type=tmpfs"})
+    install(host, {"docker.service": f"[Unit] | RequiresMountsFor=/srv | {ENGINE['docker.service']}"})
+    agent = restart_agent(host)
+    agent.probe(WRAPPER)
+    wait_for(lambda: holds(host), "the hold")
+    agent.know({"data": managed("srv.mount", "data"), "docker": managed("docker.service")})
+    wait_for(lambda: agent.probe(WRAPPER) and not holds(host), "the release")
+    assert not warnings(agent)
+
+
+def test_a_hold_that_fails_is_warned_of_once_and_taken_later(host):
+    start_engine(host)
+    agent = restart_agent(host)
+    host.run("systemctl stop dbus.socket dbus.service")
+    wait_for(lambda: agent.probe(WRAPPER) and warnings(agent), "the warning")
+    for _ in range(5):
+        agent.probe(WRAPPER)
+    host.run("systemctl start dbus.socket dbus.service")
+    wait_for(lambda: agent.probe(WRAPPER) and holds(host), "the hold")
+    [warning] = warnings(agent)
+    assert "cannot order the container engines' stop" in warning
+
+
 @pytest.mark.parametrize(
     ("late", "after"), [("docker", "multi-user.target"), ("docker", "halrm.service"), ("shop", "multi-user.target")]
 )
@@ -106,7 +134,7 @@ def test_a_unit_that_is_ordered_after_halrm_closes_no_cycle(host, late, after):
     start_engine(host)
     agent = restart_agent(host)
     agent.start(managed("shop.service", force=False), 1)
-    [warning] = wait_for(lambda: [event.text for event in agent.events() if event.kind == "no-hold"], "the warning")
+    [warning] = wait_for(lambda: warnings(agent), "the warning")
     assert f"{late}.service is ordered after halrm.service" in warning
     wait_for(lambda: holds(host), "the hold")
     host.run(f"rm -f /shared/engine /etc/systemd/system/{late}.service.d/late.conf")

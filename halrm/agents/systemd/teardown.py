@@ -65,11 +65,13 @@ class Teardown:
         owned = await self._begin()
         tried = {unit.name for unit in owned.busy if unit.state.active in ("active", "deactivating")}
         last: list[UnitFacts] = []
-        while wave := stopping.next_to_stop(owned):
+        while owned.busy:
+            shutdown = await self._systemd.shutting_down()
+            wave = stopping.next_to_stop(owned, shutdown)
             if {unit.name for unit in wave} & {unit.name for unit in last}:
                 await asyncio.sleep(RETRY)
             self._mark_skipped(owned)
-            await asyncio.gather(*map(self._stop_unit, wave))
+            await asyncio.gather(*(self._stop_unit(unit, shutdown) for unit in wave))
             owned, last = await self._look(), wave
         await self.settle(owned, tried)
         for name in owned.units:
@@ -155,9 +157,9 @@ class Teardown:
         for unit in filter(stopping.skips_its_stop, wrappers_of(self._memory, self._resource, owned)):
             self._memory.mark(unit.name)
 
-    async def _stop_unit(self, unit: UnitFacts) -> None:
-        # At shutdown a stop is queued already, and waits for this very daemon.
-        mode = "ignore-dependencies" if unit.state.job_type == "stop" else "replace"
+    async def _stop_unit(self, unit: UnitFacts, shutdown: bool) -> None:
+        # At shutdown an ordinary stop waits for the unit's hold, which waits for this very daemon.
+        mode = "ignore-dependencies" if shutdown or unit.state.job_type == "stop" else "replace"
         # A part with RefuseManualStop= stops with the unit that it is part of.
         with unless("NoSuchUnit", *(["OnlyByDependency"] if unit.state.job_type == "stop" else [])):
             await self._systemd.run_job("StopUnit", "ss", unit.name, mode)
