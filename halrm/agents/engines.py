@@ -54,6 +54,7 @@ class Engines:
             while self._due:
                 self._due = False
                 await self._hold_or_release()
+            self._warned.discard("error")
         except Exception as error:
             self._due = True  # The next probe tries again.
             self._warn(f"cannot order the container engines' stop at shutdown: {reason_of(error)}", "error")
@@ -65,17 +66,18 @@ class Engines:
         holds = module.Holds(self._context.unit, "engine")
         installed = [unit for unit in await systemd.units(_ENGINES) if unit and unit.load == "loaded"]
         names = [unit.name for unit in installed]
-        below = {name for unit in installed for name in await systemd.get(unit, "After", "Unit")}
         managed = {each.run.unit for each in self._context.known.values() if isinstance(each.run, SystemdUnit)}
-        if self._users and not below & managed:
+        below = {unit.name: managed.intersection(await systemd.get(unit, "After", "Unit")) for unit in installed}
+        if self._users and not any(below.values()):
             for warning in await holds.take(systemd, names):
                 self._warn(warning)
             return
-        if self._users and managed.isdisjoint(names):  # An engine that is a resource has a hold of its own.
-            self._warn(
-                f"a container engine is ordered after {min(below & managed)}, which is a resource, so no engine is "
-                "kept up at shutdown; make the engine a resource too"
-            )
+        for name in names:
+            if self._users and below[name] and name not in managed:  # A resource has a hold of its own.
+                self._warn(
+                    f"{name} is ordered after {min(below[name])}, which is a resource, so no container engine is "
+                    f"kept up at shutdown; make {name} a resource too"
+                )
         await holds.release(systemd, names)
 
     def _warn(self, text: str, topic: str = "") -> None:

@@ -28,7 +28,7 @@ def host(lab):
     host.write("/etc/systemd/system/halrm.service", STAND_IN)
     install(host, {"halrm.service.d/drain.conf": DRAIN, "shop.service": "[Service] | ExecStart=sleep 300"})
     yield host
-    host.run("rm -f /etc/systemd/system/docker.service")
+    host.run("rm -f /etc/systemd/system/docker.service /etc/systemd/system/containerd.service")
     if host.ok("systemctl is-active halrm"):
         host.reboot()
 
@@ -109,6 +109,15 @@ def test_there_is_no_warning_of_that_if_the_engine_is_a_resource_too(host):
     agent.know({"data": managed("srv.mount", "data"), "docker": managed("docker.service")})
     wait_for(lambda: agent.probe(WRAPPER) and not holds(host), "the release")
     assert not warnings(agent)
+
+
+def test_there_is_one_if_only_another_engine_is_a_resource(host):
+    install(host, {"docker.service": f"[Unit] | After=containerd.service | {ENGINE['docker.service']}"})
+    install(host, {"containerd.service": ENGINE["docker.service"]})
+    agent = restart_agent(host)
+    agent.know({"containerd": managed("containerd.service")})
+    [warning] = wait_for(lambda: agent.probe(WRAPPER) and warnings(agent), "the warning")
+    assert "docker.service is ordered after containerd.service" in warning
 
 
 def test_a_hold_that_fails_is_warned_of_once_and_taken_later(host):

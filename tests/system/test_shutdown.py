@@ -1,12 +1,14 @@
-"""Units whose stop is not among the jobs of a shutdown, and that the node still has to stop as it drains."""
+"""Stops that systemd would make wait for that of halrm itself, which is waiting for them."""
 
 import pytest
 
-from tests.system.nspawn import Lab
+from tests.system.nspawn import Lab, wait_for
 from tests.system.test_agent_host import STAND_IN, restart_agent
-from tests.system.units import install, managed
+from tests.system.units import install, managed, states
 
 EARLY = "[Unit] | DefaultDependencies=no"
+MOUNT = {"srv.mount": "[Mount] | What=tmpfs | Where=/srv | Type=tmpfs"}
+SLEEP = "[Service] | ExecStart=sleep 300"
 
 
 @pytest.fixture(scope="module")
@@ -18,26 +20,33 @@ def lab():
 
 @pytest.fixture
 def host(lab):
-    lab.hosts[0].power_on()
-    return lab.hosts[0]
+    [host] = lab.hosts
+    host.power_on()
+    host.run("rm -f /shared/order /shared/node1.drained")
+    yield host
+    if host.powered:
+        host.power_off()
+
+
+def drained(host):
+    return (host.lab.shared / "node1.drained").read_text()
 
 
 def test_a_mount_that_is_busy_at_first_is_tried_again(host):
     until_it_fails = "until journalctl -b -u srv.mount | grep -q busy; do sleep 0.1; done"
-    install(host, {"srv.mount": "[Mount] | What=tmpfs | Where=/srv | Type=tmpfs"})
+    install(host, MOUNT)
     restart_agent(host).start(managed("srv.mount"), 1)
     host.run(f"systemd-run -p DefaultDependencies=no -p Type=exec env --chdir=/srv sh -c '{until_it_fails}'")
     host.shut_down()
     assert "target is busy" in host.journal("--unit=srv.mount")
-    assert (host.lab.shared / "node1.drained").read_text() == "srv RUNNING STOPPED\n"
+    assert drained(host) == "srv RUNNING STOPPED\n"
 
 
 @pytest.mark.parametrize("part", [EARLY, "[Unit]"])
 def test_a_unit_that_a_shutdown_would_leave_running_is_stopped_after_its_part(host, part):
     def service(name):
-        return f"[Service] | ExecStart=sleep 300 | ExecStop=sh -c 'echo {name} >> /shared/order'"
+        return f"{SLEEP} | ExecStop=sh -c 'echo {name} >> /shared/order'"
 
-    host.run("rm -f /shared/order")
     install(
         host,
         {
@@ -47,5 +56,49 @@ def test_a_unit_that_a_shutdown_would_leave_running_is_stopped_after_its_part(ho
     )
     restart_agent(host).start(managed("a.service"), 1)
     host.shut_down()
-    assert (host.lab.shared / "node1.drained").read_text() == "a RUNNING STOPPED\n"
+    assert drained(host) == "a RUNNING STOPPED\n"
     assert (host.lab.shared / "order").read_text() == "b\na\n"
+
+
+@pytest.mark.parametrize("unit", [EARLY, "[Unit]"])
+@pytest.mark.parametrize(("part", "body"), [("b.service", SLEEP), ("b.timer", "[Timer] | OnActiveSec=1h")])
+def test_a_part_that_refuses_a_manual_stop_is_stopped(host, unit, part, body):
+    refusing = f"{unit} | PartOf=a.service | RefuseManualStop=yes | {body}"
+    install(host, {"a.service": f"{unit} | Wants={part} | {SLEEP}", "b.service": SLEEP} | {part: refusing})
+    restart_agent(host).start(managed("a.service"), 1)
+    host.shut_down()
+    assert drained(host) == "a RUNNING STOPPED\n"
+
+
+def test_a_stop_that_is_under_way_when_a_shutdown_begins_comes_to_its_end(host):
+    """`gate` keeps the daemon from draining, which would ask for the stop again."""
+
+    def stop_waits_for(name):
+        return f"{SLEEP} | ExecStop=sh -c 'until test -e /shared/{name}; do sleep 0.1; done'"
+
+    install(
+        host,
+        {
+            "a.service": f"[Unit] | Wants=b.service | {SLEEP}",
+            "b.service": f"[Unit] | PartOf=a.service | After=a.service | {stop_waits_for('begun')}",
+            "gate.service": f"[Unit] | After=halrm.service | {stop_waits_for('never')}",
+        },
+    )
+    agent = restart_agent(host)
+    agent.start(managed("a.service"), 1)
+    host.run("systemctl start gate")
+    stopped = agent.begin("stop", managed("a.service"))
+    wait_for(lambda: states(host, "b") == ["deactivating"], "the part's stop")
+    host.run("systemctl poweroff", check=False)
+    wait_for(lambda: states(host, "gate") == ["deactivating"], "the shutdown")
+    host.run("touch /shared/begun")
+    stopped()
+    assert states(host, "a", "b", "gate") == ["inactive", "inactive", "deactivating"]
+
+
+def test_a_mount_is_stopped_when_an_isolate_stops_the_daemon(host):
+    install(host, MOUNT | {"bare.target": "[Unit] | AllowIsolate=yes | Wants=dbus.service basic.target"})
+    restart_agent(host).start(managed("srv.mount"), 1)
+    host.run("systemctl isolate --no-block bare.target")
+    wait_for(lambda: states(host, "halrm") in (["inactive"], ["failed"]), "the daemon's end")
+    assert drained(host) == "srv RUNNING STOPPED\n"

@@ -21,6 +21,7 @@ from halrm.agents.systemd.rivals import unit_of
 from halrm.seams import AgentError
 
 RETRY = 0.2
+_LOOK_FOR_SHUTDOWN = 1.0
 
 
 def wrappers_of(memory: UnitRecords, resource: Resource, owned: Owned) -> list[UnitFacts]:
@@ -66,12 +67,12 @@ class Teardown:
         tried = {unit.name for unit in owned.busy if unit.state.active in ("active", "deactivating")}
         last: list[UnitFacts] = []
         while owned.busy:
-            shutdown = await self._systemd.shutting_down()
+            shutdown = await self._shutting_down(owned)
             wave = stopping.next_to_stop(owned, shutdown)
             if {unit.name for unit in wave} & {unit.name for unit in last}:
                 await asyncio.sleep(RETRY)
             self._mark_skipped(owned)
-            await asyncio.gather(*(self._stop_unit(unit, shutdown) for unit in wave))
+            await self._stop_wave(owned, wave, shutdown)
             owned, last = await self._look(), wave
         await self.settle(owned, tried)
         for name in owned.units:
@@ -157,7 +158,31 @@ class Teardown:
         for unit in filter(stopping.skips_its_stop, wrappers_of(self._memory, self._resource, owned)):
             self._memory.mark(unit.name)
 
+    async def _shutting_down(self, owned: Owned) -> bool:
+        return await self._holds.are_ending(self._systemd, owned.root.name)
+
+    async def _stop_wave(self, owned: Owned, wave: list[UnitFacts], shutdown: bool) -> None:
+        """Returns early if a shutdown begins, since a stop that is still queued then has to be asked for anew."""
+
+        async def stop_all() -> None:
+            await asyncio.gather(*(self._stop_unit(unit, shutdown) for unit in wave))
+
+        stops = asyncio.create_task(stop_all())
+        try:
+            while not stops.done():
+                await asyncio.wait([stops], timeout=_LOOK_FOR_SHUTDOWN)
+                if not (stops.done() or shutdown) and await self._shutting_down(owned):
+                    return
+            stops.result()
+        finally:
+            stops.cancel()
+
     async def _stop_unit(self, unit: UnitFacts, shutdown: bool) -> None:
+        if shutdown and unit.state.job_type != "stop":
+            with contextlib.suppress(SystemdRefused):  # Only this mode queues a stop for a part that refuses one.
+                await self._systemd.call("StopUnit", "ss", unit.name, "replace")
+        elif shutdown and unit.refuses_stop:  # Its stop cannot be hurried, so its hold has to go.
+            await self._holds.release(self._systemd, [unit.name])
         # At shutdown an ordinary stop waits for the unit's hold, which waits for this very daemon.
         mode = "ignore-dependencies" if shutdown or unit.state.job_type == "stop" else "replace"
         # A part with RefuseManualStop= stops with the unit that it is part of.
