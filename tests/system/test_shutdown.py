@@ -60,6 +60,16 @@ def test_a_unit_that_a_shutdown_would_leave_running_is_stopped_after_its_part(ho
     assert (host.lab.shared / "order").read_text() == "b\na\n"
 
 
+@pytest.mark.parametrize(
+    ("a", "b"), [("Upholds=b.service", "PartOf=a.service | After=a.service"), ("Wants=b.service", "Upholds=a.service")]
+)
+def test_so_is_one_that_upholds_another_or_is_upheld(host, a, b):
+    install(host, {"a.service": f"{EARLY} | {a} | {SLEEP}", "b.service": f"{EARLY} | {b} | {SLEEP}"})
+    restart_agent(host).start(managed("a.service"), 1)
+    host.shut_down()
+    assert drained(host) == "a RUNNING STOPPED\n"
+
+
 @pytest.mark.parametrize("unit", [EARLY, "[Unit]"])
 @pytest.mark.parametrize(("part", "body"), [("b.service", SLEEP), ("b.timer", "[Timer] | OnActiveSec=1h")])
 def test_a_part_that_refuses_a_manual_stop_is_stopped(host, unit, part, body):
@@ -68,6 +78,39 @@ def test_a_part_that_refuses_a_manual_stop_is_stopped(host, unit, part, body):
     restart_agent(host).start(managed("a.service"), 1)
     host.shut_down()
     assert drained(host) == "a RUNNING STOPPED\n"
+
+
+def test_such_a_part_stops_before_the_mount_that_it_uses(host):
+    part = f"{EARLY} | PartOf=srv.mount | After=srv.mount | RefuseManualStop=yes | {SLEEP}"
+    install(
+        host,
+        {
+            "srv.mount": f"{EARLY} | Wants=b.service | {MOUNT['srv.mount']}",
+            "b.service": f"{part} | ExecStop=sh -c 'sleep 1; mountpoint /srv > /shared/order'",
+        },
+    )
+    restart_agent(host).start(managed("srv.mount"), 1)
+    host.shut_down()
+    assert drained(host) == "srv RUNNING STOPPED\n"
+    assert (host.lab.shared / "order").read_text() == "/srv is a mountpoint\n"
+
+
+def test_its_failed_stop_is_not_forgotten_with_its_hold(host):
+    part = "[Unit] | PartOf=w.service | After=w.service | RefuseManualStop=yes | CollectMode=inactive-or-failed"
+    install(
+        host,
+        {
+            "w.service": SLEEP,
+            "part.service": f"{part} | [Service] | Type=oneshot | RemainAfterExit=yes | ExecStop=false",
+        },
+    )
+    agent, wrapper = restart_agent(host), managed("w.service", force=False)
+    agent.start(wrapper, 1)
+    host.run("systemd-run --wait -p Wants=part.service -p After=part.service true")
+    agent.probe(wrapper)
+    host.shut_down()
+    assert drained(host) == ""
+    assert "part.service has an ExecStop that exited with status 1" in host.journal("--unit=halrm")
 
 
 def test_a_stop_that_is_under_way_when_a_shutdown_begins_comes_to_its_end(host):

@@ -6,7 +6,7 @@ from halrm.agents.systemd.facts import TRIGGERS, ServiceFacts, UnitFacts
 from halrm.agents.systemd.ownership import Owned
 
 
-def next_to_stop(owned: Owned, shutdown: bool = False) -> list[UnitFacts]:
+def next_to_stop(owned: Owned) -> list[UnitFacts]:
     """Returns the units to stop next. Triggers and companions go first, or they would start the others again.
 
     Then systemd's own order holds. It has to be kept here as well, since at shutdown the units' stops are queued behind
@@ -24,9 +24,7 @@ def next_to_stop(owned: Owned, shutdown: bool = False) -> list[UnitFacts]:
         # The root has to wait for the next wave, since its stop takes along the parts that the other companions need.
         # It cannot wait for a companion that is upheld, which would only be started again.
         return [unit for unit in first if unit.state.job_type != "stop"] + free
-    # At shutdown the root's stop takes no parts along, so it has to wait its turn.
-    leaders = early if shutdown else [*early, owned.root]
-    first += [unit for unit in reversed(busy) if unit not in first and unit in leaders]
+    first += [unit for unit in reversed(busy) if unit not in first and (unit in early or unit is owned.root)]
     for unit in first:  # What upholds one of these has to stop with it.
         first += [each for each in busy if each not in first and unit.name in each.links.get("Upholds", ())]
     return [unit for unit in first if unit.state.job_type != "stop"] or _not_awaited(busy)

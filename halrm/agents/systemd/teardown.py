@@ -66,13 +66,11 @@ class Teardown:
         owned = await self._begin()
         tried = {unit.name for unit in owned.busy if unit.state.active in ("active", "deactivating")}
         last: list[UnitFacts] = []
-        while owned.busy:
-            shutdown = await self._shutting_down(owned)
-            wave = stopping.next_to_stop(owned, shutdown)
+        while wave := stopping.next_to_stop(owned):
             if {unit.name for unit in wave} & {unit.name for unit in last}:
                 await asyncio.sleep(RETRY)
             self._mark_skipped(owned)
-            await self._stop_wave(owned, wave, shutdown)
+            await self._stop_wave(owned, wave)
             owned, last = await self._look(), wave
         await self.settle(owned, tried)
         for name in owned.units:
@@ -158,11 +156,9 @@ class Teardown:
         for unit in filter(stopping.skips_its_stop, wrappers_of(self._memory, self._resource, owned)):
             self._memory.mark(unit.name)
 
-    async def _shutting_down(self, owned: Owned) -> bool:
-        return await self._holds.are_ending(self._systemd, owned.root.name)
-
-    async def _stop_wave(self, owned: Owned, wave: list[UnitFacts], shutdown: bool) -> None:
+    async def _stop_wave(self, owned: Owned, wave: list[UnitFacts]) -> None:
         """Returns early if a shutdown begins, since a stop that is still queued then has to be asked for anew."""
+        shutdown = await self._holds.are_ending(self._systemd, owned.root.name)
 
         async def stop_all() -> None:
             await asyncio.gather(*(self._stop_unit(unit, shutdown) for unit in wave))
@@ -171,7 +167,7 @@ class Teardown:
         try:
             while not stops.done():
                 await asyncio.wait([stops], timeout=_LOOK_FOR_SHUTDOWN)
-                if not (stops.done() or shutdown) and await self._shutting_down(owned):
+                if not (stops.done() or shutdown) and await self._holds.are_ending(self._systemd, owned.root.name):
                     return
             stops.result()
         finally:
@@ -179,9 +175,11 @@ class Teardown:
 
     async def _stop_unit(self, unit: UnitFacts, shutdown: bool) -> None:
         if shutdown and unit.state.job_type != "stop":
-            with contextlib.suppress(SystemdRefused):  # Only this mode queues a stop for a part that refuses one.
+            with contextlib.suppress(SystemdRefused):
                 await self._systemd.call("StopUnit", "ss", unit.name, "replace")
+                return  # That only queues its stop and those of its parts. The next waves run them, in order.
         elif shutdown and unit.refuses_stop:  # Its stop cannot be hurried, so its hold has to go.
+            await self._systemd.call("RefUnit", "s", unit.name)  # Or systemd could forget that its stop failed.
             await self._holds.release(self._systemd, [unit.name])
         # At shutdown an ordinary stop waits for the unit's hold, which waits for this very daemon.
         mode = "ignore-dependencies" if shutdown or unit.state.job_type == "stop" else "replace"
