@@ -22,7 +22,7 @@ def lab():
 def host(lab):
     [host] = lab.hosts
     host.power_on()
-    host.run("rm -f /shared/order /shared/node1.drained")
+    host.run("rm -f /shared/order /shared/node1.drained /etc/systemd/system/[abc].*")
     yield host
     if host.powered:
         host.power_off()
@@ -137,6 +137,17 @@ def test_a_stop_that_is_under_way_when_a_shutdown_begins_comes_to_its_end(host):
     host.run("touch /shared/begun")
     stopped()
     assert states(host, "a", "b", "gate") == ["inactive", "inactive", "deactivating"]
+
+
+def test_a_stop_that_no_hold_delays_keeps_its_place_in_the_order(host):
+    late = f"{EARLY} | After=halrm.service | {SLEEP} | ExecStop=sh -c 'echo a >> /shared/order'"
+    user = f"{EARLY} | Requires=a.service | After=a.service | {SLEEP}"
+    install(host, {"a.service": late, "c.service": f"{user} | ExecStop=sh -c 'sleep 2; echo c >> /shared/order'"})
+    restart_agent(host).start(managed("a.service"), 1)
+    host.run("systemctl start c")
+    host.shut_down()
+    assert drained(host) == "a RUNNING STOPPED\n"
+    assert (host.lab.shared / "order").read_text() == "c\na\n"
 
 
 def test_a_mount_is_stopped_when_an_isolate_stops_the_daemon(host):

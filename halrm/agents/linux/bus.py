@@ -119,10 +119,8 @@ class Systemd:
 
     async def unit_path(self) -> list[str]:
         """Returns the folders that hold unit files."""
-        return list(await self._property("UnitPath"))
-
-    async def shutting_down(self) -> bool:
-        return bool(await self._property("SystemState") == "stopping")
+        message = Message(_NAME, _ROOT, _PROPERTIES, "Get", signature="ss", body=[_MANAGER, "UnitPath"])
+        return list((await self._ask(message)).value)
 
     async def processes(self, name: str) -> list[int]:
         with unless("NoSuchUnit", "InvalidArgs"):
@@ -196,9 +194,6 @@ class Systemd:
                 self._listeners[path].remove(news)
                 if not self._listeners[path]:
                     del self._listeners[path]
-
-    async def _property(self, name: str) -> Any:
-        return (await self._ask(Message(_NAME, _ROOT, _PROPERTIES, "Get", signature="ss", body=[_MANAGER, name]))).value
 
     async def _ask(self, message: Message) -> Any:
         async with self._slots:

@@ -52,10 +52,10 @@ class Holds:
     async def has(self, systemd: Systemd, name: str) -> bool:
         return any(hold.active == "active" for hold in await self._holds_of(systemd, name))
 
-    async def are_ending(self, systemd: Systemd, name: str) -> bool:
-        """Tells whether a stop of the unit could wait for the daemon's own, as at a shutdown or an `isolate`."""
-        shutdown, holds = await asyncio.gather(systemd.shutting_down(), self._holds_of(systemd, name))
-        return shutdown or any(hold.job_type == "stop" for hold in holds)
+    async def are_ending(self, systemd: Systemd, units: Iterable[str]) -> bool:
+        """Tells whether a stop of the units could wait for the daemon's own, as at a shutdown or an `isolate`."""
+        lists = await asyncio.gather(*(self._holds_of(systemd, name) for name in units))
+        return any(hold.job_type == "stop" for holds in lists for hold in holds)
 
     async def release(self, systemd: Systemd, units: Iterable[str]) -> None:
         for name in units if self._daemon else ():

@@ -158,7 +158,7 @@ class Teardown:
 
     async def _stop_wave(self, owned: Owned, wave: list[UnitFacts]) -> None:
         """Returns early if a shutdown begins, since a stop that is still queued then has to be asked for anew."""
-        shutdown = await self._holds.are_ending(self._systemd, owned.root.name)
+        shutdown = await self._holds.are_ending(self._systemd, owned.units)
 
         async def stop_all() -> None:
             await asyncio.gather(*(self._stop_unit(unit, shutdown) for unit in wave))
@@ -167,7 +167,7 @@ class Teardown:
         try:
             while not stops.done():
                 await asyncio.wait([stops], timeout=_LOOK_FOR_SHUTDOWN)
-                if not (stops.done() or shutdown) and await self._holds.are_ending(self._systemd, owned.root.name):
+                if not (stops.done() or shutdown) and await self._holds.are_ending(self._systemd, owned.units):
                     return
             stops.result()
         finally:
@@ -179,7 +179,8 @@ class Teardown:
                 await self._systemd.call("StopUnit", "ss", unit.name, "replace")
                 return  # That only queues its stop and those of its parts. The next waves run them, in order.
         elif shutdown and unit.refuses_stop:  # Its stop cannot be hurried, so its hold has to go.
-            await self._systemd.call("RefUnit", "s", unit.name)  # Or systemd could forget that its stop failed.
+            with unless("NoSuchUnit"):
+                await self._systemd.call("RefUnit", "s", unit.name)  # Or systemd could forget that its stop failed.
             await self._holds.release(self._systemd, [unit.name])
         # At shutdown an ordinary stop waits for the unit's hold, which waits for this very daemon.
         mode = "ignore-dependencies" if shutdown or unit.state.job_type == "stop" else "replace"
