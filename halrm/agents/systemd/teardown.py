@@ -158,7 +158,7 @@ class Teardown:
 
     async def _stop_wave(self, owned: Owned, wave: list[UnitFacts]) -> None:
         """Returns early if a shutdown begins, since a stop that is still queued then has to be asked for anew."""
-        shutdown = await self._holds.are_ending(self._systemd, owned.units)
+        shutdown = await self._holds.are_ending(self._systemd, owned.lasting)
 
         async def stop_all() -> None:
             await asyncio.gather(*(self._stop_unit(unit, shutdown) for unit in wave))
@@ -167,7 +167,7 @@ class Teardown:
         try:
             while not stops.done():
                 await asyncio.wait([stops], timeout=_LOOK_FOR_SHUTDOWN)
-                if not (stops.done() or shutdown) and await self._holds.are_ending(self._systemd, owned.units):
+                if not (stops.done() or shutdown) and await self._holds.are_ending(self._systemd, owned.lasting):
                     return
             stops.result()
         finally:
