@@ -95,22 +95,29 @@ def test_such_a_part_stops_before_the_mount_that_it_uses(host):
     assert (host.lab.shared / "order").read_text() == "/srv is a mountpoint\n"
 
 
-def test_its_failed_stop_is_not_forgotten_with_its_hold(host):
-    part = "[Unit] | PartOf=w.service | After=w.service | RefuseManualStop=yes | CollectMode=inactive-or-failed"
-    install(
-        host,
-        {
-            "w.service": SLEEP,
-            "part.service": f"{part} | [Service] | Type=oneshot | RemainAfterExit=yes | ExecStop=false",
-        },
-    )
+def start_wrapper_whose_part_fails_to_stop(host, collect):
+    part = f"[Unit] | PartOf=w.service | After=w.service | RefuseManualStop=yes | CollectMode={collect}"
+    failing = "[Service] | Type=oneshot | RemainAfterExit=yes | ExecStop=false"
+    install(host, {"w.service": SLEEP, "part.service": f"{part} | {failing}"})
     agent, wrapper = restart_agent(host), managed("w.service", force=False)
     agent.start(wrapper, 1)
     host.run("systemd-run --wait -p Wants=part.service -p After=part.service true")
     agent.probe(wrapper)
+
+
+def test_its_failed_stop_is_not_forgotten_with_its_hold(host):
+    start_wrapper_whose_part_fails_to_stop(host, "inactive")
     host.shut_down()
     assert drained(host) == ""
     assert "part.service has an ExecStop that exited with status 1" in host.journal("--unit=halrm")
+
+
+def test_its_hold_stays_if_systemd_would_forget_that(host):
+    host.write("/run/systemd/system/halrm.service.d/brief.conf", "[Service]\nTimeoutStopSec=8\n")
+    start_wrapper_whose_part_fails_to_stop(host, "inactive-or-failed")
+    host.shut_down()
+    assert "STOPPED" not in drained(host)
+    assert "State 'stop-sigterm' timed out" in host.journal("--unit=halrm")
 
 
 def test_a_stop_that_is_under_way_when_a_shutdown_begins_comes_to_its_end(host):

@@ -178,15 +178,18 @@ class Teardown:
             with contextlib.suppress(SystemdRefused):
                 await self._systemd.call("StopUnit", "ss", unit.name, "replace")
                 return  # That only queues its stop and those of its parts. The next waves run them, in order.
-        elif shutdown and unit.refuses_stop:  # Its stop cannot be hurried, so its hold has to go.
-            with unless("NoSuchUnit"):
-                await self._systemd.call("RefUnit", "s", unit.name)  # Or systemd could forget that its stop failed.
+        elif shutdown and unit.refuses_stop and await self._failure_is_kept(unit):
+            # Its stop cannot be hurried, so its hold has to go.
             await self._holds.release(self._systemd, [unit.name])
         # At shutdown an ordinary stop waits for the unit's hold, which waits for this very daemon.
         mode = "ignore-dependencies" if shutdown or unit.state.job_type == "stop" else "replace"
         # A part with RefuseManualStop= stops with the unit that it is part of.
         with unless("NoSuchUnit", *(["OnlyByDependency"] if unit.state.job_type == "stop" else [])):
             await self._systemd.run_job("StopUnit", "ss", unit.name, mode)
+
+    async def _failure_is_kept(self, unit: UnitFacts) -> bool:
+        """Tells whether systemd remembers a failed stop of the unit even when nothing holds it."""
+        return bool(await self._systemd.get(unit.state, "CollectMode", "Unit") == "inactive")
 
     async def _is_left(self, unit: UnitFacts) -> bool:
         return not unit.at_rest or bool(await self._systemd.processes(unit.name))
